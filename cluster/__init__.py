@@ -1,0 +1,1 @@
+"""The live API server: watch it, record it, schedule it."""

@@ -1,0 +1,1 @@
+"""Outside formats, read into observations and merged into events."""

@@ -1,0 +1,1 @@
+"""Read models folded from the log. They can always be deleted and rebuilt."""

@@ -1,0 +1,1 @@
+"""Property-test a scheduler config, a plugin or an invariant."""
