@@ -1,0 +1,1 @@
+"""The state of each kind of object. Only events change it."""

@@ -1,0 +1,26 @@
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
+
+from lahar.domain.identity import Kind
+
+Extent: TypeAlias = Literal["none", "names", "some", "changes", "complete"]
+"""How much the evidence shows of one kind of object, from least to most.
+
+names: objects are named, without their contents (a Metadata-level audit log, a scheduler log).
+some: whole objects, with no claim that there are no others (a paste, one manifest).
+changes: every write in a window, but not the objects that nobody touched (an audit log with bodies).
+complete: every object (a list, a watch, a recorder, a simulation).
+"""
+
+_RANKS = {extent: rank for rank, extent in enumerate(get_args(Extent))}
+
+
+@dataclass(slots=True)
+class Coverage:
+    """The evidence stream: what the log can show, so that the rest is read as unknown and not as zero."""
+
+    extents: dict[Kind, Extent] = field(default_factory=dict)
+    position: int = 0
+
+    def covers(self, kind: Kind, at_least: Extent) -> bool:
+        return _RANKS[self.extents.get(kind, "none")] >= _RANKS[at_least]

@@ -1,0 +1,11 @@
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class SchedulerState:
+    """The scheduler stream: what is known of the process that decides, ours or Volcano's."""
+
+    epoch: int = 0
+    """Rises each time that a replica takes over."""
+    holder: str | None = None
+    position: int = 0

@@ -1,0 +1,69 @@
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.instants import Instant
+from lahar.domain.resources import Resources
+from lahar.domain.specs import PodSpec
+from lahar.domain.statuses import Condition, PodPhase, TaskStatus
+
+
+class Intent(NamedTuple):
+    """A decision that no outcome has settled yet."""
+
+    node: str
+    position: int
+
+
+@dataclass(slots=True)
+class Task(Aggregate):
+    """A pod. It may lack, precede or outlive its PodGroup."""
+
+    spec: PodSpec | None = None
+    phase: PodPhase = "Pending"
+    node: str | None = None
+    bound_at: Instant | None = None
+    """Set even when the evidence shows the bind and not the node."""
+    started_at: Instant | None = None
+    releasing_since: Instant | None = None
+    evicted_by: str | None = None
+    """The action, once a scheduler has evicted it."""
+    condition: Condition | None = None
+    """The last PodScheduled=False that was written."""
+    nominated_node: str | None = None
+    binding: Intent | None = None
+    evicting: Intent | None = None
+    outlived_group: bool = False
+
+    @property
+    def status(self) -> TaskStatus:
+        if self.phase not in ("Pending", "Running"):
+            return self.phase
+        if self.releasing_since is not None:
+            return "Releasing"
+        return "Bound" if self.phase == "Pending" and self.bound_at is not None else self.phase
+
+    @property
+    def is_allocated(self) -> bool:
+        """Whether it counts toward its queue's allocation."""
+        return self.status in ("Bound", "Running")
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def occupied_node(self) -> str | None:
+        """The node where it takes up room, or where a decision has reserved room for it."""
+        if self.is_finished:
+            return None
+        return self.node or (self.binding.node if self.binding else None)
+
+    @property
+    def group(self) -> str | None:
+        return self.spec.group if self.spec else None
+
+    @property
+    def request(self) -> Resources:
+        """Empty when unknown: check `spec` before taking that for zero."""
+        return self.spec.request if self.spec else {}

@@ -1,0 +1,211 @@
+"""The whole cluster at one position of the log: the fold over every stream."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from lahar.domain.aggregates.budget import Budget
+from lahar.domain.aggregates.config import Config
+from lahar.domain.aggregates.coverage import Coverage
+from lahar.domain.aggregates.job import Job
+from lahar.domain.aggregates.node import Node
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.priority_class import PriorityClass
+from lahar.domain.aggregates.queue import Queue
+from lahar.domain.aggregates.scheduler import SchedulerState
+from lahar.domain.aggregates.task import Task
+from lahar.domain.changes import Changes
+from lahar.domain.events.base import Event
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Instant
+from lahar.domain.policy import INSTALLED_POLICY, Policy
+from lahar.domain.resources import total
+
+_NOBODY: Mapping[str, Any] = {}
+
+
+@dataclass
+class Cluster:
+    """Live objects by name. Dictionaries keep the order of arrival, so sort before any order can matter."""
+
+    position: int = 0
+    now: Instant = 0
+    """The log time."""
+    jobs: dict[str, Job] = field(default_factory=dict)
+    groups: dict[str, PodGroup] = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)
+    queues: dict[str, Queue] = field(default_factory=dict)
+    nodes: dict[str, Node] = field(default_factory=dict)
+    priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
+    budgets: dict[str, Budget] = field(default_factory=dict)
+    config: Config = field(default_factory=Config)
+    scheduler: SchedulerState = field(default_factory=SchedulerState)
+    coverage: Coverage = field(default_factory=Coverage)
+
+    def __post_init__(self) -> None:
+        self._objects: dict[Kind, tuple[dict[str, Any], type]] = {
+            "vcjob": (self.jobs, Job),
+            "podgroup": (self.groups, PodGroup),
+            "pod": (self.tasks, Task),
+            "queue": (self.queues, Queue),
+            "node": (self.nodes, Node),
+            "priorityclass": (self.priority_classes, PriorityClass),
+            "pdb": (self.budgets, Budget),
+        }
+        self._singletons: dict[Kind, Config | SchedulerState | Coverage] = {
+            "policy": self.config,
+            "scheduler": self.scheduler,
+            "evidence": self.coverage,
+        }
+        self._members: dict[str, dict[str, Task]] = {}
+        self._residents: dict[str, dict[str, Task]] = {}
+        self._followers: list[Changes] = []
+        for task in self.tasks.values():
+            _move(self._members, task, None, task.group)
+            _move(self._residents, task, None, task.occupied_node)
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Self:
+        cluster = cls()
+        for event in events:
+            cluster.apply(event)
+        return cluster
+
+    def copy(self) -> "Cluster":
+        """An independent cluster. Specs and statuses are immutable, so they are shared."""
+        objects = ("jobs", "groups", "tasks", "queues", "nodes", "priority_classes", "budgets")
+        copies: dict[str, Any] = {
+            attribute: {name: replace(aggregate) for name, aggregate in getattr(self, attribute).items()}
+            for attribute in objects
+        }
+        return replace(
+            self,
+            **copies,
+            config=replace(self.config),
+            scheduler=replace(self.scheduler),
+            coverage=replace(self.coverage, extents=dict(self.coverage.extents)),
+        )
+
+    def apply(self, event: Event) -> None:
+        """Advance by one position. An event about an incarnation that is not live changes nothing else."""
+        self.position += 1
+        if event.occurred_at > self.now:
+            self.now = event.occurred_at
+        kind, name, effect = event.kind, event.name, event.effect
+        for changes in self._followers:
+            changes.note(kind, name)
+        if singleton := self._singletons.get(kind):
+            singleton.position = self.position
+            event.apply(singleton)
+            return
+
+        objects, aggregate_type = self._objects[kind]
+        aggregate = objects.get(name)
+        if effect == "create":
+            if aggregate:
+                self._remove(kind, aggregate)
+            aggregate = objects[name] = aggregate_type(event.uid, name)
+            if kind == "podgroup":
+                self._mark_members(name, outlived=False)
+        elif aggregate is None or aggregate.uid != event.uid:
+            return
+        elif effect == "delete":
+            self._remove(kind, aggregate)
+            return
+
+        aggregate.position = self.position
+        if kind == "pod":
+            group, node = aggregate.group, aggregate.occupied_node
+            event.apply(aggregate)
+            self._relink(aggregate, group, node, aggregate.group, aggregate.occupied_node)
+        else:
+            event.apply(aggregate)
+
+    def follow(self) -> Changes:
+        """Start collecting the names of what changes, for a cache that is kept up to date."""
+        self._followers.append(changes := Changes())
+        return changes
+
+    def objects(self, kind: Kind) -> Mapping[str, Any]:
+        """The live aggregates of one kind, by name."""
+        return self._objects[kind][0] if kind in self._objects else _NOBODY
+
+    @property
+    def policy(self) -> Policy:
+        """The config in force, or Volcano's installed default when `config.policy` is None."""
+        return self.config.policy or INSTALLED_POLICY
+
+    def members(self, group: str) -> Mapping[str, Task]:
+        """The pods that name this PodGroup, whether or not it exists."""
+        return self._members.get(group, _NOBODY)
+
+    def residents(self, node: str) -> Mapping[str, Task]:
+        """The unfinished pods of every scheduler on this node: terminating ones and reserved binds too."""
+        return self._residents.get(node, _NOBODY)
+
+    def occupied_nodes(self) -> Iterator[str]:
+        """Nodes that have residents, whether or not the node itself is known."""
+        return iter(self._residents)
+
+    def used(self, node: str) -> dict[str, int]:
+        """What the pods bound to this node request. A bind that is only decided does not count yet."""
+        return total(task.request for task in self.residents(node).values() if task.node)
+
+    def queue_of(self, task: Task) -> str | None:
+        """A pod is in its PodGroup's queue. Its own annotation stands in while the group's spec is unknown."""
+        if task.spec is None or task.spec.group is None or task.outlived_group:
+            return None
+        group = self.groups.get(task.spec.group)
+        return group.spec.queue if group and group.spec else task.spec.queue
+
+    def tasks_by_queue(self) -> dict[str, list[Task]]:
+        """Every queue that exists or is named by a pod, with its own pods (not those of its children)."""
+        queues: dict[str, list[Task]] = {name: [] for name in self.queues}
+        for task in self.tasks.values():
+            if (queue := self.queue_of(task)) is not None:
+                queues.setdefault(queue, []).append(task)
+        return dict(sorted(queues.items()))
+
+    def allocated(self) -> dict[str, dict[str, int]]:
+        """What each queue's own Bound and Running pods request, whoever placed them."""
+        return {
+            queue: total(task.request for task in tasks if task.is_allocated)
+            for queue, tasks in self.tasks_by_queue().items()
+        }
+
+    def ancestors(self, queue: str) -> list[str]:
+        """Parents, nearest first. A cycle in the tree ends the walk."""
+        lineage = [queue]
+        while (known := self.queues.get(lineage[-1])) and known.spec and known.spec.parent not in (None, *lineage):
+            lineage.append(str(known.spec.parent))
+        return lineage[1:]
+
+    def _remove(self, kind: Kind, aggregate: Any) -> None:
+        del self._objects[kind][0][aggregate.name]
+        if kind == "pod":
+            self._relink(aggregate, aggregate.group, aggregate.occupied_node, None, None)
+        elif kind == "podgroup":
+            self._mark_members(aggregate.name, outlived=True)
+
+    def _mark_members(self, group: str, *, outlived: bool) -> None:
+        for task in self.members(group).values():
+            task.outlived_group = outlived
+
+    def _relink(
+        self, task: Task, old_group: str | None, old_node: str | None, group: str | None, node: str | None
+    ) -> None:
+        if group != old_group:
+            _move(self._members, task, old_group, group)
+        if node != old_node:
+            _move(self._residents, task, old_node, node)
+        for changes in self._followers:
+            changes.note_neighbours((old_group, group), (old_node, node))
+
+
+def _move(index: dict[str, dict[str, Task]], task: Task, old: str | None, new: str | None) -> None:
+    if old is not None:
+        del index[old][task.name]
+        if not index[old]:
+            del index[old]
+    if new is not None:
+        index.setdefault(new, {})[task.name] = task

@@ -1,0 +1,1 @@
+"""Every event, one module per stream. `registry` maps stored topics to them."""

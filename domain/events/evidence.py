@@ -1,0 +1,30 @@
+"""What the evidence itself covers."""
+
+from lahar.domain.aggregates.coverage import Coverage, Extent
+from lahar.domain.events.base import Event
+from lahar.domain.identity import Kind
+
+
+class EvidenceEvent(Event):
+    uid: str = "evidence"
+    name: str = "evidence"
+
+    @property
+    def kind(self) -> Kind:
+        return "evidence"
+
+
+class CoverageEstablished(EvidenceEvent):
+    """From here on, the log shows this much of each kind."""
+
+    topic = "evidence.coverage-established.v1"
+    extents: dict[Kind, Extent]
+
+    def apply(self, coverage: Coverage) -> None:
+        coverage.extents.update(self.extents)
+
+
+class ObservationEnded(EvidenceEvent):
+    """The evidence reaches this far, so whatever was true at the last change lasted until now."""
+
+    topic = "evidence.observation-ended.v1"

@@ -1,0 +1,15 @@
+"""Which replica may append and act."""
+
+from lahar.domain.aggregates.scheduler import SchedulerState
+from lahar.domain.events.scheduler import SchedulerEvent
+
+
+class EpochStarted(SchedulerEvent):
+    """A replica took over, which fences the one before it."""
+
+    topic = "scheduler.epoch-started.v1"
+    epoch: int
+    holder: str
+
+    def apply(self, scheduler: SchedulerState) -> None:
+        scheduler.epoch, scheduler.holder = self.epoch, self.holder

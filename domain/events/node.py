@@ -1,0 +1,95 @@
+"""What happens to a node."""
+
+from collections.abc import Mapping
+
+from lahar.domain.aggregates.node import Node
+from lahar.domain.constraints import Taint
+from lahar.domain.events.base import Creation, Event
+from lahar.domain.identity import Kind
+from lahar.domain.resources import Resources
+from lahar.domain.specs import NodeSpec
+
+
+class NodeEvent(Event):
+    @property
+    def kind(self) -> Kind:
+        return "node"
+
+
+def _change(node: Node, **fields: object) -> None:
+    node.spec = node.spec.model_copy(update=fields)
+
+
+class NodeAdded(Creation, NodeEvent):
+    """A node joined the cluster."""
+
+    topic = "node.added.v1"
+    spec: NodeSpec
+
+    def apply(self, node: Node) -> None:
+        node.created_at, node.spec = self.created_at, self.spec
+
+
+class NodeResized(NodeEvent):
+    """A node's allocatable resources changed."""
+
+    topic = "node.resized.v1"
+    allocatable: Resources
+
+    def apply(self, node: Node) -> None:
+        _change(node, allocatable=self.allocatable)
+
+
+class NodeRelabelled(NodeEvent):
+    """A node's labels changed."""
+
+    topic = "node.relabelled.v1"
+    labels: Mapping[str, str]
+
+    def apply(self, node: Node) -> None:
+        _change(node, labels=self.labels)
+
+
+class NodeTaintsChanged(NodeEvent):
+    """A node's taints changed."""
+
+    topic = "node.taints-changed.v1"
+    taints: tuple[Taint, ...]
+
+    def apply(self, node: Node) -> None:
+        _change(node, taints=self.taints)
+
+
+class NodeCordoned(NodeEvent):
+    """A node was marked unschedulable."""
+
+    topic = "node.cordoned.v1"
+
+    def apply(self, node: Node) -> None:
+        _change(node, cordoned=True)
+
+
+class NodeUncordoned(NodeEvent):
+    """A node was marked schedulable again."""
+
+    topic = "node.uncordoned.v1"
+
+    def apply(self, node: Node) -> None:
+        _change(node, cordoned=False)
+
+
+class NodeReadinessChanged(NodeEvent):
+    """A node became Ready or stopped being so."""
+
+    topic = "node.readiness-changed.v1"
+    ready: bool
+
+    def apply(self, node: Node) -> None:
+        _change(node, ready=self.ready)
+
+
+class NodeRemoved(NodeEvent):
+    """A node is gone."""
+
+    topic = "node.removed.v1"
+    effect = "delete"

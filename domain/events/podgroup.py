@@ -1,0 +1,59 @@
+"""What happens to a PodGroup."""
+
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.events.base import Creation, Event
+from lahar.domain.identity import Kind
+from lahar.domain.specs import PodGroupSpec
+from lahar.domain.statuses import PodGroupStatus
+
+
+class PodGroupEvent(Event):
+    @property
+    def kind(self) -> Kind:
+        return "podgroup"
+
+
+class PodGroupCreated(Creation, PodGroupEvent):
+    """A PodGroup was created."""
+
+    topic = "podgroup.created.v1"
+    spec: PodGroupSpec | None = None
+
+    def apply(self, group: PodGroup) -> None:
+        group.created_at, group.spec = self.created_at, self.spec
+
+
+class PodGroupRespecified(PodGroupEvent):
+    """A PodGroup's minimum, queue or priority changed, or its spec was seen for the first time."""
+
+    topic = "podgroup.respecified.v1"
+    spec: PodGroupSpec
+
+    def apply(self, group: PodGroup) -> None:
+        group.spec = self.spec
+
+
+class PodGroupStatusWritten(PodGroupEvent):
+    """A PodGroup's status was stored."""
+
+    topic = "podgroup.status-written.v1"
+    status: PodGroupStatus
+    decision: int | None = None
+
+    def apply(self, group: PodGroup) -> None:
+        group.reported = self.status
+
+
+class PodGroupStatusDropped(PodGroupEvent):
+    """The API server accepted a status write and stored something else."""
+
+    topic = "podgroup.status-dropped.v1"
+    sent: PodGroupStatus
+    stored: PodGroupStatus
+
+
+class PodGroupDeleted(PodGroupEvent):
+    """A PodGroup is gone."""
+
+    topic = "podgroup.deleted.v1"
+    effect = "delete"

@@ -1,0 +1,26 @@
+"""What Volcano's own scheduler was seen to do."""
+
+from lahar.domain.events.scheduler import SchedulerEvent
+
+
+class SessionOpened(SchedulerEvent):
+    """Volcano began a cycle."""
+
+    topic = "volcano.session-opened.v1"
+
+
+class ReleaseIdentified(SchedulerEvent):
+    """The evidence narrows down Volcano's release."""
+
+    topic = "volcano.release-identified.v1"
+    earliest: str | None = None
+    latest: str | None = None
+    """Inclusive, as 1.8 or 1.8.2. None: no bound on that side."""
+    clue: str = ""
+
+
+class SchedulerPanicked(SchedulerEvent):
+    """Volcano's scheduler crashed."""
+
+    topic = "volcano.panicked.v1"
+    message: str

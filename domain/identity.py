@@ -1,0 +1,33 @@
+"""Kinds, names and UIDs."""
+
+import hashlib
+from typing import Literal, TypeAlias
+
+Kind: TypeAlias = Literal[
+    "vcjob", "podgroup", "pod", "queue", "node", "priorityclass", "pdb", "policy", "scheduler", "evidence"
+]
+
+NAMESPACED: tuple[Kind, ...] = ("vcjob", "podgroup", "pod", "pdb")
+
+_DERIVED = "derived:"
+
+
+def derived_uid(kind: Kind, name: str, incarnation: int = 0) -> str:
+    """A stable identity for an object whose evidence has no UID. It holds no trace of the name."""
+    return _DERIVED + hashlib.blake2b(f"{kind}/{name}/{incarnation}".encode(), digest_size=10).hexdigest()
+
+
+def is_derived(uid: str) -> bool:
+    return uid.startswith(_DERIVED)
+
+
+def subject(kind: Kind, name: str) -> str:
+    return f"{kind}/{name}"
+
+
+def namespace_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def bare_name(name: str) -> str:
+    return name.rpartition("/")[2]
