@@ -1,0 +1,172 @@
+"""The append-only log, the same over SQLite and PostgreSQL."""
+
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self, TypeAlias, TypeVar
+
+from eventsourcing.persistence import Notification, PersistenceError
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Entry, Event
+from lahar.domain.instants import Instant
+from lahar.store.application import LogApplication
+from lahar.store.backend import Appender, Backend
+from lahar.store.errors import DamagedEvent, HeadMoved, LogUnavailable
+from lahar.store.mapper import FIRST_LINK, Chained, link_of, logged_at_of, stream_of
+from lahar.store.sqlite import sqlite_backend
+
+Location: TypeAlias = str | Path
+"""A SQLite path or a postgresql:// URL."""
+
+_BATCH = LogApplication.log_section_size
+_T = TypeVar("_T")
+
+
+class Head(NamedTuple):
+    position: int = 0
+    hash: str = FIRST_LINK
+    logged_at: Instant = 0
+
+
+class Log:
+    def __init__(self, backend: Backend) -> None:
+        self.name = backend.name
+        """Safe to print: never a password."""
+        self.path = backend.path
+        self._explain = backend.explain
+        self._resources = ExitStack()
+        with self._translated(), ExitStack() as on_failure:
+            self._application = LogApplication(backend)
+            on_failure.callback(self._application.close)
+            self._application.recorder.prepare()
+            self._resources = on_failure.pop_all()
+
+    @classmethod
+    def open(cls, location: Location, *, create: bool = False) -> Self:
+        return cls(_backend(location, create=create))
+
+    @classmethod
+    def temporary(cls) -> Self:
+        """A log that is deleted, with its projections, when it is closed."""
+        folder = TemporaryDirectory(prefix="lahar-")
+        log = cls(sqlite_backend(Path(folder.name, "log.db"), create=True, durable=False))
+        connections, log._resources = log._resources, ExitStack()
+        log._resources.enter_context(folder)
+        log._resources.enter_context(connections)
+        return log
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def head(self) -> Head:
+        """Read afresh each time, since another process may be appending."""
+        with self._translated():
+            return self.head_at(self._application.recorder.max_notification_id() or 0)
+
+    def head_at(self, position: int) -> Head:
+        """The head as it was when the log had this many events."""
+        return _head(self._stored_at(position) if position else None)
+
+    @property
+    def is_protected(self) -> bool:
+        """Whether the database still refuses to change what is stored."""
+        with self._translated():
+            return self._application.recorder.is_protected()
+
+    def append(self, events: Iterable[Event], after: int) -> Head:
+        """Add all of the events or none. Raises HeadMoved unless the log's last position is `after`."""
+        with self._translated(), self._application.recorder.appending() as appender:
+            head = _head(appender.last())
+            if head.position != after:
+                raise HeadMoved(self.name, after, head.position)
+            for batch in _batches(events):
+                head = self._append_batch(appender, batch, head)
+        return head
+
+    def read(self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()) -> Iterator[Entry]:
+        return map(self._application.mapper.to_domain_event, self.read_stored(after, upto, topics))
+
+    def read_stored(
+        self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()
+    ) -> Iterator[Notification]:
+        select = self._application.notification_log.select
+        while True:
+            with self._translated():
+                section = select(after + 1, _BATCH, upto, topics)
+            yield from section
+            if len(section) < _BATCH:
+                return
+            after = section[-1].id
+
+    def entry(self, position: int) -> Entry:
+        return self._application.mapper.to_domain_event(self._stored_at(position))
+
+    def entries(self, positions: Iterable[int]) -> Iterator[Entry]:
+        """The entries at these positions, in the order of the log."""
+        for batch in _batches(sorted(positions)):
+            with self._translated():
+                stored = self._application.recorder.select_positions(batch)
+            yield from map(self._application.mapper.to_domain_event, stored)
+
+    def position_at(self, instant: Instant) -> int:
+        """The last position whose log time is not after the instant: 0 if the log starts later."""
+        positions = range(1, self.head.position + 1)
+        return bisect_right(positions, instant, key=lambda position: logged_at_of(self._stored_at(position)))
+
+    def _stored_at(self, position: int) -> Notification:
+        with self._translated():
+            found = self._application.recorder.select_positions([position])
+        if not found:
+            raise DamagedEvent(position, "it is missing")
+        return found[0]
+
+    def _append_batch(self, appender: Appender, events: list[Event], head: Head) -> Head:
+        position, link, logged_at = head
+        streams = [stream_of(event.kind, event.uid) for event in events]
+        versions = appender.versions(list(dict.fromkeys(streams)))
+        to_stored_event = self._application.mapper.to_stored_event
+        stored = []
+        for event, stream in zip(events, streams, strict=True):
+            position += 1
+            logged_at = max(logged_at, event.occurred_at)
+            version = versions[stream] = versions.get(stream, 0) + 1
+            stored.append(to_stored_event(Chained(Entry(position, version, logged_at, event), link)))
+            link = link_of(stored[-1])
+        appender.insert(head.position + 1, stored)
+        return Head(position, link, logged_at)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (PersistenceError, sqlite3.Error) as error:
+            raise LogUnavailable(self._explain(error)) from None
+
+
+def _backend(location: Location, *, create: bool) -> Backend:
+    scheme, is_url, _ = str(location).partition("://")
+    if not is_url:
+        return sqlite_backend(Path(location), create=create)
+    raise LaharError(f"A log is a SQLite path or a postgresql:// URL, and {scheme}:// is neither.")
+
+
+def _head(last: Notification | None) -> Head:
+    return Head(last.id, link_of(last), logged_at_of(last)) if last else Head()
+
+
+def _batches(items: Iterable[_T]) -> Iterator[list[_T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, _BATCH)):
+        yield batch

@@ -1,0 +1,110 @@
+"""Entries to stored bytes and back, with the hash chain that links them.
+
+The stored state is `{"link":"<sha-256>","logged_at":<padded>,"event":{...}}`. It is JSON for those who query it,
+and its head has a fixed width, so reading parses the event alone.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import NamedTuple
+
+from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
+from pydantic import ValidationError
+
+from lahar.domain.events.base import Entry, Event
+from lahar.domain.events.registry import TOPICS, UPCASTERS
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Instant
+from lahar.store.errors import DamagedEvent
+
+FIRST_LINK = "0" * 64
+
+_LINK = slice(9, 73)
+_SEALED = slice(75, None)
+_LOGGED_AT = slice(87, 105)
+_EVENT = slice(114, -1)
+
+
+class Chained(NamedTuple):
+    """An entry with the link of the one before it."""
+
+    entry: Entry
+    previous_link: str
+
+
+def stream_of(kind: Kind, uid: str) -> str:
+    return f"{kind}/{uid}"
+
+
+def link_of(stored: StoredEvent) -> str:
+    return stored.state[_LINK].decode(errors="replace")
+
+
+def logged_at_of(stored: Notification) -> Instant:
+    try:
+        return int(stored.state[_LOGGED_AT])
+    except ValueError:
+        raise DamagedEvent(stored.id, "it has no log time") from None
+
+
+def event_json_of(stored: StoredEvent) -> bytes:
+    return stored.state[_EVENT]
+
+
+def is_linked(stored: StoredEvent, previous_link: str) -> bool:
+    sealed = stored.state[_SEALED]
+    return stored.state == _state(previous_link, stored.originator_id, stored.originator_version, stored.topic, sealed)
+
+
+def _state(previous_link: str, stream: object, version: int, topic: str, sealed: bytes) -> bytes:
+    link = hashlib.sha256(f"{previous_link}\n{stream}\n{version}\n{topic}\n".encode() + sealed).hexdigest()
+    return b'{"link":"%s",%s' % (link.encode(), sealed)
+
+
+def decoder_for(topic: str) -> Callable[[bytes], Event]:
+    """Reads the JSON of an event with this topic. It raises ValueError."""
+    if event_type := TOPICS.get(topic):
+        event_type.model_rebuild()
+        return event_type.__pydantic_validator__.validate_json
+    if topic not in UPCASTERS:
+        raise ValueError(f"its topic {topic!r} is unknown; a newer Lahar may have written it")
+
+    def upcast(stored: bytes) -> Event:
+        next_topic, fields = UPCASTERS[topic](json.loads(stored))
+        return decoder_for(next_topic)(json.dumps(fields).encode())
+
+    return upcast
+
+
+def first_fault(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc'])) or 'event'}: {fault['msg']}"
+
+
+class EntryMapper(Mapper[str]):
+    def __init__(self) -> None:
+        super().__init__(JSONTranscoder())
+        self._decoders: dict[str, Callable[[bytes], Event]] = {}
+
+    def to_stored_event(self, domain_event: Chained) -> StoredEvent:  # type: ignore[override]
+        (_, version, logged_at, event), previous_link = domain_event
+        if TOPICS.get(event.topic) is not type(event):
+            raise TypeError(f"{type(event).__name__} is not in the registry of topics")
+        stream = stream_of(event.kind, event.uid)
+        fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+        sealed = b'"logged_at":%18d,"event":%s}' % (logged_at, fields)
+        return StoredEvent(stream, version, event.topic, _state(previous_link, stream, version, event.topic, sealed))
+
+    def to_domain_event(self, stored_event: Notification) -> Entry:  # type: ignore[override]
+        topic, state = stored_event.topic, stored_event.state
+        try:
+            decode = self._decoders.get(topic) or self._decoders.setdefault(topic, decoder_for(topic))
+            return Entry(
+                stored_event.id, stored_event.originator_version, int(state[_LOGGED_AT]), decode(state[_EVENT])
+            )
+        except (ValueError, TypeError) as error:
+            cause = first_fault(error) if isinstance(error, ValueError) else "it is not stored as bytes"
+            raise DamagedEvent(stored_event.id, cause) from None

@@ -1,0 +1,157 @@
+"""The log in a SQLite file."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+from eventsourcing.persistence import Notification, StoredEvent
+from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
+
+from lahar.domain.errors import LaharError
+from lahar.store.backend import Backend, GuardedRecorder
+from lahar.store.errors import LogUnavailable
+from lahar.store.format import FORMAT_VERSION, require_readable
+
+LOCK_SECONDS = 10
+
+_APPLICATION_ID = int.from_bytes(b"LAHR")
+_REFUSE = "BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END"
+_TRIGGERS = {
+    "refuse_update": f"BEFORE UPDATE ON stored_events {_REFUSE}",
+    "refuse_delete": f"BEFORE DELETE ON stored_events {_REFUSE}",
+    # REPLACE deletes without firing a delete trigger.
+    "refuse_replace": f"""BEFORE INSERT ON stored_events
+        WHEN EXISTS (SELECT 1 FROM stored_events WHERE rowid = NEW.rowid)
+        OR EXISTS (SELECT 1 FROM stored_events
+                   WHERE originator_id = NEW.originator_id AND originator_version = NEW.originator_version)
+        {_REFUSE}""",
+}
+_SELECT = "SELECT originator_id, originator_version, topic, CAST(state AS BLOB), rowid FROM stored_events"
+
+
+def sqlite_backend(path: Path, *, create: bool, durable: bool = True) -> Backend:
+    # Checked before eventsourcing connects, since that would switch a stranger's database to WAL.
+    if not _holds_log(path) and not create:
+        raise LaharError(f"{path} holds no log. Make one with `lahar import FILES --log {path}`.")
+    settings = {
+        "PERSISTENCE_MODULE": "eventsourcing.sqlite",
+        "SQLITE_DBNAME": _uri(path),
+        "SQLITE_LOCK_TIMEOUT": str(LOCK_SECONDS),
+    }
+    return Backend(str(path), path, settings, partial(SQLiteRecorder, durable=durable), partial(_explain, path))
+
+
+def _uri(path: Path) -> str:
+    path = path.resolve()
+    if not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        return path.as_uri()
+    # Reading a WAL database needs its side files. Where they cannot be made, nobody can be writing either.
+    return path.as_uri() + ("?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1")
+
+
+def _holds_log(path: Path) -> bool:
+    """False for a file that is absent or blank. Raises for one that holds anything else."""
+    if path.is_dir():
+        raise LaharError(f"{path} is a folder, and --log names a file.")
+    if not path.exists():
+        if not path.parent.is_dir():
+            raise LaharError(f"{path} is in a folder that does not exist.")
+        return False
+    try:
+        with closing(sqlite3.connect(_uri(path), uri=True, timeout=LOCK_SECONDS)) as database:
+            application, version, tables = database.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+    except sqlite3.Error as error:
+        raise LogUnavailable(_explain(path, error)) from None
+    if tables and application != _APPLICATION_ID:
+        raise LaharError(f"{path} is a SQLite database, but not a Lahar log. It was left as it was.")
+    require_readable(str(path), version)
+    return bool(tables)
+
+
+def _explain(path: Path, error: Exception) -> str:
+    causes = {
+        "not a database": "is not a Lahar log. Give evidence as an argument, and name a new file with --log",
+        "locked": f"stayed locked by another process for {LOCK_SECONDS} s. Run the command again when that is done",
+        "disk is full": "could not grow: the disk is full. The log is as it was; free some space and run this again",
+        "disk i/o": "could not be read or written: the disk is full or failing. The log is as it was",
+        "readonly": "is read-only. Copy it to a writable place, or name another file with --log",
+        "unable to open": "cannot be opened: check the permissions of the file and its folder, and the free space",
+        "malformed": "is damaged or was copied in part. Copy it again, with its -wal file if it has one",
+    }
+    cause = next((cause for clue, cause in causes.items() if clue in str(error).lower()), f"failed: {error}")
+    return f"{path} {cause}."
+
+
+class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
+    def __init__(self, datastore: SQLiteDatastore, *, durable: bool) -> None:
+        super().__init__(datastore)
+        self._synchronous = "FULL" if durable else "OFF"
+
+    def prepare(self) -> None:
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute("SELECT 1 FROM sqlite_master")
+            if cursor.fetchone():
+                return
+        with self._locked() as cursor:
+            self._create_table(cursor)
+            for name, definition in _TRIGGERS.items():
+                cursor.execute(f"CREATE TRIGGER IF NOT EXISTS {name} {definition}")
+            cursor.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            cursor.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    @contextmanager
+    def appending(self) -> Iterator["_Appender"]:
+        with self._locked() as cursor:
+            yield _Appender(cursor, self.insert_events_statement)
+
+    def select_positions(self, positions: Sequence[int]) -> Sequence[Notification]:
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute(f"{_SELECT} WHERE rowid IN ({','.join('?' * len(positions))}) ORDER BY rowid", positions)
+            return [Notification(*row) for row in cursor.fetchall()]
+
+    def is_protected(self) -> bool:
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
+            return {name for (name,) in cursor.fetchall()} >= set(_TRIGGERS)
+
+    @contextmanager
+    def _locked(self) -> Iterator[SQLiteCursor]:
+        """The library's own transactions take the write lock too late to guard the head."""
+        with self.datastore.get_connection(commit=True) as connection:
+            cursor = connection.cursor()
+            cursor.execute(f"PRAGMA synchronous = {self._synchronous}")
+            cursor.execute("BEGIN IMMEDIATE")
+            try:
+                yield cursor
+                connection.commit()
+            except BaseException:
+                connection.rollback()
+                raise
+
+
+class _Appender:
+    def __init__(self, cursor: SQLiteCursor, insert_statement: str) -> None:
+        self._cursor, self._insert_statement = cursor, insert_statement
+
+    def last(self) -> Notification | None:
+        self._cursor.execute(f"{_SELECT} ORDER BY rowid DESC LIMIT 1")
+        return next((Notification(*row) for row in self._cursor.fetchall()), None)
+
+    def versions(self, streams: Sequence[str]) -> dict[str, int]:
+        # A subquery, not GROUP BY, which would walk the whole of a long stream.
+        self._cursor.execute(
+            "SELECT column1, (SELECT max(originator_version) FROM stored_events WHERE originator_id = column1) "
+            f"FROM (VALUES {','.join(['(?)'] * len(streams))})",
+            streams,
+        )
+        return {stream: version for stream, version in self._cursor.fetchall() if version}
+
+    def insert(self, first_position: int, stored: Sequence[StoredEvent]) -> None:
+        # Nothing is ever deleted, so SQLite's next rowid is `first_position`.
+        rows = [(each.originator_id, each.originator_version, each.topic, each.state) for each in stored]
+        self._cursor.executemany(self._insert_statement, rows)
