@@ -1,5 +1,7 @@
 """Amounts in the operator's units."""
 
+from collections.abc import Sequence
+
 from lahar.domain.resources import CPU, GPU, MEMORY, PODS, Resources, is_bytes
 
 _NOUNS = {CPU: "CPU", GPU: "GPU", PODS: "pod"}
@@ -10,7 +12,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(items: list[str], conjunction: str = "and") -> str:
+def listed(items: Sequence[str], conjunction: str = "and") -> str:
     """a, b and c."""
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 

@@ -1,0 +1,44 @@
+"""A projection table, declared by the type of its rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, get_args, get_type_hints
+
+from sqlite_utils import Database
+
+Row = TypeVar("Row", bound=tuple[Any, ...])
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Generic[Row]):
+    """Every row starts with the position that produced it."""
+
+    name: str
+    row_type: type[Row]
+    key: tuple[str, ...] = ("position",)
+    indexes: tuple[tuple[str, ...], ...] = ()
+
+    def create(self, database: Database) -> None:
+        columns = {name: (*get_args(hint), hint)[0] for name, hint in get_type_hints(self.row_type).items()}
+        table = database.table(self.name)
+        table.drop(ignore=True)
+        table.create(columns, pk=self.key[0] if len(self.key) == 1 else self.key)
+        for columns_of_index in self.indexes:
+            table.create_index(columns_of_index)
+
+    def write(self, database: Database, rows: Sequence[Row]) -> None:
+        if rows:
+            # insert_all would spend ten times as long turning the rows into dictionaries and back.
+            database.conn.executemany(
+                f"INSERT OR REPLACE INTO {self.name} VALUES ({','.join('?' * len(rows[0]))})", rows
+            )
+
+    def forget_after(self, database: Database, position: int) -> None:
+        database.table(self.name).delete_where("position > ?", [position])
+
+    def select(
+        self, database: Database, where: str = "1", values: Sequence[object] = (), *, last: bool = False
+    ) -> Iterator[Row]:
+        order = "position DESC LIMIT 1" if last else ", ".join(self.key)
+        make = self.row_type._make  # type: ignore[attr-defined]
+        return map(make, database.execute(f"SELECT * FROM {self.name} WHERE {where} ORDER BY {order}", values))

@@ -1,0 +1,79 @@
+"""A log, opened for questions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Entry
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Instant
+from lahar.projections.database import path_for
+from lahar.projections.fold import Fold
+from lahar.projections.history import EVICTIONS, HISTORY, EvictionRow, HistoryFold
+from lahar.projections.projector import Progress, Projector
+from lahar.projections.table import Row, Table
+from lahar.store.log import Location, Log
+
+
+class Recording:
+    """It sees the log as it was when it was opened, so its answers agree with each other while the log grows."""
+
+    def __init__(self, log: Log, progress: Progress | None = None) -> None:
+        self.log = log
+        self.head = log.head
+        self.projector = Projector(log, path_for(log), progress)
+
+    @classmethod
+    @contextmanager
+    def open(cls, location: Location, progress: Progress | None = None) -> Iterator[Self]:
+        with Log.open(location) as log, cls(log, progress) as recording:
+            yield recording
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Closes the projections. The log stays open."""
+        self.projector.close()
+
+    @property
+    def started_at(self) -> Instant:
+        return self.log.head_at(min(1, self.head.position)).logged_at
+
+    def entries(self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()) -> Iterator[Entry]:
+        return self.log.read(after, self._within(upto), topics)
+
+    def state(self, position: int | None = None) -> Cluster:
+        """The cluster once the event at this position has been applied. It is the caller's own to change."""
+        return self.projector.state(self._within(position))
+
+    def history(self, kind: Kind, name: str, uid: str | None = None) -> list[Entry]:
+        """Every event about a name, or about one incarnation of it."""
+        rows = self.rows(HistoryFold, HISTORY, "kind = ? AND name = ?", [kind, name])
+        return list(self.log.entries(row.position for row in rows if uid in (None, row.uid)))
+
+    def spans(self, kind: Kind, name: str) -> list[tuple[str, int, int]]:
+        """Each UID that has had a name, with its first and last positions, oldest first."""
+        sql = """SELECT uid, min(position) AS first, max(position) AS last FROM history
+                 WHERE kind = ? AND name = ? AND position <= ? GROUP BY uid ORDER BY first"""
+        rows = self.query(HistoryFold, sql, [kind, name, self.head.position])
+        return [(row["uid"], row["first"], row["last"]) for row in rows]
+
+    def names(self, kind: Kind) -> list[str]:
+        """Of every object that the log ever mentions, sorted."""
+        sql = "SELECT name FROM history WHERE kind = ? GROUP BY name HAVING min(position) <= ? ORDER BY name"
+        return [row["name"] for row in self.query(HistoryFold, sql, [kind, self.head.position])]
+
+    def eviction_rows(self) -> list[EvictionRow]:
+        return self.rows(HistoryFold, EVICTIONS)
+
+    def rows(self, fold: type[Fold], table: Table[Row], where: str = "1", values: Sequence[object] = ()) -> list[Row]:
+        """Rows of a projection table, in the order of the log."""
+        return self.projector.select(fold, self.head.position, table, where, values)
+
+    def query(self, fold: type[Fold], sql: str, values: Sequence[object] = ()) -> list[dict[str, Any]]:
+        return self.projector.query(fold, self.head.position, sql, values)
+
+    def _within(self, position: int | None) -> int:
+        return self.head.position if position is None else min(position, self.head.position)
