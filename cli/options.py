@@ -1,0 +1,50 @@
+"""The options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lahar.cli.terminal import progress_bar
+
+if TYPE_CHECKING:
+    from lahar.replay.recording import Recording
+    from lahar.store.log import Log
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", help="text for people, or one JSON value.")]
+LogLocation = Annotated[
+    str | None, typer.Option("--log", envvar="LAHAR_LOG", metavar="LOG", help="A SQLite path or a postgresql:// URL.")
+]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="WHEN", help="An RFC 3339 time, a time of day (UTC), or a log position.")
+]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")]
+Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Volcano's scheduler config.")]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The object's namespace.")]
+Uid = Annotated[str | None, typer.Option("--uid", help="Picks one incarnation of a name that was reused.")]
+
+
+@contextmanager
+def reading(location: str | None) -> Iterator["Recording"]:
+    """The log that --log names, or else the only one that `replay` left in this folder."""
+    from lahar.replay.locating import only_log
+    from lahar.replay.recording import Recording
+
+    with progress_bar("Indexing") as progress, Recording.open(location or only_log(Path()), progress) as recording:
+        yield recording
+
+
+def writing(location: str | None) -> "Log":
+    """The log that --log names, or else a temporary one."""
+    from lahar.store.log import Log
+
+    return Log.open(location, create=True) if location else Log.temporary()
