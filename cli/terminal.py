@@ -74,6 +74,16 @@ def print_json(value: object) -> None:
     _write(sys.stdout, json.dumps(to_jsonable_python(value), indent=2 if sys.stdout.isatty() else None), "plain")
 
 
+def print_json_list(items: Iterable[object]) -> None:
+    """One JSON list, an item to a line, without holding it all in memory."""
+    _clear_bars()
+    opening = "["
+    for item in items:
+        sys.stdout.write(f"{opening}\n{json.dumps(item)}")
+        opening = ","
+    sys.stdout.write("[]\n" if opening == "[" else "\n]\n")
+
+
 def warn(text: str) -> None:
     _write(sys.stderr, f"warning: {visible(text)}", "warning")
 

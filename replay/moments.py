@@ -17,6 +17,8 @@ from lahar.domain.instants import (
 )
 from lahar.replay.recording import Recording
 
+_POSITION = re.compile(r"[0-9]{1,18}")
+
 
 class Moment(NamedTuple):
     position: int
@@ -30,7 +32,7 @@ def moment_of(recording: Recording, text: str | int | None) -> Moment:
     if text is None:
         return Moment(head.position, head.logged_at)
     text = str(text).strip()
-    if re.fullmatch(r"[0-9]{1,18}", text):
+    if _POSITION.fullmatch(text):
         if int(text) > head.position:
             raise LaharError(f"There is no position {text}: the log has {head.position} events.")
         return Moment(int(text), recording.log.head_at(int(text)).logged_at)
@@ -39,6 +41,14 @@ def moment_of(recording: Recording, text: str | int | None) -> Moment:
     except ValueError as error:
         raise LaharError(f"{error}. A time of day (09:26:53) or a log position will also do.") from None
     return Moment(min(recording.log.position_at(at), head.position), at)
+
+
+def first_position_since(recording: Recording, text: str) -> int:
+    """Of the first event at or after a moment."""
+    moment = moment_of(recording, text)
+    return (
+        max(moment.position, 1) if _POSITION.fullmatch(text.strip()) else recording.log.position_at(moment.at - 1) + 1
+    )
 
 
 def _within_log(recording: Recording, text: str) -> Instant:
