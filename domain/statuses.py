@@ -25,6 +25,8 @@ class PodGroupStatus(Value):
     running: int = 0
     succeeded: int = 0
     failed: int = 0
+    is_known: bool = True
+    """False for the time before the evidence first shows the group."""
 
 
 class QueueStatus(Value):

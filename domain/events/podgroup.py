@@ -18,9 +18,13 @@ class PodGroupCreated(Creation, PodGroupEvent):
 
     topic = "podgroup.created.v1"
     spec: PodGroupSpec | None = None
+    early_status_unknown: bool = False
+    """It was first seen later in its life, so nothing is known of its phase until then."""
 
     def apply(self, group: PodGroup) -> None:
         group.created_at, group.spec = self.created_at, self.spec
+        if self.early_status_unknown:
+            group.reported = PodGroupStatus(is_known=False)
 
 
 class PodGroupRespecified(PodGroupEvent):

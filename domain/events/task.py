@@ -116,6 +116,15 @@ class TaskEvicted(TaskEvent):
             task.releasing_since = self.occurred_at
 
 
+class EvictionExplained(TaskEvent):
+    """Evidence that was imported later tells more of an eviction that the log already holds."""
+
+    topic = "task.eviction-explained.v1"
+    action: str | None = None
+    node: str | None = None
+    beneficiary: str | None = None
+
+
 class EvictionFailed(TaskEvent):
     """An eviction did not take effect."""
 

@@ -1,5 +1,6 @@
 """What Volcano's own scheduler was seen to do."""
 
+from lahar.domain.events.podgroup import PodGroupEvent
 from lahar.domain.events.scheduler import SchedulerEvent
 
 
@@ -24,3 +25,12 @@ class SchedulerPanicked(SchedulerEvent):
 
     topic = "volcano.panicked.v1"
     message: str
+
+
+class PreemptorsLost(PodGroupEvent):
+    """Preempt found no pod to try for this group, after its pass within jobs had used them up for another queue.
+
+    This is the trace of the fault that Volcano's PR 5270 fixed.
+    """
+
+    topic = "volcano.preemptors-lost.v1"
