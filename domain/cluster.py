@@ -11,7 +11,7 @@ from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.priority_class import PriorityClass
-from lahar.domain.aggregates.queue import Queue
+from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.scheduler import SchedulerState
 from lahar.domain.aggregates.task import Task
 from lahar.domain.changes import Changes
@@ -126,6 +126,9 @@ class Cluster:
         self._followers.append(changes := Changes())
         return changes
 
+    def unfollow(self, changes: Changes) -> None:
+        self._followers.remove(changes)
+
     def objects(self, kind: Kind) -> Mapping[str, Any]:
         """The live aggregates of one kind, by name."""
         return self._objects[kind][0] if kind in self._objects else _NOBODY
@@ -174,10 +177,13 @@ class Cluster:
         }
 
     def ancestors(self, queue: str) -> list[str]:
-        """Parents, nearest first. A cycle in the tree ends the walk."""
+        """Parents, nearest first. A queue that names none is under `root`, if that exists. A cycle ends the walk."""
         lineage = [queue]
-        while (known := self.queues.get(lineage[-1])) and known.spec and known.spec.parent not in (None, *lineage):
-            lineage.append(str(known.spec.parent))
+        while lineage[-1] != ROOT and (known := self.queues.get(lineage[-1])) and known.spec:
+            parent = known.spec.parent or (ROOT if ROOT in self.queues else None)
+            if parent is None or parent in lineage:
+                break
+            lineage.append(parent)
         return lineage[1:]
 
     def _remove(self, kind: Kind, aggregate: Any) -> None:

@@ -1,8 +1,17 @@
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.reasons import Refusal
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.statuses import PodGroupStatus
+
+
+class StatusIntent(NamedTuple):
+    """A status that our scheduler decided and that no outcome has settled yet."""
+
+    status: PodGroupStatus
+    position: int
 
 
 @dataclass(slots=True)
@@ -11,6 +20,24 @@ class PodGroup(Aggregate):
 
     spec: PodGroupSpec | None = None
     reported: PodGroupStatus | None = None
+    writing: StatusIntent | None = None
+    refusals: tuple[Refusal, ...] = ()
+    """Why our scheduler last said that it waits."""
+
+    def settle(self, decision: int | None) -> None:
+        """A write ended. The outcome of an older decision leaves a newer one open."""
+        if self.writing and (decision is None or decision >= self.writing.position):
+            self.writing = None
+
+    @property
+    def expected_status(self) -> PodGroupStatus | None:
+        return self.writing.status if self.writing else self.reported
+
+    @property
+    def expected_phase(self) -> str:
+        """As a scheduler reads it."""
+        status = self.expected_status
+        return (status.phase if status else None) or "Pending"
 
     @property
     def phase(self) -> str | None:

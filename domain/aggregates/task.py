@@ -15,6 +15,13 @@ class Intent(NamedTuple):
     position: int
 
 
+class Pipelining(NamedTuple):
+    """Our scheduler's last word on where a pod waits."""
+
+    node: str | None
+    nominated_node: str | None
+
+
 @dataclass(slots=True)
 class Task(Aggregate):
     """A pod. It may lack, precede or outlive its PodGroup."""
@@ -33,6 +40,7 @@ class Task(Aggregate):
     nominated_node: str | None = None
     binding: Intent | None = None
     evicting: Intent | None = None
+    pipelined: Pipelining | None = None
     outlived_group: bool = False
 
     @property
@@ -58,6 +66,18 @@ class Task(Aggregate):
         if self.is_finished:
             return None
         return self.node or (self.binding.node if self.binding else None)
+
+    @property
+    def expected_status(self) -> TaskStatus:
+        """Its status once the decisions about it have taken effect."""
+        status = self.status
+        if self.evicting and status in ("Bound", "Running"):
+            return "Releasing"
+        return "Bound" if self.binding and status == "Pending" else status
+
+    @property
+    def expected_nomination(self) -> str | None:
+        return self.pipelined.nominated_node if self.pipelined else self.nominated_node
 
     @property
     def group(self) -> str | None:

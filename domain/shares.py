@@ -1,0 +1,111 @@
+"""What each queue of a cluster asks for, holds and deserves."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.entitlements import Amounts, Division, Entitlement, divide, share_of
+from lahar.domain.policy import Policy
+from lahar.domain.resources import Resources, nonzero, total
+from lahar.domain.specs import PodGroupSpec
+
+
+class Claim(NamedTuple):
+    """What a job adds to the sums that admission compares."""
+
+    inqueue: Resources
+    """What it was admitted for and does not hold yet."""
+    elastic: Resources
+    """What it holds beyond its minimum, which admission takes as free."""
+    admitted: Resources
+    """As `inqueue`, but an Inqueue job counts whole. This is what overcommit adds up."""
+
+
+NO_CLAIM = Claim({}, {}, {})
+
+
+def claim_of(spec: PodGroupSpec, phase: str, held: Resources, pods_holding: int, gated: Resources) -> Claim:
+    minimum = spec.min_resources or {}
+    elastic = excess(held, minimum)
+    if not minimum or not (phase == "Inqueue" or (phase == "Running" and pods_holding >= spec.min_member)):
+        return Claim({}, elastic, {})
+    inqueue = excess(excess(minimum, held), gated)
+    return Claim(inqueue, elastic, excess(minimum, gated) if phase == "Inqueue" else inqueue)
+
+
+def excess(amounts: Resources, over: Resources) -> dict[str, int]:
+    return {name: amount - over.get(name, 0) for name, amount in amounts.items() if amount > over.get(name, 0)}
+
+
+@dataclass(slots=True)
+class QueueShare:
+    """In a capacity tree the sums include the queue's descendants. Decisions that are not settled yet count."""
+
+    requested: Resources
+    allocated: Resources
+    inqueue: Resources
+    elastic: Resources
+    entitlement: Entitlement | None
+    """None when there is no division, the tree is broken, or proportion leaves out a queue that has no job."""
+    share: float | None
+
+    @property
+    def deserved(self) -> Amounts | None:
+        return self.entitlement.deserved if self.entitlement else None
+
+    @property
+    def real_capability(self) -> Amounts | None:
+        return self.entitlement.real_capability if self.entitlement else None
+
+
+class Shares(NamedTuple):
+    queues: dict[str, QueueShare]
+    division: Division | None
+    """None when no node's size is known, or the policy has neither proportion nor capacity."""
+
+
+def shares(cluster: Cluster, policy: Policy) -> Shares:
+    tasks = cluster.tasks_by_queue()
+    claims: dict[str, list[Claim]] = {}
+    for name, group in cluster.groups.items():
+        if group.spec:
+            members = list(cluster.members(name).values())
+            holding = [task.request for task in members if _holds(task)]
+            gated = total(task.request for task in members if _waits(task) and task.spec and task.spec.gates)
+            claim = claim_of(group.spec, group.expected_phase, total(holding), len(holding), gated)
+            claims.setdefault(group.spec.queue, []).append(claim)
+    requested = {
+        queue: total(task.request for task in own if _holds(task) or _waits(task)) for queue, own in tasks.items()
+    }
+    sizes = [node.allocatable for node in cluster.nodes.values() if node.allocatable is not None]
+    specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
+    active = {name: requested[name] for name in specs if requested[name] or name in claims}
+    division = divide(policy, total(sizes), specs, active) if sizes else None
+    entitlements = division.queues if division else {}
+
+    families = {name: [name] for name in tasks}
+    for name, entitlement in entitlements.items():
+        for ancestor in entitlement.ancestors:
+            families[ancestor].append(name)
+    queues = {}
+    for name, family in families.items():
+        allocated = nonzero(total(task.request for queue in family for task in tasks[queue] if _holds(task)))
+        due = entitlements.get(name)
+        queues[name] = QueueShare(
+            requested=nonzero(total(requested[queue] for queue in family)),
+            allocated=allocated,
+            inqueue=total(claim.inqueue for queue in family for claim in claims.get(queue, ())),
+            elastic=total(claim.elastic for queue in family for claim in claims.get(queue, ())),
+            entitlement=due,
+            share=share_of(allocated, due.deserved, division.plugin) if due and division else None,
+        )
+    return Shares(queues, division)
+
+
+def _holds(task: Task) -> bool:
+    return task.expected_status in ("Bound", "Running")
+
+
+def _waits(task: Task) -> bool:
+    return task.expected_status == "Pending"

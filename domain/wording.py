@@ -1,0 +1,216 @@
+"""Reasons as sentences: for the terminal, the report, conditions and Kubernetes Events."""
+
+from collections.abc import Sequence
+
+from lahar.domain import reasons as r
+from lahar.domain.identity import bare_name
+from lahar.domain.resources import PODS
+from lahar.domain.units import by_importance, counted, describe_amount, figure, listed
+
+_HELD = {
+    "scheduling-gates": "scheduling gates hold it back: {}",
+    "unmodelled": "it needs what Lahar does not model: {}",
+    "other-scheduler": "its schedulerName is {}, which is another scheduler",
+}
+_MAY_NOT_EVICT = {
+    "policy-never": "its preemptionPolicy is Never",
+    "nominated": "it is already nominated to {}",
+    "not-starving": "no plugin counts the job as starving, so it may not evict",
+}
+_PASSED_OVER = {
+    "not-needed": "was not needed",
+    "vetoed": "was not allowed by the plugins",
+    "not-running": "was not running",
+    "no-podgroup": "has no PodGroup in an existing queue",
+    "other-scheduler": "belongs to another scheduler",
+    "not-preemptable": "is marked as not preemptable",
+    "not-best-effort": "has requests, and a pod without any may not evict it",
+    "other-queue": "is in another queue",
+    "same-queue": "is in the same queue",
+    "queue-not-reclaimable": "is in a queue that is not reclaimable",
+    "same-job": "is in the same job",
+    "other-job": "is in another job",
+}
+_LIMITS = {"capability": "capability", "deserved": "deserved share"}
+
+
+def summarise(reason: r.Reason) -> str:
+    """A clause without the figures that move, so that a condition which holds it is not rewritten in every cycle."""
+    short = listed(sorted((shortfall.resource for shortfall in reason.shortfalls), key=by_importance))
+    match reason:
+        case r.QueueLimit():
+            return f"queue {reason.queue} would exceed its {_LIMITS[reason.limit]} of {short}"
+        case r.QueueOverused():
+            return f"queue {reason.queue} already holds its deserved share"
+        case r.ClusterFull():
+            return f"the cluster has too little {short} left to admit it"
+        case r.NoNode():
+            if not reason.nodes:
+                return "there is no node of known size"
+            return f"no suitable node has enough {short}" if short else "no node passes its filters"
+        case r.GangIncomplete():
+            return "too few of its pods can be placed together"
+        case r.AwaitingRoom():
+            return "it waits for terminating pods to make room"
+        case r.NoVictims():
+            return "no node can be cleared for it"
+    return _describe_fixed(reason)
+
+
+def _describe_fixed(reason: r.Reason) -> str:
+    match reason:
+        case r.QueueNotOpen():
+            return f"queue {reason.queue} is {reason.state}"
+        case r.QueueTreeBroken():
+            return f"the queue tree is broken: {reason.fault}"
+        case r.Missing():
+            what = f"{'PodGroup' if reason.gate == 'podgroup' else reason.gate} {reason.name}"
+            return f"the spec of {what} is not in the evidence" if reason.is_named_only else f"{what} does not exist"
+        case r.TooFewPods():
+            return f"it has {counted(reason.has, 'live pod')}{_of_role(reason.role)} and needs {reason.needs}"
+        case r.Held():
+            return _HELD[reason.by].format(listed(list(reason.names)))
+        case r.ActionMissing():
+            return f"the config has no {reason.action} action"
+        case r.MayNotEvict():
+            return _MAY_NOT_EVICT[reason.because].format(reason.node)
+        case r.PluginRefused():
+            return reason.message
+    return f"{reason.gate} refuses it"
+
+
+def describe(reason: r.Reason) -> str:
+    """A clause with the figures."""
+    details = [describe_shortfall(shortfall) for shortfall in reason.shortfalls]
+    match reason:
+        case r.NoNode():
+            details = [
+                f"it needs {describe_amount(s.resource, s.needed)} and the best has {figure(s.resource, s.available)}"
+                for s in reason.shortfalls
+            ]
+            causes = [f"{count:,} {cause}" for cause, count in reason.filtered.items()]
+            causes += [f"{count:,} short of {resource}" for resource, count in reason.lacking.items()]
+            details += [f"of {counted(reason.nodes, 'node')}, {', '.join(causes)}"] if causes else []
+        case r.GangIncomplete():
+            details = [f"{reason.has} of the {counted(reason.needs, 'pod')}{_of_role(reason.role)} that it needs"]
+        case r.AwaitingRoom():
+            return f"{summarise(reason)} on {_some(reason.nodes)}"
+        case r.NoVictims():
+            details = _obstacles(reason)
+    return f"{summarise(reason)}: {'; '.join(details)}" if details else summarise(reason)
+
+
+def describe_shortfall(shortfall: r.Shortfall) -> str:
+    """it needs 4 GPUs and has 1 left (capability 8 - allocated 6 - inqueue 1)"""
+    resource = shortfall.resource
+    terms = " ".join(
+        f"{'' if index == 0 else '- ' if amount < 0 else '+ '}{name} {figure(resource, abs(amount))}"
+        for index, (name, amount) in enumerate(shortfall.terms.items())
+        if amount or index == 0
+    )
+    left = figure(resource, shortfall.available) if shortfall.available > 0 else "none"
+    return f"it needs {describe_amount(resource, shortfall.needed)} and has {left} left" + (terms and f" ({terms})")
+
+
+def describe_refusal(refusal: r.Refusal) -> str:
+    pods = "" if refusal.pod is None else f", {bare_name(refusal.pod)}"
+    others = f" and {refusal.pods - 1:,} more" if refusal.pods > 1 else ""
+    return f"{refusal.action} ({refusal.reason.gate}){pods}{others}: {describe(refusal.reason)}"
+
+
+def condition_message(refusals: Sequence[r.Refusal]) -> str:
+    """For PodScheduled=False, Unschedulable and their Events. It changes only when the refusals' gist does."""
+    clauses = dict.fromkeys(
+        f"{refusal.action} does not help: {summarise(refusal.reason)}"
+        if refusal.action in ("preempt", "reclaim") and not isinstance(refusal.reason, r.AwaitingRoom)
+        else summarise(refusal.reason)
+        for refusal in refusals
+    )
+    return "; ".join(clauses)
+
+
+def eviction_message(action: str, beneficiary: str, reason: r.EvictionReason | None) -> str:
+    """For the Evict Event and the DisruptionTarget condition."""
+    opening = f"{'Reclaimed' if action == 'reclaim' else 'Preempted'} to make room for {beneficiary}."
+    return f"{opening} {describe_ranking(action, reason)}" if reason else opening
+
+
+def describe_ranking(action: str, reason: r.EvictionReason) -> str:
+    """The priorities or shares that were compared, or failing that, who allowed it."""
+    victim, winner = reason.victim, reason.beneficiary
+    deciders = [vote.plugin for vote in reason.votes if vote.tier == reason.deciding_tier and vote.allows]
+    if "priority" in deciders and victim.group != winner.group:
+        return f"{_ranked(winner, 'priority ')} outranks {_ranked(victim)} in queue {victim.queue}."
+    if "priority" in deciders and winner.task_priority > victim.task_priority:
+        return f"Within {bare_name(victim.group)}, priority {winner.task_priority} outranks {victim.task_priority}."
+    if "drf" in deciders and victim.job_share is not None and winner.job_share is not None:
+        return (
+            f"By dominant share, {bare_name(victim.group)} held {victim.job_share:.0%} of the cluster"
+            f" and {bare_name(winner.group)} {winner.job_share:.0%}."
+        )
+    allowed = f"{listed(deciders)} allowed it (tier {reason.deciding_tier})."
+    if action == "reclaim" and victim.queue_deserved is not None:
+        resources = [shortfall.resource for shortfall in reason.lacked if shortfall.resource != PODS]
+        resource = min(resources or [PODS], key=by_importance)
+        return f"Queue {_holding(victim, resource)}; {_holding(winner, resource)}; {allowed}"
+    return f"Plugin{'s' if len(deciders) > 1 else ''} {allowed}"
+
+
+def describe_lack(node: str, beneficiary: str, reason: r.EvictionReason) -> list[str]:
+    """What stood in the beneficiary's way, a sentence each."""
+    lines = [
+        f"{node} had {figure(s.resource, max(s.available, 0))} of"
+        f" {describe_amount(s.resource, s.terms.get('allocatable', 0))} free;"
+        f" {bare_name(beneficiary)} needs {figure(s.resource, s.needed)}."
+        for s in reason.lacked
+    ]
+    if reason.obstacle:
+        lines.append(f"For {bare_name(beneficiary)}, {describe(reason.obstacle)}.")
+    return lines
+
+
+def describe_votes(reason: r.EvictionReason) -> str:
+    """tier 1: priority yes, gang no; tier 2 (decided): drf yes"""
+    return "; ".join(
+        f"tier {tier}{' (decided)' if tier == reason.deciding_tier else ''}: "
+        + ", ".join(f"{vote.plugin} {'yes' if vote.allows else 'no'}" for vote in reason.votes if vote.tier == tier)
+        for tier in sorted({vote.tier for vote in reason.votes})
+    )
+
+
+def describe_passed_over(other: r.PassedOver) -> str:
+    cause = f"was protected by {listed(list(other.vetoed_by))}" if other.vetoed_by else _PASSED_OVER[other.cause]
+    return f"{other.pod} {cause}"
+
+
+def _obstacles(reason: r.NoVictims) -> list[str]:
+    counts = {
+        "no eviction would make it suitable": reason.filtered,
+        "no pod is a candidate": reason.without_candidates,
+        **{
+            f"{plugin} allows no victim" if plugin else "no plugin votes on victims": count
+            for plugin, count in reason.vetoed.items()
+        },
+        "the allowed victims free too little": reason.too_small,
+        "its queue or a filter would still refuse it": reason.still_refused,
+    }
+    return [f"on {counted(count, 'node')} {cause}" for cause, count in counts.items() if count]
+
+
+def _ranked(standing: r.Standing, lead: str = "") -> str:
+    named = f"{standing.priority_class}, " if standing.priority_class else ""
+    return f"{bare_name(standing.group)} ({lead}{named}{standing.job_priority})"
+
+
+def _holding(standing: r.Standing, resource: str) -> str:
+    held = describe_amount(resource, standing.queue_allocated.get(resource, 0))
+    deserved = figure(resource, (standing.queue_deserved or {}).get(resource, 0))
+    return f"{standing.queue} held {held} and deserved {deserved}"
+
+
+def _of_role(role: str | None) -> str:
+    return f" of role {role}" if role else ""
+
+
+def _some(names: Sequence[str]) -> str:
+    return listed([*names[:3], f"{len(names) - 3:,} more"] if len(names) > 4 else list(names))
