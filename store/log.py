@@ -1,5 +1,6 @@
 """The append-only log, the same over SQLite and PostgreSQL."""
 
+import re
 import sqlite3
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +25,7 @@ Location: TypeAlias = str | Path
 """A SQLite path or a postgresql:// URL."""
 
 _BATCH = LogApplication.log_section_size
+_MEANT_AS_ADDRESS = re.compile(r"://|^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
 _T = TypeVar("_T")
 
 
@@ -156,10 +158,23 @@ class Log:
 
 
 def _backend(location: Location, *, create: bool) -> Backend:
-    scheme, is_url, _ = str(location).partition("://")
-    if not is_url:
-        return sqlite_backend(Path(location), create=create)
-    raise LaharError(f"A log is a SQLite path or a postgresql:// URL, and {scheme}:// is neither.")
+    text = str(location)
+    if text.startswith(("postgresql://", "postgres://")):
+        return _postgres_backend(text, create=create)
+    if _MEANT_AS_ADDRESS.search(text):
+        raise LaharError(
+            "A log is a SQLite path or a postgresql:// URL, and this is neither. "
+            "It is not shown, because it may hold a password."
+        )
+    return sqlite_backend(Path(location), create=create)
+
+
+def _postgres_backend(url: str, *, create: bool) -> Backend:
+    try:
+        from lahar.store.postgres import postgres_backend
+    except ImportError:
+        raise LaharError("A PostgreSQL log needs the postgres extra: pip install 'lahar[postgres]'.") from None
+    return postgres_backend(url, create=create)
 
 
 def _head(last: Notification | None) -> Head:

@@ -1,0 +1,217 @@
+"""The log in a PostgreSQL schema, which several processes can share.
+
+Whatever takes the table's lock is sent as one message that ends in COMMIT. The server runs it without waiting for
+the client, so a process that is paused or cut off can never keep the lock from the one that takes over.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeAlias
+
+import psycopg
+from eventsourcing.persistence import Notification, PersistenceError, StoredEvent
+from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore, PostgresFactory
+from eventsourcing.utils import Environment, get_topic
+from psycopg.conninfo import make_conninfo
+from psycopg.rows import DictRow, dict_row, tuple_row
+from psycopg.sql import SQL, Composed, Identifier
+
+from lahar.domain.errors import LaharError
+from lahar.store.backend import Backend, GuardedRecorder
+from lahar.store.errors import HeadMoved, LogUnavailable
+from lahar.store.format import FORMAT_VERSION, require_readable
+from lahar.store.postgres_url import parse_url, printable
+
+Connection: TypeAlias = psycopg.Connection[DictRow]
+
+LOCK_SECONDS = 10
+
+# So that a server which has gone silent is noticed. The URL can override each of them.
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "tcp_user_timeout": "15000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "5",
+    "fallback_application_name": "lahar",
+}
+_COLUMNS = "originator_id, originator_version, topic, state, notification_id"
+_SELECT = f"SELECT {_COLUMNS} FROM {{events}}"
+_HEAD = "SELECT coalesce(max(notification_id), 0) FROM {events}"
+_HAS_TABLE = "EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = '%s')"
+_HAS_FORMAT = _HAS_TABLE % "lahar_format"
+_SURVEY = f"SELECT current_schema(), {_HAS_TABLE % 'stored_events'} AS has_events, {_HAS_FORMAT} AS has_format"
+_CREATE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('lahar_format'));
+    DO $create$ BEGIN IF NOT {_HAS_FORMAT} THEN
+        {{table}};
+        CREATE UNIQUE INDEX ON {{events}} (notification_id);
+        CREATE TABLE lahar_format AS SELECT {{version}} AS version;
+        CREATE OR REPLACE FUNCTION lahar_refuse() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN RAISE EXCEPTION 'the log is append-only'; END $$;
+        CREATE TRIGGER refuse_changes BEFORE UPDATE OR DELETE OR TRUNCATE ON {{events}}
+            FOR EACH STATEMENT EXECUTE FUNCTION lahar_refuse();
+        ALTER TABLE {{events}} ENABLE ALWAYS TRIGGER refuse_changes;
+    END IF; END $create$; COMMIT"""
+_STAGE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_SECONDS}s';
+    CREATE TEMPORARY TABLE IF NOT EXISTS lahar_staged
+        (LIKE {{events}}, PRIMARY KEY (originator_id, originator_version))"""
+_COMMIT = f"""LOCK TABLE {{events}} IN EXCLUSIVE MODE; {_HEAD};
+    INSERT INTO {{events}} ({_COLUMNS}) SELECT {_COLUMNS} FROM lahar_staged WHERE ({_HEAD}) = {{after}};
+    TRUNCATE lahar_staged; COMMIT"""
+_VERSIONS = """SELECT stream, coalesce(
+        (SELECT max(originator_version) FROM lahar_staged WHERE originator_id = stream),
+        (SELECT max(originator_version) FROM {events} WHERE originator_id = stream))
+    FROM unnest(%s::text[]) AS stream"""
+
+
+def postgres_backend(url: str, *, create: bool) -> Backend:
+    parameters = parse_url(url)
+    name, conninfo = printable(parameters), make_conninfo(**_DEFAULTS | parameters)
+    try:
+        with _connect(conninfo) as connection:
+            schema = _survey(connection, name, create=create)
+    except psycopg.Error as error:
+        raise LogUnavailable(_explain(name, error)) from None
+    settings = {
+        "PERSISTENCE_MODULE": get_topic(Factory),
+        "POSTGRES_CONNINFO": conninfo,
+        "POSTGRES_SCHEMA": schema,
+        **dict.fromkeys(("POSTGRES_DBNAME", "POSTGRES_HOST", "POSTGRES_USER", "POSTGRES_PASSWORD"), "unused"),
+    }
+    return Backend(name, None, settings, partial(PostgresRecorder, name=name), partial(_explain, name))
+
+
+def _connect(conninfo: str) -> Connection:
+    return psycopg.connect(conninfo, autocommit=True, row_factory=dict_row)
+
+
+def _survey(connection: Connection, name: str, *, create: bool) -> str:
+    """The schema that holds the log, or will. Raises for one that holds anything else."""
+    schema, has_events, has_format = connection.cursor(row_factory=tuple_row).execute(_SURVEY).fetchall()[0]
+    if schema is None:
+        raise LaharError(f"{name} has no schema on its search_path that this user may use. Create it, or grant USAGE.")
+    if has_events and not has_format:
+        raise LaharError(f"{name} has a stored_events table that is not a Lahar log. It was left as it was.")
+    if has_format:
+        for row in connection.execute("SELECT version FROM lahar_format"):
+            require_readable(name, row["version"])
+    elif not create:
+        raise LaharError(f"{name} holds no log. Make one with `lahar import`, `lahar record` or `lahar serve`.")
+    return str(schema)
+
+
+def _explain(name: str, error: Exception) -> str:
+    cause = str(error).strip().partition("\n")[0]
+    return f"{name} is unavailable: {cause.rstrip('.')}."
+
+
+class Datastore(PostgresDatastore):
+    """Takes every libpq parameter, and connects on demand: a pool would report any failure as its own timeout."""
+
+    def __init__(self, conninfo: str, schema: str) -> None:
+        super().__init__("", "", "", "", "", schema=schema, originator_id_type="text")
+        self._conninfo = conninfo
+        self._idle: list[Connection] = []
+
+    def register_type_adapters(self) -> None:
+        """Rows are copied in, so the library's composite type is not needed."""
+
+    @contextmanager
+    def get_connection(self) -> Iterator[Connection]:
+        try:
+            connection = self._working_connection()
+            try:
+                yield connection
+            except BaseException:
+                connection.close()
+                raise
+            self._idle.append(connection)
+        except psycopg.Error as error:
+            raise PersistenceError(str(error)) from None
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _working_connection(self) -> Connection:
+        with suppress(IndexError):
+            while True:
+                connection = self._idle.pop()
+                try:
+                    connection.execute("", prepare=False)
+                except psycopg.Error:
+                    connection.close()
+                else:
+                    return connection
+        return _connect(self._conninfo)
+
+
+class Factory(PostgresFactory):
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
+        self.datastore = Datastore(env["POSTGRES_CONNINFO"], env["POSTGRES_SCHEMA"])
+
+
+class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
+    def __init__(self, datastore: PostgresDatastore, *, name: str) -> None:
+        super().__init__(datastore)
+        self._name = name
+        self._events = Identifier(datastore.schema, self.events_table_name)
+
+    def prepare(self) -> None:
+        with self.datastore.get_connection() as connection:
+            if not connection.execute(_SURVEY).fetchall()[0]["has_format"]:
+                table = self.sql_create_statements[self.create_table_statement_index]
+                connection.execute(_sql(_CREATE, self._events, table=table, version=FORMAT_VERSION), prepare=False)
+
+    @contextmanager
+    def appending(self) -> Iterator["_Appender"]:
+        """Rows are staged without the lock, and the head is checked again under it."""
+        with self.datastore.get_connection() as connection:
+            cursor = connection.cursor(row_factory=tuple_row)
+            cursor.execute(_sql(_STAGE, self._events), prepare=False)
+            appender = _Appender(cursor, self._events)
+            yield appender
+            cursor.execute(_sql(_COMMIT, self._events, after=appender.after), prepare=False)
+            cursor.nextset()
+            [(head,)] = cursor.fetchall()
+        if head != appender.after:
+            raise HeadMoved(self._name, appender.after, head)
+
+    def select_positions(self, positions: Sequence[int]) -> Sequence[Notification]:
+        statement = _sql(f"{_SELECT} WHERE notification_id = ANY(%s::bigint[]) ORDER BY notification_id", self._events)
+        with self.datastore.get_connection() as connection:
+            rows = connection.cursor(row_factory=tuple_row).execute(statement, [list(positions)], binary=True)
+            return [Notification(*row) for row in rows]
+
+    def is_protected(self) -> bool:
+        statement = """SELECT 1 FROM pg_trigger
+            WHERE tgrelid = %s::regclass AND tgname = 'refuse_changes' AND tgenabled IN ('O', 'A')"""
+        with self.datastore.get_connection() as connection:
+            return bool(connection.execute(statement, [self._events.as_string()]).fetchall())
+
+
+class _Appender:
+    def __init__(self, cursor: psycopg.Cursor[tuple[Any, ...]], events: Identifier) -> None:
+        self._cursor, self._events = cursor, events
+        cursor.execute(_sql(f"{_SELECT} ORDER BY notification_id DESC LIMIT 1", events))
+        self._last = next((Notification(*row) for row in cursor.fetchall()), None)
+        self.after = self._last.id if self._last else 0
+
+    def last(self) -> Notification | None:
+        return self._last
+
+    def versions(self, streams: Sequence[str]) -> dict[str, int]:
+        # Planned afresh, since a plan that was made while the tables were empty would scan them.
+        self._cursor.execute(_sql(_VERSIONS, self._events), [list(streams)], prepare=False)
+        return {stream: version for stream, version in self._cursor.fetchall() if version}
+
+    def insert(self, first_position: int, stored: Sequence[StoredEvent]) -> None:
+        with self._cursor.copy(f"COPY lahar_staged ({_COLUMNS}) FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(["text", "bigint", "text", "bytea", "bigint"])
+            for position, each in enumerate(stored, first_position):
+                copy.write_row((each.originator_id, each.originator_version, each.topic, each.state, position))
+
+
+def _sql(template: str, events: Identifier, **values: object) -> Composed:
+    return SQL(template).format(events=events, **values)
