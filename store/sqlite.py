@@ -2,10 +2,12 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, cast
 
 from eventsourcing.persistence import Notification, StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
@@ -30,6 +32,23 @@ _TRIGGERS = {
         {_REFUSE}""",
 }
 _SELECT = "SELECT originator_id, originator_version, topic, CAST(state AS BLOB), rowid FROM stored_events"
+
+
+class _Row(NamedTuple):
+    """Has a Notification's fields. Making real ones would take a quarter of a rebuild's time."""
+
+    originator_id: str
+    originator_version: int
+    topic: str
+    state: bytes
+    id: int
+
+
+_as_notification = cast(Callable[[object], Notification], partial(tuple.__new__, _Row))
+
+
+def _marks(values: Sized) -> str:
+    return ",".join("?" * len(values))
 
 
 def sqlite_backend(path: Path, *, create: bool, durable: bool = True) -> Backend:
@@ -109,15 +128,35 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
         with self._locked() as cursor:
             yield _Appender(cursor, self.insert_events_statement)
 
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+    ) -> Sequence[Notification]:
+        first = (start or 0) + (not inclusive_of_start)
+        of_topics = f"AND topic IN ({_marks(topics)})" if topics else ""
+        return self._select(
+            f"rowid BETWEEN ? AND ? {of_topics} ORDER BY rowid LIMIT ?",
+            [first, sys.maxsize if stop is None else stop, *topics, limit],
+        )
+
     def select_positions(self, positions: Sequence[int]) -> Sequence[Notification]:
-        with self.datastore.transaction(commit=False) as cursor:
-            cursor.execute(f"{_SELECT} WHERE rowid IN ({','.join('?' * len(positions))}) ORDER BY rowid", positions)
-            return [Notification(*row) for row in cursor.fetchall()]
+        return self._select(f"rowid IN ({_marks(positions)}) ORDER BY rowid", positions)
 
     def is_protected(self) -> bool:
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
             return {name for (name,) in cursor.fetchall()} >= set(_TRIGGERS)
+
+    def _select(self, where: str, values: Sequence[object]) -> Sequence[Notification]:
+        with self.datastore.transaction(commit=False) as wrapped:
+            cursor = wrapped.sqlite_cursor
+            cursor.row_factory = None
+            return list(map(_as_notification, cursor.execute(f"{_SELECT} WHERE {where}", values)))
 
     @contextmanager
     def _locked(self) -> Iterator[SQLiteCursor]:
@@ -140,7 +179,7 @@ class _Appender:
 
     def last(self) -> Notification | None:
         self._cursor.execute(f"{_SELECT} ORDER BY rowid DESC LIMIT 1")
-        return next((Notification(*row) for row in self._cursor.fetchall()), None)
+        return next(map(_as_notification, self._cursor.fetchall()), None)
 
     def versions(self, streams: Sequence[str]) -> dict[str, int]:
         # A subquery, not GROUP BY, which would walk the whole of a long stream.
