@@ -2,8 +2,9 @@
 
 import io
 import json
+import sqlite3
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import closing, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -48,3 +49,11 @@ def lahar_json(*arguments, stdin=b""):
     result = lahar(*arguments, "-o", "json", stdin=stdin)
     assert result.code == 0, result.err
     return json.loads(result.out)
+
+
+def tamper(log, statement):
+    """Changes a SQLite log behind its back, which takes dropping the triggers."""
+    with closing(sqlite3.connect(log)) as database, database:
+        for (trigger,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchall():
+            database.execute(f"DROP TRIGGER {trigger}")
+        database.execute(statement)
