@@ -60,7 +60,9 @@ class Tally:
     ignored: int = 0
     not_understood: int = 0
     samples: list[tuple[Place, str, str]] = field(default_factory=list)
-    """The first few that were not understood: where, why, and how they begin."""
+    """The first few that were not understood: where, why, and how they begin. For the terminal only."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of the input as a whole: that it was skipped, or cut short."""
 
     def saw(self, format_name: str) -> None:
         if format_name not in self.formats:
@@ -70,3 +72,7 @@ class Tally:
         self.not_understood += 1
         if len(self.samples) < 3:
             self.samples.append((place, cause, text[:120]))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)

@@ -1,0 +1,16 @@
+"""From a user's bytes to records: sources, containers, text, blocks and wrappers, each told from content."""
+
+from lahar.evidence.intake.inputs import ACCEPTED, Input, digest, open_inputs, read_inputs
+from lahar.evidence.intake.sources import Location, Progress, Source, rereadable
+
+__all__ = [
+    "ACCEPTED",
+    "Input",
+    "Location",
+    "Progress",
+    "Source",
+    "digest",
+    "open_inputs",
+    "read_inputs",
+    "rereadable",
+]

@@ -1,0 +1,142 @@
+"""Audit events in the schemas of Kubernetes, GKE, AKS and Elasticsearch, all given in the first."""
+
+import re
+from typing import Any
+
+from lahar.evidence.intake.found import Audit, Found, Irrelevant
+from lahar.evidence.intake.json_values import load_json
+
+AUDIT_OPENING = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/')
+
+_AKS_COLUMNS = {
+    "Level": "level",
+    "AuditId": "auditID",
+    "Stage": "stage",
+    "RequestUri": "requestURI",
+    "Verb": "verb",
+    "UserAgent": "userAgent",
+    "RequestReceivedTime": "requestReceivedTimestamp",
+    "StageReceivedTime": "stageTimestamp",
+}
+_AKS_DYNAMIC_COLUMNS = {
+    "User": "user",
+    "ObjectRef": "objectRef",
+    "ResponseStatus": "responseStatus",
+    "RequestObject": "requestObject",
+    "ResponseObject": "responseObject",
+    "Annotations": "annotations",
+}
+_HTTP_OF_GRPC = {0: 200, 1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 14: 503, 16: 401}
+_REASON_OF_GRPC = {5: "NotFound", 6: "AlreadyExists", 10: "Conflict"}
+_DEDOTTED_KEY = re.compile(r"[a-z0-9_-]+_(?:io|sh|com)/")
+
+
+def is_audit_line(line: str) -> bool:
+    """As the API server writes it, and alone on its line."""
+    return line.endswith("}") and AUDIT_OPENING.match(line) is not None and line.find('{"kind":"Event","a', 1) < 0
+
+
+def is_audit_event(value: dict[str, Any]) -> bool:
+    return "auditID" in value or "AuditId" in value or "protoPayload" in value or ("verb" in value and "stage" in value)
+
+
+def audit_event(value: dict[str, Any]) -> Found:
+    if "protoPayload" in value:
+        return _from_gke(value)
+    if "AuditId" in value:
+        return _from_aks(value)
+    annotations = _mapping(value.get("annotations"))
+    return Audit(_with_dots(value) if any(map(_DEDOTTED_KEY.match, annotations)) else value)
+
+
+def _with_dots(value: Any) -> Any:
+    """Log shippers turn the dots in keys into underscores for Elasticsearch. No DNS name has an underscore."""
+    if isinstance(value, list):
+        return [_with_dots(element) for element in value]
+    if not isinstance(value, dict):
+        return value
+    return {_DEDOTTED_KEY.sub(lambda m: m[0].replace("_", "."), key): _with_dots(v) for key, v in value.items()}
+
+
+def _from_aks(row: dict[str, Any]) -> Found:
+    event = {field: row[column] for column, field in _AKS_COLUMNS.items() if row.get(column)}
+    for column, field in _AKS_DYNAMIC_COLUMNS.items():
+        if body := _dynamic(row.get(column)):
+            event[field] = body
+    if time := event.get("stageTimestamp") or row.get("TimeGenerated") or event.get("requestReceivedTimestamp"):
+        event["stageTimestamp"] = time
+        event.setdefault("requestReceivedTimestamp", time)
+    return Audit({"kind": "Event", "apiVersion": "audit.k8s.io/v1", **event}, "AKS audit")
+
+
+def _dynamic(cell: Any) -> Any:
+    """JSON, or JSON in a string. Any other string stands for a body that was too big to keep."""
+    if isinstance(cell, str):
+        try:
+            cell = load_json(cell)
+        except ValueError:
+            return None
+    return cell if isinstance(cell, dict | list) else None
+
+
+def _from_gke(entry: dict[str, Any]) -> Found:
+    payload, operation = _mapping(entry["protoPayload"]), _mapping(entry.get("operation"))
+    method, resource = str(payload.get("methodName")), str(payload.get("resourceName"))
+    if payload.get("serviceName", "k8s.io") != "k8s.io" or resource.count("/") < 2:
+        return Irrelevant()
+    verb = method.rpartition(".")[2]
+    request, response = _gke_body(payload.get("request")), _gke_body(payload.get("response"))
+    reference, uri = _gke_reference(resource, method)
+    dry_run = "command.gke.io/dryRun" in _mapping(entry.get("labels"))
+    event = {
+        "kind": "Event",
+        "apiVersion": "audit.k8s.io/v1",
+        "level": "RequestResponse" if response else "Request" if request else "Metadata",
+        "auditID": operation.get("id") or entry.get("insertId"),
+        "stage": "ResponseStarted" if operation.get("first") and not operation.get("last") else "ResponseComplete",
+        "requestURI": uri + ("?dryRun=All" if dry_run else ""),
+        "verb": verb,
+        "user": {"username": _mapping(payload.get("authenticationInfo")).get("principalEmail", "")},
+        "userAgent": _mapping(payload.get("requestMetadata")).get("callerSuppliedUserAgent"),
+        "objectRef": reference,
+        "responseStatus": _gke_status(_mapping(payload.get("status")), _mapping(response), verb),
+        "requestObject": request,
+        "responseObject": response,
+        "requestReceivedTimestamp": entry.get("timestamp"),
+        "stageTimestamp": entry.get("timestamp"),
+        "annotations": entry.get("labels"),
+    }
+    return Audit({field: value for field, value in event.items() if value is not None}, "GKE audit")
+
+
+def _gke_reference(resource: str, method: str) -> tuple[dict[str, str], str]:
+    """From group/version[/namespaces/NAMESPACE]/plural[/name[/subresource]]."""
+    group, version, *path = resource.split("/")
+    uri = "/".join(["/api" if group == "core" else f"/apis/{group}", version, *path])
+    reference = {"apiVersion": version} if group == "core" else {"apiGroup": group, "apiVersion": version}
+    if path[0] == "namespaces" and len(path) > 2 and ".namespaces." not in method:
+        reference["namespace"], path = path[1], path[2:]
+    reference.update((field, part) for field, part in zip(("resource", "name", "subresource"), path, strict=False))
+    *_, plural, last, _ = ["", "", *method.split(".")]
+    if plural == reference["resource"]:
+        reference["subresource"] = last
+    return reference, uri
+
+
+def _gke_body(body: Any) -> Any:
+    return {key: value for key, value in body.items() if key != "@type"} or None if isinstance(body, dict) else body
+
+
+def _gke_status(status: dict[str, Any], response: dict[str, Any], verb: str) -> dict[str, Any]:
+    if response.get("kind") == "Status" and isinstance(response.get("code"), int):
+        return response
+    grpc = status.get("code", 0)
+    code = _HTTP_OF_GRPC.get(grpc, 500) if isinstance(grpc, int) else 500
+    if code == 200:
+        return {"code": 201 if verb == "create" else 200}
+    reason = {"reason": _REASON_OF_GRPC[grpc]} if code in (404, 409) else {}
+    return {"status": "Failure", "code": code, "message": status.get("message", ""), **reason}
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

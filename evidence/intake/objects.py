@@ -1,0 +1,90 @@
+"""Kubernetes objects, Lists, watch events and scheduler configs among parsed values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event
+from lahar.evidence.intake.found import Found, Irrelevant, Object, Unclear
+
+_WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED")
+_CONFIG_KEY = ".conf"
+
+
+def is_list(value: dict[str, Any]) -> bool:
+    kind = value.get("kind")
+    return "items" in value and (kind.endswith("List") if isinstance(kind, str) else "apiVersion" in value)
+
+
+def is_object(value: dict[str, Any]) -> bool:
+    """Whether `objects_in` can say what this is."""
+    if isinstance(value.get("kind"), str):
+        return "metadata" in value or "spec" in value or ("apiVersion" in value and "name" not in value)
+    return _is_watch_event(value) or _is_config(value) or "involvedObject" in value or _is_config_map_data(value)
+
+
+def objects_in(value: dict[str, Any]) -> Iterator[Found]:
+    if is_list(value):
+        items = value["items"] if isinstance(value["items"], list) else []
+        if not items:
+            yield Irrelevant()
+        for item in items:
+            yield from item_of(value, item)
+    elif _is_watch_event(value):
+        if value["type"] not in _WATCH_TYPES:
+            yield Irrelevant()
+            return
+        for found in objects_in(value["object"]):
+            yield Object(found.value, "watch", value["type"]) if isinstance(found, Object) else found
+    else:
+        yield _single(value)
+
+
+def item_of(listing: dict[str, Any], item: Any, *, complete: bool = True) -> Iterator[Found]:
+    """One item of a List. The API server leaves the kind off the items of a PodList."""
+    if not isinstance(item, dict):
+        yield Unclear("an item of the List is not an object")
+    elif is_audit_event(item):
+        yield audit_event(item)
+    elif is_list(item):
+        yield from objects_in(item)
+    else:
+        if "kind" not in item and (kind := str(listing.get("kind", "")).removesuffix("List")):
+            item = {"kind": kind, **{key: listing[key] for key in ("apiVersion",) if key in listing}, **item}
+        metadata, found = listing.get("metadata"), _single(item)
+        is_page = isinstance(metadata, dict) and bool(metadata.get("continue"))
+        yield Object(found.value, found.format, None, complete and not is_page) if isinstance(found, Object) else found
+
+
+def _single(value: dict[str, Any]) -> Found:
+    kind, metadata = value.get("kind"), value.get("metadata", {})
+    if kind is None and "involvedObject" in value:
+        return _single({**value, "kind": "Event", "apiVersion": "v1"})
+    if kind is None and _is_config(value):
+        return Object(value, "config")
+    if kind is None and _is_config_map_data(value):
+        data = value.get("data", value)
+        return Object(
+            {"kind": "ConfigMap", "metadata": {"name": "volcano-scheduler-configmap"}, "data": data}, "config"
+        )
+    if not isinstance(kind, str):
+        return Unclear("a fragment that does not say what kind of object it is")
+    if kind == "Status":
+        return Irrelevant()
+    if not isinstance(metadata, dict):
+        return Unclear(f"the {kind} has nothing under metadata: its indentation may be lost")
+    return Object(value if "metadata" in value else {**value, "metadata": {}})
+
+
+def _is_watch_event(value: dict[str, Any]) -> bool:
+    return value.get("type") in (*_WATCH_TYPES, "BOOKMARK", "ERROR") and isinstance(value.get("object"), dict)
+
+
+def _is_config(value: dict[str, Any]) -> bool:
+    return isinstance(value.get("tiers"), list) or isinstance(value.get("actions"), str)
+
+
+def _is_config_map_data(value: dict[str, Any]) -> bool:
+    data = value.get("data", value)
+    return isinstance(data, dict) and any(
+        key.endswith(_CONFIG_KEY) and isinstance(text, str) and "actions" in text for key, text in data.items()
+    )

@@ -1,0 +1,190 @@
+"""YAML among other text: where a document begins and ends, and the objects in it with their lines."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lahar.evidence.intake import limits
+from lahar.evidence.intake.cursor import Cursor
+from lahar.evidence.intake.found import Found, Object, Unclear
+from lahar.evidence.intake.objects import item_of, objects_in
+from lahar.evidence.intake.wrappers import found_in
+from lahar.evidence.intake.yaml_repairs import has_cuts, is_cut_mark, repairs, without_cuts
+from lahar.evidence.intake.yaml_values import ANCHOR, BrokenYaml, parse_yaml
+
+_FIRST_KEYS = (
+    "apiVersion|kind|metadata|items|spec|status|data|actions|tiers|configurations|metrics|object|protoPayload"
+    r"|insertId|jsonPayload|textPayload|[\w.-]+\.conf"
+)
+OPENING = re.compile(
+    rf"""( *)(?:(- +)?["']?(?:{_FIRST_KEYS})["']? ?:(?:\s|$)|type: (?:ADDED|MODIFIED|DELETED)"""
+    r"""|[\w.-]+: +&\w|\{ *(?:apiVersion|kind): )"""
+)
+_KEY = re.compile(r"""["']?([a-z_<][\w./<-]*)["']? ?:(?:\s|$)""")
+_ANY_KEY = re.compile(r"\s*(?:- +)?[\w./-]+:(?:\s|$)")
+_NOT_YAML = re.compile(r"\s*(?:```|~~~|---|\.\.\.|Name:  |NAME  |[>$])")
+_ITEMS = re.compile(r"^items: *(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", re.MULTILINE)
+_SMALL = 8 * limits.MIB
+
+
+class Document(NamedTuple):
+    line: int
+    text: str
+
+
+class Entry(NamedTuple):
+    line: int
+    findings: list[Found]
+    fault: BrokenYaml | None = None
+
+
+def take_document(cursor: Cursor, opening: re.Match[str]) -> Document:
+    """From the opening line to the last that can belong with it, without their common indentation."""
+    line, indent, is_sequence = cursor.line, opening[1], opening[2] is not None
+    inner_lines = re.compile(rf"(?:{indent}(?! {{0,3}}(?:```|~~~))(?:[ \t]|- +[\w\"']+:).*\n|[ \t]*\n)*+")
+    parts: list[str] = []
+    keys: list[str] = []
+    length = 0
+    while (text := cursor.peek()) is not None:
+        if parts and not _belongs(cursor, text, indent, keys, is_sequence):
+            break
+        if text.startswith(indent) and (key := _KEY.match(text, len(indent))):
+            keys.append(key[1])
+        cursor.drop(text)
+        inner = inner_lines.match(cursor.text, cursor.at)
+        assert inner is not None
+        parts += (text, "\n", inner[0])
+        cursor.advance(inner.end())
+        length += len(text) + len(inner[0])
+        if length > limits.YAML_LENGTH:
+            raise limits.LimitError(limits.YAML_TOO_LONG)
+    whole = "".join(parts)
+    return Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
+
+
+def _belongs(cursor: Cursor, text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
+    bare = text.strip()
+    if bare.startswith("#") or is_cut_mark(text):
+        ahead = (line for line in cursor.following(20) if not (line.lstrip().startswith("#") or is_cut_mark(line)))
+        following = next(ahead, None)
+        if following is None or not _fits(following, indent, keys, is_sequence):
+            return is_cut_mark(text) and bare != "..."
+        return True
+    if _fits(text, indent, keys, is_sequence):
+        return True
+    # A stray line with more of the document after it is a fault in the document, and not its end.
+    rest = [line for line in cursor.following() if _ANY_KEY.match(line) and not _NOT_YAML.match(text)]
+    is_new = OPENING.match(text) or any(OPENING.match(line) and _begins_document(line, keys) for line in rest)
+    return not is_new and any(_fits(line, indent, keys, is_sequence) for line in rest)
+
+
+def _begins_document(line: str, keys: list[str]) -> bool:
+    key = line.lstrip().partition(":")[0]
+    return key in ("apiVersion", "kind", "actions") or not line.startswith((" ", "-"))
+
+
+def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
+    if not text.strip():
+        return True
+    if not text.startswith(indent) or text.lstrip().startswith(("```", "~~~")):
+        return False
+    rest = text[len(indent) :]
+    if rest[0] in " \t}]" or rest == "-":
+        return True
+    if rest.startswith("- "):
+        return is_sequence or bool(_ANY_KEY.match(rest)) or " " not in rest[2:].strip() or rest[2] in "{&*\"'"
+    key = _KEY.match(rest)
+    if key is None or is_sequence:
+        return False
+    # Two copies of an object, before and after, may follow each other with nothing between them.
+    is_repeat = key[1] in keys and key[1] in ("apiVersion", "kind", keys[0])
+    changes_form = key[1] in ("actions", "apiVersion") and {"kind", "tiers"} & {*keys} == {
+        "kind" if key[1] == "actions" else "tiers"
+    }
+    return not (is_repeat or changes_form)
+
+
+def entries(document: Document) -> Iterator[Entry]:
+    """A List is parsed item by item, which gives each its line and keeps memory flat."""
+    text = document.text
+    if text.startswith("- "):
+        start, end, indent = 0, len(text), ""
+    elif items := _ITEMS.search(text):
+        start, indent = items.start(1), items[1]
+        after = re.compile(r"\n(?=[\w\"'])").search(text, start)
+        end = after.end() if after else len(text)
+    else:
+        yield _entry(document.line, text, None)
+        return
+    lines = list(_item_spans(document, start, end, indent))
+    try:
+        listing = _load(text[:start] + text[end:])[0] or {}
+    except BrokenYaml:
+        listing = None
+    if not isinstance(listing, dict) or ("*" in text and ANCHOR.search(text)):
+        whole = _entry(document.line, text, None)
+        if len(whole.findings) != len(lines):
+            yield whole
+            return
+        yield from (Entry(line, [found]) for (line, _, _), found in zip(lines, whole.findings, strict=True))
+        return
+    yield from _items(text, listing, lines)
+
+
+def _item_spans(document: Document, start: int, end: int, indent: str) -> Iterator[tuple[int, int, int]]:
+    text = document.text
+    line = document.line + text.count("\n", 0, start)
+    for following in re.compile(rf"\n(?={indent}-\s)").finditer(text, start, end):
+        yield line, start, following.end()
+        line += text.count("\n", start, following.end())
+        start = following.end()
+    yield line, start, end
+
+
+def _items(text: str, listing: dict[str, Any], spans: list[tuple[int, int, int]]) -> Iterator[Entry]:
+    read: Iterator[Entry] = (_entry(line, text[start:end], listing) for line, start, end in spans)
+    # kubectl writes the kind after the items, so a List with no kind was cut off, perhaps within its last item.
+    is_cut_off = "items" in listing and "kind" not in listing
+    is_complete = "kind" in listing
+    if len(text) < _SMALL:
+        small = list(read)
+        read, is_complete = iter(small), is_complete and not has_cuts(text) and not any(e.fault for e in small)
+    for entry in read:
+        is_last = entry.line == spans[-1][0]
+        yield entry if is_complete else _marked(entry, listed=False, partial=is_cut_off and is_last)
+
+
+def _entry(line: int, text: str, listing: dict[str, Any] | None) -> Entry:
+    try:
+        value, was_cut = _load(text)
+    except BrokenYaml as fault:
+        return Entry(line, [], BrokenYaml(line + fault.line - 1, fault.cause))
+    if listing is not None and isinstance(value, list) and value:
+        value = value[0]
+    if listing:
+        findings = list(item_of(listing, value))
+    else:
+        findings = list(found_in(value)) or list(objects_in(value) if isinstance(value, dict) else ())
+    entry = Entry(line, findings or [Unclear("YAML that holds no Kubernetes object")])
+    return _marked(entry, listed=False, partial=True) if was_cut else entry
+
+
+def _load(text: str) -> tuple[Any, bool]:
+    """The value, and whether parts of it were cut out. A fault is that of the text as it came, and not of a repair."""
+    was_cut = len(text) < _SMALL and has_cuts(text)
+    first_fault = None
+    for attempt in repairs(without_cuts(text) if was_cut else text):
+        try:
+            return parse_yaml(attempt), was_cut
+        except BrokenYaml as fault:
+            first_fault = first_fault or fault
+    assert first_fault is not None
+    raise first_fault
+
+
+def _marked(entry: Entry, *, listed: bool, partial: bool) -> Entry:
+    findings = [
+        found._replace(listed=listed, partial=found.partial or partial) if isinstance(found, Object) else found
+        for found in entry.findings
+    ]
+    return entry._replace(findings=findings)

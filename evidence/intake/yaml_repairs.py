@@ -1,0 +1,60 @@
+"""Undoes what pasting does to YAML, where there is only one way to undo it. Lines keep their numbers."""
+
+import re
+from collections.abc import Iterator
+
+_CUT = r"[ \t]*(?:- )?(?:[(<\[]?(?:\.{3,}|…+|。{3,}|(?:\. ){2,}\.)[)>\]]?|[<\[(](?:snip|omitted|truncated)[>\])])[ \t]*"
+_CUT_LINE = re.compile(rf"^{_CUT}$", re.MULTILINE)
+_CUT_VALUE = re.compile(rf"^[ \t]*[\w./-]+: [{{\[]?{_CUT}[}}\]]?$", re.MULTILINE)
+_TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "：": ": ", "，": ",", "\u3000": "  "})  # noqa: RUF001
+_CONFIG_SECTIONS = ("actions", "tiers", "configurations", "metrics")
+_TYPESET_VALUE = re.compile(r"^[ \t]*(?:- )?[\w./-]+(?:：|: +[“‘])|^\u3000", re.MULTILINE)  # noqa: RUF001
+
+
+def is_cut_mark(line: str) -> bool:
+    return _CUT_LINE.fullmatch(line) is not None
+
+
+def has_cuts(text: str) -> bool:
+    may_have = any(mark in text for mark in ("...", "…", "。。。", ". . .", "snip", "omitted", "truncated"))
+    return may_have and bool(_CUT_LINE.search(text) or _CUT_VALUE.search(text))
+
+
+def without_cuts(text: str) -> str:
+    return _CUT_VALUE.sub("", _CUT_LINE.sub("", text))
+
+
+def repairs(text: str) -> Iterator[str]:
+    """The text, and then what it may have been, most likely first."""
+    if not text.isascii() and _TYPESET_VALUE.search(text):
+        text = "\n".join(
+            line.translate(_TYPOGRAPHY) if _TYPESET_VALUE.match(line) else line for line in text.split("\n")
+        )
+    if text.startswith(_CONFIG_SECTIONS) and not re.search(r"^[ \t]+\S", text, re.MULTILINE):
+        yield _indented_config(text)
+    yield text
+    # A selection that began at the first word leaves only the first line without its indentation.
+    first, _, rest = text.partition("\n")
+    if margin := min((len(line) - len(line.lstrip(" ")) for line in rest.split("\n") if line.strip()), default=0):
+        yield " " * margin + first + "\n" + rest
+    if ": =" in text:
+        yield re.sub(r"(?m): =$", ': "="', text)
+
+
+def _indented_config(text: str) -> str:
+    """A scheduler config with every line flush left, as Markdown renders one: its keys alone give its structure."""
+    lines, margin = [], ""
+    for line in text.split("\n"):
+        key = line.removeprefix("- ").partition(":")[0]
+        if key in _CONFIG_SECTIONS or line.startswith("- plugins"):
+            lines.append(line)
+            margin = "  "
+        elif line.startswith("- name"):
+            lines.append("  " + line)
+            margin = "    "
+        elif key == "arguments" or re.fullmatch(r"enabled?[A-Z]\w*", key):
+            lines.append("    " + line)
+            margin = "      " if key == "arguments" else "    "
+        else:
+            lines.append(margin + line)
+    return "\n".join(lines)
