@@ -33,13 +33,18 @@ Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The ob
 Uid = Annotated[str | None, typer.Option("--uid", help="Picks one incarnation of a name that was reused.")]
 
 
-@contextmanager
-def reading(location: str | None) -> Iterator["Recording"]:
+def located(location: str | None) -> str | Path:
     """The log that --log names, or else the only one that `replay` left in this folder."""
     from lahar.replay.locating import only_log
+
+    return location or only_log(Path())
+
+
+@contextmanager
+def reading(location: str | None) -> Iterator["Recording"]:
     from lahar.replay.recording import Recording
 
-    with progress_bar("Indexing") as progress, Recording.open(location or only_log(Path()), progress) as recording:
+    with progress_bar("Indexing") as progress, Recording.open(located(location), progress) as recording:
         yield recording
 
 

@@ -6,7 +6,7 @@ from sqlite_utils import Database
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
-from lahar.domain.events.task import TaskEvicted
+from lahar.domain.events.task import EvictionExplained, TaskEvicted
 from lahar.domain.instants import format_instant
 from lahar.projections import snapshots
 from lahar.projections.fold import Fold
@@ -42,7 +42,7 @@ class EvictionRow(NamedTuple):
 
 
 HISTORY = Table("history", HistoryRow, indexes=(("kind", "name"),))
-EVICTIONS = Table("evictions", EvictionRow)
+EVICTIONS = Table("evictions", EvictionRow, indexes=(("uid",),))
 
 
 class HistoryFold(Fold):
@@ -59,6 +59,8 @@ class HistoryFold(Fold):
         self.rows(HISTORY).append((entry.position, at, event.kind, event.name, event.uid, event.topic, event.actor))
         if type(event) is TaskEvicted:
             self._note_eviction(event, entry.position, at)
+        elif type(event) is EvictionExplained:
+            self._complete_eviction(event)
         self.cluster.apply(event)
         if snapshots.is_due(self.cluster, self._last_snapshot):
             self.rows(SNAPSHOTS).append(snapshots.take(self.cluster))
@@ -87,3 +89,18 @@ class HistoryFold(Fold):
                 decision=event.decision,
             )
         )
+
+    def _complete_eviction(self, event: EvictionExplained) -> None:
+        self.flush()
+        for row in list(EVICTIONS.select(self.database, "uid = ?", [event.uid])):
+            row = row._replace(action=row.action or event.action, node=row.node or event.node)
+            if event.beneficiary and not row.beneficiary:
+                uid = self._uid_at(event.beneficiary, row.position)
+                still_there = (task := self.cluster.tasks.get(event.beneficiary)) and task.uid == uid
+                group = task.group if task and still_there else None
+                row = row._replace(beneficiary=event.beneficiary, beneficiary_uid=uid, beneficiary_podgroup=group)
+            self.rows(EVICTIONS).append(row)
+
+    def _uid_at(self, pod: str, position: int) -> str | None:
+        where = "kind = 'pod' AND name = ? AND position < ?"
+        return next((row.uid for row in HISTORY.select(self.database, where, [pod, position], last=True)), None)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from sqlite_utils import Database
+
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.projections import snapshots
@@ -32,13 +34,13 @@ class Projector:
 
     def __init__(self, log: Log, path: Path | None, progress: Progress | None = None) -> None:
         self.log, self.path, self._progress = log, path, progress
-        self._database: Any = None
+        self._connection: Database | None = None
         self._reached: dict[type[Fold], int] = {}
 
     def close(self) -> None:
-        if self._database is not None:
-            self._database.close()
-        self._database, self._reached = None, {}
+        if self._connection is not None:
+            self._connection.close()
+        self._connection, self._reached = None, {}
 
     def select(
         self, fold: type[Fold], upto: int, table: Table[Row], where: str = "1", values: Sequence[object] = ()
@@ -57,8 +59,10 @@ class Projector:
             return self._replay(Cluster(), position)
         return self._healing(HistoryFold, position, lambda: self._state(position))
 
-    def catch_up(self, fold: type[Fold], upto: int) -> None:
-        self._healing(fold, upto, lambda: None)
+    def checkpoint_of(self, fold: type[Fold]) -> int:
+        """How far the fold's tables reach, without moving them on."""
+        checkpoint = self._healing(None, 0, lambda: self._checkpoint(fold))
+        return int(checkpoint["position"]) if checkpoint else 0
 
     def rebuild(self) -> None:
         """Forget everything. The next question folds the log again."""
@@ -69,13 +73,18 @@ class Projector:
             except OSError:
                 self.path = None
 
-    def _healing(self, fold: type[Fold], upto: int, answer: Callable[[], _T]) -> _T:
+    @property
+    def _database(self) -> Database:
+        if self._connection is None:
+            self._connection = connect(self.path)
+        return self._connection
+
+    def _healing(self, fold: type[Fold] | None, upto: int, answer: Callable[[], _T]) -> _T:
         was_rebuilt = False
         while True:
             try:
-                if self._database is None:
-                    self._database = connect(self.path)
-                self._catch_up(fold, upto)
+                if fold:
+                    self._catch_up(fold, upto)
                 return answer()
             except (sqlite3.Error, OSError) as error:
                 if self.path is None:

@@ -104,6 +104,5 @@ class EntryMapper(Mapper[str]):
             decode = self._decoders.get(topic) or self._decoders.setdefault(topic, decoder_for(topic))
             fields = stored_event.id, stored_event.originator_version, int(state[_LOGGED_AT]), decode(state[_EVENT])
             return tuple.__new__(Entry, fields)
-        except (ValueError, TypeError) as error:
-            cause = first_fault(error) if isinstance(error, ValueError) else "it is not stored as bytes"
-            raise DamagedEvent(stored_event.id, cause) from None
+        except ValueError as error:
+            raise DamagedEvent(stored_event.id, first_fault(error)) from None

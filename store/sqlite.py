@@ -31,7 +31,8 @@ _TRIGGERS = {
                    WHERE originator_id = NEW.originator_id AND originator_version = NEW.originator_version)
         {_REFUSE}""",
 }
-_SELECT = "SELECT originator_id, originator_version, topic, CAST(state AS BLOB), rowid FROM stored_events"
+_COLUMNS = "originator_id, originator_version, topic, CAST(ifnull(state, '') AS BLOB), rowid"
+_SELECT = f"SELECT {_COLUMNS} FROM stored_events"
 
 
 class _Row(NamedTuple):

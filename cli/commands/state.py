@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import typer
+
+from lahar.cli.options import At, Format, LogLocation, Output, reading
+from lahar.cli.terminal import print_json
+
+
+def command(
+    at: At = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every PodGroup, node and pod.")] = False,
+    log: LogLocation = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Show the cluster at a moment: the end of the log, unless --at says otherwise.
+
+    In the tables, ? is unknown and + marks a lower bound.
+
+    \b
+    Example:
+      lahar state --at 08:49:44
+    """
+    from lahar.cli.views.state import show_state
+    from lahar.replay.state import state_at
+
+    with reading(log) as recording:
+        state = state_at(recording, at)
+    if output is Format.JSON:
+        print_json(state)
+    else:
+        show_state(state, everything=everything)

@@ -1,0 +1,90 @@
+"""The cluster at a moment, as tables."""
+
+from collections import Counter
+
+from lahar.cli.terminal import say, table
+from lahar.domain.instants import format_instant
+from lahar.domain.resources import PODS, Resources
+from lahar.domain.units import by_importance, counted, figure
+from lahar.replay.state import NodeState, State
+
+_MOST_ROWS = 20
+
+
+def show_state(state: State, *, everything: bool) -> None:
+    statuses = Counter(pod.status for pod in state.pods.values())
+    pods = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
+    say(f"At {format_instant(state.at)} (position {state.position}):", "strong")
+    say(f"{counted(len(state.pods), 'pod')}{f' ({pods})' if pods else ''} on {counted(len(state.nodes), 'node')}.")
+    for note in state.notes:
+        say(note, "warning")
+    limit = None if everything else _MOST_ROWS
+    _section(
+        ("QUEUE", "RESOURCE", "ALLOCATED", "REQUESTED", "DESERVED", "REPORTED", "CAPABILITY"), _queue_rows(state), None
+    )
+    groups = sorted(
+        state.podgroups.items(), key=lambda item: (item[1].phase == "Completed", item[1].phase == "Running")
+    )
+    _section(
+        ("PODGROUP", "QUEUE", "PHASE", "PLACED", "PODS", "MINIMUM"),
+        [
+            (name, g.queue or "?", g.phase or "?", g.placed, g.pods, "?" if g.min_member is None else g.min_member)
+            for name, g in groups
+        ],
+        limit,
+    )
+    resources = _resources(
+        *(node.used for node in state.nodes.values()), *(n.allocatable for n in state.nodes.values())
+    )
+    _section(
+        ("NODE", "STATUS", *(name.upper() for name in resources)),
+        [(name, _health(node), *(_usage(node, each) for each in resources)) for name, node in state.nodes.items()],
+        limit,
+    )
+    if everything or not state.podgroups:
+        rows = [(name, pod.status, pod.node, pod.podgroup) for name, pod in state.pods.items()]
+        _section(("POD", "STATUS", "NODE", "PODGROUP"), list(rows), limit)
+
+
+def _section(header: tuple[str, ...], rows: list[tuple[object, ...]], limit: int | None) -> None:
+    if rows:
+        say()
+        table(header, rows[:limit])
+        if limit and len(rows) > limit:
+            say(f"and {len(rows) - limit:,} more: --all shows them.", "faint")
+
+
+def _queue_rows(state: State) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for name, queue in state.queues.items():
+        label = name if queue.state in ("Open", None) else f"{name} ({queue.state})"
+        columns = queue.allocated, queue.requested, queue.deserved, queue.reported
+        resources = _resources(*columns, queue.capability)
+        for resource in resources:
+            cells = [_cell(amounts, resource) for amounts in columns]
+            if not state.sums_are_complete:
+                cells[:2] = (f"{cell}+" for cell in cells[:2])
+            limited = queue.capability is None or resource in queue.capability
+            rows.append((label, resource, *cells, _cell(queue.capability, resource) if limited else None))
+        if not resources:
+            rows.append((label, None, *["0" if state.sums_are_complete else "?"] * 2, None, None, None))
+    return rows
+
+
+def _resources(*amounts: Resources | None) -> list[str]:
+    names = {name for each in amounts for name, amount in (each or {}).items() if amount and name != PODS}
+    return sorted(names, key=by_importance)
+
+
+def _cell(amounts: Resources | None, resource: str) -> str:
+    return "?" if amounts is None else figure(resource, amounts.get(resource, 0))
+
+
+def _usage(node: NodeState, resource: str) -> str:
+    return f"{_cell(node.used, resource)} / {_cell(node.allocatable, resource)}"
+
+
+def _health(node: NodeState) -> str:
+    return (
+        "?" if node.ready is None else ("Ready" if node.ready else "NotReady") + (",Cordoned" if node.cordoned else "")
+    )

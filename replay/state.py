@@ -1,0 +1,154 @@
+"""The cluster at a moment."""
+
+from lahar.domain.aggregates.coverage import Extent
+from lahar.domain.cluster import Cluster
+from lahar.domain.identity import Kind
+from lahar.domain.resources import Resources, nonzero, total
+from lahar.domain.shares import shares
+from lahar.domain.statuses import TaskStatus
+from lahar.projections.ledger import REQUESTING
+from lahar.projections.usage import whole_shares
+from lahar.replay.answer import Answer, Time
+from lahar.replay.moments import moment_of
+from lahar.replay.recording import Recording
+
+
+class QueueState(Answer):
+    """Sums include the queue's descendants. None is unknown."""
+
+    state: str | None
+    requested: Resources
+    allocated: Resources
+    deserved: Resources | None
+    reported: Resources | None
+    capability: Resources | None
+
+
+class PodGroupState(Answer):
+    uid: str
+    queue: str | None
+    phase: str | None
+    min_member: int | None
+    pods: int
+    placed: int
+
+
+class PodState(Answer):
+    uid: str
+    podgroup: str | None
+    node: str | None
+    status: TaskStatus
+    request: Resources | None
+
+
+class NodeState(Answer):
+    allocatable: Resources | None
+    used: Resources
+    ready: bool | None
+    cordoned: bool | None
+
+
+class State(Answer):
+    position: int
+    at: Time
+    queues: dict[str, QueueState]
+    podgroups: dict[str, PodGroupState]
+    pods: dict[str, PodState]
+    nodes: dict[str, NodeState]
+    coverage: dict[Kind, Extent]
+    sums_are_complete: bool
+    """False when pods or their requests may be missing, which makes every sum a lower bound."""
+    notes: list[str]
+
+
+def state_at(recording: Recording, at: str | int | None = None) -> State:
+    moment = moment_of(recording, at)
+    cluster = recording.state(moment.position)
+    unknown_pods = sum(task.spec is None and not task.is_finished for task in cluster.tasks.values())
+    notes = _gaps(cluster, unknown_pods) if moment.position else ["The log holds nothing this early."]
+    if moment.at > recording.head.logged_at:
+        notes.append("The log ends before this moment: this is the last state that it shows.")
+    return State(
+        position=moment.position,
+        at=moment.at,
+        queues=_queues(cluster),
+        podgroups=_groups(cluster),
+        pods={
+            name: PodState(
+                uid=task.uid,
+                podgroup=task.group,
+                node=task.node,
+                status=task.status,
+                request=task.request if task.spec else None,
+            )
+            for name, task in sorted(cluster.tasks.items())
+        },
+        nodes=_nodes(cluster),
+        coverage=dict(sorted(cluster.coverage.extents.items())),
+        sums_are_complete=cluster.coverage.covers("pod", "complete") and not unknown_pods,
+        notes=notes,
+    )
+
+
+def _queues(cluster: Cluster) -> dict[str, QueueState]:
+    own = cluster.tasks_by_queue()
+    families = {name: list(tasks) for name, tasks in own.items()}
+    for name, tasks in own.items():
+        for ancestor in cluster.ancestors(name):
+            families.setdefault(ancestor, []).extend(tasks)
+    specified = [name for name, queue in cluster.queues.items() if queue.spec]
+    deserved = whole_shares(shares(cluster, cluster.policy).division, specified)
+    states = {}
+    for name, tasks in sorted(families.items()):
+        queue = cluster.queues.get(name)
+        states[name] = QueueState(
+            state=queue.reported.state if queue and queue.spec else None,
+            requested=nonzero(total(task.request for task in tasks if task.expected_status in REQUESTING)),
+            allocated=nonzero(total(task.request for task in tasks if task.is_allocated)),
+            deserved=deserved.get(name),
+            reported=queue.reported.allocated if queue else None,
+            capability=queue.spec.capability if queue and queue.spec else None,
+        )
+    return states
+
+
+def _groups(cluster: Cluster) -> dict[str, PodGroupState]:
+    return {
+        name: PodGroupState(
+            uid=group.uid,
+            queue=group.queue,
+            phase=group.phase,
+            min_member=group.spec.min_member if group.spec else None,
+            pods=len(cluster.members(name)),
+            placed=sum(task.is_allocated for task in cluster.members(name).values()),
+        )
+        for name, group in sorted(cluster.groups.items())
+    }
+
+
+def _nodes(cluster: Cluster) -> dict[str, NodeState]:
+    states = {}
+    for name in sorted({*cluster.nodes, *cluster.occupied_nodes()}):
+        node = cluster.nodes.get(name)
+        spec = node.spec if node and node.allocatable is not None else None
+        states[name] = NodeState(
+            allocatable=spec.allocatable if spec else None,
+            used=cluster.used(name),
+            ready=spec.ready if spec else None,
+            cordoned=spec.cordoned if spec else None,
+        )
+    return states
+
+
+def _gaps(cluster: Cluster, unknown_pods: int) -> list[str]:
+    notes = []
+    if unknown_pods:
+        notes.append(f"The requests of {unknown_pods} of the pods are unknown, so sums are lower bounds.")
+    elif not cluster.coverage.covers("pod", "complete"):
+        notes.append("The evidence up to this moment may not show every pod, so sums are lower bounds.")
+    if cluster.nodes and cluster.queues:
+        if not cluster.coverage.covers("node", "complete"):
+            notes.append("Deserved shares divide the nodes that the evidence shows; there may be more.")
+        if cluster.config.policy is None:
+            notes.append("The log holds no scheduler config, so deserved shares assume Volcano's installed default.")
+    return notes

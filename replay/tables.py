@@ -1,0 +1,25 @@
+"""The projection tables, for people who query them with SQL."""
+
+from lahar.domain.errors import LaharError
+from lahar.projections.audit import FOLDS
+from lahar.replay.answer import Answer
+from lahar.replay.recording import Recording
+
+
+class Tables(Answer):
+    file: str
+    position: int
+    rows: dict[str, int]
+
+
+def refresh_tables(recording: Recording) -> Tables:
+    """Other questions fold only the tables that they need. This folds them all."""
+    wanted = recording.projector.path
+    rows = {
+        table.name: recording.query(fold, f"SELECT count(*) AS n FROM {table.name}")[0]["n"]
+        for fold in FOLDS
+        for table in fold.tables
+    }
+    if recording.projector.path is None:
+        raise LaharError(f"{wanted} could not be written: it is locked or read-only, or its disk is full.")
+    return Tables(file=str(wanted), position=recording.head.position, rows=rows)
