@@ -46,6 +46,7 @@ class PodGroupStatusWritten(PodGroupEvent):
 
     def apply(self, group: PodGroup) -> None:
         group.reported = self.status
+        group.settle(self.decision)
 
 
 class PodGroupStatusDropped(PodGroupEvent):

@@ -53,6 +53,7 @@ class QueueAllocationReported(QueueEvent):
 
     def apply(self, queue: Queue) -> None:
         queue.reported = QueueStatus(state=queue.reported.state, allocated=self.allocated)
+        queue.settle(self.decision)
 
 
 class QueueDeleted(QueueEvent):

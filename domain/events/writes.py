@@ -1,6 +1,6 @@
 """Writes that leave their object as it was. They can be about any kind, and about an object that is gone."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
@@ -25,6 +25,11 @@ class StatusWriteRejected(AnyKindEvent):
     code: int | None = None
     message: str = ""
     by_scheduler: bool = False
+    decision: int | None = None
+
+    def apply(self, aggregate: Any) -> None:
+        if self.decision is not None and self.about in ("podgroup", "queue"):
+            aggregate.settle(self.decision)
 
 
 class StatusWriteAccepted(AnyKindEvent):
