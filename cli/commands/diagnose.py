@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from lahar.cli.options import Format, LogLocation, Output, reading
+from lahar.cli.terminal import print_json, progress_bar
+
+Check = Annotated[bool, typer.Option("--check", help="Exit with 1 if there is a defect.")]
+Grace = Annotated[str, typer.Option("--grace", metavar="DURATION", help="How long a state must last to count.")]
+Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
+Everything = Annotated[bool, typer.Option("--all", help="Show every finding in full.")]
+
+
+def command(
+    log: LogLocation = None,
+    check: Check = False,
+    grace: Grace = "5s",
+    rules: Rules = None,
+    everything: Everything = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Run the rules over the whole history, and say what went wrong.
+
+    \b
+    Example:
+      lahar diagnose --log incident.db --rule missed-preemption
+    """
+    from lahar.cli.views.findings import show_findings
+    from lahar.replay.diagnosis import diagnose, parse_grace
+
+    period = parse_grace(grace)
+    with reading(log) as recording, progress_bar("Diagnosing") as progress:
+        diagnosis = diagnose(recording, period, rules or None, progress)
+    if output is Format.JSON:
+        print_json(diagnosis)
+    else:
+        show_findings(diagnosis, recording.log.name, everything or bool(rules))
+    if check and diagnosis.defects:
+        raise typer.Exit(1)

@@ -1,0 +1,24 @@
+"""Rules that say what went wrong, over a log or over any stream of events."""
+
+from lahar.replay.diagnosis.catalogue import available_rules
+from lahar.replay.diagnosis.examination import DEFAULT_GRACE, Examination, diagnose, diagnose_events, parse_grace
+from lahar.replay.diagnosis.findings import Account, Diagnosis, Finding, Need, Unchecked
+from lahar.replay.diagnosis.rule import Rule, StateRule
+from lahar.replay.diagnosis.scene import Scene
+
+__all__ = [
+    "DEFAULT_GRACE",
+    "Account",
+    "Diagnosis",
+    "Examination",
+    "Finding",
+    "Need",
+    "Rule",
+    "Scene",
+    "StateRule",
+    "Unchecked",
+    "available_rules",
+    "diagnose",
+    "diagnose_events",
+    "parse_grace",
+]

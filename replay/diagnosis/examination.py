@@ -1,0 +1,107 @@
+"""One pass over a history, which feeds every rule."""
+
+from collections.abc import Callable, Iterable
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import CycleDecided
+from lahar.domain.events.gaps import GapMarked
+from lahar.domain.instants import SECOND, Duration, Instant, parse_duration
+from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
+from lahar.replay.diagnosis.findings import VERDICTS, Diagnosis, Finding, Unchecked
+from lahar.replay.diagnosis.rule import Rule
+from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.recording import Recording
+
+DEFAULT_GRACE: Duration = 5 * SECOND
+
+_PROGRESS_STEP = 2000
+
+
+class Examination:
+    """Rules that follow a stream of events. It keeps a cluster of its own, and needs no log."""
+
+    def __init__(self, grace: Duration = DEFAULT_GRACE, rules: RuleChoice = None) -> None:
+        self._scene = Scene(grace)
+        self._rules = [rule(self._scene) for rule in chosen_rules(rules)]
+        self._reviewers = [rule for rule in self._rules if type(rule).review is not Rule.review]
+        self._listeners: dict[type[Event], list[Rule]] = {}
+
+    def hear(self, event: Event) -> None:
+        cluster = self._scene.cluster
+        if isinstance(event, GapMarked):
+            self._review(max(event.since, cluster.now))
+            for rule in self._rules:
+                rule.forget()
+        elif event.occurred_at > cluster.now or isinstance(event, CycleDecided):
+            self._review(max(event.occurred_at, cluster.now))
+        for rule in self._listening_to(type(event)):
+            rule.hear(event, cluster.position + 1)
+        self._scene.apply(event)
+
+    def findings(self, now: Instant | None = None) -> list[Finding]:
+        """All so far, worst first. `now` says that time has run on since the last event."""
+        now = max(now or 0, self._scene.cluster.now)
+        self._review(now)
+        ranked = [(rank, finding) for rank, rule in enumerate(self._rules) for finding in rule.findings(now)]
+        return [finding for _, finding in sorted(ranked, key=lambda pair: _worst_first(*pair))]
+
+    def diagnosis(self, now: Instant | None = None) -> Diagnosis:
+        findings = tuple(self.findings(now))
+        needs = {rule.name: rule.lacks() for rule in self._rules}
+        return Diagnosis(
+            findings=findings,
+            unchecked=tuple(Unchecked(rule=name, needs=n.what, command=n.command) for name, n in needs.items() if n),
+            checked=tuple(name for name, need in needs.items() if need is None),
+        )
+
+    def _review(self, until: Instant) -> None:
+        touched = self._scene.ledger.drain()
+        for rule in self._reviewers:
+            rule.review(touched, until)
+        self._scene.is_first_sight = False
+
+    def _listening_to(self, event_type: type[Event]) -> list[Rule]:
+        if event_type not in self._listeners:
+            self._listeners[event_type] = [rule for rule in self._rules if issubclass(event_type, rule.hears)]
+        return self._listeners[event_type]
+
+
+def parse_grace(text: str) -> Duration:
+    """A duration such as 5s or 2m. A bare number is seconds."""
+    try:
+        return parse_duration(f"{text}s" if text[-1:].isdigit() else text)
+    except ValueError:
+        raise LaharError(f"--grace takes a duration such as 5s or 2m, not {text!r}.") from None
+
+
+def diagnose_events(events: Iterable[Event], grace: Duration = DEFAULT_GRACE, rules: RuleChoice = None) -> Diagnosis:
+    examination = Examination(grace, rules)
+    for event in events:
+        examination.hear(event)
+    return examination.diagnosis()
+
+
+def diagnose(
+    recording: Recording,
+    grace: Duration = DEFAULT_GRACE,
+    rules: RuleChoice = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Diagnosis:
+    """Run the rules over a whole log. `rules` are names or classes; None means every installed rule."""
+    examination = Examination(grace, rules)
+    for entry in recording.entries():
+        examination.hear(entry.event)
+        if progress and entry.position % _PROGRESS_STEP == 0:
+            progress(entry.position, recording.head.position)
+    diagnosis = examination.diagnosis()
+    return diagnosis.model_copy(update={"findings": tuple(_with_sources(f, recording) for f in diagnosis.findings)})
+
+
+def _with_sources(finding: Finding, recording: Recording) -> Finding:
+    sources = (source for entry in recording.log.entries(finding.evidence) for source in entry.event.sources)
+    return finding.model_copy(update={"sources": tuple(dict.fromkeys(sources))})
+
+
+def _worst_first(rank: int, finding: Finding) -> tuple[int, int, int, int, str]:
+    return VERDICTS.index(finding.verdict), rank, -finding.occurrences, finding.since - finding.until, finding.subject

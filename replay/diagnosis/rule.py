@@ -1,0 +1,140 @@
+"""The two kinds of rule: of things that happen, and of states that last."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from lahar.domain.events.base import Event
+from lahar.domain.identity import Kind, subject
+from lahar.domain.instants import Instant
+from lahar.replay.diagnosis.findings import VERDICTS, Account, Finding, Need, cited
+from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.scene import Scene
+
+
+class Rule:
+    """One instance follows one history."""
+
+    name: ClassVar[str]
+    hears: ClassVar[tuple[type[Event], ...]] = ()
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.cluster = scene.cluster
+
+    def hear(self, event: Event, position: int) -> None:
+        """Called for the types in `hears`, before the event is applied to the cluster."""
+
+    def review(self, touched: Touched, until: Instant) -> None:
+        """Called when the cluster is at rest: it stays as it is from `cluster.now` until then."""
+
+    def forget(self) -> None:
+        """Called when the evidence has a gap, so that nothing is taken to have lasted through it."""
+
+    def findings(self, now: Instant) -> Iterable[Finding]:
+        """All so far. It may be called again after more events."""
+        return ()
+
+    def lacks(self) -> Need | None:
+        """The evidence without which this rule's silence means nothing."""
+        return None
+
+    def finding(
+        self, about: str, account: Account, since: Instant, until: Instant, occurrences: int = 1, ongoing: bool = False
+    ) -> Finding:
+        return Finding(
+            rule=self.name,
+            verdict=account.verdict,
+            subject=about,
+            summary=account.summary,
+            details=tuple(account.details),
+            remedy=account.remedy,
+            since=since,
+            until=max(since, until),
+            ongoing=ongoing,
+            occurrences=occurrences,
+            related=tuple(account.related),
+            evidence=cited(account.evidence),
+        )
+
+
+@dataclass(slots=True)
+class Spell:
+    """An unbroken stretch for which a state held."""
+
+    name: str
+    since: Instant
+    is_inherited: bool
+    """It held when the evidence first showed the cluster, so nobody saw it begin."""
+    until: Instant | None = None
+    account: Account | None = None
+
+
+class StateRule(Rule):
+    """A state of one object, which counts once it has lasted for the grace period."""
+
+    kind: ClassVar[Kind]
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._open: dict[str, Spell] = {}
+        self._young: dict[str, Spell] = {}
+        self._counted: dict[str, list[Spell]] = {}
+
+    def holds(self, name: str) -> bool:
+        """Asked after every change to a live object or its pods, so it should be cheap."""
+        raise NotImplementedError
+
+    def account(self, name: str, lasted: bool) -> Account | None:
+        """Asked once a spell, while the state holds. Unless it `lasted`, it was only glimpsed and may be passing."""
+        raise NotImplementedError
+
+    def affected(self, touched: Touched) -> Iterable[str]:
+        return {"podgroup": touched.groups, "queue": touched.queues, "node": touched.nodes}.get(self.kind, ())
+
+    def review(self, touched: Touched, until: Instant) -> None:
+        live = self.cluster.objects(self.kind)
+        for name in {**self._open, **live} if touched.everything else self.affected(touched):
+            if name not in live or not self.holds(name):
+                self.end(name)
+            elif name not in self._open:
+                self._open[name] = self._young[name] = Spell(name, self.cluster.now, self.scene.is_first_sight)
+        self._count_those_that_last(until)
+
+    def end(self, name: str) -> None:
+        """End the spell. If the state still holds, the object's next change begins another."""
+        if spell := self._open.pop(name, None):
+            spell.until = self.cluster.now
+            self._young.pop(name, None)
+
+    def forget(self) -> None:
+        for name in list(self._open):
+            self.end(name)
+
+    def findings(self, now: Instant) -> Iterator[Finding]:
+        for name, spells in self._counted.items():
+            worst = min(spells, key=lambda spell: _rank(spell, now))
+            last = spells[-1].until
+            if worst.account:
+                until = now if last is None else last
+                about = subject(self.kind, name)
+                yield self.finding(about, worst.account, spells[0].since, until, len(spells), ongoing=last is None)
+        for name, spell in self._young.items():
+            if spell.is_inherited and name not in self._counted and (account := self.account(name, lasted=False)):
+                yield self.finding(subject(self.kind, name), account, spell.since, now, ongoing=True)
+
+    def _count_those_that_last(self, until: Instant) -> None:
+        while self._young:
+            spell = next(iter(self._young.values()))
+            if until - spell.since < self.scene.grace or until == spell.since:
+                return
+            del self._young[spell.name]
+            spell.account = self.account(spell.name, lasted=True)
+            if spell.account:
+                self._counted.setdefault(spell.name, []).append(spell)
+
+
+def _rank(spell: Spell, now: Instant) -> tuple[int, int]:
+    """The worst verdict first, then the longest."""
+    verdict = VERDICTS.index(spell.account.verdict) if spell.account else len(VERDICTS)
+    return verdict, spell.since - (now if spell.until is None else spell.until)

@@ -1,0 +1,195 @@
+"""A queue's `status.allocated` is not what its pods add up to."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.queue import QueueAllocationReported, QueueEvent
+from lahar.domain.instants import Instant
+from lahar.domain.invariants import allocation_gap
+from lahar.domain.resources import Resources, minus, total
+from lahar.domain.units import by_importance, counted, describe_amount, figure, listed
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Finding, Need, some_of, times
+from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.rule import StateRule
+from lahar.replay.diagnosis.scene import Scene
+
+_SHARDED = (
+    "Each replica of a sharded Volcano sums only its own jobs and overwrites the shared field"
+    " (every release from 1.7 to 1.15)."
+)
+_HARMLESS = "Scheduling never reads this field, but dashboards and autoscalers may."
+
+
+class _Write(NamedTuple):
+    writer: str | None
+    allocated: Resources
+    position: int
+
+
+@dataclass(slots=True)
+class _Book:
+    """One queue's recent past."""
+
+    sums: list[Resources] = field(default_factory=list)
+    """Each figure that some release of Volcano would rightly report now. The first is the queue's own."""
+    superseded: deque[tuple[Instant, list[Resources]]] = field(default_factory=deque)
+    """Earlier sums that no write has caught up with yet, and when they ceased to be right."""
+    wrong_writes: list[_Write] = field(default_factory=list)
+    """Since the sums last changed."""
+
+
+class _Dispute(NamedTuple):
+    held: Resources
+    pods: int
+    writes: list[_Write]
+    """The book's own list, which goes on growing while the queue's pods stay the same."""
+    standing: _Write
+
+
+class QueueAllocatedMismatch(StateRule):
+    name = "queue-allocated-mismatch"
+    kind = "queue"
+    hears = (QueueEvent,)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._books: dict[str, _Book] = {}
+        self._last_writes: dict[str, _Write] = {}
+        self._unread: list[tuple[str, _Write]] = []
+        self._disputes: dict[str, _Dispute] = {}
+
+    def hear(self, event: Event, position: int) -> None:
+        if isinstance(event, QueueAllocationReported):
+            self._last_writes[event.name] = write = _Write(event.actor, event.allocated, position)
+            self._unread.append((event.name, write))
+        elif event.effect == "delete":
+            self._books.pop(event.name, None)
+
+    def affected(self, touched: Touched) -> Iterable[str]:
+        return self.scene.with_ancestors(touched.queues)
+
+    def review(self, touched: Touched, until: Instant) -> None:
+        if touched.queues or touched.everything:
+            for name in self.cluster.queues if touched.everything else self.affected(touched):
+                self._update_sums(name)
+            for name, write in self._unread:
+                self._read(name, write)
+            self._unread.clear()
+        super().review(touched, until)
+
+    def _update_sums(self, name: str) -> None:
+        ledger, book = self.scene.ledger, self._books.setdefault(name, _Book())
+        family = self.scene.family_of(name)
+        sums: list[Resources] = [+ledger.allocated[name], +ledger.running[name]]
+        if len(family) > 1:
+            sums.append(total(+ledger.allocated[queue] for queue in family))
+        if sums != book.sums:
+            book.superseded.append((self.cluster.now, book.sums))
+            while book.superseded[0][0] < self.cluster.now - self.scene.grace:
+                book.superseded.popleft()
+            book.sums, book.wrong_writes = sums, []
+
+    def _read(self, name: str, write: _Write) -> None:
+        """In a busy queue the report always trails the pods. One that was right a moment ago is no mismatch."""
+        book = self._books.setdefault(name, _Book())
+        if _is_among(write.allocated, book.sums):
+            book.superseded.clear()
+            return
+        for age, (ended, sums) in enumerate(book.superseded):
+            if ended >= self.cluster.now - self.scene.grace and _is_among(write.allocated, sums):
+                book.superseded = deque(list(book.superseded)[age + 1 :])
+                self.end(name)
+                return
+        book.wrong_writes.append(write)
+
+    def holds(self, name: str) -> bool:
+        reported, book = self.cluster.queues[name].reported.allocated, self._books[name]
+        if reported is None or not self.scene.shows("pod"):
+            return False
+        is_fought_over = len(book.wrong_writes) > 1
+        if not is_fought_over and _is_among(reported, book.sums):
+            return False
+        wrong = book.wrong_writes[-1].allocated if is_fought_over else reported
+        return self._could_see_all(name) or all(_is_below(wrong, held) for held in book.sums)
+
+    def _could_see_all(self, name: str) -> bool:
+        """More pods would only raise the sum, so a partial list proves a report too low and never too high."""
+        return self.scene.shows_all_pods_of("queue", name) and not self.scene.misses_pods()
+
+    def account(self, name: str, lasted: bool) -> Account:
+        book = self._books[name]
+        family = self.scene.family_of(name)
+        held = book.sums[-1] if len(family) > 1 else book.sums[0]
+        dispute = _Dispute(held, held.get("pods", 0), book.wrong_writes, self._last_writes[name])
+        if lasted and len(dispute.writes) >= len(self._disputes.get(name, dispute).writes):
+            self._disputes[name] = dispute
+        return _worded(name, dispute, lasted)
+
+    def findings(self, now: Instant) -> Iterator[Finding]:
+        for finding in super().findings(now):
+            name = finding.subject.partition("/")[2]
+            if dispute := self._disputes.get(name):
+                account = _worded(name, dispute, lasted=True)
+                yield self.finding(
+                    finding.subject, account, finding.since, finding.until, finding.occurrences, finding.ongoing
+                )
+            else:
+                yield finding
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows("queue") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
+
+
+def _is_among(reported: Resources, sums: list[Resources]) -> bool:
+    return any(not allocation_gap(reported, held) for held in sums)
+
+
+def _is_below(reported: Resources, held: Resources) -> bool:
+    return any(gap < 0 for gap in allocation_gap(reported, held).values())
+
+
+def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
+    writes = dispute.writes or [dispute.standing]
+    gaps = [resource for write in writes for resource in allocation_gap(write.allocated, dispute.held)]
+    resource = min(gaps or minus(dispute.held, {}) or ["cpu"], key=by_importance)
+    figures = [figure(resource, n) for n in sorted({write.allocated.get(resource, 0) for write in writes})]
+    holds = f"Queue {name} holds {describe_amount(resource, dispute.held.get(resource, 0))}"
+    holds += f" in {counted(dispute.pods, 'pod')}"
+    writers = sorted({write.writer for write in writes if write.writer})
+    evidence = [write.position for write in writes]
+    if not lasted:
+        return Account(
+            "suspected",
+            f"{holds}, but its status reports {listed(figures, 'or')}.",
+            "The status may only be a moment behind. Read the queue and its pods again: if they still differ,"
+            " an audit log of queues/status will show who writes it.",
+            evidence,
+            [_SHARDED, _HARMLESS],
+        )
+    if len(writers) > 1:
+        return Account(
+            "defect",
+            f"{holds}, but {len(writers)} writers kept reporting {listed(figures, 'or')}: {some_of(writers, 5)}.",
+            "Run one scheduler replica, or sum the queue's pods instead of reading status.allocated.",
+            evidence,
+            [_tally(writes, resource), _SHARDED, _HARMLESS],
+        )
+    reports = f"kept changing between {listed(figures)}" if len(figures) > 1 else f"reported {figures[0]}"
+    return Account(
+        "defect",
+        f"{holds}, but its status {reports}" + (f" (written by {writers[0]})." if writers else "."),
+        "Check that exactly one scheduler is running and that it may update queues/status."
+        " Meanwhile, sum the queue's pods instead of reading status.allocated.",
+        evidence,
+        [_SHARDED, _HARMLESS] if len(figures) > 1 else [_HARMLESS],
+    )
+
+
+def _tally(writes: list[_Write], resource: str) -> str:
+    counts = Counter((write.writer, write.allocated.get(resource, 0)) for write in writes if write.writer)
+    clauses = [f"{who} wrote {figure(resource, amount)} ({times(n)})" for (who, amount), n in sorted(counts.items())]
+    return f"While its pods stayed the same, {some_of(clauses, 5)}."

@@ -1,0 +1,75 @@
+"""The scheduler wrote to a PodGroup that was gone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import PodGroupStatusDecided
+from lahar.domain.events.podgroup import PodGroupDeleted
+from lahar.domain.events.writes import StatusWriteRejected
+from lahar.domain.identity import is_derived, subject
+from lahar.domain.instants import Instant, format_duration
+from lahar.domain.invariants import writes_to_live_uid
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Finding, Need, times
+from lahar.replay.diagnosis.rule import Rule
+from lahar.replay.diagnosis.scene import Scene
+
+
+class _Sighting(NamedTuple):
+    event: Event
+    position: int
+
+
+class WriteToDeleted(Rule):
+    name = "write-to-deleted"
+    hears = (StatusWriteRejected, PodGroupStatusDecided, PodGroupDeleted)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._writes: dict[str, list[_Sighting]] = {}
+        self._deletions: dict[str, tuple[Instant, int]] = {}
+
+    def hear(self, event: Event, position: int) -> None:
+        if isinstance(event, PodGroupDeleted):
+            if event.precision == "exact":
+                self._deletions[event.uid] = event.occurred_at, position
+        elif self._misses(event):
+            self._writes.setdefault(event.name, []).append(_Sighting(event, position))
+
+    def _misses(self, event: Event) -> bool:
+        if isinstance(event, StatusWriteRejected):
+            return event.about == "podgroup" and event.by_scheduler and event.cause in ("deleted", "recreated")
+        return writes_to_live_uid(self.cluster, event) is not None
+
+    def findings(self, now: Instant) -> Iterator[Finding]:
+        for name, writes in self._writes.items():
+            since, until = writes[0].event.occurred_at, writes[-1].event.occurred_at
+            yield self.finding(subject("podgroup", name), self._account(name, writes), since, until, len(writes))
+
+    def _account(self, name: str, writes: list[_Sighting]) -> Account:
+        first = writes[0].event
+        evidence = [write.position for write in writes]
+        when = "after it had been deleted"
+        if deletion := self._deletions.get(first.uid):
+            evidence.append(deletion[1])
+            if first.occurred_at - deletion[0] >= 100_000:
+                when = f"{format_duration(first.occurred_at - deletion[0])} {when}"
+        if isinstance(first, StatusWriteRejected) and first.cause == "recreated":
+            when += " and created again under the same name"
+        repeats = f", {times(len(writes))} in all" if len(writes) > 1 else ""
+        uid = "" if is_derived(first.uid) else f" (UID {first.uid})"
+        return Account(
+            "defect",
+            f"The scheduler wrote the status of PodGroup {name} {when}{repeats}. No decision was harmed.",
+            "Nothing needs repair, and the error is safe to filter out of alerts. Volcano 1.8.1 and later write less"
+            " often, which makes it rarer; the race is still there in 1.15.",
+            evidence,
+            [
+                f"A cycle ends by writing its own copy of each group, and this one{uid} was gone by then,"
+                " so the write was refused. Short jobs are prone to it: their controller deletes the group at the end."
+            ],
+        )
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows_writes or self._writes else needs.SCHEDULER_LOG
