@@ -17,6 +17,11 @@ def listed(items: Sequence[str], conjunction: str = "and") -> str:
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """a, b, c and 4 more."""
+    return listed(names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"])
+
+
 def figure(resource: str, amount: float) -> str:
     """The number without its noun: 1.5, 32 GiB."""
     if resource == CPU:
