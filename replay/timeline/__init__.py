@@ -1,0 +1,1 @@
+"""A log as spans and series over time, for drawing."""

@@ -1,0 +1,138 @@
+"""Each job's life as spans of one state, and each pod's stay on a node."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Event
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Instant
+from lahar.domain.resources import Resources
+from lahar.domain.specs import VOLCANO
+
+JobState: TypeAlias = Literal["unadmitted", "waiting", "partial", "running", "unknown"]
+"""partial: some of its pods are placed and others wait."""
+
+
+@dataclass(slots=True)
+class Span:
+    state: JobState
+    start: Instant
+    end: Instant | None = None
+    """None while it lasts."""
+
+
+@dataclass(slots=True)
+class JobLine:
+    """A PodGroup's name through all of its incarnations, or a pod that has no group."""
+
+    kind: Kind
+    name: str
+    queue: str | None = None
+    priority_class: str | None = None
+    spans: list[Span] = field(default_factory=list)
+    pods: Counter[str] = field(default_factory=Counter)
+    """How many have each status at present."""
+
+
+@dataclass(slots=True)
+class Stay:
+    pod: str
+    job: JobLine | None
+    node: str
+    request: Resources | None
+    start: Instant
+    leaving_since: Instant | None = None
+    end: Instant | None = None
+
+
+class JobTracker:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.lines: dict[tuple[Kind, str], JobLine] = {}
+        self.stays: list[Stay] = []
+        self._counted: dict[str, tuple[JobLine, str]] = {}
+        self._open_stays: dict[str, Stay] = {}
+
+    def hear(self, event: Event) -> None:
+        """Once the cluster has applied the event."""
+        if event.kind == "podgroup" and (event.name in self._cluster.groups or ("podgroup", event.name) in self.lines):
+            self._restate(self._line("podgroup", event.name))
+        elif event.kind == "pod":
+            task = self._cluster.tasks.get(event.name)
+            line = self._recount(event.name, task)
+            self._follow_stay(event, task, line)
+
+    def _line(self, kind: Kind, name: str) -> JobLine:
+        if (kind, name) not in self.lines:
+            self.lines[kind, name] = JobLine(kind, name)
+        return self.lines[kind, name]
+
+    def _recount(self, pod: str, task: Task | None) -> JobLine | None:
+        old_line, old_status = self._counted.pop(pod, (None, ""))
+        line = None
+        if task and task.group:
+            line = self._line("podgroup", task.group)
+            line.queue = self._cluster.queue_of(task) or line.queue
+        elif task and (task.spec is None or task.spec.scheduler_name == VOLCANO):
+            line = self._line("pod", pod)
+        if old_line:
+            old_line.pods[old_status] -= 1
+        if task and line:
+            line.pods[task.status] += 1
+            self._counted[pod] = line, task.status
+        for each in old_line, line:
+            if each:
+                self._restate(each)
+        return line
+
+    def _restate(self, line: JobLine) -> None:
+        group = self._cluster.groups.get(line.name) if line.kind == "podgroup" else None
+        if group and group.spec:
+            line.queue, line.priority_class = group.spec.queue, group.spec.priority_class
+        state, now = self._state_of(line), self._cluster.now
+        current = line.spans[-1] if line.spans and line.spans[-1].end is None else None
+        if current and current.state == state:
+            return
+        if current:
+            current.end = now
+            if current.start == now:
+                line.spans.pop()
+        if state and line.spans and (line.spans[-1].state, line.spans[-1].end) == (state, now):
+            line.spans[-1].end = None
+        elif state:
+            line.spans.append(Span(state, now))
+
+    def _state_of(self, line: JobLine) -> JobState | None:
+        placed, waiting = line.pods["Bound"] + line.pods["Running"], line.pods["Pending"]
+        if placed:
+            return "partial" if waiting else "running"
+        if line.kind == "pod":
+            if waiting and self._cluster.tasks[line.name].spec is None:
+                return "unknown"
+            return "waiting" if waiting else "running" if line.pods["Releasing"] else None
+        group = self._cluster.groups.get(line.name)
+        if group is None or group.spec is None or (group.reported and not group.reported.is_known):
+            return "waiting" if waiting else "unknown" if group else None
+        if not waiting and (line.pods["Succeeded"] or line.pods["Failed"] or group.phase == "Completed"):
+            return None
+        if not waiting and group.phase == "Running" and not line.pods["Releasing"]:
+            return "unknown"
+        return "unadmitted" if group.phase == "Pending" else "waiting"
+
+    def _follow_stay(self, event: Event, task: Task | None, line: JobLine | None) -> None:
+        node = task.node if task and not task.is_finished else None
+        request = task.request if task and task.spec else None
+        stay, now = self._open_stays.get(event.name), self._cluster.now
+        if stay and ((stay.node, stay.request) != (node, request) or stay.job is not line or event.effect == "create"):
+            stay.end = now
+            del self._open_stays[event.name]
+        if task and node:
+            if event.name not in self._open_stays:
+                self._open_stays[event.name] = Stay(event.name, line, node, request, now)
+                self.stays.append(self._open_stays[event.name])
+            stay = self._open_stays[event.name]
+            if task.releasing_since is not None and stay.leaving_since is None:
+                stay.leaving_since = now
