@@ -25,6 +25,9 @@ class Changes:
             if node is not None:
                 self._names["residents"][node] = None
 
+    def note_all(self, kind: Kind, names: Iterable[str]) -> None:
+        self._names[kind].update(dict.fromkeys(names))
+
     def drain(self) -> defaultdict[Aspect, dict[str, None]]:
         """The names touched since the last call, in the order in which they were first touched."""
         names, self._names = self._names, defaultdict(dict)

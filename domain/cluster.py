@@ -126,6 +126,12 @@ class Cluster:
         self._followers.append(changes := Changes())
         return changes
 
+    def everything(self, changes: Changes) -> Changes:
+        """Note every live object as changed, to fill an empty cache."""
+        for kind, (objects, _) in self._objects.items():
+            changes.note_all(kind, objects)
+        return changes
+
     def unfollow(self, changes: Changes) -> None:
         self._followers.remove(changes)
 

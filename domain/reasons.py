@@ -109,6 +109,12 @@ class NoNode(Reason):
     """How many of the other nodes lack each resource. A node may lack several."""
 
 
+class NodeFiltered(_FixedReason):
+    """A filter rules out the node while its present pods are there."""
+
+    cause: str
+
+
 class AwaitingRoom(Reason):
     """Pods are pipelined: they have a place once terminating pods are gone."""
 
@@ -201,22 +207,25 @@ class Vote(Value):
     allows: bool
 
 
+PassedOverCause: TypeAlias = Literal[
+    "not-needed",
+    "vetoed",
+    "not-running",
+    "no-podgroup",
+    "other-scheduler",
+    "not-preemptable",
+    "not-best-effort",
+    "other-queue",
+    "same-queue",
+    "queue-not-reclaimable",
+    "same-job",
+    "other-job",
+]
+
+
 class PassedOver(Value):
     pod: str
-    cause: Literal[
-        "not-needed",
-        "vetoed",
-        "not-running",
-        "no-podgroup",
-        "other-scheduler",
-        "not-preemptable",
-        "not-best-effort",
-        "other-queue",
-        "same-queue",
-        "queue-not-reclaimable",
-        "same-job",
-        "other-job",
-    ]
+    cause: PassedOverCause
     vetoed_by: tuple[str, ...] = ()
 
 

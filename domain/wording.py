@@ -74,6 +74,8 @@ def _describe_fixed(reason: r.Reason) -> str:
             return f"the config has no {reason.action} action"
         case r.MayNotEvict():
             return _MAY_NOT_EVICT[reason.because].format(reason.node)
+        case r.NodeFiltered():
+            return f"the node was {reason.cause}"
         case r.PluginRefused():
             return reason.message
     return f"{reason.gate} refuses it"
@@ -127,6 +129,11 @@ def condition_message(refusals: Sequence[r.Refusal]) -> str:
         for refusal in refusals
     )
     return "; ".join(clauses)
+
+
+def unschedulable_message(missing: int, pods: int, refusals: Sequence[r.Refusal]) -> str:
+    """For a PodGroup's Unschedulable condition. It opens as Volcano's does, since alerts match on that."""
+    return f"{missing}/{pods} tasks in gang unschedulable: {condition_message(refusals) or 'pod group is not ready'}"
 
 
 def eviction_message(action: str, beneficiary: str, reason: r.EvictionReason | None) -> str:

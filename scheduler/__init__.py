@@ -1,1 +1,9 @@
 """Volcano's decisions as a pure function of a cluster, a policy and a time."""
+
+from lahar.domain.scope import Scope
+from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.deciding import VERSION, Scheduler, decide
+from lahar.scheduler.plugin import NodeFilter, Plugin, Plugins
+from lahar.scheduler.victims import Poll
+
+__all__ = ["VERSION", "Cycle", "NodeFilter", "Plugin", "Plugins", "Poll", "Scheduler", "Scope", "decide"]

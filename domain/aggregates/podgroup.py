@@ -42,6 +42,8 @@ class PodGroup(Aggregate):
     @property
     def phase(self) -> str | None:
         """As reported. A group without a status has just been created; of one that is only named, nothing is known."""
+        if self.reported and not self.reported.is_known:
+            return None
         if self.reported and self.reported.phase:
             return self.reported.phase
         return "Pending" if self.spec else None

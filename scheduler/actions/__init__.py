@@ -1,0 +1,14 @@
+"""One module per action, named as in the config."""
+
+from collections.abc import Callable, Mapping
+
+from lahar.scheduler.actions import allocate, backfill, enqueue, preempt, reclaim
+from lahar.scheduler.session import Session
+
+ACTIONS: Mapping[str, Callable[[Session], None]] = {
+    "enqueue": enqueue.run,
+    "allocate": allocate.run,
+    "backfill": backfill.run,
+    "preempt": preempt.run,
+    "reclaim": reclaim.run,
+}

@@ -1,0 +1,30 @@
+"""Places pods that request nothing. Filters and scores apply, and queue limits do not."""
+
+from lahar.domain.reasons import NoNode
+from lahar.scheduler.session import Session, Statement, Step
+from lahar.scheduler.views import JobView
+
+
+def run(session: Session) -> None:
+    for jobs in session.by_queue(job for job in session.contenders() if job.tally.best_effort).values():
+        for job in jobs:
+            _fill(session, job)
+
+
+def _fill(session: Session, job: JobView) -> None:
+    statement = session.reserved.pop(job, None) or Statement(session)
+    for task in session.placeable(job):
+        if not task.shape.is_best_effort:
+            continue
+        choice = session.placer.choose(task)
+        if isinstance(choice, NoNode):
+            session.refuse("backfill", job, choice, task)
+            continue
+        statement.take(
+            Step("backfill", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
+        )
+        if session.tiers.is_ready(job):
+            statement.commit()
+    if statement and (shortage := session.tiers.check_ready(job)):
+        session.refuse("backfill", job, shortage)
+        session.reserved[job] = statement

@@ -1,0 +1,83 @@
+"""Evicts within a queue: first for each starving job from the others, then within each such job."""
+
+from lahar.domain.policy import flag, whole_number
+from lahar.domain.reasons import MayNotEvict, Reason
+from lahar.domain.resources import PODS
+from lahar.scheduler.clearing import Clearing, DryRun
+from lahar.scheduler.session import Session, Statement
+from lahar.scheduler.victims import Rivals
+from lahar.scheduler.views import JobView, TaskView
+
+
+def run(session: Session) -> None:
+    starving = session.by_queue(session.starving("preempt"))
+    if not starving:
+        return
+    clearing = Clearing(session, "preempt", _dry_run(session))
+    for jobs in starving.values():
+        for job in jobs:
+            _between_jobs(session, clearing, job)
+        for job in jobs:
+            _within_job(session, clearing, job)
+
+
+def preemptors_of(session: Session, job: JobView) -> list[TaskView]:
+    """Each pass has a list of its own. With a shared one, a pass would use up another's preemptors."""
+    return session.placeable(job)
+
+
+def _between_jobs(session: Session, clearing: Clearing, job: JobView) -> None:
+    statement = Statement(session)
+    for task in preemptors_of(session, job):
+        if not session.tiers.is_starving(job):
+            break
+        if reason := _attempt(session, clearing, statement, task, "other-jobs"):
+            session.refuse("preempt", job, reason, task)
+    clearing.settle(statement, job)
+
+
+def _within_job(session: Session, clearing: Clearing, job: JobView) -> None:
+    statement = Statement(session)
+    for task in preemptors_of(session, job):
+        if _attempt(session, clearing, statement, task, "own-job"):
+            break
+        statement.commit()
+
+
+def _attempt(
+    session: Session, clearing: Clearing, statement: Statement, task: TaskView, rivals: Rivals
+) -> Reason | None:
+    if not task.spec.may_preempt:
+        return MayNotEvict(gate="pod", because="policy-never")
+    if (node := task.source.expected_nomination) and _must_wait_for_nominee(session, task):
+        return MayNotEvict(gate="pod", because="nominated", node=node)
+    return clearing.make_room(statement, task, rivals)
+
+
+def _must_wait_for_nominee(session: Session, task: TaskView) -> bool:
+    """Volcano lets a nominated pod preempt again only if a filter rules its node out and waiting will not help."""
+    node = session.placer.nominee(task)
+    if node is None:
+        return True
+    failures = [f.eviction_may_help for f in session.placer.all_filters(task) if not f.passes[node.row]]
+    if session.tiers.limits_pod_count and node.requested[PODS] >= node.allocatable[PODS]:
+        failures.append(True)
+    if not failures:
+        return True
+    return all(failures) and any(
+        other.status == "Releasing"
+        and (other.source.evicted_by or other.source.evicting)
+        and (other.spec.priority or 0) < (task.spec.priority or 0)
+        for other in node.tasks.values()
+    )
+
+
+def _dry_run(session: Session) -> DryRun | None:
+    arguments = session.policy.action_arguments.get("preempt", {})
+    if not flag(arguments, "enableTopologyAwarePreemption", False):
+        return None
+    return DryRun(
+        percentage=whole_number(arguments, "minCandidateNodesPercentage", 10),
+        at_least=whole_number(arguments, "minCandidateNodesAbsolute", 1),
+        at_most=whole_number(arguments, "maxCandidateNodesAbsolute", 100),
+    )

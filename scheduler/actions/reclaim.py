@@ -1,0 +1,43 @@
+"""Evicts across queues, for the starving jobs of queues that hold less than they deserve."""
+
+from lahar.domain.reasons import MayNotEvict, Reason
+from lahar.scheduler.clearing import Clearing
+from lahar.scheduler.session import Session, Statement
+from lahar.scheduler.views import JobView, TaskView
+
+
+def run(session: Session) -> None:
+    starving = session.by_queue(session.starving("reclaim"))
+    clearing = Clearing(session, "reclaim")
+    while starving:
+        # Evictions lower the victims' shares, so the order is taken afresh.
+        queue = min(starving, key=session.tiers.queue_order)
+        overuse = session.tiers.check_overused(queue)
+        for job in starving.pop(queue):
+            if overuse:
+                session.refuse("reclaim", job, overuse)
+            else:
+                _reclaim_for(session, clearing, job)
+
+
+def _reclaim_for(session: Session, clearing: Clearing, job: JobView) -> None:
+    statement = Statement(session)
+    for task in session.placeable(job):
+        if not session.tiers.is_starving(job):
+            break
+        if reason := _attempt(session, clearing, statement, task):
+            session.refuse("reclaim", job, reason, task)
+    clearing.settle(statement, job)
+
+
+def _attempt(session: Session, clearing: Clearing, statement: Statement, task: TaskView) -> Reason | None:
+    if not task.spec.may_preempt:
+        return MayNotEvict(gate="pod", because="policy-never")
+    if reason := session.tiers.check_may_reclaim(task):
+        return reason
+    node = session.placer.nominee(task)
+    if node and node.is_freeing_room and session.placer.best_nodes(task) == [node]:
+        # Its earlier victims are still terminating: evicting others would gain nothing.
+        clearing.pipeline(statement, task, node)
+        return None
+    return clearing.make_room(statement, task, "other-queues")

@@ -1,0 +1,226 @@
+"""Clearing a node for a pod: the search that preempt and reclaim share."""
+
+import math
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.domain.reasons import NodeFiltered, QueueNotOpen, QueueTreeBroken, Reason
+from lahar.domain.resources import PODS, Resources
+from lahar.scheduler.dead_ends import Cause, DeadEnd, DeadEnds, Marks
+from lahar.scheduler.nodes import Mask, NodeView, Numbers
+from lahar.scheduler.session import Session, Statement, Step
+from lahar.scheduler.tiers import Election, Evicting
+from lahar.scheduler.victims import Rivals, candidates_on, reasons_for
+from lahar.scheduler.views import JobView, TaskView
+
+
+class DryRun(NamedTuple):
+    """How many suitable nodes `enableTopologyAwarePreemption` compares."""
+
+    percentage: int
+    at_least: int
+    at_most: int
+
+    def sample(self, nodes: int) -> int:
+        return max(min(max(nodes * self.percentage // 100, self.at_least), self.at_most), 1)
+
+
+class _Search(NamedTuple):
+    task: TaskView
+    rivals: Rivals
+    queue_limit: Reason | None
+    """What its queue says before any eviction. Only preempt has to overcome it."""
+
+
+class _Plan(NamedTuple):
+    node: NodeView
+    election: Election
+    victims: list[TaskView]
+
+
+class Clearing:
+    """Serves one run of one action."""
+
+    def __init__(self, session: Session, action: Evicting, dry_run: DryRun | None = None) -> None:
+        self._session, self._tiers, self._placer = session, session.tiers, session.placer
+        self._action, self._dry_run = action, dry_run
+        self._votes_are_local = all(plugin.judges_victims_alone for plugin in session.tiers.voters(action))
+        self._dead_ends = DeadEnds()
+
+    def make_room(self, statement: Statement, task: TaskView, rivals: Rivals) -> Reason | None:
+        """Evict what is needed on one node and pipeline the pod there, or change nothing and say why not."""
+        queue_limit = self._tiers.check_allocatable(task) if self._action == "preempt" else None
+        if isinstance(queue_limit, QueueNotOpen | QueueTreeBroken):
+            return queue_limit
+        search, reachable = _Search(task, rivals, queue_limit), self._placer.reachable(task)
+        marks = self._dead_ends.marks(self._key(search), lambda: self._obviously_barren(search))
+        plans = self._plans(search, reachable, marks)
+        if self._dry_run:
+            sample = self._dry_run.sample(int(np.count_nonzero(reachable)))
+            plan = min(islice(plans, sample), key=_disruption, default=None)
+        else:
+            plan = next(plans, None)
+        if plan is None:
+            return self._dead_ends.explain(marks, reachable)
+        self._carry_out(statement, search, plan)
+        return None
+
+    def pipeline(self, statement: Statement, task: TaskView, node: NodeView) -> None:
+        statement.take(Step(self._action, task, node), "Pipelined")
+        self._dead_ends.note_change(node.row)
+        if task.job.holding and not self._votes_are_local:
+            # Its share has grown, which may make victims of its running pods.
+            self._dead_ends.forget()
+
+    def settle(self, statement: Statement, job: JobView) -> None:
+        """Evictions stand only if they let the whole gang start."""
+        shortage = self._tiers.check_pipelined(job)
+        if shortage is None:
+            statement.commit()
+        elif statement:
+            self._session.refuse(self._action, job, shortage)
+            for step in statement.steps:
+                self._dead_ends.note_change(step.node.row)
+            if not self._votes_are_local:
+                self._dead_ends.forget()
+            statement.discard()
+
+    def _key(self, search: _Search) -> Hashable:
+        task = search.task
+        return (
+            search.rivals,
+            task.shape,
+            task.queue,
+            task.job if task.job.holding else None,
+            task.name if self._dry_run and self._tiers.filters(task) else None,
+            self._tiers.victim_basis(self._action, task),
+            search.queue_limit and (tuple(_deficit(search.queue_limit).items()) or task.name),
+        )
+
+    def _obviously_barren(self, search: _Search) -> Mask:
+        table, load = self._placer.table, self._placer.table.load()
+        barren: Mask = load.used[PODS] == 0
+        if search.rivals == "own-job":
+            barren = table.everywhere()
+            if search.task.job.holding:
+                barren[[task.node.row for task in search.task.job.tasks.values() if task.node and task.node.spec]] = (
+                    False
+                )
+        if self._action == "reclaim" or self._dry_run or search.queue_limit:
+            return barren
+        needs_victims = np.zeros(len(table), dtype=bool)
+        for resource, amount in search.task.shape.needs:
+            needs_victims |= load.promised[resource] + amount > load.allocatable[resource]
+        return barren & needs_victims
+
+    def _plans(self, search: _Search, reachable: Mask, marks: Marks) -> Iterator[_Plan]:
+        untried = reachable & (marks == 0)
+        if not untried.any():
+            return
+        if self._action == "reclaim" or self._dry_run:
+            rows: Iterator[int] = map(int, np.flatnonzero(untried))
+        else:
+            rows = _best_first(np.where(untried, self._placer.scores(search.task, reachable), -math.inf))
+        for row in rows:
+            outcome = self._try(search, self._placer.table.nodes[row])
+            if isinstance(outcome, _Plan):
+                yield outcome
+            else:
+                self._dead_ends.mark(marks, row, outcome)
+
+    def _try(self, search: _Search, node: NodeView) -> _Plan | DeadEnd:
+        task = search.task
+        candidates = candidates_on(node, task, search.rivals)
+        is_clear = not search.queue_limit and _fits(task, node)
+        if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
+            return DeadEnd(Cause.NO_CANDIDATES, is_lasting=True)
+        if is_clear and not self._dry_run:
+            return _Plan(node, Election([], None, []), [])
+        if cause := _falls_short(search, node, candidates):
+            return DeadEnd(cause, is_lasting=True)
+
+        election = self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
+        if not election.victims:
+            last_words = {ballot.tier: ballot for ballot in election.ballots}.values()
+            is_lasting = self._votes_are_local or not any(ballot.allowed for ballot in last_words)
+            return DeadEnd(Cause.VETOED, is_lasting, election.ballots[-1].plugin if election.ballots else "")
+        if cause := _falls_short(search, node, election.victims):
+            return DeadEnd(cause, self._votes_are_local)
+        victims = self._rehearse(task, node, election.victims)
+        return _Plan(node, election, victims) if victims else DeadEnd(Cause.STILL_REFUSED, is_lasting=False)
+
+    def _rehearse(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> list[TaskView]:
+        """The victims that it takes, or none if all of them would not do. The state is left as it was."""
+        state, before = self._session.state, {}
+        for victim in allowed:
+            before[victim] = victim.status
+            state.move(victim, "Evicted", node)
+            if is_enough := self._is_cleared(task, node):
+                break
+        victims = list(before) if is_enough else []
+        if self._dry_run:
+            for victim in reversed(victims.copy()):
+                state.move(victim, before[victim], node)
+                if self._is_cleared(task, node):
+                    victims.remove(victim)
+                else:
+                    state.move(victim, "Evicted", node)
+        for victim, status in before.items():
+            state.move(victim, status, node)
+        return victims
+
+    def _is_cleared(self, task: TaskView, node: NodeView) -> bool:
+        if not _fits(task, node) or (self._action == "preempt" and self._tiers.check_allocatable(task)):
+            return False
+        return not (self._dry_run and self._filter_against(task, node))
+
+    def _filter_against(self, task: TaskView, node: NodeView) -> Reason | None:
+        cause = next((f.cause for f in self._tiers.filters(task) if not f.passes[node.row]), None)
+        return NodeFiltered(gate="nodes", cause=cause) if cause else None
+
+    def _carry_out(self, statement: Statement, search: _Search, plan: _Plan) -> None:
+        task, node = search.task, plan.node
+        obstacle = search.queue_limit or (self._filter_against(task, node) if self._dry_run else None)
+        reasons = reasons_for(plan.victims, self._tiers, node, task, search.rivals, plan.election, obstacle)
+        for victim, reason in zip(plan.victims, reasons, strict=True):
+            statement.take(Step(self._action, victim, node, beneficiary=task, reason=reason), "Evicted")
+        self.pipeline(statement, task, node)
+
+
+def _fits(task: TaskView, node: NodeView) -> bool:
+    return all(node.promised[resource] + amount <= node.allocatable[resource] for resource, amount in task.shape.needs)
+
+
+def _deficit(queue_limit: Reason) -> Resources:
+    return {shortfall.resource: shortfall.needed - shortfall.available for shortfall in queue_limit.shortfalls}
+
+
+def _falls_short(search: _Search, node: NodeView, victims: list[TaskView]) -> Cause | None:
+    def freed(resource: str) -> int:
+        return sum(victim.shape.request.get(resource, 0) for victim in victims)
+
+    for resource, amount in search.task.shape.needs:
+        missing = node.promised[resource] + amount - node.allocatable[resource]
+        if missing > 0 and missing > freed(resource):
+            return Cause.TOO_SMALL
+    if search.queue_limit and any(amount > freed(name) for name, amount in _deficit(search.queue_limit).items()):
+        return Cause.STILL_REFUSED
+    return None
+
+
+def _best_first(scores: Numbers) -> Iterator[int]:
+    """The first node usually does, so the rest are sorted only on demand."""
+    yield int(scores.argmax())
+    yield from np.argsort(-scores, kind="stable")[1 : np.count_nonzero(scores > -math.inf)].tolist()
+
+
+def _disruption(plan: _Plan) -> tuple[int, int, int, float]:
+    """Lowest top priority, lowest sum of priorities, fewest victims, latest start. Ties go to the first node."""
+    priorities = [victim.spec.priority or 0 for victim in plan.victims]
+    starts = [victim.source.started_at for victim in plan.victims if (victim.spec.priority or 0) == max(priorities)]
+    # The offset makes every priority positive, so that one more victim never lowers the sum.
+    weight = sum(priority + 2**31 for priority in priorities)
+    return max(priorities), weight, len(priorities), -min(math.inf if start is None else start for start in starts)

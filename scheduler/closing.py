@@ -1,0 +1,139 @@
+"""The end of a cycle: what it decided as events, leaving out whatever the log already says."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.aggregates.task import Pipelining
+from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import (
+    BindDecided,
+    EvictionDecided,
+    PipeliningDecided,
+    PodGroupStatusDecided,
+    QueueAllocationDecided,
+    RefusalChanged,
+)
+from lahar.domain.instants import Instant
+from lahar.domain.reasons import Refusal
+from lahar.domain.resources import nonzero
+from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.mirror import Mirror
+from lahar.scheduler.refusals import refusals_of
+from lahar.scheduler.session import Session, Step
+from lahar.scheduler.status import group_status, queue_allocation
+from lahar.scheduler.views import JobView, TaskView
+
+
+class Closing:
+    def __init__(self, session: Session, mirror: Mirror, now: Instant) -> None:
+        self._session, self._mirror, self._now = session, mirror, now
+
+    def fill(self, cycle: Cycle) -> None:
+        session = self._session
+        pipelined = self._pipelined()
+        cycle.admitted.extend(job.name for job in session.admitted)
+        cycle.binds.update((step.task.name, step.node.name) for step in session.binds)
+        cycle.evictions.extend(map(self._eviction, session.evictions))
+        cycle.pipelined.update((step.task.name, step.node.name) for step in pipelined)
+        # A pod can be pipelined where nothing terminates, since preempt ignores some filters. It waits for nothing.
+        awaiting = {step.task: step for step in pipelined if step.node.is_freeing_room}
+        self._release_reservations()
+
+        cycle.events.extend(map(self._bind, session.binds))
+        cycle.events.extend(cycle.evictions)
+        cycle.events.extend(self._pipelining_changes(awaiting))
+        for job in self._jobs_to_review():
+            refusals = refusals_of(session, job, awaiting, cycle.pod_refusals)
+            if refusals:
+                cycle.refusals[job.name] = refusals
+            events = list(self._job_changes(job, refusals, cycle.phases))
+            cycle.events.extend(events)
+            if not events:
+                self._mirror.unreviewed.pop(job.name, None)
+        cycle.events.extend(self._queue_changes())
+
+    def _pipelined(self) -> list[Step]:
+        """Leaves out the pods of a gang that cannot start anyway, unless something was evicted for them."""
+        session = self._session
+        reserved = (step for statement in session.reserved.values() for step in statement.steps)
+        steps = [*session.pipelined, *(step for step in reserved if step.task.status == "Pipelined")]
+        hopeful = {job for job in {step.task.job for step in steps} if not session.tiers.check_pipelined(job)}
+        beneficiaries = {step.beneficiary for step in session.evictions}
+        return [step for step in steps if step.task.job in hopeful or step.task in beneficiaries]
+
+    def _release_reservations(self) -> None:
+        for statement in self._session.reserved.values():
+            statement.undo()
+        for step in self._session.pipelined:
+            self._session.state.move(step.task, "Pending", None)
+
+    def _bind(self, step: Step) -> Event:
+        return BindDecided(**self._about(step.task.source), node=step.node.name, action=step.action, score=step.score)
+
+    def _eviction(self, step: Step) -> EvictionDecided:
+        return EvictionDecided(
+            **self._about(step.task.source),
+            node=step.node.name,
+            action=step.action,
+            beneficiary=step.beneficiary.name if step.beneficiary else "",
+            reason=step.reason,
+        )
+
+    def _pipelining_changes(self, awaiting: dict[TaskView, Step]) -> Iterator[Event]:
+        beneficiaries = {step.beneficiary for step in self._session.evictions}
+        noted = (
+            task
+            for job in self._session.jobs
+            for task in job.pending.values()
+            if task.is_ours and (task.source.pipelined or task.source.nominated_node)
+        )
+        for task in sorted({*awaiting, *noted}, key=lambda task: task.name):
+            step, source = awaiting.get(task), task.source
+            before = source.pipelined or Pipelining(None, source.nominated_node)
+            after = self._pipelining(task, step, task in beneficiaries)
+            if after != before or task in beneficiaries:
+                yield PipeliningDecided(
+                    **self._about(source),
+                    node=after.node,
+                    action=step.action if step else None,
+                    nominated_node=after.nominated_node,
+                    changes_nomination=after.nominated_node != before.nominated_node,
+                )
+
+    def _pipelining(self, task: TaskView, step: Step | None, was_evicted_for: bool) -> Pipelining:
+        """A nomination lasts while pods there are terminating. Volcano's lasts forever, and bars a second try."""
+        if step and was_evicted_for:
+            return Pipelining(step.node.name, step.node.name)
+        nominee = self._session.placer.nominee(task)
+        nomination = nominee.name if nominee and nominee.is_freeing_room else None
+        return Pipelining(step.node.name if step else nomination, nomination)
+
+    def _jobs_to_review(self) -> list[JobView]:
+        session, unreviewed = self._session, self._mirror.unreviewed
+        unreviewed.update(session.state.waiting)
+        unreviewed.update((step.task.job.name, step.task.job) for step in session.evictions)
+        return [unreviewed[name] for name in sorted(unreviewed)]
+
+    def _job_changes(self, job: JobView, refusals: tuple[Refusal, ...], phases: dict[str, str]) -> Iterator[Event]:
+        group = job.source
+        if group is None or not job.is_ours:
+            return
+        if [refusal.gist for refusal in refusals] != [refusal.gist for refusal in group.refusals]:
+            yield RefusalChanged(**self._about(group), refusals=refusals)
+        if job.is_schedulable:
+            status = group_status(job, group.expected_status, refusals, self._session.has_gang)
+            is_changed = status != group.expected_status
+            if is_changed or job.name in self._session.state.waiting:
+                phases[job.name] = str(status.phase)
+            if is_changed:
+                yield PodGroupStatusDecided(**self._about(group), status=status)
+
+    def _queue_changes(self) -> Iterator[Event]:
+        for queue in self._session.state.queues.values():
+            allocated = queue_allocation(queue)
+            if queue.source and allocated != nonzero(queue.source.expected_allocation or {}):
+                yield QueueAllocationDecided(**self._about(queue.source), allocated=allocated)
+
+    def _about(self, aggregate: Aggregate) -> dict[str, Any]:
+        return {"uid": aggregate.uid, "name": aggregate.name, "occurred_at": self._now, "basis": "decided"}

@@ -1,0 +1,76 @@
+"""Remembers on which nodes a search for victims failed, so that like preemptors do not all repeat it."""
+
+from collections.abc import Callable, Hashable
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.domain.reasons import NoVictims
+from lahar.scheduler.nodes import Mask
+
+Marks: TypeAlias = NDArray[np.int16]
+
+_REMEMBERED_SEARCHES = 64
+
+
+class Cause(IntEnum):
+    UNTRIED = 0
+    NO_CANDIDATES = 1
+    TOO_SMALL = 2
+    STILL_REFUSED = 3
+    VETOED = 4
+    """The higher numbers too: one for each plugin."""
+
+
+class DeadEnd(NamedTuple):
+    cause: Cause
+    is_lasting: bool
+    """Whether it holds until this node changes, and not just until anything does."""
+    plugin: str = ""
+
+
+class DeadEnds:
+    def __init__(self) -> None:
+        self._marks: dict[Hashable, Marks] = {}
+        self._passing: list[tuple[Marks, int]] = []
+        self._plugins: dict[str, int] = {}
+
+    def marks(self, search: Hashable, obviously_barren: Callable[[], Mask]) -> Marks:
+        """A cause for each node. Searches with equal keys must be bound to end alike."""
+        if search not in self._marks:
+            if len(self._marks) >= _REMEMBERED_SEARCHES:
+                del self._marks[next(iter(self._marks))]
+            self._marks[search] = obviously_barren().astype(np.int16) * Cause.NO_CANDIDATES.value
+        return self._marks[search]
+
+    def mark(self, marks: Marks, row: int, end: DeadEnd) -> None:
+        offset = self._plugins.setdefault(end.plugin, len(self._plugins)) if end.cause is Cause.VETOED else 0
+        marks[row] = end.cause + offset
+        if not end.is_lasting:
+            self._passing.append((marks, row))
+
+    def note_change(self, row: int) -> None:
+        for marks in self._marks.values():
+            marks[row] = 0
+        while self._passing:
+            marks, other = self._passing.pop()
+            marks[other] = 0
+
+    def forget(self) -> None:
+        self._marks.clear()
+        self._passing.clear()
+
+    def explain(self, marks: Marks, reachable: Mask) -> NoVictims:
+        counts = np.bincount(marks[reachable], minlength=Cause.VETOED + len(self._plugins)).tolist()
+        vetoes = {plugin: counts[Cause.VETOED + offset] for plugin, offset in sorted(self._plugins.items())}
+        return NoVictims(
+            gate="victims",
+            nodes=len(marks),
+            filtered=len(marks) - sum(counts),
+            without_candidates=counts[Cause.NO_CANDIDATES],
+            vetoed={plugin: count for plugin, count in vetoes.items() if count},
+            too_small=counts[Cause.TOO_SMALL],
+            still_refused=counts[Cause.STILL_REFUSED],
+        )

@@ -1,0 +1,131 @@
+"""The cycle."""
+
+from dataclasses import replace
+
+from lahar.domain.changes import Changes
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.decisions import CycleDecided
+from lahar.domain.instants import Instant
+from lahar.domain.policy import Policy
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.scheduler.actions import ACTIONS
+from lahar.scheduler.closing import Closing
+from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.mirror import Mirror
+from lahar.scheduler.placement import Placer
+from lahar.scheduler.plugin import Plugins
+from lahar.scheduler.plugins import BUILT_IN
+from lahar.scheduler.refusals import obstacle_to
+from lahar.scheduler.session import Session
+from lahar.scheduler.support import cluster_warnings, config_warnings
+from lahar.scheduler.tiers import Evicting, Tiers
+from lahar.scheduler.victims import Poll, Rivals, poll
+
+VERSION = "1"
+"""Changes whenever the same cluster, policy and time could lead to other events."""
+
+
+def decide(
+    cluster: Cluster, policy: Policy, now: Instant, scope: Scope = DEFAULT_SCOPE, plugins: Plugins | None = None
+) -> Cycle:
+    """One cycle, as a pure function. `plugins` are the user's own, besides the built-in ones."""
+    scheduler = Scheduler(cluster, scope, plugins)
+    try:
+        return scheduler.decide(policy, now)
+    finally:
+        scheduler.close()
+
+
+class Scheduler:
+    """Decides as `decide` does, for a cluster that keeps changing, and reads only what changed since the last call."""
+
+    def __init__(self, cluster: Cluster, scope: Scope = DEFAULT_SCOPE, plugins: Plugins | None = None) -> None:
+        self._cluster, self._scope = cluster, scope
+        self._plugins = {**(plugins or {}), **BUILT_IN}
+        self._changes: Changes = cluster.everything(cluster.follow())
+        self._mirror = Mirror(cluster, scope)
+        self._policy: Policy | None = None
+        self._placer: Placer | None = None
+        self._idle: tuple[Cycle, Instant] | None = None
+
+    def close(self) -> None:
+        """Stop following the cluster."""
+        self._cluster.unfollow(self._changes)
+
+    def decide(self, policy: Policy, now: Instant) -> Cycle:
+        if idle := self._still_idle(policy, now):
+            return idle
+        session = self._open(policy, now)
+        warnings = (*self._config_warnings, *cluster_warnings(self._mirror))
+        if session.jobs:
+            for action in policy.actions:
+                if action in ACTIONS:
+                    ACTIONS[action](session)
+        for job in session.admitted:
+            self._mirror.mark_stale(job)
+
+        wake_at = session.tiers.wake_at(session.jobs)
+        cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)
+        Closing(session, self._mirror, now).fill(cycle)
+        if cycle.events:
+            cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
+        self._idle = None if cycle.events or self._extensions else (cycle, now)
+        return cycle
+
+    def best_nodes(self, policy: Policy, now: Instant, pod: str) -> list[str]:
+        """The nodes that share the best score for a pod, were it placed first. Queue limits are not looked at."""
+        session = self._open(policy, now, always=True)
+        task = session.state.tasks.get(pod)
+        return [node.name for node in session.placer.best_nodes(task)] if task else []
+
+    def votes(
+        self, policy: Policy, now: Instant, action: Evicting, preemptor: str, node: str, *, within_job: bool = False
+    ) -> Poll | None:
+        """How each plugin would vote on the node's pods. None when the node or the preemptor's job is not known."""
+        session = self._open(policy, now, always=True)
+        task, view = session.state.tasks.get(preemptor), session.state.nodes.get(node)
+        if task is None or view is None or not task.job.is_schedulable:
+            return None
+        rivals: Rivals = "other-queues" if action == "reclaim" else "own-job" if within_job else "other-jobs"
+        return poll(session.tiers, view, task, rivals)
+
+    def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
+        if self._idle is None or policy != self._policy:
+            return None
+        cycle, decided_at = self._idle
+        is_due = now < decided_at or (cycle.wake_at is not None and now >= cycle.wake_at)
+        return None if is_due or cycle.read != self._cluster.position else replace(cycle)
+
+    def _open(self, policy: Policy, now: Instant, *, always: bool = False) -> Session:
+        mirror, state = self._mirror, self._mirror.state
+        mirror.refresh(self._changes)
+        if policy is not self._policy and policy != self._policy:
+            self._adopt(policy)
+        if self._placer is None or self._placer.table is not state.table:
+            self._placer = Placer(state, self._tiers, self._scope)
+        jobs = [job for _, job in sorted(state.waiting.items()) if job.is_ours and not obstacle_to(job)]
+        if jobs or always:
+            self._tiers.open(state, now)
+        return Session(state, policy, self._tiers, self._placer, jobs, self._has_gang)
+
+    def _adopt(self, policy: Policy) -> None:
+        self._tiers = Tiers(policy, self._plugins)
+        self._policy, self._placer, self._idle = policy, None, None
+        self._has_gang = policy.plugin("gang") is not None
+        self._config_warnings = tuple(config_warnings(policy, self._plugins))
+        self._extensions = tuple(sorted(name for name in self._plugins.keys() - BUILT_IN.keys() if policy.plugin(name)))
+        self._mirror.unreviewed.update(self._mirror.state.jobs)
+
+    def _record(self, policy: Policy, now: Instant, decisions: int) -> CycleDecided:
+        in_force = self._cluster.policy
+        return CycleDecided(
+            name=self._scope.scheduler_names[0] if self._scope.scheduler_names else "",
+            occurred_at=now,
+            basis="decided",
+            read=self._cluster.position,
+            decisions=decisions,
+            version=VERSION,
+            policy=None if policy is in_force or policy == in_force else policy,
+            scope=self._scope,
+            extensions=self._extensions,
+        )

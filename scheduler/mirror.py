@@ -1,0 +1,251 @@
+"""Keeps a `State` equal to a cluster, at a cost that follows what changed and not the cluster's size."""
+
+from collections.abc import Hashable, Iterable
+from weakref import WeakValueDictionary
+
+from lahar.domain.aggregates.task import Task
+from lahar.domain.changes import Changes
+from lahar.domain.cluster import Cluster
+from lahar.domain.constraints import UNCONSTRAINED
+from lahar.domain.identity import is_derived, namespace_of
+from lahar.domain.reasons import Held
+from lahar.domain.resources import nonzero, total
+from lahar.domain.scope import Scope
+from lahar.domain.shares import NO_CLAIM, claim_of
+from lahar.domain.specs import PodSpec
+from lahar.scheduler.nodes import NodeTable, NodeView
+from lahar.scheduler.state import State
+from lahar.scheduler.views import JobView, QueueView, Shape, Status, TaskView, add_to, sums
+
+_DEFAULT_TASK_PRIORITY = 1
+
+
+class Mirror:
+    def __init__(self, cluster: Cluster, scope: Scope) -> None:
+        self.cluster, self.scope = cluster, scope
+        self.state = State()
+        self.unreviewed: dict[str, JobView] = {}
+        """Jobs whose reported status may be out of date."""
+        self.unknown_tasks: set[str] = set()
+        """Pods that take up an unknown amount of a node."""
+        self.unsized_nodes: set[str] = set()
+        self._queues: dict[str | None, QueueView] = {None: QueueView("")}
+        self.no_job = JobView("", self._queues[None])
+        """Holds the pods that name no PodGroup."""
+        self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
+        self._stale_jobs: dict[str, None] = {}
+        self._podless: dict[str, str] = {}
+        """For each PodGroup without pods, the Volcano Job that owns it."""
+        self._default_priority = 0
+
+    def refresh(self, changes: Changes) -> None:
+        names, state = changes.drain(), self.state
+        state.census.forget_queries()
+        if names["queue"]:
+            self._read_queues(names["queue"])
+        if names["node"]:
+            self._read_nodes(names["node"])
+        for name in names["pdb"]:
+            self._read_budget(name)
+        pods = {**state.moved, **names["pod"]}
+        for group in names["podgroup"]:
+            if self._changes_queue(group):
+                pods.update(dict.fromkeys(self.cluster.members(group)))
+        for name in pods:
+            self._read_task(name)
+        state.moved.clear()
+
+        stale = self._stale_jobs | names["podgroup"]
+        if names["vcjob"]:
+            stale.update({group: None for group, owner in self._podless.items() if owner in names["vcjob"]})
+        if names["priorityclass"]:
+            classes = (known.spec for known in self.cluster.priority_classes.values())
+            self._default_priority = min((spec.value for spec in classes if spec and spec.global_default), default=0)
+            stale.update(dict.fromkeys(state.jobs))
+        for name in stale:
+            self._read_job(name)
+        self._stale_jobs = {}
+
+    def mark_stale(self, job: JobView) -> None:
+        self._stale_jobs[job.name] = None
+
+    def _read_queues(self, names: Iterable[str]) -> None:
+        is_reshaped = False
+        for name in names:
+            view, queue = self._queue(name), self.cluster.queues.get(name)
+            spec = queue.spec if queue else None
+            is_reshaped |= queue is not view.source or (spec is not None and spec is not view.spec)
+            if view.exists != (spec is not None) and view.jobs:
+                self._stale_jobs.update({job.name: None for job in self.state.jobs.values() if job.queue is view})
+            view.source, view.spec, view.exists = queue, spec or view.spec, spec is not None
+        if not is_reshaped:
+            return
+        for view in list(self._queues.values()):
+            view.ancestors = tuple(map(self._queue, self.cluster.ancestors(view.name)))
+            view.allocated_below.clear()
+        for view in self._queues.values():
+            for ancestor in view.ancestors:
+                add_to(ancestor.allocated_below, view.allocated)
+        existing = sorted(view.name for view in self._queues.values() if view.exists)
+        self.state.queues = {name: self._queues[name] for name in existing}
+        self.state.queue_specs = {name: view.spec for name, view in self.state.queues.items()}
+
+    def _read_nodes(self, names: Iterable[str]) -> None:
+        state, cluster_total, is_changed = self.state, sums(), False
+        add_to(cluster_total, state.total)
+        for name in names:
+            view, node = self._node(name), self.cluster.nodes.get(name)
+            spec = node.spec if node and node.allocatable is not None else None
+            (self.unsized_nodes.add if node and not spec else self.unsized_nodes.discard)(name)
+            if spec is not view.spec:
+                add_to(cluster_total, view.allocatable, -1)
+                view.spec, view.row, view.allocatable, is_changed = spec, -1, sums(), True
+                add_to(view.allocatable, (spec and spec.allocatable) or {})
+                add_to(cluster_total, view.allocatable)
+        if is_changed:
+            state.nodes = {name: view for name, view in state.nodes.items() if view.spec or view.tasks}
+            state.total = nonzero(cluster_total)
+            state.table = NodeTable([view for view in state.nodes.values() if view.spec])
+
+    def _read_budget(self, name: str) -> None:
+        budget, budgets = self.cluster.budgets.get(name), self.state.budgets.setdefault(namespace_of(name), {})
+        budgets.pop(name, None)
+        if budget and budget.spec:
+            budgets[name] = budget.spec
+
+    def _changes_queue(self, name: str) -> bool:
+        job, group = self.state.jobs.get(name), self.cluster.groups.get(name)
+        return not (job and job.exists and group and group is job.source and group.queue == job.queue.name)
+
+    def _read_task(self, name: str) -> None:
+        state, task, view = self.state, self.cluster.tasks.get(name), self.state.tasks.get(name)
+        queue = self._queue(self.cluster.queue_of(task) if task else None)
+        if view:
+            self._stale_jobs[view.job.name] = None
+            if not (task is view.source and view.source.spec is view.spec and queue is view.queue):
+                self._drop(view)
+                view = None
+        if task is None or task.spec is None:
+            (self.unknown_tasks.add if task and task.occupied_node else self.unknown_tasks.discard)(name)
+            return
+
+        status: Status = task.expected_status
+        if status == "Bound" and task.bound_at is None:
+            status = "Binding"
+        node = self._node(task.occupied_node) if task.occupied_node else None
+        if view is None:
+            view = self._add(task, task.spec, queue, status, node)
+        elif status != view.status or node is not view.node:
+            state.move(view, status, node)
+        if view.is_requested != (status in ("Pending", "Binding", "Bound", "Running")):
+            view.is_requested = not view.is_requested
+            add_to(queue.requested, view.shape.request, 1 if view.is_requested else -1)
+
+    def _add(self, task: Task, spec: PodSpec, queue: QueueView, status: Status, node: NodeView | None) -> TaskView:
+        job = self.no_job if spec.group is None else self._job(spec.group)
+        is_ours = spec.scheduler_name in self.scope.scheduler_names
+        priority = spec.priority if spec.task_priority is None else spec.task_priority
+        view = TaskView(
+            source=task,
+            spec=spec,
+            name=task.name,
+            namespace=namespace_of(task.name),
+            shape=self._shape(spec),
+            job=job,
+            queue=queue,
+            priority=_DEFAULT_TASK_PRIORITY if priority is None else priority,
+            seniority=_seniority(task),
+            hold=_hold(spec, is_ours),
+            is_ours=is_ours,
+            status=status,
+            node=node,
+        )
+        self.state.tasks[task.name] = job.tasks[task.name] = view
+        job.own_tasks += is_ours
+        self.state.count(view, 1)
+        self._stale_jobs[job.name] = None
+        self.unknown_tasks.discard(task.name)
+        return view
+
+    def _drop(self, view: TaskView) -> None:
+        self.state.count(view, -1)
+        if view.is_requested:
+            add_to(view.queue.requested, view.shape.request, -1)
+        view.job.own_tasks -= view.is_ours
+        del self.state.tasks[view.name], view.job.tasks[view.name]
+
+    def _read_job(self, name: str) -> None:
+        if not name:
+            return
+        state, job, group = self.state, self._job(name), self.cluster.groups.get(name)
+        self._count_claim(job, -1)
+        job.source, job.exists, job.claim = group, bool(group and group.spec), NO_CLAIM
+        job.queue = self._queue(group.queue if group else None)
+        job.is_ours = job.own_tasks > 0
+        self._podless.pop(name, None)
+        if group and (spec := group.spec):
+            job.spec, job.phase, job.created_at = spec, group.expected_phase, group.created_at or 0
+            priority_class = self.cluster.priority_classes.get(spec.priority_class or "")
+            job.priority = (
+                priority_class.spec.value if priority_class and priority_class.spec else self._default_priority
+            )
+            applies = spec.min_member >= sum(spec.min_task_member.values())
+            job.role_minimums = tuple(sorted(spec.min_task_member.items())) if applies else ()
+            job.gated = total(task.shape.request for task in job.pending.values() if task.spec.gates)
+            job.claim = claim_of(spec, job.phase, job.allocated, job.holding, job.gated)
+            if not job.tasks:
+                job.is_ours = self._will_be_ours(job)
+        self._count_claim(job, 1)
+
+        state.waiting.pop(name, None)
+        if job.pending or (job.exists and job.phase == "Pending"):
+            state.waiting[name] = job
+        self.unreviewed[name] = job
+        if not group and not job.tasks:
+            del state.jobs[name], self.unreviewed[name]
+
+    def _will_be_ours(self, job: JobView) -> bool:
+        if job.spec.owner is None or job.spec.owner.kind != "Job":
+            return True
+        name = self._podless[job.name] = f"{namespace_of(job.name)}/{job.spec.owner.name}"
+        owner = self.cluster.jobs.get(name)
+        return not (owner and owner.spec) or owner.spec.scheduler_name in self.scope.scheduler_names
+
+    def _count_claim(self, job: JobView, sign: int) -> None:
+        if job.exists:
+            job.queue.jobs += sign
+            add_to(job.queue.inqueue, job.claim.inqueue, sign)
+            add_to(job.queue.elastic, job.claim.elastic, sign)
+            add_to(job.queue.admitted, job.claim.admitted, sign)
+
+    def _shape(self, spec: PodSpec) -> Shape:
+        key = (
+            tuple(spec.request.items()),
+            spec.scoring_request and tuple(spec.scoring_request.items()),
+            None if spec.constraints is UNCONSTRAINED or spec.constraints == UNCONSTRAINED else spec.constraints,
+        )
+        return self._shapes.get(key) or self._shapes.setdefault(key, Shape(spec))
+
+    def _queue(self, name: str | None) -> QueueView:
+        return self._queues.get(name) or self._queues.setdefault(name, QueueView(name or ""))
+
+    def _job(self, name: str) -> JobView:
+        return self.state.jobs.get(name) or self.state.jobs.setdefault(name, JobView(name, self._queues[None]))
+
+    def _node(self, name: str) -> NodeView:
+        return self.state.nodes.get(name) or self.state.nodes.setdefault(name, NodeView(name))
+
+
+def _seniority(task: Task) -> tuple[int, int, str, str]:
+    """The index that ends a name like job-role-3, then age, then UID. A UID that we derived says nothing."""
+    parts = task.name.rpartition("/")[2].split("-")
+    has_index = len(parts) >= 3 and parts[-1].isdecimal() and len(parts[-1]) < 19
+    return int(parts[-1]) if has_index else 0, task.created_at or 0, "" if is_derived(task.uid) else task.uid, task.name
+
+
+def _hold(spec: PodSpec, is_ours: bool) -> Held | None:
+    if not is_ours:
+        return Held(gate="pod", by="other-scheduler", names=(spec.scheduler_name,))
+    if spec.gates:
+        return Held(gate="pod", by="scheduling-gates", names=spec.gates)
+    return Held(gate="pod", by="unmodelled", names=spec.unmodelled) if spec.unmodelled else None

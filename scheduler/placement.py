@@ -1,0 +1,182 @@
+"""Finding a pod's best node. Fit and scores are worked out once per shape, then only for nodes that change."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.domain.reasons import NoNode, Shortfall
+from lahar.domain.resources import PODS
+from lahar.domain.scope import Scope
+from lahar.scheduler.nodes import Amount, Load, Mask, NodeTable, NodeView, Numbers
+from lahar.scheduler.plugin import NodeFilter
+from lahar.scheduler.state import State
+from lahar.scheduler.tiers import Tiers
+from lahar.scheduler.views import Shape, TaskView
+
+_REMEMBERED_SHAPES = 512
+
+
+class Choice(NamedTuple):
+    node: NodeView
+    fits_now: bool
+    """Otherwise it fits once terminating pods are gone."""
+    score: float | None
+
+
+class Ranking:
+    """Every node as one shape sees it."""
+
+    def __init__(self, shape: Shape, table: NodeTable, tiers: Tiers, in_scope: list[NodeFilter]) -> None:
+        self._table, self._needs = table, shape.needs
+        self._counts_pods = tiers.limits_pod_count or shape.is_best_effort
+        self._scorers = tiers.scorers(shape)
+        self.filters = in_scope + tiers.fixed_filters(shape)
+        self.preferences = tiers.fixed_preferences(shape)
+        self.eligible = _passing(table.everywhere(), self.filters)
+        self._rate_all()
+
+    def _rate(self, load: Load, eligible: Amount) -> tuple[Amount, Amount, Amount]:
+        allocatable, used, promised = load.allocatable, load.used, load.promised
+        fits = eligible & (load.requested[PODS] < allocatable[PODS]) if self._counts_pods else eligible
+        fits_now = fits
+        for resource, amount in self._needs:
+            room = allocatable[resource] - amount
+            fits = fits & (promised[resource] <= room)
+            fits_now = fits_now & (used[resource] <= room)
+        score = 0.0
+        for scorer in self._scorers:
+            score = score + scorer(load)
+        return score, fits, fits & fits_now
+
+    def _rate_all(self) -> None:
+        score, fits, fits_now = self._rate(self._table.load(), self.eligible)
+        self.scores: Numbers = np.zeros(len(self._table)) + score
+        self.fits: Mask = fits.copy()
+        self.ready: Numbers = np.where(fits_now, self.scores, -math.inf)
+        """The scores of the nodes where it fits now."""
+        self._version = self._table.version
+        self.refusal: NoNode | None = None
+
+    def catch_up(self) -> None:
+        table = self._table
+        if self._version == table.version:
+            return
+        rows = table.changed_since(self._version, at_most=12 + len(table) // 100)
+        if rows is None:
+            self._rate_all()
+            return
+        for row in rows:
+            score, self.fits[row], fits_now = self._rate(table.nodes[row], self.eligible.item(row))
+            self.scores[row] = score
+            self.ready[row] = score if fits_now else -math.inf
+        self._version, self.refusal = table.version, None
+
+
+class Placer:
+    def __init__(self, state: State, tiers: Tiers, scope: Scope) -> None:
+        self._state, self._tiers = state, tiers
+        self.table = state.table
+        selected = NodeFilter("outside this scheduler's node selector", self.table.matching(scope.node_selector))
+        self._in_scope = [selected] if scope.node_selector else []
+        self._rankings: dict[Shape, Ranking] = {}
+
+    def ranking(self, shape: Shape) -> Ranking:
+        if ranking := self._rankings.get(shape):
+            ranking.catch_up()
+            return ranking
+        if len(self._rankings) >= _REMEMBERED_SHAPES:
+            del self._rankings[next(iter(self._rankings))]
+        return self._rankings.setdefault(shape, Ranking(shape, self.table, self._tiers, self._in_scope))
+
+    def choose(self, task: TaskView) -> Choice | NoNode:
+        """The nominated node if it is feasible; else the best score, with idle nodes first and ties by name."""
+        ranking, filters = self.ranking(task.shape), self._tiers.filters(task)
+        if ranking.refusal and not filters:
+            return ranking.refusal
+        if nominated := self._feasible_nominee(task, ranking, filters):
+            return Choice(nominated, ranking.ready.item(nominated.row) > -math.inf, None)
+        if self.table.nodes and not (filters or ranking.preferences or self._tiers.preferences(task)):
+            row = ranking.ready.argmax()
+            if (score := ranking.ready.item(row)) > -math.inf:
+                return Choice(self.table.nodes[row], True, score)
+        candidates, fits_now = self._best_class(ranking, filters)
+        if candidates.any():
+            scores = self.scores(task, candidates)
+            row = scores.argmax()
+            return Choice(self.table.nodes[row], fits_now, scores.item(row))
+        refusal = self._explain(task.shape, ranking.filters + filters)
+        ranking.refusal = None if filters else refusal
+        return refusal
+
+    def best_nodes(self, task: TaskView) -> list[NodeView]:
+        """Every node that `choose` could have taken, were ties drawn at random."""
+        ranking, filters = self.ranking(task.shape), self._tiers.filters(task)
+        if nominated := self._feasible_nominee(task, ranking, filters):
+            return [nominated]
+        candidates, _ = self._best_class(ranking, filters)
+        if not candidates.any():
+            return []
+        scores = self.scores(task, candidates)
+        return [self.table.nodes[row] for row in np.flatnonzero(scores >= scores.max() - 1e-9)]
+
+    def scores(self, task: TaskView, candidates: Mask) -> Numbers:
+        """Minus infinity for the other nodes."""
+        ranking = self.ranking(task.shape)
+        scores = ranking.scores
+        for preference in ranking.preferences + self._tiers.preferences(task):
+            scores = scores + preference(candidates)
+        return np.where(candidates, scores, -math.inf)
+
+    def all_filters(self, task: TaskView) -> list[NodeFilter]:
+        return self.ranking(task.shape).filters + self._tiers.filters(task)
+
+    def reachable(self, task: TaskView) -> Mask:
+        """The nodes that evictions could make suitable."""
+        return _passing(self.table.everywhere(), (f for f in self.all_filters(task) if not f.eviction_may_help))
+
+    def nominee(self, task: TaskView) -> NodeView | None:
+        name = task.source.expected_nomination
+        node = self._state.nodes.get(name) if name else None
+        return node if node and node.spec else None
+
+    def _feasible_nominee(self, task: TaskView, ranking: Ranking, filters: list[NodeFilter]) -> NodeView | None:
+        node = self.nominee(task)
+        return node if node and ranking.fits[node.row] and all(f.passes[node.row] for f in filters) else None
+
+    def _best_class(self, ranking: Ranking, filters: list[NodeFilter]) -> tuple[Mask, bool]:
+        feasible = _passing(ranking.fits, filters)
+        idle = feasible & (ranking.ready > -math.inf)
+        return (idle, True) if idle.any() else (feasible, False)
+
+    def _explain(self, shape: Shape, filters: Sequence[NodeFilter]) -> NoNode:
+        suitable, filtered = self.table.everywhere(), {}
+        for node_filter in filters:
+            if count := int(np.count_nonzero(suitable & ~node_filter.passes)):
+                filtered[node_filter.cause] = count
+                suitable &= node_filter.passes
+        load, lacking, shortfalls = self.table.load(), {}, []
+        for resource, amount in sorted(shape.needs):
+            taken = load.promised[resource]
+            if resource == PODS and (self._tiers.limits_pod_count or shape.is_best_effort):
+                taken = load.requested[PODS]
+            free = (load.allocatable[resource] - taken)[suitable]
+            if (short := free[free < amount]).size:
+                lacking[resource] = short.size
+                shortfalls.append(Shortfall(resource=resource, needed=amount, available=int(short.max())))
+        # What every suitable node lacks is the cause. Failing that, each lacks something, and all of it is named.
+        everywhere = [s for s in shortfalls if lacking[s.resource] == np.count_nonzero(suitable)]
+        return NoNode(
+            gate="nodes",
+            shortfalls=tuple(everywhere or shortfalls),
+            nodes=len(self.table),
+            filtered=filtered,
+            lacking=lacking,
+        )
+
+
+def _passing(mask: Mask, filters: Iterable[NodeFilter]) -> Mask:
+    for node_filter in filters:
+        mask = mask & node_filter.passes
+    return mask

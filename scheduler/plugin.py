@@ -1,0 +1,131 @@
+"""What a plugin can say. Override only the points that you need; the config's switches turn each on or off."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+from lahar.domain.instants import Instant
+from lahar.domain.policy import PluginOption
+from lahar.domain.reasons import Reason
+from lahar.scheduler.nodes import Amount, Load, Mask, Numbers
+from lahar.scheduler.state import State
+from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
+
+Verdict: TypeAlias = Reason | Literal[True] | None
+"""A reason rejects, True permits and None abstains."""
+
+Key: TypeAlias = Any
+"""Anything that sorts. Lower goes first."""
+
+Scorer: TypeAlias = Callable[[Load], Amount]
+"""Points for a node from its own load. It is called both with one node and with all of them."""
+
+Preference: TypeAlias = Callable[[Mask], Numbers]
+"""Points for every node, relative to the candidates that it is given."""
+
+
+class NodeFilter(NamedTuple):
+    cause: str
+    """Completes "of 10 nodes, 3 ...", as "cordoned" does."""
+    passes: Mask
+    eviction_may_help: bool = False
+
+
+class Plugin:
+    """One is made per config entry. It must be a pure function of what it is shown, or `verify` will disagree."""
+
+    limits_pod_count: ClassVar[bool] = False
+    """Whether terminating pods keep their slots even from pods that would only be pipelined."""
+    judges_victims_alone: ClassVar[bool] = False
+    """Whether its vote depends on nothing but the node's candidates and `victim_basis`. It only saves time."""
+
+    state: State
+    now: Instant
+
+    def __init__(self, option: PluginOption) -> None:
+        self.option = option
+
+    def open(self) -> None:
+        """A cycle starts, and `state` and `now` are set."""
+
+    def wake_at(self, job: JobView) -> Instant | None:
+        """When time alone will next change its mind about this waiting job."""
+        return None
+
+    def standing(self, task: TaskView) -> Mapping[str, Any]:
+        """The fields of `Standing` that it can fill in."""
+        return {}
+
+    def queue_key(self, queue: QueueView) -> Key:
+        raise NotImplementedError
+
+    def job_key(self, job: JobView) -> Key:
+        raise NotImplementedError
+
+    def task_key(self, task: TaskView) -> Key:
+        raise NotImplementedError
+
+    def victim_queue_key(self, queue: QueueView, reclaimer: QueueView) -> Key:
+        """The highest loses its pods first."""
+        raise NotImplementedError
+
+    def vote_enqueue(self, job: JobView) -> Verdict:
+        return None
+
+    def admitted(self, job: JobView) -> None:
+        """The job has just become Inqueue."""
+
+    def check_valid(self, job: JobView) -> Reason | None:
+        return None
+
+    def check_ready(self, job: JobView) -> Reason | None:
+        return None
+
+    def vote_pipelined(self, job: JobView) -> Verdict:
+        return None
+
+    def is_starving(self, job: JobView) -> bool:
+        raise NotImplementedError
+
+    def check_overused(self, queue: QueueView) -> Reason | None:
+        return None
+
+    def check_allocatable(self, task: TaskView) -> Reason | None:
+        return None
+
+    def check_may_reclaim(self, task: TaskView) -> Reason | None:
+        return None
+
+    def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView] | None:
+        """The candidates that it allows as victims, or None to abstain. They come in eviction order."""
+        return None
+
+    def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView] | None:
+        return None
+
+    def victim_basis(self, preemptor: TaskView) -> Hashable:
+        """What its vote depends on in a preemptor, beyond shape and queue. It only saves time.
+
+        Overriding it is a promise that a vote for no victim stays so while pods elsewhere are evicted.
+        """
+        return preemptor.name
+
+    def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
+        """Filters that read only nodes' specs. They are kept until a node changes."""
+        return []
+
+    def filters(self, task: TaskView) -> list[NodeFilter]:
+        """Filters that read other pods. They are asked for at every placement."""
+        return []
+
+    def scorers(self, shape: Shape) -> list[Scorer]:
+        return []
+
+    def fixed_preferences(self, shape: Shape) -> list[Preference]:
+        return []
+
+    def preferences(self, task: TaskView) -> list[Preference]:
+        return []
+
+
+Plugins: TypeAlias = Mapping[str, type[Plugin]]
+"""By the name that a config uses."""

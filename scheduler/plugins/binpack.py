@@ -1,0 +1,37 @@
+"""Prefers the node that the pod would leave fullest."""
+
+from lahar.domain.policy import PluginOption, whole_number
+from lahar.domain.resources import CPU, MEMORY
+from lahar.scheduler.nodes import Amount, Load
+from lahar.scheduler.plugin import Plugin, Scorer
+from lahar.scheduler.views import Shape
+
+
+class Binpack(Plugin):
+    def __init__(self, option: PluginOption) -> None:
+        super().__init__(option)
+        arguments = option.arguments
+        listed = arguments.get("binpack.resources")
+        names = [name.strip() for name in listed.split(",")] if isinstance(listed, str) else []
+        keys = {name: f"binpack.resources.{name}" for name in names} | {CPU: "binpack.cpu", MEMORY: "binpack.memory"}
+        weights = {resource: whole_number(arguments, key, 1) for resource, key in keys.items()}
+        self._weights = {resource: 1 if weight < 0 else weight for resource, weight in weights.items()}
+        self._points = 100.0 * whole_number(arguments, "binpack.weight", 1)
+
+    def scorers(self, shape: Shape) -> list[Scorer]:
+        weighted = [
+            (resource, amount, float(self._weights[resource]))
+            for resource, amount in sorted(shape.request.items())
+            if amount > 0 and self._weights.get(resource)
+        ]
+        all_weight, points = sum(weight for _, _, weight in weighted), self._points
+
+        def fullness(load: Load) -> Amount:
+            score, fits = 0.0, True
+            for resource, amount, weight in weighted:
+                size, used = load.allocatable[resource], load.used[resource] + amount
+                score = score + (size > 0) * used * weight / (size + (size == 0))
+                fits = fits & ((used <= size) | (size == 0))
+            return fits * score / all_weight * points
+
+        return [fullness] if weighted and points else []

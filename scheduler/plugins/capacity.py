@@ -1,0 +1,125 @@
+"""Each queue states what it deserves and may borrow up to its capability, optionally within a tree of queues."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cmp_to_key
+
+from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.entitlements import Amounts, Division, by_spec, by_tree, is_empty, is_within
+from lahar.domain.policy import PluginOption, whole_number
+from lahar.domain.reasons import PluginRefused, Reason
+from lahar.domain.resources import CPU, MEMORY, Resources, minus
+from lahar.scheduler.plugin import Key
+from lahar.scheduler.plugins.quota import QuotaPlugin
+from lahar.scheduler.views import QueueView, TaskView
+
+_Branches = list[tuple[str, tuple[float, bool]]]
+
+
+class Capacity(QuotaPlugin):
+    def __init__(self, option: PluginOption) -> None:
+        super().__init__(option)
+        self._is_tree = option.enables("enableHierarchy")
+        self._levels = max(whole_number(option.arguments, "ancestorReclaimLevel", 0), 0) if self._is_tree else 0
+
+    def divide(self, requested: Mapping[str, Resources]) -> Division:
+        if self._is_tree:
+            return by_tree(self.state.total, self.state.queue_specs, requested)
+        return by_spec(self.state.total, self.state.queue_specs)
+
+    def open(self) -> None:
+        super().open()
+        # As in Volcano, the share of an inner queue stays as it was at the start of the cycle.
+        inner = (self.state.queues[name] for name, queue in self.division.queues.items() if not queue.is_leaf)
+        self._inner_needs = {queue: self._need(queue) for queue in inner}
+
+    def queue_key(self, queue: QueueView) -> Key:
+        if not self._is_tree or self.division.fault:
+            return -queue.spec.priority, self._need(queue)
+        branches = [(ancestor.name, self._inner_needs[ancestor]) for ancestor in reversed(queue.ancestors)]
+        return -queue.spec.priority, _by_branch([*branches, (queue.name, self._need(queue))])
+
+    def _need(self, queue: QueueView) -> tuple[float, bool]:
+        return self.share(queue), is_empty(self.deserved(queue))
+
+    def victim_queue_key(self, queue: QueueView, reclaimer: QueueView) -> int:
+        """The closest relatives give way first."""
+        return len(set(self.lineage(queue)[1:]) & set(self.lineage(reclaimer)[1:]))
+
+    def check_allocatable(self, task: TaskView) -> Reason | None:
+        reason = self.check_usable(task.queue)
+        for queue in self.lineage(task.queue):
+            reason = reason or self.check_within(queue, task, "capability")
+        return reason
+
+    def check_may_reclaim(self, task: TaskView) -> Reason | None:
+        """It must stay within what its queue, or a near ancestor, deserves in at least one resource."""
+        if reason := self.check_usable(task.queue) or self.check_within(task.queue, task, "capability"):
+            return reason
+        for queue in (task.queue, *self._near_ancestors(task.queue)):
+            allocated, deserved = self.allocated(queue), self.deserved(queue)
+            if any(allocated.get(name, 0) + amount <= deserved.get(name, 0) for name, amount in task.shape.asks):
+                return None
+        return self.check_within(task.queue, task, "deserved") or PluginRefused(
+            gate="capacity", message="a pod that requests nothing may not reclaim"
+        )
+
+    def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        if self.division.fault:
+            return []
+        left: dict[QueueView, Resources] = {}
+        victims = []
+        for task in candidates:
+            judges = (task.queue, *self._unshared_ancestors(task.queue, reclaimer.queue))
+            for queue in judges:
+                left.setdefault(queue, self.allocated(queue))
+            if self._may_take(task, reclaimer, left[task.queue]) and all(
+                _is_borrowing(task, left[queue], self.deserved(queue)) for queue in judges
+            ):
+                left.update({queue: minus(left[queue], task.shape.request) for queue in judges})
+                victims.append(task)
+        return victims
+
+    def victim_basis(self, preemptor: TaskView) -> Hashable:
+        # What a reclaimer gains also counts toward ancestors that judge later victims.
+        return preemptor.name if self._levels else None
+
+    def _may_take(self, task: TaskView, reclaimer: TaskView, allocated: Resources) -> bool:
+        if not dict(task.shape.asks).keys() & dict(reclaimer.shape.asks).keys():
+            return False
+        if not is_within(self.division.queues[task.queue.name].guarantee, minus(allocated, task.shape.request)):
+            return False
+        are_kin = not set(self._near_ancestors(task.queue)).isdisjoint(self._near_ancestors(reclaimer.queue))
+        return not are_kin or any(_has_stake(pod, self.deserved(pod.queue)) for pod in (task, reclaimer))
+
+    def _near_ancestors(self, queue: QueueView) -> list[QueueView]:
+        return [ancestor for ancestor in queue.ancestors[: self._levels] if ancestor.name != ROOT]
+
+    def _unshared_ancestors(self, queue: QueueView, reclaimer: QueueView) -> list[QueueView]:
+        return [
+            ancestor
+            for level, ancestor in enumerate(self._near_ancestors(queue))
+            if reclaimer.ancestors[level : level + 1] != (ancestor,)
+        ]
+
+
+def _has_stake(task: TaskView, deserved: Amounts) -> bool:
+    return any(amount > 0 and deserved.get(resource, 0) > 0 for resource, amount in task.shape.request.items())
+
+
+def _is_borrowing(task: TaskView, allocated: Resources, deserved: Amounts) -> bool:
+    """The queue deserves nothing that the pod uses, or holds more than it deserves of something that it uses."""
+    stated = {resource for resource, amount in deserved.items() if amount > 0 or resource not in (CPU, MEMORY)}
+    return not _has_stake(task, deserved) or any(
+        resource in stated and allocated.get(resource, 0) > deserved[resource] for resource, _ in task.shape.asks
+    )
+
+
+def _compare_branches(left: _Branches, right: _Branches) -> int:
+    """Two leaves compare as their branches do, just below the ancestor that they share."""
+    for (name, need), (other, other_need) in zip(left, right, strict=False):
+        if name != other:
+            return (need > other_need) - (need < other_need)
+    return 0
+
+
+_by_branch = cmp_to_key(_compare_branches)

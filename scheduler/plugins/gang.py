@@ -1,0 +1,67 @@
+"""A job starts with at least its minimum of pods, overall and in each role, and is not evicted below it."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+
+from lahar.domain.reasons import GangIncomplete, Reason, TooFewPods
+from lahar.scheduler.plugin import Plugin, Verdict
+from lahar.scheduler.views import JobView, Tally, TaskView
+
+
+class Gang(Plugin):
+    def job_key(self, job: JobView) -> bool:
+        return job.has_minimum
+
+    def check_valid(self, job: JobView) -> Reason | None:
+        return _shortage(job, _live, TooFewPods)
+
+    def check_ready(self, job: JobView) -> Reason | None:
+        return _shortage(job, _placed, GangIncomplete)
+
+    def vote_pipelined(self, job: JobView) -> Verdict:
+        return _shortage(job, _placed_or_waiting, GangIncomplete) or True
+
+    def is_starving(self, job: JobView) -> bool:
+        return job.tally.ready + job.tally.pipelined < job.spec.min_member
+
+    def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        spare = {task.job: task.job.tally.ready - task.job.spec.min_member for task in candidates}
+        victims = []
+        for task in candidates:
+            if spare[task.job] > 0:
+                spare[task.job] -= 1
+                victims.append(task)
+        return victims
+
+    def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        return self.preemptable(reclaimer, candidates)
+
+    def victim_basis(self, preemptor: TaskView) -> Hashable:
+        return None
+
+
+def _live(tally: Tally) -> int:
+    return tally.ready + tally.pipelined + tally.pending
+
+
+def _placed(tally: Tally) -> int:
+    return tally.ready + tally.best_effort
+
+
+def _placed_or_waiting(tally: Tally) -> int:
+    return tally.ready + tally.best_effort + tally.pipelined
+
+
+def _shortage(job: JobView, count: Callable[[Tally], int], kind: type[TooFewPods | GangIncomplete]) -> Reason | None:
+    if (has := count(job.tally)) < job.spec.min_member:
+        return _reason(kind, has, job.spec.min_member, None)
+    for role, needs in job.role_minimums:
+        if (has := count(job.roles[role])) < needs:
+            return _reason(kind, has, needs, role)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _reason(kind: type[TooFewPods | GangIncomplete], has: int, needs: int, role: str | None) -> Reason:
+    """Readiness is asked after every placement, and the same few answers recur."""
+    return kind(gate="gang", has=has, needs=needs, role=role)

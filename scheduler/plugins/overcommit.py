@@ -1,0 +1,45 @@
+"""Admits jobs while their minimums fit in the cluster, taken to be somewhat larger than it is."""
+
+import math
+
+from lahar.domain.policy import PluginOption, number
+from lahar.domain.reasons import ClusterFull, Shortfall
+from lahar.domain.resources import PODS
+from lahar.domain.shares import excess
+from lahar.scheduler.plugin import Plugin, Verdict
+from lahar.scheduler.views import JobView, add_to, sums
+
+_DEFAULT_FACTOR = 1.2
+
+
+class Overcommit(Plugin):
+    def __init__(self, option: PluginOption) -> None:
+        super().__init__(option)
+        factor = number(option.arguments, "overcommit-factor", _DEFAULT_FACTOR)
+        self._factor = min(factor, 1e18) if factor >= 1 else _DEFAULT_FACTOR
+
+    def open(self) -> None:
+        self._inqueue = sums()
+        self._used: dict[str, int] = {}
+        if any(job.phase == "Pending" and job.spec.min_resources for job in self.state.waiting.values()):
+            used = self.state.table.load().used
+            self._used = {resource: int(used[resource].sum()) for resource in self.state.total}
+            for queue in self.state.queues.values():
+                add_to(self._inqueue, queue.admitted)
+
+    def vote_enqueue(self, job: JobView) -> Verdict:
+        shortfalls = []
+        for resource, needed in (job.spec.min_resources or {}).items():
+            size = self.state.total.get(resource, 0)
+            terms = {
+                "cluster": size,
+                "overcommit": math.floor(size * self._factor + 1e-9) - size,
+                "used": -self._used.get(resource, 0),
+                "inqueue": -self._inqueue[resource],
+            }
+            if resource != PODS and needed > max(available := sum(terms.values()), 0):
+                shortfalls.append(Shortfall(resource=resource, needed=needed, available=available, terms=terms))
+        return ClusterFull(gate="overcommit", shortfalls=tuple(shortfalls), factor=self._factor) if shortfalls else True
+
+    def admitted(self, job: JobView) -> None:
+        add_to(self._inqueue, excess(job.spec.min_resources or {}, job.gated))

@@ -1,0 +1,30 @@
+"""Higher priorities go first, and may preempt strictly lower ones."""
+
+from collections.abc import Hashable, Sequence
+
+from lahar.scheduler.plugin import Plugin
+from lahar.scheduler.views import JobView, TaskView
+
+
+class Priority(Plugin):
+    judges_victims_alone = True
+
+    def job_key(self, job: JobView) -> int:
+        return -job.priority
+
+    def task_key(self, task: TaskView) -> int:
+        return -task.priority
+
+    def is_starving(self, job: JobView) -> bool:
+        return job.tally.ready + job.tally.pipelined < len(job.tasks)
+
+    def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        job = preemptor.job
+        return [
+            task
+            for task in candidates
+            if (task.priority < preemptor.priority if task.job is job else task.job.priority < job.priority)
+        ]
+
+    def victim_basis(self, preemptor: TaskView) -> Hashable:
+        return preemptor.job.priority, preemptor.priority

@@ -1,0 +1,44 @@
+"""Queues share the cluster by weight, and a queue's deserved share is a hard ceiling."""
+
+from collections.abc import Mapping, Sequence
+
+from lahar.domain.entitlements import Division, by_weight, is_within
+from lahar.domain.reasons import QueueOverused, Reason
+from lahar.domain.resources import PODS, Resources
+from lahar.scheduler.plugins.quota import QuotaPlugin, shortfall
+from lahar.scheduler.views import QueueView, TaskView, add_to
+
+
+class Proportion(QuotaPlugin):
+    def divide(self, requested: Mapping[str, Resources]) -> Division:
+        return by_weight(self.state.total, self.state.queue_specs, requested)
+
+    def queue_key(self, queue: QueueView) -> tuple[int, float]:
+        return -queue.spec.priority, self.share(queue)
+
+    def check_overused(self, queue: QueueView) -> Reason | None:
+        deserved = self.deserved(queue)
+        if not is_within(deserved, queue.allocated):
+            return None
+        shortfalls = tuple(
+            shortfall(resource, amount - queue.allocated[resource], "deserved", deserved, queue.allocated)
+            for resource, amount in sorted(queue.requested.items())
+            if amount > queue.allocated[resource] and resource != PODS
+        )
+        return QueueOverused(gate="proportion", shortfalls=shortfalls, queue=queue.name)
+
+    def check_allocatable(self, task: TaskView) -> Reason | None:
+        return self.check_usable(task.queue) or self.check_within(task.queue, task, "deserved")
+
+    def check_may_reclaim(self, task: TaskView) -> Reason | None:
+        return self.check_allocatable(task)
+
+    def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        """Pods of a queue while it holds more than it deserves. The last may take it below that."""
+        left = {queue: queue.allocated.copy() for queue in dict.fromkeys(task.queue for task in candidates)}
+        victims = []
+        for task in candidates:
+            if not is_within(left[task.queue], self.deserved(task.queue)):
+                add_to(left[task.queue], task.shape.request, -1)
+                victims.append(task)
+        return victims

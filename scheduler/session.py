@@ -1,0 +1,128 @@
+"""One cycle in progress: what the actions read, and what they have decided so far."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lahar.domain.policy import Policy
+from lahar.domain.reasons import EvictionReason, MayNotEvict, Reason
+from lahar.scheduler.nodes import NodeView
+from lahar.scheduler.placement import Placer
+from lahar.scheduler.state import State
+from lahar.scheduler.tiers import Tiers
+from lahar.scheduler.views import JobView, QueueView, Status, TaskView
+
+
+class Step(NamedTuple):
+    """A pod's move to a node, or its eviction from one."""
+
+    action: str
+    task: TaskView
+    node: NodeView
+    score: float | None = None
+    beneficiary: TaskView | None = None
+    reason: EvictionReason | None = None
+
+
+class Objection(NamedTuple):
+    action: str
+    reason: Reason
+    tasks: list[TaskView]
+    """Empty when it is to the job as a whole."""
+
+
+@dataclass
+class Session:
+    state: State
+    policy: Policy
+    tiers: Tiers
+    placer: Placer
+    jobs: list[JobView]
+    """The waiting jobs that this scheduler can do something for, by name."""
+    has_gang: bool
+    admitted: list[JobView] = field(default_factory=list)
+    binds: list[Step] = field(default_factory=list)
+    evictions: list[Step] = field(default_factory=list)
+    pipelined: list[Step] = field(default_factory=list)
+    reserved: "dict[JobView, Statement]" = field(default_factory=dict)
+    """Statements that are neither committed nor discarded. Their room is blocked for the rest of the cycle."""
+    objections: dict[JobView, dict[Hashable, Objection]] = field(default_factory=dict)
+    rollbacks: int = 0
+
+    def admit(self, job: JobView) -> None:
+        job.phase = "Inqueue"
+        self.admitted.append(job)
+
+    def refuse(self, action: str, job: JobView, reason: Reason, task: TaskView | None = None) -> None:
+        objections = self.objections.setdefault(job, {})
+        key = action, reason.gist
+        objection = objections.get(key) or objections.setdefault(key, Objection(action, reason, []))
+        if task:
+            objection.tasks.append(task)
+
+    def contenders(self) -> list[JobView]:
+        """The admitted, valid jobs that have a pending pod."""
+        return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.tiers.check_valid(job)]
+
+    def starving(self, action: str) -> list[JobView]:
+        """The contenders that may evict. The others are told so."""
+        jobs = []
+        for job in self.contenders():
+            if self.tiers.is_starving(job):
+                jobs.append(job)
+            else:
+                self.refuse(action, job, MayNotEvict(gate="podgroup", because="not-starving"))
+        return jobs
+
+    def by_queue(self, jobs: Iterable[JobView]) -> dict[QueueView, list[JobView]]:
+        """In queue order, and each queue's jobs in job order, as things stand."""
+        queues: dict[QueueView, list[JobView]] = {}
+        for job in sorted(jobs, key=self.tiers.job_order):
+            queues.setdefault(job.queue, []).append(job)
+        by_name = sorted(queues, key=lambda queue: queue.name)
+        return {queue: queues[queue] for queue in sorted(by_name, key=self.tiers.queue_order)}
+
+    def placeable(self, job: JobView) -> list[TaskView]:
+        """A new list of its pending pods that nothing holds back, in task order."""
+        tasks = [task for task in job.pending.values() if not task.hold]
+        return sorted(tasks, key=self.tiers.task_order) if len(tasks) > 1 else tasks
+
+
+class Statement:
+    """Steps that change the cycle's state at once, and become decisions together or not at all."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._steps: list[tuple[Step, Status, NodeView | None]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._steps)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for step, _, _ in self._steps]
+
+    def take(self, step: Step, status: Status) -> None:
+        self._steps.append((step, step.task.status, step.task.node))
+        self._session.state.move(step.task, status, step.node)
+
+    def commit(self) -> None:
+        session = self._session
+        for step, _, _ in self._steps:
+            if step.task.status == "Allocated":
+                session.state.move(step.task, "Binding", step.node)
+                session.binds.append(step)
+            elif step.task.status == "Pipelined":
+                session.pipelined.append(step)
+            else:
+                session.evictions.append(step)
+        self._steps = []
+
+    def discard(self) -> None:
+        self._session.rollbacks += bool(self._steps)
+        self.undo()
+
+    def undo(self) -> None:
+        while self._steps:
+            step, status, node = self._steps.pop()
+            self._session.state.move(step.task, status, node)

@@ -1,0 +1,57 @@
+"""The views of one cluster, with every sum that a cycle reads. All of them change through `move`."""
+
+from lahar.domain.resources import Resources
+from lahar.domain.specs import BudgetSpec, QueueSpec
+from lahar.scheduler.census import Census
+from lahar.scheduler.nodes import NodeTable, NodeView
+from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, TaskView, add_to
+
+
+class State:
+    def __init__(self) -> None:
+        self.tasks: dict[str, TaskView] = {}
+        self.jobs: dict[str, JobView] = {}
+        self.queues: dict[str, QueueView] = {}
+        """Those that exist, by name."""
+        self.queue_specs: dict[str, QueueSpec] = {}
+        self.nodes: dict[str, NodeView] = {}
+        self.table = NodeTable([])
+        self.budgets: dict[str, dict[str, BudgetSpec]] = {}
+        """By namespace."""
+        self.census = Census(self.tasks)
+        self.total: Resources = {}
+        """What all nodes offer, usable or not."""
+        self.waiting: dict[str, JobView] = {}
+        """Jobs that are not admitted or have a pending pod, when the cycle starts."""
+        self.moved: dict[str, None] = {}
+        """The pods that a cycle moved. They are read from the cluster again before the next one."""
+
+    def move(self, task: TaskView, status: Status, node: NodeView | None) -> None:
+        self.moved[task.name] = None
+        if node is task.node and status in HOLDING and task.status in HOLDING:
+            task.job.statuses[task.status] -= 1
+            task.job.statuses[status] += 1
+            task.status = status
+            return
+        self.count(task, -1)
+        task.status, task.node = status, node
+        self.count(task, 1)
+
+    def count(self, task: TaskView, sign: int) -> None:
+        """Add the pod to every sum that its status puts it in, or with -1 take it out."""
+        task.job.count(task, sign)
+        if task.status in CHARGED:
+            add_to(task.job.allocated, task.shape.request, sign)
+            charge_queue(task, sign)
+        if node := task.node:
+            node.count(task, sign)
+            self.census.count(task, node, sign)
+            if node.row >= 0:
+                self.table.note_change(node.row)
+
+
+def charge_queue(task: TaskView, sign: int) -> None:
+    """Every pod counts, whichever scheduler placed it."""
+    add_to(task.queue.allocated, task.shape.request, sign)
+    for ancestor in task.queue.ancestors:
+        add_to(ancestor.allocated_below, task.shape.request, sign)

@@ -1,0 +1,48 @@
+"""The status that a PodGroup or a queue should report at the end of a cycle."""
+
+from collections.abc import Sequence
+
+from lahar.domain.reasons import Refusal
+from lahar.domain.resources import nonzero, total
+from lahar.domain.statuses import Condition, PodGroupStatus
+from lahar.domain.wording import unschedulable_message
+from lahar.scheduler.views import JobView, QueueView
+
+_SCHEDULED = Condition(type="Scheduled", reason="tasks in gang are ready to be scheduled")
+
+
+def group_status(
+    job: JobView, before: PodGroupStatus | None, refusals: Sequence[Refusal], has_gang: bool
+) -> PodGroupStatus:
+    """As in Volcano, conditions come from the gang plugin, and one is replaced but never removed."""
+    conditions = {condition.type: condition for condition in before.conditions} if before else {}
+    is_unschedulable = has_gang and bool(job.tasks) and not job.has_minimum
+    if is_unschedulable:
+        message = unschedulable_message(job.spec.min_member - job.tally.ready, len(job.tasks), refusals)
+        conditions["Unschedulable"] = Condition(type="Unschedulable", reason="NotEnoughResources", message=message)
+    elif has_gang and job.tasks:
+        conditions["Scheduled"] = _SCHEDULED
+    return PodGroupStatus(
+        phase=_phase(job, is_unschedulable),
+        conditions=tuple(conditions.values()),
+        running=job.statuses["Running"],
+        succeeded=job.statuses["Succeeded"],
+        failed=job.statuses["Failed"],
+    )
+
+
+def _phase(job: JobView, is_unschedulable: bool) -> str:
+    statuses = job.statuses
+    if statuses["Running"] and is_unschedulable:
+        return "Unknown"
+    live, finished = statuses["Bound"] + statuses["Running"], statuses["Succeeded"] + statuses["Failed"]
+    if live + finished >= job.spec.min_member:
+        return "Running" if live else "Completed"
+    # Volcano would send a gang whose binds are on their way back to Pending, to be admitted again.
+    is_binding = live + finished + statuses["Binding"] >= job.spec.min_member
+    return "Inqueue" if job.phase == "Inqueue" or is_binding else "Pending"
+
+
+def queue_allocation(queue: QueueView) -> dict[str, int]:
+    """Of the whole cluster, so that every scheduler reports the same."""
+    return nonzero(total((queue.allocated, queue.allocated_below)))

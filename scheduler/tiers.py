@@ -1,0 +1,210 @@
+"""How the answers of several plugins combine."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from lahar.domain.instants import Instant
+from lahar.domain.policy import Policy
+from lahar.domain.reasons import Reason
+from lahar.scheduler.plugin import Key, NodeFilter, Plugin, Plugins, Preference, Scorer, Verdict
+from lahar.scheduler.state import State
+from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
+
+Evicting: TypeAlias = Literal["preempt", "reclaim"]
+
+
+class Ballot(NamedTuple):
+    tier: int
+    """From 1."""
+    plugin: str
+    allowed: list[TaskView]
+
+
+class Election(NamedTuple):
+    ballots: list[Ballot]
+    deciding_tier: int | None
+    victims: list[TaskView]
+
+
+class Tiers:
+    def __init__(self, policy: Policy, available: Plugins) -> None:
+        self._tiers = [
+            [available[option.name](option) for option in tier if option.name in available] for tier in policy.tiers
+        ]
+        self._plugins = [plugin for tier in self._tiers for plugin in tier]
+        self._queue_keys = self._hooks("queue_key", "enableQueueOrder")
+        self._job_keys = self._hooks("job_key", "enableJobOrder")
+        self._task_keys = self._hooks("task_key", "enableTaskOrder")
+        self._victim_queue_keys = self._hooks("victim_queue_key")
+        self._enqueue_votes = self._hooks_by_tier("vote_enqueue", "enableJobEnqueued")
+        self._admitted = self._hooks("admitted", "enableJobEnqueued")
+        self._valid = self._hooks("check_valid")
+        self._ready = self._hooks("check_ready", "enableJobReady")
+        self._pipelined_votes = self._hooks_by_tier("vote_pipelined", "enableJobPipelined")
+        self._starving = next(filter(None, self._hooks_by_tier("is_starving", "enableJobStarving")), [])
+        self._overused = self._hooks("check_overused", "enabledOverused")
+        self._allocatable = self._hooks("check_allocatable", "enabledAllocatable")
+        self._may_reclaim = self._hooks("check_may_reclaim", "enablePreemptive")
+        self._voters = {
+            "preempt": self._having("preemptable", "enablePreemptable"),
+            "reclaim": self._having("reclaimable", "enableReclaimable"),
+        }
+        self._fixed_filters = self._hooks("fixed_filters", "enablePredicate")
+        self._filters = self._hooks("filters", "enablePredicate")
+        self._scorers = self._hooks("scorers", "enableNodeOrder")
+        self._fixed_preferences = self._hooks("fixed_preferences", "enableNodeOrder")
+        self._preferences = self._hooks("preferences", "enableNodeOrder")
+        self._alarms = self._hooks("wake_at")
+        self.limits_pod_count = any(p.limits_pod_count and p.option.enables("enablePredicate") for p in self._plugins)
+
+    def _having(self, point: str, switch: str | None) -> list[list[Plugin]]:
+        return [
+            [
+                plugin
+                for plugin in tier
+                if getattr(type(plugin), point) is not getattr(Plugin, point)
+                and (switch is None or plugin.option.enables(switch))
+            ]
+            for tier in self._tiers
+        ]
+
+    def _hooks_by_tier(self, point: str, switch: str | None) -> list[list[Callable[..., Any]]]:
+        return [[getattr(plugin, point) for plugin in tier] for tier in self._having(point, switch)]
+
+    def _hooks(self, point: str, switch: str | None = None) -> list[Callable[..., Any]]:
+        return [hook for tier in self._hooks_by_tier(point, switch) for hook in tier]
+
+    def open(self, state: State, now: Instant) -> None:
+        for plugin in self._plugins:
+            plugin.state, plugin.now = state, now
+            plugin.open()
+
+    def wake_at(self, jobs: Sequence[JobView]) -> Instant | None:
+        times = (alarm(job) for alarm in self._alarms for job in jobs)
+        return min((time for time in times if time is not None), default=None)
+
+    def standing(self, task: TaskView) -> dict[str, Any]:
+        return {name: value for plugin in reversed(self._plugins) for name, value in plugin.standing(task).items()}
+
+    def queue_order(self, queue: QueueView) -> Key:
+        return [key(queue) for key in self._queue_keys], queue.seniority
+
+    def job_order(self, job: JobView) -> Key:
+        return [key(job) for key in self._job_keys], job.created_at, job.name
+
+    def task_order(self, task: TaskView) -> Key:
+        return [key(task) for key in self._task_keys], task.seniority
+
+    def in_eviction_order(self, candidates: list[TaskView], preemptor: TaskView) -> list[TaskView]:
+        """Whoever would be served last goes first: by queue, then job, then pod. A job's age plays no part."""
+        if len(candidates) < 2:
+            return candidates
+        queues = {
+            queue: ([key(queue, preemptor.queue) for key in self._victim_queue_keys], self.queue_order(queue))
+            for queue in dict.fromkeys(task.queue for task in candidates)
+        }
+        jobs = {job: [key(job) for key in self._job_keys] for job in dict.fromkeys(task.job for task in candidates)}
+        # The queue tree's order need not be transitive, so the starting order must be fixed too.
+        by_name = sorted(candidates, key=lambda task: task.name)
+        return sorted(
+            by_name, key=lambda task: (queues[task.queue], jobs[task.job], self.task_order(task)), reverse=True
+        )
+
+    def check_enqueue(self, job: JobView) -> Reason | None:
+        return _vote(self._enqueue_votes, job)
+
+    def admitted(self, job: JobView) -> None:
+        for hook in self._admitted:
+            hook(job)
+
+    def check_valid(self, job: JobView) -> Reason | None:
+        return _first_objection(self._valid, job)
+
+    def check_ready(self, job: JobView) -> Reason | None:
+        return _first_objection(self._ready, job)
+
+    def is_ready(self, job: JobView) -> bool:
+        return _first_objection(self._ready, job) is None
+
+    def check_pipelined(self, job: JobView) -> Reason | None:
+        return _vote(self._pipelined_votes, job)
+
+    def is_starving(self, job: JobView) -> bool:
+        return bool(self._starving) and all(is_starving(job) for is_starving in self._starving)
+
+    def check_overused(self, queue: QueueView) -> Reason | None:
+        return _first_objection(self._overused, queue)
+
+    def check_allocatable(self, task: TaskView) -> Reason | None:
+        return _first_objection(self._allocatable, task)
+
+    def check_may_reclaim(self, task: TaskView) -> Reason | None:
+        return _first_objection(self._may_reclaim, task)
+
+    def voters(self, action: Evicting) -> list[Plugin]:
+        return [plugin for tier in self._voters[action] for plugin in tier]
+
+    def victim_basis(self, action: Evicting, preemptor: TaskView) -> Hashable:
+        return tuple(plugin.victim_basis(preemptor) for tier in self._voters[action] for plugin in tier)
+
+    def elect_victims(self, action: Evicting, preemptor: TaskView, candidates: list[TaskView]) -> Election:
+        """The first tier whose plugins agree on any victim decides. A tier that allows none is no veto."""
+        ballots = []
+        for number, tier in enumerate(self._voters[action], 1):
+            agreed: set[TaskView] = set()
+            for plugin in tier:
+                vote = plugin.preemptable if action == "preempt" else plugin.reclaimable
+                if (allowed := vote(preemptor, candidates)) is None:
+                    continue
+                ballots.append(Ballot(number, plugin.option.name, allowed))
+                # As in Volcano, an intersection that ran empty starts again from the next answer.
+                agreed = agreed.intersection(allowed) if agreed else set(allowed)
+                if not allowed:
+                    break
+            if agreed:
+                return Election(ballots, number, [task for task in candidates if task in agreed])
+        return Election(ballots, None, [])
+
+    def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
+        return _gathered(self._fixed_filters, shape)
+
+    def filters(self, task: TaskView) -> list[NodeFilter]:
+        return _gathered(self._filters, task)
+
+    def scorers(self, shape: Shape) -> list[Scorer]:
+        return _gathered(self._scorers, shape)
+
+    def fixed_preferences(self, shape: Shape) -> list[Preference]:
+        return _gathered(self._fixed_preferences, shape)
+
+    def preferences(self, task: TaskView) -> list[Preference]:
+        return _gathered(self._preferences, task)
+
+
+def _first_objection(checks: list[Callable[..., Reason | None]], subject: object) -> Reason | None:
+    for check in checks:
+        if reason := check(subject):
+            return reason
+    return None
+
+
+def _vote(tiers: list[list[Callable[..., Verdict]]], job: JobView) -> Reason | None:
+    """One rejection settles it. Otherwise a tier in which anyone permits hides the later ones."""
+    for tier in tiers:
+        is_permitted = False
+        for vote in tier:
+            verdict = vote(job)
+            if verdict is True:
+                is_permitted = True
+            elif verdict is not None:
+                return verdict
+        if is_permitted:
+            break
+    return None
+
+
+def _gathered(hooks: list[Callable[..., list[Any]]], subject: object) -> list[Any]:
+    found = []
+    for hook in hooks:
+        found += hook(subject)
+    return found

@@ -1,0 +1,145 @@
+"""Who on a node may be evicted for a pod, and the record of why."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from lahar.domain.reasons import EvictionReason, PassedOver, PassedOverCause, Reason, Shortfall, Standing, Vote
+from lahar.domain.resources import nonzero
+from lahar.scheduler.nodes import NodeView
+from lahar.scheduler.tiers import Ballot, Election, Evicting, Tiers
+from lahar.scheduler.views import TaskView
+
+Rivals: TypeAlias = Literal["other-jobs", "own-job", "other-queues"]
+"""Whose pods are candidates: the two passes of preempt, and reclaim."""
+
+
+class Poll(NamedTuple):
+    """The plugins' votes on one node's pods, by name."""
+
+    candidates: list[str]
+    """In eviction order."""
+    ballots: list[tuple[int, str, list[str]]]
+    """The tier, the plugin and whom it allows, for each plugin that was asked."""
+    deciding_tier: int | None
+    victims: list[str]
+    """All that may be evicted, in order. Only as many as are needed would be."""
+    passed_over: tuple[PassedOver, ...]
+
+
+def action_of(rivals: Rivals) -> Evicting:
+    return "reclaim" if rivals == "other-queues" else "preempt"
+
+
+def exemption(task: TaskView, preemptor: TaskView, rivals: Rivals) -> PassedOverCause | None:
+    """Why a pod is not even a candidate."""
+    if task.status != "Running" and (task.status != "Bound" or rivals == "other-queues"):
+        return "not-running"
+    if not task.job.is_schedulable:
+        return "no-podgroup"
+    if not task.is_ours:
+        return "other-scheduler"
+    if not task.spec.preemptable:
+        return "not-preemptable"
+    if rivals == "other-queues":
+        if task.queue is preemptor.queue:
+            return "same-queue"
+        return None if task.queue.spec.reclaimable else "queue-not-reclaimable"
+    if task.queue is not preemptor.queue:
+        return "other-queue"
+    if preemptor.shape.is_best_effort and not task.shape.is_best_effort:
+        return "not-best-effort"
+    if task.job is preemptor.job:
+        return None if rivals == "own-job" else "same-job"
+    return "other-job" if rivals == "own-job" else None
+
+
+def candidates_on(node: NodeView, preemptor: TaskView, rivals: Rivals) -> list[TaskView]:
+    return [task for task in node.tasks.values() if not exemption(task, preemptor, rivals)]
+
+
+def poll(tiers: Tiers, node: NodeView, preemptor: TaskView, rivals: Rivals) -> Poll:
+    candidates = tiers.in_eviction_order(candidates_on(node, preemptor, rivals), preemptor)
+    election = tiers.elect_victims(action_of(rivals), preemptor, candidates)
+    return Poll(
+        candidates=[task.name for task in candidates],
+        ballots=[(tier, plugin, [task.name for task in allowed]) for tier, plugin, allowed in election.ballots],
+        deciding_tier=election.deciding_tier,
+        victims=[task.name for task in election.victims],
+        passed_over=_passed_over(node, preemptor, rivals, election, election.victims),
+    )
+
+
+def lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:
+    """What the node would still lack for the pod once its terminating pods are gone."""
+    return tuple(
+        Shortfall(
+            resource=resource,
+            needed=amount,
+            available=node.allocatable[resource] - node.promised[resource],
+            terms={"allocatable": node.allocatable[resource], "used": -node.promised[resource]},
+        )
+        for resource, amount in sorted(task.shape.needs)
+        if node.promised[resource] + amount > node.allocatable[resource]
+    )
+
+
+def reasons_for(
+    victims: list[TaskView],
+    tiers: Tiers,
+    node: NodeView,
+    preemptor: TaskView,
+    rivals: Rivals,
+    election: Election,
+    obstacle: Reason | None,
+) -> list[EvictionReason]:
+    """One for each victim. Call it before any is evicted, while the figures are those that the plugins saw."""
+    if not victims:
+        return []
+    beneficiary, lacked = _standing(tiers, preemptor), lack_on(node, preemptor)
+    passed_over = _passed_over(node, preemptor, rivals, election, victims)
+    return [
+        EvictionReason(
+            victim=_standing(tiers, victim),
+            beneficiary=beneficiary,
+            lacked=lacked,
+            obstacle=obstacle,
+            votes=tuple(Vote(tier=b.tier, plugin=b.plugin, allows=victim in b.allowed) for b in election.ballots),
+            deciding_tier=election.deciding_tier or 0,
+            passed_over=passed_over,
+        )
+        for victim in victims
+    ]
+
+
+def _standing(tiers: Tiers, task: TaskView) -> Standing:
+    return Standing(
+        group=task.job.name,
+        queue=task.queue.name,
+        job_priority=task.job.priority,
+        priority_class=task.job.spec.priority_class,
+        task_priority=task.priority,
+        ready=task.job.tally.ready,
+        min_member=task.job.spec.min_member,
+        queue_allocated=nonzero(task.queue.allocated),
+        **tiers.standing(task),
+    )
+
+
+def _passed_over(
+    node: NodeView, preemptor: TaskView, rivals: Rivals, election: Election, evicted: list[TaskView]
+) -> tuple[PassedOver, ...]:
+    others = []
+    for name, task in sorted(node.tasks.items()):
+        if task in evicted or task.status == "Pipelined":
+            continue
+        if cause := exemption(task, preemptor, rivals):
+            others.append(PassedOver(pod=name, cause=cause))
+        elif task in election.victims:
+            others.append(PassedOver(pod=name, cause="not-needed"))
+        else:
+            others.append(PassedOver(pod=name, cause="vetoed", vetoed_by=_against(task, election)))
+    return tuple(others)
+
+
+def _against(task: TaskView, election: Election) -> tuple[str, ...]:
+    counted: list[Ballot] = [ballot for ballot in election.ballots if election.deciding_tier in (None, ballot.tier)]
+    return tuple(ballot.plugin for ballot in counted if task not in ballot.allowed)

@@ -1,0 +1,172 @@
+"""The cluster as a cycle sees it. Plugins read these; only `State` changes them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.queue import Queue
+from lahar.domain.aggregates.task import Task
+from lahar.domain.constraints import Constraints
+from lahar.domain.instants import Instant
+from lahar.domain.reasons import Held
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources
+from lahar.domain.shares import NO_CLAIM, Claim
+from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
+from lahar.domain.statuses import TaskStatus
+
+if TYPE_CHECKING:
+    from lahar.scheduler.nodes import NodeView
+
+Status: TypeAlias = TaskStatus | Literal["Allocated", "Pipelined", "Binding", "Evicted"]
+"""Allocated: reserved until its gang is ready. Pipelined: waits for room. Evicted: chosen as a victim in this cycle."""
+
+HOLDING = frozenset({"Allocated", "Binding", "Bound", "Running"})
+CHARGED = HOLDING | {"Pipelined"}
+"""What counts toward the share of a job and its queue."""
+
+Sums: TypeAlias = defaultdict[str, int]
+
+
+def sums() -> Sums:
+    return defaultdict(int)
+
+
+def add_to(amounts: Sums, resources: Resources, sign: int = 1) -> None:
+    for name, amount in resources.items():
+        amounts[name] += sign * amount
+
+
+class Shape:
+    """What pods have in common that fit the same nodes and score them alike."""
+
+    def __init__(self, spec: PodSpec) -> None:
+        self.request = spec.request
+        self.constraints: Constraints = spec.constraints
+        self.asks = tuple((name, amount) for name, amount in spec.request.items() if amount > 0 and name != PODS)
+        """What queue limits compare."""
+        self.is_best_effort = not self.asks
+        # Volcano always compares cpu and memory, so a node that is over on either takes nothing more.
+        always = {} if self.is_best_effort else {CPU: 0, MEMORY: 0}
+        self.needs = tuple({**always, **spec.request}.items())
+        """What must fit on a node."""
+        scored = {**spec.request, **(spec.scoring_request or {})}
+        self.scored = {name: scored.get(name, 0) for name in (CPU, MEMORY)}
+
+
+@dataclass(slots=True, eq=False)
+class TaskView:
+    source: Task
+    spec: PodSpec
+    name: str
+    namespace: str
+    shape: Shape
+    job: "JobView"
+    queue: "QueueView"
+    priority: int
+    seniority: tuple[int, Instant, str, str]
+    """Orders it when no plugin does."""
+    hold: Held | None
+    """Why it may not be placed, whatever room there is."""
+    is_ours: bool
+    status: Status = "Pending"
+    node: "NodeView | None" = None
+    is_requested: bool = False
+    """Whether its queue's request includes it. That stays as it is during a cycle."""
+
+
+@dataclass(slots=True)
+class Tally:
+    """The counts by which a gang, or one role in it, is judged."""
+
+    ready: int = 0
+    pipelined: int = 0
+    pending: int = 0
+    best_effort: int = 0
+    """Those of the pending that request nothing. They count as placed, since backfill comes after allocate."""
+
+    def add(self, task: TaskView, sign: int) -> None:
+        status = task.status
+        if status == "Pending":
+            self.pending += sign
+            if task.shape.is_best_effort and not task.hold:
+                self.best_effort += sign
+        elif status == "Pipelined":
+            self.pipelined += sign
+        elif status in HOLDING or status == "Succeeded":
+            self.ready += sign
+
+
+_NO_GROUP = PodGroupSpec()
+
+
+@dataclass(slots=True, eq=False)
+class QueueView:
+    name: str
+    source: Queue | None = None
+    spec: QueueSpec = field(default_factory=QueueSpec)
+    exists: bool = False
+    """False when the queue is missing or the evidence only names it."""
+    ancestors: "tuple[QueueView, ...]" = ()
+    jobs: int = 0
+    requested: Sums = field(default_factory=sums)
+    allocated: Sums = field(default_factory=sums)
+    allocated_below: Sums = field(default_factory=sums)
+    """By its descendants."""
+    inqueue: Sums = field(default_factory=sums)
+    elastic: Sums = field(default_factory=sums)
+    admitted: Sums = field(default_factory=sums)
+
+    @property
+    def seniority(self) -> tuple[Instant, str]:
+        return (self.source.created_at or 0) if self.source else 0, self.name
+
+
+@dataclass(slots=True, eq=False)
+class JobView:
+    """A PodGroup with its pods."""
+
+    name: str
+    queue: QueueView
+    source: PodGroup | None = None
+    spec: PodGroupSpec = field(default_factory=lambda: _NO_GROUP)
+    exists: bool = False
+    """False when the PodGroup is missing or the evidence only names it."""
+    is_ours: bool = False
+    created_at: Instant = 0
+    phase: str = "Pending"
+    priority: int = 0
+    role_minimums: tuple[tuple[str, int], ...] = ()
+    """Empty when they add up to more than the job's minimum, since Volcano then ignores them."""
+    claim: Claim = NO_CLAIM
+    gated: Resources = field(default_factory=dict)
+    tasks: dict[str, TaskView] = field(default_factory=dict)
+    pending: dict[str, TaskView] = field(default_factory=dict)
+    own_tasks: int = 0
+    allocated: Sums = field(default_factory=sums)
+    statuses: Sums = field(default_factory=sums)
+    tally: Tally = field(default_factory=Tally)
+    roles: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+    @property
+    def is_schedulable(self) -> bool:
+        return self.exists and self.queue.exists
+
+    @property
+    def has_minimum(self) -> bool:
+        return self.tally.ready + self.tally.best_effort >= self.spec.min_member
+
+    @property
+    def holding(self) -> int:
+        return self.tally.ready - self.statuses["Succeeded"]
+
+    def count(self, task: TaskView, sign: int) -> None:
+        self.statuses[task.status] += sign
+        self.tally.add(task, sign)
+        self.roles[task.spec.role].add(task, sign)
+        if task.status != "Pending":
+            return
+        if sign > 0:
+            self.pending[task.name] = task
+        else:
+            del self.pending[task.name]
