@@ -141,6 +141,8 @@ class Clearing:
             return _Plan(node, Election([], None, []), [])
         if cause := _falls_short(search, node, candidates):
             return DeadEnd(cause, is_lasting=True)
+        if self._dry_run and not all(f.passes[node.row] for f in self._tiers.filters_blind_to_dry_runs(task)):
+            return DeadEnd(Cause.STILL_REFUSED, is_lasting=False)
 
         election = self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
         if not election.victims:

@@ -51,6 +51,12 @@ class Tiers:
         }
         self._fixed_filters = self._hooks("fixed_filters", "enablePredicate")
         self._filters = self._hooks("filters", "enablePredicate")
+        self._filters_blind_to_dry_runs = [
+            plugin.filters
+            for tier in self._having("filters", "enablePredicate")
+            for plugin in tier
+            if not (plugin.option.enables("enablePreemptable") or plugin.option.enables("enabledAllocatable"))
+        ]
         self._scorers = self._hooks("scorers", "enableNodeOrder")
         self._fixed_preferences = self._hooks("fixed_preferences", "enableNodeOrder")
         self._preferences = self._hooks("preferences", "enableNodeOrder")
@@ -170,6 +176,10 @@ class Tiers:
 
     def filters(self, task: TaskView) -> list[NodeFilter]:
         return _gathered(self._filters, task)
+
+    def filters_blind_to_dry_runs(self, task: TaskView) -> list[NodeFilter]:
+        """Volcano tells a plugin of a dry run's evictions only if it has enablePreemptable or enabledAllocatable."""
+        return _gathered(self._filters_blind_to_dry_runs, task)
 
     def scorers(self, shape: Shape) -> list[Scorer]:
         return _gathered(self._scorers, shape)

@@ -98,3 +98,14 @@ class QueueAllocationDecided(QueueEvent):
 
     def apply(self, queue: Queue) -> None:
         queue.writing = AllocationIntent(self.allocated, queue.position)
+
+
+DECISIONS = (
+    BindDecided,
+    EvictionDecided,
+    PipeliningDecided,
+    RefusalChanged,
+    PodGroupStatusDecided,
+    QueueAllocationDecided,
+)
+"""What can follow a CycleDecided."""
