@@ -5,6 +5,7 @@ from lahar.projections.audit import differences
 from lahar.projections.projector import Progress
 from lahar.replay.answer import Answer
 from lahar.replay.recording import Recording
+from lahar.replay.redecide import redecide
 from lahar.store.chain import first_break
 from lahar.store.errors import DamagedEvent
 from lahar.store.log import Log
@@ -17,6 +18,7 @@ class Verification(Answer):
     """The last event's hash. Keep it elsewhere: a chain alone cannot show that its tail was cut."""
     cycles: int = 0
     problems: list[str]
+    unchecked: tuple[str, ...] = ()
 
 
 def verify(log: Log, progress: Progress | None = None) -> Verification:
@@ -30,9 +32,19 @@ def verify(log: Log, progress: Progress | None = None) -> Verification:
     with Recording(log, progress) as recording:
         try:
             problems += _check_projections(recording, progress)
+            again = redecide(recording.entries())
         except DamagedEvent as error:
-            problems.append(f"Event {error.position} cannot be read: {error.cause}.")
-    return Verification(ok=not problems, events=recording.head.position, head=recording.head.hash, problems=problems)
+            unreadable = f"Event {error.position} cannot be read: {error.cause}."
+            return Verification(ok=False, events=events, problems=[unreadable, *problems])
+    problems += [again.difference] if again.difference else []
+    return Verification(
+        ok=not problems,
+        events=recording.head.position,
+        head=recording.head.hash,
+        cycles=again.cycles,
+        problems=problems,
+        unchecked=tuple(again.unchecked),
+    )
 
 
 def _check_projections(recording: Recording, progress: Progress | None) -> list[str]:

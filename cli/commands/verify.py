@@ -1,7 +1,7 @@
 import typer
 
 from lahar.cli.options import Format, LogLocation, Output, located
-from lahar.cli.terminal import print_json, progress_bar, say
+from lahar.cli.terminal import print_json, progress_bar, say, warn
 
 
 def command(log: LogLocation = None, output: Output = Format.TEXT) -> None:
@@ -30,5 +30,7 @@ def command(log: LogLocation = None, output: Output = Format.TEXT) -> None:
         say(f"{opened.name} failed verification.", "bad")
         for problem in result.problems:
             say(problem, indent=2)
+    for note in result.unchecked:
+        warn(note)
     if not result.ok:
         raise typer.Exit(1)
