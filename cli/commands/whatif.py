@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lahar.cli.durations import duration_option
+from lahar.cli.options import At, Config, Format, LogLocation, Output, reading
+from lahar.cli.terminal import print_json, progress_bar
+
+
+def command(
+    at: At = None,
+    config: Config = None,
+    apply: Annotated[
+        list[Path] | None,
+        typer.Option("--apply", metavar="PATH", help="Manifests that add, change or delete nodes, queues or jobs."),
+    ] = None,
+    until: Annotated[int | None, duration_option("--until", "How long to rerun. Default: to the log's end.")] = None,
+    into: Annotated[str | None, typer.Option("--into", metavar="LOG", help="Keep the rerun in this new log.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every job that differs.")] = False,
+    log: LogLocation = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Schedule what really arrived again, with another config, queue or node set.
+
+    It starts at the beginning of the log, unless --at says otherwise. The log is only read.
+
+    \b
+    Example:
+      lahar whatif --config no-preemption.yaml --apply one-more-node.yaml
+    """
+    from lahar.cli.views.whatif import show_whatif
+    from lahar.replay.simulation.whatif import whatif
+
+    with reading(log) as recording, progress_bar("Rerunning") as progress:
+        result = whatif(recording, at, config, apply or (), until=until, into=into, progress=progress)
+    if output is Format.JSON:
+        print_json(result)
+    else:
+        show_whatif(result, everything=everything)

@@ -1,0 +1,177 @@
+"""The text of `simulate`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from lahar.cli.terminal import say, suggest, table
+from lahar.domain.instants import SECOND, format_duration
+from lahar.domain.resources import CPU, GPU, MEMORY, is_gpu
+from lahar.domain.units import by_importance, counted, listed
+from lahar.replay.simulation.reports import Report, Waits, Work
+from lahar.replay.simulation.simulate import Simulated
+
+_SHOWN = 5
+_RESOURCES = {CPU: "CPU", GPU: "GPU", MEMORY: "memory"}
+_UNFINISHED = {
+    "waiting": "still waiting",
+    "running": "still running",
+    "lost": "lost pods that nothing replaces",
+    "deleted": "deleted before finishing",
+}
+
+
+def show_simulated(result: Simulated) -> None:
+    if len(result.runs) == 1:
+        _show_run(result.runs[0])
+    else:
+        for report in result.runs:
+            say(f"{report.name}: {_headline(report)}", "strong")
+            if ending := describe_ending(report):
+                say(ending, "warning", indent=2)
+        say()
+        show_side_by_side(result.runs)
+    show_notes([*result.notes, *(warning for report in result.runs for warning in report.warnings)])
+    say()
+    if not result.runs[0].log:
+        say("Add --log FILE to keep the run, and ask `why`, `diagnose` and `state` about it.", "faint")
+    for report in result.runs:
+        stuck = next((row for row in report.unfinished if row.outcome == "waiting"), None)
+        if report.log:
+            words = ("why", stuck.kind, stuck.name) if stuck and not report.looping else ("diagnose",)
+            suggest("lahar", *words, "--log", report.log)
+
+
+def show_side_by_side(reports: Sequence[Report]) -> None:
+    rows = ([label, *map(cell, reports)] for label, cell in _measures(reports))
+    table(["", *(report.name for report in reports)], rows)
+
+
+def show_notes(notes: Sequence[str]) -> None:
+    if notes:
+        say()
+    for note in dict.fromkeys(notes):
+        say(note, "faint")
+
+
+def describe_ending(report: Report) -> str | None:
+    if report.ending == "eviction-loop":
+        return f"Stopped in an eviction loop: {some(report.looping)} evicted again and again without finishing."
+    return "Stopped at the horizon, with more still to happen." if report.ending == "horizon" else None
+
+
+def describe_seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else format_duration(round(seconds * SECOND))
+
+
+def describe_work(work: Work, *, in_gpus: bool) -> str:
+    hours = work.gpu_hours if in_gpus else work.cpu_hours
+    return f"{hours:,.{2 if hours < 10 else 0}f} {'GPU' if in_gpus else 'CPU'}-hours"
+
+
+def has_gpus(report: Report) -> bool:
+    return any(map(is_gpu, report.utilisation))
+
+
+def some(names: Sequence[str]) -> str:
+    return listed([*names[:_SHOWN], f"{len(names) - _SHOWN:,} more"] if len(names) > _SHOWN else names)
+
+
+def _headline(report: Report) -> str:
+    jobs = report.jobs
+    failed = f" ({jobs.failed:,} of them failed)" if jobs.failed else ""
+    return (
+        f"{jobs.finished:,} of {counted(jobs.submitted, 'job')} finished{failed} in "
+        f"{format_duration(report.until - report.since)} of virtual time, with {counted(report.evictions, 'eviction')}."
+    )
+
+
+def _show_run(report: Report) -> None:
+    say(_headline(report), "strong")
+    if ending := describe_ending(report):
+        say(ending, "warning", indent=2)
+    for outcome, words in _UNFINISHED.items():
+        if names := [row.name for row in report.unfinished if row.outcome == outcome]:
+            for_ever = " for ever" if outcome == "waiting" and report.ending == "settled" else ""
+            endless = ", with no duration" if outcome == "running" and report.ending == "settled" else ""
+            label = "waiting for ever" if for_ever else words + endless
+            say(f"{len(names):,} {label}: {some(names)}.", "warning" if for_ever else "plain", indent=2)
+    in_gpus = has_gpus(report)
+    if report.evictions:
+        say(f"Evicted pods lost {describe_work(report.lost, in_gpus=in_gpus)}.", indent=2)
+    if report.redone.resource_seconds:
+        say(f"Restarts and lost nodes cost {describe_work(report.redone, in_gpus=in_gpus)}.", indent=2)
+    if used := [f"{_noun(name)} {_percent(report.utilisation[name])}" for name in _resources([report])]:
+        say(f"Utilisation: {', '.join(used)}.", indent=2)
+    if report.fairness is not None:
+        say(f"Fairness among queues: {report.fairness:.2f}, where 1 is even.", indent=2)
+    if report.queues:
+        _show_tables(report)
+
+
+def _show_tables(report: Report) -> None:
+    waits = ["STARTED", "NEVER", "WAIT-P50", "WAIT-P95", "WAIT-MAX"]
+    main = _resources([report])[:1]
+    say()
+    table(
+        ["QUEUE", *waits, "EVICTIONS", *(f"{_noun(name).upper()}-USE" for name in main), "FAIR-SHARE"],
+        (
+            [
+                name,
+                *_wait_cells(queue.wait),
+                queue.evictions,
+                *(_percent(queue.utilisation[resource]) for resource in main),
+                _percent(queue.fair_share),
+            ]
+            for name, queue in report.queues.items()
+        ),
+    )
+    if len(report.wait.by_priority) > 1:
+        say()
+        table(["PRIORITY", *waits], ([name, *_wait_cells(wait)] for name, wait in report.wait.by_priority.items()))
+
+
+def _wait_cells(wait: Waits) -> list[object]:
+    return [wait.started, wait.never_started, *map(describe_seconds, (wait.p50, wait.p95, wait.max))]
+
+
+def _measures(reports: Sequence[Report]) -> Iterator[tuple[str, Callable[[Report], object]]]:
+    in_gpus = any(map(has_gpus, reports))
+    yield "jobs finished", lambda report: f"{report.jobs.finished:,} of {report.jobs.submitted:,}"
+    yield "jobs never started", lambda report: report.wait.never_started
+    yield "evictions", lambda report: report.evictions
+    yield "lost to eviction", lambda report: describe_work(report.lost, in_gpus=in_gpus)
+    if any(report.redone.resource_seconds for report in reports):
+        yield "lost to restarts", lambda report: describe_work(report.redone, in_gpus=in_gpus)
+    yield "wait, median", lambda report: describe_seconds(report.wait.p50)
+    yield "wait, p95", lambda report: describe_seconds(report.wait.p95)
+    for label, grouping in (("queue", "by_queue"), ("priority", "by_priority")):
+        names = dict.fromkeys(name for report in reports for name in getattr(report.wait, grouping))
+        for name in names if len(names) > 1 else ():
+            yield f"  {label} {name}", partial(_group_wait, grouping, name)
+    for resource in _resources(reports)[:2]:
+        yield f"{_noun(resource)} utilisation", partial(_use_of, resource)
+    if any(report.fairness is not None for report in reports):
+        yield "fairness", lambda report: None if report.fairness is None else f"{report.fairness:.2f}"
+
+
+def _group_wait(grouping: str, name: str, report: Report) -> str | None:
+    if (wait := getattr(report.wait, grouping).get(name)) is None:
+        return None
+    return describe_seconds(wait.p95) + (f" ({wait.never_started:,} never)" if wait.never_started else "")
+
+
+def _use_of(resource: str, report: Report) -> str:
+    return _percent(report.utilisation.get(resource))
+
+
+def _resources(reports: Sequence[Report]) -> list[str]:
+    names = {name for report in reports for name, part in report.utilisation.items() if part or name == CPU}
+    return sorted(names, key=by_importance)
+
+
+def _noun(resource: str) -> str:
+    return _RESOURCES.get(resource, resource)
+
+
+def _percent(part: float | None) -> str:
+    return "-" if part is None else f"{part:.{1 if 0 < part < 0.1 else 0}%}"

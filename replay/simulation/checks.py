@@ -1,0 +1,82 @@
+"""What in a workload is probably not what its author meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.identity import Kind
+from lahar.domain.scope import Scope
+from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, JobSpec, PodGroupSpec, PodSpec
+from lahar.domain.units import counted, listed
+from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
+from lahar.replay.simulation.admission import SYSTEM_CLASSES
+from lahar.replay.simulation.job_rules import owning_job
+from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, Spec, Step
+
+_CONSEQUENCES: dict[Kind, str] = {
+    "queue": "No manifest defines the queue {}, so its jobs never start.",
+    "priorityclass": "No manifest defines the priority class {}, so it counts as priority 0.",
+    "podgroup": "No manifest defines the PodGroup {}, so its pods never start.",
+}
+_SHOWN = 3
+
+
+def scope_of(steps: Sequence[Step]) -> Scope:
+    """Volcano may have been installed under any scheduler name that its jobs give."""
+    names = {VOLCANO}
+    for order in _orders(steps):
+        if isinstance(order.spec, JobSpec) or (isinstance(order.spec, PodSpec) and order.spec.group):
+            names.add(order.spec.scheduler_name)
+    return Scope(scheduler_names=tuple(sorted(names - {KUBE_SCHEDULER})))
+
+
+def doubts(steps: Sequence[Step]) -> list[str]:
+    orders = list(_orders(steps))
+    defined: set[tuple[Kind, str]] = {(order.kind, order.name) for order in orders}
+    defined |= {("queue", DEFAULT_QUEUE), ("queue", ROOT)}
+    defined |= {("priorityclass", name) for name in SYSTEM_CLASSES}
+    missing: defaultdict[Kind, set[str]] = defaultdict(set)
+    for order in orders:
+        for kind, name in _references(order.name, order.spec):
+            if name and (kind, name) not in defined:
+                missing[kind].add(name)
+    notes = [text.format(_some(missing[kind])) for kind, text in _CONSEQUENCES.items() if missing[kind]]
+    if targets := {f"{kind}/{name}" for kind, name in _targets(steps) if (kind, name) not in defined}:
+        notes.append(f"No manifest defines {_some(targets)}, so the action on it does nothing.")
+    ours = scope_of(steps).scheduler_names
+    if foreign := sum(_scheduler(order) not in (None, *ours) for order in orders):
+        notes.append(f"Only Volcano is simulated, so {counted(foreign, 'manifest')} for another scheduler never start.")
+    return notes
+
+
+def _orders(steps: Sequence[Step]) -> Iterator[Apply]:
+    return (action for _, action in steps if isinstance(action, Apply))
+
+
+def _targets(steps: Sequence[Step]) -> Iterator[tuple[Kind, str]]:
+    """Pods are left out, since a job makes its own."""
+    for _, action in steps:
+        if isinstance(action, Delete | Command) and action.kind not in ("pod", "podgroup"):
+            yield action.kind, action.name
+        elif isinstance(action, Drain):
+            yield "node", action.name
+
+
+def _scheduler(order: Apply) -> str | None:
+    return order.spec.scheduler_name if isinstance(order.spec, JobSpec | PodSpec) and not order.node else None
+
+
+def _references(name: str, spec: Spec) -> Iterator[tuple[Kind, str | None]]:
+    if isinstance(spec, JobSpec | PodGroupSpec | PodSpec):
+        yield "queue", spec.queue
+        yield "priorityclass", None if isinstance(spec, PodSpec) and spec.priority is not None else spec.priority_class
+    if isinstance(spec, PodSpec) and not owning_job(name, spec):
+        yield "podgroup", spec.group
+    if isinstance(spec, JobSpec):
+        for role in spec.roles:
+            yield "priorityclass", role.template.priority_class
+
+
+def _some(names: set[str]) -> str:
+    first = sorted(names)[:_SHOWN]
+    return listed([*first, f"{len(names) - _SHOWN} more"] if len(names) > _SHOWN else first, "or")

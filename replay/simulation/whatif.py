@@ -1,0 +1,203 @@
+"""`lahar whatif`: a stretch of real history, scheduled again with a change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.instants import MINUTE, SECOND, Duration, Instant, format_duration, format_instant
+from lahar.projections.projector import Progress
+from lahar.replay.answer import Answer, Time
+from lahar.replay.moments import Moment, moment_of
+from lahar.replay.recording import Recording
+from lahar.replay.simulation.changes import with_changes
+from lahar.replay.simulation.history import History, describe_run_times, first_full_view, read_history
+from lahar.replay.simulation.inputs import Argument, read_config, read_contents
+from lahar.replay.simulation.ledger import Outcome
+from lahar.replay.simulation.reports import EvictionRow, JobRow, Report, report_of, seconds
+from lahar.replay.simulation.run_times import Knowledge
+from lahar.replay.simulation.scenario import Scenario
+from lahar.replay.simulation.simulate import beside, run_all
+
+SAME_START = 5 * SECOND
+"""Starts this close count as the same: a real scheduler's cycles and controllers drift by a few seconds."""
+LOOK_AHEAD = MINUTE
+"""How far a rerun goes from a moment that the log does not outlast, such as a snapshot."""
+
+
+class Course(Answer):
+    """One job in one run."""
+
+    started_at: Time | None
+    wait: float | None
+    ended_at: Time | None
+    outcome: Outcome
+    evictions: int
+
+
+class JobDifference(Answer):
+    kind: str
+    name: str
+    queue: str
+    priority_class: str | None
+    happened: Course | None
+    unchanged: Course | None
+    changed: Course | None
+    """None when the job is not in that run."""
+    starts_later_by: float | None
+    """In seconds, and negative when sooner. None unless it starts on both sides of the comparison."""
+    run_time_known: bool
+
+
+class Agreement(Answer):
+    """How well our scheduler, with nothing changed, retraces what happened."""
+
+    jobs: int
+    """That had not started at the moment."""
+    same_start: int
+
+
+class WhatIf(Answer):
+    at: Time
+    position: int
+    until: Time
+    change: list[str]
+    happened: Report
+    unchanged: Report
+    changed: Report | None
+    """None when no change was asked for."""
+    differences: list[JobDifference]
+    """Of `changed` against `unchanged`, or without a change, of `unchanged` against `happened`. Largest first."""
+    evictions: dict[str, list[EvictionRow]]
+    """For each of the runs."""
+    agreement: Agreement
+    run_times: dict[Knowledge, int]
+    notes: list[str]
+
+
+def whatif(
+    recording: Recording,
+    at: str | None = None,
+    config: Argument | None = None,
+    apply: Sequence[Argument] = (),
+    *,
+    until: Duration | None = None,
+    into: str | None = None,
+    progress: Progress | None = None,
+) -> WhatIf:
+    """The recording is only read. With `into`, the rerun is kept there, and the unchanged one beside it.
+
+    Raises LaharError.
+    """
+    moment, notes = _moment(recording, at)
+    later = (entry.event for entry in recording.entries(moment.position))
+    history = read_history(recording.state(moment.position), moment.at, later)
+    unchanged = replace(history.scenario, earlier=lambda: (e.event for e in recording.entries(upto=moment.position)))
+    scenarios = {"unchanged": unchanged}
+    if config or apply:
+        scenarios = {"changed": _changed(unchanged, config, apply, notes), **scenarios}
+    recorded = history.end - moment.at
+    if until is None:
+        until = recorded if recorded > SAME_START else LOOK_AHEAD
+    if until > recorded:
+        notes.append(f"The reruns go {format_duration(until - recorded)} past the log's end, with no new arrivals.")
+    elif until < recorded:
+        history = history._replace(happened=_happened_until(recording, moment, moment.at + until).happened)
+    locations = [into, *(beside(into, name) for name in list(scenarios)[1:])] if into else []
+    reruns = {report.name: report for report in run_all(scenarios, locations, until, progress)}
+    happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
+    runs = {"happened": happened, "unchanged": reruns["unchanged"], **reruns}
+    if unchanged.policy is None:
+        notes.append("The log holds no scheduler config, so Volcano's installed default stands for the unchanged one.")
+    return WhatIf(
+        at=moment.at,
+        position=moment.position,
+        until=moment.at + until,
+        change=[*([f"config {config}"] if config else []), *(f"apply {path}" for path in apply)],
+        happened=happened,
+        unchanged=runs["unchanged"],
+        changed=runs.get("changed"),
+        differences=sorted(_differences(runs, history), key=_largest_first),
+        evictions={name: report.evicted for name, report in runs.items()},
+        agreement=_agreement(happened, runs["unchanged"], moment.at),
+        run_times=dict(sorted(history.run_times.items())),
+        notes=[*notes, *unchanged.notes, *describe_run_times(history.run_times)],
+    )
+
+
+def _moment(recording: Recording, at: str | None) -> tuple[Moment, list[str]]:
+    coverage = recording.entries(topics=[CoverageEstablished.topic])
+    first = moment_of(recording, first_full_view((entry.position, entry.event) for entry in coverage))
+    moment = first if at is None else moment_of(recording, at)
+    if moment.at > recording.head.logged_at + SECOND:
+        raise LaharError(f"The log ends at {format_instant(recording.head.logged_at)}, before {at}.")
+    if moment.position >= first.position:
+        return moment, []
+    if moment.position == 0:
+        return first, [f"The log shows nothing at {at}, so the reruns start at {format_instant(first.at)}."]
+    return moment, [f"Before {format_instant(first.at)} the log shows only the objects that were still there then."]
+
+
+def _changed(unchanged: Scenario, config: Argument | None, apply: Sequence[Argument], notes: list[str]) -> Scenario:
+    contents = read_contents(apply)
+    if apply and (contents.logs or not contents.steps):
+        raise LaharError(" ".join(["--apply takes manifests, and found none that Lahar models.", *contents.notes]))
+    notes += contents.notes
+    changed = with_changes(unchanged, contents.steps)
+    return changed.under(read_config(config)) if config else changed
+
+
+def _happened_until(recording: Recording, moment: Moment, end: Instant) -> History:
+    later = recording.entries(moment.position, recording.log.position_at(end))
+    return read_history(recording.state(moment.position), moment.at, (entry.event for entry in later))
+
+
+def _differences(runs: dict[str, Report], history: History) -> Iterator[JobDifference]:
+    rows = {name: {row.key: row for row in report.timeline} for name, report in runs.items()}
+    before, after = (rows[name] for name in list(runs)[-2:])
+    for key, row in {**before, **after}.items():
+        old, new = before.get(key), after.get(key)
+        if old and new and _same_start(old, new) and (old.outcome, old.evictions) == (new.outcome, new.evictions):
+            continue
+        shift = new.started_at - old.started_at if old and new and old.started_at and new.started_at else None
+        yield JobDifference(
+            kind=row.kind,
+            name=row.name,
+            queue=row.queue,
+            priority_class=row.priority_class,
+            happened=_course(rows["happened"].get(key)),
+            unchanged=_course(rows["unchanged"].get(key)),
+            changed=_course(rows.get("changed", {}).get(key)),
+            starts_later_by=None if shift is None else seconds(shift),
+            run_time_known=not history.guessed_jobs & {key, row.name},
+        )
+
+
+def _same_start(one: JobRow, other: JobRow) -> bool:
+    if one.started_at is None or other.started_at is None:
+        return one.started_at == other.started_at
+    return abs(one.started_at - other.started_at) <= SAME_START
+
+
+def _course(row: JobRow | None) -> Course | None:
+    if row is None:
+        return None
+    wait = None if row.started_at is None else seconds(max(row.started_at - row.submitted_at, 0))
+    return Course(
+        started_at=row.started_at, wait=wait, ended_at=row.ended_at, outcome=row.outcome, evictions=row.evictions
+    )
+
+
+def _largest_first(difference: JobDifference) -> tuple[float, str]:
+    """A job that starts in one run and not in the other comes before any that merely moves."""
+    courses = [course for course in (difference.happened, difference.unchanged, difference.changed) if course]
+    if difference.starts_later_by is None and any(course.started_at for course in courses[-2:]):
+        return float("-inf"), difference.name
+    return -abs(difference.starts_later_by or 0), difference.name
+
+
+def _agreement(happened: Report, unchanged: Report, at: Instant) -> Agreement:
+    ours = {row.key: row for row in unchanged.timeline}
+    undecided = [row for row in happened.timeline if row.started_at is None or row.started_at >= at]
+    same = sum(row.key in ours and _same_start(row, ours[row.key]) for row in undecided)
+    return Agreement(jobs=len(undecided), same_start=same)
