@@ -128,7 +128,10 @@ def resources(parent: Json, key: str) -> dict[str, int]:
 
 
 class Memo(Generic[T]):
-    """Remembers what was read from equal input: a gang's pods share a spec, and so do one pod's versions."""
+    """Remembers what was read from equal input: a gang's pods share a spec, and so do one pod's versions.
+
+    Threads may share it.
+    """
 
     _CAPACITY = 4096
 
@@ -142,8 +145,8 @@ class Memo(Generic[T]):
             key = hashlib.sha256(marshal.dumps(parts, 2)).digest()
         except ValueError:
             return self._read(*parts)
-        if key not in self._known:
+        if (value := self._known.get(key)) is None:
             if len(self._known) >= self._CAPACITY:
                 self._known.clear()
-            self._known[key] = self._read(*parts)
-        return self._known[key]
+            value = self._known[key] = self._read(*parts)
+        return value

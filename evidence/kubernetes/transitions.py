@@ -198,7 +198,7 @@ def _queue_changes(known: Queue, version: Version, header: _Header) -> Iterator[
         yield queue.QueueRespecified(**header.fields, spec=version.spec)
     if (status := version.status) is None:
         return
-    if status.state != known.reported.state:
+    if status.state and status.state != known.reported.state:
         yield queue.QueueStateChanged(**header.fields, state=status.state)
     if status.allocated is not None and status.allocated != known.reported.allocated:
         yield queue.QueueAllocationReported(**header.fields, allocated=status.allocated)

@@ -73,7 +73,8 @@ def _queue_status(state: str, status: Json) -> QueueStatus:
 
 
 def read_queue_status(status: Json) -> QueueStatus:
-    return _queue_statuses(text(status, "state", "Open"), {"allocated": status.get("allocated")})
+    """The state is empty when the status has none, which leaves the queue's as it was."""
+    return _queue_statuses(text(status, "state"), {"allocated": status.get("allocated")})
 
 
 def read_job_spec(namespace: str, metadata: Json, spec: Json) -> JobSpec:

@@ -1,0 +1,156 @@
+"""Volcano's scheduler log, line by line. `klog_cycles` then reads the lines in order."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lahar.domain.instants import SECOND, Instant
+from lahar.evidence.records import KlogRecord, Tally
+from lahar.evidence.releases import FORMS, Clue
+from lahar.evidence.survey import Survey
+
+_HEADER = re.compile(
+    r"([IWEF])(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])\s+([01][0-9]|2[0-3]):([0-5][0-9]):([0-5][0-9])(?:\.([0-9]{1,9}))?"
+    r"\s+(?:[0-9]+\s+)?(\S+?):[0-9]+\]\s*"
+)
+_NAME = r"([^\s<>/,]+/[^\s<>/,]+)"
+_FORMS = {
+    "open": r"Open Session (\S+) with",
+    "turn": r"\"?Try to allocate resource",
+    "consider": rf"Considering Task <{_NAME}> on Node <([^\s<>]+)>",
+    "preempt": rf"Try to preempt Task <{_NAME}> for Tasks? <{_NAME}>",
+    "reclaim": rf"Try to reclaim Task <{_NAME}> for Tasks? <{_NAME}>",
+    "unreclaim": rf"Failed to (?:reclaim|preempt) Task <{_NAME}> for",
+    "tried": rf"Preempted <[^<>]*> for Task <{_NAME}>",
+    "exhausted": rf"No preemptor task in job <{_NAME}>",
+    "commit": r"Committing operations",
+    "discard": r"Discarding operations",
+    "place": rf"Binding Task <{_NAME}> to node <([^\s<>]+)>",
+    "unbound": rf"Failed to bind pod <{_NAME}>(?: to node ([\w.-]+))?",
+    "evict": rf"Evicting pod {_NAME}, because of (\w+)",
+    "spare": rf"Failed to (?:evict pod <{_NAME}>|update pod <{_NAME}> status)",
+    "added": rf"Added pod <{_NAME}> into cache",
+    "deleted": rf"Deleted pod <{_NAME}> from cache",
+    "group-call": r"Error while updating PodGroup with error: (.*)",
+    "group-update": rf"Failed to update job <{_NAME}>: (.*)",
+    "queue-call": r"error occurred in updating Queue <([^\s<>/]+)>: (.*)",
+    "queue-update": r"failed to update queue <([^\s<>/]+)> status: (.*)",
+    "refusal": r"(Operation cannot be fulfilled on (?:podgroups|queues)\.scheduling\..*)",
+    "panic": r"((?:\"?Observed a panic|panic: |fatal error: ).*)",
+}
+_PATTERNS = {form: re.compile(pattern) for form, pattern in _FORMS.items()}
+_MESSAGE = re.compile("|".join(f"(?P<{form.replace('-', '_')}>{pattern})" for form, pattern in _FORMS.items()))
+
+_WORDINGS = {
+    r"Try to allocate resource to Jobs in Namespace": (None, "1.7"),
+    r"Try to allocate resource to Jobs in Queue": ("1.8", "1.14"),
+    r"\"Try to allocate resource\"": ("1.13", None),
+    r"There are <\d+> Jobs, <\d+> Queues and <\d+> Nodes in total": (None, "1.11"),
+    r"\"SnapShot for scheduling": ("1.9", None),
+    r"Open Session .* HyperNodesReadyToSchedule": ("1.13", None),
+    r"Predicates failed: ": ("1.8.1", None),
+    r"Predicates failed for task <\S+> on node <\S+>: ": (None, "1.8.0"),
+    r"Preemptor <\S+> failed to preempt Task": ("1.9", None),
+    r"Updating pod nominatedNodeName": ("1.9", None),
+    r"Reclaimed <.*availableResources": ("1.13", None),
+}
+_WORDING = re.compile("|".join(f"({pattern})" for pattern in _WORDINGS))
+_CLUES = [Clue(earliest, latest, FORMS) for earliest, latest in _WORDINGS.values()]
+_RUNTIME = re.compile(
+    r"goroutine \d+ \[|\S+\.go:\d+|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d |created by |\[signal |[\w./*()-]+\(.*\)$"
+)
+_SUFFIXES = re.compile(r"(\.(log|txt|json|jsonl|out|gz|zst|previous|[0-9-]+))+$")
+
+
+class LocalTime(NamedTuple):
+    """All that a klog header holds: no year, and no zone."""
+
+    month: int
+    day: int
+    microsecond: int
+    """Of the day."""
+
+
+class Line(NamedTuple):
+    replica: str
+    """The file stands in for the pod when nothing names it."""
+    local: LocalTime | None
+    wrapper_time: Instant | None
+    form: str
+    values: tuple[str, ...]
+    file: str
+    """Of Volcano's source, such as preempt.go."""
+    source: str
+    actor: str | None
+
+
+def line_order(line: Line) -> tuple[object, ...]:
+    return line.replica, line.local or (), 0 if line.local else line.wrapper_time or 0
+
+
+class KlogReader:
+    """Reads one file."""
+
+    def __init__(self, survey: Survey, stage: Callable[[Line], None]) -> None:
+        self._survey, self._stage = survey, stage
+        self._local: LocalTime | None = None
+        self._extremes: dict[int, tuple[Line, Line]] = {}
+
+    def read(self, record: KlogRecord, tally: Tally) -> None:
+        first_line = record.text.partition("\n")[0]
+        if header := _HEADER.match(first_line):
+            self._read_record(record, header, first_line[header.end() :], tally)
+        elif match := _MESSAGE.search(first_line[:4000]):
+            # Without a header it follows the last line that had one, as a panic does.
+            self._stage(self._line(record, None if record.wrapper_time else self._local, match, ""))
+            tally.saw("klog")
+            tally.used += 1
+        elif (self._local and _RUNTIME.match(first_line.strip())) or " maxprocs: " in first_line:
+            tally.ignored += 1
+        else:
+            tally.puzzled(record.place, "not a form that Lahar knows", first_line)
+
+    def finish(self) -> None:
+        """The first and last lines show how far the log reaches, whatever they say."""
+        for pair in self._extremes.values():
+            for line in pair:
+                self._stage(line)
+
+    def _read_record(self, record: KlogRecord, header: re.Match[str], message: str, tally: Tally) -> None:
+        severity, month, day, hours, minutes, seconds, fraction, file = header.groups("")
+        clock = (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) * SECOND + int(fraction[:6].ljust(6, "0"))
+        local = self._local = LocalTime(int(month), int(day), clock)
+        self._note_reach(record, local)
+        if "  " in message:
+            message = " ".join(message.split())
+        if wording := _WORDING.match(message):
+            self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
+        if match := _MESSAGE.match(message):
+            line = self._line(record, local, match, file)
+            # Up to 1.12 reclaim logs at error level, and evicts at once.
+            self._stage(line._replace(form="reclaim-now") if line.form == "reclaim" and severity == "E" else line)
+        elif severity == "F":
+            self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
+        else:
+            tally.ignored += 1
+            return
+        tally.used += 1
+
+    def _note_reach(self, record: KlogRecord, local: LocalTime) -> None:
+        known = self._extremes.get(local.month)
+        if known is None:
+            self._extremes[local.month] = (self._line(record, local, None, ""),) * 2
+        elif local > (known[1].local or local):
+            self._extremes[local.month] = known[0], known[1]._replace(local=local, wrapper_time=record.wrapper_time)
+        elif local < (known[0].local or local):
+            self._extremes[local.month] = known[0]._replace(local=local, wrapper_time=record.wrapper_time), known[1]
+
+    def _line(self, record: KlogRecord, local: LocalTime | None, match: re.Match[str] | None, file: str) -> Line:
+        form = "reach"
+        values: tuple[str, ...] = ()
+        if match:
+            form, first = str(match.lastgroup).replace("_", "-"), match.lastindex or 0
+            values = match.groups("")[first : first + _PATTERNS[form].groups]
+        replica = record.pod or _SUFFIXES.sub("", record.place.file)
+        actor = replica if record.pod or "sched" in replica else None
+        return Line(replica, local, record.wrapper_time, form, values, file, str(record.place), actor)

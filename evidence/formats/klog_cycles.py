@@ -1,0 +1,191 @@
+"""What a scheduler's log lines add up to. Most are proposals, which count only once something confirms them."""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC
+from itertools import chain
+
+from lahar.domain.events.base import Event, Precision
+from lahar.domain.events.volcano import SchedulerPanicked, SessionOpened
+from lahar.domain.identity import Kind
+from lahar.domain.instants import EPOCH, MINUTE, Instant
+from lahar.evidence.formats.failures import read_refusal
+from lahar.evidence.formats.klog import Line
+from lahar.evidence.formats.klog_time import Calendar
+from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observation, Origin, Plan
+from lahar.evidence.survey import Survey
+
+_SUBJECT = re.compile(r'(podgroup|queue)s?\.scheduling\.[\w.]+ "([^"/\s]+)"', re.IGNORECASE)
+_KEY = re.compile(r"Key: /\S*/podgroups/([^/\s]+)/")
+_JOB_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_NO_CALENDAR = Calendar(2000, 1, UTC, None, None)
+
+
+def read_cycles(
+    lines: Iterable[Line], calendar: Calendar | None, survey: Survey, stage: Callable[[Observation], None]
+) -> None:
+    """`lines` are sorted by replica and local time, and can be read twice."""
+    calendar = calendar or _NO_CALENDAR
+    this_year = (line for line in lines if not line.local or line.local.month >= calendar.first_month)
+    next_year = (line for line in lines if line.local and line.local.month < calendar.first_month)
+    replicas: dict[str, _Replica] = {}
+    for line in chain(this_year, next_year if calendar.first_month > 1 else ()):
+        if line.replica not in replicas:
+            replicas[line.replica] = _Replica(stage)
+        at = calendar.time_of(line)
+        survey.klog.extend(at)
+        is_guessed = line.wrapper_time is None and calendar.year_from is None
+        replicas[line.replica].read(line, at, "assumed" if at is None or is_guessed else "exact")
+
+
+def about_scheduler(event: Event, origin: Origin) -> Observation:
+    """Filed by the minute, since a long log holds more cycles than fit in memory at once."""
+    minute = str(event.occurred_at // MINUTE)
+    return Observation("scheduler", minute, "event", origin, "", event.occurred_at, detail=event)
+
+
+class _Replica:
+    def __init__(self, stage: Callable[[Observation], None]) -> None:
+        self._stage = stage
+        self._considered: tuple[str, ...] = ("", "")
+        self._plans: dict[str, Observation] = {}
+        """The last plan for each victim. Once one is committed the victim is Releasing, and is not tried again."""
+        self._open_plans: list[Observation] = []
+        self._placements: list[Observation] = []
+        self._tried: dict[str, None] = {}
+        """What preempt has tried in this cycle, before the last commit."""
+        self._trying: dict[str, None] = {}
+        self._recent: set[tuple[object, ...]] = set()
+        self._at: Instant | None = None
+
+    def read(self, line: Line, at: Instant | None, precision: Precision) -> None:
+        if at != self._at:
+            self._recent.clear()
+        self._line, self._at, self._precision = line, at, precision
+        # Overlapping files repeat lines, and a repeated commit would settle nothing rightly.
+        is_repeat = at is not None and line.file != "" and (line.form, line.values) in self._recent
+        self._recent.add((line.form, line.values))
+        if not is_repeat and (step := _STEPS.get(line.form)):
+            step(self, *line.values)
+
+    def _saw(self, kind: Kind, name: str, act: Act, detail: object = None, uid: str | None = None) -> Observation:
+        line = self._line
+        return Observation(
+            kind, name, act, "klog", line.source, self._at, self._precision, uid, line.actor, None, detail
+        )
+
+    def _tell(self, event: type[Event], **fields: object) -> None:
+        header = {"occurred_at": self._at or EPOCH, "precision": self._precision, "actor": self._line.actor}
+        told = event.model_validate({**header, "sources": (self._line.source,), **fields})
+        self._stage(about_scheduler(told, "klog"))
+
+    def opened(self, _session: str) -> None:
+        self._open_plans, self._placements, self._tried, self._trying = [], [], {}, {}
+        if self._at is not None:
+            self._plans = {pod: plan for pod, plan in self._plans.items() if (plan.at or 0) > self._at - MINUTE}
+            self._tell(SessionOpened)
+
+    def began_turn(self) -> None:
+        """A gang that is only pipelined is neither committed nor discarded."""
+        self._placements = []
+
+    def considered(self, pod: str, node: str) -> None:
+        self._considered = pod, node
+        if self._line.file == "preempt.go":
+            self._trying[pod] = None
+
+    def tried(self, pod: str) -> None:
+        self._trying[pod] = None
+
+    def planned(self, victim: str, beneficiary: str) -> None:
+        pod, node = self._considered
+        action = self._line.form.removesuffix("-now")
+        plan = self._plans[victim] = self._saw(
+            "pod", victim, "plan", Plan(action, beneficiary, node if pod == beneficiary else None)
+        )
+        if self._line.form == "reclaim-now":
+            self._stage(plan)
+        else:
+            self._open_plans.append(plan)
+
+    def unplanned(self, victim: str) -> None:
+        self._plans.pop(victim, None)
+
+    def placed(self, pod: str, node: str) -> None:
+        placement = self._saw("pod", pod, "bind", node)
+        if self._line.file == "backfill.go":
+            self._stage(placement)
+        else:
+            self._placements.append(placement)
+
+    def committed(self) -> None:
+        for observation in (*self._open_plans, *self._placements):
+            self._stage(observation)
+        self.discarded()
+
+    def discarded(self) -> None:
+        """The plans are kept for `evicting`: in 1.15 a discard may undo one node's victims and leave the others."""
+        self._tried.update(self._trying)
+        self._open_plans, self._placements, self._trying = [], [], {}
+
+    def evicting(self, victim: str, action: str) -> None:
+        plan = self._plans.pop(victim, None)
+        is_confirmed = plan is not None and plan.detail.action == action
+        self._stage(self._saw("pod", victim, "evict", plan.detail if plan and is_confirmed else Plan(action)))
+        if plan and is_confirmed:
+            self._stage(plan)
+
+    def exhausted(self, group: str) -> None:
+        if self._line.file == "preempt.go" and self._tried and not self._trying:
+            prefix = _JOB_UID.sub("", group) + "-"
+            tried = next((pod for pod in self._tried if pod.startswith(prefix)), None)
+            self._stage(self._saw("podgroup", group, "lose", tried))
+
+    def spared(self, *pods: str) -> None:
+        self._stage(self._saw("pod", max(pods), "spare", Failure("other", form="klog")))
+
+    def unbound(self, pod: str, node: str) -> None:
+        self._stage(self._saw("pod", pod, "fail", Failure("other", form="klog", node=node or None)))
+
+    def added(self, pod: str) -> None:
+        self._stage(self._saw("pod", pod, "create"))
+
+    def deleted(self, pod: str) -> None:
+        self._stage(self._saw("pod", pod, "gone"))
+
+    def refused(self, *values: str) -> None:
+        *named, message = values
+        kind: Kind = "queue" if self._line.form.startswith("queue") else "podgroup"
+        if named:
+            name = named[0]
+        elif subject := _SUBJECT.search(message):
+            kind, key = "queue" if subject[1].lower() == "queue" else "podgroup", _KEY.search(message)
+            name = subject[2] if kind == "queue" else f"{key[1] if key else UNKNOWN_NAMESPACE}/{subject[2]}"
+        else:
+            return
+        cause, code, message, uid = read_refusal(message)
+        self._stage(self._saw(kind, name, "reject", Failure(cause, code, message, self._line.form), uid))
+
+    def panicked(self, message: str) -> None:
+        self._tell(SchedulerPanicked, message=message.partition(" stacktrace=")[0][:300])
+
+
+_STEPS: dict[str, Callable[..., None]] = {
+    "open": _Replica.opened,
+    "turn": _Replica.began_turn,
+    "consider": _Replica.considered,
+    "tried": _Replica.tried,
+    **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), _Replica.planned),
+    "unreclaim": _Replica.unplanned,
+    "place": _Replica.placed,
+    "commit": _Replica.committed,
+    "discard": _Replica.discarded,
+    "evict": _Replica.evicting,
+    "exhausted": _Replica.exhausted,
+    "spare": _Replica.spared,
+    "unbound": _Replica.unbound,
+    "added": _Replica.added,
+    "deleted": _Replica.deleted,
+    **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), _Replica.refused),
+    "panic": _Replica.panicked,
+}

@@ -1,0 +1,148 @@
+"""The year and zone that a klog header lacks."""
+
+import re
+from calendar import isleap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+from lahar.domain.errors import LaharError
+from lahar.domain.instants import DAY, EPOCH, HOUR, MINUTE, SECOND, Duration, Instant, from_datetime, to_datetime
+from lahar.evidence.formats.klog import Line, LocalTime
+from lahar.evidence.observations import Observation
+
+_STEP = 15 * MINUTE
+_LARGEST_OFFSET = 14 * HOUR
+_LAG = 5 * SECOND
+_MOST_MARKS = 2000
+_ACTS = {"added": "create", "place": "bind", "evict": "delete", "group-update": "reject", "queue-call": "reject"}
+_OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?[0-9])(?::?([0-5][0-9]))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    year: int
+    """Of the log's first line."""
+    first_month: int
+    zone: tzinfo
+    year_from: str | None
+    """None when nothing says, and the year is a stand-in."""
+    zone_from: str | None
+
+    def instant(self, local: LocalTime) -> Instant:
+        first = datetime(self.year + (local.month < self.first_month), local.month, 1, tzinfo=self.zone)
+        return from_datetime(first + timedelta(days=local.day - 1, microseconds=local.microsecond))
+
+    def time_of(self, line: Line) -> Instant | None:
+        if line.local is None:
+            return line.wrapper_time
+        if line.wrapper_time is None:
+            return self.instant(line.local)
+        # The wrapper gives the date and zone; the header, written first, is the more exact.
+        drift = (line.local.microsecond - line.wrapper_time + _STEP // 2) % _STEP - _STEP // 2
+        return line.wrapper_time + drift
+
+
+def parse_zone(name: str) -> tzinfo:
+    if name.upper() in ("Z", "UTC", "GMT"):
+        return UTC
+    if match := _OFFSET.fullmatch(name):
+        offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
+        return timezone(-offset if match[1] == "-" else offset)
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise LaharError(f"{name!r} is not a time zone such as UTC, +08:00 or Asia/Shanghai.") from None
+
+
+def work_out_calendar(
+    lines: Iterable[Line],
+    others: Iterable[Observation],
+    reference: Instant | None,
+    year: int | None,
+    zone: tzinfo | None,
+) -> Calendar | None:
+    """None when no line needs one. `reference` is any time that other evidence shows."""
+    dates: set[LocalTime] = set()
+    marks: dict[tuple[str, str], list[LocalTime]] = {}
+    wrapped: list[tuple[LocalTime, Instant]] = []
+    for line in lines:
+        if line.local is None:
+            continue
+        if line.wrapper_time is not None:
+            wrapped = wrapped or [(line.local, line.wrapper_time)]
+            continue
+        dates.add(line.local._replace(microsecond=0))
+        if line.form in _ACTS and len(marks) < _MOST_MARKS:
+            known = marks.setdefault((_ACTS[line.form], line.values[0]), [])
+            known.extend([line.local] if len(known) < 5 else [])
+    if not dates:
+        return None
+    first = _first_date(dates)
+    year_from, zone_from = "--year" if year else None, "--tz" if zone else None
+    pairs = wrapped or (list(_coincidences(marks, others)) if not (year and zone) else [])
+    offset, anchor = _likeliest_offset(pairs)
+    if zone is None and offset is not None:
+        zone, zone_from = timezone(timedelta(microseconds=offset)), "the other evidence"
+    if year is None and (near := anchor or reference) is not None:
+        year, year_from = _nearest_year(first, near), "the other evidence"
+    if year is None:
+        # The stand-in is a leap year, so that it has every date.
+        year = to_datetime(EPOCH).year - any(date[:2] == (2, 29) and first.month > 2 for date in dates)
+    return Calendar(year, first.month, zone or UTC, year_from, zone_from)
+
+
+def _first_date(dates: set[LocalTime]) -> LocalTime:
+    """The one after the longest silence, so that a log may cross New Year."""
+    ordered = sorted(dates)
+    days = [date.month * 31 + date.day for date in ordered]
+    return ordered[max(range(len(days)), key=lambda n: ((days[n] - days[n - 1]) % 372 or 372, -n))]
+
+
+def _nearest_year(local: LocalTime, near: Instant) -> int:
+    around = min(max(to_datetime(near).year, 1975), 9990)
+    years = [year for year in range(around - 4, around + 5) if isleap(year) or local[:2] != (2, 29)]
+    return min(years, key=lambda year: abs(Calendar(year, 1, UTC, None, None).instant(local) - near))
+
+
+def _coincidences(
+    marks: dict[tuple[str, str], list[LocalTime]], others: Iterable[Observation]
+) -> Iterator[tuple[LocalTime, Instant]]:
+    """Pairs of times at which the log and other evidence tell of the same thing happening to the same name."""
+    names = {name for _, name in marks}
+    found = 0
+    for other in others if marks else ():
+        if other.name in names:
+            for act, at in _dated_acts(other):
+                for local in marks.get((act, other.name), ()) if at else ():
+                    yield local, at or 0
+                    found += 1
+            if found > 10 * _MOST_MARKS:
+                return
+
+
+def _dated_acts(other: Observation) -> Iterator[tuple[str, Instant | None]]:
+    if other.origin == "log":
+        yield from ((act, other.at) for act in dict.fromkeys(_ACTS.values()))
+    yield "delete" if other.act == "evict" else other.act, other.at
+    if other.version and other.kind == "pod" and other.origin != "audit":
+        state = other.version.status
+        yield from (("create", other.version.created_at), ("bind", state.bound_at), ("delete", state.deleting_since))
+
+
+def _likeliest_offset(pairs: list[tuple[LocalTime, Instant]]) -> tuple[Duration | None, Instant | None]:
+    votes: Counter[Duration] = Counter()
+    anchors: dict[Duration, Instant] = {}
+    for local, at in pairs:
+        ahead = local.microsecond - at % DAY
+        for offset in (ahead - DAY, ahead, ahead + DAY):
+            rounded = round(offset / _STEP) * _STEP
+            if abs(rounded) <= _LARGEST_OFFSET and abs(offset - rounded) <= _LAG:
+                date = to_datetime(at + offset)
+                if (date.month, date.day) == local[:2]:
+                    votes[rounded] += 1
+                    anchors.setdefault(rounded, at)
+    best = min(votes, key=lambda offset: (-votes[offset], abs(offset), offset), default=None)
+    return best, None if best is None else anchors[best]

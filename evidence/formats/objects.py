@@ -1,0 +1,119 @@
+"""Lists, watch streams, manifests and pasted objects, and the scheduler's config among them."""
+
+from collections.abc import Callable
+
+from lahar.domain.errors import InputError
+from lahar.domain.identity import NAMESPACED
+from lahar.evidence import releases
+from lahar.evidence.formats.notices import last_seen, read_notice
+from lahar.evidence.kubernetes.config import read_config
+from lahar.evidence.kubernetes.fields import Json, entries, mapping, text
+from lahar.evidence.kubernetes.objects import Version, kind_of, last_written, read_object
+from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
+from lahar.evidence.records import ObjectRecord, Tally
+from lahar.evidence.survey import ConfigSighting, Sheet, Survey
+
+
+class ObjectReader:
+    """Reads one file."""
+
+    def __init__(self, survey: Survey, stage: Callable[[Observation], None]) -> None:
+        self._survey, self._stage = survey, stage
+        self._sheet, self._number = Sheet(), len(survey.sheets)
+        self._notices: set[tuple[object, ...]] = set()
+        survey.sheets.append(self._sheet)
+
+    def read(self, record: ObjectRecord, tally: Tally) -> None:
+        try:
+            is_used = self._observe(record, tally)
+        except ValueError as error:
+            if not (record.partial or record.watch_type or _is_fragment(record.value)):
+                raise InputError(record.place.file, record.place.line, str(error)) from None
+            tally.puzzled(record.place, str(error), f"kind: {record.value.get('kind')}")
+            return
+        if is_used:
+            tally.used += 1
+        else:
+            tally.ignored += 1
+
+    def _observe(self, record: ObjectRecord, tally: Tally) -> bool:
+        value, source = record.value, str(record.place)
+        if kind := kind_of(value):
+            metadata = mapping(value, "metadata")
+            if not metadata.get("name") and (prefix := text(metadata, "generateName")):
+                value = {**value, "metadata": {**metadata, "name": f"{prefix}{record.place.line}"}}
+            version = read_object(value, kind, partial=record.partial)
+            assert version is not None
+            if kind == "pod" and "scheduler" in version.name:
+                note_image(value, source, self._survey)
+            if "managedFields" in metadata:
+                version = version._replace(shown_at=max(version.shown_at or 0, last_written(value) or 0) or None)
+            self._place(record, version, source, has_namespace=kind not in NAMESPACED or "namespace" in metadata)
+            return True
+        if value.get("kind") == "Event":
+            return record.watch_type != "DELETED" and self._notice(value, source)
+        if value.get("kind") in ("Deployment", "StatefulSet"):
+            return note_image(mapping(mapping(value, "spec"), "template"), source, self._survey)
+        if record.watch_type != "DELETED" and (policy := read_config(value)):
+            self._survey.configs.append(ConfigSighting(policy, source))
+            tally.saw("config")
+            return True
+        return False
+
+    def _place(self, record: ObjectRecord, version: Version, source: str, *, has_namespace: bool) -> None:
+        sheet, kind, number = self._sheet, version.kind, version.resource_version
+        namespace, _, bare = version.name.rpartition("/")
+        name = version.name if has_namespace else f"{UNKNOWN_NAMESPACE}/{bare}"
+        is_repeat = (kind, version.name) in sheet.names
+        if record.watch_type:
+            sheet.watched.add(kind)
+            if sheet.first_change is None and (is_repeat or record.watch_type != "ADDED"):
+                sheet.first_change = number or 0
+        if sheet.first_change is None:
+            sheet.names.add((kind, version.name))
+        sheet.is_moving |= is_repeat
+        sheet.namespaces.add(namespace)
+        if version.spec is not None:
+            sheet.shown.add(kind)
+            if record.listed and not record.partial:
+                sheet.listed.add(kind)
+        if number is not None or version.shown_at is not None or record.partial:
+            sheet.has_only_manifests = False
+            sheet.latest_version = max(sheet.latest_version, number or 0)
+            sheet.shown_at = max(sheet.shown_at or 0, version.shown_at or 0) or None
+            self._survey.shown.add(number, version.shown_at)
+        origin: Origin = "sheet" if sheet.first_change is None or not record.watch_type else "watch"
+        act: Act = "gone" if record.watch_type == "DELETED" else "show"
+        self._stage(
+            Observation(
+                kind, name, act, origin, source, None, "neighbour", version.uid, None, version, sheet=self._number
+            )
+        )
+
+    def _notice(self, event: Json, source: str) -> bool:
+        seen_at = last_seen(event)
+        self._survey.notices.extend(seen_at)
+        self._sheet.shown_at = max(self._sheet.shown_at or 0, seen_at or 0) or None
+        if (notice := read_notice(event, source)) is None:
+            return False
+        self._sheet.namespaces.add(notice.name.rpartition("/")[0])
+        self._survey.notices.extend(notice.at)
+        if (identity := (notice.name, notice.uid, notice.at, notice.detail)) not in self._notices:
+            self._notices.add(identity)
+            self._stage(notice._replace(sheet=self._number))
+        return True
+
+
+def note_image(pod: Json, source: str, survey: Survey) -> bool:
+    """Whether this pod, or template of one, runs a Volcano scheduler whose image names its release."""
+    images = (text(container, "image") for container in entries(mapping(pod, "spec"), "containers"))
+    clue = next(filter(None, map(releases.from_image, images)), None)
+    if clue:
+        survey.clues.setdefault(clue, source)
+    return clue is not None
+
+
+def _is_fragment(value: Json) -> bool:
+    """People paste parts of objects, and such a part is no reason to refuse the rest."""
+    metadata = value.get("metadata")
+    return kind_of(value) is not None and not (isinstance(metadata, dict) and metadata.get("name"))

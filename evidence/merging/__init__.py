@@ -1,0 +1,1 @@
+"""From the observations of every source to one history of events."""

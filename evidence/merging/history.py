@@ -1,0 +1,107 @@
+"""All observations to one history, in the order in which it is logged."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import TypeAlias
+
+from lahar.domain.aggregates.coverage import Coverage
+from lahar.domain.events.base import Event
+from lahar.domain.events.evidence import ObservationEnded
+from lahar.domain.identity import NAMESPACED, Kind
+from lahar.domain.instants import Instant
+from lahar.evidence.merging.context import Context
+from lahar.evidence.merging.framing import coverage_events, policy_events, release_events
+from lahar.evidence.merging.stories import tell_story
+from lahar.evidence.observations import UNKNOWN_NAMESPACE, Observation, subject_key
+from lahar.evidence.staging import Spool, Stage
+
+_Order: TypeAlias = tuple[Instant, int, int, str]
+"""The time, the resource version, the kind and the name. One object's events keep the order of their telling."""
+
+_KINDS: tuple[Kind, ...] = ("priorityclass", "node", "queue", "pdb", "vcjob", "podgroup", "pod")
+_RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
+_FIRST, _LAST = -1, 2**63
+
+
+class History:
+    """The new events. Building it does all the merging, so a refusal comes before anything is appended."""
+
+    def __init__(self, observations: Iterable[Observation], context: Context, stage: Stage) -> None:
+        """`observations` are sorted by `subject_key`."""
+        self._events: Spool[tuple[_Order, Event]] = Spool(stage, itemgetter(0))
+        self.coverage = Coverage(dict(context.held.coverage.extents))
+        """Of the log, once these events are in it."""
+        self._first, self._last = context.timeline.start, context.timeline.end.at
+        for (kind, _), group in groupby(observations, subject_key):
+            if kind == "scheduler":
+                self._add_cycles(list(group))
+                continue
+            for named in _by_name(list(map(context.timeline.dated, group))):
+                self._add_story(*tell_story(named, context))
+        self._frame(context)
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def __iter__(self) -> Iterator[Event]:
+        return map(itemgetter(1), self._events)
+
+    def _add_story(self, changes: list[Event], remarks: list[Event]) -> None:
+        number, add = 0, self._events.add
+        for event in changes:
+            number = max(number, event.resource_version or 0)
+            add(((event.occurred_at, number, _RANKS[event.kind], event.name), event))
+        if changes:
+            self._first, self._last = min(self._first, changes[0].occurred_at), max(self._last, changes[-1].occurred_at)
+        for event in remarks:
+            add(((event.occurred_at, _LAST, _RANKS[event.kind], event.name), event))
+            self._first = min(self._first, event.occurred_at)
+
+    def _add_cycles(self, observations: list[Observation]) -> None:
+        told: set[tuple[str, Instant]] = set()
+        for observation in sorted(observations, key=lambda each: each.origin != "log"):
+            event = observation.detail
+            if (event.topic, event.occurred_at) not in told and observation.origin != "log":
+                self._events.add(((event.occurred_at, _FIRST, 1, event.actor or ""), event))
+            told.add((event.topic, event.occurred_at))
+
+    def _frame(self, context: Context) -> None:
+        head, end = context.held.head, context.timeline.end
+        start = self._first if head is None else min(self._first, head)
+        for event in (*release_events(context, start), *policy_events(context, start if head is None else head)):
+            self._events.add(((event.occurred_at, _FIRST, 0, ""), event))
+        for event in coverage_events(context):
+            event.apply(self.coverage)
+            self._events.add(((event.occurred_at, _LAST, len(_KINDS), ""), event))
+        if (len(self._events) and head is None) or self._last > (head or self._last):
+            ended = ObservationEnded(occurred_at=self._last, precision=end.precision)
+            self._events.add(((self._last, _LAST, len(_KINDS) + 1, ""), ended))
+
+
+def _by_name(observations: list[Observation]) -> Iterable[list[Observation]]:
+    """A record without a namespace is about the only object of that name, or else one in `default`."""
+    names: dict[str, list[Observation]] = {}
+    for observation in observations:
+        names.setdefault(observation.name, []).append(observation)
+    kind, bare = subject_key(observations[0])
+    if kind in NAMESPACED and (homeless := names.pop(f"{UNKNOWN_NAMESPACE}/{bare}", None)):
+        for observation in homeless:
+            fitting = [name for name, others in names.items() if _may_be_same(observation, others)]
+            name = fitting[0] if len(fitting) == 1 else f"default/{bare}"
+            names.setdefault(name, []).append(observation._replace(name=name))
+    return [names[name] for name in sorted(names)]
+
+
+def _may_be_same(observation: Observation, others: list[Observation]) -> bool:
+    if observation.uid and any(other.uid for other in others):
+        return any(other.uid == observation.uid for other in others)
+    is_manifest = observation.version is not None and not observation.version.partial
+    return not is_manifest or any(map(_is_from_a_cluster, others))
+
+
+def _is_from_a_cluster(observation: Observation) -> bool:
+    """Two manifests that differ in namespace are two objects. One that was applied with `-n` is seen there later."""
+    if observation.origin == "log":
+        return bool(observation.detail.precision != "assumed")
+    return observation.origin != "sheet" or observation.precision != "assumed"

@@ -1,0 +1,175 @@
+"""A pod's bind and the start of its deletion, from every source that tells of them."""
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeletionRequested, TaskEvicted
+from lahar.domain.instants import SECOND, Instant
+from lahar.evidence.kubernetes.pod_states import PodState
+from lahar.evidence.merging.context import Context, by_trust, header_of, sources_of, time_of
+from lahar.evidence.merging.lives import Life
+from lahar.evidence.merging.timeline import SKEW
+from lahar.evidence.observations import Observation, Plan
+
+_Release = TaskEvicted | TaskDeletionRequested
+_PLAN_LASTS = 60 * SECOND
+
+
+def merge_bind(life: Life, events: list[Event], context: Context) -> None:
+    """A bind's response has no pod, so its versions show it only later."""
+    reports = sorted(_binds(life), key=by_trust)
+    if not reports or any(isinstance(event, TaskBound) for event in life.held):
+        return
+    best = reports[0]
+    for index, shown in enumerate(events):
+        if isinstance(shown, TaskBound):
+            reports = [each for each in reports if each.detail in (None, shown.node) or shown.node is None]
+            fields = {"node": shown.node or _node(reports), "sources": sources_of(reports, *shown.sources)}
+            if reports and _is_better_timed(reports[0], shown):
+                fields = {**header_of(life.uid, reports[0], ()), **fields}
+            events[index] = shown.model_copy(update=fields)
+            return
+    if best.origin != "audit" and _is_shown_after(life, time_of(best)):
+        return
+    header = header_of(life.uid, best, sources_of(reports))
+    # The scheduler's log says that it bound the pod, and not that the API server agreed.
+    is_confirmed = any(each.origin != "klog" for each in reports)
+    bound = TaskBound(**header, basis="observed" if is_confirmed else "assumed", node=_node(reports))
+    context.require_recent(best, bound)
+    _insert(events, bound)
+
+
+def _binds(life: Life) -> list[Observation]:
+    """Of the scheduler's attempts only the last counts, unless it failed too."""
+    binds, failures = life.did("bind"), life.did("fail")
+    last_attempt = max((each for each in binds if each.origin == "klog"), key=time_of, default=None)
+    if last_attempt and any(time_of(failure) >= time_of(last_attempt) for failure in failures):
+        last_attempt = None
+    return [each for each in binds if each.origin != "klog" or each is last_attempt]
+
+
+def _node(reports: list[Observation]) -> str | None:
+    return next((each.detail for each in reports if each.detail), None)
+
+
+def _is_better_timed(report: Observation, shown: Event) -> bool:
+    if report.origin == "notice":
+        return shown.precision in ("neighbour", "assumed") and report.precision != "assumed"
+    if shown.precision == "second":
+        return abs(time_of(report) - shown.occurred_at) <= SKEW
+    return report.origin == "audit" or shown.precision != "exact"
+
+
+def _is_shown_after(life: Life, at: Instant) -> bool:
+    """Then the pod itself would show it, had it happened."""
+    return any(
+        step.version and not step.version.partial and step.uid and time_of(step) > at + SKEW for step in life.steps
+    )
+
+
+def merge_release(life: Life, events: list[Event], context: Context) -> None:
+    """Decides whether a scheduler evicted the pod or someone else deleted it, and for whom."""
+    held = next((event for event in life.held if isinstance(event, _Release)), None)
+    shown = next((event for event in events if isinstance(event, _Release)), None)
+    deletes = sorted(life.did("delete"), key=by_trust)
+    claims = _claims(life, (held or shown), deletes)
+    if not (held or shown or deletes or claims or (life.did("gone") and _mark(life))):
+        return
+    by_scheduler = [each for each in deletes if context.survey.is_scheduler(each.actor)]
+    is_eviction = bool(by_scheduler or claims) or (not deletes and _mark(life) is not None)
+    if deletes and not by_scheduler and "pod" in context.timeline.tracked | context.survey.bodiless:
+        is_eviction = any(abs(time_of(claim) - time_of(deletes[0])) <= SKEW for claim in claims)
+    if held:
+        if isinstance(held, TaskEvicted):
+            events.extend(_explanation(life, held, claims))
+        return
+
+    reports = [*(deletes[:1] if not is_eviction else deletes[:1] + by_scheduler[:1]), *claims]
+    reports = reports or ([] if shown else life.did("gone"))
+    if reports and (shown is None or _is_better_timed(reports[0], shown)):
+        header = header_of(life.uid, reports[0], ())
+        header["actor"] = by_scheduler[0].actor if by_scheduler else header["actor"]
+    else:
+        header = {key: getattr(shown, key) for key in ("uid", "name", "occurred_at", "precision", "actor")}
+    header["resource_version"] = shown.resource_version if shown else None
+    release: Event
+    if is_eviction:
+        plan, cited = _plan(life, claims, header["occurred_at"])
+        header["sources"] = sources_of((*reports, *cited), *(shown.sources if shown else ()))
+        node = _node_of(life, events) or plan.node
+        release = TaskEvicted(**header, action=plan.action, beneficiary=plan.beneficiary, node=node)
+    else:
+        header["sources"] = sources_of(reports, *(shown.sources if shown else ()))
+        said = shown if isinstance(shown, TaskDeletionRequested) else TaskDeletionRequested(**header)
+        release = TaskDeletionRequested(**header, via=deletes[0].detail if deletes else said.via, reason=said.reason)
+    if shown:
+        events[events.index(shown)] = release
+    else:
+        context.require_recent(reports[0], release)
+        _insert(events, release)
+
+
+def _claims(life: Life, release: Event | None, deletes: list[Observation]) -> list[Observation]:
+    """A scheduler announces an eviction before it calls the API server, and the calls can fail."""
+    failures = [time_of(each) for each in life.did("spare")]
+    failures += [time_of(each) for each in life.did("reject") if each.detail.form == "audit"]
+    claims = sorted(life.did("evict"), key=by_trust)
+    if deletes or release:
+        at = time_of(deletes[0]) if deletes else release.occurred_at if release else 0
+        near = [each for each in claims if abs(time_of(each) - at) <= _PLAN_LASTS or each.precision == "assumed"]
+        is_vague = not deletes and release is not None and release.precision in ("neighbour", "assumed")
+        claims = sorted(claims if is_vague else near, key=lambda each: (by_trust(each)[0], abs(time_of(each) - at)))
+        return [each for each in claims if not any(time_of(each) <= failed <= at - SKEW for failed in failures)]
+    return [
+        each
+        for each in claims
+        if not any(0 <= failed - time_of(each) <= _PLAN_LASTS for failed in failures)
+        and (life.did("gone") or not _is_shown_after(life, time_of(each)))
+    ]
+
+
+def _states(life: Life) -> list[PodState]:
+    return [step.version.status for step in life.steps if step.version and step.version.status]
+
+
+def _mark(life: Life) -> Plan | None:
+    """What a scheduler wrote on its victim. The kubelet may overwrite it before the pod is deleted."""
+    actions = [state.eviction.action for state in _states(life) if state.eviction]
+    return Plan(next(filter(None, actions), None)) if actions else None
+
+
+def _plan(life: Life, claims: list[Observation], at: Instant) -> tuple[Plan, list[Observation]]:
+    """Why the pod was evicted, and the line that planned it. The eviction itself confirms that line."""
+    told = [*(claim.detail for claim in claims), *filter(None, [_mark(life)])]
+    action = next((plan.action for plan in told if plan.action), None)
+    upto = max([at, *map(time_of, claims)]) + SKEW
+    plans = [
+        each
+        for each in sorted(life.did("plan"), key=time_of)
+        if upto - _PLAN_LASTS <= time_of(each) <= upto and action in (None, each.detail.action)
+    ]
+    named = next((plan for plan in told if plan.beneficiary), plans[-1].detail if plans else Plan(action))
+    return named, [each for each in plans if each.detail == named][-1:]
+
+
+def _node_of(life: Life, events: list[Event]) -> str | None:
+    binds = [event for event in (*life.held, *events) if isinstance(event, TaskBound) and event.node]
+    return binds[-1].node if binds else None
+
+
+def _explanation(life: Life, held: TaskEvicted, claims: list[Observation]) -> list[Event]:
+    plan, cited = _plan(life, claims, held.occurred_at)
+    told = [event for event in life.held if isinstance(event, TaskEvicted | EvictionExplained)]
+    news = {key: value for key, value in plan._asdict().items() if not any(getattr(event, key) for event in told)}
+    if not any(news.values()) or not (reports := [*claims, *cited] or life.steps[-1:]):
+        return []
+    return [EvictionExplained(**header_of(life.uid, reports[0], sources_of(reports)), **news)]
+
+
+def _insert(events: list[Event], event: Event) -> None:
+    """By its time, but after the creation, and for a bind before all that needs one."""
+    index = len(events)
+    for position, other in enumerate(events):
+        needs_bind = isinstance(event, TaskBound) and other.topic in ("task.started.v1", "task.finished.v1")
+        if other.effect != "create" and (other.occurred_at > event.occurred_at or needs_bind):
+            index = position
+            break
+    events.insert(index, event)

@@ -1,0 +1,128 @@
+"""Times for what has none of its own: watch streams, lists and manifests."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from lahar.domain.events.base import Precision
+from lahar.domain.identity import Kind
+from lahar.domain.instants import EPOCH, SECOND, Instant
+from lahar.evidence.observations import Observation
+from lahar.evidence.survey import Anchors, Sheet, Span, Survey
+
+SKEW = 2 * SECOND
+"""How far apart two sources may put one happening: clocks differ, fields are cut to the second, and caches lag."""
+
+
+class Moment(NamedTuple):
+    at: Instant
+    precision: Precision
+
+
+class Timeline:
+    """Resource versions count the writes of the whole cluster, so any dated version dates those around it."""
+
+    def __init__(self, survey: Survey, not_before: Instant | None) -> None:
+        self._survey = survey
+        watches = [sheet for sheet in survey.sheets if sheet.watched]
+        self.history = Span(survey.audit.first, survey.audit.last)
+        """The stretch in which changes were being recorded."""
+        for sheet in watches:
+            if sheet.first_change is not None:
+                self.history.extend(self.time_of(sheet.first_change))
+                self.history.extend(self.time_of(sheet.latest_version))
+        has_history = self.history.first is not None
+        self.watched: set[Kind] = {kind for sheet in watches for kind in sheet.watched} if has_history else set()
+        self.tracked = self.watched | (survey.audited - survey.bodiless)
+        """The kinds whose every change in that stretch is shown."""
+
+        reach = [self.history.last, survey.klog.last, survey.notices.last, *(sheet.shown_at for sheet in survey.sheets)]
+        last = max(filter(None, reach), default=None)
+        self.is_dated = last is not None
+        self.end = Moment(last or not_before or EPOCH, self._precision_of(last))
+        self._moments = self._place_sheets()
+        starts = [self.history.first, survey.klog.first, *(moment.at for moment in self._moments)]
+        self.start = min(filter(None, starts), default=self.end.at)
+
+    def moment_of(self, sheet: int) -> Moment:
+        """When a file of objects was taken, as far as can be told: no earlier than this."""
+        return self._moments[sheet]
+
+    def time_of(self, number: int) -> Instant | None:
+        """The earliest that this version can have been written."""
+        numbers, floors = self._floors
+        floor = floors[index - 1] if (index := bisect_right(numbers, number)) else None
+        numbers, ceilings = self._ceilings
+        if floor is not None and (index := bisect_left(numbers, number)) < len(numbers):
+            return min(floor, ceilings[index])
+        return floor
+
+    def dated(self, observation: Observation) -> Observation:
+        if observation.at is not None:
+            return observation
+        at, precision = self.end if observation.sheet is None else self._moments[observation.sheet]
+        version = observation.version
+        if version and version.resource_version is not None and observation.sheet is not None:
+            sheet = self._survey.sheets[observation.sheet]
+            is_stream = sheet.is_moving or observation.origin == "watch"
+            if is_stream or version.kind in self.tracked:
+                floor = self.time_of(version.resource_version) or self.start
+                if is_stream or self._was_recorded(version.resource_version, floor):
+                    at = floor
+        elif version and version.shown_at and observation.sheet is not None:
+            at = version.shown_at if self._survey.sheets[observation.sheet].is_moving else at
+        return observation._replace(at=at, precision=precision if version else "assumed")
+
+    def _was_recorded(self, number: int, floor: Instant) -> bool:
+        """Whether a listed version dates from before the recording ended, and not from a later time of its own."""
+        return floor < (self.history.last or 0) and number <= self._latest_recorded
+
+    @cached_property
+    def _latest_recorded(self) -> int:
+        watched = (sheet.latest_version for sheet in self._survey.sheets if sheet.watched)
+        return max(max(self._survey.written.versions, default=0), *watched, 0)
+
+    @cached_property
+    def _floors(self) -> tuple[list[int], list[Instant]]:
+        numbers, times = _sorted(self._survey.written, self._survey.shown)
+        return numbers, list(accumulate(times, max))
+
+    @cached_property
+    def _ceilings(self) -> tuple[list[int], list[Instant]]:
+        """Only the API server's own clock bounds a time from above, which also checks a kubelet's fast clock."""
+        numbers, times = _sorted(self._survey.written)
+        return numbers, list(accumulate(reversed(times), min))[::-1]
+
+    def _precision_of(self, last: Instant | None) -> Precision:
+        if last is None:
+            return "assumed"
+        return "exact" if last in (self._survey.audit.last, self._survey.klog.last) else "neighbour"
+
+    def _place_sheets(self) -> list[Moment]:
+        """Files that share no object were collected together, and take the latest time that any of them shows."""
+        sheets = self._survey.sheets
+        moments = [Moment(self.end.at, "assumed")] * len(sheets)
+        collections: list[tuple[Instant, list[Sheet]]] = []
+        dated = [(self._shown_at(sheet), sheet.latest_version, number) for number, sheet in enumerate(sheets)]
+        for at, _, number in sorted((entry for entry in dated if entry[0]), reverse=True):
+            sheet = sheets[number]
+            for taken_at, members in collections:
+                if all(sheet.names.isdisjoint(member.names) for member in members):
+                    members.append(sheet)
+                    at = taken_at
+                    break
+            else:
+                if (sheet.names and not sheet.is_moving) or self.history.first is None:
+                    collections.append((at, [sheet]))
+            moments[number] = Moment(at, "neighbour")
+        return moments
+
+    def _shown_at(self, sheet: Sheet) -> Instant:
+        by_version = self.time_of(sheet.latest_version) if sheet.latest_version and self._survey.written.times else None
+        return max(sheet.shown_at or 0, by_version or 0)
+
+
+def _sorted(*anchors: Anchors) -> tuple[list[int], list[Instant]]:
+    pairs = sorted(pair for each in anchors for pair in zip(each.versions, each.times, strict=True))
+    return [number for number, _ in pairs], [at for _, at in pairs]

@@ -1,0 +1,52 @@
+"""Every input into staged observations. A failure here has touched nothing."""
+
+from collections.abc import Iterable
+from datetime import tzinfo
+
+from lahar.domain.instants import Instant
+from lahar.evidence.formats.audit import AuditReader
+from lahar.evidence.formats.klog import KlogReader, Line, line_order
+from lahar.evidence.formats.klog_cycles import read_cycles
+from lahar.evidence.formats.klog_time import Calendar, work_out_calendar
+from lahar.evidence.formats.objects import ObjectReader
+from lahar.evidence.observations import Observation, subject_key
+from lahar.evidence.records import AuditRecord, KlogRecord, Record, Tally
+from lahar.evidence.staging import Spool, Stage
+from lahar.evidence.survey import Survey
+
+
+class Reading:
+    def __init__(self, stage: Stage) -> None:
+        self.survey = Survey()
+        self.observations: Spool[Observation] = Spool(stage, subject_key)
+        self._lines: Spool[Line] = Spool(stage, line_order)
+        self._audit = AuditReader(self.survey, self.observations.add)
+
+    def read(self, records: Iterable[Record], tally: Tally) -> None:
+        """One file."""
+        klog, objects = KlogReader(self.survey, self._lines.add), None
+        for record in records:
+            if isinstance(record, AuditRecord):
+                self._audit.read(record, tally)
+            elif isinstance(record, KlogRecord):
+                klog.read(record, tally)
+            else:
+                objects = objects or ObjectReader(self.survey, self.observations.add)
+                objects.read(record, tally)
+        klog.finish()
+
+    def finish(self, year: int | None, zone: tzinfo | None, log_time: Instant | None) -> Calendar | None:
+        """The scheduler's logs come last, since their year and zone are taken from everything else."""
+        if not len(self._lines):
+            return None
+        survey = self.survey
+        shown = max((sheet.shown_at or 0 for sheet in survey.sheets), default=0)
+        reference = survey.audit.last or shown or log_time
+        calendar = work_out_calendar(self._lines, _lazily(self.observations), reference, year, zone)
+        read_cycles(self._lines, calendar, survey, self.observations.add)
+        return calendar
+
+
+def _lazily(observations: Iterable[Observation]) -> Iterable[Observation]:
+    """Sorting them is wasted unless someone looks."""
+    yield from observations

@@ -1,0 +1,108 @@
+"""What is learnt of the evidence as a whole while it is read: its reach in time and kinds, and who its actors are."""
+
+import re
+from array import array
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Instant
+from lahar.domain.policy import Policy
+from lahar.evidence.releases import Clue
+
+_SCHEDULER = re.compile(r"(volcano|lahar)[\w.-]*scheduler|vc-scheduler|kube-batch|kube-scheduler|:lahar(@|$)|^lahar-")
+
+
+@dataclass(slots=True)
+class Span:
+    first: Instant | None = None
+    last: Instant | None = None
+
+    def extend(self, at: Instant | None) -> None:
+        if at is not None:
+            if self.first is None or at < self.first:
+                self.first = at
+            if self.last is None or at > self.last:
+                self.last = at
+
+    def holds(self, at: Instant, slack: int = 0) -> bool:
+        return self.first is not None and self.last is not None and self.first - slack <= at <= self.last + slack
+
+
+@dataclass(slots=True)
+class Sheet:
+    """One file of objects: a list, a watch, manifests or a paste."""
+
+    names: set[tuple[Kind, str]] = field(default_factory=set)
+    namespaces: set[str] = field(default_factory=set)
+    shown: set[Kind] = field(default_factory=set)
+    """The kinds of which it shows whole objects."""
+    listed: set[Kind] = field(default_factory=set)
+    watched: set[Kind] = field(default_factory=set)
+    is_moving: bool = False
+    """It shows some object twice, so it is not the picture of one moment."""
+    has_only_manifests: bool = True
+    """Nothing in it is an excerpt, or bears the API server's times or versions."""
+    shown_at: Instant | None = None
+    latest_version: int = 0
+    first_change: int | None = None
+    """In a watch, the resource version of the first event after the initial list."""
+
+
+class ConfigSighting(NamedTuple):
+    policy: Policy
+    source: str
+    at: Instant | None = None
+    actor: str | None = None
+
+
+class Sweep(NamedTuple):
+    """A request that deleted every object of a kind in a namespace, and whose response is not shown."""
+
+    kind: Kind
+    namespace: str
+    at: Instant
+    actor: str | None
+    source: str
+
+
+class Anchors:
+    """Pairs of a resource version and a time."""
+
+    def __init__(self) -> None:
+        self.versions, self.times = array("q"), array("q")
+
+    def add(self, version: int | None, at: Instant | None) -> None:
+        if version is not None and at is not None:
+            self.versions.append(version)
+            self.times.append(at)
+
+
+@dataclass
+class Survey:
+    sheets: list[Sheet] = field(default_factory=list)
+    audit: Span = field(default_factory=Span)
+    klog: Span = field(default_factory=Span)
+    notices: Span = field(default_factory=Span)
+    audited: set[Kind] = field(default_factory=set)
+    """The kinds whose audited writes show the object."""
+    bodiless: set[Kind] = field(default_factory=set)
+    """The kinds whose audited writes do not."""
+    written: Anchors = field(default_factory=Anchors)
+    """When versions were written."""
+    shown: Anchors = field(default_factory=Anchors)
+    """Times that versions show, and so were not written before."""
+    schedulers: set[str] = field(default_factory=set)
+    """The actors that were seen to bind or to mark a victim."""
+    configs: list[ConfigSighting] = field(default_factory=list)
+    clues: dict[Clue, str] = field(default_factory=dict)
+    """To Volcano's release, each with where it was first read."""
+    sweeps: list[Sweep] = field(default_factory=list)
+
+    def is_scheduler(self, actor: str | None) -> bool:
+        return actor is not None and (actor in self.schedulers or is_named_as_scheduler(actor))
+
+
+def is_named_as_scheduler(name: str) -> bool:
+    """The word alone is not enough: Airflow's scheduler and the descheduler delete pods too."""
+    return _SCHEDULER.search(name) is not None

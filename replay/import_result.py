@@ -1,0 +1,147 @@
+"""What an import tells its user: what it read, what it had to assume, and what more would help."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from lahar.domain.aggregates.coverage import Coverage
+from lahar.domain.identity import Kind
+from lahar.evidence import releases
+from lahar.evidence.formats.klog_time import Calendar
+from lahar.evidence.merging.context import Context
+from lahar.evidence.records import Tally
+from lahar.replay.answer import Answer
+
+_IN_VOLCANO = "-n volcano-system"
+_WHOLE_LOG = "--prefix --timestamps --tail=-1"
+_RESOURCES: dict[Kind, tuple[str, str]] = {
+    "node": ("nodes", "nodes"),
+    "queue": ("queues", "queues.scheduling.volcano.sh"),
+    "podgroup": ("PodGroups", "podgroups.scheduling.volcano.sh"),
+    "pod": ("pods", "pods"),
+    "priorityclass": ("priority classes", "priorityclasses"),
+}
+
+
+class Sample(Answer):
+    """A record that was not understood."""
+
+    line: int
+    cause: str
+    text: str
+
+
+class InputSummary(Answer):
+    path: str
+    format: str
+    used: int
+    ignored: int
+    not_understood: int
+    samples: tuple[Sample, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Assumption(Answer):
+    about: Literal["time", "year", "zone", "config", "release"]
+    value: str | None
+    statement: str
+    """A sentence that says where the value is from, and how to override it."""
+
+
+class Missing(Answer):
+    what: str
+    consequence: str
+    command: str
+
+
+class ImportResult(Answer):
+    log: str
+    events: int
+    """How many were new."""
+    inputs: tuple[InputSummary, ...]
+    assumptions: tuple[Assumption, ...] = ()
+    missing: tuple[Missing, ...] = ()
+
+
+def summary_of(tally: Tally) -> InputSummary:
+    return InputSummary(
+        path=tally.path,
+        format="+".join(tally.formats) or "unknown",
+        used=tally.used,
+        ignored=tally.ignored,
+        not_understood=tally.not_understood,
+        samples=tuple(Sample(line=place.line, cause=cause, text=text) for place, cause, text in tally.samples),
+        notes=tuple(tally.notes),
+    )
+
+
+def assumptions_of(context: Context, calendar: Calendar | None) -> Iterator[Assumption]:
+    if calendar:
+        yield from _calendar(calendar)
+    elif not context.timeline.is_dated and context.held.head is None:
+        yield Assumption(about="time", value="2000-01-01", statement="The input has no times; 2000-01-01 stands in.")
+    yield from _config(context)
+    known = (releases.Clue(event.earliest, event.latest, event.clue) for event in context.held.releases[-1:])
+    if clue := releases.conclude(context.survey.clues) or next(known, None):
+        release = releases.describe(clue)
+        yield Assumption(about="release", value=release, statement=f"Volcano {release}, by {clue.by}.")
+    else:
+        statement = "Nothing shows Volcano's release; give it with --volcano-version."
+        yield Assumption(about="release", value=None, statement=statement)
+
+
+def _calendar(calendar: Calendar) -> Iterator[Assumption]:
+    year, zone = str(calendar.year), str(calendar.zone)
+    if calendar.year_from:
+        statement = f"The scheduler's log is taken to start in {year}, from {calendar.year_from}."
+    else:
+        statement = f"The scheduler's log has no year, so {year} stands in; give it with --year."
+    yield Assumption(about="year", value=year, statement=statement)
+    if calendar.zone_from:
+        statement = f"Its times are taken as {zone}, from {calendar.zone_from}."
+    else:
+        statement = f"Nothing shows its time zone, so {zone} is assumed; give another with --tz."
+    yield Assumption(about="zone", value=zone, statement=statement)
+
+
+def _config(context: Context) -> Iterator[Assumption]:
+    survey, _, held = context
+    undated = [each for each in survey.configs if each.at is None]
+    if not survey.configs and not held.policies:
+        statement = "There is no scheduler config, so Volcano's installed default is assumed; give one with --config."
+        yield Assumption(about="config", value="default", statement=statement)
+    elif undated and not any(event.policy == undated[-1].policy for event in held.policies):
+        last = undated[-1]
+        since = "throughout" if held.head is None else "from the log's head on, and not before"
+        others = " It is the last of several; choose with --config." * any(c.policy != last.policy for c in undated)
+        statement = f"The config in {last.source.rpartition(':')[0]} is taken to hold {since}.{others}"
+        yield Assumption(about="config", value=last.source, statement=statement)
+
+
+def missing_from(coverage: Coverage, context: Context) -> Iterator[Missing]:
+    lacking = [names for kind, names in _RESOURCES.items() if not coverage.covers(kind, "complete")]
+    if lacking:
+        yield Missing(
+            what="a full list of " + ", ".join(word for word, _ in lacking),
+            consequence="What the evidence does not show is unknown, so totals may be short.",
+            command=f"kubectl get {','.join(resource for _, resource in lacking)} -A -o yaml > cluster.yaml",
+        )
+    if bodiless := [
+        word for kind, (word, _) in _RESOURCES.items() if kind in context.survey.bodiless - context.timeline.watched
+    ]:
+        yield Missing(
+            what="the contents of audited writes to " + ", ".join(bodiless),
+            consequence="The audit log shows who wrote and when, but not what. Record the next incident in full.",
+            command="lahar record --log incident.db",
+        )
+    if not context.survey.configs and not context.held.policies:
+        yield Missing(
+            what="the scheduler's config",
+            consequence="Findings that depend on actions and plugins may be wrong for this cluster.",
+            command=f"kubectl get configmap volcano-scheduler-configmap {_IN_VOLCANO} -o yaml > config.yaml",
+        )
+    if not coverage.covers("scheduler", "changes"):
+        yield Missing(
+            what="the scheduler's log",
+            consequence="Only it names the pod that a victim was evicted for.",
+            command=f"kubectl logs {_IN_VOLCANO} -l app=volcano-scheduler {_WHOLE_LOG} > scheduler.log",
+        )
