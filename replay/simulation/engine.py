@@ -261,6 +261,7 @@ class Simulation:
             self._world.emit(PolicyChanged(occurred_at=self.now, actor=WORKLOAD, policy=policy))
 
     def _restart(self, cluster: Cluster) -> None:
+        self._scheduler.close()
         self._world.cluster = cluster
         self._scheduler = self._new_scheduler(cluster)
         self._seen = -1

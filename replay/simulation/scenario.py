@@ -12,6 +12,7 @@ from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.instants import EPOCH, Duration
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.extensions import plugins_for
 from lahar.projections.projector import Progress
 from lahar.replay.simulation.engine import Ending, Past, Simulation
 from lahar.replay.simulation.kubelets import DEFAULT_DELAYS, Delays
@@ -58,11 +59,13 @@ def play(
     observers: list[Observer] = [ledger]
     if log:
         observers.append(writer := _LogWriter(log, scenario.earlier()))
+    policy = scenario.policy or INSTALLED_POLICY
+    later = (action.policy for _, action in scenario.steps if isinstance(action, Configure))
     simulation = Simulation(
-        scenario.policy or INSTALLED_POLICY,
+        policy,
         observers,
         delays=scenario.delays,
-        scheduler=partial(Scheduler, scope=scenario.scope),
+        scheduler=partial(Scheduler, scope=scenario.scope, plugins=plugins_for(policy, *later)),
         past=past,
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
