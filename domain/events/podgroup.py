@@ -46,7 +46,8 @@ class PodGroupStatusWritten(PodGroupEvent):
 
     def apply(self, group: PodGroup) -> None:
         group.reported = self.status
-        group.settle(self.decision)
+        if self.decision is not None:
+            group.settle(self.decision)
 
 
 class PodGroupStatusDropped(PodGroupEvent):

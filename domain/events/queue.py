@@ -53,7 +53,8 @@ class QueueAllocationReported(QueueEvent):
 
     def apply(self, queue: Queue) -> None:
         queue.reported = QueueStatus(state=queue.reported.state, allocated=self.allocated)
-        queue.settle(self.decision)
+        if self.decision is not None:
+            queue.settle(self.decision)
 
 
 class QueueDeleted(QueueEvent):

@@ -117,7 +117,7 @@ class TaskEvicted(TaskEvent):
 
 
 class EvictionExplained(TaskEvent):
-    """Evidence that was imported later tells more of an eviction that the log already holds."""
+    """The scheduler's log tells more of an eviction that the log learns of apart from it, earlier or a moment later."""
 
     topic = "task.eviction-explained.v1"
     action: str | None = None

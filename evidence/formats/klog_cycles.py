@@ -28,10 +28,10 @@ def read_cycles(
     calendar = calendar or _NO_CALENDAR
     this_year = (line for line in lines if not line.local or line.local.month >= calendar.first_month)
     next_year = (line for line in lines if line.local and line.local.month < calendar.first_month)
-    replicas: dict[str, _Replica] = {}
+    replicas: dict[str, Replica] = {}
     for line in chain(this_year, next_year if calendar.first_month > 1 else ()):
         if line.replica not in replicas:
-            replicas[line.replica] = _Replica(stage)
+            replicas[line.replica] = Replica(stage)
         at = calendar.time_of(line)
         survey.klog.extend(at)
         is_guessed = line.wrapper_time is None and calendar.year_from is None
@@ -44,7 +44,9 @@ def about_scheduler(event: Event, origin: Origin) -> Observation:
     return Observation("scheduler", minute, "event", origin, "", event.occurred_at, detail=event)
 
 
-class _Replica:
+class Replica:
+    """One scheduler process, as its lines go by."""
+
     def __init__(self, stage: Callable[[Observation], None]) -> None:
         self._stage = stage
         self._considered: tuple[str, ...] = ("", "")
@@ -171,21 +173,21 @@ class _Replica:
 
 
 _STEPS: dict[str, Callable[..., None]] = {
-    "open": _Replica.opened,
-    "turn": _Replica.began_turn,
-    "consider": _Replica.considered,
-    "tried": _Replica.tried,
-    **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), _Replica.planned),
-    "unreclaim": _Replica.unplanned,
-    "place": _Replica.placed,
-    "commit": _Replica.committed,
-    "discard": _Replica.discarded,
-    "evict": _Replica.evicting,
-    "exhausted": _Replica.exhausted,
-    "spare": _Replica.spared,
-    "unbound": _Replica.unbound,
-    "added": _Replica.added,
-    "deleted": _Replica.deleted,
-    **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), _Replica.refused),
-    "panic": _Replica.panicked,
+    "open": Replica.opened,
+    "turn": Replica.began_turn,
+    "consider": Replica.considered,
+    "tried": Replica.tried,
+    **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), Replica.planned),
+    "unreclaim": Replica.unplanned,
+    "place": Replica.placed,
+    "commit": Replica.committed,
+    "discard": Replica.discarded,
+    "evict": Replica.evicting,
+    "exhausted": Replica.exhausted,
+    "spare": Replica.spared,
+    "unbound": Replica.unbound,
+    "added": Replica.added,
+    "deleted": Replica.deleted,
+    **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), Replica.refused),
+    "panic": Replica.panicked,
 }
