@@ -30,7 +30,7 @@ def main() -> None:
     try:
         app()
     except LaharError as error:
-        complain(str(error))
+        complain(error.message, error.command)
         sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

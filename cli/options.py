@@ -29,6 +29,14 @@ At = Annotated[
 ]
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")]
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Volcano's scheduler config.")]
+Year = Annotated[int | None, typer.Option("--year", help="Of the scheduler log's first line, which klog omits.")]
+Zone = Annotated[str | None, typer.Option("--tz", metavar="ZONE", help="Of the scheduler log: +08:00, Asia/Shanghai.")]
+VolcanoVersion = Annotated[
+    str | None, typer.Option("--volcano-version", metavar="RELEASE", help="The release that ran, such as 1.12.3.")
+]
+Check = Annotated[bool, typer.Option("--check", help="Exit with 1 if there is a defect.")]
+Grace = Annotated[str, typer.Option("--grace", metavar="DURATION", help="How long a state must last to count.")]
+Everything = Annotated[bool, typer.Option("--all", help="Show everything in full, however long.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The object's namespace.")]
 Uid = Annotated[str | None, typer.Option("--uid", help="Picks one incarnation of a name that was reused.")]
 

@@ -88,8 +88,10 @@ def warn(text: str) -> None:
     _write(sys.stderr, f"warning: {visible(text)}", "warning")
 
 
-def complain(text: str) -> None:
+def complain(text: str, command: str | None = None) -> None:
     _write(sys.stderr, f"error: {visible(text)}", "bad")
+    if command:
+        _write(sys.stderr, f"  {visible(command)}", "plain")
 
 
 @contextmanager

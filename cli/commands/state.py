@@ -1,14 +1,10 @@
-from typing import Annotated
-
-import typer
-
-from lahar.cli.options import At, Format, LogLocation, Output, reading
+from lahar.cli.options import At, Everything, Format, LogLocation, Output, reading
 from lahar.cli.terminal import print_json
 
 
 def command(
     at: At = None,
-    everything: Annotated[bool, typer.Option("--all", help="List every PodGroup, node and pod.")] = False,
+    everything: Everything = False,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:

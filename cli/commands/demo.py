@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from lahar.cli.options import Everything, Format, LogLocation, Output, writing
+from lahar.cli.terminal import print_json, progress_bar, say, suggest
+from lahar.replay.samples import DEFAULT_SAMPLE, SAMPLES, sample_folder
+
+
+def _starting_with(incomplete: str) -> list[tuple[str, str]]:
+    return [(name, story) for name, story in SAMPLES.items() if name.startswith(incomplete)]
+
+
+def command(
+    name: Annotated[
+        str, typer.Argument(help=f"One of: {', '.join(SAMPLES)}.", autocompletion=_starting_with)
+    ] = DEFAULT_SAMPLE,
+    log: LogLocation = None,
+    everything: Everything = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Replay an incident that was recorded from real Volcano.
+
+    \b
+    Example:
+      lahar demo
+      lahar demo preempt-priority --log demo.db
+    """
+    from lahar.cli.views.incident import show_replay
+    from lahar.replay.incident import replay
+
+    folder = sample_folder(name)
+    with writing(log) as opened, progress_bar("Replaying") as progress:
+        result = replay([folder], opened, progress=progress)
+    if output is Format.JSON:
+        print_json(result)
+        return
+    say(f"{name}: {SAMPLES[name]}.", "faint")
+    show_replay(result, is_kept=log is not None, everything=everything)
+    if log is None:
+        say()
+        suggest("lahar", "demo", name, "--log", "demo.db", lead="To keep the log and ask why: ")
+        say(f"Other incidents: {', '.join(other for other in SAMPLES if other != name)}.", "faint")

@@ -1,0 +1,54 @@
+import typer
+
+from lahar.cli.options import (
+    Check,
+    Config,
+    Everything,
+    Format,
+    Grace,
+    LogLocation,
+    Output,
+    Paths,
+    VolcanoVersion,
+    Year,
+    Zone,
+)
+from lahar.cli.terminal import print_json, progress_bar
+
+
+def command(
+    paths: Paths,
+    log: LogLocation = None,
+    config: Config = None,
+    check: Check = False,
+    grace: Grace = "5s",
+    year: Year = None,
+    zone: Zone = None,
+    volcano_version: VolcanoVersion = None,
+    everything: Everything = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Turn an incident's files into a log, and say what went wrong.
+
+    Without --log, the log goes in this folder, where the other commands find it.
+
+    \b
+    Example:
+      lahar replay last-night/
+      kubectl get nodes,queues,podgroups,pods,priorityclasses -A -o yaml | lahar replay -
+    """
+    from lahar.cli.views.incident import show_replay
+    from lahar.replay.diagnosis import parse_grace
+    from lahar.replay.importing import ImportOptions
+    from lahar.replay.incident import replay
+    from lahar.replay.locating import with_default_log
+
+    options, period = ImportOptions(config, year, zone, volcano_version), parse_grace(grace)
+    with with_default_log(paths, log, options) as inputs, progress_bar("Replaying") as progress:
+        result = replay(*inputs, period, progress)
+    if output is Format.JSON:
+        print_json(result)
+    else:
+        show_replay(result, is_kept=True, everything=everything)
+    if check and result.defects:
+        raise typer.Exit(1)

@@ -1,0 +1,35 @@
+"""What an import read, assumed and lacked."""
+
+from collections.abc import Collection
+
+from lahar.cli.terminal import say, table
+from lahar.domain.units import counted
+from lahar.replay.import_result import ImportResult
+
+
+def show_inputs(result: ImportResult) -> None:
+    rows = ((each.path, each.format, each.used, each.ignored, each.not_understood) for each in result.inputs)
+    table(("INPUT", "FORMAT", "USED", "IGNORED", "NOT UNDERSTOOD"), rows)
+
+
+def show_doubts(result: ImportResult) -> None:
+    """Whatever was skipped, cut short or not understood."""
+    for each in result.inputs:
+        for note in each.notes:
+            say(f"{each.path}: {note}", "warning")
+        if each.not_understood:
+            say(f"{each.path}: {counted(each.not_understood, 'record')} not understood:", "warning")
+        for sample in each.samples:
+            say(f"line {sample.line}, {sample.cause}: {sample.text}", "faint", indent=2)
+
+
+def show_assumptions(result: ImportResult) -> None:
+    if result.assumptions:
+        say(" ".join(each.statement for each in result.assumptions), "faint")
+
+
+def show_missing(result: ImportResult, already_suggested: Collection[str] = ()) -> None:
+    for each in result.missing:
+        if each.command not in already_suggested:
+            say(f"Missing: {each.what}. {each.consequence}")
+            say(each.command, "faint", indent=2)
