@@ -25,8 +25,8 @@ class PodGroup(Aggregate):
     """Why our scheduler last said that it waits."""
 
     def settle(self, decision: int | None) -> None:
-        """A write ended. The outcome of an older decision leaves a newer one open."""
-        if self.writing and (decision is None or decision >= self.writing.position):
+        """A write ended. Somebody else's, or the outcome of an older decision, leaves the intent open."""
+        if self.writing and decision is not None and decision >= self.writing.position:
             self.writing = None
 
     @property

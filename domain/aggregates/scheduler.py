@@ -8,4 +8,5 @@ class SchedulerState:
     epoch: int = 0
     """Rises each time that a replica takes over."""
     holder: str | None = None
+    lease: str | None = None
     position: int = 0

@@ -1,0 +1,106 @@
+"""Running the scheduler on a snapshot, as if every call to the cluster succeeded."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import TaskDeleted, TaskStarted
+from lahar.domain.instants import SECOND, Instant
+from lahar.domain.outcomes import successes
+from lahar.domain.reasons import EvictionReason, Refusal
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.extensions import plugins_for
+from lahar.replay.answer import Answer
+from lahar.replay.importing import ImportOptions, import_evidence
+from lahar.scheduler import Cycle, Scheduler
+from lahar.store.log import Log
+
+_PERIOD = SECOND
+
+
+class PlannedEviction(Answer):
+    pod: str
+    node: str
+    action: str
+    beneficiary: str
+    reason: EvictionReason | None
+
+
+class Schedule(Answer):
+    binds: dict[str, str]
+    evicted: list[str]
+    pipelined: dict[str, list[str]]
+    """For each PodGroup, the nodes where its pods wait for room after the last cycle."""
+    phases: dict[str, str]
+    evictions: list[PlannedEviction]
+    refusals: dict[str, tuple[Refusal, ...]]
+    """Why each PodGroup still waits after the last cycle."""
+    pending: int
+    """Pods that have no node after the last cycle."""
+    cycles: int
+    """Fewer than were asked for if nothing more could happen."""
+    warnings: list[str]
+
+
+def schedule(
+    paths: Sequence[Path],
+    log: Log,
+    config: Path | None = None,
+    cycles: int = 1,
+    scope: Scope = DEFAULT_SCOPE,
+    progress: Callable[[int, int], None] | None = None,
+) -> Schedule:
+    """Import the inputs and run cycles a second apart. Between two, bound pods start and terminating ones go."""
+    import_evidence(paths, log, ImportOptions(config=config), progress)
+    cluster = Cluster.of(entry.event for entry in log.read())
+    scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy))
+    ran: list[Cycle] = []
+    while len(ran) < cycles and (not ran or ran[-1].events):
+        now = cluster.now + _PERIOD * bool(ran)
+        if ran:
+            _record(log, cluster, list(_kubelets(cluster, now)))
+        ran.append(cycle := scheduler.decide(cluster.policy, now))
+        _record(log, cluster, [*cycle.events, *successes(cycle.events, cycle.read, now)])
+    return _summary(cluster, ran)
+
+
+def _record(log: Log, cluster: Cluster, events: list[Event]) -> None:
+    if events:
+        log.append(events, after=cluster.position)
+    for event in events:
+        cluster.apply(event)
+
+
+def _kubelets(cluster: Cluster, now: Instant) -> Iterator[Event]:
+    for name, task in sorted(cluster.tasks.items()):
+        if task.status in ("Bound", "Releasing"):
+            kind = TaskStarted if task.status == "Bound" else TaskDeleted
+            yield kind(uid=task.uid, name=name, occurred_at=now, basis="assumed")
+
+
+def _summary(cluster: Cluster, ran: list[Cycle]) -> Schedule:
+    evictions = [eviction for cycle in ran for eviction in cycle.evictions]
+    pipelined: dict[str, set[str]] = {}
+    for pod, node in ran[-1].pipelined.items():
+        pipelined.setdefault(str(cluster.tasks[pod].group), set()).add(node)
+    return Schedule(
+        binds={pod: node for cycle in ran for pod, node in cycle.binds.items()},
+        evicted=[eviction.name for eviction in evictions],
+        pipelined={group: sorted(nodes) for group, nodes in sorted(pipelined.items())},
+        phases={name: group.phase for name, group in sorted(cluster.groups.items()) if group.phase},
+        evictions=[
+            PlannedEviction(pod=e.name, node=e.node, action=e.action, beneficiary=e.beneficiary, reason=e.reason)
+            for e in evictions
+        ],
+        refusals=ran[-1].refusals,
+        pending=sum(task.status == "Pending" for task in cluster.tasks.values()),
+        cycles=len(ran),
+        warnings=_warnings(cluster, ran),
+    )
+
+
+def _warnings(cluster: Cluster, ran: Iterable[Cycle]) -> list[str]:
+    assumed = ["the input holds no scheduler config, so Volcano's installed default is assumed"]
+    found = dict.fromkeys(warning for cycle in ran for warning in cycle.warnings)
+    return [*(assumed if cluster.config.policy is None else ()), *found]
