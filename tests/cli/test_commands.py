@@ -1,0 +1,171 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from lahar.cli.main import app
+from lahar.replay.samples import SAMPLES as BUNDLED
+from tests.support import EXECUTABLE, SAMPLES, lahar, lahar_json, tamper
+
+PREEMPTION = SAMPLES / "preempt-priority"
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "incident.db"
+    lahar_json("import", PREEMPTION, "--log", path)
+    return path
+
+
+@pytest.mark.parametrize("command", [each.name for each in app.registered_commands])
+def test_help_has_an_example(command):
+    assert f"lahar {command}" in lahar(command, "--help").out.partition("Example")[2]
+
+
+def test_help_imports_no_heavy_library():
+    listing = subprocess.run([sys.executable, "-X", "importtime", EXECUTABLE, "--help"], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in listing.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "kubernetes", "pydantic", "hypothesis", "eventsourcing"}
+
+
+def test_the_shell_completes_commands_and_incidents():
+    def completions(*words):
+        request = {"_LAHAR_COMPLETE": "complete_bash", "COMP_WORDS": " ".join(words), "COMP_CWORD": str(len(words) - 1)}
+        return subprocess.run([EXECUTABLE], env=os.environ | request, capture_output=True, text=True).stdout.split()
+
+    assert completions("lahar", "dia") == ["diagnose"]
+    assert completions("lahar", "demo", "recl") == ["reclaim-queues"]
+
+
+def test_every_bundled_incident_can_be_named():
+    assert sorted(BUNDLED) == sorted(folder.name for folder in SAMPLES.iterdir())
+
+
+def test_the_demo_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    told = lahar("demo", "multi-scheduler-allocated").out
+    assert "holds 10 CPUs" in told
+    assert "2 or 6: volcano-scheduler-0, volcano-scheduler-1 and volcano-scheduler-2" in told
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_check_fails_on_a_defect_only(tmp_path):
+    assert lahar("replay", SAMPLES / "status-dropped", "--check", "--log", tmp_path / "a.db").code == 1
+    assert lahar("replay", SAMPLES / "healthy", "--check", "--log", tmp_path / "b.db").code == 0
+
+
+def test_without_a_named_log_commands_find_the_one_that_replay_left(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "no log in this folder" in lahar("state").err
+    files = sorted(PREEMPTION.iterdir())
+    first = lahar_json("replay", *files)
+    assert len(lahar_json("evictions")) == 2
+    again = lahar_json("replay", *reversed(files))
+    assert (again["log"], again["events"]) == (first["log"], 0)
+
+    second = lahar_json("replay", "-", stdin=(SAMPLES / "healthy" / "dump.yaml.gz").read_bytes())
+    refusal = lahar("state")
+    assert refusal.code == 2
+    assert first["log"] in refusal.err
+    assert second["log"] in refusal.err
+    monkeypatch.setenv("LAHAR_LOG", first["log"])
+    assert len(lahar_json("evictions")) == 2
+
+
+@pytest.mark.parametrize(
+    "at", ["2026-12-25T08:49:45Z", "2026-12-25T16:49:45+08:00", "08:49:45", "8:49:45.000", "16:49:45+08:00"]
+)
+def test_a_moment_in_any_spelling(log, at):
+    state = lahar_json("state", "--log", log, "--at", at)
+    assert state["pods"]["ml/sweep-worker-3"]["status"] == "Releasing"
+    assert state["queues"]["research"]["allocated"]["nvidia.com/gpu"] == 8
+    assert state["nodes"]["gpu-0"]["used"]["nvidia.com/gpu"] == 8
+    assert lahar_json("state", "--log", log, "--at", state["position"])["pods"] == state["pods"]
+
+
+@pytest.mark.parametrize(
+    ("at", "complaint"),
+    [
+        ("yesterday", "not an RFC 3339 time"),
+        ("2026-12-25T08:49:45", "has no zone"),
+        ("03:00", "not within the log"),
+        ("99999", "no position"),
+    ],
+)
+def test_a_moment_that_cannot_be_meant_is_refused(log, at, complaint):
+    result = lahar("state", "--log", log, "--at", at)
+    assert (result.code, result.out) == (2, "")
+    assert complaint in result.err
+
+
+def test_before_the_log_nothing_is_claimed(log):
+    state = lahar_json("state", "--log", log, "--at", "2020-01-01T00:00:00Z")
+    assert (state["position"], state["sums_are_complete"]) == (0, False)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["pod", "ml/sweep-worker-3"],
+        ["pod/sweep-worker-3", "-n", "ml"],
+        ["pods/ml/sweep-worker-3"],
+        ["po", "sweep-worker-3"],
+    ],
+)
+def test_objects_are_named_as_in_kubectl(log, words):
+    created = lahar_json("events", *words, "--type", "TaskCreated", "--log", log)
+    assert [event["subject"] for event in created] == ["pod/ml/sweep-worker-3"] * 2
+    assert (
+        len(lahar_json("events", *words, "--uid", created[0]["uid"][:8], "--type", "task.created", "--log", log)) == 1
+    )
+
+
+def test_a_podgroup_is_found_by_its_job_and_a_near_miss_gets_suggestions(log):
+    assert lahar_json("events", "pg", "ml/release", "--log", log)[0]["name"].startswith("ml/release-bfd091b4")
+    assert "Did you mean ml/release?" in lahar("events", "pg", "ml/relaese", "--log", log).err
+    assert "TaskEvicted" in lahar("events", "--type", "TaskEvict", "--log", log).err
+
+
+def test_events_are_filtered_by_time(log):
+    binds = lahar_json("events", "--type", "TaskBound", "--since", "08:49:45", "--until", "08:49:47", "--log", log)
+    assert sorted(event["name"] for event in binds) == ["ml/release-worker-0", "ml/release-worker-1"]
+    assert lahar_json("events", "--type", "NodeRemoved", "--log", log) == []
+
+
+def test_verify_names_the_first_altered_event(tmp_path):
+    lahar_json("import", PREEMPTION, "--log", log := tmp_path / "log.db")
+    assert lahar_json("verify", "--log", log)["head"] in lahar("verify", "--log", log).out
+    tamper(log, "UPDATE stored_events SET state = state || ' ' WHERE rowid >= 7")
+    result = lahar("verify", "--log", log, "-o", "json")
+    assert result.code == 1
+    assert json.loads(result.out)["problems"][0].startswith("Event 7:")
+
+
+def test_a_closed_pipe_is_no_error(log):
+    done = subprocess.run(f"'{EXECUTABLE}' events --log '{log}' -o json | head -c 1", shell=True, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"[", b"")
+
+
+def test_names_from_logs_stay_text(tmp_path):
+    name = "[bold red]x\x1b[2J\n'); DROP TABLE history; --$(id)\u202e"
+    pod = {
+        "kind": "Pod",
+        "apiVersion": "v1",
+        "metadata": {"name": name, "namespace": "ml"},
+        "spec": {"containers": [{}]},
+    }
+    lahar_json("import", "-", "--log", log := tmp_path / "log.db", stdin=json.dumps(pod).encode())
+    for command in (
+        ["state", "--all"],
+        ["events"],
+        ["events", "pod", f"ml/{name}"],
+        ["events", "pod", "ml/x"],
+        ["export"],
+    ):
+        result = lahar(*command, "--log", log)
+        assert all(line.isprintable() for line in (result.out + result.err).split("\n"))
+    assert "[bold red]x\\x1b[2J\\n'); DROP TABLE history" in lahar("events", "pod", f"ml/{name}", "--log", log).out
+    assert list(lahar_json("state", "--log", log)["pods"]) == [f"ml/{name}"]
