@@ -81,6 +81,8 @@ class History:
 
 def _by_name(observations: list[Observation]) -> Iterable[list[Observation]]:
     """A record without a namespace is about the only object of that name, or else one in `default`."""
+    if len(observations) == 1 and not observations[0].name.startswith("/"):
+        return [observations]
     names: dict[str, list[Observation]] = {}
     for observation in observations:
         names.setdefault(observation.name, []).append(observation)

@@ -19,6 +19,11 @@ from lahar.evidence.observations import Observation
 
 def tell_story(observations: list[Observation], context: Context) -> tuple[list[Event], list[Event]]:
     """The new events that change the named object, in causal order, and those that only remark on it."""
+    if len(observations) == 1 and context.timeline.is_one_moment and context.held.head is None:
+        # Nearly all of a large snapshot: there is nothing to weigh the object against.
+        only = observations[0]
+        if only.act == "show" and only.version and only.version.name == only.name:
+            return _settled(advance(None, only.version, stamp_of(only, (only.source,)))), []
     lives = split_lives(observations, context)
     told = [(life, _tell_life(life, context)) for life in lives]
     present = [(life, events) for life, events in told if events or _changes(life)]
@@ -147,6 +152,8 @@ def _is_in(life: Life, observations: list[Observation], sheet: int) -> bool:
 
 def _settled(events: list[Event]) -> list[Event]:
     """An estimate gives way to an exact time that follows it. After that, nothing precedes its cause."""
+    if len(events) < 2:
+        return events
     times: list[Instant] = [event.occurred_at for event in events]
     if all(earlier <= later for earlier, later in pairwise(times)):
         return events

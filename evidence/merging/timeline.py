@@ -44,6 +44,7 @@ class Timeline:
         self._moments = self._place_sheets()
         starts = [self.history.first, survey.klog.first, *(moment.at for moment in self._moments)]
         self.start = min(filter(None, starts), default=self.end.at)
+        self.is_one_moment = self.start == self.end.at and not any(sheet.is_moving for sheet in survey.sheets)
 
     def moment_of(self, sheet: int) -> Moment:
         """When a file of objects was taken, as far as can be told: no earlier than this."""
