@@ -45,6 +45,8 @@ class ObjectRecord(NamedTuple):
     """It came in a List, which holds every object of its kind."""
     partial: bool = False
     """Rebuilt from a table or a description: an absent field is unknown, and does not take its default."""
+    logged: KlogRecord | None = None
+    """The header of the log record that showed it, in a cache dump: it was so at that time."""
 
 
 Record: TypeAlias = AuditRecord | KlogRecord | ObjectRecord

@@ -28,6 +28,7 @@ _AKS_DYNAMIC_COLUMNS = {
 }
 _HTTP_OF_GRPC = {0: 200, 1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 14: 503, 16: 401}
 _REASON_OF_GRPC = {5: "NotFound", 6: "AlreadyExists", 10: "Conflict"}
+_GKE_TYPE = re.compile(r"[\w.-]+/v\w+\.(\w+)")
 _DEDOTTED_KEY = re.compile(r"[a-z0-9_-]+_(?:io|sh|com)/")
 
 
@@ -87,13 +88,14 @@ def _from_gke(entry: dict[str, Any]) -> Found:
     verb = method.rpartition(".")[2]
     request, response = _gke_body(payload.get("request")), _gke_body(payload.get("response"))
     reference, uri = _gke_reference(resource, method)
+    is_answered = operation.get("last") or not operation.get("first") or "status" in payload or response
     dry_run = "command.gke.io/dryRun" in _mapping(entry.get("labels"))
     event = {
         "kind": "Event",
         "apiVersion": "audit.k8s.io/v1",
         "level": "RequestResponse" if response else "Request" if request else "Metadata",
         "auditID": operation.get("id") or entry.get("insertId"),
-        "stage": "ResponseStarted" if operation.get("first") and not operation.get("last") else "ResponseComplete",
+        "stage": "ResponseComplete" if is_answered else "RequestReceived",
         "requestURI": uri + ("?dryRun=All" if dry_run else ""),
         "verb": verb,
         "user": {"username": _mapping(payload.get("authenticationInfo")).get("principalEmail", "")},
@@ -117,14 +119,27 @@ def _gke_reference(resource: str, method: str) -> tuple[dict[str, str], str]:
     if path[0] == "namespaces" and len(path) > 2 and ".namespaces." not in method:
         reference["namespace"], path = path[1], path[2:]
     reference.update((field, part) for field, part in zip(("resource", "name", "subresource"), path, strict=False))
-    *_, plural, last, _ = ["", "", *method.split(".")]
-    if plural == reference["resource"]:
-        reference["subresource"] = last
+    if subresource := re.search(rf"\.{re.escape(reference['resource'])}\.(\w+)\.\w+$", method):
+        reference["subresource"] = subresource[1]
     return reference, uri
 
 
 def _gke_body(body: Any) -> Any:
-    return {key: value for key, value in body.items() if key != "@type"} or None if isinstance(body, dict) else body
+    """It was a protobuf Struct, which has a type such as core.k8s.io/v1.Pod, and floats for all numbers."""
+    if not isinstance(body, dict):
+        return body
+    members = {key: _with_integers(value) for key, value in body.items() if key != "@type"}
+    if members and (typed := _GKE_TYPE.fullmatch(str(body.get("@type")))):
+        members.setdefault("kind", typed[1])
+    return members or None
+
+
+def _with_integers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_integers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(element) for element in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _gke_status(status: dict[str, Any], response: dict[str, Any], verb: str) -> dict[str, Any]:

@@ -1,34 +1,48 @@
 """Text, block by block: each line either begins a document, a table or a quote, or is a line of a log."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from lahar.domain.errors import InputError
-from lahar.evidence.intake import json_blocks, json_values, limits, yaml_blocks
+from lahar.evidence.intake import csv_exports, json_blocks, json_values, limits, pastes, tables, yaml_blocks
 from lahar.evidence.intake.audit_schemas import AUDIT_OPENING, is_audit_line
+from lahar.evidence.intake.cache_dump_text import ENTRY, dumped_objects
 from lahar.evidence.intake.cursor import Cursor
+from lahar.evidence.intake.descriptions import described
+from lahar.evidence.intake.found import Found, Object, Unclear
+from lahar.evidence.intake.kinds import partial_object
 from lahar.evidence.intake.klog import HEADER
 from lahar.evidence.intake.log_lines import LogLines
-from lahar.evidence.records import AuditRecord, Place, Record, Tally
+from lahar.evidence.intake.outlines import Section, take_description
+from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord, Place, Record, Tally
 
-_YAML_MARK = re.compile(r"\s*(?:#|---(?:\s|$)|\.\.\.\s*$|%YAML )")
+_YAML_MARK = re.compile(r"\s*(?:#|---\s*(?:#|$)|\.\.\.\s*$|%YAML )")
+_CHROME = re.compile(
+    r"\s*(?:Events:\s*(?:<none>)?|No resources found.*|[+-] [a-z0-9.-]+(?: › \S+){1,2}|[-=|: ]{3,}|(?:Binary)?Data)\s*$"  # noqa: RUF001
+)
+_METRIC = re.compile(r"[a-z]+_[a-z0-9_]+(?:\{.*\})? (?:[-+]?[\d.]+(?:e[-+]?\d+)?|NaN|[-+]Inf)$")
+_HAS_PAYLOAD = re.compile(rf"{HEADER.pattern}|\{{\\?\"")
 
 
 class Scanner:
-    """Reads one input. A broken document is fatal only if the input holds nothing but documents, as a paste does."""
+    """Reads one input. A broken document is fatal unless other things surround it, as in a paste or a stream."""
 
     def __init__(self, name: str, tally: Tally, is_cut_short: Callable[[], bool]) -> None:
         self._name, self._tally, self._is_cut_short = name, tally, is_cut_short
         self._log = LogLines(tally, self._wrapped_document)
-        self._is_mixed = False
-        self._json_documents = 0
+        self._command = pastes.NO_COMMAND
+        self._is_one_document = True
         self._fault: InputError | None = None
         self._depth = 0
 
     def scan(self, cursor: Cursor) -> Iterator[Record]:
-        yield from self._blocks(cursor)
-        yield from self._log.flush()
-        if self._fault and not (self._is_mixed or self._json_documents or self._is_cut_short()):
+        for records in (self._blocks(cursor), self._log.flush()):
+            for record in records:
+                if isinstance(record, KlogRecord) and "): " in record.text and (entry := ENTRY.search(record.text)):
+                    yield from self._cache_dump(record, entry)
+                else:
+                    yield record
+        if self._fault and self._is_one_document and not self._is_cut_short():
             raise self._fault
 
     def _blocks(self, cursor: Cursor) -> Iterator[Record]:
@@ -41,14 +55,14 @@ class Scanner:
             place = Place(self._name, cursor.line)
             if is_audit_line(line):
                 cursor.drop(line)
-                self._is_mixed = True
+                self._is_one_document = False
                 self._tally.saw("audit")
                 yield AuditRecord(place, line.encode())
-            elif HEADER.match(line):
-                yield from self._log_line(cursor, place, line)
             elif not line or line.isspace():
                 cursor.drop(line)
                 cursor.skip_blank_lines()
+            elif HEADER.match(line) or self._log.klog.awaits(line):
+                yield from self._log_line(cursor, place, line)
             else:
                 yield from self._block(cursor, place, line)
 
@@ -57,58 +71,132 @@ class Scanner:
             return self._json(cursor, line)
         if opening := yaml_blocks.OPENING.match(line):
             return self._yaml(yaml_blocks.take_document(cursor, opening))
-        if _YAML_MARK.match(line):
+        if fence := pastes.FENCE.match(line):
+            cursor.at += fence.end()
+            return self._boundary(None)
+        if pastes.QUOTE.match(line):
+            return self._nested(Cursor(pastes.without_prefix(cursor, pastes.QUOTE), cursor.line))
+        if _HAS_PAYLOAD.search(line, 0, 4096) and not tables.lone_row(line, self._command):
+            return self._log_line(cursor, place, line)
+        if (command := pastes.command_in(line)) is not None:
             cursor.drop(line)
+            return self._boundary(command)
+        if _YAML_MARK.match(line) or _CHROME.match(line):
+            cursor.drop(line)
+            self._tally.ignored += any(map(str.isalpha, line))
             return iter(())
+        return self._printed(cursor, place, line)
+
+    def _printed(self, cursor: Cursor, place: Place, line: str) -> Iterator[Record]:
+        """What tools print for people."""
+        if tables.is_header(line):
+            cursor.drop(line)
+            return self._rows((at, row, [found]) for at, row, found in tables.rows(cursor, line, self._command))
+        if found := tables.lone_row(line, self._command):
+            cursor.drop(line)
+            return self._rows([(place.line, line, [found])])
+        if description := take_description(cursor, line):
+            return self._description(place, line, description)
+        if header := csv_exports.header_of(line):
+            cursor.drop(line)
+            return self._rows(csv_exports.rows(cursor, *header))
+        if prefix := pastes.document_prefix(cursor, line):
+            return self._nested(Cursor(pastes.without_prefix(cursor, prefix), cursor.line))
+        if '.conf"' in line and (config := pastes.config_in_string(cursor)):
+            return self._wrapped_document(place, config)
+        if _METRIC.match(line):
+            cursor.drop(line)
+            self._tally.note("Prometheus metrics are not used: `kubectl get queues -o yaml` shows what queues report")
+            return self._boundary(None)
         return self._log_line(cursor, place, line)
+
+    def _boundary(self, command: pastes.Command | None) -> Iterator[Record]:
+        self._is_one_document = False
+        self._tally.ignored += 1
+        self._command = self._command if command is None else command
+        return self._log.klog.flush()
 
     def _log_line(self, cursor: Cursor, place: Place, line: str) -> Iterator[Record]:
         is_unended = cursor.at + len(line) == len(cursor.text)
         cursor.drop(line)
-        self._is_mixed = True
+        self._is_one_document = False
+        self._command = pastes.NO_COMMAND
         if is_unended and self._is_cut_short():
             self._tally.puzzled(place, "the last line is cut short", line)
             return iter(())
         return self._log.line(place, line)
+
+    def _rows(self, rows: Iterable[tuple[int, str, list[Found]]]) -> Iterator[Record]:
+        self._is_one_document = False
+        for line, text, findings in rows:
+            yield from self._log.records(Place(self._name, line), findings, text)
+
+    def _description(self, place: Place, line: str, description: Section) -> Iterator[Record]:
+        """The events that follow are those of the described object."""
+        findings = list(described(description))
+        kind = findings[0].value["kind"] if isinstance(findings[0], Object) else None
+        self._command = pastes.Command(kind, description["Name"].value, description["Namespace"].value or None)
+        return self._rows([(place.line, line, findings)])
+
+    def _cache_dump(self, record: KlogRecord, entry: re.Match[str]) -> Iterator[Record]:
+        header = record._replace(text=record.text[: entry.start()].rstrip())
+        for found in dumped_objects(entry):
+            self._tally.saw(found.format)
+            yield ObjectRecord(record.place, found.value, partial=True, logged=header if header.text else None)
 
     def _yaml(self, document: yaml_blocks.Document) -> Iterator[Record]:
         shown = document.text[:200].partition("\n")[0]
         for line, findings, fault in yaml_blocks.entries(document):
             if fault:
                 self._broken(fault.line, f"broken YAML: {fault.cause}", shown)
-            yield from self._log.records(Place(self._name, line), findings, shown)
+            yield from self._log.records(Place(self._name, line), map(self._named, findings), shown)
+
+    def _named(self, found: Found) -> Found:
+        """A fragment of an object takes its kind and name from the command that printed it."""
+        kind, name, namespace = self._command
+        fragment = (found.fragment if isinstance(found, Unclear) else None) or {}
+        parts = {key: fragment[key] for key in ("spec", "status") if isinstance(fragment.get(key), dict)}
+        if not (parts and kind and name):
+            return found
+        metadata = fragment.get("metadata")
+        metadata = {"name": name, "namespace": namespace, **(metadata if isinstance(metadata, dict) else {})}
+        return partial_object("objects", kind, metadata, **parts)
 
     def _json(self, cursor: Cursor, first_line: str) -> Iterator[Record]:
-        shown, start, is_begun = first_line[:200], cursor.line, False
+        place, shown, is_begun = Place(self._name, cursor.line), first_line[:200], False
         try:
-            for line, findings, _ in json_blocks.entries(cursor):
+            for line, findings in json_blocks.entries(cursor):
                 is_begun = True
                 yield from self._log.records(Place(self._name, line), findings, shown)
         except json_values.BrokenJson as fault:
-            cause = f"broken JSON: {fault}"
             if is_begun and not self._is_cut_short():
-                raise InputError(self._tally.path, fault.line, cause) from None
-            if fault.cut_short:
-                for line, findings, _ in json_blocks.salvaged(cursor):
-                    yield from self._log.records(Place(self._name, line), findings, shown)
-            elif not json_blocks.skip_broken(cursor):
-                fault.line = start
-            self._broken(fault.line, cause, shown)
+                raise InputError(self._tally.path, fault.line, f"broken JSON: {fault}") from None
+            yield from self._broken_json(cursor, place, fault, shown)
         else:
-            self._json_documents += 1
-            if cursor.text.startswith(",", cursor.at):
-                cursor.at += 1
+            self._is_one_document = False
+            cursor.at += cursor.text.startswith(",", cursor.at)
+
+    def _broken_json(self, cursor: Cursor, place: Place, fault: json_values.BrokenJson, shown: str) -> Iterator[Record]:
+        if fault.cut_short:
+            for line, findings in json_blocks.salvaged(cursor):
+                yield from self._log.records(Place(self._name, line), findings, shown)
+        elif fault.line - place.line < 30 and (config := pastes.config_in_string(cursor)):
+            yield from self._wrapped_document(place, config)
+            return
+        elif not json_blocks.skip_broken(cursor):
+            fault.line = place.line
+        self._broken(fault.line, f"broken JSON: {fault}", shown)
 
     def _broken(self, line: int, cause: str, shown: str) -> None:
         self._fault = self._fault or InputError(self._tally.path, line, cause)
         self._tally.puzzled(Place(self._name, line), cause, shown)
 
     def _wrapped_document(self, place: Place, text: str) -> Iterator[Record]:
-        self._is_mixed = True
-        for record in self._nested(Cursor([text], place.line)):
-            yield record._replace(place=place)
+        for record in self._nested(Cursor([text, "\n"], place.line)):
+            yield record._replace(place=place) if record.place.line > place.line else record
 
     def _nested(self, cursor: Cursor) -> Iterator[Record]:
+        self._is_one_document = False
         self._depth += 1
         if self._depth > limits.LAYERS:
             raise limits.LimitError(limits.TOO_MANY_LAYERS)

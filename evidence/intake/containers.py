@@ -25,6 +25,9 @@ Chunks: TypeAlias = Iterator[bytes]
 CHUNK = limits.MIB
 HEAD = 8192
 
+_READ_AHEAD = 18 * HEAD
+"""What a decompressor may have taken and not yet expanded."""
+
 _SIGNATURES = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
@@ -98,16 +101,17 @@ class Unpacker:
             raise InputError(path, None, f"the {container} archive cannot be read: {error}") from None
 
     def _guarded(self, path: str, layers: tuple[str, ...], chunks: Chunks) -> Chunks:
-        """Holds output back while the ratio is past the limit, so that a bomb is refused before any of it is parsed."""
+        """Holds output back while the ratio may be past the limit, so that a bomb is refused before it is parsed."""
         held: list[bytes] = []
         try:
             for chunk in chunks:
                 held.append(chunk)
                 self._produced[len(layers)] += len(chunk)
-                if self._produced[len(layers)] <= limits.COMPRESSION_RATIO * self._consumed:
+                produced = self._produced[len(layers)]
+                if produced <= limits.COMPRESSION_RATIO * (self._consumed - _READ_AHEAD):
                     yield from held
                     held.clear()
-                elif self._produced[len(layers)] > limits.FREE_EXPANSION:
+                elif produced > max(limits.FREE_EXPANSION, limits.COMPRESSION_RATIO * self._consumed):
                     raise InputError(path, None, limits.TOO_COMPRESSED)
         except (EOFError, tarfile.ReadError):
             self.cut_short = True

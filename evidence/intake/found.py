@@ -47,6 +47,8 @@ class Irrelevant(NamedTuple):
 
 class Unclear(NamedTuple):
     cause: str
+    fragment: dict[str, Any] | None = None
+    """Fields of an object, which the command that printed them may yet name."""
 
 
 Found: TypeAlias = Audit | Object | Text | Irrelevant | Unclear

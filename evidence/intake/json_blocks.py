@@ -13,7 +13,7 @@ _NOTHING = Unclear("JSON that holds no audit event, log line or Kubernetes objec
 _MORE_JSON = re.compile(r'\s*(?:["\]}]|\{\s*$|\[\s*$|\.\.\.|$)|\s+\S')
 
 
-def entries(cursor: Cursor) -> Iterator[tuple[int, list[Found], Piece]]:
+def entries(cursor: Cursor) -> Iterator[tuple[int, list[Found]]]:
     """The findings in the document at the cursor, by line. Raises BrokenJson."""
     last, any_found = None, False
     for last in JsonReader(cursor, is_unit).pieces():
@@ -22,17 +22,17 @@ def entries(cursor: Cursor) -> Iterator[tuple[int, list[Found], Piece]]:
             findings = [Irrelevant() if _is_bare(last.value) else _NOTHING]
         if findings:
             any_found = True
-            yield last.line, findings, last
+            yield last.line, findings
     if last and not any_found:
-        yield last.line, [_NOTHING], last
+        yield last.line, [_NOTHING]
 
 
-def salvaged(cursor: Cursor) -> Iterator[tuple[int, list[Found], Piece]]:
+def salvaged(cursor: Cursor) -> Iterator[tuple[int, list[Found]]]:
     """The whole entries of a document that is cut short. The cursor is left at the end of the text."""
     try:
         for piece in JsonReader(cursor, is_unit, salvage=True).pieces():
             if not piece.is_member:
-                yield piece.line, list(found_in_piece(piece, complete=False)), piece
+                yield piece.line, list(found_in_piece(piece, complete=False))
     except BrokenJson:
         cursor.advance(len(cursor.text))
 

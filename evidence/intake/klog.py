@@ -37,9 +37,9 @@ class KlogJoiner:
         self._open: dict[str | None, _Open] = {}
         self._early: dict[str | None, list[tuple[Place, str, Origin]]] = {}
 
-    @property
-    def in_block(self) -> bool:
-        return None in self._open and self._open[None].in_block
+    def awaits(self, line: str) -> bool:
+        """Whether the line is part of a value of several lines, whatever else it may look like."""
+        return None in self._open and self._open[None].in_block and line.lstrip(" ").startswith(("\t", ">"))
 
     def header_line(self, place: Place, text: str, origin: Origin) -> Iterator[KlogRecord]:
         """`text` begins with a header. E-mail may have fused more records on to it."""
@@ -84,7 +84,7 @@ class KlogJoiner:
     def _begin(self, place: Place, text: str, origin: Origin, *, has_header: bool) -> Iterator[KlogRecord]:
         if origin.pod in self._open:
             yield self._close(origin.pod)
-        text = text.rstrip()
+        text = text.rstrip().removesuffix("```")
         self._open[origin.pod] = _Open(place, origin, [text], has_header, in_block=text.endswith("=<"))
 
     def _close(self, pod: str | None) -> KlogRecord:
@@ -98,4 +98,6 @@ def _went_back(earlier: Origin, later: Origin) -> bool:
 
 def _continues(record: _Open, text: str, bare: str) -> bool:
     is_indented = text[0] == "\t" or (record.has_header and text[0] == " ")
-    return record.in_block or is_indented or _CONTINUATION.match(bare, 0, 2000) is not None
+    # The cache dumper begins each message with a line end.
+    is_dump = bare.startswith(("Node (", "Job (")) and len(record.lines) == 1 and record.lines[0].endswith("]")
+    return record.in_block or is_indented or is_dump or _CONTINUATION.match(bare, 0, 2000) is not None

@@ -13,6 +13,7 @@ from lahar.evidence.intake.found import UNWRAPPED, Audit, Found, Irrelevant, Obj
 from lahar.evidence.intake.json_values import load_json_at
 from lahar.evidence.intake.klog import HEADER, KlogJoiner
 from lahar.evidence.intake.origins import ZONED_TIME, instant_of, origin_of_prefix
+from lahar.evidence.intake.prefixes import shape_of, unquoted, without_suffix
 from lahar.evidence.intake.wrappers import found_in
 from lahar.evidence.records import AuditRecord, ObjectRecord, Place, Record, Tally
 
@@ -22,8 +23,7 @@ _CRI = re.compile(rf"({ZONED_TIME}) (stdout|stderr) ([PF])(?::\S*)?(?: |$)")
 _KNOWN_PREFIX = re.compile(rf"\[pod/[^/\]\s]+/[^\]\s]+\](?: |$)|{ZONED_TIME}(?:[ \t]|$)")
 # Where JSON begins, unless as the value of a key: then it is a piece of some larger document.
 _JSON = re.compile(r'(?<!":)(?<!": )\{ ?"')
-_LAST_CELL = re.compile(r"\t\d{13}$")
-_VARIABLE_PART = re.compile(r"(\w+(?:[-.:]\w+)*)|( +(?=\S))|(.)")
+_QUOTED = re.compile(rf'(?<="log"=>)"|"(?={HEADER.pattern}|\{{\\?"["\w]|{ZONED_TIME} std)')
 _DOCUMENT = re.compile(r"^[ >]*(?:apiVersion:|actions:|```|\{$|NAME  |Name:  )", re.MULTILINE)
 
 
@@ -80,18 +80,23 @@ class LogLines:
         yield from self.klog.flush()
 
     def _behind_any_prefix(self, place: Place, text: str, origin: Origin, depth: int) -> Iterator[Record]:
-        starts = [found for sign in (HEADER, _JSON, _CRI) if (found := sign.search(text, 0, _LONGEST_PREFIX))]
+        signs = (HEADER, _JSON, _CRI, _QUOTED)
+        starts = [found for sign in signs if (found := sign.search(text, 0, _LONGEST_PREFIX))]
         for start in sorted(starts, key=re.Match.start):
             prefix = text[: start.start()]
             inner = origin_of_prefix(prefix).within(origin)
-            if start.re is not _JSON:
+            if start.re is _JSON:
+                if (records := self._from_json(place, text, start.start(), inner, depth)) is not None:
+                    return records
+            elif start.re is _QUOTED:
+                if string := unquoted(text, start.start()):
+                    return self._joined(place, Text(string, inner), "", depth + 1)
+            else:
                 self._learn(prefix)
-                return self.line(place, _without_last_cells(prefix, text[start.start() :]), inner, depth + 1)
-            if (records := self._from_json(place, text, start.start(), inner, depth)) is not None:
-                return records
+                return self.line(place, without_suffix(prefix, text[start.start() :]), inner, depth + 1)
         for shape in self._prefixes:
             if known := shape.match(text):
-                text, origin = text[known.end() :], origin_of_prefix(known[0]).within(origin)
+                text, origin = without_suffix(known[0], text[known.end() :]), origin_of_prefix(known[0]).within(origin)
                 break
         return self.klog.other_line(place, text, origin)
 
@@ -101,7 +106,7 @@ class LogLines:
         try:
             findings = list(found_in(load_json_at(text, start), origin))
         except ValueError:
-            if start and not AUDIT_OPENING.match(text, start):
+            if (start or '"=>' in text) and not AUDIT_OPENING.match(text, start):
                 return None
             findings = [Unclear("broken JSON: the line may be cut short")]
         return self.records(place, findings, text, depth) if findings else None
@@ -109,7 +114,7 @@ class LogLines:
     def _learn(self, prefix: str) -> None:
         """Lines with no header show no end to their prefix, so it is taken to have the shape of their neighbours'."""
         if not any(shape.fullmatch(prefix) for shape in self._prefixes) and len(prefix) < 1000:
-            self._prefixes = [_shape_of(prefix), *self._prefixes[: _PREFIXES_KEPT - 1]]
+            self._prefixes = [shape_of(prefix), *self._prefixes[: _PREFIXES_KEPT - 1]]
 
     def _from_cri(self, place: Place, cri: re.Match[str], origin: Origin, depth: int) -> Iterator[Record]:
         fragment = Text(cri.string[cri.end() :], Origin(instant_of(cri[1]), origin.pod), unfinished=cri[3] == "P")
@@ -139,23 +144,3 @@ class LogLines:
 
 def _serialised(audit: Audit) -> bytes:
     return to_json(audit.event, inf_nan_mode="null")
-
-
-def _shape_of(prefix: str) -> re.Pattern[str]:
-    """Words that hold a digit may change from line to line, and so may padding. The rest must stay as it is."""
-
-    def generalised(part: re.Match[str]) -> str:
-        if part[1] and any(map(str.isdigit, part[1])):
-            return r"\w++(?:[-.:]\w++)*+"
-        return " +" if part[2] else re.escape(part[0])
-
-    words = prefix.rstrip(" ")
-    padding = len(prefix) - len(words)
-    return re.compile(_VARIABLE_PART.sub(generalised, words) + f" {{{min(padding, 1)},{padding}}}")
-
-
-def _without_last_cells(prefix: str, text: str) -> str:
-    """The line may be a row of a Markdown table, or of the AWS command's text output."""
-    if prefix.startswith("|"):
-        return text.partition(" | ")[0].removesuffix("|")
-    return _LAST_CELL.sub("", text) if "\t" in prefix else text

@@ -1,5 +1,6 @@
 """Kubernetes objects, Lists, watch events and scheduler configs among parsed values."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event
 from lahar.evidence.intake.found import Found, Irrelevant, Object, Unclear
 
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED")
+_ACTION = re.compile(r"(?:^|,) *(?:enqueue|allocate|backfill|preempt|reclaim|shuffle) *(?:,|$)")
 _CONFIG_KEY = ".conf"
 
 
@@ -66,8 +68,10 @@ def _single(value: dict[str, Any]) -> Found:
         return Object(
             {"kind": "ConfigMap", "metadata": {"name": "volcano-scheduler-configmap"}, "data": data}, "config"
         )
+    if kind is None and all(key.endswith(_CONFIG_KEY) and text is None for key, text in value.items()):
+        return Irrelevant()
     if not isinstance(kind, str):
-        return Unclear("a fragment that does not say what kind of object it is")
+        return Unclear("a fragment that does not say what kind of object it is", value)
     if kind == "Status":
         return Irrelevant()
     if not isinstance(metadata, dict):
@@ -80,7 +84,10 @@ def _is_watch_event(value: dict[str, Any]) -> bool:
 
 
 def _is_config(value: dict[str, Any]) -> bool:
-    return isinstance(value.get("tiers"), list) or isinstance(value.get("actions"), str)
+    actions = value.get("actions")
+    if "tiers" in value:
+        return "actions" in value or isinstance(value["tiers"], list)
+    return isinstance(actions, str) and _ACTION.search(actions) is not None
 
 
 def _is_config_map_data(value: dict[str, Any]) -> bool:

@@ -14,15 +14,19 @@ _UTC_TIME = re.compile(rf"({TIME})(?: UTC)?")
 _UNIX_TIME = re.compile(r"(\d{10})\.?(\d{0,9})")
 _POD_IN_PREFIX = re.compile(
     r"""\bpod(?:_?name)?(?:/|="?)([a-z0-9][\w.-]*)"""
-    r"""|(?<![\w.-])([a-z][a-z0-9-]{0,240}-(?:[bcdfghj-np-tv-z24-9]{5}|\d{1,3}))(?=[\s\]/_|]|$)"""
+    r"""|(?<![\w.-])(?=[a-z0-9-]{0,60}(?:sched|volcano))([a-z][a-z0-9-]{0,240}-(?:[a-z0-9]{5}|\d{1,3}))"""
+    r"""(?=[\s\]/_|:]|\.log|$)"""
 )
 # In order of how near to the writer each was stamped.
 _TIME_KEYS = (
     "time", "ts", "_source_realtime_timestamp", "__realtime_timestamp", "timestamp", "@timestamp", "tsns", "date",
-    "_time", "timegenerated", "timegenerated [utc]",
+    "_time", "timegenerated",
 )  # fmt: skip
-_ALWAYS_UTC = ("@timestamp", "timegenerated", "timegenerated [utc]")
-_POD_KEYS = ("pod_name", "podname", "pod", "k8s.pod.name", "k8s_pod_name", "kubernetes.pod_name", "kubernetes.pod.name")
+_ALWAYS_UTC = ("@timestamp", "timegenerated")
+_POD_KEYS = (
+    "pod_name", "podname", "pod", "k8s.pod.name", "k8s_pod_name", "kubernetes.pod_name", "kubernetes.pod.name",
+    "resource.labels.pod_name",
+)  # fmt: skip
 _LABEL_KEYS = ("kubernetes", "labels", "stream", "resource", "fields", "pod", "attributes", "resources")
 
 

@@ -11,18 +11,20 @@ from lahar.domain.instants import to_datetime
 from lahar.evidence.intake import limits
 from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event
 from lahar.evidence.intake.cache_dumps import cached_objects, is_cache_entry
+from lahar.evidence.intake.flattened import is_flattened, unflattened
 from lahar.evidence.intake.found import UNWRAPPED, Found, Irrelevant, Origin, Text
 from lahar.evidence.intake.json_values import Piece
 from lahar.evidence.intake.klog import HEADER
 from lahar.evidence.intake.objects import is_list, is_object, item_of, objects_in
 from lahar.evidence.intake.origins import instant_of, origin_of_wrapper
 
-_PAYLOAD_KEYS = (
+PAYLOAD_KEYS = (
     "log", "line", "textpayload", "message", "@message", "msg", "log_s", "logmessage", "logentry", "_raw", "body",
     "content", "stringvalue",
 )  # fmt: skip
-_PAYLOAD = re.compile(rf'{HEADER.pattern}|audit(?:ID\\*"|\.k8s\.io/v1)|apiVersion\\*"?:|^actions:|^H4sI')
+_PAYLOAD = re.compile(rf'{HEADER.pattern}|auditID\\*"|apiVersion\\*"?:|^actions:|^H4sI')
 _PARTIAL_MARKS = (("logtag", "P"), ("_p", "P"), ("CONTAINER_PARTIAL_MESSAGE", "true"), ("partial_last", "false"))
+_LABELS = ("sourceLocation", "labels")
 _DOCKER_KEYS = frozenset(("log", "stream", "time", "attrs"))
 _SOURCE = re.compile(r"([\w.-]+\.go):(\d+)$")
 
@@ -72,7 +74,7 @@ def found_in(value: Any, origin: Origin = UNWRAPPED) -> Iterator[Found]:
 
 def _in_object(value: dict[str, Any], origin: Origin) -> Iterator[Found]:
     if is_audit_event(value):
-        yield audit_event(value)
+        yield audit_event(unflattened(value) if is_flattened(value) else value)
     elif is_list(value) or is_object(value):
         yield from objects_in(value)
     elif is_cache_entry(value):
@@ -83,19 +85,22 @@ def _in_object(value: dict[str, Any], origin: Origin) -> Iterator[Found]:
         yield from found_in(_oldest_first(value["values"]), origin_of_wrapper(value).within(origin))
     elif isinstance(value.get("rows"), list):
         yield from found_in([_row(value, row) for row in value["rows"]], origin)
+    elif is_flattened(value):
+        yield from _in_wrapper({"": unflattened(value)}, origin)
     else:
-        yield from _in_wrapper(_nested(value), origin_of_wrapper(value).within(origin))
+        yield from _in_wrapper(value, origin_of_wrapper(value).within(origin))
 
 
 def _in_wrapper(wrapper: dict[str, Any], origin: Origin) -> Iterator[Found]:
     """A shipper may keep a line both raw and parsed, so only the best sign of a payload is followed."""
     texts = {key.lower(): text for key, value in wrapper.items() if (text := _text(key, value)) is not None}
-    named = [texts[key] for key in _PAYLOAD_KEYS if key in texts]
+    by_last_part = {key.rpartition(".")[2]: text for key, text in texts.items()}
+    named = [by_last_part[key] for key in PAYLOAD_KEYS if key in by_last_part]
     payload = next((text for text in (*named, *texts.values()) if _PAYLOAD.search(text)), None)
     if payload is None:
         is_empty = True
         for key, member in wrapper.items():
-            for found in found_in(member, origin) if isinstance(member, dict | list) else ():
+            for found in found_in(member, origin) if isinstance(member, dict | list) and key not in _LABELS else ():
                 is_empty = False
                 yield _with_header(found, wrapper) if key == "jsonPayload" and isinstance(found, Text) else found
         if not (is_empty and named):
@@ -141,26 +146,6 @@ def _inflated(text: str) -> str:
     if len(content) > limits.LINE_LENGTH:
         raise limits.LimitError(limits.LINE_TOO_LONG)
     return content.decode(errors="replace")
-
-
-def _nested(wrapper: dict[str, Any]) -> dict[str, Any]:
-    """Undoes the flattening of an audit event into dotted keys, as in a CSV export."""
-    if not any(key.endswith((".auditID", "protoPayload.methodName")) for key in wrapper):
-        return wrapper
-    return unflattened(wrapper)
-
-
-def unflattened(cells: dict[str, Any]) -> dict[str, Any]:
-    root: dict[str, Any] = {}
-    for key, value in cells.items():
-        *parents, last = key.split(".", limits.LAYERS)
-        branch = root
-        for parent in parents:
-            if not isinstance(branch.get(parent), dict):
-                branch[parent] = {}
-            branch = branch[parent]
-        branch[last] = value
-    return root
 
 
 def _row(table: dict[str, Any], row: Any) -> Any:

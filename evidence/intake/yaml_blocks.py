@@ -14,13 +14,24 @@ from lahar.evidence.intake.yaml_values import ANCHOR, BrokenYaml, parse_yaml
 
 _FIRST_KEYS = (
     "apiVersion|kind|metadata|items|spec|status|data|actions|tiers|configurations|metrics|object|protoPayload"
-    r"|insertId|jsonPayload|textPayload|[\w.-]+\.conf"
+    r"|insertId|operation|jsonPayload|textPayload|[\w.-]+\.conf"
 )
 OPENING = re.compile(
-    rf"""( *)(?:(- +)?["']?(?:{_FIRST_KEYS})["']? ?:(?:\s|$)|type: (?:ADDED|MODIFIED|DELETED)"""
+    rf"""( *)(?:(- +)?["']?(?:{_FIRST_KEYS})["']? ?:(?!\s*"actions)(?:\s|$)|type: (?:ADDED|MODIFIED|DELETED)"""
     r"""|[\w.-]+: +&\w|\{ *(?:apiVersion|kind): )"""
 )
 _KEY = re.compile(r"""["']?([a-z_<][\w./<-]*)["']? ?:(?:\s|$)""")
+_WORDY_KEYS = (
+    "description",
+    "message",
+    "actions",
+    "textPayload",
+    "apiVersion",
+    "kind",
+    "metadata",
+    "spec",
+    "status",
+)
 _ANY_KEY = re.compile(r"\s*(?:- +)?[\w./-]+:(?:\s|$)")
 _NOT_YAML = re.compile(r"\s*(?:```|~~~|---|\.\.\.|Name:  |NAME  |[>$])")
 _ITEMS = re.compile(r"^items: *(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", re.MULTILINE)
@@ -58,7 +69,7 @@ def take_document(cursor: Cursor, opening: re.Match[str]) -> Document:
         length += len(text) + len(inner[0])
         if length > limits.YAML_LENGTH:
             raise limits.LimitError(limits.YAML_TOO_LONG)
-    whole = "".join(parts)
+    whole = "".join(parts).rstrip().removesuffix("```") + "\n"
     return Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
 
 
@@ -94,7 +105,7 @@ def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
     if rest.startswith("- "):
         return is_sequence or bool(_ANY_KEY.match(rest)) or " " not in rest[2:].strip() or rest[2] in "{&*\"'"
     key = _KEY.match(rest)
-    if key is None or is_sequence:
+    if key is None or is_sequence or (len(rest.split()) > 4 and key[1] not in _WORDY_KEYS and rest[-1] not in "}]\"'"):
         return False
     # Two copies of an object, before and after, may follow each other with nothing between them.
     is_repeat = key[1] in keys and key[1] in ("apiVersion", "kind", keys[0])

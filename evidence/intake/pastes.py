@@ -1,0 +1,89 @@
+"""What surrounds evidence in a ticket or a terminal: fences, prompts, quotes and prefixes. None of it is ever run."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lahar.evidence.intake.cursor import Cursor
+from lahar.evidence.intake.kinds import kind_called
+from lahar.evidence.intake.prefixes import shape_of
+
+FENCE = re.compile(
+    r"\s*(?:`{3,}+|~{3,}+)(?:[\w +-]{0,20}$)?"
+    r"|\s*(?:\{code(?::\w+)?\}|\{noformat\}|</?(?:details|pre|code)>|EOF|END)\s*$"
+)
+QUOTE = re.compile(r" {0,8}> ?")
+
+_PROMPT = re.compile(
+    r"\s*(?:\(\S+\) )?(?:\[[^\]\s]+@[^\]]*\] ?[$#%] ?|[\w.-]+@[\w.-]+[: ][^$#%]{0,200}[$#%](?: |$)|PS [^>]{0,200}> "
+    r"|[A-Z]:\\[^>]{0,200}>|[$%❯➜] |\S{1,200} ?[$#] (?=\w)|(?=cat .{0,200}<<))"  # noqa: RUF001
+)
+_KUBECTL = re.compile(
+    r"(?<![\w/-])(kubectl(?:\.exe)?|vcctl|oc|k|kc) +(?=-|get|describe|events|logs|apply|create|job|queue)"
+)
+_FLAGS_WITH_VALUES = ("-n", "--namespace", "-o", "--output", "-l", "--selector", "--context", "--kubeconfig", "-f")
+_PREFIXED_DOCUMENT = re.compile(r"([^#]{1,200}?[ \t])(?:apiVersion: \S+|actions: .*|\{)$")
+_ESCAPED_CONFIG = re.compile(r'\.conf"?\s*:\s*"(?:\\n|\s)*(actions:.{0,20000}?)"\s*(?:[,}]|\Z)', re.DOTALL)
+
+
+class Command(NamedTuple):
+    """What a pasted command says about the output that follows it."""
+
+    kind: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+
+
+NO_COMMAND = Command()
+
+
+def command_in(line: str) -> Command | None:
+    """None unless the line is a shell prompt or a call of kubectl."""
+    if len(line) > 2000:
+        return None
+    call = _KUBECTL.search(line)
+    if call is None or len(line[: call.start()].split()) > 6:
+        return NO_COMMAND if _PROMPT.match(line) else None
+    words = iter(re.split(r"[|;&>`]", line[call.end() :])[0].split())
+    arguments: list[str] = []
+    namespace = None
+    for word in words:
+        flag, _, value = ("-n", "", word[2:]) if re.match(r"-n\w", word) else word.partition("=")
+        if flag in _FLAGS_WITH_VALUES:
+            value = value or next(words, "")
+            namespace = value.strip("\"'") if flag in ("-n", "--namespace") else namespace
+        elif not word.startswith("-"):
+            arguments += word.split("/")
+    if namespace and not re.fullmatch(r"[a-z0-9-]+", namespace):
+        namespace = None
+    if len(arguments) < 2 or arguments[0] not in ("get", "describe"):
+        return Command(namespace=namespace)
+    return Command(kind_called(arguments[1]), arguments[2] if len(arguments) == 3 else None, namespace)
+
+
+def document_prefix(cursor: Cursor, line: str) -> re.Pattern[str] | None:
+    """The shape of a time or number that stands before each line of a document, as in a CI log or `cat -n`."""
+    opening = _PREFIXED_DOCUMENT.match(line)
+    if opening is None or not re.search(r"\d", opening[1]):
+        return None
+    shape = shape_of(opening[1])
+    following = cursor.following(2)
+    return shape if len(following) == 2 and all(map(shape.match, following)) else None
+
+
+def without_prefix(cursor: Cursor, prefix: re.Pattern[str]) -> Iterator[str]:
+    """The lines from the cursor on that have the prefix, and the blank ones among them."""
+    while (line := cursor.peek()) is not None and ((found := prefix.match(line)) or not line.strip()):
+        cursor.drop(line)
+        yield (line[found.end() :] if found else "") + "\n"
+
+
+def config_in_string(cursor: Cursor) -> str | None:
+    """A scheduler config within the JSON at the cursor, although its quotes or line ends are not escaped."""
+    cursor.fill(1 << 15)
+    ahead = cursor.text[cursor.at : cursor.at + (1 << 15)].partition("```")[0]
+    found = _ESCAPED_CONFIG.search(ahead.rstrip())
+    if found is None or ahead.count("\n", 0, found.start()) > 20:
+        return None
+    cursor.advance(cursor.at + found.end())
+    return found[1].replace("\\n", "\n").replace('\\"', '"')
