@@ -1,0 +1,267 @@
+"""Which Volcano release made a log, and how that release decides otherwise than 1.15, which Lahar follows."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, TypeAlias
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.domain.units import listed
+from lahar.projections.history import HISTORY, HistoryFold
+from lahar.replay.recording import Recording
+
+Topic: TypeAlias = Literal[
+    "admission",
+    "placement",
+    "node-choice",
+    "preempt",
+    "reclaim",
+    "needless-eviction",
+    "victim-choice",
+    "phase",
+    "allocated",
+]
+"""What two schedulers can disagree about. `preempt` and `reclaim` are about whether anyone is evicted at all."""
+
+_Number: TypeAlias = tuple[int, int, int]
+_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+][0-9A-Za-z.-]+)?")
+_LAST = 9999
+
+
+class Release(NamedTuple):
+    """The releases that the evidence allows. A bound such as 1.8 takes in all of its patches."""
+
+    earliest: str | None = None
+    latest: str | None = None
+    clues: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.earliest and self.latest:
+            return f"Volcano {self.earliest}" + (f" to {self.latest}" if self.latest != self.earliest else "")
+        if self.is_known:
+            return f"Volcano {self.earliest} or later" if self.earliest else f"Volcano {self.latest} or earlier"
+        return "an unknown release of Volcano"
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.earliest or self.latest)
+
+    def narrowed(self, sign: ReleaseIdentified) -> "Release":
+        """A sign that contradicts what was known replaces it: the scheduler was upgraded."""
+        told = Release(sign.earliest, sign.latest, (sign.clue,) if sign.clue else ())
+        both = Release(
+            max(self.earliest, told.earliest, key=_lowest),
+            min(self.latest, told.latest, key=_highest),
+            tuple(dict.fromkeys(self.clues + told.clues)),
+        )
+        return both if _lowest(both.earliest) <= _highest(both.latest) else told
+
+    def may_be(self, since: str | None, before: str | None) -> bool:
+        return _highest(self.latest) >= _lowest(since) and (before is None or _lowest(self.earliest) < _lowest(before))
+
+
+UNKNOWN_RELEASE = Release()
+
+
+def named_release(version: str) -> Release:
+    match = _VERSION.fullmatch(version.strip())
+    if not match:
+        raise LaharError(f"{version!r} is not a Volcano release such as 1.8 or v1.12.3.")
+    number = ".".join(part for part in match.groups() if part)
+    return Release(number, number, ("--volcano-version",))
+
+
+def release_of(recording: Recording, override: str | None = None) -> Release:
+    if override:
+        return named_release(override)
+    rows = recording.rows(HistoryFold, HISTORY, "kind = 'scheduler' AND topic = ?", [ReleaseIdentified.topic])
+    release = UNKNOWN_RELEASE
+    for entry in recording.log.entries(row.position for row in rows):
+        if isinstance(entry.event, ReleaseIdentified):
+            release = release.narrowed(entry.event)
+    return release
+
+
+class Difference(NamedTuple):
+    """Only 1.7, 1.8, 1.12 and 1.15 were compared, so a release between two of them may have either behaviour."""
+
+    name: str
+    text: str
+    last_seen: str
+    fixed_in: str
+    """The first release that is known to do as 1.15 does."""
+    topics: tuple[Topic, ...]
+
+    @property
+    def releases(self) -> str:
+        return f"up to {self.last_seen}"
+
+    def may_affect(self, release: Release) -> bool:
+        return release.may_be(None, self.fixed_in)
+
+    def describe(self) -> str:
+        return f"In Volcano {self.releases}, {self.text}."
+
+
+_ROWS: tuple[tuple[str, str, str, str, tuple[Topic, ...]], ...] = (
+    (
+        "reclaim-ignores-idle",
+        "reclaim ignores idle room and evicts at once, unordered, until the victims alone cover the request, "
+        "on one node after another",
+        "1.12",
+        "1.15",
+        ("reclaim", "needless-eviction", "victim-choice"),
+    ),
+    (
+        "reclaim-beyond-minimum",
+        "any job with a Pending pod may reclaim, one pod at a time, whether or not its gang can then start",
+        "1.8",
+        "1.12",
+        ("reclaim", "needless-eviction"),
+    ),
+    (
+        "evictions-kept",
+        "victims on a node that turns out not to suffice are evicted all the same",
+        "1.12",
+        "1.15",
+        ("needless-eviction",),
+    ),
+    (
+        "preempt-queue-test",
+        "preempt only asks that the queue is not overused, not that the pod fits the queue's share",
+        "1.8",
+        "1.12",
+        ("preempt", "needless-eviction"),
+    ),
+    (
+        "preempt-repeats",
+        "a nomination does not stop a pod from preempting again on another node",
+        "1.12",
+        "1.15",
+        ("needless-eviction",),
+    ),
+    (
+        "emptied-victims",
+        "a victim list that one plugin empties stays empty in all later tiers",
+        "1.8",
+        "1.12",
+        ("preempt", "reclaim"),
+    ),
+    (
+        "running-victims-only",
+        "preempt takes only pods that are Running",
+        "1.8.1",
+        "1.8.2",
+        ("preempt", "victim-choice"),
+    ),
+    ("one-victim-at-least", "preempt needs at least one victim on a node", "1.7", "1.8", ("preempt",)),
+    ("newer-job-first", "of two equal jobs, the newer one loses its pods first", "1.12", "1.15", ("victim-choice",)),
+    (
+        "queue-order",
+        "allocate ranks a queue before its turn and not after, so queues take their turns in another order",
+        "1.8",
+        "1.12",
+        ("placement",),
+    ),
+    ("namespace-order", "allocate takes namespaces in turn, then queues", "1.7", "1.8", ("placement",)),
+    (
+        "turn-ends-early",
+        "a job's turn ends at the first pod that finds no node",
+        "1.8",
+        "1.12",
+        ("placement",),
+    ),
+    (
+        "future-idle-first",
+        "a node that is still being cleared can win over one that is idle now",
+        "1.7",
+        "1.8",
+        ("placement", "node-choice"),
+    ),
+    ("score-weights", "node affinity and taints each weigh 1 in a node's score", "1.7", "1.8", ("node-choice",)),
+    ("backfill-first-fit", "backfill takes the first node that fits", "1.8.1", "1.8.2", ("node-choice",)),
+    (
+        "inqueue-whole",
+        "admission counts an admitted job's whole minResources, even the part that it already holds",
+        "1.12",
+        "1.15",
+        ("admission",),
+    ),
+    (
+        "not-ready-dropped",
+        "a node that is not Ready does not count toward the cluster's total",
+        "1.8",
+        "1.12",
+        ("admission", "placement"),
+    ),
+    (
+        "queue-state-ignored",
+        "the scheduler ignores a queue's state and priority",
+        "1.8",
+        "1.12",
+        ("admission", "placement"),
+    ),
+    ("sidecars-ignored", "sidecar containers do not add to a pod's request", "1.8", "1.12", ("placement", "allocated")),
+    ("failed-not-counted", "Failed pods do not count toward a PodGroup's phase", "1.8", "1.12", ("phase",)),
+    ("reserved-counted", "pods that are only reserved count toward a PodGroup's phase", "1.12", "1.15", ("phase",)),
+    ("allocated-running-only", "status.allocated sums Running pods only", "1.8.1", "1.8.2", ("allocated",)),
+)
+DIFFERENCES = {row[0]: Difference(*row) for row in _ROWS}
+
+
+def differences(release: Release, topic: Topic) -> list[Difference]:
+    """Those that the release may have and that bear on the topic, the likeliest cause first."""
+    return [each for each in DIFFERENCES.values() if topic in each.topics and each.may_affect(release)]
+
+
+def first_difference(release: Release, names: Iterable[str]) -> Difference | None:
+    return next((DIFFERENCES[name] for name in names if DIFFERENCES[name].may_affect(release)), None)
+
+
+class Fault(NamedTuple):
+    """A known fault of Volcano's."""
+
+    reference: str
+    text: str
+    affected: tuple[tuple[str, str | None], ...]
+    """Each range from its first release to the one that fixed it."""
+    fixed_in: tuple[str, ...] = ()
+
+    def may_affect(self, release: Release) -> bool:
+        return any(release.may_be(since, before) for since, before in self.affected)
+
+    def describe(self) -> str:
+        fix = f"fixed in {listed(self.fixed_in)}" if self.fixed_in else "still present in 1.15.1"
+        return f"{self.text} ({self.reference}; {fix})"
+
+
+LOST_PREEMPTORS = Fault(
+    "Volcano PR 5270",
+    "with several queues, preempt uses up a job's pods while it visits another queue, and so skips the job at random",
+    (("1.3", "1.12.4"), ("1.13", "1.13.3"), ("1.14", "1.14.2")),
+    ("1.12.4", "1.13.3", "1.14.2", "1.15.0"),
+)
+WRITE_TO_DELETED = Fault(
+    "Volcano issue 3104",
+    "a cycle ends by writing the status of PodGroups that were deleted while it ran",
+    (("0.0", None),),
+)
+PARTIAL_ALLOCATED = Fault(
+    "Volcano issue 3137",
+    "each scheduler replica overwrites a queue's status.allocated with the sum of its own jobs",
+    (("1.7", None),),
+)
+
+
+def _lowest(version: str | None) -> _Number:
+    return _number(version, 0)
+
+
+def _highest(version: str | None) -> _Number:
+    return _number(version, _LAST)
+
+
+def _number(version: str | None, missing: int) -> _Number:
+    match = _VERSION.fullmatch(version or "")
+    major, minor, patch = (int(part) if part else missing for part in (match.groups() if match else [None] * 3))
+    return major, minor, patch

@@ -1,0 +1,148 @@
+"""The search: turn the levers that the refusals point to, cheapest first, then turn each back as far as it goes."""
+
+import heapq
+from collections.abc import Collection, Hashable, Iterator
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.instants import Instant
+from lahar.domain.policy import Policy
+from lahar.domain.reasons import NoVictims, Refusal
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.replay.remedies.changes import COSTS, Change, ChangeKind, Remedy
+from lahar.replay.remedies.config_levers import config_levers
+from lahar.replay.remedies.job_levers import job_levers
+from lahar.replay.remedies.levers import Impasse, Lever
+from lahar.replay.remedies.queue_levers import queue_levers
+from lahar.replay.remedies.room_levers import room_levers
+from lahar.replay.remedies.sandbox import Sandbox
+from lahar.replay.remedies.trials import Goal, Trial, run
+
+_MOST_CHANGES = 4
+_TRIALS = range(8, 60)
+"""How many plans are tried: the fewest on a large cluster, where each takes longest."""
+_OBJECTS_TRIED = 40_000
+
+_Plan: TypeAlias = tuple[tuple[Lever, int], ...]
+
+
+class _Attempt(NamedTuple):
+    changes: tuple[Change, ...]
+    outcome: Trial
+
+
+def find_remedies(
+    cluster: Cluster,
+    policy: Policy,
+    now: Instant,
+    group: str,
+    limit: int = 3,
+    *,
+    pod: str | None = None,
+    kinds: Collection[ChangeKind] | None = None,
+    evicting: bool | None = None,
+    scope: Scope = DEFAULT_SCOPE,
+) -> list[Remedy]:
+    """Ways to start a group, or one of its pods, smallest first. Empty if it starts as things are, or none is found.
+
+    `kinds` limits what may be changed. `evicting` asks for remedies that do, or do not, evict for it.
+    """
+    sandbox = Sandbox(cluster, policy, now, scope)
+    assumptions = sandbox.supply_pods(group)
+    found = _Search(sandbox, Goal(group, pod), kinds, evicting).remedies(limit)
+    return [
+        Remedy(
+            changes=changes,
+            binds=outcome.binds,
+            evicts=tuple(dict.fromkeys(eviction.name for eviction in outcome.evictions)),
+            assumptions=assumptions,
+        )
+        for changes, outcome in found
+    ]
+
+
+class _Search:
+    def __init__(self, base: Sandbox, goal: Goal, kinds: Collection[ChangeKind] | None, evicting: bool | None) -> None:
+        self._base, self._goal, self._kinds, self._evicting = base, goal, kinds, evicting
+        self._attempts: dict[Hashable, _Attempt] = {}
+
+    def remedies(self, limit: int) -> list[_Attempt]:
+        size = len(self._base.cluster.tasks) + len(self._base.cluster.nodes) + 1
+        budget = min(max(_OBJECTS_TRIED // size, _TRIALS.start), _TRIALS.stop)
+        solved: list[_Plan] = []
+        order, seen = count(1), set()
+        # Each plan waits with the refusals that it was made to lift.
+        plans: list[tuple[int, int, _Plan, Hashable]] = [(0, 0, (), None)]
+        while plans and budget and len(solved) < limit:
+            _, _, plan, before = heapq.heappop(plans)
+            if _keys(plan) in seen or any(_keys(known) <= _keys(plan) for known in solved):
+                continue
+            seen.add(_keys(plan))
+            budget -= 1
+            outcome = self._attempt(plan).outcome
+            if outcome.starts and not plan:
+                return []
+            if self._succeeds(plan):
+                solved.append(self._minimised(plan))
+            elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
+                for longer in self._extensions(plan, outcome.refusals):
+                    heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
+        return [self._attempt(plan) for plan in sorted(solved, key=_cost)]
+
+    def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
+        impasse = Impasse(self._changed(plan)[0], self._goal, refusals)
+        for source in (queue_levers, config_levers, job_levers, room_levers):
+            for lever in source(impasse):
+                if lever.key not in _keys(plan) and (self._kinds is None or lever.kind in self._kinds):
+                    yield (*plan, (lever, lever.settings - 1))
+
+    def _minimised(self, plan: _Plan) -> _Plan:
+        for step in plan[:-1]:
+            if self._succeeds(without := tuple(other for other in plan if other is not step)):
+                plan = without
+        for index in range(len(plan)):
+            plan = self._turned_back(plan, index)
+        return plan
+
+    def _turned_back(self, plan: _Plan, index: int) -> _Plan:
+        """A small setting is the likeliest to do, so the step doubles from 0 before it halves."""
+        lever, high = plan[index]
+        low = 0
+        while low < high:
+            setting = min(low * 2, (low + high) // 2)
+            if self._succeeds((*plan[:index], (lever, setting), *plan[index + 1 :])):
+                high = setting
+            else:
+                low = setting + 1
+        return (*plan[:index], (lever, high), *plan[index + 1 :])
+
+    def _succeeds(self, plan: _Plan) -> bool:
+        outcome = self._attempt(plan).outcome
+        return outcome.starts and self._evicting in (None, bool(outcome.evictions))
+
+    def _attempt(self, plan: _Plan) -> _Attempt:
+        if plan not in self._attempts:
+            sandbox, changes = self._changed(plan)
+            self._attempts[plan] = _Attempt(changes, run(sandbox, self._goal))
+        return self._attempts[plan]
+
+    def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:
+        sandbox = self._base.fork()
+        return sandbox, tuple(lever.turn(sandbox, setting) for lever, setting in plan)
+
+
+def _keys(plan: _Plan) -> frozenset[tuple[ChangeKind, str]]:
+    return frozenset(lever.key for lever, _ in plan)
+
+
+def _cost(plan: _Plan) -> int:
+    return sum(COSTS[lever.kind] for lever, _ in plan)
+
+
+def _gist(refusals: tuple[Refusal, ...]) -> Hashable:
+    """A change that leaves this as it was got the job no further, so nothing is built on it."""
+    return frozenset(
+        (refusal.gist, tuple(refusal.reason.vetoed) if isinstance(refusal.reason, NoVictims) else ())
+        for refusal in refusals
+    )

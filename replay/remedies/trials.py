@@ -1,0 +1,69 @@
+"""Running the scheduler on a copy of a cluster until a job starts or nothing more happens."""
+
+from typing import NamedTuple
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.decisions import EvictionDecided
+from lahar.domain.events.task import TaskStarted
+from lahar.domain.instants import Instant
+from lahar.domain.outcomes import successes
+from lahar.domain.policy import Policy
+from lahar.domain.reasons import Refusal
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.replay.remedies.sandbox import Sandbox
+
+_MOST_CYCLES = 5
+
+
+class Goal(NamedTuple):
+    """That a group reaches its minimum, or gains a pod if it has that already. With `pod`, that this pod is bound."""
+
+    group: str
+    pod: str | None = None
+
+
+class Trial(NamedTuple):
+    starts: bool
+    binds: dict[str, str]
+    """Of the group's own pods."""
+    evictions: list[EvictionDecided]
+    """Those made for the group's pods."""
+    refusals: tuple[Refusal, ...]
+    """In the last cycle."""
+    assumptions: tuple[str, ...] = ()
+
+
+def trial(cluster: Cluster, policy: Policy, now: Instant, group: str, scope: Scope = DEFAULT_SCOPE) -> Trial:
+    """Whether the group starts if nothing arrives and nothing ends but the pods that are terminating or evicted."""
+    sandbox = Sandbox(cluster, policy, now, scope)
+    assumptions = sandbox.supply_pods(group)
+    return run(sandbox, Goal(group))._replace(assumptions=assumptions)
+
+
+def run(sandbox: Sandbox, goal: Goal) -> Trial:
+    """Uses up the sandbox."""
+    cluster = sandbox.cluster
+    scheduler = sandbox.scheduler()
+    binds: dict[str, str] = {}
+    evictions: list[EvictionDecided] = []
+    for _ in range(_MOST_CYCLES):
+        cycle = scheduler.decide(sandbox.policy, sandbox.now)
+        members = cluster.members(goal.group)
+        binds |= {pod: node for pod, node in cycle.binds.items() if pod in members}
+        evictions += [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
+        sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
+        if _is_reached(cluster, goal, binds):
+            return Trial(True, binds, evictions, ())
+        for pod in cycle.binds:
+            sandbox.write(TaskStarted, cluster.tasks[pod])
+        if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted):
+            break
+    return Trial(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())))
+
+
+def _is_reached(cluster: Cluster, goal: Goal, binds: dict[str, str]) -> bool:
+    if goal.pod:
+        return goal.pod in binds
+    group = cluster.groups.get(goal.group)
+    ready = sum(task.is_allocated or task.phase == "Succeeded" for task in cluster.members(goal.group).values())
+    return bool(binds) and ready >= (group.spec.min_member if group and group.spec else 1)

@@ -1,0 +1,1 @@
+"""`lahar why`: explanations as data, which the terminal and the report lay out."""

@@ -1,0 +1,139 @@
+import pytest
+
+from lahar.domain.constraints import Requirement, Taint
+from lahar.replay.remedies import SETTINGS, find_remedies, trial
+from lahar.testing.scenarios import (
+    DEFAULT,
+    PREEMPT,
+    RECLAIM,
+    amounts,
+    config,
+    gang,
+    given,
+    group,
+    needing,
+    node,
+    queue,
+    running,
+)
+
+
+def remedies(scenario, job="train", policy=DEFAULT, **options):
+    return find_remedies(scenario.cluster, policy, scenario.now, f"ml/{job}", **options)
+
+
+def texts(scenario, job="train", policy=DEFAULT, **options):
+    return [remedy.text for remedy in remedies(scenario, job, policy, **options)]
+
+
+def capped():
+    return given(
+        node("a", gpu=16),
+        queue("q", capability=amounts(gpu=8)),
+        running("old", pods=3, gpu=2, queue="q", min_resources=needing(3, gpu=2)),
+    )
+
+
+def full(**train):
+    return given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_member=1)).submit(
+        gang("train", gpu=4, **train)
+    )
+
+
+def test_a_job_that_starts_as_things_are_needs_no_remedy():
+    assert texts(given(node("a", gpu=8), gang("train", gpu=4))) == []
+
+
+def test_a_cap_is_raised_by_no_more_than_it_takes():
+    first, *others = remedies(capped().submit(gang("train", pods=2, gpu=2, queue="q", min_resources=needing(2, gpu=2))))
+    assert first.text == "raise queue q's capability from 8 GPUs to 10 GPUs"
+    assert first.changes[0].command[-1] == '{"spec":{"capability":{"nvidia.com/gpu":"10"}}}'
+    assert (first.binds, first.is_setting) == ({"ml/train-0": "a", "ml/train-1": "a"}, True)
+    assert [other.text for other in others] == ["wait for ml/old to end", "lower its minMember from 2 to 1"]
+
+
+def test_a_cap_must_also_cover_the_job_that_would_go_first():
+    scenario = capped().submit(gang("first", gpu=4, queue="q")).submit(gang("train", gpu=4, queue="q"))
+    assert texts(scenario)[0] == "raise queue q's capability from 8 GPUs to 14 GPUs"
+
+
+def test_a_group_without_pods_gets_them_from_its_minimum_and_says_so():
+    scenario = capped().submit(group("train", queue="q", min_member=2, min_resources=amounts(gpu=4)))
+    (first,) = remedies(scenario, limit=1)
+    assert first.text == "raise queue q's capability from 8 GPUs to 10 GPUs"
+    assert "2 pods sharing its minResources (4 GPUs)" in first.assumptions[0]
+
+
+def test_two_obstacles_take_two_changes():
+    scenario = given(node("a", gpu=8, cordoned=True), queue("q", state="Closed"), gang("train", gpu=4, queue="q"))
+    assert texts(scenario)[0] == "open queue q and uncordon a"
+
+
+def test_a_missing_action_is_added_and_its_victims_named():
+    first = remedies(full(priority=1000))[0]
+    assert (first.text, first.evicts) == ("add preempt to the config's actions", ("ml/sweep-1",))
+
+
+def test_an_action_that_would_evict_nobody_is_no_remedy():
+    assert texts(full(priority=10)) == ["wait for ml/sweep to end", "add 1 node like a (8 GPUs)"]
+
+
+def test_a_gang_veto_is_switched_off():
+    vetoing = config("enqueue, allocate, preempt", ["priority", "gang"], ["predicates", "proportion"])
+    scenario = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10))
+    assert texts(scenario.submit(gang("train", gpu=4, priority=1000)), policy=vetoing)[0] == (
+        "set enablePreemptable: false on the gang plugin"
+    )
+
+
+def test_a_preemptor_that_enqueue_keeps_out_is_let_past_it():
+    policy = config("enqueue, allocate, preempt", ["priority"], ["gang", "predicates", "proportion"])
+    scenario = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_resources=needing(2, gpu=4)))
+    scenario.submit(gang("train", gpu=4, priority=1000, min_resources=amounts(gpu=4)))
+    assert texts(scenario, policy=policy, kinds=SETTINGS, evicting=True) == [
+        "set enableJobEnqueued: false on the proportion plugin"
+    ]
+
+
+def test_the_lowest_priority_class_that_does_is_chosen():
+    scenario = full(priority=10).add(group("x", priority=50), group("y", priority=900))
+    assert texts(scenario, policy=PREEMPT)[0] == "give it priority class p50 (50)"
+
+
+def test_a_queue_is_made_reclaimable():
+    scenario = given(node("a", gpu=8), queue("hog", reclaimable=False))
+    scenario.add(running("sweep", pods=2, gpu=4, queue="hog", min_member=1)).submit(gang("train", gpu=4, queue="q"))
+    assert texts(scenario, policy=RECLAIM)[0] == "set reclaimable: true on queue hog"
+
+
+@pytest.mark.parametrize(
+    ("the_node", "the_pod", "change"),
+    [
+        ({"taints": [Taint(key="gpu", value="a100")]}, {}, "let its pods tolerate the taint gpu=a100:NoSchedule"),
+        ({}, {"node_selector": (Requirement(key="zone", values=("b",)),)}, "drop its pods' nodeSelector"),
+        ({}, {"gates": ("quota",)}, "remove the scheduling gate quota"),
+        ({"cordoned": True}, {}, "uncordon a"),
+    ],
+)
+def test_what_keeps_a_pod_off_an_idle_node_is_lifted(the_node, the_pod, change):
+    assert texts(given(node("a", gpu=8, **the_node), gang("train", gpu=4, **the_pod)))[0] == change
+
+
+def test_a_pod_larger_than_any_node_must_shrink():
+    scenario = given(node("a", gpu=8), node("b", gpu=8), gang("train", gpu=12))
+    assert texts(scenario) == ["ask for at most 8 GPUs a pod, the largest node's size"]
+
+
+def test_only_the_jobs_in_the_way_are_waited_for():
+    scenario = given(node("a", gpu=8), node("b", gpu=8), running("lone", gpu=4, on="a"))
+    scenario.add(running("x", gpu=2, on="b"), running("y", gpu=2, on="b")).submit(gang("train", gpu=8))
+    assert texts(scenario, kinds={"wait"}) == ["wait for ml/lone to end"]
+
+
+def test_a_trial_sees_evictions_through_and_leaves_the_cluster_alone():
+    scenario = full(priority=1000)
+    before = scenario.cluster.copy()
+    outcome = trial(scenario.cluster, PREEMPT, scenario.now, "ml/train")
+    assert (outcome.starts, outcome.binds) == (True, {"ml/train-0": "a"})
+    assert [eviction.name for eviction in outcome.evictions] == ["ml/sweep-1"]
+    assert scenario.cluster == before
