@@ -15,9 +15,10 @@ _RESOURCES = {CPU: "CPU", GPU: "GPU", MEMORY: "memory"}
 _UNFINISHED = {
     "waiting": "still waiting",
     "running": "still running",
-    "lost": "lost pods that nothing replaces",
+    "lost": "left without pods that nothing replaces",
     "deleted": "deleted before finishing",
 }
+_FOR_EVER = {"waiting": "would wait for ever", "running": "would run for ever"}
 
 
 def show_simulated(result: Simulated) -> None:
@@ -65,7 +66,9 @@ def describe_seconds(seconds: float | None) -> str:
 
 def describe_work(work: Work, *, in_gpus: bool) -> str:
     hours = work.gpu_hours if in_gpus else work.cpu_hours
-    return f"{hours:,.{2 if hours < 10 else 0}f} {'GPU' if in_gpus else 'CPU'}-hours"
+    is_slight = hours < 0.01 and any(is_gpu(name) if in_gpus else name == CPU for name in work.resource_seconds)
+    figure = "under 0.01" if is_slight else f"{hours:,.{2 if 0 < hours < 100 else 0}f}"
+    return f"{figure} {'GPU' if in_gpus else 'CPU'}-hours"
 
 
 def has_gpus(report: Report) -> bool:
@@ -91,10 +94,8 @@ def _show_run(report: Report) -> None:
         say(ending, "warning", indent=2)
     for outcome, words in _UNFINISHED.items():
         if names := [row.name for row in report.unfinished if row.outcome == outcome]:
-            for_ever = " for ever" if outcome == "waiting" and report.ending == "settled" else ""
-            endless = ", with no duration" if outcome == "running" and report.ending == "settled" else ""
-            label = "waiting for ever" if for_ever else words + endless
-            say(f"{len(names):,} {label}: {some(names)}.", "warning" if for_ever else "plain", indent=2)
+            label = _FOR_EVER.get(outcome, words) if report.ending == "settled" else words
+            say(f"{len(names):,} {label}: {some(names)}.", "warning" if outcome == "waiting" else "plain", indent=2)
     in_gpus = has_gpus(report)
     if report.evictions:
         say(f"Evicted pods lost {describe_work(report.lost, in_gpus=in_gpus)}.", indent=2)
@@ -145,13 +146,22 @@ def _measures(reports: Sequence[Report]) -> Iterator[tuple[str, Callable[[Report
     yield "wait, median", lambda report: describe_seconds(report.wait.p50)
     yield "wait, p95", lambda report: describe_seconds(report.wait.p95)
     for label, grouping in (("queue", "by_queue"), ("priority", "by_priority")):
-        names = dict.fromkeys(name for report in reports for name in getattr(report.wait, grouping))
+        names = list(dict.fromkeys(name for report in reports for name in getattr(report.wait, grouping)))
+        worst = sorted(names, key=partial(_worst_wait, grouping, reports), reverse=True)[:_SHOWN]
         for name in names if len(names) > 1 else ():
-            yield f"  {label} {name}", partial(_group_wait, grouping, name)
+            if name in worst:
+                yield f"  {label} {name}", partial(_group_wait, grouping, name)
+        if len(names) > _SHOWN:
+            yield f"  ({len(names) - _SHOWN:,} more in -o json)", lambda _: ""
     for resource in _resources(reports)[:2]:
         yield f"{_noun(resource)} utilisation", partial(_use_of, resource)
     if any(report.fairness is not None for report in reports):
         yield "fairness", lambda report: None if report.fairness is None else f"{report.fairness:.2f}"
+
+
+def _worst_wait(grouping: str, reports: Sequence[Report], name: str) -> tuple[int, float]:
+    waits = [wait for report in reports if (wait := getattr(report.wait, grouping).get(name))]
+    return max(wait.never_started for wait in waits), max(wait.p95 or 0 for wait in waits)
 
 
 def _group_wait(grouping: str, name: str, report: Report) -> str | None:

@@ -8,13 +8,15 @@ from lahar.cli.views.simulation import (
     has_gpus,
     show_notes,
     show_side_by_side,
+    some,
 )
 from lahar.domain.instants import SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed
 from lahar.replay.simulation.reports import Report
 from lahar.replay.simulation.whatif import SAME_START, Course, JobDifference, WhatIf
 
-_SHOWN = 10
+_SHOWN = 8
+_EDITS = {"added": "Added", "changed": "Changed", "deleted": "Deleted", "unchanged": "Already so in the log"}
 
 
 def show_whatif(result: WhatIf, *, everything: bool) -> None:
@@ -22,18 +24,18 @@ def show_whatif(result: WhatIf, *, everything: bool) -> None:
     before, after = runs[-2:]
     lead = f"With {listed(result.change)}" if result.changed else "With Lahar's scheduler and nothing changed"
     say(f"{lead}, {_verdict(result, before, after)}.", "strong")
-    if before.evictions or after.evictions:
-        old, new = (describe_work(report.lost, in_gpus=has_gpus(after)) for report in (before, after))
-        say(f"Evictions go from {before.evictions:,} ({old} lost) to {after.evictions:,} ({new}).", indent=2)
+    _show_evictions(before, after)
     for report in runs[1:]:
         if report.ending == "eviction-loop":
             say(f"{report.name}: {describe_ending(report)}", "warning", indent=2)
-    span = f"{to_datetime(result.at):%Y-%m-%d %H:%M:%S} UTC, for {format_duration(result.until - result.at)}"
-    say(f"Rerun from {span}.", indent=2)
-    if result.agreement.jobs:
+    _show_edits(result)
+    span = f"{format_duration(result.until - result.at)} from {to_datetime(result.at):%Y-%m-%d %H:%M:%S} UTC"
+    say(f"The rerun covers {span}.", indent=2)
+    if result.agreement.jobs and result.changed:
         say(
-            f"Unchanged, {result.agreement.same_start:,} of {counted(result.agreement.jobs, 'job')} start within "
-            f"{SAME_START // SECOND} s of when they really did, or never in both. Trust the rest that far.",
+            f"As a check, with nothing changed it retraces {result.agreement.same_start:,} of "
+            f"{counted(result.agreement.jobs, 'job')}: each starts within {SAME_START // SECOND} s of its real start, "
+            "or in neither.",
             indent=2,
         )
     say()
@@ -54,12 +56,31 @@ def _verdict(result: WhatIf, before: Report, after: Report) -> str:
     counts = {
         "sooner": sum(shift < -SAME_START / SECOND for shift in shifts),
         "later": sum(shift > SAME_START / SECOND for shift in shifts),
-        "that did not": sum(_starts(new) and not _starts(old) for old, new, _ in pairs),
+        "that otherwise would not": sum(_starts(new) and not _starts(old) for old, new, _ in pairs),
     }
     clauses = [f"{counted(n, 'job starts', 'jobs start')} {words}" for words, n in counts.items() if n]
     if stopped := sum(_starts(old) and not _starts(new) for old, new, _ in pairs):
         clauses.append(f"{counted(stopped, 'job no longer starts', 'jobs no longer start')} by the end")
     return listed(clauses) or f"no job's start moves by more than {SAME_START // SECOND} s"
+
+
+def _show_evictions(before: Report, after: Report) -> None:
+    if not (before.evictions or after.evictions):
+        return
+    old, new = (describe_work(report.lost, in_gpus=has_gpus(after)) for report in (before, after))
+    than = "with nothing changed" if before.name == "unchanged" else "in reality"
+    say(f"{counted(after.evictions, 'eviction')} ({new} lost), against {before.evictions:,} ({old}) {than}.", indent=2)
+    victims = [dict.fromkeys(eviction.job or eviction.pod for eviction in report.evicted) for report in (before, after)]
+    for words, (those, others) in (("Newly evicted", victims[::-1]), ("Spared", victims)):
+        if names := [name for name in those if name not in others]:
+            say(f"{words}: {some(names)}.", indent=2)
+
+
+def _show_edits(result: WhatIf) -> None:
+    for effect, words in _EDITS.items():
+        edits = [edit for edit in result.edits if edit.effect == effect]
+        if names := [f"{edit.subject} ({', '.join(edit.fields)})" if edit.fields else edit.subject for edit in edits]:
+            say(f"{words}: {some(names)}.", "warning" if effect == "unchanged" else "plain", indent=2)
 
 
 def _starts(course: Course | None) -> bool:

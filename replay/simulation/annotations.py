@@ -12,11 +12,12 @@ SUBMIT_AFTER = "lahar/submit-after"
 DELETE_AFTER = "lahar/delete-after"
 ACTION = "lahar/action"
 EXIT_CODE = "lahar/exit-code"
+MID_CYCLE = "lahar/mid-cycle"
 
 _DURATIONS = {"duration": "lahar/duration", "start_up": "lahar/start-up", "shut_down": "lahar/shut-down"}
 _COUNTS = {"exit_code": EXIT_CODE, "failed_binds": "lahar/failed-binds"}
 _RECREATED = "lahar/recreated"
-_KNOWN = (SUBMIT_AFTER, DELETE_AFTER, ACTION, *_DURATIONS.values(), *_COUNTS.values(), _RECREATED)
+_KNOWN = (SUBMIT_AFTER, DELETE_AFTER, ACTION, MID_CYCLE, *_DURATIONS.values(), *_COUNTS.values(), _RECREATED)
 
 
 def own_annotations(manifest: Json) -> Json:

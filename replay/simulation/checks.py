@@ -11,7 +11,7 @@ from lahar.domain.units import counted, listed
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.simulation.admission import SYSTEM_CLASSES
 from lahar.replay.simulation.job_rules import owning_job
-from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, Spec, Step
+from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
 
 _CONSEQUENCES: dict[Kind, str] = {
     "queue": "No manifest defines the queue {}, so its jobs never start.",
@@ -50,7 +50,8 @@ def doubts(steps: Sequence[Step]) -> list[str]:
 
 
 def _orders(steps: Sequence[Step]) -> Iterator[Apply]:
-    return (action for _, action in steps if isinstance(action, Apply))
+    actions = (action.action if isinstance(action, MidCycle) else action for _, action in steps)
+    return (action for action in actions if isinstance(action, Apply))
 
 
 def _targets(steps: Sequence[Step]) -> Iterator[tuple[Kind, str]]:

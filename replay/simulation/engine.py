@@ -1,21 +1,15 @@
 """The engine: our scheduler and the modelled cluster take turns, and the clock jumps over the time between."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
-from lahar.domain.events.decisions import BindDecided, RefusalChanged
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
 from lahar.domain.events.policy import PolicyChanged
-from lahar.domain.events.task import BindFailed, TaskBound, TaskConditionWritten, TaskEvicted
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, MINUTE, SECOND, Duration, Instant
-from lahar.domain.outcomes import success
 from lahar.domain.policy import Policy
-from lahar.domain.statuses import Condition
-from lahar.domain.wording import condition_message
 from lahar.replay.simulation import workload
 from lahar.replay.simulation.actions import WORKLOAD, Actions
 from lahar.replay.simulation.controllers import PlainPods, QueueController
@@ -24,13 +18,13 @@ from lahar.replay.simulation.kubelets import DEFAULT_DELAYS, Delays, Kubelets
 from lahar.replay.simulation.loops import LoopWatch
 from lahar.replay.simulation.workload import Action, Apply, Step
 from lahar.replay.simulation.world import Observer, World
+from lahar.replay.simulation.writes import Writes
 from lahar.scheduler import Cycle, Scheduler
 
 PERIOD = SECOND
 """Between Volcano's cycles."""
 AFTERMATH = MINUTE
 """How long the log watches a cluster that has come to rest, so that rules see its last state as lasting."""
-SCHEDULER = "lahar"
 
 Cause: TypeAlias = Literal["settled", "horizon", "eviction-loop"]
 
@@ -77,11 +71,11 @@ class Simulation:
         self._plain_pods = PlainPods(world)
         self._jobs = JobController(world)
         self._queues = QueueController(world)
+        self._writes = Writes(world)
         self._loops = LoopWatch(world)
         self._new_scheduler = scheduler
         self._scheduler = scheduler(world.cluster)
-        self._failed_binds: Counter[str] = Counter()
-        self._binds_to_fail: Counter[str] = Counter()
+        self._races: list[Action] = []
         self._next_tick = world.start
         self._seen = -1
         """The position up to which another cycle would find nothing new."""
@@ -157,10 +151,7 @@ class Simulation:
         self._configure(policy)
         world.orders.update((order.uid, order) for order in past.orders if order.uid)
         for _, task in sorted(world.cluster.tasks.items()):
-            if task.binding:
-                world.write(TaskBound, task, SCHEDULER, node=task.binding.node, decision=task.binding.position)
-            if task.evicting:
-                world.write(TaskEvicted, task, SCHEDULER, node=task.node, decision=task.evicting.position)
+            self._writes.settle_intents(task)
             self._kubelets.tend(task)
         self._plain_pods.adopt()
         self._jobs.adopt()
@@ -188,7 +179,7 @@ class Simulation:
         return True
 
     def _next_cycle(self) -> Instant | None:
-        due = self.now if self.cluster.position != self._seen else self._wake_at
+        due = self.now if self._races or self.cluster.position != self._seen else self._wake_at
         if due is None:
             return None
         return max(self._next_tick, due + (self._world.start - due) % PERIOD)
@@ -202,35 +193,14 @@ class Simulation:
         self._next_tick, self._wake_at, self._seen = self.now + PERIOD, cycle.wake_at, cycle.read
         for decision in cycle.events:
             world.emit(decision)
+        races, self._races = self._races, []
+        for action in races:
+            self._perform(action)
+            world.settle()
         for position, decision in enumerate(cycle.events, cycle.read + 1):
-            self._carry_out(decision, position)
-        if cycle.events and self._loops.is_flapping(cycle.events):
+            self._writes.carry_out(decision, position)
+        if cycle.events and not races and self._loops.is_flapping(cycle.events):
             self._seen = self.cluster.position
-
-    def _carry_out(self, decision: Event, position: int) -> None:
-        world = self._world
-        if isinstance(decision, BindDecided) and self._refuses_bind(decision.name):
-            task = self.cluster.tasks[decision.name]
-            failure = {"code": 500, "message": "the workload asked for this bind to fail"}
-            world.write(BindFailed, task, SCHEDULER, node=decision.node, decision=position, **failure)
-        elif isinstance(decision, RefusalChanged) and decision.refusals:
-            message = condition_message(decision.refusals)
-            condition = Condition(type="PodScheduled", status="False", reason="Unschedulable", message=message)
-            for _, task in sorted(self.cluster.members(decision.name).items()):
-                if task.status == "Pending" and not task.binding and task.condition != condition:
-                    world.write(TaskConditionWritten, task, SCHEDULER, condition=condition)
-        elif outcome := success(decision, position, self.now, actor=SCHEDULER):
-            world.emit(outcome)
-
-    def _refuses_bind(self, name: str) -> bool:
-        task = self.cluster.tasks[name]
-        if self._binds_to_fail[name]:
-            self._binds_to_fail[name] -= 1
-        elif self._failed_binds[task.uid] < self._world.run_of(task).failed_binds:
-            self._failed_binds[task.uid] += 1
-        else:
-            return False
-        return True
 
     def _perform(self, action: Action) -> None:
         match action:
@@ -243,7 +213,7 @@ class Simulation:
             case workload.Drain(name):
                 self._actions.drain(name)
             case workload.FailBind(name):
-                self._binds_to_fail[name] += name in self.cluster.tasks
+                self._writes.fail_next_bind(name)
             case workload.Command(kind, name, verb):
                 if kind == "vcjob":
                     self._jobs.act(name, f"{verb.capitalize()}Job")
@@ -253,6 +223,8 @@ class Simulation:
                 self._configure(policy)
             case workload.Crash():
                 self._restart(self.cluster.copy())
+            case workload.MidCycle(inner):
+                self._races.append(inner)
             case _:
                 assert_never(action)
 

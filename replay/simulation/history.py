@@ -39,11 +39,16 @@ class History(NamedTuple):
     """The UIDs of the Volcano Jobs, and the names of the other groups, that have a pod whose end was not seen."""
 
 
-def read_history(cluster: Cluster, at: Instant, later: Iterable[Event]) -> History:
-    """From a cluster at one moment, and the events that follow it. Raises LaharError if they show too little."""
+def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None) -> History:
+    """From a cluster at one moment, and the events that follow it. Raises LaharError if they show too little.
+
+    What happened is measured up to the horizon. Run times are taken from the whole log.
+    """
     causes = Causes(cluster.copy(), at)
     happened = Ledger(cluster, at)
     for event in later:
+        if horizon is not None and event.occurred_at > horizon:
+            happened.close(horizon, causes.cluster)
         happened(event, causes.cluster)
         causes.take(event)
     happened.close(causes.now, causes.cluster)

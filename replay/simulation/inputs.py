@@ -42,7 +42,7 @@ def read_scenario(paths: Sequence[Argument]) -> Scenario:
     if len(contents.logs) > 1:
         raise LaharError(f"A simulation starts from one log, and these inputs hold {len(contents.logs)}.")
     if contents.logs:
-        scenario = with_changes(_from_log(contents.logs[0]), contents.steps)
+        scenario, _ = with_changes(_from_log(contents.logs[0]), contents.steps)
         return replace(scenario, notes=[*contents.notes, *scenario.notes])
     if not any(isinstance(action, Apply) and action.kind == "node" for _, action in contents.steps):
         raise LaharError(

@@ -87,7 +87,8 @@ class Kubelets:
 
 
 def residents(world: World, node: str) -> list[Task]:
-    return [task for _, task in sorted(world.cluster.residents(node).items())]
+    """Without the pods whose bind is only decided."""
+    return [task for _, task in sorted(world.cluster.residents(node).items()) if task.node]
 
 
 def finish(world: World, task: Task, exit_code: int) -> None:

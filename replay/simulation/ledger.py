@@ -107,7 +107,8 @@ class Ledger:
 
     def close(self, at: Instant, cluster: Cluster) -> None:
         """Count up to this moment, and nothing after it."""
-        self.meter.advance(max(at, self.meter.now), cluster)
+        if not self._is_closed:
+            self.meter.advance(max(at, self.meter.now), cluster)
         self._is_closed = True
 
     def _adopt(self, cluster: Cluster) -> None:

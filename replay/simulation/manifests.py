@@ -9,7 +9,7 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, SECOND, Duration
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.evidence.kubernetes.config import read_config
-from lahar.evidence.kubernetes.fields import Json, entries, mapping, optional_integer, text
+from lahar.evidence.kubernetes.fields import Json, boolean, entries, mapping, optional_integer, text
 from lahar.evidence.kubernetes.objects import Version, kind_of, qualified, read_object
 from lahar.evidence.records import ObjectRecord
 from lahar.replay.simulation import annotations as marks
@@ -51,8 +51,13 @@ class _Reader:
         self._group_marks: dict[str, Json] = {}
 
     def steps(self, record: ObjectRecord) -> Iterator[Step]:
+        own = marks.own_annotations(record.value)
+        is_race = boolean(own, marks.MID_CYCLE)
+        for after, action in self._plain_steps(record, own):
+            yield Step(after, workload.MidCycle(action) if is_race else action)
+
+    def _plain_steps(self, record: ObjectRecord, own: Json) -> Iterator[Step]:
         manifest = record.value
-        own = marks.own_annotations(manifest)
         after = marks.duration_in(own, marks.SUBMIT_AFTER)
         if marks.ACTION in own:
             yield Step(after or 0, _action(manifest, own))
@@ -178,8 +183,8 @@ def _fixtures_first(steps: list[Step]) -> list[Step]:
     rest: list[Step] = []
     for step in steps:
         action = step.action
-        is_fixture = isinstance(action, Apply) and action.kind in _FIXTURES and not step.after
-        (fixtures if is_fixture and getattr(action, "name", "") not in seen else rest).append(step)
-        if not isinstance(action, Apply | workload.Configure | workload.Crash):
+        is_fixture = isinstance(action, Apply) and action.kind in _FIXTURES and action.name not in seen
+        (fixtures if is_fixture and not step.after else rest).append(step)
+        if isinstance(action, Delete | Command | workload.Drain):
             seen.add(action.name)
     return fixtures + rest

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.evidence import CoverageEstablished
-from lahar.domain.instants import MINUTE, SECOND, Duration, Instant, format_duration, format_instant
+from lahar.domain.instants import MINUTE, SECOND, Duration, format_duration, format_instant
 from lahar.projections.projector import Progress
 from lahar.replay.answer import Answer, Time
 from lahar.replay.moments import Moment, moment_of
 from lahar.replay.recording import Recording
-from lahar.replay.simulation.changes import with_changes
+from lahar.replay.simulation.changes import Edit, with_changes
 from lahar.replay.simulation.history import History, describe_run_times, first_full_view, read_history
 from lahar.replay.simulation.inputs import Argument, read_config, read_contents
 from lahar.replay.simulation.ledger import Outcome
@@ -53,8 +54,9 @@ class Agreement(Answer):
     """How well our scheduler, with nothing changed, retraces what happened."""
 
     jobs: int
-    """That had not started at the moment."""
+    """That had not started at the moment. 0 when the log does not outlast it."""
     same_start: int
+    """Of those, the ones that start when they really did, and the ones that start in neither."""
 
 
 class WhatIf(Answer):
@@ -62,6 +64,9 @@ class WhatIf(Answer):
     position: int
     until: Time
     change: list[str]
+    """The files that describe it."""
+    edits: list[Edit]
+    """What the applied manifests do to each object."""
     happened: Report
     unchanged: Report
     changed: Report | None
@@ -91,18 +96,20 @@ def whatif(
     """
     moment, notes = _moment(recording, at)
     later = (entry.event for entry in recording.entries(moment.position))
-    history = read_history(recording.state(moment.position), moment.at, later)
+    history = read_history(
+        recording.state(moment.position), moment.at, later, None if until is None else moment.at + until
+    )
     unchanged = replace(history.scenario, earlier=lambda: (e.event for e in recording.entries(upto=moment.position)))
     scenarios = {"unchanged": unchanged}
+    edits: list[Edit] = []
     if config or apply:
-        scenarios = {"changed": _changed(unchanged, config, apply, notes), **scenarios}
+        changed, edits = _changed(unchanged, config, apply, notes)
+        scenarios = {"changed": changed, **scenarios}
     recorded = history.end - moment.at
     if until is None:
         until = recorded if recorded > SAME_START else LOOK_AHEAD
     if until > recorded:
         notes.append(f"The reruns go {format_duration(until - recorded)} past the log's end, with no new arrivals.")
-    elif until < recorded:
-        history = history._replace(happened=_happened_until(recording, moment, moment.at + until).happened)
     locations = [into, *(beside(into, name) for name in list(scenarios)[1:])] if into else []
     reruns = {report.name: report for report in run_all(scenarios, locations, until, progress)}
     happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
@@ -113,13 +120,14 @@ def whatif(
         at=moment.at,
         position=moment.position,
         until=moment.at + until,
-        change=[*([f"config {config}"] if config else []), *(f"apply {path}" for path in apply)],
+        change=[Path(path).name for path in (config, *apply) if path],
+        edits=edits,
         happened=happened,
         unchanged=runs["unchanged"],
         changed=runs.get("changed"),
         differences=sorted(_differences(runs, history), key=_largest_first),
         evictions={name: report.evicted for name, report in runs.items()},
-        agreement=_agreement(happened, runs["unchanged"], moment.at),
+        agreement=_agreement(happened, runs["unchanged"]),
         run_times=dict(sorted(history.run_times.items())),
         notes=[*notes, *unchanged.notes, *describe_run_times(history.run_times)],
     )
@@ -138,18 +146,15 @@ def _moment(recording: Recording, at: str | None) -> tuple[Moment, list[str]]:
     return moment, [f"Before {format_instant(first.at)} the log shows only the objects that were still there then."]
 
 
-def _changed(unchanged: Scenario, config: Argument | None, apply: Sequence[Argument], notes: list[str]) -> Scenario:
+def _changed(
+    unchanged: Scenario, config: Argument | None, apply: Sequence[Argument], notes: list[str]
+) -> tuple[Scenario, list[Edit]]:
     contents = read_contents(apply)
     if apply and (contents.logs or not contents.steps):
         raise LaharError(" ".join(["--apply takes manifests, and found none that Lahar models.", *contents.notes]))
     notes += contents.notes
-    changed = with_changes(unchanged, contents.steps)
-    return changed.under(read_config(config)) if config else changed
-
-
-def _happened_until(recording: Recording, moment: Moment, end: Instant) -> History:
-    later = recording.entries(moment.position, recording.log.position_at(end))
-    return read_history(recording.state(moment.position), moment.at, (entry.event for entry in later))
+    changed, edits = with_changes(unchanged, contents.steps)
+    return changed.under(read_config(config)) if config else changed, edits
 
 
 def _differences(runs: dict[str, Report], history: History) -> Iterator[JobDifference]:
@@ -196,8 +201,13 @@ def _largest_first(difference: JobDifference) -> tuple[float, str]:
     return -abs(difference.starts_later_by or 0), difference.name
 
 
-def _agreement(happened: Report, unchanged: Report, at: Instant) -> Agreement:
+def _agreement(happened: Report, unchanged: Report) -> Agreement:
+    if happened.until - happened.since <= SAME_START:
+        return Agreement(jobs=0, same_start=0)
     ours = {row.key: row for row in unchanged.timeline}
-    undecided = [row for row in happened.timeline if row.started_at is None or row.started_at >= at]
-    same = sum(row.key in ours and _same_start(row, ours[row.key]) for row in undecided)
+    undecided = [row for row in happened.timeline if row.started_at is None or row.started_at >= happened.since]
+    same = 0
+    for row in undecided:
+        if rerun := ours.get(row.key):
+            same += _same_start(row, rerun) or (row.started_at is None and (rerun.started_at or 0) > happened.until)
     return Agreement(jobs=len(undecided), same_start=same)

@@ -121,7 +121,14 @@ class Crash:
     """The scheduler dies, and starts again with nothing but the log."""
 
 
-Action: TypeAlias = Apply | Delete | Finish | FailBind | Drain | Command | Configure | Crash
+@dataclass(frozen=True, slots=True)
+class MidCycle:
+    """A race: the action lands inside the next cycle, after its decisions and before any of their writes."""
+
+    action: "Action"
+
+
+Action: TypeAlias = Apply | Delete | Finish | FailBind | Drain | Command | Configure | Crash | MidCycle
 """One that names an object that is not there does nothing."""
 
 

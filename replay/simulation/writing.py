@@ -60,6 +60,10 @@ def _manifest(action: Action) -> Manifest:
             metadata = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
             data = {"volcano-scheduler.conf": _yaml(config_of(policy))}
             return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        case workload.MidCycle(inner):
+            manifest = _manifest(inner)
+            manifest["metadata"].setdefault("annotations", {})[marks.MID_CYCLE] = "true"
+            return manifest
         case workload.Crash():
             crash = {"name": "volcano", "annotations": {marks.ACTION: "crash"}}
             return {"apiVersion": "lahar/v1", "kind": SCHEDULER_KIND, "metadata": crash}

@@ -1,0 +1,180 @@
+"""Manifests and traces in, and workloads out again."""
+
+import pytest
+
+from lahar.domain import constraints as c
+from lahar.domain.errors import LaharError
+from lahar.domain.instants import HOUR, MINUTE, SECOND
+from lahar.domain.resources import GPU
+from lahar.domain.specs import BudgetSpec, Owner, PriorityClassSpec
+from lahar.replay.simulation.inputs import read_scenario
+from lahar.replay.simulation.workload import Apply, Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
+from lahar.replay.simulation.writing import workload_yaml
+from lahar.testing.scenarios import RECLAIM, amounts, having
+from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
+from tests.support import SAMPLES, lahar_json
+
+NODE = "kind: Node\nmetadata: {name: a}\nstatus: {allocatable: {cpu: 8, pods: 110}}\n---\n"
+NODES_CSV = "sn,cpu_milli,memory_mib,gpu,model\nn-t4,32000,65536,1,T4\nn-v100,32000,65536,1,V100\n"
+PODS_HEADER = (
+    "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time\n"
+)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="workload.yaml"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return write
+
+
+def vcjob(annotations="{}", first="{}", second="{}", more=""):
+    template = "{metadata: {annotations: %s}, spec: {containers: [{name: c}]}}"
+    return f"""apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata: {{name: j, annotations: {annotations}}}
+spec:
+  {more}
+  tasks:
+    - {{name: one, replicas: 1, template: {template % first}}}
+    - {{name: two, replicas: 1, template: {template % second}}}
+"""
+
+
+def test_every_kind_of_step_is_read_back_as_it_was_written(write):
+    term = c.PodTerm(topology_key="zone", selector=having(app="db"))
+    fussy = c.Constraints(
+        node_selector=(c.Requirement(key="on", values=("8",)),),
+        required_nodes=(c.NodeTerm(labels=(c.Requirement(key="zone", operator="Exists"),)),),
+        preferred_nodes=(c.NodeTerm(labels=(c.Requirement(key="a", values=("no",)),), weight=3),),
+        tolerations=(c.Toleration(operator="Exists"),),
+        host_ports=(c.HostPort(port=80),),
+        required_affinity=(term,),
+        preferred_anti_affinity=(term.model_copy(update={"weight": 5, "selector": c.Selector()}),),
+        spread=(c.Spread(topology_key="zone", is_required=False, selector=having(app="x"), honours_taints=True),),
+    )
+    roles = role("ps", policies=on("*", "AbortJob", timeout=MINUTE)), role("w", 3, minimum=1, depends_on=("ps",))
+    owner = Owner(kind="ReplicaSet", name="web", uid="u", api_group="apps")
+    steps = steps_of(
+        node("a", labels={"zone": "1"}, taints=(c.Taint(key="gpu", value="true"),), cordoned=True),
+        *CLASSES,
+        Apply("meek", PriorityClassSpec(value=0, global_default=True, may_preempt=False)),
+        queue(
+            "q", weight=2, reclaimable=False, parent="root", capability=amounts(gpu=4), guarantee=amounts(cpu="500m")
+        ),
+        Apply("ml/budget", BudgetSpec(selector=having(app="x"), disruptions_allowed=1)),
+        at("1s", group("g", 2, queue="q", min_resources=amounts(gpu=2), sla_waiting_time=HOUR)),
+        at("1s", pod("p", run=runs("1h30m", exit_code=2, start_up="1500ms", failed_binds=1), group="ml/g")),
+        at("1s", pod("fussy", constraints=fussy, labels={"app": "x"}, gates=("g",), preemptable=False, priority=0)),
+        at("1s", pod("owned", owner=owner, node="a", may_preempt=False, task_priority=3, role="r")),
+        at("2s", job("j", roles=roles, by_role={"ps": runs(shut_down="0s"), "w": runs("5s")}, max_retry=1)),
+        at("3s", Finish("ml/p", 1)),
+        at("3s", Delete("vcjob", "ml/j")),
+        at("3s", job("j", "1s", queue="q", priority_class="low", min_success=1)),
+        at("4s", node("a", gpu=4, ready=False)),
+        *(at("5s", action) for action in (FailBind("ml/p"), Drain("a"), Command("queue", "q", "close"), Crash())),
+        at("5s", MidCycle(Delete("podgroup", "ml/g"))),
+        at("5s", MidCycle(node("b"))),
+        at("6s", Configure(RECLAIM)),
+    )
+    scenario = read_scenario([write(workload_yaml(steps, EVICTING))])
+    assert (scenario.policy, scenario.steps) == (EVICTING, steps)
+
+
+def test_a_templates_annotations_come_before_its_jobs(write):
+    text = vcjob("{lahar/duration: 1h, lahar/exit-code: 2}", "{lahar/duration: 1m, lahar/submit-after: 5s}")
+    after, order = read_scenario([write(NODE + text)]).steps[-1]
+    assert (after, order.run, order.runs) == (5 * SECOND, runs("1h", exit_code=2), {"one": runs("1m", exit_code=2)})
+
+
+def test_a_pod_takes_its_duration_from_its_group_and_its_priority_from_a_class_in_any_file(write):
+    pods = write(
+        """kind: Pod
+metadata: {name: p, annotations: {scheduling.k8s.io/group-name: g}}
+spec: {priorityClassName: high, containers: [{name: c, resources: {requests: {cpu: 1}}}]}
+---
+kind: PodGroup
+metadata: {name: g, annotations: {lahar/duration: 1m}}
+spec: {minMember: 1, priorityClassName: high}
+""",
+        "a.yaml",
+    )
+    rest = write(NODE + "kind: PriorityClass\nmetadata: {name: high}\nvalue: 7\n", "z.yaml")
+    assert [action.kind for _, action in read_scenario([pods, rest]).steps][:2] == ["node", "priorityclass"]
+    result = lahar_json("simulate", pods, rest)
+    assert (result["jobs"]["completed"], list(result["wait"]["by_priority"])) == (1, ["high"])
+
+
+def test_a_dump_of_a_cluster_is_simulated_from_where_it_stands():
+    folder = SAMPLES / "preempt-priority"
+    result = lahar_json("simulate", folder / "dump.yaml.gz", folder / "scheduler.yaml")
+    assert {row["name"]: row["outcome"] for row in result["unfinished"]} == {
+        "ml/sweep": "running",
+        "ml/release": "running",
+    }
+    assert result["evictions"] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (vcjob("{lahar/duration: 5}"), r"workload.yaml:5: lahar/duration: '5' is not a duration"),
+        (vcjob(first="{lahar/durration: 5s}"), "Did you mean lahar/duration"),
+        (vcjob("{lahar/submit-after: -5s}"), "not a duration"),
+        (vcjob("{lahar/submit-after: 1m, lahar/delete-after: 5s}"), "counts from the start"),
+        (vcjob("{lahar/action: drain}"), "one of delete, abort"),
+        (vcjob("{lahar/failed-binds: lots}"), "whole number"),
+        (vcjob(more="minAvailable: 3"), "minAvailable 3 and only 2 replicas"),
+        ("kind: Node\nmetadata: {name: b}\n", "no status.allocatable"),
+        ("apiVersion: v1\nkind: Pod\nmetadata: {name: [p\nspec: {}\n", "workload.yaml:"),
+    ],
+)
+def test_a_faulty_manifest_is_refused_with_its_place(write, text, complaint):
+    with pytest.raises(LaharError, match=complaint):
+        read_scenario([write(NODE + text)])
+
+
+def test_what_is_probably_a_slip_is_noted(write):
+    deployment = "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\n"
+    notes = " ".join(read_scenario([write(NODE + vcjob(more="queue: reserch") + deployment)]).notes)
+    assert "queue reserch" in notes
+    assert "apps/v1 Deployment" in notes
+
+
+def test_evidence_and_inputs_without_nodes_are_refused(write):
+    with pytest.raises(LaharError, match="lahar import"):
+        read_scenario([SAMPLES / "healthy"])
+    with pytest.raises(LaharError, match="no node"):
+        read_scenario([write(vcjob())])
+
+
+def test_a_trace_row_is_a_job_with_whole_gpus_of_the_models_that_it_names(write):
+    rows = """a,1000,1024,1,300,V100,LS,Running,0,110,10
+b,1000,1024,1,300,V100|A10,BE,Failed,5,25,5
+c,1,1,0,0,,BE,Pending,7,9,
+"""
+    files = write(NODES_CSV, "x"), write(PODS_HEADER + rows, "y")
+    jobs = [action for _, action in read_scenario(files).steps if action.kind == "vcjob"]
+    assert [order.run for order in jobs] == [runs("100s"), runs("20s", exit_code=1), runs("2s")]
+    assert jobs[0].spec.roles[0].template.request[GPU] == 1
+    result = lahar_json("simulate", *files)
+    assert (result["jobs"]["finished"], result["jobs"]["failed"]) == (3, 1)
+    assert result["wait"]["by_priority"]["be"]["max"] == 96
+    assert "2 tasks of y asked for part of a GPU" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1\n", "y:2: this row has 10 cells"),
+        (PODS_HEADER + "a,1,lots,1,1,,LS,Running,0,1,0\n", "y:2: memory_mib must be a whole number"),
+        (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1,5\n", "y:2: deletion_time is before scheduled_time"),
+        (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1,0\n" * 2, "y:3: a is also on line 2"),
+        ("name,cpu_milli,memory_mib\na,1,1\n", "y:1: .* num_gpu is missing"),
+    ],
+)
+def test_a_faulty_trace_is_refused_with_its_place(write, text, complaint):
+    with pytest.raises(LaharError, match=complaint):
+        read_scenario([write(NODES_CSV, "x"), write(text, "y")])

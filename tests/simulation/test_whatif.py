@@ -1,0 +1,161 @@
+import pytest
+
+from lahar.domain.errors import LaharError
+from lahar.domain.instants import EPOCH, MINUTE
+from lahar.domain.specs import Owner
+from lahar.replay.importing import ImportOptions, import_evidence
+from lahar.replay.recording import Recording
+from lahar.replay.simulation.scenario import Scenario, play
+from lahar.replay.simulation.whatif import whatif
+from lahar.replay.simulation.workload import Command, Delete, Drain
+from lahar.replay.simulation.writing import workload_yaml
+from lahar.store.log import Log
+from lahar.testing.scenarios import DEFAULT, amounts
+from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, role, runs, steps_of
+from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
+
+FIRST_COME = ROOT / "examples" / "configs" / "first-come.yaml"
+CONTENDED = node("a"), job("first", "1h", gpu=8), at("1m", job("second", "10m", gpu=8))
+
+
+@pytest.fixture
+def rerun(tmp_path):
+    """Of a history that the simulator made."""
+
+    def rerun(*history, change=(), policy=DEFAULT, stop=None, **options):
+        (manifests := tmp_path / "change.yaml").write_text(workload_yaml(steps_of(*change)))
+        with Log.temporary() as log:
+            play(Scenario(steps_of(*history), policy), log, stop)
+            with Recording(log) as recording:
+                return whatif(recording, apply=[manifests] if change else [], **options)
+
+    return rerun
+
+
+def imported(tmp_path, *paths):
+    import_evidence(paths, str(tmp_path / "incident.db"), ImportOptions())
+    return tmp_path / "incident.db"
+
+
+def shifts(result):
+    return {difference.name: difference.starts_later_by for difference in result.differences}
+
+
+@pytest.mark.parametrize("moment", [None, "00:00:11", "00:00:13", "00:02:01", "00:05:30"])
+def test_with_nothing_changed_our_own_history_is_retraced_from_any_moment(rerun, moment):
+    owner = Owner(kind="ReplicaSet", name="web", uid="u", api_group="apps")
+    result = rerun(
+        *(node("a"), node("b", gpu=2), *CLASSES, queue("q")),
+        job("sweep", run=runs("2m", start_up="4s"), roles=[role(replicas=2, gpu=4, minimum=1)], priority_class="low"),
+        pod("web", gpu=2, owner=owner, run=runs(recreated=True)),
+        at("10s", job("urgent", "30s", gpu=4, priority_class="high")),
+        at("1m", pod("daemon", "1m", gpu=0, node="a", scheduler_name="default-scheduler")),
+        at("2m", Drain("b")),
+        at("3m", Command("queue", "q", "close")),
+        at("4m", group("g", 2, queue="q")),
+        *(at("4m", pod(f"g-{index}", "1m", group="ml/g")) for index in range(2)),
+        at("5m", job("stopped", "1h")),
+        at("6m", Command("vcjob", "ml/stopped", "abort")),
+        at("7m", Command("queue", "q", "open")),
+        at("8m", Delete("pod", "ml/web")),
+        policy=EVICTING,
+        at=moment,
+    )
+    assert result.differences == []
+    assert result.unchanged.timeline == result.happened.timeline
+    assert result.unchanged.utilisation == result.happened.utilisation
+    assert result.agreement.same_start == result.agreement.jobs > 0
+
+
+def test_another_node_lets_the_waiting_job_start_at_once(rerun):
+    result = rerun(*CONTENDED, change=[node("b")])
+    assert shifts(result) == {"ml/second": -3541}
+    assert [(edit.subject, edit.effect) for edit in result.edits] == [("node/b", "added")]
+
+
+def test_from_a_later_moment_a_running_pod_has_only_the_rest_of_its_time_left(rerun):
+    result = rerun(*CONTENDED, change=[node("b")], at="00:30:00")
+    first, second = result.changed.timeline
+    assert first.ended_at == result.happened.timeline[0].ended_at
+    assert second.started_at - EPOCH == pytest.approx(30 * MINUTE, rel=0.001)
+
+
+def test_a_changed_field_survives_the_historys_own_edits(rerun):
+    history = node("a"), queue("q"), at("5s", queue("q", weight=3)), at("1m", job("j", "1m", gpu=4, queue="q"))
+    result = rerun(*history, change=[queue("q", capability=amounts(gpu=2))])
+    assert result.edits[0].fields == ("capability",)
+    assert (result.changed.jobs.waiting, result.unchanged.jobs.completed) == (1, 1)
+
+
+def test_a_job_that_arrives_later_is_changed_when_it_arrives_and_keeps_its_run_time(rerun):
+    result = rerun(node("a"), job("first", "1h", gpu=6), CONTENDED[2], change=[job("second", gpu=2)])
+    second = result.changed.timeline[1]
+    assert (second.submitted_at, second.ended_at - second.started_at) == (EPOCH + MINUTE, 10 * MINUTE)
+    assert shifts(result)["ml/second"] < -3000
+
+
+def test_a_deleted_job_never_arrives_and_an_unknown_one_is_refused(rerun):
+    assert rerun(*CONTENDED, change=[Delete("vcjob", "ml/second")]).changed.jobs.submitted == 1
+    with pytest.raises(LaharError, match="node/z"):
+        rerun(*CONTENDED, change=[Delete("node", "z")])
+
+
+def test_a_clean_up_is_not_replayed_on_a_job_that_runs_later(rerun):
+    history = node("a"), node("b"), job("x", "9m", gpu=8), job("y", "10m", gpu=8), at("11m", Delete("vcjob", "ml/y"))
+    result = rerun(*history, change=[Delete("node", "b")], until=30 * MINUTE)
+    assert result.changed.jobs.completed == 2
+
+
+def test_run_times_that_the_log_does_not_show_are_owned_up_to(rerun):
+    elastic = job("elastic", "4m", roles=[role(replicas=3, gpu=4, minimum=1)])
+    result = rerun(
+        node("a"),
+        elastic,
+        job("long", "1h", gpu=0),
+        job("huge", "1s", gpu=9),
+        change=[node("b", gpu=16)],
+        stop=5 * MINUTE,
+    )
+    assert result.run_times == {"observed": 2, "estimated": 1, "still_running": 1, "never_started": 1}
+    huge = next(difference for difference in result.differences if difference.name == "ml/huge")
+    assert (huge.changed.outcome, huge.run_time_known) == ("running", False)
+
+
+def test_without_preemption_the_urgent_gang_of_a_real_incident_waits(tmp_path):
+    log = imported(tmp_path, SAMPLES / "preempt-priority")
+    before = lahar_json("verify", "--log", log)["head"]
+    result = lahar_json("whatif", "--log", log, "--config", FIRST_COME, "--into", tmp_path / "new.db")
+    assert [len(result["evictions"][run]) for run in ("happened", "unchanged", "changed")] == [2, 2, 0]
+    release = result["differences"][0]
+    assert (release["name"], release["changed"]["outcome"]) == ("ml/release", "waiting")
+    assert all(lahar_json("verify", "--log", result[run]["log"])["ok"] for run in ("changed", "unchanged"))
+    assert "1 job no longer starts" in lahar("whatif", "--log", log, "--config", FIRST_COME).out
+    assert lahar("whatif", "--log", log, "--into", log).code == 2
+    assert lahar_json("verify", "--log", log)["head"] == before
+
+
+def test_watch_streams_without_the_jobs_are_enough(tmp_path):
+    folder = SAMPLES / "preempt-priority"
+    log = imported(tmp_path, *folder.glob("watch-*"), folder / "scheduler.yaml")
+    result = lahar_json("whatif", "--log", log)
+    assert (result["unchanged"]["evictions"], result["unchanged"]["jobs"]["running"]) == (2, 2)
+
+
+def test_a_lone_snapshot_is_run_forward(tmp_path):
+    log = imported(tmp_path, SAMPLES / "status-dropped" / "dump.yaml.gz")
+    (big := tmp_path / "big.yaml").write_text(workload_yaml(steps_of(node("big-1"), node("big-2"))))
+    result = lahar_json("whatif", "--log", log, "--apply", big)
+    assert (result["unchanged"]["jobs"]["waiting"], result["changed"]["jobs"]["waiting"]) == (1, 0)
+    assert result["agreement"]["jobs"] == 0
+
+
+def test_a_log_that_shows_no_sizes_is_refused_with_what_to_collect(tmp_path):
+    result = lahar("whatif", "--log", imported(tmp_path, SAMPLES / "metadata-only" / "audit.log.gz"))
+    assert (result.code, "kubectl get nodes" in result.err) == (2, True)
+
+
+@needs_shared
+def test_most_of_a_busy_cluster_is_retraced(tmp_path):
+    result = lahar_json("whatif", "--log", imported(tmp_path, SHARED / "recordings" / "busy-cluster"))
+    assert result["happened"]["evictions"] == 34
+    assert result["agreement"]["same_start"] >= 0.8 * result["agreement"]["jobs"] == 48
