@@ -1,0 +1,42 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: lahar-scheduler, namespace: lahar}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: lahar-scheduler}
+rules:
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
+- {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+# Volcano's PodGroup has no status subresource, so its status is stored by updating the object.
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch, update]}
+# It creates the queues root and default when they are missing, as Volcano's scheduler does.
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, list, watch, create]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups/status, queues/status], verbs: [update]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+# Its UID tells this cluster from another, so that a log is never resumed against the wrong one.
+- {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: lahar-scheduler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lahar-scheduler}
+subjects:
+- {kind: ServiceAccount, name: lahar-scheduler, namespace: lahar}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: lahar-scheduler, namespace: lahar}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: lahar-scheduler, namespace: lahar}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lahar-scheduler}
+subjects:
+- {kind: ServiceAccount, name: lahar-scheduler, namespace: lahar}
