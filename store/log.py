@@ -157,11 +157,15 @@ class Log:
             raise LogUnavailable(self._explain(error)) from None
 
 
+def is_file(location: Location) -> bool:
+    return not _MEANT_AS_ADDRESS.search(str(location))
+
+
 def _backend(location: Location, *, create: bool) -> Backend:
     text = str(location)
     if text.startswith(("postgresql://", "postgres://")):
         return _postgres_backend(text, create=create)
-    if _MEANT_AS_ADDRESS.search(text):
+    if not is_file(text):
         raise LaharError(
             "A log is a SQLite path or a postgresql:// URL, and this is neither. "
             "It is not shown, because it may hold a password."

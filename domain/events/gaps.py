@@ -1,4 +1,6 @@
-"""Stretches that a recorder missed."""
+"""How far a live observer has watched, and the stretches that it missed."""
+
+from collections.abc import Mapping
 
 from lahar.domain.events.evidence import EvidenceEvent
 from lahar.domain.identity import Kind
@@ -12,3 +14,13 @@ class GapMarked(EvidenceEvent):
     about: Kind
     since: Instant
     cause: str
+
+
+class WatchesAdvanced(EvidenceEvent):
+    """The log holds every change up to these resource versions, so a restart can resume from them."""
+
+    topic = "evidence.watches-advanced.v1"
+    cluster: str | None = None
+    """The UID of the kube-system namespace: versions mean nothing in another cluster."""
+    versions: Mapping[str, int]
+    """By API resource, such as `pods`."""

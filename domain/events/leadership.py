@@ -10,6 +10,8 @@ class EpochStarted(SchedulerEvent):
     topic = "scheduler.epoch-started.v1"
     epoch: int
     holder: str
+    lease: str | None = None
+    """namespace/name of the Lease that it won."""
 
     def apply(self, scheduler: SchedulerState) -> None:
-        scheduler.epoch, scheduler.holder = self.epoch, self.holder
+        scheduler.epoch, scheduler.holder, scheduler.lease = self.epoch, self.holder, self.lease

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.cluster.rig.control_plane import ControlPlane
+from tests.cluster.rig.daemons import Daemons
 from tests.cluster.rig.postgres import Postgres
 from tests.cluster.rig.programs import MissingProgram
 
@@ -49,3 +50,18 @@ def plane(shared_plane):
     """An empty cluster."""
     shared_plane.reset()
     return shared_plane
+
+
+@pytest.fixture
+def daemons(plane, tmp_path):
+    """Whatever a test starts is killed at its end, and its output is shown if the test fails."""
+    started = Daemons(plane, tmp_path)
+    yield started
+    for daemon in started.started:
+        daemon.kill()
+        print(daemon.process.args[1], daemon.process.pid, daemon.output, sep="\n")
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "log.db"

@@ -5,12 +5,13 @@ import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
 from tests.cluster.rig.kubelet import Kubelet
 from tests.cluster.rig.objects import NAMESPACE, manifest, minimal_crds, path_of
-from tests.cluster.rig.programs import free_port, program, until
+from tests.cluster.rig.programs import cpu_seconds, free_port, program, until
 
 DEPLOY = Path(__file__).resolve().parents[3] / "deploy"
 
@@ -87,8 +88,8 @@ class ControlPlane:
     def kill_api_server(self):
         self._kill("kube-apiserver")
 
-    def pid_of(self, name):
-        return self._processes[name].pid
+    def cpu_seconds(self):
+        return sum(cpu_seconds(process.pid) for process in self._processes.values())
 
     def install(self, crds):
         """Replaces those that differ, and their objects with them."""
@@ -117,11 +118,24 @@ class ControlPlane:
             + "?fieldSelector="
             + ",".join(f"metadata.name!%3Dsystem-{level}-critical" for level in ("node", "cluster")),
         )
-        self.call("DELETE", path_of("ConfigMap", namespace="volcano-system"))
+        for kind in "ConfigMap", "Pod":
+            self.call("DELETE", path_of(kind, namespace="volcano-system"), {"gracePeriodSeconds": 0})
         for namespace in "default", "lahar":
             self.call("DELETE", path_of("Lease", namespace=namespace))
         self.install(minimal_crds())
         self._audit_start += len(self.audit_text())
+
+    @contextmanager
+    def forbidding(self, role, resource):
+        """Takes a resource out of one of deploy/'s cluster roles for a while."""
+        path = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{role}"
+        rules = self.call("GET", path)[1]["rules"]
+        fewer = [{**rule, "resources": [each for each in rule["resources"] if each != resource]} for rule in rules]
+        assert self.call("PATCH", path, {"rules": [rule for rule in fewer if rule["resources"]]})[0] == 200
+        try:
+            yield
+        finally:
+            self.call("PATCH", path, {"rules": rules})
 
     def audit_text(self):
         with (self.folder / "audit.log").open("rb") as log:

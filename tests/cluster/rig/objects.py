@@ -3,6 +3,11 @@
 NAMESPACE = "ml"
 SCHEDULING = "scheduling.volcano.sh/v1beta1"
 
+TIERS = (
+    "tiers: [{plugins: [{name: priority}, {name: gang, enablePreemptable: false}]}, {plugins: [{name: predicates}]}]"
+)
+PREEMPT = f"actions: enqueue, allocate, preempt\n{TIERS}"
+
 _COLLECTIONS = {
     "Node": ("api/v1", "nodes", False),
     "Namespace": ("api/v1", "namespaces", False),

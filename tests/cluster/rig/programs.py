@@ -6,7 +6,7 @@ import socket
 import time
 from pathlib import Path
 
-PATIENCE = 90
+PATIENCE = 120
 
 _FOLDER_VARIABLES = {
     "kube-apiserver": "K8S_BIN",
@@ -42,3 +42,8 @@ def until(condition, what, seconds=PATIENCE, every=0.1):
             raise TimeoutError(f"waited {seconds} s for {what}")
         time.sleep(every)
     return value
+
+
+def cpu_seconds(pid):
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,62 @@
+from typing import Annotated
+
+import typer
+
+from lahar.cli.daemon import Context, Kubeconfig, WrittenLog, running
+from lahar.cli.options import Format, Output
+from lahar.cli.terminal import print_json, say, suggest
+
+
+def command(
+    log: WrittenLog,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    once: Annotated[bool, typer.Option("--once", help="Takes a snapshot, and exits.")] = False,
+    follow_log: Annotated[
+        bool, typer.Option("--follow-log", help="Also follows the log of Volcano's scheduler.")
+    ] = False,
+    volcano_namespace: Annotated[str, typer.Option(metavar="NAME", help="Where Volcano runs.")] = "volcano-system",
+    config_map: Annotated[str, typer.Option(metavar="NAME", help="Its config.")] = "volcano-scheduler-configmap",
+    scheduler_pods: Annotated[
+        str, typer.Option(metavar="SELECTOR", help="Its scheduler's pods.")
+    ] = "app=volcano-scheduler",
+    roll_at: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Starts a new file at this size, such as 1Gi. LOG links to the newest."),
+    ] = None,
+    keep: Annotated[int | None, typer.Option(min=1, metavar="N", help="Deletes all but the newest N files.")] = None,
+    listen_address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serves /healthz and /metrics there.")
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Record a live cluster. It only reads, and other commands can read the log while it grows.
+
+    Run again on the same log, it carries on where it stopped.
+
+    \b
+    Example:
+      lahar record --kubeconfig cluster.yaml --log flight.db --follow-log
+    """
+    with running() as stop:
+        from lahar.cluster.credentials import Access
+        from lahar.cluster.recording import RecordOptions, record
+        from lahar.cluster.segments import read_size
+        from lahar.cluster.selectors import read_selector
+        from lahar.cluster.volcano_log import SchedulerPods
+        from lahar.domain.constraints import Selector
+        from lahar.domain.units import counted
+
+        pods = (
+            SchedulerPods(volcano_namespace, Selector(requirements=read_selector([scheduler_pods])))
+            if follow_log
+            else None
+        )
+        size = None if roll_at is None else read_size(roll_at)
+        options = RecordOptions(once, f"{volcano_namespace}/{config_map}", pods, size, keep, listen_address)
+        recorded = record(Access(kubeconfig, context), log, options, stop)
+    if output is Format.JSON:
+        print_json(recorded._asdict())
+    else:
+        say(f"Recorded {counted(recorded.events, 'event')} into {recorded.log}.")
+        suggest("lahar", "diagnose", "--log", recorded.log)

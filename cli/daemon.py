@@ -1,0 +1,58 @@
+"""What the commands that watch a cluster share: their options, their log lines and their signals."""
+
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from lahar.cli.terminal import visible
+from lahar.domain.errors import LaharError
+
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option("--kubeconfig", metavar="FILE", help="Without it: KUBECONFIG, or the pod's service account."),
+]
+Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig's context, if not its current one.")]
+WrittenLog = Annotated[
+    str, typer.Option("--log", envvar="LAHAR_LOG", metavar="LOG", help="A SQLite path or a postgresql:// URL.")
+]
+ListenAddress = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="Where /healthz and /metrics are served. Port 0 is any free one.")
+]
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+        return f"{moment} {'warning: ' if record.levelno >= logging.WARNING else ''}{visible(record.getMessage())}"
+
+
+@contextmanager
+def running() -> Iterator[threading.Event]:
+    """Sends log lines to stderr, and gives an event that SIGTERM or SIGINT sets. A second signal kills."""
+    if not all(map(find_spec, ("kubernetes", "prometheus_client"))):
+        raise LaharError("This command needs the cluster extra: pip install 'lahar[cluster]'.")
+    stop, handler, logger = threading.Event(), logging.StreamHandler(sys.stderr), logging.getLogger("lahar")
+    handler.setFormatter(_Lines())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.addHandler(handler)
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    earlier = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        logger.removeHandler(handler)
+        for number, action in earlier.items():
+            signal.signal(number, action)

@@ -1,0 +1,152 @@
+"""Raw JSON calls to the API server, over the official client's connections. Its models would cost more than a bind."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from http.client import HTTPException
+from importlib.metadata import version
+from typing import Any, TypeAlias
+from urllib.parse import urlencode, urlsplit
+
+import urllib3
+from kubernetes.client.rest import RESTClientObject
+from pydantic_core import from_json, to_json
+
+from lahar.cluster.credentials import Access, load_credentials
+from lahar.domain.errors import LaharError
+
+Json: TypeAlias = dict[str, Any]
+Query: TypeAlias = Mapping[str, object]
+
+_CONNECTIONS = 64
+_CONNECT_SECONDS = 5
+_CALL_SECONDS = 35  # Longer than an admission webhook may take.
+_RELOAD_SECONDS = 10
+_LONGEST_RETRY_AFTER = 60
+_BROKEN = (urllib3.exceptions.HTTPError, HTTPException, OSError, ValueError)
+
+
+class ApiError(LaharError):
+    def __init__(self, code: int | None, message: str, retry_after: float = 0) -> None:
+        super().__init__(message if code is None else f"{message} (HTTP {code})")
+        self.code = code
+        """None when no answer came, in which case a write may still have taken effect."""
+        self.message, self.retry_after = message, retry_after
+
+    @property
+    def is_overload(self) -> bool:
+        """The server as a whole is struggling, so every call should wait."""
+        return self.code in (None, 429, 502, 503, 504)
+
+    @property
+    def is_transient(self) -> bool:
+        return self.code is None or self.code in (401, 408, 429) or self.code >= 500
+
+
+class Api:
+    """Safe to share between threads. It makes one attempt at each call."""
+
+    def __init__(self, access: Access, component: str) -> None:
+        self._access, self._agent = access, f"{component}/{version('lahar')}"
+        self._lock = threading.Lock()
+        self._connect()
+
+    def call(self, method: str, path: str, body: Json | None = None, *, seconds: float = _CALL_SECONDS) -> Json:
+        response = self._request(method, path, None if body is None else to_json(body), seconds, stream=False)
+        try:
+            answer = from_json(response.data)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise ApiError(None, f"{self.server} did not answer as a Kubernetes API server does")
+        return answer
+
+    def get(self, path: str, query: Query | None = None, *, seconds: float = _CALL_SECONDS) -> Json:
+        return self.call("GET", f"{path}?{urlencode(query)}" if query else path, seconds=seconds)
+
+    def find(self, path: str, *, seconds: float = _CALL_SECONDS) -> Json | None:
+        try:
+            return self.get(path, seconds=seconds)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    def lines(self, path: str, query: Query, *, silence: float) -> Iterator[bytes]:
+        """A streamed answer. It counts as broken after `silence` seconds without a byte."""
+        response = self._request("GET", f"{path}?{urlencode(query)}", None, silence, stream=True)
+        rest = b""
+        try:
+            for chunk in response.stream(1 << 16):
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield from whole
+        except _BROKEN as error:
+            raise self._unreachable(error) from None
+        finally:
+            response.close()
+            response.release_conn()
+
+    def _connect(self) -> None:
+        self._configuration, self.namespace = load_credentials(self._access)
+        self._configuration.connection_pool_maxsize = _CONNECTIONS
+        if not self._configuration.verify_ssl:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        try:
+            address = urlsplit(self._configuration.host)
+            self._pool = RESTClientObject(self._configuration).pool_manager.connection_from_url(address.geturl())
+        except _BROKEN:
+            raise LaharError("The kubeconfig's server is not a URL such as https://HOST:6443.") from None
+        self._prefix = address.path
+        self.server = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+        self._connected_at = time.monotonic()
+
+    def _request(self, method: str, path: str, body: bytes | None, seconds: float, *, stream: bool) -> Any:
+        form = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"User-Agent": self._agent, "Content-Type": form}
+        with self._lock:
+            headers |= {each["key"]: each["value"] for each in self._configuration.auth_settings().values()}
+        try:
+            response = self._pool.urlopen(
+                method,
+                self._prefix + path,
+                body,
+                headers,
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+                timeout=urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds),
+                preload_content=not stream,
+            )
+            if response.status < 300:
+                return response
+            refusal = _refusal(response)
+        except _BROKEN as error:
+            raise self._unreachable(error) from None
+        if refusal.code == 401:
+            self._reload_credentials()
+        raise refusal
+
+    def _reload_credentials(self) -> None:
+        """The client refreshes tokens that carry an expiry, but not token files or certificates."""
+        with self._lock:
+            if time.monotonic() - self._connected_at > _RELOAD_SECONDS:
+                try:
+                    self._connect()
+                except LaharError as error:
+                    raise ApiError(401, str(error)) from None
+
+    def _unreachable(self, error: Exception) -> ApiError:
+        # A ValueError may quote a header, and so the token.
+        cause = "the credentials or the answer are malformed" if type(error) is ValueError else error.__cause__ or error
+        return ApiError(None, f"{self.server} cannot be reached: {cause}")
+
+
+def _refusal(response: Any) -> ApiError:
+    try:
+        message = str(from_json(response.data)["message"])
+    except (ValueError, KeyError, TypeError):
+        message = response.data[:200].decode(errors="replace").strip()
+    retry_after = response.headers.get("Retry-After", "")
+    return ApiError(
+        response.status, message, min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
+    )

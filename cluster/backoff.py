@@ -1,0 +1,30 @@
+"""Waiting longer after each failure."""
+
+import random
+import time
+
+_FIRST_SECONDS = 0.1
+
+
+class Backoff:
+    def __init__(self, longest: float) -> None:
+        self._longest, self._pause = longest, 0.0
+        self.until = 0.0
+        """On the monotonic clock."""
+
+    @property
+    def is_failing(self) -> bool:
+        return self._pause > 0
+
+    @property
+    def remaining(self) -> float:
+        return max(0.0, self.until - time.monotonic())
+
+    def failed(self, at_least: float = 0) -> None:
+        """Failures of calls that were under way together count once."""
+        if not self.remaining:
+            self._pause = min(self._longest, max(_FIRST_SECONDS, 2 * self._pause))
+        self.until = max(self.until, time.monotonic() + max(at_least, self._pause * random.uniform(0.8, 1)))
+
+    def succeeded(self) -> None:
+        self._pause = 0

@@ -1,0 +1,57 @@
+"""Which cluster to talk to, and as whom. The official client reads the kubeconfig and refreshes its tokens."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import kubernetes
+from kubernetes.client import Configuration
+
+from lahar.domain.errors import LaharError
+
+config: Any = kubernetes.config  # Only some releases of the client are typed, and those in part.
+
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+class Access(NamedTuple):
+    kubeconfig: str | None = None
+    """Without it, KUBECONFIG and then the pod's service account. Never ~/.kube/config, whose context is an accident."""
+    context: str | None = None
+
+
+class Credentials(NamedTuple):
+    configuration: Any
+    namespace: str
+
+
+def load_credentials(access: Access) -> Credentials:
+    if files := access.kubeconfig or os.environ.get("KUBECONFIG"):
+        return _from_kubeconfig(files, access.context)
+    if not os.environ.get("KUBERNETES_SERVICE_HOST"):
+        raise LaharError("Name the cluster with --kubeconfig or KUBECONFIG, or run this in a pod.")
+    configuration = Configuration()
+    try:
+        config.load_incluster_config(configuration)
+    except config.ConfigException as error:
+        raise LaharError(f"This pod's service account cannot be used: {error}") from None
+    return Credentials(configuration, _POD_NAMESPACE.read_text().strip())
+
+
+def _from_kubeconfig(files: str, context: str | None) -> Credentials:
+    if not any(Path(file).expanduser().exists() for file in files.split(os.pathsep) if file):
+        raise LaharError(f"The kubeconfig {files} does not exist.")
+    configuration = Configuration()
+    try:
+        merged = config.kube_config.KubeConfigMerger(files).config
+        loader = config.kube_config.KubeConfigLoader(merged, active_context=context, config_base_path=None)
+        loader.load_and_set(configuration)
+        namespace = loader.current_context["context"].get("namespace") or "default"
+    except (config.ConfigException, OSError) as error:
+        raise LaharError(f"The kubeconfig {files} cannot be used: {error}") from None
+    except Exception as error:
+        # The client lets a parser's errors through, and those quote the file, tokens included.
+        raise LaharError(f"{files} is not a kubeconfig that can be read ({type(error).__name__}).") from None
+    if configuration.host == Configuration().host:
+        raise LaharError(f"The kubeconfig {files} names no server.")
+    return Credentials(configuration, namespace)

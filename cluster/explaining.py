@@ -1,0 +1,60 @@
+"""What kubectl shows of a cycle's refusals."""
+
+import time
+
+from lahar.cluster.notices import Notice
+from lahar.domain.cluster import Cluster
+from lahar.domain.scope import Scope
+from lahar.domain.statuses import Condition
+from lahar.domain.wording import condition_message, unschedulable_message
+from lahar.scheduler import Cycle
+
+REPEAT_SECONDS = 30 * 60
+"""The API server forgets an Event after an hour."""
+
+_LONGEST_MESSAGE = 1024
+
+
+def pod_conditions(cluster: Cluster, cycle: Cycle, scope: Scope) -> dict[str, Condition]:
+    """By pod name. A gated pod keeps the condition that the API server gave it."""
+    conditions: dict[str, Condition] = {}
+    for group, refusals in cycle.refusals.items():
+        if refusals:
+            conditions |= dict.fromkeys(cluster.members(group), _unschedulable(condition_message(refusals)))
+    for pod, refusal in cycle.pod_refusals.items():
+        if pod not in conditions or refusal.reason.gate == "unmodelled":
+            conditions[pod] = _unschedulable(condition_message([refusal]))
+    return {
+        name: condition
+        for name, condition in conditions.items()
+        if (task := cluster.tasks[name]).expected_status == "Pending"
+        and task.spec
+        and task.spec.scheduler_name in scope.scheduler_names
+        and not task.spec.gates
+    }
+
+
+def _unschedulable(message: str) -> Condition:
+    return Condition(type="PodScheduled", status="False", reason="Unschedulable", message=message[:_LONGEST_MESSAGE])
+
+
+class GroupNotices:
+    """An Unschedulable Event when a group's reasons change. It does not depend on any status having been stored."""
+
+    def __init__(self) -> None:
+        self._posted: dict[str, tuple[str, float]] = {}
+
+    def due(self, cluster: Cluster, cycle: Cycle) -> list[Notice]:
+        notices, earlier, self._posted = [], self._posted, {}
+        for name, refusals in cycle.refusals.items():
+            group, members = cluster.groups.get(name), cluster.members(name).values()
+            if not (group and group.refusals and group.expected_phase in ("Pending", "Inqueue", "Unknown")):
+                continue
+            waiting = sum(task.expected_status == "Pending" for task in members)
+            message = unschedulable_message(waiting, len(members), refusals) if members else condition_message(refusals)
+            said, at = earlier.get(group.uid, ("", 0.0))
+            if said != message or time.monotonic() - at > REPEAT_SECONDS:
+                at = time.monotonic()
+                notices.append(Notice("podgroup", name, group.uid, "Warning", "Unschedulable", message))
+            self._posted[group.uid] = message, at
+        return notices

@@ -1,0 +1,89 @@
+"""A log, the cluster that it folds to, and the events that are on their way into it."""
+
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from lahar.cluster.backoff import Backoff
+from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Event
+from lahar.projections.database import path_for
+from lahar.projections.projector import Projector
+from lahar.store.errors import HeadMoved, LogUnavailable
+from lahar.store.log import Log
+
+logger = logging.getLogger(__name__)
+
+
+class Fenced(LaharError):
+    """Another process appended to the log. The journal's cluster no longer follows from it."""
+
+
+class Journal:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.stored = log.head.position
+        """The cluster is ahead of this by the events that wait."""
+        with closing(Projector(log, path_for(log))) as projector:
+            self.cluster = projector.state(self.stored)
+        self._waiting: list[Event] = []
+        self._backoff = Backoff(longest=2)
+        self._failing_since: float | None = None
+
+    @property
+    def is_stored(self) -> bool:
+        return not self._waiting
+
+    @property
+    def outage_seconds(self) -> float:
+        return 0 if self._failing_since is None else time.monotonic() - self._failing_since
+
+    def add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.cluster.apply(event)
+            self._waiting.append(event)
+
+    def follow(self) -> None:
+        """Fold in what another process has appended."""
+        for entry in self.log.read(self.stored):
+            self.cluster.apply(entry.event)
+            self.stored = entry.position
+
+    def flush(self) -> bool:
+        """Whether all is stored. While the database is away, events wait in order. Raises Fenced."""
+        if self._waiting and not self._backoff.remaining:
+            try:
+                self.store()
+            except LogUnavailable as error:
+                if self._failing_since is None:
+                    self._failing_since = time.monotonic()
+                    logger.warning("Holding events until the log is back: %s", error)
+                self._backoff.failed()
+        return self.is_stored
+
+    def store(self) -> None:
+        """As `flush`, but raises LogUnavailable."""
+        while self._waiting:
+            try:
+                count = self.log.append(self._waiting, after=self.stored).position - self.stored
+            except HeadMoved:
+                count = self._already_stored()
+            self.stored += count
+            del self._waiting[:count]
+        if self._failing_since is not None:
+            logger.info("The log is back, and holds every event.")
+        self._failing_since = None
+        self._backoff.succeeded()
+
+    def _already_stored(self) -> int:
+        """An append whose answer was lost may have gone through."""
+        found = [entry.event for entry in self.log.read(self.stored, self.stored + len(self._waiting))]
+        is_ours = list(map(_mark, found)) == list(map(_mark, self._waiting[: len(found)]))
+        if self._failing_since is None or not found or not is_ours:
+            raise Fenced(f"Another process appended to {self.log.name}, which can have one writer at a time.")
+        return len(found)
+
+
+def _mark(event: Event) -> tuple[object, ...]:
+    return event.topic, event.uid, event.occurred_at, event.actor

@@ -1,0 +1,101 @@
+"""/healthz and Prometheus /metrics."""
+
+import logging
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, exposition
+
+from lahar.cluster.journal import Journal
+from lahar.domain.errors import LaharError
+
+logger = logging.getLogger(__name__)
+
+STALLED_SECONDS = 300
+
+
+class Monitor:
+    def __init__(self, identity: str) -> None:
+        self.identity = identity
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.leading = Gauge("lahar_leading", "1 while this replica appends and acts.", registry=registry)
+        self.waiting_pods = Gauge("lahar_waiting_pods", "Pods that the last cycle refused.", registry=registry)
+        self.open_writes = Gauge("lahar_open_writes", "API writes under way or waiting.", registry=registry)
+        self.cycles = Histogram("lahar_cycle_seconds", "Time to decide one cycle.", registry=registry)
+        self._writes = Counter("lahar_writes", "API writes that ended.", ["write", "result"], registry=registry)
+        self._position = Gauge("lahar_log_position", "The last event stored or followed.", registry=registry)
+        self._epoch = Gauge("lahar_epoch", "The log's epoch.", registry=registry)
+        self._outage = Gauge("lahar_log_outage_seconds", "How long appends have been failing.", registry=registry)
+        self._alive_at = time.monotonic()
+
+    @property
+    def is_healthy(self) -> bool:
+        """The main loop turns. An outage elsewhere is no reason for a restart, which would lose what waits."""
+        return time.monotonic() - self._alive_at < STALLED_SECONDS
+
+    def beat(self, journal: Journal | None) -> None:
+        self._alive_at = time.monotonic()
+        if journal:
+            self._position.set(journal.stored)
+            self._epoch.set(journal.cluster.scheduler.epoch)
+            self._outage.set(journal.outage_seconds)
+
+    def count_write(self, verb: str, result: str) -> None:
+        self._writes.labels(verb, result).inc()
+
+    @contextmanager
+    def listening(self, address: str) -> Iterator[None]:
+        """HOST:PORT. Without a host it is loopback, and port 0 is any free one."""
+        host, _, port = address.rpartition(":")
+        try:
+            server = _Server(self, host.strip("[]") or "127.0.0.1", int(port))
+        except (ValueError, OverflowError):
+            raise LaharError(f"--listen-address takes HOST:PORT, such as 127.0.0.1:8080, not {address!r}.") from None
+        except OSError as error:
+            raise LaharError(f"Cannot listen on {address}: {error.strerror}.") from None
+        with server:
+            Thread(target=server.serve_forever, args=(0.2,), name="monitoring", daemon=True).start()
+            logger.info("/healthz and /metrics are at http://%s:%d", host or "127.0.0.1", server.server_address[1])
+            try:
+                yield
+            finally:
+                server.shutdown()
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, monitor: Monitor, host: str, port: int) -> None:
+        self.monitor = monitor
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), _Handler)
+
+    def handle_error(self, *_: object) -> None:
+        """A prober that hangs up is not news."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def do_GET(self) -> None:
+        monitor, form = self.server.monitor, "text/plain; charset=utf-8"
+        match self.path.partition("?")[0]:
+            case "/healthz":
+                code, body = (200, b"ok\n") if monitor.is_healthy else (503, b"the main loop has stalled\n")
+            case "/metrics":
+                form = "text/plain; version=0.0.4; charset=utf-8"
+                code, body = 200, exposition.generate_latest(monitor.registry)
+            case _:
+                code, body = 404, b"there are /healthz and /metrics\n"
+        self.send_response(code)
+        self.send_header("Content-Type", form)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        """Probes would drown the log."""

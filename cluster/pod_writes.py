@@ -1,0 +1,130 @@
+"""Binding a pod, evicting it, and saying on it why it waits."""
+
+from dataclasses import dataclass
+
+from lahar.cluster.api import ApiError, Json
+from lahar.cluster.clock import timestamp
+from lahar.cluster.notices import Notice
+from lahar.cluster.resources import PODS
+from lahar.cluster.throttle import Throttled
+from lahar.cluster.writes import Write, version_of
+from lahar.domain.aggregates.task import Task
+from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import EvictionDecided
+from lahar.domain.events.task import BindFailed, EvictionFailed, TaskBound
+from lahar.domain.identity import bare_name
+from lahar.domain.statuses import Condition
+from lahar.domain.wording import eviction_message
+
+_MAYBE_ANOTHER_POD = (404, 409, 422)
+
+
+@dataclass(frozen=True)
+class Bind(Write):
+    verb, resource, lane = "bind", PODS, "placement"
+
+    node: str
+
+    def send(self, api: Throttled) -> int:
+        metadata, target = {"name": bare_name(self.name), "uid": self.uid}, {"kind": "Node", "name": self.node}
+        try:
+            api.call("POST", f"{self.path}/binding", {"metadata": metadata, "target": target})
+        except ApiError as error:
+            # An earlier attempt, ours or our predecessor's, may have gone through unanswered.
+            if error.code not in _MAYBE_ANOTHER_POD or self.current(api)["spec"].get("nodeName") != self.node:
+                raise
+        return 0
+
+    def outcome(self, task: Task, actor: str) -> list[Event]:
+        if task.binding != (self.node, self.position):
+            return []
+        return [TaskBound(**self.header(actor), node=self.node, decision=self.position)]
+
+    def failure(self, error: ApiError, actor: str) -> list[Event]:
+        return [
+            BindFailed(
+                **self.header(actor), node=self.node, code=error.code, message=error.message, decision=self.position
+            )
+        ]
+
+    def notices(self) -> list[Notice]:
+        message = f"Successfully assigned {self.name} to {self.node}"
+        return [Notice("pod", self.name, self.uid, "Normal", "Scheduled", message)]
+
+
+@dataclass(frozen=True)
+class _PodStatusWrite(Write):
+    resource = PODS
+
+    def patch(self, api: Throttled, status: Json) -> Json:
+        return self.guarded(api, "PATCH", f"{self.path}/status", {"metadata": {"uid": self.uid}, "status": status})
+
+    def guarded(self, api: Throttled, method: str, path: str, body: Json) -> Json:
+        try:
+            return api.call(method, path, body)
+        except ApiError as error:
+            if error.code in _MAYBE_ANOTHER_POD:
+                self.current(api)
+            raise
+
+
+@dataclass(frozen=True)
+class Evict(_PodStatusWrite):
+    """As Volcano does it: two conditions, then a plain delete. The watch tells the outcome."""
+
+    verb, lane = "evict", "placement"
+
+    decision: EvictionDecided
+    group: tuple[str, str] | None
+    """The name and UID of the victim's PodGroup."""
+
+    @property
+    def _why(self) -> str:
+        return eviction_message(self.decision.action, self.decision.beneficiary, self.decision.reason)
+
+    @property
+    def _message(self) -> str:
+        """It opens with Volcano's words, which people search for."""
+        return f"Pod is evicted, because of {self.decision.action}. {self._why}"
+
+    def send(self, api: Throttled) -> int:
+        conditions = (
+            Condition(type="Ready", status="False", reason="Evict", message=self._message),
+            Condition(type="DisruptionTarget", status="True", reason="PreemptionByScheduler", message=self._why),
+        )
+        self.patch(api, {"conditions": [_stamped(condition) for condition in conditions]})
+        return version_of(self.guarded(api, "DELETE", self.path, {"preconditions": {"uid": self.uid}}))
+
+    def failure(self, error: ApiError, actor: str) -> list[Event]:
+        return [EvictionFailed(**self.header(actor), code=error.code, message=error.message, decision=self.position)]
+
+    def notices(self) -> list[Notice]:
+        notices = [Notice("pod", self.name, self.uid, "Warning", "Evict", self._message)]
+        if self.group:
+            notices.append(Notice("podgroup", *self.group, "Normal", "Evict", f"{bare_name(self.name)}: {self._why}"))
+        return notices
+
+
+@dataclass(frozen=True)
+class Explain(_PodStatusWrite):
+    verb, lane = "pod-status", "condition"
+
+    condition: Condition | None
+    """None leaves it as it is."""
+    nominated_node: str | None
+    is_first: bool
+
+    def send(self, api: Throttled) -> int:
+        status: Json = {"nominatedNodeName": self.nominated_node}
+        if self.condition:
+            status["conditions"] = [_stamped(self.condition) if self.is_first else self.condition.model_dump()]
+        return version_of(self.patch(api, status))
+
+    def notices(self) -> list[Notice]:
+        if self.condition is None:
+            return []
+        return [Notice("pod", self.name, self.uid, "Warning", "FailedScheduling", self.condition.message)]
+
+
+def _stamped(condition: Condition) -> Json:
+    return {**condition.model_dump(), "lastTransitionTime": timestamp()}

@@ -1,0 +1,57 @@
+"""Which of a predecessor's open intents are still worth carrying out.
+
+They are carried out where that is safe, even for a gang that has not started: calls that the predecessor had
+already sent may yet land, and then they agree with ours.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lahar.cluster.intents import Intents
+from lahar.domain.aggregates.task import Intent, Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import BindFailed, EvictionFailed
+from lahar.domain.instants import Instant
+from lahar.domain.resources import minus, shortfall, total
+
+
+def abandoned(cluster: Cluster, intents: Intents, actor: str, at: Instant) -> list[Event]:
+    """The failures that close the others, so that the next cycle decides afresh."""
+
+    def given_up(task: Task, intent: Intent, fault: str) -> dict[str, Any]:
+        header = {"uid": task.uid, "name": task.name, "occurred_at": at, "basis": "decided", "actor": actor}
+        return {**header, "message": f"given up at a takeover: {fault}", "decision": intent.position}
+
+    return [
+        *(BindFailed(**given_up(*stale), node=stale[1].node) for stale in _stale_binds(cluster)),
+        *(EvictionFailed(**given_up(*stale)) for stale in _stale_evictions(cluster, intents)),
+    ]
+
+
+def _stale_binds(cluster: Cluster) -> Iterator[tuple[Task, Intent, str]]:
+    binding = [(task, task.binding) for task in cluster.tasks.values() if task.binding]
+    faults = {task.name: fault for task, intent in binding if (fault := _fault(cluster, task, intent))}
+    broken = filter(None, {cluster.tasks[name].group for name in faults})
+    unstarted = {group for group in broken if not any(task.is_allocated for task in cluster.members(group).values())}
+    for task, intent in binding:
+        if task.name in faults or task.group in unstarted:
+            yield task, intent, faults.get(task.name, "another pod of its gang lost its place")
+
+
+def _fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:
+    node = cluster.nodes.get(intent.node)
+    if node is None or node.position > intent.position:
+        return f"{intent.node} has changed or gone"
+    if task.status != "Pending" or task.group not in cluster.groups:
+        return "it or its PodGroup is being deleted"
+    others = total(other.request for other in cluster.residents(node.name).values() if other is not task)
+    return f"{node.name} has filled up" if shortfall(task.request, minus(node.allocatable or {}, others)) else None
+
+
+def _stale_evictions(cluster: Cluster, intents: Intents) -> Iterator[tuple[Task, Intent, str]]:
+    for task in cluster.tasks.values():
+        if task.evicting:
+            beneficiary = cluster.tasks.get(intents.eviction_of(task).beneficiary)
+            if beneficiary is None or beneficiary.expected_status != "Pending":
+                yield task, task.evicting, "its beneficiary no longer waits"
