@@ -57,7 +57,7 @@ def hopeless_preemptors(tenths: int) -> Scenario:
 
 def reclaimers(tenths: int) -> Scenario:
     scenario = _full(tenths, lambda _: {"queue": "borrower"})
-    return scenario.submit(*(gang(f"owner-{i}", queue="owner", cpu=8, gpu=2 + 2 * (i % 4)) for i in range(50 * tenths)))
+    return scenario.submit(*(gang(f"owner-{i}", queue="owner", cpu=8, gpu=2 + 2 * (i % 3)) for i in range(50 * tenths)))
 
 
 def mixed_shapes(tenths: int) -> Scenario:

@@ -44,8 +44,12 @@ SWITCHES: Mapping[str, bool] = {
 WITHHELD = "(withheld)"
 """Stands for an argument's value that could be a secret."""
 
-_SECRET_KEY = re.compile(r"passw|secret|token|credential|auth|key$|url|address|endpoint", re.IGNORECASE)
-_HARMLESS_TEXT = re.compile(r"[-+]?[0-9.]{1,20}|(?:[0-9.]{1,12}(?:ns|us|µs|ms|s|m|h))+|true|false|", re.IGNORECASE)
+_SECRET_KEY = re.compile(
+    r"passw|secret|token|credential|auth|(api|access|private).?key|url|address|endpoint", re.IGNORECASE
+)
+_NUMBER_OR_DURATION = r"[-+]?[0-9.]{1,20}|(?:[0-9.]{1,12}(?:ns|us|µs|ms|s|m|h)){1,6}"
+_WORD_OR_LABEL = r"True|TRUE|False|FALSE|[a-z-]{0,24}|[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,5}/[a-z.-]{1,63}"
+_HARMLESS_TEXT = re.compile(f"{_NUMBER_OR_DURATION}|{_WORD_OR_LABEL}")
 _RESOURCE_LISTS = ("binpack.resources", "predicate.resources")
 # Volcano reads YAML 1.1, where these are booleans too.
 _WORDS = {**dict.fromkeys(("true", "yes", "y", "on"), True), **dict.fromkeys(("false", "no", "n", "off"), False)}
@@ -75,9 +79,10 @@ class Policy(Value):
 
 
 def flag(arguments: Mapping[str, JsonValue], key: str, default: bool) -> bool:
-    """A boolean argument. As in Volcano, a value of another type is ignored."""
+    """A boolean argument, quoted or not. As in Volcano, any other value is ignored."""
     value = arguments.get(key)
-    return value if isinstance(value, bool) else default
+    words = {**_WORDS, "t": True, "1": True, "f": False, "0": False}
+    return words.get(str(value).lower(), default) if isinstance(value, bool | str) else default
 
 
 def whole_number(arguments: Mapping[str, JsonValue], key: str, default: int) -> int:
@@ -93,7 +98,7 @@ def number(arguments: Mapping[str, JsonValue], key: str, default: float) -> floa
 def read_policy(config: Mapping[str, Any]) -> Policy:
     """Read a parsed volcano-scheduler.conf. Raises ValueError where Volcano would refuse the file.
 
-    `metrics` is dropped, and so is every text argument that is not plainly a number, a duration or resource names.
+    `metrics` is dropped, and so is every text argument that is not plainly a number, duration, word or label.
     """
     ignored = _unknown_keys(_mapping(config, "the config"), ("actions", "tiers", "configurations", "metrics"))
     actions = _read_actions(config.get("actions"))

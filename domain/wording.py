@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lahar.domain import reasons as r
 from lahar.domain.identity import bare_name
 from lahar.domain.resources import PODS
-from lahar.domain.units import by_importance, counted, describe_amount, figure, listed
+from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
 
 _HELD = {
     "scheduling-gates": "scheduling gates hold it back: {}",
@@ -87,7 +87,7 @@ def describe(reason: r.Reason) -> str:
     match reason:
         case r.NoNode():
             details = [
-                f"it needs {describe_amount(s.resource, s.needed)} and the best has {figure(s.resource, s.available)}"
+                f"it needs {describe_amount(s.resource, s.needed)} and the best has {_left(s)}"
                 for s in reason.shortfalls
             ]
             causes = [f"{count:,} {cause}" for cause, count in reason.filtered.items()]
@@ -96,7 +96,7 @@ def describe(reason: r.Reason) -> str:
         case r.GangIncomplete():
             details = [f"{reason.has} of the {counted(reason.needs, 'pod')}{_of_role(reason.role)} that it needs"]
         case r.AwaitingRoom():
-            return f"{summarise(reason)} on {_some(reason.nodes)}"
+            return f"{summarise(reason)} on {some_of(list(reason.nodes))}"
         case r.NoVictims():
             details = _obstacles(reason)
     return f"{summarise(reason)}: {'; '.join(details)}" if details else summarise(reason)
@@ -110,7 +110,7 @@ def describe_shortfall(shortfall: r.Shortfall) -> str:
         for index, (name, amount) in enumerate(shortfall.terms.items())
         if amount or index == 0
     )
-    left = figure(resource, shortfall.available) if shortfall.available > 0 else "none"
+    left = _left(shortfall)
     return f"it needs {describe_amount(resource, shortfall.needed)} and has {left} left" + (terms and f" ({terms})")
 
 
@@ -157,8 +157,9 @@ def describe_ranking(action: str, reason: r.EvictionReason) -> str:
         )
     allowed = f"{listed(deciders)} allowed it (tier {reason.deciding_tier})."
     if action == "reclaim" and victim.queue_deserved is not None:
-        resources = [shortfall.resource for shortfall in reason.lacked if shortfall.resource != PODS]
-        resource = min(resources or [PODS], key=by_importance)
+        lacked, deserved = {shortfall.resource for shortfall in reason.lacked}, victim.queue_deserved
+        borrowed = {name for name, held in victim.queue_allocated.items() if held > deserved.get(name, 0)} - {PODS}
+        resource = min((borrowed & lacked) or borrowed or lacked or {PODS}, key=by_importance)
         return f"Queue {_holding(victim, resource)}; {_holding(winner, resource)}; {allowed}"
     return f"Plugin{'s' if len(deciders) > 1 else ''} {allowed}"
 
@@ -219,5 +220,5 @@ def _of_role(role: str | None) -> str:
     return f" of role {role}" if role else ""
 
 
-def _some(names: Sequence[str]) -> str:
-    return listed([*names[:3], f"{len(names) - 3:,} more"] if len(names) > 4 else list(names))
+def _left(shortfall: r.Shortfall) -> str:
+    return figure(shortfall.resource, shortfall.available) if shortfall.available > 0 else "none"

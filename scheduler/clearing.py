@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lahar.domain.policy import Policy, flag, whole_number
 from lahar.domain.reasons import NodeFiltered, QueueNotOpen, QueueTreeBroken, Reason
 from lahar.domain.resources import PODS, Resources
 from lahar.scheduler.dead_ends import Cause, DeadEnd, DeadEnds, Marks
 from lahar.scheduler.nodes import Mask, NodeView, Numbers
 from lahar.scheduler.session import Session, Statement, Step
 from lahar.scheduler.tiers import Election, Evicting
-from lahar.scheduler.victims import Rivals, candidates_on, reasons_for
+from lahar.scheduler.victims import Audit, Rivals, candidates_on, exemption, hold_election, reasons_for
 from lahar.scheduler.views import JobView, TaskView
 
 
@@ -23,6 +24,17 @@ class DryRun(NamedTuple):
     percentage: int
     at_least: int
     at_most: int
+
+    @classmethod
+    def of(cls, policy: Policy) -> "DryRun | None":
+        arguments = policy.action_arguments.get("preempt", {})
+        if not flag(arguments, "enableTopologyAwarePreemption", False):
+            return None
+        return cls(
+            percentage=whole_number(arguments, "minCandidateNodesPercentage", 10),
+            at_least=whole_number(arguments, "minCandidateNodesAbsolute", 1),
+            at_most=whole_number(arguments, "maxCandidateNodesAbsolute", 100),
+        )
 
     def sample(self, nodes: int) -> int:
         return max(min(max(nodes * self.percentage // 100, self.at_least), self.at_most), 1)
@@ -44,18 +56,19 @@ class _Plan(NamedTuple):
 class Clearing:
     """Serves one run of one action."""
 
-    def __init__(self, session: Session, action: Evicting, dry_run: DryRun | None = None) -> None:
+    def __init__(self, session: Session, action: Evicting) -> None:
         self._session, self._tiers, self._placer = session, session.tiers, session.placer
-        self._action, self._dry_run = action, dry_run
+        self._action = action
+        self._dry_run = DryRun.of(session.policy) if action == "preempt" else None
         self._votes_are_local = all(plugin.judges_victims_alone for plugin in session.tiers.voters(action))
         self._dead_ends = DeadEnds()
 
     def make_room(self, statement: Statement, task: TaskView, rivals: Rivals) -> Reason | None:
         """Evict what is needed on one node and pipeline the pod there, or change nothing and say why not."""
-        queue_limit = self._tiers.check_allocatable(task) if self._action == "preempt" else None
-        if isinstance(queue_limit, QueueNotOpen | QueueTreeBroken):
-            return queue_limit
-        search, reachable = _Search(task, rivals, queue_limit), self._placer.reachable(task)
+        search = self._search(task, rivals)
+        if isinstance(search.queue_limit, QueueNotOpen | QueueTreeBroken):
+            return search.queue_limit
+        reachable = self._placer.reachable(task)
         marks = self._dead_ends.marks(self._key(search), lambda: self._obviously_barren(search))
         plans = self._plans(search, reachable, marks)
         if self._dry_run:
@@ -87,6 +100,23 @@ class Clearing:
             if not self._votes_are_local:
                 self._dead_ends.forget()
             statement.discard()
+
+    def audit(self, task: TaskView, victim: TaskView, node: NodeView, rivals: Rivals) -> Audit:
+        search, election = self._search(task, rivals), hold_election(self._tiers, node, task, rivals)
+        plan = self._try(search, node) if node.spec and self._placer.reachable(task)[node.row] else None
+        taken = plan.victims if isinstance(plan, _Plan) else []
+        reason = reasons_for([victim, *taken], self._tiers, node, task, rivals, election, self._obstacle(search, node))[
+            0
+        ]
+        if exempt := exemption(victim, task, rivals):
+            reason = reason.model_copy(update={"votes": ()})
+        return Audit(reason, victim in election.victims, [each.name for each in taken], exempt)
+
+    def _search(self, task: TaskView, rivals: Rivals) -> _Search:
+        return _Search(task, rivals, self._tiers.check_allocatable(task) if self._action == "preempt" else None)
+
+    def _obstacle(self, search: _Search, node: NodeView) -> Reason | None:
+        return search.queue_limit or (self._filter_against(search.task, node) if self._dry_run and node.spec else None)
 
     def _key(self, search: _Search) -> Hashable:
         task = search.task
@@ -138,7 +168,7 @@ class Clearing:
         if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
             return DeadEnd(Cause.NO_CANDIDATES, is_lasting=True)
         if is_clear and not self._dry_run:
-            return _Plan(node, Election([], None, []), [])
+            return _Plan(node, Election([], [], None, []), [])
         if cause := _falls_short(search, node, candidates):
             return DeadEnd(cause, is_lasting=True)
         if self._dry_run and not all(f.passes[node.row] for f in self._tiers.filters_blind_to_dry_runs(task)):
@@ -185,7 +215,7 @@ class Clearing:
 
     def _carry_out(self, statement: Statement, search: _Search, plan: _Plan) -> None:
         task, node = search.task, plan.node
-        obstacle = search.queue_limit or (self._filter_against(task, node) if self._dry_run else None)
+        obstacle = self._obstacle(search, node)
         reasons = reasons_for(plan.victims, self._tiers, node, task, search.rivals, plan.election, obstacle)
         for victim, reason in zip(plan.victims, reasons, strict=True):
             statement.take(Step(self._action, victim, node, beneficiary=task, reason=reason), "Evicted")

@@ -9,6 +9,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.scheduler.actions import ACTIONS
+from lahar.scheduler.clearing import Clearing
 from lahar.scheduler.closing import Closing
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.mirror import Mirror
@@ -19,7 +20,7 @@ from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
-from lahar.scheduler.victims import Poll, Rivals, poll
+from lahar.scheduler.victims import Audit, Poll, poll, rivals_for
 
 VERSION = "1"
 """Changes whenever the same cluster, policy and time could lead to other events."""
@@ -86,8 +87,25 @@ class Scheduler:
         task, view = session.state.tasks.get(preemptor), session.state.nodes.get(node)
         if task is None or view is None or not task.job.is_schedulable:
             return None
-        rivals: Rivals = "other-queues" if action == "reclaim" else "own-job" if within_job else "other-jobs"
-        return poll(session.tiers, view, task, rivals)
+        return poll(session.tiers, view, task, rivals_for(action, within_job=within_job))
+
+    def audit(self, policy: Policy, now: Instant, action: Evicting, preemptor: str, victim: str) -> Audit | None:
+        """How a cycle would start out judging this eviction. None unless both jobs and the victim's node are known."""
+        session = self._open(policy, now, always=True)
+        task, other = session.state.tasks.get(preemptor), session.state.tasks.get(victim)
+        if not (task and task.job.is_schedulable and other and other.job.is_schedulable and other.node):
+            return None
+        rivals = rivals_for(action, within_job=task.job is other.job)
+        return Clearing(session, action).audit(task, other, other.node, rivals)
+
+    def scores(self, policy: Policy, now: Instant, pod: str) -> dict[str, float]:
+        """Of the nodes that evictions could make suitable, room or not. preempt tries them from the highest."""
+        session = self._open(policy, now, always=True)
+        task = session.state.tasks.get(pod)
+        if task is None or not (reachable := session.placer.reachable(task)).any():
+            return {}
+        scored = zip(session.placer.table.nodes, session.placer.scores(task, reachable).tolist(), strict=True)
+        return {node.name: score for node, score in scored if reachable[node.row]}
 
     def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
         if self._idle is None or policy != self._policy:

@@ -39,7 +39,8 @@ def refusals_of(
 def _standing_objections(session: Session, job: JobView) -> Iterator[Objection]:
     """Those that no action raises, because it never gets to the job or the pod."""
     if reason := obstacle_to(job):
-        yield Objection("enqueue" if not job.exists or job.phase == "Pending" else "allocate", reason, [])
+        action = "enqueue" if not job.exists or job.phase == "Pending" else "allocate"
+        yield Objection(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))
         return
     actions = session.policy.actions
     if job.is_ours and job.phase != "Pending" and (reason := session.tiers.check_valid(job)):

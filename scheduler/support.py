@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from lahar.domain.policy import Policy
+from lahar.domain.policy import WITHHELD, Policy
 from lahar.domain.units import counted, listed
 from lahar.scheduler.actions import ACTIONS
 from lahar.scheduler.mirror import Mirror
@@ -23,6 +23,7 @@ _UNMODELLED_PLUGINS = (
     "tdm",
     "usage",
 )
+VOLCANO_PLUGINS = (*BUILT_IN, *_UNMODELLED_PLUGINS)
 _UNMODELLED_ARGUMENTS = (
     ("nodeorder", "imagelocality.weight"),
     ("predicates", "predicate.GPUSharingEnable"),
@@ -48,6 +49,8 @@ def config_warnings(policy: Policy, plugins: Plugins | None = None) -> Iterator[
         for key, value in option.arguments.items():
             if value and (option.name, key) in _UNMODELLED_ARGUMENTS:
                 yield f"{key} of the {option.name} plugin is not modelled"
+            elif value == WITHHELD and option.name in (plugins or BUILT_IN):
+                yield f"{key} of the {option.name} plugin could be a secret, so its value was not read"
     for key in policy.ignored_keys:
         yield f"{key} in the config is not a key that Volcano reads, so it is ignored"
 

@@ -25,6 +25,22 @@ class Poll(NamedTuple):
     passed_over: tuple[PassedOver, ...]
 
 
+class Audit(NamedTuple):
+    """One eviction as the scheduler would see it, whether or not it would make it."""
+
+    reason: EvictionReason
+    """Its `deciding_tier` is 0 when no tier allows any victim, and it has no votes if the pod is not a candidate."""
+    allowed: bool
+    would_evict: list[str]
+    """On that node, in order. Empty when no victim is needed, or none would do."""
+    exemption: PassedOverCause | None
+    """Why the pod is not even a candidate."""
+
+
+def rivals_for(action: Evicting, *, within_job: bool) -> Rivals:
+    return "other-queues" if action == "reclaim" else "own-job" if within_job else "other-jobs"
+
+
 def action_of(rivals: Rivals) -> Evicting:
     return "reclaim" if rivals == "other-queues" else "preempt"
 
@@ -56,11 +72,15 @@ def candidates_on(node: NodeView, preemptor: TaskView, rivals: Rivals) -> list[T
     return [task for task in node.tasks.values() if not exemption(task, preemptor, rivals)]
 
 
-def poll(tiers: Tiers, node: NodeView, preemptor: TaskView, rivals: Rivals) -> Poll:
+def hold_election(tiers: Tiers, node: NodeView, preemptor: TaskView, rivals: Rivals) -> Election:
     candidates = tiers.in_eviction_order(candidates_on(node, preemptor, rivals), preemptor)
-    election = tiers.elect_victims(action_of(rivals), preemptor, candidates)
+    return tiers.elect_victims(action_of(rivals), preemptor, candidates)
+
+
+def poll(tiers: Tiers, node: NodeView, preemptor: TaskView, rivals: Rivals) -> Poll:
+    election = hold_election(tiers, node, preemptor, rivals)
     return Poll(
-        candidates=[task.name for task in candidates],
+        candidates=[task.name for task in election.candidates],
         ballots=[(tier, plugin, [task.name for task in allowed]) for tier, plugin, allowed in election.ballots],
         deciding_tier=election.deciding_tier,
         victims=[task.name for task in election.victims],
@@ -78,7 +98,7 @@ def lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:
             terms={"allocatable": node.allocatable[resource], "used": -node.promised[resource]},
         )
         for resource, amount in sorted(task.shape.needs)
-        if node.promised[resource] + amount > node.allocatable[resource]
+        if node.spec and node.promised[resource] + amount > node.allocatable[resource]
     )
 
 

@@ -1,9 +1,8 @@
 """Evicts within a queue: first for each starving job from the others, then within each such job."""
 
-from lahar.domain.policy import flag, whole_number
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.domain.resources import PODS
-from lahar.scheduler.clearing import Clearing, DryRun
+from lahar.scheduler.clearing import Clearing
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.victims import Rivals
 from lahar.scheduler.views import JobView, TaskView
@@ -13,7 +12,7 @@ def run(session: Session) -> None:
     starving = session.by_queue(session.starving("preempt"))
     if not starving:
         return
-    clearing = Clearing(session, "preempt", _dry_run(session))
+    clearing = Clearing(session, "preempt")
     for jobs in starving.values():
         for job in jobs:
             _between_jobs(session, clearing, job)
@@ -69,15 +68,4 @@ def _must_wait_for_nominee(session: Session, task: TaskView) -> bool:
         and (other.source.evicted_by or other.source.evicting)
         and (other.spec.priority or 0) < (task.spec.priority or 0)
         for other in node.tasks.values()
-    )
-
-
-def _dry_run(session: Session) -> DryRun | None:
-    arguments = session.policy.action_arguments.get("preempt", {})
-    if not flag(arguments, "enableTopologyAwarePreemption", False):
-        return None
-    return DryRun(
-        percentage=whole_number(arguments, "minCandidateNodesPercentage", 10),
-        at_least=whole_number(arguments, "minCandidateNodesAbsolute", 1),
-        at_most=whole_number(arguments, "maxCandidateNodesAbsolute", 100),
     )
