@@ -1,5 +1,6 @@
 """The `lahar` command."""
 
+import atexit
 import gc
 import os
 import sys
@@ -27,6 +28,10 @@ for module in iter_modules(commands.__path__):
 def main() -> None:
     # Folding a log makes millions of objects and no cycles, and the default threshold rescans them all.
     gc.set_threshold(100_000, 50, 100)
+    atexit.register(gc.freeze)
+    # Start-up that Lahar has no use for: numpy's thread pool, and pydantic's search for plugins.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         app()
     except LaharError as error:

@@ -70,19 +70,24 @@ def find(recording: Recording, reference: Reference, uid: str | None = None) -> 
     kind, wanted = reference
     if wanted is None:
         raise LaharError(f"Name the {kind}, as in `{kind} {'NAMESPACE/' if kind in NAMESPACED else ''}NAME`.")
+    names = [wanted] if recording.spans(kind, wanted) else _names_meant(recording, kind, wanted)
+    found = [Incarnation(kind, name, *span) for name in names for span in recording.spans(kind, name)]
+    found.sort(key=lambda each: -each.first_position)
+    if chosen := [each for each in found if each.uid.startswith(uid or "")]:
+        return chosen
+    raise LaharError(f"No {kind} {wanted} has the UID {uid}. The log has {listed([each.uid for each in found])}.")
+
+
+def _names_meant(recording: Recording, kind: Kind, wanted: str) -> list[str]:
     known = recording.names(kind)
-    names = [name for name in known if wanted in (name, bare_name(name))]
+    names = [name for name in known if wanted == bare_name(name)]
     if not names and kind == "podgroup":
         names = _groups_of_job(recording, wanted, known)
     if not names:
         raise LaharError(_not_found(kind, wanted, known))
     if len({namespace_of(name) for name in names}) > 1:
         raise LaharError(f"{wanted} is in several namespaces: {listed(names)}. Name one.")
-    found = [Incarnation(kind, name, *span) for name in names for span in recording.spans(kind, name)]
-    found.sort(key=lambda each: -each.first_position)
-    if chosen := [each for each in found if each.uid.startswith(uid or "")]:
-        return chosen
-    raise LaharError(f"No {kind} {wanted} has the UID {uid}. The log has {listed([each.uid for each in found])}.")
+    return names
 
 
 def _groups_of_job(recording: Recording, job: str, groups: list[str]) -> list[str]:
