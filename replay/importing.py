@@ -82,7 +82,7 @@ def import_evidence(
         try:
             history = History(reading.observations, context, stage)
         except ChangesThePast as refusal:
-            raise LaharError(_refusal(refusal, held, tallies, paths)) from None
+            raise _refusal(refusal, held, tallies, paths) from None
 
         if log is None:
             log = resources.enter_context(Log.open(location, create=True))  # type: ignore[arg-type]
@@ -151,19 +151,20 @@ def _longest(exports: list[_Export], log: Log | None, position: int) -> _Export 
             for line, (ours, theirs) in enumerate(zip(export.after(0), other, strict=False), 2):
                 if ours != theirs:
                     command = shlex.join(["lahar", "import", export.path, "--log", "new.db"])
-                    cause = f"this export is of another history. Import it into a log of its own:\n  {command}"
-                    raise InputError(export.path, line, cause)
+                    cause = "this export is of another history. Import it into a log of its own:"
+                    raise InputError(export.path, line, cause, command)
     return longest
 
 
-def _refusal(refusal: ChangesThePast, held: Held, tallies: list[Tally], paths: Sequence[Source]) -> str:
+def _refusal(refusal: ChangesThePast, held: Held, tallies: list[Tally], paths: Sequence[Source]) -> LaharError:
     given = [str(getattr(path, "path", path)) for path in paths]
     present = {Path(tally.path).name for tally in tallies}
     earlier = [_beside(name, given) for name in sorted(held.files) if name not in present]
     command = shlex.join(["lahar", "replay", *earlier, *given, "--log", "new.db"])
-    return (
+    return LaharError(
         f"{refusal.source}: {refusal.what}, but the log already reaches {format_instant(held.head or 0)} "
-        f"and its past cannot change. Nothing was imported. Replay all of the files into a new log:\n  {command}"
+        f"and its past cannot change. Nothing was imported. Replay all of the files into a new log:",
+        command,
     )
 
 

@@ -43,17 +43,18 @@ _MESSAGE = re.compile("|".join(f"(?P<{form.replace('-', '_')}>{pattern})" for fo
 
 _WORDINGS = {
     r"Try to allocate resource to Jobs in Namespace": (None, "1.7"),
-    r"Try to allocate resource to Jobs in Queue": ("1.8", "1.14"),
-    r"\"Try to allocate resource\"": ("1.13", None),
+    r"Try to allocate resource to Jobs in Queue": ("1.8", "1.13"),
+    r"\"Try to allocate resource\"": ("1.14", None),
     r"There are <\d+> Jobs, <\d+> Queues and <\d+> Nodes in total": (None, "1.11"),
-    r"\"SnapShot for scheduling": ("1.9", None),
-    r"Open Session .* HyperNodesReadyToSchedule": ("1.13", None),
-    r"Predicates failed: ": ("1.8.1", None),
-    r"Predicates failed for task <\S+> on node <\S+>: ": (None, "1.8.0"),
-    r"Preemptor <\S+> failed to preempt Task": ("1.9", None),
-    r"Updating pod nominatedNodeName": ("1.9", None),
-    r"Reclaimed <.*availableResources": ("1.13", None),
+    r"\"SnapShot for scheduling": ("1.12", None),
+    r"Open Session .* HyperNodesReadyToSchedule": ("1.14", None),
+    r"Predicates failed: ": ("1.8.2", None),
+    r"Predicates failed for task <\S+> on node <\S+>: ": (None, "1.8.1"),
+    r"Preemptor <\S+> failed to preempt Task": ("1.10", None),
+    r"Updating pod nominatedNodeName": ("1.9.1", None),
+    r"Reclaimed <.*availableResources": ("1.14", None),
 }
+"""Messages that only some releases have, each with the first and the last of them."""
 _WORDING = re.compile("|".join(f"({pattern})" for pattern in _WORDINGS))
 _CLUES = [Clue(earliest, latest, FORMS) for earliest, latest in _WORDINGS.values()]
 _RUNTIME = re.compile(

@@ -24,6 +24,9 @@ class Life:
     uid: str
     start: Instant = 0
     is_start_exact: bool = False
+    """Otherwise it is cut to the second."""
+    is_start_birth: bool = False
+    """Otherwise the start is only its first mention."""
     acts: dict[Act, list[Observation]] = field(default_factory=dict)
     steps: list[Observation] = field(default_factory=list)
     """The observations that show or patch its contents."""
@@ -71,7 +74,7 @@ def split_lives(observations: list[Observation], context: Context) -> list[Life]
 
 def _in_order(lives: list[Life]) -> list[Life]:
     for life in lives:
-        life.start, life.is_start_exact = _start(life)
+        life.start, life.is_start_exact, life.is_start_birth = _start(life)
     if len(lives) > 1:
         numbers = {life.uid: _first_version(life) for life in lives}
         if all(numbers.values()):
@@ -81,14 +84,16 @@ def _in_order(lives: list[Life]) -> list[Life]:
     return lives
 
 
-def _start(life: Life) -> tuple[Instant, bool]:
+def _start(life: Life) -> tuple[Instant, bool, bool]:
     if creations := life.acts.get("create"):
-        return min(map(time_of, creations)), True
+        return min(map(time_of, creations)), True, True
     if life.held:
-        first = life.held[0]
-        return first.occurred_at, first.precision != "second"
-    born = [step.version.created_at for step in life.steps if step.version and step.version.created_at]
-    return min([*born, *map(time_of, life.everything())]), not born
+        oldest = life.held[0]
+        return oldest.occurred_at, oldest.precision != "second", oldest.effect == "create" and oldest.basis != "assumed"
+    first = min(life.everything(), key=time_of)
+    if born := [step.version.created_at for step in life.steps if step.version and step.version.created_at]:
+        return min(*born, time_of(first)), False, True
+    return time_of(first), first.precision != "second", False
 
 
 def _first_version(life: Life) -> int:
@@ -151,7 +156,8 @@ class _Placer:
         following = self._lives[bisect_right(self._lives, at, key=lambda life: life.start) :][:1]
         for life in filter(None, (current, *following)):
             if self._began_with(life, at):
-                life.start, life.is_start_exact = min(at, life.start) if life.is_start_exact else at, True
+                life.start = min(at, life.start) if life.is_start_exact else at
+                life.is_start_exact = life.is_start_birth = True
                 return life
         # A scheduler that starts adds every pod to its cache, however old.
         if creation.origin == "klog" and current and not current.was_gone_by(at):
@@ -161,13 +167,14 @@ class _Placer:
     def _began_with(self, life: Life, at: Instant) -> bool:
         if life.did("create") or life.was_gone_by(at):
             return False
-        if not life.is_start_exact:
-            is_ending = any(time_of(end) <= at for end in life.did(*_ENDINGS))
-            return life.start - _JITTER <= at <= life.start + SKEW and not is_ending
-        if life.held:
-            return abs(life.start - at) <= _JITTER
-        # It is known from later requests alone, and began with the last creation before them.
-        upto = bisect_right(self._creations, life.start + _JITTER)
+        if any(time_of(end) + (0 if end.precision == "exact" else SECOND) <= at for end in life.did(*_ENDINGS)):
+            return False
+        slack = _JITTER if life.is_start_exact else SKEW if life.is_start_birth else SECOND
+        if life.is_start_birth or life.held:
+            return life.start - _JITTER <= at <= life.start + slack
+        # It is known from later mentions alone, and began with the last creation before them.
+        first_end = min(map(time_of, life.did(*_ENDINGS)), default=life.start + slack)
+        upto = bisect_right(self._creations, min(life.start + slack, first_end + _JITTER))
         return upto > 0 and self._creations[upto - 1] == at and not is_derived(life.uid)
 
     def _bearer(self, observation: Observation, at: Instant) -> Life | None:
@@ -175,7 +182,7 @@ class _Placer:
         if life and observation.act in _ENDINGS and not life.is_start_exact and at < life.start + SECOND:
             # Its creation is known only to the second, and a pod is replaced within moments of its end.
             index = self._lives.index(life)
-            if index or not _shows_an_end(life):
+            if not _ends_about(life, at) and (index or not _shows_an_end(life)):
                 life = self._lives[index - 1] if index else None
         elif life is None and self._lives and _may_be_older(self._lives[0], observation):
             life = self._lives[0]
@@ -205,9 +212,13 @@ class _Placer:
 def _may_be_older(life: Life, observation: Observation) -> bool:
     """Whether a life that is first seen after this observation could already have been there."""
     if observation.act in ("delete", "gone", "evict"):
-        return not life.did("create") and life.is_start_exact and _shows_an_end(life)
-    is_start_known = bool(life.did("create")) or not life.is_start_exact
-    return not is_start_known or life.start <= time_of(observation) + SKEW
+        return not life.is_start_birth and _shows_an_end(life)
+    return not life.is_start_birth or life.start <= time_of(observation) + SKEW
+
+
+def _ends_about(life: Life, at: Instant) -> bool:
+    ends = [time_of(each) for each in life.did(*_ENDINGS) if each.uid]
+    return any(abs(end - at) < SECOND for end in (*ends, *(event.occurred_at for event in _held_end(life))))
 
 
 def _is_undated_remark(observation: Observation) -> bool:
