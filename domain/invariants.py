@@ -20,6 +20,7 @@ from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, nonzero,
 from lahar.domain.specs import PodGroupSpec, QueueSpec
 from lahar.domain.units import describe_amount, describe_resources, listed
 
+_ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 _WRITES = (BindDecided, EvictionDecided, PipeliningDecided, PodGroupStatusDecided, QueueAllocationDecided)
 
 
@@ -31,11 +32,11 @@ class Violation(NamedTuple):
 
 
 def node_excess(used: Resources, allocatable: Resources) -> dict[str, int]:
-    """By how much a node is over. It has none of a resource that it omits, except pod slots, which are then unknown."""
+    """By how much a node is over. It has none of a device that it omits. What every real node has is then unknown."""
     return {
         name: amount - allocatable.get(name, 0)
         for name, amount in used.items()
-        if amount > allocatable.get(name, 0) and (name != PODS or PODS in allocatable)
+        if amount > allocatable.get(name, 0) and (name in allocatable or name not in _ON_EVERY_NODE)
     }
 
 

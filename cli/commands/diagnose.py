@@ -2,13 +2,10 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Format, LogLocation, Output, reading
+from lahar.cli.options import Check, Everything, Format, Grace, LogLocation, Output, reading
 from lahar.cli.terminal import print_json, progress_bar
 
-Check = Annotated[bool, typer.Option("--check", help="Exit with 1 if there is a defect.")]
-Grace = Annotated[str, typer.Option("--grace", metavar="DURATION", help="How long a state must last to count.")]
 Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
-Everything = Annotated[bool, typer.Option("--all", help="Show every finding in full.")]
 
 
 def command(

@@ -1,39 +1,69 @@
 """A diagnosis on one screen, worst first."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from lahar.cli.terminal import Tone, say, suggest
 from lahar.domain.instants import DAY, EPOCH, SECOND, format_clock, format_duration, to_datetime
-from lahar.domain.units import counted, listed
-from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict, some_of
+from lahar.domain.units import counted, listed, some_of
+from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict
 
 _TONES: dict[Verdict, Tone] = {"defect": "bad", "suspected": "warning", "policy": "strong"}
 _NOUNS: dict[Verdict, str] = {"defect": "defect", "suspected": "suspected fault", "policy": "policy effect"}
-_KINDS_IN_FULL = 3
+_SCREEN_LINES = 20
+_SCREEN_WIDTH = 110
 _SOURCES_SHOWN = 3
+_JOB_UID = re.compile(r"(?<!podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
+
+
+class _Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+    indent: int = 2
 
 
 def show_findings(diagnosis: Diagnosis, log_name: str | None, everything: bool = False) -> None:
-    """Unless `everything`, like findings fold into the worst of them, and only the first few kinds are told in full."""
+    """Unless `everything`, like findings fold into the worst of them, and the lesser kinds shrink to fit a screen."""
     _show_headline(diagnosis)
-    kinds = [list(like) for _, like in groupby(diagnosis.findings, lambda finding: (finding.verdict, finding.rule))]
-    for number, like in enumerate([[finding] for finding in diagnosis.findings] if everything else kinds):
-        if everything or number <= _KINDS_IN_FULL:
+    if everything:
+        blocks = [_in_full([finding]) for finding in diagnosis.findings]
+    else:
+        blocks = _fitted([list(like) for _, like in groupby(diagnosis.findings, _likeness)])
+    for before, block in zip([None, *blocks], blocks, strict=False):
+        if before is None or len(before) > 1 or len(block) > 1:
             say()
-        if everything or number < _KINDS_IN_FULL:
-            _show_in_full(like)
-        else:
-            _show_briefly(like)
+        for line in block:
+            say(*line)
     _show_unchecked(diagnosis.unchecked)
     if diagnosis.findings and log_name:
         say()
         kind, _, name = diagnosis.findings[0].subject.partition("/")
         if kind in ("pod", "podgroup", "queue", "node"):
             suggest("lahar", "why", kind, name, "--log", log_name)
-        if not everything and len(diagnosis.findings) > min(len(kinds), _KINDS_IN_FULL):
+        if blocks != [_in_full([finding]) for finding in diagnosis.findings[: len(blocks) + 1]]:
             suggest("lahar", "diagnose", "--all", "--log", log_name, lead="All in full: ")
+
+
+def _likeness(finding: Finding) -> tuple[str, ...]:
+    """The config is the subject of all its traps, so each of those stands alone."""
+    return finding.verdict, finding.rule, finding.summary if finding.subject.startswith("policy/") else ""
+
+
+def _fitted(kinds: Sequence[Sequence[Finding]]) -> list[list[_Line]]:
+    blocks = [_in_full(like) for like in kinds]
+    for shrink in (_in_short, _in_a_line):
+        for index in reversed(range(1, len(kinds))):
+            if sum(map(_height, blocks)) <= _SCREEN_LINES:
+                return blocks
+            blocks[index] = shrink(kinds[index])
+    return blocks
+
+
+def _height(block: Sequence[_Line]) -> int:
+    return sum(len(line.text) // _SCREEN_WIDTH + 1 for line in block) + (len(block) > 1)
 
 
 def _show_headline(diagnosis: Diagnosis) -> None:
@@ -48,23 +78,31 @@ def _show_headline(diagnosis: Diagnosis) -> None:
         say(f"Found nothing wrong under {counted(checked, 'rule')}.", "good")
 
 
-def _show_in_full(like: Sequence[Finding]) -> None:
+def _in_full(like: Sequence[Finding]) -> list[_Line]:
     finding = like[0]
-    say(
-        f"{finding.verdict.upper()}  {finding.rule}  {finding.subject}  {_when(finding)}".rstrip(),
-        _TONES[finding.verdict],
-    )
-    for sentence in (finding.summary, *finding.details):
-        say(sentence, indent=2)
-    say(f"{'To settle it' if finding.verdict == 'suspected' else 'Remedy'}: {finding.remedy}", indent=2)
-    if finding.sources:
-        say(f"Evidence: {some_of(finding.sources, _SOURCES_SHOWN)}", "faint", indent=2)
-    if len(like) > 1:
-        say(f"Also: {_subjects(like[1:])}.", indent=2)
+    heading, summary, *others = _in_short(like)
+    remedy = f"{'To settle it' if finding.verdict == 'suspected' else 'Remedy'}: {finding.remedy}"
+    sources = [_Line(f"Evidence: {some_of(finding.sources, _SOURCES_SHOWN)}", "faint")] if finding.sources else []
+    return [heading, summary, *(_Line(_shorn(detail)) for detail in finding.details), _Line(remedy), *sources, *others]
 
 
-def _show_briefly(like: Sequence[Finding]) -> None:
-    say(f"{like[0].verdict.upper()}  {like[0].rule}  {_subjects(like)}", _TONES[like[0].verdict])
+def _in_short(like: Sequence[Finding]) -> list[_Line]:
+    finding = like[0]
+    others = [_Line(f"Also: {_subjects(like[1:])}.")] if len(like) > 1 else []
+    return [_heading(finding, f"{_shorn(finding.subject)}  {_when(finding)}"), _Line(_shorn(finding.summary)), *others]
+
+
+def _in_a_line(like: Sequence[Finding]) -> list[_Line]:
+    return [_heading(like[0], like[0].summary if like[0].subject.startswith("policy/") else _subjects(like))]
+
+
+def _heading(finding: Finding, rest: str) -> _Line:
+    return _Line(f"{finding.verdict.upper()}  {finding.rule}  {rest}".rstrip(), _TONES[finding.verdict], 0)
+
+
+def _shorn(text: str) -> str:
+    """A vcjob's PodGroup goes by the job's name, which every command accepts."""
+    return _JOB_UID.sub("", text)
 
 
 def _show_unchecked(unchecked: Sequence[Unchecked]) -> None:
@@ -79,7 +117,7 @@ def _show_unchecked(unchecked: Sequence[Unchecked]) -> None:
 
 
 def _subjects(findings: Sequence[Finding]) -> str:
-    return some_of([finding.subject for finding in findings], 2)
+    return some_of([_shorn(finding.subject) for finding in findings], 2)
 
 
 def _when(finding: Finding) -> str:

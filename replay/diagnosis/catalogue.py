@@ -7,16 +7,42 @@ from typing import TypeAlias
 
 from lahar.domain.errors import LaharError
 from lahar.replay.diagnosis.rule import Rule
+from lahar.replay.diagnosis.rules.config_trap import ConfigTrap
+from lahar.replay.diagnosis.rules.eviction_loop import EvictionLoop
+from lahar.replay.diagnosis.rules.missed_preemption import MissedPreemption
+from lahar.replay.diagnosis.rules.node_overcommitted import NodeOvercommitted
+from lahar.replay.diagnosis.rules.partial_gang import PartialGang
+from lahar.replay.diagnosis.rules.pending_but_fits import PendingButFits
+from lahar.replay.diagnosis.rules.phase_mismatch import PhaseMismatch
 from lahar.replay.diagnosis.rules.queue_allocated_mismatch import QueueAllocatedMismatch
+from lahar.replay.diagnosis.rules.queue_over_capability import QueueOverCapability
+from lahar.replay.diagnosis.rules.stale_reservation import StaleReservation
+from lahar.replay.diagnosis.rules.starvation import Starvation
 from lahar.replay.diagnosis.rules.status_dropped import StatusDropped
+from lahar.replay.diagnosis.rules.unfundable_guarantee import UnfundableGuarantee
+from lahar.replay.diagnosis.rules.useless_eviction import UselessEviction
+from lahar.replay.diagnosis.rules.write_conflicts import WriteConflicts
 from lahar.replay.diagnosis.rules.write_to_deleted import WriteToDeleted
 
 ENTRY_POINT_GROUP = "lahar.rules"
 
 BUILT_IN: tuple[type[Rule], ...] = (
+    NodeOvercommitted,
+    QueueOverCapability,
     StatusDropped,
+    MissedPreemption,
+    PendingButFits,
+    EvictionLoop,
+    PartialGang,
+    UselessEviction,
+    StaleReservation,
+    Starvation,
     QueueAllocatedMismatch,
+    PhaseMismatch,
+    WriteConflicts,
     WriteToDeleted,
+    UnfundableGuarantee,
+    ConfigTrap,
 )
 """The most harmful first, which is the order of findings that have the same verdict."""
 

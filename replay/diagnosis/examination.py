@@ -1,16 +1,18 @@
 """One pass over a history, which feeds every rule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.gaps import GapMarked
+from lahar.domain.events.task import TaskEvicted
 from lahar.domain.instants import SECOND, Duration, Instant, parse_duration
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
 from lahar.replay.diagnosis.findings import VERDICTS, Diagnosis, Finding, Unchecked
 from lahar.replay.diagnosis.rule import Rule
-from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.diagnosis.scene import Beneficiary, Scene
+from lahar.replay.evictions import evictions
 from lahar.replay.recording import Recording
 
 DEFAULT_GRACE: Duration = 5 * SECOND
@@ -21,8 +23,14 @@ _PROGRESS_STEP = 2000
 class Examination:
     """Rules that follow a stream of events. It keeps a cluster of its own, and needs no log."""
 
-    def __init__(self, grace: Duration = DEFAULT_GRACE, rules: RuleChoice = None) -> None:
-        self._scene = Scene(grace)
+    def __init__(
+        self,
+        grace: Duration = DEFAULT_GRACE,
+        rules: RuleChoice = None,
+        beneficiaries: Mapping[str, Beneficiary] | None = None,
+    ) -> None:
+        """`beneficiaries` are by the victim's UID, for evictions whose events name nobody."""
+        self._scene = Scene(grace, beneficiaries or {})
         self._rules = [rule(self._scene) for rule in chosen_rules(rules)]
         self._reviewers = [rule for rule in self._rules if type(rule).review is not Rule.review]
         self._listeners: dict[type[Event], list[Rule]] = {}
@@ -56,7 +64,7 @@ class Examination:
         )
 
     def _review(self, until: Instant) -> None:
-        touched = self._scene.ledger.drain()
+        touched = self._scene.rest()
         for rule in self._reviewers:
             rule.review(touched, until)
         self._scene.is_first_sight = False
@@ -89,13 +97,21 @@ def diagnose(
     progress: Callable[[int, int], None] | None = None,
 ) -> Diagnosis:
     """Run the rules over a whole log. `rules` are names or classes; None means every installed rule."""
-    examination = Examination(grace, rules)
+    examination = Examination(grace, rules, _unnamed_beneficiaries(recording))
     for entry in recording.entries():
         examination.hear(entry.event)
         if progress and entry.position % _PROGRESS_STEP == 0:
             progress(entry.position, recording.head.position)
     diagnosis = examination.diagnosis()
     return diagnosis.model_copy(update={"findings": tuple(_with_sources(f, recording) for f in diagnosis.findings)})
+
+
+def _unnamed_beneficiaries(recording: Recording) -> dict[str, Beneficiary]:
+    """Inferring them takes a look ahead, so it is done before the pass, and only if some eviction needs it."""
+    logged = (entry.event for entry in recording.entries(topics=[TaskEvicted.topic]))
+    if all(isinstance(event, TaskEvicted) and event.beneficiary for event in logged):
+        return {}
+    return {e.uid: Beneficiary(e.for_pod, e.basis == "inferred") for e in evictions(recording) if e.for_pod}
 
 
 def _with_sources(finding: Finding, recording: Recording) -> Finding:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from lahar.domain.units import listed
 from lahar.replay.answer import Answer, Time
 
 Verdict: TypeAlias = Literal["defect", "suspected", "policy"]
@@ -79,10 +78,9 @@ def cited(positions: Iterable[int]) -> tuple[int, ...]:
     return tuple(ordered if len(ordered) <= MOST_EVIDENCE else [*ordered[: MOST_EVIDENCE - 1], ordered[-1]])
 
 
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    """a, b, c and 9 more."""
-    return listed([*names[:most], f"{len(names) - most:,} more"] if len(names) > most + 1 else list(names))
-
-
 def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def capitalised(clause: str) -> str:
+    return clause[:1].upper() + clause[1:]

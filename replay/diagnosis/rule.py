@@ -89,23 +89,51 @@ class StateRule(Rule):
         """Asked once a spell, while the state holds. Unless it `lasted`, it was only glimpsed and may be passing."""
         raise NotImplementedError
 
+    def is_settled_at_once(self, name: str) -> bool:
+        """Whether a state that is still young when the evidence ends counts all the same."""
+        return False
+
+    def final_account(self, spell: Spell, account: Account) -> Account:
+        """A chance to add what has been learnt since the spell was counted."""
+        return account
+
     def affected(self, touched: Touched) -> Iterable[str]:
         return {"podgroup": touched.groups, "queue": touched.queues, "node": touched.nodes}.get(self.kind, ())
 
     def review(self, touched: Touched, until: Instant) -> None:
         live = self.cluster.objects(self.kind)
-        for name in {**self._open, **live} if touched.everything else self.affected(touched):
+        for name in {**self._open, **live} if touched.everything else tuple(self.affected(touched)):
             if name not in live or not self.holds(name):
                 self.end(name)
             elif name not in self._open:
-                self._open[name] = self._young[name] = Spell(name, self.cluster.now, self.scene.is_first_sight)
-        self._count_those_that_last(until)
+                self._open[name] = self._young[name] = Spell(name, self.began_at(), self.scene.is_first_sight)
+        while self.is_due(until):
+            self.count_now(next(iter(self._young)))
+
+    def began_at(self) -> Instant:
+        """When a state that was just found began."""
+        return self.cluster.now
+
+    def ended_at(self) -> Instant:
+        return self.cluster.now
+
+    def is_due(self, until: Instant) -> bool:
+        """Whether a spell will have lasted for the grace period by then."""
+        oldest = next(iter(self._young.values()), None)
+        return oldest is not None and until - oldest.since >= max(self.scene.grace, 1)
 
     def end(self, name: str) -> None:
         """End the spell. If the state still holds, the object's next change begins another."""
         if spell := self._open.pop(name, None):
-            spell.until = self.cluster.now
+            spell.until = self.ended_at()
             self._young.pop(name, None)
+
+    def count_now(self, name: str) -> None:
+        """Count the present spell, whether or not it has lasted for the grace period."""
+        if spell := self._young.pop(name, None):
+            spell.account = self.account(name, lasted=True)
+            if spell.account:
+                self._counted.setdefault(name, []).append(spell)
 
     def forget(self) -> None:
         for name in list(self._open):
@@ -117,21 +145,12 @@ class StateRule(Rule):
             last = spells[-1].until
             if worst.account:
                 until = now if last is None else last
-                about = subject(self.kind, name)
-                yield self.finding(about, worst.account, spells[0].since, until, len(spells), ongoing=last is None)
+                about, final = subject(self.kind, name), self.final_account(worst, worst.account)
+                yield self.finding(about, final, spells[0].since, until, len(spells), ongoing=last is None)
         for name, spell in self._young.items():
-            if spell.is_inherited and name not in self._counted and (account := self.account(name, lasted=False)):
+            counts = name not in self._counted and (spell.is_inherited or self.is_settled_at_once(name))
+            if counts and (account := self.account(name, lasted=False)):
                 yield self.finding(subject(self.kind, name), account, spell.since, now, ongoing=True)
-
-    def _count_those_that_last(self, until: Instant) -> None:
-        while self._young:
-            spell = next(iter(self._young.values()))
-            if until - spell.since < self.scene.grace or until == spell.since:
-                return
-            del self._young[spell.name]
-            spell.account = self.account(spell.name, lasted=True)
-            if spell.account:
-                self._counted.setdefault(spell.name, []).append(spell)
 
 
 def _rank(spell: Spell, now: Instant) -> tuple[int, int]:

@@ -1,57 +1,172 @@
 """What all rules can see: the cluster at this point of the history, and how far the evidence for it goes."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from lahar.domain.aggregates.coverage import Extent
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Creation, Event
+from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.queue import QueueCreated, QueueDeleted, QueueRespecified
-from lahar.domain.identity import Kind
-from lahar.domain.instants import Duration
-from lahar.replay.diagnosis.ledger import Ledger
+from lahar.domain.events.task import TaskEvicted
+from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.domain.identity import Kind, namespace_of
+from lahar.domain.instants import Duration, Instant
+from lahar.domain.invariants import job_priority
+from lahar.domain.policy import Policy
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.statuses import TaskStatus
+from lahar.replay.diagnosis.ledger import Ledger, Touched
+from lahar.replay.releases import UNKNOWN_RELEASE, first_difference
+
+_Shared = TypeVar("_Shared")
+_NOTEWORTHY = frozenset(
+    (CoverageEstablished, GapMarked, ReleaseIdentified, CycleDecided, QueueCreated, QueueRespecified, QueueDeleted)
+)
+
+
+class Beneficiary(NamedTuple):
+    pod: str
+    is_inferred: bool = False
 
 
 class Scene:
     """Rules read it and never change it."""
 
-    def __init__(self, grace: Duration) -> None:
+    def __init__(self, grace: Duration, beneficiaries: Mapping[str, Beneficiary]) -> None:
         self.grace = grace
+        self._beneficiaries = beneficiaries
         self.cluster = Cluster()
         self.ledger = Ledger(self.cluster)
+        self.release = UNKNOWN_RELEASE
+        self.last_cycle: CycleDecided | None = None
+        """Set once Lahar's own scheduler is the one that decides."""
         self.shows_writes = False
         """Whether the evidence shows who wrote or decided anything, as logs do and objects do not."""
         self.is_first_sight = False
         """Whether the evidence has only just begun to show the cluster, or to show it again."""
+        self.seen_since: Instant = 0
+        """When it last did. What is dated earlier was not seen happening, so its order is not to be trusted."""
+        self.followers: list[Callable[[Event], None]] = []
+        """Shared helpers, told of each event once it is applied."""
+        self._first_seen: Instant | None = None
         self._born_in_view: set[tuple[Kind, str]] = set()
         self._families: dict[str, list[str]] | None = None
+        self._unlisted: set[str] = set()
+        self._shared: dict[Callable[[Scene], Any], Any] = {}
 
     def apply(self, event: Event) -> None:
         if event.actor is not None or event.basis == "decided":
             self.shows_writes = True
-        if isinstance(event, CoverageEstablished | GapMarked):
-            self.is_first_sight = True
-        elif isinstance(event, Creation) and event.kind != "pod":
+        if type(event) in _NOTEWORTHY:
+            self._note(event)
+        if isinstance(event, Creation) and event.kind != "pod":
             is_seen = event.precision == "exact" and event.created_at is not None and self.shows("pod", "changes")
             (self._born_in_view.add if is_seen else self._born_in_view.discard)((event.kind, event.name))
-        if isinstance(event, QueueCreated | QueueRespecified | QueueDeleted):
-            self._families = None
         self.cluster.apply(event)
+        for follower in self.followers:
+            follower(event)
+
+    def _note(self, event: Event) -> None:
+        match event:
+            case CoverageEstablished() | GapMarked():
+                self.is_first_sight, self.seen_since = True, max(event.occurred_at, self.cluster.now)
+                self._first_seen = self._first_seen or self.seen_since
+            case ReleaseIdentified():
+                self.release = self.release.narrowed(event)
+            case CycleDecided():
+                self.last_cycle = event
+            case _:
+                self._families = None
+
+    def rest(self) -> Touched:
+        """Called before each review: what changed since the last."""
+        if self.is_first_sight:
+            running = {namespace_of(name) for name, group in self.cluster.groups.items() if group.phase == "Running"}
+            self._unlisted = running - {namespace_of(pod) for pod in self.cluster.tasks}
+        return self.ledger.drain()
+
+    def shared(self, make: Callable[["Scene"], _Shared]) -> _Shared:
+        """The one instance of a helper that several rules use."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        helper: _Shared = self._shared[make]
+        return helper
 
     def shows(self, kind: Kind, extent: Extent = "some") -> bool:
         return self.cluster.coverage.covers(kind, extent)
 
     def shows_all_pods_of(self, kind: Kind, name: str) -> bool:
         """A log of changes misses old pods, but an object that was created under its eyes has none."""
-        return self.shows("pod", "complete") or (kind, name) in self._born_in_view
+        return (kind, name) in self._born_in_view or (self.shows("pod", "complete") and self._lists(kind, name))
 
-    def misses_pods(self) -> bool:
-        """Whether a list that looks complete was filtered, as by namespace: a PodGroup counts pods that it lacks."""
-        return self.is_first_sight and any(
-            group.reported and group.reported.running and not self.cluster.members(name)
-            for name, group in self.cluster.groups.items()
-        )
+    def may_show_all_pods_of(self, kind: Kind, name: str) -> bool:
+        """Also true of manifests that look like a whole cluster. That is ground for a suspicion, and no more."""
+        if self.shows_all_pods_of(kind, name):
+            return True
+        if self.shows("pod", "changes") or not (self.shows("podgroup") and self._lists(kind, name)):
+            return False
+        return self.shows("node") or (kind == "podgroup" and bool(self.cluster.members(name)))
+
+    def _lists(self, kind: Kind, name: str) -> bool:
+        """False when the pod list was plainly filtered: groups run in a namespace of which it shows no pod."""
+        return namespace_of(name) not in self._unlisted if kind == "podgroup" else not self._unlisted
+
+    @property
+    def shows_history(self) -> bool:
+        """Whether time has passed under the evidence's eyes, as it does not in a lone snapshot."""
+        return self.shows("pod", "changes") and self._first_seen is not None and self.cluster.now > self._first_seen
+
+    @property
+    def knows_config(self) -> bool:
+        return self.cluster.config.policy is not None or self.last_cycle is not None
+
+    @property
+    def policy(self) -> Policy:
+        return (self.last_cycle and self.last_cycle.policy) or self.cluster.policy
+
+    @property
+    def scope(self) -> Scope:
+        return self.last_cycle.scope if self.last_cycle else DEFAULT_SCOPE
+
+    def excuse(self, differences: Iterable[str]) -> str | None:
+        """The first of these release differences that the scheduler of this history may have, and what follows."""
+        if self.last_cycle or not (difference := first_difference(self.release, differences)):
+            return None
+        if self.release.may_be(difference.fixed_in, None):
+            sequel = f"Give the release with --volcano-version: from {difference.fixed_in} on, this is a fault."
+        else:
+            sequel = f"This is {self.release}; see whether it recurs on {difference.fixed_in} or later."
+        return f"{difference.describe()} {sequel}"
+
+    def beneficiary_of(self, eviction: TaskEvicted) -> Beneficiary | None:
+        return Beneficiary(eviction.beneficiary) if eviction.beneficiary else self._beneficiaries.get(eviction.uid)
+
+    def headcount(self, group: str) -> Counter[TaskStatus]:
+        return self.ledger.headcounts[group]
+
+    def is_waiting(self, name: str) -> bool:
+        """Whether a group is below its minimum and asks for more: it has Pending pods, or is not admitted yet."""
+        group, pods = self.cluster.groups.get(name), self.headcount(name)
+        if group is None or group.spec is None:
+            return False
+        if pods["Pending"]:
+            return pods["Bound"] + pods["Running"] + pods["Succeeded"] < max(group.spec.min_member, 1)
+        return group.phase == "Pending" and not pods.total() and (group.reported is None or group.reported.is_known)
+
+    def priority_of(self, name: str) -> int:
+        """Where the evidence lacks a group's PriorityClass, its pods show the value."""
+        spec = self.cluster.groups[name].spec
+        if spec is None:
+            return 0
+        if spec.priority_class and spec.priority_class not in self.cluster.priority_classes:
+            for task in self.cluster.members(name).values():
+                if task.spec and task.spec.priority_class == spec.priority_class and task.spec.priority is not None:
+                    return task.spec.priority
+        return job_priority(self.cluster, spec)
 
     def family_of(self, queue: str) -> list[str]:
         """The queue and its descendants."""

@@ -1,26 +1,25 @@
 """A queue's `status.allocated` is not what its pods add up to."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.queue import QueueAllocationReported, QueueEvent
+from lahar.domain.events.writes import StatusWriteRejected
 from lahar.domain.instants import Instant
 from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import Resources, minus, total
-from lahar.domain.units import by_importance, counted, describe_amount, figure, listed
+from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need, some_of, times
+from lahar.replay.diagnosis.findings import Account, Need, times
 from lahar.replay.diagnosis.ledger import Touched
-from lahar.replay.diagnosis.rule import StateRule
+from lahar.replay.diagnosis.rule import Spell, StateRule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.releases import PARTIAL_ALLOCATED
 
-_SHARDED = (
-    "Each replica of a sharded Volcano sums only its own jobs and overwrites the shared field"
-    " (every release from 1.7 to 1.15)."
-)
+_SHARDED = f"Likely cause: {PARTIAL_ALLOCATED.describe()}."
 _HARMLESS = "Scheduling never reads this field, but dashboards and autoscalers may."
 
 
@@ -48,24 +47,31 @@ class _Dispute(NamedTuple):
     writes: list[_Write]
     """The book's own list, which goes on growing while the queue's pods stay the same."""
     standing: _Write
+    refused: int
+    """How many later writes the API server had refused."""
 
 
 class QueueAllocatedMismatch(StateRule):
     name = "queue-allocated-mismatch"
     kind = "queue"
-    hears = (QueueEvent,)
+    hears = (QueueEvent, StatusWriteRejected)
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._books: dict[str, _Book] = {}
         self._last_writes: dict[str, _Write] = {}
         self._unread: list[tuple[str, _Write]] = []
+        self._refusals: Counter[str] = Counter()
         self._disputes: dict[str, _Dispute] = {}
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, QueueAllocationReported):
             self._last_writes[event.name] = write = _Write(event.actor, event.allocated, position)
             self._unread.append((event.name, write))
+            del self._refusals[event.name]
+        elif isinstance(event, StatusWriteRejected):
+            if event.about == "queue" and event.by_scheduler:
+                self._refusals[event.name] += 1
         elif event.effect == "delete":
             self._books.pop(event.name, None)
 
@@ -118,27 +124,22 @@ class QueueAllocatedMismatch(StateRule):
 
     def _could_see_all(self, name: str) -> bool:
         """More pods would only raise the sum, so a partial list proves a report too low and never too high."""
-        return self.scene.shows_all_pods_of("queue", name) and not self.scene.misses_pods()
+        return self.scene.may_show_all_pods_of("queue", name)
 
     def account(self, name: str, lasted: bool) -> Account:
         book = self._books[name]
+        is_too_low = _is_below(self._last_writes[name].allocated, book.sums[0])
+        lasted = lasted and (is_too_low or self.scene.shows_all_pods_of("queue", name))
         family = self.scene.family_of(name)
         held = book.sums[-1] if len(family) > 1 else book.sums[0]
-        dispute = _Dispute(held, held.get("pods", 0), book.wrong_writes, self._last_writes[name])
+        dispute = _Dispute(held, held.get("pods", 0), book.wrong_writes, self._last_writes[name], self._refusals[name])
         if lasted and len(dispute.writes) >= len(self._disputes.get(name, dispute).writes):
             self._disputes[name] = dispute
         return _worded(name, dispute, lasted)
 
-    def findings(self, now: Instant) -> Iterator[Finding]:
-        for finding in super().findings(now):
-            name = finding.subject.partition("/")[2]
-            if dispute := self._disputes.get(name):
-                account = _worded(name, dispute, lasted=True)
-                yield self.finding(
-                    finding.subject, account, finding.since, finding.until, finding.occurrences, finding.ongoing
-                )
-            else:
-                yield finding
+    def final_account(self, spell: Spell, account: Account) -> Account:
+        dispute = self._disputes.get(spell.name)
+        return _worded(spell.name, dispute, lasted=True) if dispute else account
 
     def lacks(self) -> Need | None:
         return None if self.scene.shows("queue") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
@@ -165,10 +166,10 @@ def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
         return Account(
             "suspected",
             f"{holds}, but its status reports {listed(figures, 'or')}.",
-            "The status may only be a moment behind. Read the queue and its pods again: if they still differ,"
-            " an audit log of queues/status will show who writes it.",
+            "The status may only be a moment behind. Read the queue and the pods of all namespaces again:"
+            " if they still differ, an audit log of queues/status will show who writes it.",
             evidence,
-            [_SHARDED, _HARMLESS],
+            [_HARMLESS],
         )
     if len(writers) > 1:
         return Account(
@@ -177,6 +178,15 @@ def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
             "Run one scheduler replica, or sum the queue's pods instead of reading status.allocated.",
             evidence,
             [_tally(writes, resource), _SHARDED, _HARMLESS],
+        )
+    if dispute.refused and len(figures) == 1:
+        return Account(
+            "defect",
+            f"{holds}, but its status still reported {figures[0]}:"
+            f" the API server had refused the scheduler's last {counted(dispute.refused, 'correction')}.",
+            "End the write conflicts on this queue. Meanwhile, sum its pods instead of reading status.allocated.",
+            evidence,
+            [_HARMLESS],
         )
     reports = f"kept changing between {listed(figures)}" if len(figures) > 1 else f"reported {figures[0]}"
     return Account(

@@ -11,7 +11,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.statuses import PodGroupStatus
 from lahar.domain.units import counted
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.findings import Account, Finding, Need, capitalised
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -94,7 +94,7 @@ class StatusDropped(StateRule):
             f"The API server accepted {counted(len(drops.positions), 'status write')} for PodGroup {name} without"
             f" storing {'them' if len(drops.positions) > 1 else 'it'}: the scheduler sent {_gist(drops.last.sent)},"
             f" and {_gist(drops.last.stored)} was stored.",
-            _REPAIR[0].upper() + _REPAIR[1:],
+            capitalised(_REPAIR),
             evidence,
             details,
         )

@@ -7,13 +7,14 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import PodGroupStatusDecided
 from lahar.domain.events.podgroup import PodGroupDeleted
 from lahar.domain.events.writes import StatusWriteRejected
-from lahar.domain.identity import is_derived, subject
+from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import writes_to_live_uid
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Account, Finding, Need, times
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.releases import WRITE_TO_DELETED
 
 
 class _Sighting(NamedTuple):
@@ -58,17 +59,13 @@ class WriteToDeleted(Rule):
         if isinstance(first, StatusWriteRejected) and first.cause == "recreated":
             when += " and created again under the same name"
         repeats = f", {times(len(writes))} in all" if len(writes) > 1 else ""
-        uid = "" if is_derived(first.uid) else f" (UID {first.uid})"
         return Account(
             "defect",
             f"The scheduler wrote the status of PodGroup {name} {when}{repeats}. No decision was harmed.",
             "Nothing needs repair, and the error is safe to filter out of alerts. Volcano 1.8.1 and later write less"
-            " often, which makes it rarer; the race is still there in 1.15.",
+            " often, which makes it rarer.",
             evidence,
-            [
-                f"A cycle ends by writing its own copy of each group, and this one{uid} was gone by then,"
-                " so the write was refused. Short jobs are prone to it: their controller deletes the group at the end."
-            ],
+            [] if self.scene.last_cycle else [f"Cause: {WRITE_TO_DELETED.describe()}."],
         )
 
     def lacks(self) -> Need | None:

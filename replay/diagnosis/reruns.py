@@ -1,0 +1,183 @@
+"""Running our scheduler on the history as it passes, to find jobs that waited and need not have."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from lahar.domain import reasons as r
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.events import node, podgroup, priority_class, queue, task
+from lahar.domain.events.base import Event
+from lahar.domain.events.budget import BudgetEvent
+from lahar.domain.events.decisions import EvictionDecided
+from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.events.gaps import GapMarked
+from lahar.domain.events.policy import PolicyChanged
+from lahar.domain.instants import SECOND, Instant
+from lahar.domain.policy import Policy
+from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.diagnosis.witnesses import free_to_evict, without_quotas
+from lahar.replay.remedies import Sandbox
+from lahar.scheduler import Cycle, Scheduler
+
+_MATERIAL = (
+    *(node.NodeEvent, priority_class.PriorityClassEvent, BudgetEvent, PolicyChanged, CoverageEstablished, GapMarked),
+    *(queue.QueueCreated, queue.QueueRespecified, queue.QueueStateChanged, queue.QueueDeleted),
+    *(podgroup.PodGroupCreated, podgroup.PodGroupRespecified, podgroup.PodGroupDeleted),
+    *(task.TaskCreated, task.TaskRespecified, task.TaskBound, task.TaskStarted, task.TaskFinished, task.TaskLost),
+    *(task.TaskEvicted, task.TaskDeletionRequested, task.TaskDeleted, task.TaskNominated),
+)
+"""Events that can change a decision. So can a change of phase."""
+
+QUOTA_REASONS = (r.QueueLimit, r.QueueOverused, r.ClusterFull, r.QueueNotOpen, r.QueueTreeBroken, r.ActionMissing)
+
+
+class Chance(NamedTuple):
+    """How a waiting group could have started."""
+
+    places: Mapping[str, str]
+    """The node of each of its pods."""
+    evictions: tuple[EvictionDecided, ...] = ()
+    refusals: tuple[r.Refusal, ...] = ()
+    """What the config in force holds against it. With none, the scheduler should have taken the chance."""
+
+
+class Reruns:
+    """It reruns once in a grace period, and once a second while the scheduler seems to be missing a chance."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._cluster = scene, scene.cluster
+        self.idle_chances: dict[str, Chance] = {}
+        self.eviction_chances: dict[str, Chance] = {}
+        self.runs = 0
+        self.valid_since: Instant = 0
+        """The last change before the latest run."""
+        self.lapsed_at: Instant = 0
+        """The first change after the run before that."""
+        self._waiting: dict[str, Instant] = {}
+        self._phases: dict[str, str] = {}
+        self._first_change: Instant | None = None
+        self._last_change: Instant = 0
+        self._ran_at: Instant = 0
+        self._scheduler: Scheduler | None = None
+        self._shadow: _Shadow | None = None
+        scene.followers.append(self._follow)
+
+    def _follow(self, event: Event) -> None:
+        if self._shadow:
+            self._shadow.sandbox.cluster.apply(event)
+        now = self._cluster.now
+        if isinstance(event, _MATERIAL):
+            self._first_change, self._last_change = self._first_change or now, now
+        elif isinstance(event, podgroup.PodGroupStatusWritten):
+            before, after = self._phases.get(event.name, "Pending"), event.status.phase or "Pending"
+            self._phases[event.name] = after
+            if before != after:
+                self._first_change = self._first_change or now
+                # Our own cycle admits jobs too, so a chance is no younger for the job having been admitted.
+                if (before, after) != ("Pending", "Inqueue"):
+                    self._last_change = now
+
+    def catch_up(self, touched: Touched, until: Instant, at_once: bool) -> None:
+        for name in self._cluster.groups if touched.everything else touched.groups:
+            if self._scene.is_waiting(name):
+                self._waiting.setdefault(name, self._cluster.now)
+            else:
+                self._waiting.pop(name, None)
+        if self._first_change and (at_once or self._scene.is_first_sight or self._is_due(until)):
+            self.lapsed_at, self.valid_since, self._first_change = self._first_change, self._last_change, None
+            self._ran_at = self._cluster.now
+            self.runs += 1
+            self.idle_chances, self.eviction_chances = {}, {}
+            if self._waiting and self.sees_enough():
+                self._rerun()
+
+    def _is_due(self, until: Instant) -> bool:
+        chances = (*self.idle_chances.values(), *self.eviction_chances.values())
+        if any(not chance.refusals for chance in chances):
+            return until >= self._ran_at + SECOND
+        since = next(iter(self._waiting.values()), None)
+        if since is None:
+            return bool(chances)
+        return until >= max(since, self._ran_at) + self._scene.grace
+
+    def sees_enough(self) -> bool:
+        """A node's idle room is an illusion unless all its pods are known."""
+        scene, nodes = self._scene, self._cluster.nodes
+        return scene.shows("node") and bool(nodes) and all(scene.may_show_all_pods_of("node", name) for name in nodes)
+
+    def _rerun(self) -> None:
+        self._scheduler = self._scheduler or Scheduler(self._cluster, self._scene.scope)
+        policy = self._scene.policy
+        cycle = self._scheduler.decide(policy, self._cluster.now)
+        waiting = [name for name in self._waiting if name in self._cluster.groups]
+        self.idle_chances, self.eviction_chances = _chances(cycle, self._cluster, waiting)
+        refused = {
+            name: cycle.refusals[name]
+            for name in waiting
+            if cycle.refusals.get(name) and name not in self.idle_chances and name not in self.eviction_chances
+            if not any(isinstance(refusal.reason, r.AwaitingRoom) for refusal in cycle.refusals[name])
+        }
+        unbuilt = {name: () for name in waiting if name in cycle.admitted and not self._cluster.members(name)}
+        if refused or unbuilt:
+            self._look_past_obstacles(policy, refused, unbuilt)
+
+    def _look_past_obstacles(
+        self, policy: Policy, refused: Mapping[str, tuple[r.Refusal, ...]], unbuilt: Collection[str]
+    ) -> None:
+        """`unbuilt` groups should have been admitted, and have no pods for the config in force to place."""
+        shadow = self._shadow = self._shadow or _Shadow(self._scene)
+        shadow.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
+        limited = [
+            name for name, refusals in refused.items() if any(isinstance(x.reason, QUOTA_REASONS) for x in refusals)
+        ]
+        if limited or unbuilt:
+            for name, chance in shadow.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
+                self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))
+        if refused:
+            for name, chance in shadow.chances("evicting", free_to_evict(policy), list(refused))[1].items():
+                self.eviction_chances[name] = chance._replace(refusals=refused[name])
+
+
+class _Shadow:
+    """A copy that follows the cluster, in which groups that wait for admission have their pods already."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.sandbox = Sandbox(scene.cluster, scene.policy, scene.cluster.now, scene.scope)
+        self._schedulers: dict[str, Scheduler] = {}
+        self._supplied: dict[str, list[Task]] = {}
+
+    def supply(self, groups: Collection[str]) -> None:
+        sandbox, wanted = self.sandbox, set(groups)
+        sandbox.now = sandbox.cluster.now
+        for name in [name for name in self._supplied if name not in wanted]:
+            for pod in self._supplied.pop(name):
+                sandbox.write(task.TaskDeleted, pod)
+        for name in groups:
+            if not sandbox.cluster.members(name):
+                sandbox.supply_pods(name)
+                self._supplied[name] = list(sandbox.cluster.members(name).values())
+
+    def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
+        if purpose not in self._schedulers:
+            self._schedulers[purpose] = Scheduler(self.sandbox.cluster, self.sandbox.scope)
+        return _chances(self._schedulers[purpose].decide(policy, self.sandbox.now), self.sandbox.cluster, groups)
+
+
+def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
+    """Of the groups that the cycle starts on idle room, and of those for which it evicts another job's pods."""
+    places: dict[str | None, dict[str, str]] = {}
+    for pod, node_name in (*cycle.binds.items(), *cycle.pipelined.items()):
+        places.setdefault(cluster.tasks[pod].group, {})[pod] = node_name
+    victims: dict[str | None, list[EvictionDecided]] = {}
+    for eviction in cycle.evictions:
+        if (group := cluster.tasks[eviction.beneficiary].group) != cluster.tasks[eviction.name].group:
+            victims.setdefault(group, []).append(eviction)
+    idle, evicting = {}, {}
+    for name in groups:
+        if name in victims:
+            evicting[name] = Chance(places.get(name, {}), tuple(victims[name]))
+        elif bound := {pod: node_name for pod, node_name in places.get(name, {}).items() if pod in cycle.binds}:
+            idle[name] = Chance(bound)
+    return idle, evicting

@@ -1,0 +1,165 @@
+"""Preempt or reclaim would have let a waiting job run."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from lahar.domain import reasons as r
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import TaskEvicted
+from lahar.domain.events.volcano import PreemptorsLost, SessionOpened
+from lahar.domain.identity import subject
+from lahar.domain.instants import Instant, format_duration
+from lahar.domain.resources import shortfall, total
+from lahar.domain.units import counted, listed, some_of
+from lahar.domain.wording import describe_ranking
+from lahar.replay.diagnosis.findings import Account
+from lahar.replay.diagnosis.reruns import Chance
+from lahar.replay.diagnosis.rule import Spell
+from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
+from lahar.replay.releases import LOST_PREEMPTORS
+
+_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_BY = " by evicting "
+_UPGRADE = f"Upgrade Volcano to {listed(LOST_PREEMPTORS.fixed_in, 'or')}, or later."
+
+
+class MissedPreemption(WaitingRule):
+    name = "missed-preemption"
+    hears = (SessionOpened, PreemptorsLost, TaskEvicted)
+    cures = ("action", "switch", "overcommit")
+    evicts = True
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._cycles: dict[str | None, list[Instant]] = {}
+        self._losses: dict[str, list[tuple[Instant, int]]] = {}
+        self._evictions: dict[str | None, list[Instant]] = {}
+        """By the group that they were for."""
+
+    def hear(self, event: Event, position: int) -> None:
+        at = event.occurred_at
+        if isinstance(event, SessionOpened):
+            self._cycles.setdefault(event.actor, []).append(at)
+        elif isinstance(event, PreemptorsLost):
+            self._losses.setdefault(event.name, []).append((at, position))
+        elif isinstance(event, TaskEvicted):
+            named = self.scene.beneficiary_of(event)
+            winner = self.cluster.tasks.get(named.pod) if named else None
+            self._evictions.setdefault(winner.group if winner else None, []).append(at)
+
+    def account(self, name: str, lasted: bool) -> Account | None:
+        # The installed default never evicts, so evictions prove that it is not the config in force.
+        return super().account(name, lasted) if self.scene.knows_config or not self._evictions else None
+
+    def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
+        first = chance.evictions[0]
+        details = [describe_ranking(first.action, first.reason)] if first.reason else []
+        remedy = "Report it to Volcano with this log; restarting the scheduler may clear it."
+        if first.action == "preempt" and self._may_lose_preemptors():
+            details.append(f"Likely cause: {LOST_PREEMPTORS.describe()}.")
+            remedy = _UPGRADE
+        return Account(
+            "suspected" if doubt else "defect",
+            f"PodGroup {name} could have {_verb(chance)}{_BY}{_victims(chance)}.",
+            doubt or remedy,
+            self.evidence(name, chance),
+            details,
+            [subject("pod", eviction.name) for eviction in chance.evictions],
+        )
+
+    def _may_lose_preemptors(self) -> bool:
+        queues = {group.queue for group in self.cluster.groups.values() if group.phase != "Pending"}
+        return len(queues) > 1 and not self.scene.last_cycle and LOST_PREEMPTORS.may_affect(self.scene.release)
+
+    def final_account(self, spell: Spell, account: Account) -> Account:
+        """Adds how long it was passed over, which is known only once the spell is over."""
+        if account.verdict == "policy":
+            return account
+        until = self.cluster.now if spell.until is None else spell.until
+        losses = [position for at, position in self._losses.get(spell.name, ()) if spell.since <= at <= until]
+        trace = [f"The scheduler's log bears that fault's trace in {counted(len(losses), 'cycle')}."] if losses else []
+        return account._replace(
+            summary=account.summary.replace(_BY, f" {self._delay(spell.name, spell.since, until)},{_BY}", 1),
+            details=(*account.details, *(trace if self._blames_lost_preemptors(account) else ())),
+            evidence=(*account.evidence, *losses),
+        )
+
+    def _delay(self, name: str, since: Instant, until: Instant) -> str:
+        evictions = self._evictions.get(name, ())
+        served_at = next((at for at in evictions if since <= at <= until + self.scene.grace), None)
+        cycles = max((_cycles_lost(opened, since, until, served_at) for opened in self._cycles.values()), default=0)
+        length = format_duration((served_at or until) - since)
+        if cycles > 1:
+            count = f"{_NUMBERS[cycles] if cycles < len(_NUMBERS) else f'{cycles:,}'} cycles"
+            return f"{count} earlier than it did ({length})" if served_at else f"in any of {count} ({length})"
+        return f"{length} earlier than it did" if served_at else f"at any time in {length}"
+
+    @staticmethod
+    def _blames_lost_preemptors(account: Account) -> bool:
+        return any(LOST_PREEMPTORS.reference in detail for detail in account.details)
+
+    def refused(self, name: str, chance: Chance) -> Account:
+        remedy, confirmed = self.remedy(name, chance)
+        victims = [eviction.name for eviction in chance.evictions]
+        if confirmed and set(confirmed.evicts) != set(victims):
+            remedy = f"{remedy.removesuffix('.')}, evicting {some_of(confirmed.evicts)}."
+        first = chance.evictions[0]
+        return Account(
+            "policy",
+            f"PodGroup {name} waited, but could have {_verb(chance)} {_victims(chance)}. {self._obstacle(chance)}",
+            remedy,
+            self.evidence(name, chance),
+            [describe_ranking(first.action, first.reason)] if first.reason else [],
+            [subject("pod", victim) for victim in victims],
+        )
+
+    def _obstacle(self, chance: Chance) -> str:
+        action = chance.evictions[0].action
+        if action not in self.scene.policy.actions:
+            return f"The config has no {action} action."
+        return gate_sentence(_telling_refusal(chance))
+
+    def usual_cure(self, name: str, chance: Chance) -> str:
+        action, refusal = chance.evictions[0].action, _telling_refusal(chance)
+        cures = [] if action in self.scene.policy.actions else [f"add {action} to the config's actions"]
+        if refusal.action == "enqueue":
+            cures.append(f"set enableJobEnqueued: false on the {refusal.reason.gate} plugin")
+        elif isinstance(refusal.reason, r.NoVictims) and (vetoers := [p for p in refusal.reason.vetoed if p]):
+            switch = "enableReclaimable" if action == "reclaim" else "enablePreemptable"
+            cures.append(f"set {switch}: false on {listed(vetoers)}")
+        return listed(cures) or "put the priority plugin, conformance and the queue plugin in the first tier"
+
+    def differences(self, name: str, chance: Chance) -> Iterator[str]:
+        if name in self._losses:
+            return
+        victims = [self.cluster.tasks[eviction.name] for eviction in chance.evictions]
+        if any(victim.status == "Bound" for victim in victims):
+            yield "running-victims-only"
+        for eviction in chance.evictions:
+            if (why := eviction.reason) and any(vote.allows and vote.tier < why.deciding_tier for vote in why.votes):
+                yield "emptied-victims"
+            freed = total(victim.request for victim in victims if victim.node == eviction.node)
+            if eviction.action == "reclaim" and shortfall(self.cluster.tasks[eviction.beneficiary].request, freed):
+                yield "reclaim-ignores-idle"
+        if set(chance.places.values()) - {victim.node for victim in victims}:
+            yield "reclaim-ignores-idle" if chance.evictions[0].action == "reclaim" else "one-victim-at-least"
+
+
+def _verb(chance: Chance) -> str:
+    return "reclaimed" if chance.evictions[0].action == "reclaim" else "preempted"
+
+
+def _victims(chance: Chance) -> str:
+    return some_of([f"{eviction.name} on {eviction.node}" for eviction in chance.evictions])
+
+
+def _telling_refusal(chance: Chance) -> r.Refusal:
+    action = chance.evictions[0].action
+    return next((refusal for refusal in chance.refusals if refusal.action == action), chance.refusals[0])
+
+
+def _cycles_lost(opened: Sequence[Instant], since: Instant, until: Instant, served_at: Instant | None) -> int:
+    """Those that began while the chance stood, except the one that took it."""
+    end = bisect_left(opened, until)
+    return (end if served_at is None else min(end, bisect_left(opened, served_at) - 1)) - bisect_left(opened, since)

@@ -1,0 +1,87 @@
+"""A node's pods request more than it has."""
+
+from collections.abc import Iterable
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.node import NodeResized
+from lahar.domain.events.task import TaskBound, TaskFinished
+from lahar.domain.identity import subject
+from lahar.domain.instants import format_clock
+from lahar.domain.invariants import node_excess
+from lahar.domain.resources import Resources, total
+from lahar.domain.units import by_importance, describe_amount, figure, some_of
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.excess import ExcessRule
+from lahar.replay.diagnosis.findings import Account, Need
+
+_KUBELET_REFUSALS = ("OutOf", "UnexpectedAdmissionError")
+
+
+class NodeOvercommitted(ExcessRule):
+    name = "node-overcommitted"
+    kind = "node"
+    hears = (TaskBound, NodeResized, TaskFinished)
+
+    def excess(self, name: str, extra: Resources | None = None) -> dict[str, int]:
+        node, used = self.cluster.nodes.get(name), self.scene.ledger.used[name]
+        if node is None or node.allocatable is None:
+            return {}
+        return node_excess(total((used, extra)) if extra else used, node.allocatable)
+
+    def charged_by(self, bind: TaskBound) -> Iterable[str]:
+        return (bind.node,) if bind.node else ()
+
+    def hear(self, event: Event, position: int) -> None:
+        if not isinstance(event, TaskFinished):
+            super().hear(event, position)
+        elif event.reason.startswith(_KUBELET_REFUSALS):
+            # The kubelet ends the excess at once, by failing the pod.
+            task = self.cluster.tasks.get(event.name)
+            if task and task.node and self.is_settled_at_once(task.node):
+                self.count_now(task.node)
+
+    def account(self, name: str, lasted: bool) -> Account:
+        node, resource = self.cluster.nodes[name], min(self.excess(name), key=by_importance)
+        has = figure(resource, (node.allocatable or {}).get(resource, 0))
+        used = describe_amount(resource, self.scene.ledger.used[name][resource])
+        state = f"The pods on node {name} request {used}, and it has {has}"
+        pods = [
+            task for _, task in sorted(self.cluster.residents(name).items()) if task.node and task.request.get(resource)
+        ]
+        shares = [f"{task.name} ({figure(resource, task.request[resource])})" for task in pods]
+        details, related = [f"Requested by {some_of(shares, 4)}."], [subject("pod", task.name) for task in pods]
+        evidence = [node.position, *(task.position for task in pods)]
+        event, position = self.causes.get(name, (None, 0))
+        if isinstance(event, TaskBound):
+            by = f" by {event.actor}" if event.actor else ""
+            return Account(
+                "defect",
+                f"{state}: {event.name} was bound there{by} at {format_clock(event.occurred_at)} without room for it.",
+                f"Delete {event.name} so that it is scheduled again. If two schedulers place pods on this node,"
+                " give each its own nodes; if one does, restart it, since its cache has drifted.",
+                [position, *evidence],
+                details,
+                related,
+            )
+        if isinstance(event, NodeResized):
+            return Account(
+                "suspected",
+                f"{state}: its allocatable shrank at {format_clock(event.occurred_at)}, under pods that were already"
+                " there. This is lost hardware, and no bind is to blame.",
+                f"The logs of the kubelet and the device plugin on {name} will say what was lost. Drain it until then.",
+                [position, *evidence],
+                details,
+                related,
+            )
+        return Account(
+            "suspected",
+            f"{state}. The evidence does not show whether a bad bind or lost hardware caused it.",
+            f"Compare capacity with allocatable in `kubectl describe node {name}`: a gap means a lost device."
+            " Otherwise an audit log of the binds will name the scheduler at fault.",
+            evidence,
+            details,
+            related,
+        )
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows("node") and self.scene.shows("pod", "changes") else needs.SNAPSHOT

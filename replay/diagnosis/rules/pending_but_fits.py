@@ -1,0 +1,78 @@
+"""A job waits, though its minimum fits idle nodes."""
+
+from collections.abc import Iterator
+
+from lahar.domain import reasons as r
+from lahar.domain.resources import total
+from lahar.domain.units import describe_resources, some_of
+from lahar.replay.diagnosis.findings import Account
+from lahar.replay.diagnosis.packing import missing_requests
+from lahar.replay.diagnosis.reruns import QUOTA_REASONS, Chance
+from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
+from lahar.replay.remedies import SETTINGS
+
+
+class PendingButFits(WaitingRule):
+    name = "pending-but-fits"
+    cures = SETTINGS
+    evicts = False
+
+    def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
+        members = self.cluster.members(name).values()
+        said = next((task.condition.message for task in members if task.condition and task.condition.message), None)
+        return Account(
+            "suspected" if doubt else "defect",
+            f"{self._opening(name, chance)}, and nothing in the config refuses it.",
+            doubt
+            or "Check that the scheduler is running and watches these nodes, and that its binds succeed."
+            " If so, restart it: its cache has drifted from the API server.",
+            self.evidence(name, chance),
+            [f"The scheduler's own reason: {said}"] if said else [],
+        )
+
+    def refused(self, name: str, chance: Chance) -> Account:
+        return Account(
+            "policy",
+            f"{self._opening(name, chance)}. {gate_sentence(_quota_refusal(chance))}",
+            self.remedy(name, chance)[0],
+            self.evidence(name, chance),
+        )
+
+    def _opening(self, name: str, chance: Chance) -> str:
+        spec = self.cluster.groups[name].spec
+        minimum = total(missing_requests(self.scene, name)) or (spec.min_resources if spec else None)
+        needed = f" ({describe_resources(minimum)})" if minimum else ""
+        nodes = some_of(sorted(set(chance.places.values())))
+        return f"PodGroup {name} waited though its minimum{needed} fit idle room on {nodes}"
+
+    def usual_cure(self, name: str, chance: Chance) -> str:
+        match reason := _quota_refusal(chance).reason:
+            case r.QueueLimit(limit="capability"):
+                return f"raise spec.capability of queue {reason.queue}, or lower the guarantees of other queues"
+            case r.QueueLimit() | r.QueueOverused():
+                return f"raise spec.weight of queue {reason.queue}"
+            case r.QueueNotOpen():
+                return f"open queue {reason.queue}"
+            case r.ActionMissing():
+                return f"add {reason.action} to the config's actions"
+            case r.ClusterFull():
+                return f"raise the overcommit plugin's overcommit-factor above {reason.factor:g}"
+        return "repair spec.parent of the queues, so that they form one tree with jobs only in its leaves"
+
+    def differences(self, name: str, chance: Chance) -> Iterator[str]:
+        pending = [task for task in self.cluster.members(name).values() if task.status == "Pending"]
+        if len(pending) > len(chance.places) and any(task.spec != pending[0].spec for task in pending):
+            yield "turn-ends-early"
+        if any(task.status == "Releasing" for task in self.cluster.tasks.values()):
+            yield "future-idle-first"
+        if any(not node.spec.ready for node in self.cluster.nodes.values()):
+            yield "not-ready-dropped"
+        if self.cluster.groups[name].phase == "Pending" and any(
+            group.phase == "Inqueue" and self.scene.headcount(other)["Running"]
+            for other, group in self.cluster.groups.items()
+        ):
+            yield "inqueue-whole"
+
+
+def _quota_refusal(chance: Chance) -> r.Refusal:
+    return next(refusal for refusal in chance.refusals if isinstance(refusal.reason, QUOTA_REASONS))

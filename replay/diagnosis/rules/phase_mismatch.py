@@ -1,0 +1,122 @@
+"""A PodGroup's phase contradicts its pods, or keeps changing while they do not."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.podgroup import PodGroupDeleted, PodGroupRespecified, PodGroupStatusWritten
+from lahar.domain.events.task import (
+    TaskBound,
+    TaskCreated,
+    TaskDeleted,
+    TaskDeletionRequested,
+    TaskEvicted,
+    TaskFinished,
+    TaskLost,
+    TaskStarted,
+)
+from lahar.domain.identity import subject
+from lahar.domain.instants import Instant
+from lahar.domain.units import counted, listed, some_of
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.rule import StateRule
+from lahar.replay.diagnosis.scene import Scene
+
+_MOST_CHANGES = 3
+"""Running, Unknown, Pending, Inqueue is the longest way that a phase can rightly go while its pods stand still."""
+
+_POD_CHANGES = (
+    TaskCreated,
+    TaskBound,
+    TaskStarted,
+    TaskFinished,
+    TaskLost,
+    TaskEvicted,
+    TaskDeletionRequested,
+    TaskDeleted,
+)
+
+
+class _Change(NamedTuple):
+    write: PodGroupStatusWritten
+    position: int
+
+
+class PhaseMismatch(StateRule):
+    name = "phase-mismatch"
+    kind = "podgroup"
+    hears = (PodGroupStatusWritten, PodGroupRespecified, PodGroupDeleted, *_POD_CHANGES)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._unprompted: dict[str, list[_Change]] = {}
+        self._flaps: dict[str, list[_Change]] = {}
+
+    def hear(self, event: Event, position: int) -> None:
+        if isinstance(event, PodGroupStatusWritten):
+            self._note_write(event, position)
+        elif event.kind == "podgroup":
+            self._unprompted.pop(event.name, None)
+        elif pod := event.spec if isinstance(event, TaskCreated) else self.cluster.tasks.get(event.name):
+            self._unprompted.pop(pod.group or "", None)
+
+    def _note_write(self, write: PodGroupStatusWritten, position: int) -> None:
+        group = self.cluster.groups.get(write.name)
+        before = group.reported.phase if group and group.reported else None
+        if before and write.status.phase not in (None, before) and self.scene.shows("pod", "changes"):
+            changes = self._unprompted.setdefault(write.name, [])
+            changes.append(_Change(write, position))
+            if len(changes) > max(_MOST_CHANGES, len(self._flaps.get(write.name, ()))):
+                self._flaps[write.name] = changes
+
+    def holds(self, name: str) -> bool:
+        group, pods = self.cluster.groups[name], self.scene.headcount(name)
+        if group.spec is None or group.reported is None or not self.scene.shows("pod"):
+            return False
+        holding = pods["Bound"] + pods["Running"]
+        match group.reported.phase:
+            case "Pending" | "Inqueue":
+                return holding + pods["Succeeded"] >= max(group.spec.min_member, 1)
+            case "Running":
+                placed = pods.total() - pods["Pending"]
+                return placed < group.spec.min_member and self.scene.may_show_all_pods_of("podgroup", name)
+            case "Completed":
+                return holding > 0
+        return False
+
+    def account(self, name: str, lasted: bool) -> Account:
+        group, pods = self.cluster.groups[name], self.scene.headcount(name)
+        minimum = group.spec.min_member if group.spec else 0
+        has = listed([f"{count} {status}" for status, count in sorted(pods.items()) if count])
+        has = f"its pods are {has}" if has else "it has no pods"
+        summary = f"PodGroup {name} reports phase {group.phase}, but {has} and its minimum is {minimum}."
+        evidence = [group.position, *(task.position for task in self.cluster.members(name).values())]
+        cure = "check that the scheduler is running, that its queue exists, and that its log shows no failed update."
+        if lasted and (group.phase != "Running" or self.scene.shows_all_pods_of("podgroup", name)):
+            return Account("defect", summary, f"The scheduler writes the phase: {cure}", evidence)
+        doubt = "The phase may only be a cycle behind. Read the group and all its pods again; if they still differ,"
+        return Account("suspected", summary, f"{doubt} {cure}", evidence)
+
+    def findings(self, now: Instant) -> Iterator[Finding]:
+        flapping = {subject("podgroup", name): changes for name, changes in self._flaps.items()}
+        for about, changes in flapping.items():
+            since, until = changes[0].write.occurred_at, changes[-1].write.occurred_at
+            yield self.finding(about, _flapping(changes), since, until, len(changes))
+        yield from (finding for finding in super().findings(now) if finding.subject not in flapping)
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows("podgroup") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
+
+
+def _flapping(changes: list[_Change]) -> Account:
+    phases = list(dict.fromkeys(str(change.write.status.phase) for change in changes))
+    writers = sorted({change.write.actor for change in changes if change.write.actor})
+    return Account(
+        "defect",
+        f"The phase of PodGroup {changes[0].write.name} flapped between {listed(phases)}:"
+        f" {counted(len(changes), 'change')} while its pods and its spec stayed the same.",
+        "Leave one writer for the status: look for a second scheduler, or a controller that resets the group.",
+        [change.position for change in changes],
+        [f"Written by {some_of(writers)}."] if writers else [],
+    )

@@ -1,0 +1,94 @@
+"""A queue holds more than its capability."""
+
+from collections.abc import Iterable
+
+from lahar.domain.events.queue import QueueRespecified
+from lahar.domain.events.task import TaskBound
+from lahar.domain.instants import format_clock
+from lahar.domain.invariants import capability_excess, has_queue_tree
+from lahar.domain.resources import Resources, total
+from lahar.domain.units import by_importance, describe_amount, figure
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.excess import ExcessRule
+from lahar.replay.diagnosis.findings import Account, Need
+from lahar.replay.diagnosis.ledger import Touched
+
+
+class QueueOverCapability(ExcessRule):
+    name = "queue-over-capability"
+    kind = "queue"
+    hears = (TaskBound, QueueRespecified)
+
+    def _family(self, name: str) -> list[str]:
+        return self.scene.family_of(name) if has_queue_tree(self.scene.policy) else [name]
+
+    def _held(self, name: str) -> dict[str, int]:
+        return total(self.scene.ledger.allocated[queue] for queue in self._family(name))
+
+    def excess(self, name: str, extra: Resources | None = None) -> dict[str, int]:
+        queue = self.cluster.queues.get(name)
+        if queue is None or queue.spec is None or not queue.spec.capability:
+            return {}
+        return capability_excess(total((self._held(name), extra or {})), queue.spec)
+
+    def affected(self, touched: Touched) -> Iterable[str]:
+        return self.scene.with_ancestors(touched.queues)
+
+    def charged_by(self, bind: TaskBound) -> Iterable[str]:
+        queue = self.cluster.queue_of(self.cluster.tasks[bind.name])
+        if queue is None:
+            return ()
+        return self.scene.with_ancestors([queue]) if has_queue_tree(self.scene.policy) else (queue,)
+
+    def account(self, name: str, lasted: bool) -> Account:
+        queue, resource = self.cluster.queues[name], min(self.excess(name), key=by_importance)
+        cap = figure(resource, queue.spec.capability[resource] if queue.spec else 0)
+        state = (
+            f"Queue {name} holds {describe_amount(resource, self._held(name)[resource])}, over its capability of {cap}"
+        )
+        event, position = self.causes.get(name, (None, 0))
+        evidence = [position, queue.position]
+        if isinstance(event, QueueRespecified):
+            return Account(
+                "policy",
+                f"{state}: the queue was changed at {format_clock(event.occurred_at)}, under pods that already ran.",
+                f"Lowering a cap evicts nobody. Wait for jobs to finish, or raise spec.capability of queue {name}.",
+                evidence,
+            )
+        if lapse := self._lapse():
+            return Account("policy", f"{state}: {lapse[0]}.", lapse[1], [*evidence, self.cluster.config.position])
+        if isinstance(event, TaskBound):
+            by = f" by {event.actor}" if event.actor else ""
+            return Account(
+                "defect",
+                f"{state}: {event.name} was bound{by} at {format_clock(event.occurred_at)} although it did not fit.",
+                "Check for several scheduler replicas, each of which applies the cap to its own jobs alone, and for"
+                " pods of this queue that another scheduler places.",
+                evidence,
+                [] if self.scene.knows_config else [needs.ASSUMED_CONFIG],
+                [f"pod/{event.name}"],
+            )
+        return Account(
+            "suspected",
+            f"{state}. The evidence does not show whether a bind passed the cap or the cap was lowered afterwards.",
+            "An audit log of the queue and of its pods' binds would show which came first.",
+            evidence,
+        )
+
+    def _lapse(self) -> tuple[str, str] | None:
+        """Why the config does not enforce caps, and the cure."""
+        plugins = [option for name in ("proportion", "capacity") if (option := self.scene.policy.plugin(name))]
+        if not plugins:
+            return (
+                "nothing enforces it, since the config has neither the proportion nor the capacity plugin",
+                "Add the proportion or the capacity plugin to the scheduler's config.",
+            )
+        if not any(option.enables("enabledAllocatable") for option in plugins):
+            return (
+                f"nothing enforces it, since plugin {plugins[0].name} has enabledAllocatable: false",
+                f"Remove enabledAllocatable: false from plugin {plugins[0].name}.",
+            )
+        return None
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows("queue") and self.scene.shows("pod", "changes") else needs.SNAPSHOT

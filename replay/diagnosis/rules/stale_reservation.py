@@ -1,0 +1,109 @@
+"""A PodGroup that will never run still counts against its queue's admission quota."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.events.base import Event
+from lahar.domain.events.job import JobDeleted, JobStatusWritten, JobSubmitted
+from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
+from lahar.domain.identity import is_derived, namespace_of, subject
+from lahar.domain.instants import EPOCH, MINUTE, Instant
+from lahar.domain.units import describe_resources, some_of
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Need
+from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.rule import StateRule
+from lahar.replay.diagnosis.scene import Scene
+
+_ENDED = ("Completed", "Failed", "Aborted", "Terminated")
+_ADMITTERS = ("proportion", "capacity", "overcommit")
+_TIME_TO_MAKE_PODS = 10 * MINUTE
+_OWNERS = {
+    "none": "no owner",
+    "gone": "its owner is gone or has finished",
+    "unknown": "the evidence does not show its owner",
+}
+
+
+class StaleReservation(StateRule):
+    name = "stale-reservation"
+    kind = "podgroup"
+    hears = (JobSubmitted, JobStatusWritten, JobDeleted, PodGroupCreated, PodGroupDeleted)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._had_pods: set[str] = set()
+        self._deleted_jobs: set[str] = set()
+        self._groups_of_jobs: dict[str, str] = {}
+        self._orphans: dict[str, None] = {}
+
+    def hear(self, event: Event, position: int) -> None:
+        if isinstance(event, PodGroupCreated):
+            if event.spec and event.spec.owner:
+                self._groups_of_jobs[f"{namespace_of(event.name)}/{event.spec.owner.name}"] = event.name
+        elif isinstance(event, PodGroupDeleted):
+            self._had_pods.discard(event.name)
+        elif group := self._groups_of_jobs.get(event.name):
+            self._orphans[group] = None
+            (self._deleted_jobs.add if isinstance(event, JobDeleted) else self._deleted_jobs.discard)(event.name)
+
+    def affected(self, touched: Touched) -> Iterable[str]:
+        return touched.groups | self._orphans
+
+    def review(self, touched: Touched, until: Instant) -> None:
+        super().review(touched, until)
+        self._orphans.clear()
+
+    def holds(self, name: str) -> bool:
+        group, pods = self.cluster.groups[name], self.scene.headcount(name)
+        if pods.total():
+            self._had_pods.add(name)
+        if group.phase != "Inqueue" or not (group.spec and any((group.spec.min_resources or {}).values())):
+            return False
+        if pods.total() > pods["Succeeded"] + pods["Failed"] or not self.scene.may_show_all_pods_of("podgroup", name):
+            return False
+        policy = self.scene.policy
+        if "enqueue" not in policy.actions or not any(map(policy.plugin, _ADMITTERS)):
+            return False
+        owner = self._owner(group)
+        return owner in ("none", "gone") or (owner == "unknown" and (name in self._had_pods or self._is_old(group)))
+
+    def _owner(self, group: PodGroup) -> Literal["none", "live", "gone", "unknown"]:
+        owner = group.spec.owner if group.spec else None
+        if owner is None:
+            return "none"
+        name = f"{namespace_of(group.name)}/{owner.name}"
+        if owner.kind == "Pod":
+            return "live" if (pod := self.cluster.tasks.get(name)) and not pod.is_finished else "gone"
+        if owner.kind != "Job" or owner.api_group == "batch":
+            return "unknown"
+        if (job := self.cluster.jobs.get(name)) is None:
+            return "gone" if name in self._deleted_jobs or self.scene.shows("vcjob", "complete") else "unknown"
+        is_namesake = bool(owner.uid) and owner.uid != job.uid and not is_derived(job.uid)
+        return "gone" if is_namesake or (job.reported and job.reported.phase in _ENDED) else "live"
+
+    def _is_old(self, group: PodGroup) -> bool:
+        return group.created_at not in (None, EPOCH) and self.cluster.now - (group.created_at or 0) > _TIME_TO_MAKE_PODS
+
+    def account(self, name: str, lasted: bool) -> Account:
+        group = self.cluster.groups[name]
+        owner = self._owner(group)
+        held = describe_resources((group.spec.min_resources if group.spec else None) or {})
+        groups = self.cluster.groups.items()
+        blocked = sorted(other for other, g in groups if g.queue == group.queue and g.phase == "Pending")
+        is_dead = owner == "gone" or (owner == "none" and name in self._had_pods and bool(blocked))
+        is_proven = lasted and is_dead and self.scene.shows_all_pods_of("podgroup", name)
+        cure = f"PodGroup {name} to free the quota."
+        return Account(
+            "defect" if is_proven else "suspected",
+            f"PodGroup {name} is Inqueue and holds {held} of queue {group.queue}'s admission quota,"
+            f" but has no live pod and {_OWNERS[owner]}.",
+            f"Delete {cure}" if is_proven else f"List its pods and its owner again. If no pod is coming, delete {cure}",
+            [group.position],
+            [f"Waiting for admission in that queue: {some_of(blocked)}."] if blocked else [],
+            [subject("podgroup", other) for other in blocked],
+        )
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows("podgroup") and self.scene.shows("pod", "changes") else needs.SNAPSHOT

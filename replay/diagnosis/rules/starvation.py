@@ -1,0 +1,135 @@
+"""A job waits while later, lower jobs of its queue start."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.identity import subject
+from lahar.domain.instants import Instant, format_duration
+from lahar.domain.invariants import capability_excess, node_excess
+from lahar.domain.resources import total
+from lahar.domain.units import counted, some_of
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.packing import missing_requests, packs
+from lahar.replay.diagnosis.rule import Rule
+from lahar.replay.diagnosis.scene import Scene
+
+_FEWEST_OVERTAKERS = 3
+
+
+@dataclass(slots=True)
+class _Wait:
+    group: PodGroup
+    priority: int
+    since: Instant
+    until: Instant | None = None
+    overtakers: dict[str, int] = field(default_factory=dict)
+    """Each with the position that shows it."""
+    could_ever_run: bool | None = None
+
+
+class Starvation(Rule):
+    name = "starvation"
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._waits: dict[str, _Wait] = {}
+        self._by_rank: dict[str | None, dict[int, dict[str, _Wait]]] = {}
+        self._placed: set[str] = set()
+        self._starved: list[_Wait] = []
+
+    def review(self, touched: Touched, until: Instant) -> None:
+        if not (touched.groups or touched.everything) or not self.scene.shows("pod"):
+            return
+        names = list(self.cluster.groups if touched.everything else touched.groups)
+        for name in names:
+            self._follow(name)
+        for name in names:
+            pods = self.scene.headcount(name)
+            if name not in self.cluster.groups or not pods["Bound"] + pods["Running"] + pods["Succeeded"]:
+                self._placed.discard(name)
+            elif name not in self._placed:
+                self._placed.add(name)
+                self._overtake(self.cluster.groups[name])
+
+    def _follow(self, name: str) -> None:
+        wait, group = self._waits.get(name), self.cluster.groups.get(name)
+        is_waiting = self.scene.is_waiting(name) or (
+            group is not None
+            and group.phase == "Inqueue"
+            and wait is not None
+            and not self.scene.headcount(name).total()
+        )
+        if wait and (not is_waiting or wait.group is not group):
+            wait.until = self.cluster.now
+            del self._waits[name]
+            for waits in self._by_rank.values():
+                waits.get(wait.priority, {}).pop(name, None)
+        if is_waiting and group and name not in self._waits:
+            since = self._waiting_since(group) if self.scene.is_first_sight else self.cluster.now
+            self._waits[name] = wait = _Wait(group, self.scene.priority_of(name), since)
+            self._by_rank.setdefault(group.queue, {}).setdefault(wait.priority, {})[name] = wait
+
+    def _waiting_since(self, group: PodGroup) -> Instant:
+        """A group that ran and was evicted has pods that are newer than itself."""
+        pods = [task.created_at for task in self.cluster.members(group.name).values() if task.created_at]
+        return min(pods, default=group.created_at or self.cluster.now)
+
+    def _overtake(self, winner: PodGroup) -> None:
+        if not (ranks := self._by_rank.get(winner.queue)) or winner.created_at is None:
+            return
+        priority = self.scene.priority_of(winner.name)
+        members = self.cluster.members(winner.name).values()
+        started_at = min((task.bound_at for task in members if task.bound_at is not None), default=self.cluster.now)
+        for wait in (wait for rank, waits in ranks.items() if rank > priority for wait in waits.values()):
+            if (wait.group.created_at or wait.since) < winner.created_at and wait.since <= started_at:
+                wait.overtakers.setdefault(winner.name, max(task.position for task in members))
+                if len(wait.overtakers) >= _FEWEST_OVERTAKERS and wait.could_ever_run is None:
+                    wait.could_ever_run = self._fits_empty_cluster(wait.group)
+                    if wait.could_ever_run:
+                        self._starved.append(wait)
+
+    def _fits_empty_cluster(self, group: PodGroup) -> bool:
+        """A job that can never run is not being starved."""
+        sizes = [node.allocatable for node in self.cluster.nodes.values() if node.allocatable is not None]
+        requests = missing_requests(self.scene, group.name)
+        minimum = total(requests) or (group.spec.min_resources if group.spec else None)
+        queue = self.cluster.queues.get(group.queue or "")
+        if not minimum or not sizes or (queue and queue.spec and capability_excess(minimum, queue.spec)):
+            return False
+        if any(task.spec and task.spec.gates for task in self.cluster.members(group.name).values()):
+            return False
+        return packs(requests, sizes) if requests else not node_excess(minimum, total(sizes))
+
+    def findings(self, now: Instant) -> Iterator[Finding]:
+        lasting = [wait for wait in self._starved if (wait.until or now) - wait.since >= self.scene.grace]
+        worst = {wait.group.name: wait for wait in sorted(lasting, key=lambda wait: len(wait.overtakers))}
+        for name, wait in worst.items():
+            until = wait.until or now
+            account = self._account(wait, until - wait.since)
+            yield self.finding(subject("podgroup", name), account, wait.since, until, ongoing=wait.until is None)
+
+    def _account(self, wait: _Wait, waited: int) -> Account:
+        policy, overtakers = self.scene.policy, list(wait.overtakers)
+        if not policy.plugin("priority"):
+            cause, cure = "The config has no priority plugin.", "Add the priority plugin to the first tier."
+        else:
+            cause = "Volcano keeps neither room nor quota for a job that does not fit yet, so smaller ones pass it."
+            cures = [] if "preempt" in policy.actions else ["add the preempt action"]
+            cures += [] if policy.plugin("sla") else ["add the sla plugin with an sla-waiting-time"]
+            cure = f"To bound the wait, {', or '.join(cures or ['shorten its sla-waiting-time'])}."
+        return Account(
+            "policy",
+            f"PodGroup {wait.group.name} (priority {wait.priority}) waited {format_duration(waited)} while"
+            f" {counted(len(overtakers), 'later, lower job')} of queue {wait.group.queue} started:"
+            f" {some_of(overtakers)}.",
+            cure,
+            [*wait.overtakers.values()],
+            [cause],
+            [subject("podgroup", name) for name in overtakers],
+        )
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows_history else needs.HISTORY

@@ -1,0 +1,136 @@
+"""Status writes that fail, and go on failing."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.job import JobDeleted, JobStatusWritten
+from lahar.domain.events.podgroup import PodGroupDeleted, PodGroupStatusDropped, PodGroupStatusWritten
+from lahar.domain.events.queue import QueueAllocationReported, QueueDeleted, QueueStateChanged
+from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskDeleted, TaskEvicted, TaskNominated
+from lahar.domain.events.writes import RejectionCause, StatusWriteAccepted, StatusWriteRejected
+from lahar.domain.identity import subject
+from lahar.domain.instants import MINUTE, SECOND, Instant, format_duration
+from lahar.domain.units import counted
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.rule import Rule
+from lahar.replay.diagnosis.scene import Scene
+
+_FEWEST_CONFLICTS = 3
+_RETRY_PERIOD = 5 * SECOND
+"""A scheduler retries in every cycle. Where successes are not logged, a longer pause is taken for one."""
+_LONGEST_PAUSE = 2 * MINUTE
+
+_SETTLING = (
+    *(StatusWriteAccepted, PodGroupStatusWritten, PodGroupStatusDropped, QueueAllocationReported, QueueStateChanged),
+    *(JobStatusWritten, TaskConditionWritten, TaskNominated, TaskBound, TaskEvicted),
+    *(PodGroupDeleted, QueueDeleted, JobDeleted, TaskDeleted),
+)
+_CAUSES: dict[RejectionCause, tuple[str, str]] = {
+    "conflict": (
+        "the writer's copy was out of date",
+        "Find the other writer of this object in the audit log, and leave one owner for its status."
+        " If there is none, restart the writer, since its cache is stale.",
+    ),
+    "invalid": (
+        "the API server found the status invalid",
+        "Install the CRDs that belong to the writer's release: retrying cannot help.",
+    ),
+    "forbidden": (
+        "the writer is not allowed to",
+        "Give the writer's service account the right to update this status: retrying cannot help.",
+    ),
+    "other": ("the API server failed", "Check the API server's health and any admission webhook for this kind."),
+}
+
+
+@dataclass(slots=True)
+class _Run:
+    """One writer's failures on one object, with no success between them."""
+
+    failures: list[StatusWriteRejected] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    settled_at: Instant | None = None
+
+    @property
+    def span(self) -> int:
+        return self.failures[-1].occurred_at - self.failures[0].occurred_at
+
+    @property
+    def cause(self) -> RejectionCause:
+        return Counter(failure.cause for failure in self.failures).most_common(1)[0][0]
+
+
+class WriteConflicts(Rule):
+    name = "write-conflicts"
+    hears = (StatusWriteRejected, *_SETTLING)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._open: dict[str, dict[str | None, _Run]] = {}
+        self._closed: dict[str, list[_Run]] = {}
+
+    def hear(self, event: Event, position: int) -> None:
+        if isinstance(event, StatusWriteRejected):
+            if event.cause in _CAUSES:
+                self._fail(event, position)
+        elif self._open and (runs := self._open.get(about := subject(event.kind, event.name))):
+            for writer in list(runs):
+                if event.effect == "delete" or None in (writer, event.actor) or writer == event.actor:
+                    self._close(about, writer, event.occurred_at)
+
+    def _fail(self, event: StatusWriteRejected, position: int) -> None:
+        about = subject(event.about, event.name)
+        pause = _LONGEST_PAUSE if self._sees_successes(event) else _RETRY_PERIOD
+        run = self._open.get(about, {}).get(event.actor)
+        if run and run.cause in ("conflict", "other") and event.occurred_at - run.failures[-1].occurred_at > pause:
+            self._close(about, event.actor, run.failures[-1].occurred_at)
+        run = self._open.setdefault(about, {}).setdefault(event.actor, _Run())
+        run.failures.append(event)
+        run.positions.append(position)
+
+    def _close(self, about: str, writer: str | None, at: Instant) -> None:
+        run = self._open[about].pop(writer)
+        run.settled_at = at
+        if not self._open[about]:
+            del self._open[about]
+        if self._is_stuck(run):
+            self._closed.setdefault(about, []).append(run)
+
+    def _is_stuck(self, run: _Run) -> bool:
+        """A conflict or two is routine. A write that is invalid or forbidden will fail again, so one is enough."""
+        if run.cause in ("invalid", "forbidden") and run.settled_at is None:
+            return True
+        return len(run.failures) >= _FEWEST_CONFLICTS and run.span >= self.scene.grace
+
+    def _sees_successes(self, failure: StatusWriteRejected) -> bool:
+        return self.scene.shows(failure.about, "changes")
+
+    def findings(self, now: Instant) -> Iterator[Finding]:
+        for about in {**self._closed, **self._open}:
+            runs = [*self._closed.get(about, ()), *filter(self._is_stuck, self._open.get(about, {}).values())]
+            if runs:
+                failures = [failure.occurred_at for run in runs for failure in run.failures]
+                worst = max(runs, key=lambda run: len(run.failures))
+                yield self.finding(about, self._account(about, worst), min(failures), max(failures), len(failures))
+
+    def _account(self, about: str, run: _Run) -> Account:
+        last = run.failures[-1]
+        because, remedy = _CAUSES[run.cause]
+        summary = f"{counted(len(run.failures), 'status write')} to {about}" + (
+            f" by {last.actor}" if last.actor else ""
+        )
+        summary += f" failed in a row over {format_duration(run.span)}" if run.span else " failed"
+        details = [f"The API server said: {last.message}"] if last.message else []
+        if last.about == "queue" and run.cause == "conflict" and self.scene.release.may_be(None, "1.12"):
+            details.append("Up to Volcano 1.8, the queue controller writes its counters to the same status.")
+        if run.cause in ("invalid", "forbidden") or self._sees_successes(last):
+            return Account("defect", f"{summary}: {because}.", remedy, run.positions, details)
+        doubt = "An audit log would show whether writes succeeded in between, which the scheduler does not log."
+        summary = summary.replace(" in a row", "")
+        return Account("suspected", f"{summary}: {because}.", f"{doubt} {remedy}", run.positions, details)
+
+    def lacks(self) -> Need | None:
+        return None if self.scene.shows_writes or self._open or self._closed else needs.SCHEDULER_LOG

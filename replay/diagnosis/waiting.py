@@ -1,0 +1,132 @@
+"""What the rules for missed preemption and for pending jobs share: judging a chance that was not taken."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import ClassVar
+
+from lahar.domain import reasons as r
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Instant
+from lahar.domain.units import listed
+from lahar.domain.wording import describe
+from lahar.replay.diagnosis import needs
+from lahar.replay.diagnosis.findings import Account, Need, capitalised
+from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.reruns import Chance, Reruns
+from lahar.replay.diagnosis.rule import StateRule
+from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.remedies import ChangeKind, Remedy, find_remedies
+from lahar.scheduler.plugins import BUILT_IN
+
+_MOST_SEARCHES = 4
+"""A search costs many cold cycles. Later findings name the setting, and leave the exact change to `why`."""
+
+_HARMLESS_PLUGINS = ("resource-strategy-fit", "task-topology", "rescheduling")
+"""Not modelled, but they only rank."""
+
+
+class WaitingRule(StateRule):
+    kind = "podgroup"
+    cures: ClassVar[Collection[ChangeKind]]
+    evicts: ClassVar[bool]
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._reruns = scene.shared(Reruns)
+        self._runs = 0
+        self._chances: Mapping[str, Chance] = {}
+        self._revised: list[str] = []
+        self._searches = 0
+        self._explained: dict[str, Account] = {}
+
+    def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
+        """The config in force allowed it."""
+        raise NotImplementedError
+
+    def refused(self, name: str, chance: Chance) -> Account:
+        """The config in force forbade it."""
+        raise NotImplementedError
+
+    def differences(self, name: str, chance: Chance) -> Iterable[str]:
+        """The names of the release differences that would explain this chance being missed."""
+        raise NotImplementedError
+
+    def review(self, touched: Touched, until: Instant) -> None:
+        self._reruns.catch_up(touched, until, at_once=self.is_due(until))
+        self._revised = []
+        if self._runs != self._reruns.runs:
+            before, self._runs = self._chances, self._reruns.runs
+            self._chances = self._reruns.eviction_chances if self.evicts else self._reruns.idle_chances
+            self._revised = [*before, *self._chances]
+            for name in before.keys() & self._chances.keys():
+                if bool(before[name].refusals) != bool(self._chances[name].refusals):
+                    self.end(name)
+        super().review(touched, until)
+
+    def affected(self, touched: Touched) -> Iterable[str]:
+        return self._revised
+
+    def holds(self, name: str) -> bool:
+        return name in self._chances
+
+    def began_at(self) -> Instant:
+        return self._reruns.valid_since
+
+    def ended_at(self) -> Instant:
+        return self._reruns.lapsed_at if self._revised else self.cluster.now
+
+    def account(self, name: str, lasted: bool) -> Account | None:
+        chance = self._chances[name]
+        if not self.scene.is_waiting(name):
+            return None
+        if not chance.refusals:
+            return self.missed(name, chance, self._doubt(name, chance, lasted))
+        if name not in self._explained:
+            account = self.refused(name, chance)
+            assumed = () if self.scene.knows_config else (needs.ASSUMED_CONFIG,)
+            self._explained[name] = account._replace(details=(*account.details, *assumed))
+        return self._explained[name]
+
+    def _doubt(self, name: str, chance: Chance, lasted: bool) -> str | None:
+        """Why this may be no fault, and what would settle it."""
+        scene = self.scene
+        if not lasted:
+            return "The scheduler may be about to act. Read the group again: if it still waits, this is a fault."
+        if not scene.knows_config:
+            return f"{needs.ASSUMED_CONFIG} Replay with the real one."
+        plugins = [option.name for tier in scene.policy.tiers for option in tier]
+        if unknown := [plugin for plugin in plugins if plugin not in BUILT_IN and plugin not in _HARMLESS_PLUGINS]:
+            return f"Lahar does not model {listed(unknown)}, which may have refused. A log at -v=4 would show it."
+        known: list[tuple[Kind, str]] = [("podgroup", name), ("queue", self.cluster.groups[name].queue or "")]
+        known += [("node", node) for node in chance.places.values()]
+        if not all(scene.shows_all_pods_of(*each) for each in known):
+            return "The evidence may lack pods that stood in the way. Replay with a full snapshot."
+        return scene.excuse(self.differences(name, chance))
+
+    def remedy(self, name: str, chance: Chance) -> tuple[str, Remedy | None]:
+        """The change that lifts the refusal, and the run that confirmed it if there was one."""
+        if self._searches < _MOST_SEARCHES:
+            self._searches += 1
+            scene, now = self.scene, self.cluster.now
+            for found in find_remedies(
+                self.cluster, scene.policy, now, name, 1, kinds=self.cures, evicting=self.evicts, scope=scene.scope
+            ):
+                return f"{capitalised(found.text)}. With that, our scheduler starts it.", found
+        return f"{capitalised(self.usual_cure(name, chance))}.", None
+
+    def usual_cure(self, name: str, chance: Chance) -> str:
+        raise NotImplementedError
+
+    def evidence(self, name: str, chance: Chance) -> list[int]:
+        pods = [*chance.places, *(eviction.name for eviction in chance.evictions)]
+        positions = [self.cluster.tasks[pod].position for pod in pods if pod in self.cluster.tasks]
+        return [self.cluster.groups[name].position, *positions, self.cluster.config.position]
+
+    def lacks(self) -> Need | None:
+        if not (self._reruns.sees_enough() and self.scene.shows("pod", "changes") and self.scene.shows("queue")):
+            return needs.SNAPSHOT
+        return None if self.scene.knows_config else needs.CONFIG
+
+
+def gate_sentence(refusal: r.Refusal) -> str:
+    gate = refusal.reason.gate
+    return f"At {refusal.action}{f' ({gate})' if gate in BUILT_IN else ''}, {describe(refusal.reason)}."

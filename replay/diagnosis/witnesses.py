@@ -1,0 +1,27 @@
+"""The config in force with its obstacles taken out. What the scheduler does under these shows what was possible."""
+
+from lahar.domain.policy import PluginOption, Policy
+
+QUEUE_PLUGINS = ("proportion", "capacity")
+_QUOTA_PLUGINS = (*QUEUE_PLUGINS, "overcommit")
+_SILENT = {"enablePreemptable": False, "enableReclaimable": False}
+
+
+def without_quotas(policy: Policy) -> Policy:
+    """Only the nodes can refuse a gang."""
+    kept = [option for tier in policy.tiers for option in tier if option.name not in (*_QUOTA_PLUGINS, "gang")]
+    return Policy(actions=("allocate", "backfill"), tiers=((*kept, PluginOption(name="gang")),))
+
+
+def free_to_evict(policy: Policy) -> Policy:
+    """Lower jobs of the same queue, and queues above their share, give way. Caps and protected pods still stand."""
+    options = [option for tier in policy.tiers for option in tier]
+    queues = [_switched(option, {"enableReclaimable": True}) for option in options if option.name in QUEUE_PLUGINS]
+    placing = [option for option in options if option.name in ("predicates", "nodeorder", "binpack")]
+    voters = (PluginOption(name="priority"), PluginOption(name="conformance"))
+    tier = (voters[0], PluginOption(name="gang", switches=_SILENT), *queues[:1], voters[1], *placing)
+    return Policy(actions=("allocate", "preempt", *(("reclaim",) if queues else ())), tiers=(tier,))
+
+
+def _switched(option: PluginOption, switches: dict[str, bool]) -> PluginOption:
+    return option.model_copy(update={"switches": {**option.switches, **switches}})
