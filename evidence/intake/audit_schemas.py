@@ -8,6 +8,7 @@ from lahar.evidence.intake.json_values import load_json
 
 AUDIT_OPENING = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/')
 
+_AUDIT_START = '{"kind":"Event","apiVersion":"audit.k8s.io/'
 _AKS_COLUMNS = {
     "Level": "level",
     "AuditId": "auditID",
@@ -34,7 +35,7 @@ _DEDOTTED_KEY = re.compile(r"[a-z0-9_-]+_(?:io|sh|com)/")
 
 def is_audit_line(line: str) -> bool:
     """As the API server writes it, and alone on its line."""
-    return line.endswith("}") and AUDIT_OPENING.match(line) is not None and line.find('{"kind":"Event","a', 1) < 0
+    return line.endswith("}") and AUDIT_OPENING.match(line) is not None and line.find(_AUDIT_START, 1) < 0
 
 
 def is_audit_event(value: dict[str, Any]) -> bool:

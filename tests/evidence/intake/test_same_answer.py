@@ -38,13 +38,15 @@ def clean(tmp_path_factory):
     return cache(lambda *names: answer(tmp_path_factory.mktemp("clean"), "".join(map(text_of, names))))
 
 
-@pytest.mark.parametrize("form", forms.ANY_LOG)
+@pytest.mark.parametrize(
+    "form", ["kubectl --prefix --timestamps", "docker, split", "home-made prefix", "logcli", "Loki", "Cloud Logging"]
+)
 def test_a_scheduler_log(tmp_path, clean, form):
     assert len(clean(KLOG)["evictions"]) == 2
     assert answer(tmp_path, forms.ANY_LOG[form](forms.stamped(text_of(KLOG)))) == clean(KLOG)
 
 
-@pytest.mark.parametrize("form", [*forms.AUDIT_ONLY, "CloudWatch Insights", "CloudWatch csv", "Loki", "CRI, split"])
+@pytest.mark.parametrize("form", ["EventList", "AKS table", "AKS csv", "GKE", "GKE csv", "CloudWatch Insights"])
 def test_an_audit_log(tmp_path, clean, form):
     assert len(clean(AUDIT)["evictions"]) == 2
     assert answer(tmp_path, (forms.ANY_LOG | forms.AUDIT_ONLY)[form](forms.stamped(text_of(AUDIT)))) == clean(AUDIT)

@@ -151,6 +151,11 @@ def test_each_entry_of_a_pretty_export_has_its_own_line(read):
     assert [record.place.line for record in result.records] == [3, 8, 13, 18]
 
 
+def test_an_audit_line_is_passed_on_as_it_is_even_if_its_body_is_an_event(read):
+    line = AUDIT.splitlines()[0].replace('{"kind":"Pod",', '{"kind":"Event","apiVersion":"v1", ')
+    assert [record.json for record in read(line).records] == [line.encode()]
+
+
 def test_the_body_of_a_cut_audit_event_is_not_taken_for_an_object(read):
     cut = AUDIT.splitlines()[0].partition(',"responseObject"')[0] + ","
     result = read(f"{cut}\n{AUDIT}2026-03-14T09:26:53Z {cut[30:]}\n")
