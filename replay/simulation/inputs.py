@@ -68,7 +68,7 @@ def read_config(path: Argument) -> Policy:
 
 def read_contents(paths: Sequence[Argument]) -> Contents:
     contents, records, trace_steps = Contents(), list[ObjectRecord](), list[Step]()
-    logs = [path for path in paths if _is_log(fspath(path))]
+    logs = [path for path in paths if is_log(fspath(path))]
     for location in logs:
         with Log.open(fspath(location)) as log:
             contents.logs.append([entry.event for entry in log.read()])
@@ -106,6 +106,8 @@ def _objects(source: Input, notes: list[str]) -> list[ObjectRecord]:
         if isinstance(record, AuditRecord) or (isinstance(record, ObjectRecord) and record.watch_type):
             raise InputError(source.tally.path, record.place.line, _NOT_A_WORKLOAD)
         if isinstance(record, KlogRecord):
+            if is_trace(record.text):
+                raise InputError(source.tally.path, record.place.line, "a trace's header must be its first line")
             prose = prose or record.place
         else:
             objects.append(record)
@@ -116,7 +118,7 @@ def _objects(source: Input, notes: list[str]) -> list[ObjectRecord]:
     return objects
 
 
-def _is_log(location: str) -> bool:
+def is_log(location: str) -> bool:
     if "://" in location:
         return True
     try:

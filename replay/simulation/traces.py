@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from lahar.domain.errors import InputError
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import CPU, GPU, MEMORY, PODS, nonzero
 from lahar.domain.specs import JobSpec, NodeSpec, PodSpec, PriorityClassSpec, RoleSpec
-from lahar.domain.units import counted
+from lahar.domain.units import counted, listed
 from lahar.replay.simulation.workload import Apply, Run, Step
 
 GPU_MODEL = "nvidia.com/gpu.product"
@@ -24,7 +25,7 @@ _DELIMITERS = ",;\t|"
 _MIB = 2**20
 _POD_SLOTS = 110
 _LARGEST = 10**10
-_WHOLE = re.compile(r"[0-9]{1,11}(?:[.,]0{1,2})?")
+_NUMBER = re.compile(r"[0-9]{1,11}(?:[.,]0{1,2})?|[0-9](?:[.,][0-9]{1,17})?[eE]\+?[0-9]{1,2}")
 
 
 class Trace(NamedTuple):
@@ -61,6 +62,8 @@ def read_trace(lines: Iterable[str], file: str) -> Trace:
             never_scheduled
         ),
     }
+    if strange := [name for name in classes if name not in PRIORITIES]:
+        notes[f"{file} has a qos other than {listed(list(PRIORITIES), 'or')}: {strange[0][:60]} gets priority 0."] = 1
     fixtures = [Step(0, Apply(name, PriorityClassSpec(value=PRIORITIES.get(name, 0)))) for name in classes]
     return Trace(fixtures + steps, [note for note, count in notes.items() if count])
 
@@ -88,7 +91,7 @@ def _rows(lines: Iterable[str], file: str) -> Iterator[tuple[int, Mapping[str, s
 
 
 def _column(cell: str) -> str:
-    return cell.strip().strip('"\ufeff').strip().lower()
+    return cell.strip().strip('"\ufeff').strip().lower().replace(" ", "_")
 
 
 def _node(row: Mapping[str, str], source: str) -> Step:
@@ -130,11 +133,15 @@ def _job_spec(cpu: int, memory: int, gpus: int, models: str, qos: str) -> JobSpe
 def _name(row: Mapping[str, str], column: str) -> str:
     if not row[column] or "/" in row[column]:
         raise ValueError(f"{column} must be a name without a slash")
+    if row[column].lower() == "total":
+        raise ValueError("this looks like a spreadsheet's row of totals. Remove it")
     return row[column]
 
 
 def _number(row: Mapping[str, str], column: str) -> int:
-    """Spreadsheets and data frames write a whole number as 8.0."""
-    if not _WHOLE.fullmatch(cell := row[column]) or (number := int(re.split("[.,]", cell)[0])) >= _LARGEST:
+    """Spreadsheets and data frames write a whole number as 8.0 or 8.0E+03."""
+    cell = row[column]
+    number = Fraction(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+    if number is None or number.denominator != 1 or number >= _LARGEST:
         raise ValueError(f"{column} must be a whole number below {_LARGEST:,}, not {cell[:40]!r}")
-    return number
+    return int(number)

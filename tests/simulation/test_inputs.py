@@ -151,7 +151,7 @@ def test_evidence_and_inputs_without_nodes_are_refused(write):
 
 
 def test_a_trace_row_is_a_job_with_whole_gpus_of_the_models_that_it_names(write):
-    rows = """a,1000,1024,1,300,V100,LS,Running,0,110,10
+    rows = """a,1.0E+03,1024.0,1,300,V100,LS,Running,0,110,10
 b,1000,1024,1,300,V100|A10,BE,Failed,5,25,5
 c,1,1,0,0,,BE,Pending,7,9,
 """
@@ -172,6 +172,9 @@ c,1,1,0,0,,BE,Pending,7,9,
         (PODS_HEADER + "a,1,lots,1,1,,LS,Running,0,1,0\n", "y:2: memory_mib must be a whole number"),
         (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1,5\n", "y:2: deletion_time is before scheduled_time"),
         (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1,0\n" * 2, "y:3: a is also on line 2"),
+        (PODS_HEADER + "a,1.5E+00,1,1,1,,LS,Running,0,1,0\n", "y:2: cpu_milli must be a whole number"),
+        (PODS_HEADER + "Total,1,1,1,1,,,,0,1,0\n", "y:2: .*totals"),
+        ("Exported on Monday\n" + PODS_HEADER, "y:2: .*first line"),
         ("name,cpu_milli,memory_mib\na,1,1\n", "y:1: .* num_gpu is missing"),
     ],
 )
