@@ -1,0 +1,247 @@
+"""Small clusters, and jobs that are sized to compete for them. Sizes are in eighths, and the simplest comes first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from hypothesis import strategies as st
+
+from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.constraints import Constraints, PodTerm, Requirement, Toleration
+from lahar.domain.identity import bare_name
+from lahar.domain.instants import SECOND
+from lahar.domain.invariants import has_queue_tree
+from lahar.domain.policy import Policy
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
+from lahar.domain.specs import BudgetSpec, NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.replay.simulation.workload import Apply
+from lahar.testing.moves import Submit
+from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having
+from lahar.testing.setups import Setup
+
+_FULL_NODE = amounts(cpu=16, memory="64Gi", gpu=8)
+_CLASSES = {"normal": PriorityClassSpec(value=100), "urgent": PriorityClassSpec(value=1000)}
+_TEAMS = ("team-a", "team-b", "team-c")
+_GRAINS = {CPU: 100, MEMORY: 2**20}
+_GUARDED = {"guarded": "true"}
+_MOST_PODS = 12
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A cluster without jobs."""
+
+    policy: Policy
+    nodes: Mapping[str, NodeSpec]
+    queues: Mapping[str, QueueSpec]
+    priority_classes: Mapping[str, PriorityClassSpec]
+
+    @property
+    def leaves(self) -> list[str]:
+        """The queues that take jobs."""
+        parents = {ROOT, *(spec.parent for spec in self.queues.values() if has_queue_tree(self.policy))}
+        return [name for name in self.queues if name not in parents]
+
+    @property
+    def ranks(self) -> list[str | None]:
+        """No class, then the classes from the lowest up."""
+        return [None, *sorted(self.priority_classes, key=lambda name: (self.priority_classes[name].value, name))]
+
+    def manifests(self) -> list[Apply]:
+        budget = BudgetSpec(selector=having(**_GUARDED), disruptions_allowed=1)
+        budgets = {f"{NAMESPACE}/guarded": budget} if self.policy.plugin("pdb") else {}
+        kinds: list[Mapping[str, Any]] = [self.nodes, self.queues, self.priority_classes, budgets]
+        return [Apply(name, spec) for specs in kinds for name, spec in specs.items()]
+
+
+def eighths(resources: Resources, count: int) -> dict[str, int]:
+    """Of what pods compete for: cpu, memory and devices. It is rounded down to a readable amount, but not to none."""
+    part = {}
+    for name, amount in sorted(resources.items()):
+        if amount > 0 and (name in _GRAINS or "/" in name):
+            exact = amount * count // 8
+            part[name] = exact - exact % _GRAINS.get(name, 1) or max(exact, 1)
+    return part
+
+
+def _choose(draw: st.DrawFn, options: Sequence[_T]) -> _T:
+    """Unlike `sampled_from`, it builds no new strategy. Repeating an option makes it likelier."""
+    return options[draw(st.integers(0, len(options) - 1))] if len(options) > 1 else options[0]
+
+
+@st.composite
+def layouts(draw: st.DrawFn, setup: Setup) -> Layout:
+    """The setup's own nodes, queues and priority classes, with those that it lacks made up to suit them."""
+    nodes = setup.nodes or _nodes(draw, setup.queues)
+    layout = Layout(setup.policy, nodes, setup.queues, setup.priority_classes or _CLASSES)
+    if layout.leaves:
+        return layout
+    return replace(layout, queues={**_queues(draw, setup.policy, _capacity(nodes)), **setup.queues})
+
+
+def _nodes(draw: st.DrawFn, queues: Mapping[str, QueueSpec]) -> dict[str, NodeSpec]:
+    """The first can fund every guarantee, and reach any queue's limit."""
+    limits = [limit for spec in queues.values() for limit in (spec.capability, spec.deserved)]
+    guarantees = total(spec.guarantee for name, spec in queues.items() if name != ROOT and spec.parent in (None, ROOT))
+    full = {**_FULL_NODE, **eighths(largest([*limits, guarantees]), 8)}
+    sizes = [8, *(_choose(draw, (8, 8, 4)) for _ in range(_choose(draw, (0, 1, 1, 2))))]
+    return {
+        (name := f"node-{number}"): NodeSpec(allocatable={**eighths(full, size), PODS: 110}, labels={HOSTNAME: name})
+        for number, size in enumerate(sizes, 1)
+    }
+
+
+def _capacity(nodes: Mapping[str, NodeSpec]) -> Resources:
+    return total(spec.allocatable or {} for spec in nodes.values())
+
+
+def _queues(draw: st.DrawFn, policy: Policy, capacity: Resources) -> dict[str, QueueSpec]:
+    queues = {name: _queue(draw, policy, capacity) for name in _TEAMS[: _choose(draw, (2, 2, 3))]}
+    if not has_queue_tree(policy):
+        return queues
+    parents, children = {ROOT: QueueSpec()}, _TEAMS[: _choose(draw, (0, 1, 2, 2))]
+    if specs := [queues[name] for name in children]:
+        deserved, cap = total(spec.deserved for spec in specs), _cap(draw, capacity)
+        floor = largest([cap, deserved, *(spec.capability for spec in specs)])
+        parents["division"] = QueueSpec(
+            parent=ROOT,
+            capability={name: floor[name] for name in cap},
+            guarantee=total(spec.guarantee for spec in specs),
+            deserved=deserved,
+        )
+    homes = {name: "division" if name in children else ROOT for name in queues}
+    return parents | {name: spec.model_copy(update={"parent": homes[name]}) for name, spec in queues.items()}
+
+
+def _queue(draw: st.DrawFn, policy: Policy, capacity: Resources) -> QueueSpec:
+    """As Volcano's webhook demands, guarantee <= deserved <= capability."""
+    quirk = _choose(draw, (None, None, None, None, "guarantee", "priority", "unreclaimable"))
+    deserved = eighths(capacity, _choose(draw, (2, 4, 4))) if policy.plugin("capacity") else {}
+    guarantee = eighths(capacity, 2) if quirk == "guarantee" else {}
+    spec = QueueSpec(
+        weight=_choose(draw, (1, 1, 3)),
+        priority=int(quirk == "priority"),
+        reclaimable=quirk != "unreclaimable",
+        guarantee=guarantee,
+        deserved=deserved,
+    )
+    return _capped(spec, _cap(draw, capacity))
+
+
+def _cap(draw: st.DrawFn, capacity: Resources) -> Resources:
+    if not (size := _choose(draw, (0, 0, 0, 0, 6, 4, 2))) or not (part := eighths(capacity, size)):
+        return {}
+    name = _choose(draw, sorted(part, reverse=True))
+    return {name: part[name]}
+
+
+def _capped(spec: QueueSpec, cap: Resources) -> QueueSpec:
+    floor = largest([cap, spec.guarantee, spec.deserved])
+    return spec.model_copy(update={"capability": {name: floor[name] for name in cap}})
+
+
+@st.composite
+def queue_edits(draw: st.DrawFn, layout: Layout) -> Apply:
+    """A queue of the layout with one setting changed, within what its ancestors allow."""
+    name = _choose(draw, layout.leaves)
+    spec = layout.queues[name]
+    match _choose(draw, ("weight", "capability", "capability", "priority", "reclaimable")):
+        case "capability":
+            ceiling = {**_capacity(layout.nodes), **spec.capability}
+            if parent := layout.queues.get(spec.parent or ROOT):
+                ceiling |= {key: min(cap, ceiling.get(key, cap)) for key, cap in parent.capability.items()}
+            return Apply(name, _capped(spec, _cap(draw, ceiling)))
+        case "reclaimable":
+            return Apply(name, spec.model_copy(update={"reclaimable": not spec.reclaimable}))
+        case setting:
+            return Apply(name, spec.model_copy(update={setting: getattr(spec, setting) + _choose(draw, (1, 4))}))
+
+
+@st.composite
+def node_edits(draw: st.DrawFn, layout: Layout) -> Apply:
+    """A node of the layout as it was, resized, short of devices, cordoned or not ready."""
+    name = _choose(draw, list(layout.nodes))
+    spec = layout.nodes[name]
+    full, half = spec.allocatable or {}, eighths(spec.allocatable or {}, 4)
+    changes: tuple[dict[str, Any], ...] = (
+        {},
+        {"allocatable": {**full, **half}},
+        {"allocatable": {**full, **eighths(full, 16)}},
+        {"allocatable": {**full, **{device: half[device] for device in half if device not in _GRAINS}}},
+        {"cordoned": True},
+        {"ready": False},
+    )
+    return Apply(name, spec.model_copy(update=_choose(draw, changes)))
+
+
+@st.composite
+def jobs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
+    """A gang or a Volcano Job, whose pods each ask for part of one of the layout's nodes."""
+    queue, node = _choose(draw, layout.leaves), _choose(draw, list(layout.nodes))
+    pods = _choose(draw, (1, 2, 2, 3, 4))
+    job = Submit(
+        f"{NAMESPACE}/{name}",
+        queue,
+        _template(draw, layout.nodes[node], layout.queues[queue]),
+        pods,
+        min_member=_choose(draw, (1, pods, pods, max(pods - 1, 1))),
+        priority_class=_choose(draw, layout.ranks),
+        is_vcjob=_choose(draw, (False, True)),
+        duration=_choose(draw, (None, None, 10 * SECOND, 20 * SECOND)),
+    )
+    return _with_quirk(draw, job, layout, node)
+
+
+@st.composite
+def hogs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
+    """A low job with enough pods to fill the cluster, which can spare all but one."""
+    job = draw(jobs(layout, name))
+    pods = sum(_room(spec.allocatable or {}, job.template.request) for spec in layout.nodes.values())
+    rank = _choose(draw, (None, None, job.priority_class))
+    return replace(job, pods=max(min(pods, _MOST_PODS), job.pods), min_member=1, priority_class=rank)
+
+
+def _room(allocatable: Resources, request: Resources) -> int:
+    return min((allocatable.get(name, 0) // amount for name, amount in request.items() if name != PODS), default=0)
+
+
+def _template(draw: st.DrawFn, node: NodeSpec, queue: QueueSpec) -> PodSpec:
+    whole = dict(node.allocatable or {})
+    # A queue that is small beside the nodes would otherwise never run anything.
+    if any(0 < cap < whole.get(name, 0) for name, cap in queue.capability.items()) and _choose(draw, (True, False)):
+        whole = {name: min(amount, queue.capability.get(name) or amount) for name, amount in whole.items()}
+    request = eighths(whole, _choose(draw, (4, 4, 8, 2, 2, 1, 3)))
+    tolerations = tuple(Toleration(key=taint.key, operator="Exists") for taint in node.taints if node.ready)
+    return PodSpec(
+        request={**request, PODS: 1},
+        grace_period=_choose(draw, (1, 1, 3)) * SECOND,
+        constraints=Constraints(tolerations=tolerations),
+    )
+
+
+def _with_quirk(draw: st.DrawFn, job: Submit, layout: Layout, node: str) -> Submit:
+    """Two jobs in three have one unusual trait."""
+    template, own_name = job.template, bare_name(job.name)
+    without_devices = {name: amount for name, amount in template.request.items() if "/" not in name}
+    of_job: list[dict[str, Any]] = [
+        {"states_minimum": True},
+        *[{"restarts": True}] * 2,
+        {"leader": {**eighths(without_devices, 4), PODS: 1}},
+        {"name": f"kube-system/{own_name}"},
+        *[{"sla_waiting_time": 2 * SECOND}] * (4 if layout.policy.plugin("sla") else 0),
+    ]
+    of_pods: list[dict[str, Any]] = [
+        {"request": without_devices},
+        {"request": {PODS: 1}},
+        {"preemptable": False},
+        {"may_preempt": False},
+        *[{"labels": _GUARDED}] * (4 if layout.policy.plugin("pdb") else 0),
+    ]
+    if host := layout.nodes[node].labels.get(HOSTNAME):
+        pinned = {"node_selector": (Requirement(key=HOSTNAME, values=(host,)),)}
+        apart = {"required_anti_affinity": (PodTerm(topology_key=HOSTNAME, selector=having(job=own_name)),)}
+        of_pods.append({"constraints": template.constraints.model_copy(update=pinned)})
+        of_pods.append({"constraints": template.constraints.model_copy(update=apart), "labels": {"job": own_name}})
+    quirks = [*of_job, *({"template": template.model_copy(update=fields)} for fields in of_pods)]
+    return replace(job, **_choose(draw, [*[{}] * (len(quirks) // 2), *quirks]))

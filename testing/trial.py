@@ -1,0 +1,159 @@
+"""One example: moves played on the simulator, with every property checked along the way."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from traceback import extract_tb
+from typing import Self
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import EvictionDecided
+from lahar.domain.instants import SECOND, Instant
+from lahar.domain.invariants import Violation
+from lahar.domain.policy import Policy
+from lahar.replay.diagnosis import Finding, diagnose_events
+from lahar.replay.simulation.engine import EventList, Simulation
+from lahar.replay.simulation.workload import Crash, Step
+from lahar.scheduler import Cycle, Plugins, Scheduler, decide
+from lahar.store.log import Log
+from lahar.testing.moves import Move, Wait, actions_of
+from lahar.testing.properties import EXCEPTION, REPLAY, Watch, first_difference
+from lahar.testing.setups import Setup
+
+
+class Trial:
+    """A violation does not end it, so that one broken property cannot hide another. An exception does."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.moves: list[Move] = []
+        self.error: Exception | None = None
+        self.findings: tuple[Finding, ...] = ()
+        """Those of the setup's rules that count, once it has finished."""
+        self._watch = Watch(setup.invariants)
+        self._resources = ExitStack()
+        self._stored = 0
+        self._simulation = Simulation(
+            setup.policy, [self._watch], scheduler=partial(Scheduler, plugins=setup.all_plugins)
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @property
+    def cluster(self) -> Cluster:
+        return self._simulation.cluster
+
+    @property
+    def events(self) -> list[Event]:
+        return self._watch.events
+
+    @property
+    def steps(self) -> list[Step]:
+        """The moves so far, as a workload for the simulator."""
+        return self._simulation.steps
+
+    @property
+    def violations(self) -> dict[str, Violation]:
+        """The first of each property, by its name."""
+        return self._watch.violations
+
+    @property
+    def reached(self) -> set[str]:
+        """Which of preempt, reclaim and rollback have happened."""
+        evictions = {event.action for event in self.events if isinstance(event, EvictionDecided)}
+        return evictions | ({"rollback"} if self._simulation.rollbacks else set())
+
+    def play(self, *moves: Move) -> None:
+        for move in moves:
+            if self.error:
+                return
+            self.moves.append(move)
+            with self._checked():
+                if isinstance(move, Crash):
+                    self._simulation.restart(self._rebuild())
+                else:
+                    _play(self._simulation, move)
+
+    def finish(self, *, replay: bool = True) -> None:
+        """Run until nothing more can happen, as `simulate` would, and then judge the whole history."""
+        if self.error:
+            return
+        with self._checked():
+            ending = self._simulation.run()
+        if self.error:
+            return
+        with self._checked():
+            self._simulation.close(ending)
+            self._check_rules()
+            if replay:
+                self._rebuild()
+                self._check_rerun()
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+            self._watch.pause(self.cluster, self._simulation.last_cycle)
+        except LaharError:
+            raise
+        except Exception as error:
+            self.error, frame = error, extract_tb(error.__traceback__)[-1]
+            message = f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name}:{frame.lineno}): {error}"
+            self._watch.note([Violation(EXCEPTION, "scheduler", message)])
+
+    @cached_property
+    def _log(self) -> Log:
+        return self._resources.enter_context(Log.temporary())
+
+    def _rebuild(self) -> Cluster:
+        """The cluster as a new process would find it in the stored bytes."""
+        self._stored = self._log.append(self.events[self._stored :], self._stored).position
+        stored = [entry.event for entry in self._log.read()]
+        rebuilt = Cluster.of(stored)
+        self._watch.note([first_difference(self.events, stored, "once it has been stored")])
+        if rebuilt != self.cluster:
+            self._watch.note([Violation(REPLAY, "scheduler", "the log folds to another cluster than the live one")])
+        return rebuilt
+
+    def _check_rerun(self) -> None:
+        events = EventList()
+        again = Simulation(self.setup.policy, [events], scheduler=partial(_Forgetful, plugins=self.setup.all_plugins))
+        for move in self.moves:
+            _play(again, move)
+        again.close(again.run())
+        self._watch.note([first_difference(self.events, events, "when every cycle is decided again from scratch")])
+
+    def _check_rules(self) -> None:
+        if self.setup.rules:
+            findings = diagnose_events(self.events, rules=self.setup.rules).findings
+            self.findings = tuple(finding for finding in findings if finding.verdict in self.setup.verdicts)
+            self._watch.note(Violation(finding.rule, finding.subject, finding.summary) for finding in self.findings)
+
+
+def _play(simulation: Simulation, move: Move) -> None:
+    if isinstance(move, Wait):
+        simulation.advance(move.seconds * SECOND)
+    else:
+        for action in actions_of(move, simulation.cluster):
+            simulation.do(action)
+
+
+class _Forgetful(Scheduler):
+    """Keeps nothing between cycles, so that a stale cache shows as a different decision."""
+
+    def __init__(self, cluster: Cluster, plugins: Plugins) -> None:
+        super().__init__(cluster, plugins=plugins)
+        self._decide = partial(decide, cluster, plugins=plugins)
+
+    def decide(self, policy: Policy, now: Instant) -> Cycle:
+        return self._decide(policy, now)
