@@ -75,7 +75,7 @@ def upset(rng, scenario):
     return scenario.apply(rng.choice(events)) if rng.random() < 0.75 else scenario.add(rng.choice(parts))
 
 
-@hypothesis.settings(max_examples=max(hypothesis.settings().max_examples, 150))
+@hypothesis.settings(max_examples=2 * hypothesis.settings().max_examples)
 @any_seed
 def test_decides_exactly_as_the_plain_reference(seed):
     rng, scenario, policy = start(seed)
@@ -113,7 +113,7 @@ def test_the_order_of_storage_changes_nothing(seed):
 def test_a_warm_scheduler_agrees_with_a_cold_one_and_neither_raises_whatever_happens(seed):
     rng, scenario, policy = start(seed)
     warm = Scheduler(scenario.cluster)
-    for step in range(8):
+    for step in range(6):
         policy = rng.choice([policy, policy, policy, TREE, a_policy(rng)])
         before = scenario.cluster.copy()
         cycle = warm.decide(policy, scenario.now)

@@ -1,0 +1,128 @@
+"""`lahar schedule`, and deciding its cycles again."""
+
+import json
+
+import pytest
+
+from lahar.domain.events.base import Entry
+from lahar.domain.events.decisions import BindDecided, CycleDecided, EvictionDecided
+from lahar.replay.redecide import redecide
+from lahar.testing.scenarios import PREEMPT, gang, given, node, running
+from tests.support import lahar, lahar_json
+
+CONFIG = "actions: allocate, preempt\ntiers:\n- plugins:\n  - name: priority\n"
+
+
+def job(name, node=None, priority_class=None):
+    metadata = {"name": name, "namespace": "ml"}
+    group = {"queue": "default", "minMember": 1, "priorityClassName": priority_class}
+    yield {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup", "metadata": metadata, "spec": group}
+    yield {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {**metadata, "annotations": {"scheduling.k8s.io/group-name": name}},
+        "spec": {
+            "schedulerName": "volcano",
+            "nodeName": node,
+            "containers": [{"resources": {"requests": {"cpu": "2"}}}],
+        },
+        "status": {"phase": "Running" if node else "Pending"},
+    }
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    items = [
+        {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": "a"},
+            "status": {"allocatable": {"cpu": "2", "pods": "9"}},
+        },
+        {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "default"}},
+        {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 100},
+        *job("old", node="a"),
+        *job("urgent", priority_class="high"),
+    ]
+    (tmp_path / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    (tmp_path / "scheduler.yaml").write_text(CONFIG)
+    return tmp_path / "cluster.json", "--config", tmp_path / "scheduler.yaml"
+
+
+def test_one_cycle_evicts_and_pipelines(snapshot):
+    result = lahar_json("schedule", *snapshot)
+    assert (result["binds"], result["evicted"], result["pipelined"]) == ({}, ["ml/old"], {"ml/urgent": ["a"]})
+    assert result["phases"]["ml/urgent"] == "Inqueue"
+    assert "urgent (priority high, 100) outranks old (0) in queue default." in lahar("schedule", *snapshot).out
+
+
+def test_more_cycles_run_until_nothing_happens_and_the_log_verifies(snapshot, tmp_path):
+    result = lahar_json("schedule", *snapshot, "--cycles", 100, "--log", tmp_path / "log.db")
+    assert (result["binds"], result["phases"]["ml/urgent"], result["pipelined"]) == ({"ml/urgent": "a"}, "Running", {})
+    verified = lahar_json("verify", "--log", tmp_path / "log.db")
+    assert (verified["ok"], verified["cycles"]) == (True, result["cycles"] - 1)
+
+
+def test_the_default_config_is_assumed_and_said(snapshot):
+    result = lahar("schedule", snapshot[0])
+    assert "installed default is assumed" in result.err
+    assert "ml/urgent waits." in result.out
+
+
+def test_a_config_that_volcano_would_refuse_is_an_error(snapshot):
+    snapshot[2].write_text(CONFIG.replace("preempt", "premept"))
+    result = lahar("schedule", *snapshot)
+    assert result.code == 2
+    assert "'premept' is not an action" in result.err
+
+
+def history():
+    cluster = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_member=1))
+    cluster.submit(gang("release", gpu=4, priority=1000)).cycle(PREEMPT)
+    cluster.kubelet().cycle()
+    return cluster.events
+
+
+def checked(events):
+    return redecide(Entry(position, 1, event.occurred_at, event) for position, event in enumerate(events, 1))
+
+
+def altered(kind, **fields):
+    events = history()
+    index = next(index for index, event in enumerate(events) if isinstance(event, kind))
+    events[index] = events[index].model_copy(update=fields)
+    return index + 1, checked(events)
+
+
+def test_an_honest_log_is_decided_the_same_way_again():
+    result = checked(history())
+    assert (result.cycles, result.difference, result.unchecked) == (2, None, [])
+
+
+def test_the_first_difference_is_named():
+    position, result = altered(BindDecided, node="b")
+    assert (
+        result.difference
+        == f"Event {position} is BindDecided for ml/release-0 with node b, where the scheduler decides a."
+    )
+    position, result = altered(EvictionDecided, name="ml/sweep-0")
+    assert result.difference == (
+        f"Event {position} is EvictionDecided for ml/sweep-0, "
+        "where the scheduler decides EvictionDecided for ml/sweep-1."
+    )
+
+
+def test_a_decision_that_is_missing_or_belongs_to_no_cycle_is_found():
+    events = history()
+    index = next(index for index, event in enumerate(events) if isinstance(event, BindDecided))
+    assert "The log ends where the scheduler decides BindDecided" in checked(events[:index]).difference
+    assert "which the scheduler does not decide" in checked([*events, events[index]]).difference
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"), [({"version": "0"}, "scheduler version 0"), ({"extensions": ("mine",)}, "mine is not installed")]
+)
+def test_a_cycle_that_cannot_be_repeated_is_unchecked(fields, why):
+    _, result = altered(CycleDecided, **fields)
+    assert (result.cycles, result.difference) == (1, None)
+    assert why in result.unchecked[0]
