@@ -39,6 +39,11 @@ class Eviction(Answer):
     evidence: tuple[int, ...] = ()
     """Log positions that an inference rests on."""
 
+    @property
+    def heir(self) -> str | None:
+        """The beneficiary, or when only its job is clear, a pod that can stand for it."""
+        return self.for_pod or (self.candidates[0] if self.for_podgroup and self.candidates else None)
+
 
 def evictions(recording: Recording) -> list[Eviction]:
     book = Casebook(Cursor(recording))

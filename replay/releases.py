@@ -37,7 +37,8 @@ class Release(NamedTuple):
 
     def __str__(self) -> str:
         if self.earliest and self.latest:
-            return f"Volcano {self.earliest}" + (f" to {self.latest}" if self.latest != self.earliest else "")
+            is_one = _lowest(self.earliest) == _lowest(self.latest)
+            return f"Volcano {self.latest}" if is_one else f"Volcano {self.earliest} to {self.latest}"
         if self.is_known:
             return f"Volcano {self.earliest} or later" if self.earliest else f"Volcano {self.latest} or earlier"
         return "an unknown release of Volcano"

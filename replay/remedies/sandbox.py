@@ -21,7 +21,8 @@ from lahar.domain.units import counted, describe_resources
 from lahar.extensions import plugins_for
 from lahar.replay.simulation import job_rules
 from lahar.replay.simulation.admission import admitted
-from lahar.scheduler import Cycle, Scheduler, decide
+from lahar.scheduler import Cycle, decide
+from lahar.scheduler.audit import Auditor
 
 MOST_SUPPLIED_PODS = 20_000
 
@@ -35,12 +36,12 @@ class Sandbox:
     def fork(self) -> "Sandbox":
         return Sandbox(self.cluster, self.policy, self.now, self.scope)
 
-    def scheduler(self) -> Scheduler:
+    def scheduler(self) -> Auditor:
         """A new one, which follows the copy from now on."""
-        return Scheduler(self.cluster, self.scope, plugins_for(self.policy))
+        return Auditor(self.cluster, self.scope, plugins_for(self.policy))
 
-    def decide(self) -> Cycle:
-        return decide(self.cluster, self.policy, self.now, self.scope, plugins_for(self.policy))
+    def decide(self, policy: Policy | None = None) -> Cycle:
+        return decide(self.cluster, policy or self.policy, self.now, self.scope, plugins_for(self.policy))
 
     def apply(self, events: Iterable[Event]) -> None:
         for event in events:

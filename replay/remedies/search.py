@@ -88,7 +88,12 @@ class _Search:
             elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
                 for longer in self._extensions(plan, outcome.refusals):
                     heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
-        return [self._attempt(plan) for plan in sorted(solved, key=_cost)]
+        return [self._attempt(plan) for plan in sorted(solved, key=self._size)]
+
+    def _size(self, plan: _Plan) -> float:
+        """Among like changes, the one that is turned least and evicts fewest."""
+        turned = sum(setting for lever, setting in plan if lever.kind in ("wait", "add-nodes"))
+        return _cost(plan) + (turned + len(self._attempt(plan).outcome.evictions)) / 4
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
         impasse = Impasse(self._changed(plan)[0], self._goal, refusals)

@@ -8,6 +8,7 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.entitlements import is_within
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.task import TaskConditionWritten, TaskNominated
+from lahar.domain.instants import SECOND
 from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS, minus, shortfall, total
 from lahar.domain.shares import Shares, shares
@@ -71,7 +72,8 @@ class Inquiry:
         coverage = self._cluster.coverage
         if not (row.action and row.queue and coverage.covers("pod", "changes")):
             return Inference(suspects)
-        entitled = [task for task in suspects if self._is_admitted(task) and self._queue_has_room(task, row)]
+        seen = [task for task in suspects if self._was_seen(task) and self._is_admitted(task)]
+        entitled = [task for task in seen if self._queue_has_room(task, row)]
         if not _is_one_job(entitled):
             entitled = self._allowed(row, entitled) or entitled
         return Inference(entitled, "only-entitled") if _is_one_job(entitled) else self._by_rerun(row, entitled)
@@ -90,6 +92,14 @@ class Inquiry:
         if row.action is None or row.queue is None or queue is None:
             return True
         return (queue == row.queue) == row.action.endswith("preempt")
+
+    def _was_seen(self, task: Task) -> bool:
+        """A cycle writes a condition on each Pending pod that has none. A new pod that got none came too late."""
+        is_new = task.created_at is not None and self._cluster.now - task.created_at < 2 * SECOND
+        has_clock = self._cycle.entries[0].event.precision == "exact"
+        if not (is_new and has_clock) or task.condition or self._claims[task.uid].position:
+            return True
+        return not any(claim.position for claim in self._claims.values())
 
     def _is_admitted(self, task: Task) -> bool:
         group = self._cluster.groups.get(task.group or "")
@@ -116,9 +126,8 @@ class Inquiry:
         scheduler, policy, refused = self._cursor.scheduler, self._cursor.policy, set()
         action: Literal["preempt", "reclaim"] = "reclaim" if row.action == "reclaim" else "preempt"
         for job, task in jobs.items():
-            is_own = job == row.podgroup
-            poll = scheduler.votes(policy, self._cluster.now, action, task.name, row.node or "", within_job=is_own)
-            if poll and row.pod in poll.candidates and row.pod not in poll.victims:
+            audit = scheduler.audit(policy, self._cluster.now, action, task.name, row.pod)
+            if audit and not (audit.allowed or audit.exempt):
                 refused.add(job)
         return [task for task in suspects if task.group not in refused]
 

@@ -1,0 +1,45 @@
+"""What the comparison finds."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from pydantic import computed_field
+
+from lahar.replay.answer import Answer, Time
+
+Decision: TypeAlias = Literal["bind", "preempt", "reclaim"]
+
+
+class Tally(Answer):
+    checked: int = 0
+    agreed: int = 0
+
+
+class Disagreement(Answer):
+    position: int
+    at: Time
+    pod: str
+    decision: Decision
+    text: str
+    """What Volcano did, and what our scheduler would have."""
+    cause: Literal["release", "timing", "unexplained"]
+    """release: a listed difference from 1.15 would have this effect. It is no defect of either scheduler's.
+    timing: the two agree on the cluster as it was a moment apart. unexplained: Volcano's fault, or our model's.
+    """
+    difference: str | None = None
+    explanation: str = ""
+
+
+class Fidelity(Answer):
+    binds: Tally
+    evictions: Tally
+    release: str
+    disagreements: tuple[Disagreement, ...]
+    unchecked: Mapping[str, int]
+    """How many recorded binds and evictions could not be compared, by cause. They count neither way."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share(self) -> float | None:
+        checked = self.binds.checked + self.evictions.checked
+        return (self.binds.agreed + self.evictions.agreed) / checked if checked else None

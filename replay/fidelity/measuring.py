@@ -1,0 +1,136 @@
+"""One pass over a log, with our scheduler kept warm beside it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Entry
+from lahar.domain.events.task import TaskBound, TaskEvicted
+from lahar.domain.events.volcano import SessionOpened
+from lahar.domain.instants import SECOND, Instant
+from lahar.domain.scope import DEFAULT_SCOPE
+from lahar.extensions import plugins_for
+from lahar.projections.projector import Progress
+from lahar.replay.evictions import evictions
+from lahar.replay.fidelity.comparison import Comparison, Objection
+from lahar.replay.fidelity.figures import Decision, Disagreement, Fidelity, Tally
+from lahar.replay.fidelity.rounds import Round, rounds
+from lahar.replay.recording import Recording
+from lahar.replay.releases import first_difference, release_of
+from lahar.scheduler.audit import Auditor
+
+_TOGETHER = 2 * SECOND
+"""Replicas whose cycles are this close are both active. A standby takes longer to take over."""
+
+
+def fidelity(recording: Recording, volcano_version: str | None = None, progress: Progress | None = None) -> Fidelity:
+    measure = _Measure(recording, volcano_version)
+    for part in rounds(recording.entries()):
+        if isinstance(part, Round):
+            measure.compare(part)
+            if progress:
+                progress(part.entries[-1].position, recording.head.position)
+        else:
+            measure.cluster.apply(part.event)
+    return measure.result()
+
+
+class _Measure:
+    def __init__(self, recording: Recording, volcano_version: str | None) -> None:
+        self.cluster = Cluster()
+        self._recording, self._release = recording, release_of(recording, volcano_version)
+        self._evictions = {eviction.position: eviction for eviction in evictions(recording)}
+        self._scheduler: Auditor | None = None
+        self._sessions: dict[str | None, Instant] = {}
+        self._checked: Counter[str] = Counter()
+        self._unchecked: Counter[str] = Counter()
+        self._disagreements: list[Disagreement] = []
+
+    def compare(self, cycle: Round) -> None:
+        opening = cycle.entries[0]
+        if isinstance(opening.event, SessionOpened):
+            self._sessions[opening.event.actor] = opening.logged_at
+        checkable = []
+        for entry in cycle.decisions:
+            if obstacle := self._obstacle(entry):
+                self._unchecked[obstacle] += 1
+            elif isinstance(entry.event, TaskBound) or entry.position in self._evictions:
+                checkable.append(entry)
+        if checkable:
+            self._scheduler = self._scheduler or Auditor(self.cluster, plugins=plugins_for(self.cluster.policy))
+            self._disagreements += self._judge(
+                checkable, Comparison(self.cluster, self._scheduler, self.cluster.policy, opening.logged_at)
+            )
+        applied = {entry.position for entry in checkable if isinstance(entry.event, TaskBound)}
+        for entry in cycle.entries:
+            if entry.position not in applied:
+                self.cluster.apply(entry.event)
+
+    def result(self) -> Fidelity:
+        wrong = Counter("bind" if each.decision == "bind" else "eviction" for each in self._disagreements)
+        binds, evicted = (
+            Tally(checked=self._checked[k], agreed=self._checked[k] - wrong[k]) for k in ("bind", "eviction")
+        )
+        return Fidelity(
+            binds=binds,
+            evictions=evicted,
+            release=str(self._release),
+            disagreements=tuple(sorted(self._disagreements, key=lambda each: each.position)),
+            unchecked=dict(self._unchecked.most_common()),
+        )
+
+    def _judge(self, entries: list[Entry], comparison: Comparison) -> Iterator[Disagreement]:
+        for entry, objection in comparison.binds([entry for entry in entries if isinstance(entry.event, TaskBound)]):
+            self._checked["bind"] += 1
+            if objection and isinstance(entry.event, TaskBound):
+                yield self._disagreement(entry, "bind", f"bound to {entry.event.node}", objection)
+        for entry in entries:
+            if eviction := self._evictions.get(entry.position):
+                self._checked["eviction"] += 1
+                if objection := comparison.eviction(eviction):
+                    action: Decision = "reclaim" if eviction.action == "reclaim" else "preempt"
+                    yield self._disagreement(entry, action, f"{action}ed on {eviction.node}", objection)
+
+    def _disagreement(self, entry: Entry, decision: Decision, done: str, objection: Objection) -> Disagreement:
+        difference = first_difference(self._release, objection.suspects)
+        return Disagreement(
+            position=entry.position,
+            at=entry.logged_at,
+            pod=entry.event.name,
+            decision=decision,
+            text=f"{entry.event.name} was {done}; our scheduler {objection.text}.",
+            cause="release" if difference else "unexplained",
+            difference=difference.name if difference else None,
+            explanation=difference.describe() if difference else "",
+        )
+
+    def _obstacle(self, entry: Entry) -> str | None:
+        """Why a recorded decision cannot be compared."""
+        event, cluster = entry.event, self.cluster
+        if not isinstance(event, TaskBound | TaskEvicted):
+            return None
+        if event.decision is not None:
+            return "made by our own scheduler"
+        task = cluster.tasks.get(event.name)
+        if not cluster.coverage.covers("pod", "changes"):
+            return "the other pods of the time are not in the evidence"
+        if event.precision != "exact":
+            return "known only to the second, so their cycle is not"
+        if not (task and task.uid == event.uid and task.spec):
+            return "the pod was not known when the cycle began"
+        if task.spec.scheduler_name not in DEFAULT_SCOPE.scheduler_names or not task.group:
+            return "made by another scheduler"
+        if sum(entry.logged_at - at < _TOGETHER for at in self._sessions.values()) > 1:
+            return "made by one of several replicas, each of which sees its own nodes"
+        group, node = cluster.groups.get(task.group), cluster.nodes.get(event.node or task.node or "")
+        queue = cluster.queues.get(group.queue or "") if group else None
+        if not (group and group.spec and queue and queue.spec and node and node.allocatable):
+            return "the PodGroup, the queue or the node is not in the evidence"
+        if task.spec.unmodelled or group.spec.unmodelled:
+            return "the pod needs what is not modelled"
+        if isinstance(event, TaskEvicted) and (known := self._evictions.get(entry.position)):
+            if known.action not in ("preempt", "reclaim"):
+                return "the action is unknown or not modelled"
+            if known.action not in cluster.policy.actions and cluster.config.policy is None:
+                return "the scheduler's config is not in the evidence"
+        return None

@@ -1,0 +1,98 @@
+"""What every explanation draws on, and what it must admit to not knowing."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Entry, Event
+from lahar.domain.identity import bare_name, namespace_of
+from lahar.domain.units import some_of
+from lahar.replay.evictions import Casebook
+from lahar.replay.recording import Recording
+from lahar.replay.releases import Difference, Release, release_of
+from lahar.replay.remedies import Remedy
+from lahar.replay.subjects import job_name_of
+from lahar.replay.why.cursor import Cursor
+from lahar.replay.why.statements import Account, Blocker, Statement, stated
+
+SNAPSHOT_HINT = "`kubectl get nodes,pods,podgroups,queues,priorityclasses,vcjobs -A -o yaml` gets what is needed."
+CONFIG_COMMAND = "kubectl get configmap volcano-scheduler-configmap -n volcano-system -o yaml"
+
+_E = TypeVar("_E", bound=Event)
+
+
+class Told(NamedTuple):
+    """An account, with what it adds to the explanation as a whole."""
+
+    account: Account
+    blockers: tuple[Blocker, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    next: tuple[tuple[str, ...], ...] = ()
+
+
+class Context:
+    def __init__(self, recording: Recording, volcano_version: str | None = None) -> None:
+        self.recording = recording
+        self.cursor = Cursor(recording)
+        self.casebook = Casebook(self.cursor)
+        self._named_release = release_of(recording, volcano_version) if volcano_version else None
+
+    @cached_property
+    def release(self) -> Release:
+        return self._named_release or release_of(self.recording)
+
+    def entry(self, position: int | None) -> Entry | None:
+        return self.recording.log.entry(position) if position else None
+
+    def config_entry(self) -> Entry | None:
+        return self.entry(self.cursor.cluster.config.position)
+
+    def put_down_to(self, difference: Difference) -> Statement:
+        opening = (
+            "That is a difference between releases" if self.release.is_known else "A release difference may be why"
+        )
+        text = f"{opening}: in Volcano {difference.releases}, {difference.text}. The log is from {self.release}."
+        return stated("inferred", text)
+
+    def caveats(self) -> Iterator[Statement]:
+        """What anything that is recomputed at the cursor has to take on trust."""
+        cluster = self.cursor.cluster
+        if cluster.config.policy is None and not self.cursor.is_own:
+            text = f"The evidence has no scheduler config, so Volcano's default is taken. `{CONFIG_COMMAND}` gets it."
+            yield stated("assumed", text)
+        if not all(cluster.coverage.covers(kind, "complete") for kind in ("pod", "node")):
+            yield stated(
+                "assumed", "No full listing covers this moment: what the evidence lacks is taken not to exist."
+            )
+        named = {group.spec.priority_class for group in cluster.groups.values() if group.spec}
+        if unknown := sorted(name for name in filter(None, named) if name not in cluster.priority_classes):
+            yield stated(
+                "assumed", f"The evidence lacks priority class {some_of(unknown)}, which counts as the default."
+            )
+
+
+def has_nodes(cluster: Cluster) -> bool:
+    return any(node.allocatable is not None for node in cluster.nodes.values())
+
+
+def first(history: list[Entry], *event_types: type[Event]) -> Entry | None:
+    return next((entry for entry in history if isinstance(entry.event, event_types)), None)
+
+
+def last(history: list[Entry], *event_types: type[Event]) -> Entry | None:
+    return first(history[::-1], *event_types)
+
+
+def each(history: list[Entry], event_type: type[_E]) -> list[tuple[Entry, _E]]:
+    return [(entry, entry.event) for entry in history if isinstance(entry.event, event_type)]
+
+
+def short(name: str, beside: str) -> str:
+    """A pod or job as it reads next to another: without a UID, and without the namespace that they share."""
+    name = job_name_of(name)
+    return bare_name(name) if namespace_of(name) == namespace_of(beside) else name
+
+
+def why(kind: str, name: str, position: int | None = None) -> tuple[str, ...]:
+    return ("lahar", "why", kind, name, *(("--at", str(position)) if position else ()))

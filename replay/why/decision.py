@@ -1,0 +1,121 @@
+"""Why this victim was chosen for this beneficiary: as our scheduler logged it, or as its code says of that moment."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from lahar.domain.entitlements import is_within
+from lahar.domain.events.base import Entry
+from lahar.domain.events.decisions import EvictionDecided
+from lahar.domain.identity import bare_name
+from lahar.domain.reasons import EvictionReason, PassedOver, Standing
+from lahar.domain.units import counted, some_of
+from lahar.domain.wording import describe_lack, describe_passed_over, describe_ranking, describe_votes
+from lahar.replay.evictions import Eviction
+from lahar.replay.fidelity.comparison import Comparison, Objection
+from lahar.replay.releases import first_difference
+from lahar.replay.subjects import job_name_of
+from lahar.replay.why.context import Context, short
+from lahar.replay.why.cycles import EvictingCycle
+from lahar.replay.why.statements import Basis, Statement, stated
+from lahar.replay.why.waiting import open_sandbox
+from lahar.scheduler.tiers import Evicting
+
+_MOST_NEIGHBOURS = 8
+
+
+def explain_decision(context: Context, eviction: Eviction, decision: Entry | None) -> list[Statement]:
+    """Moves the cursor."""
+    cycle = context.casebook.cycle_of(eviction.position)
+    if decision and isinstance(decision.event, EvictionDecided) and decision.event.reason:
+        return list(_describe(eviction, decision.event.beneficiary, decision.event.reason, cycle, "decided", decision))
+    if eviction.heir is None or eviction.action not in ("preempt", "reclaim"):
+        return []
+    return list(_recompute(context, eviction, eviction.heir, cycle))
+
+
+def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingCycle) -> Iterator[Statement]:
+    """On the cluster before the cycle's first eviction, with the binds that the same cycle had already decided."""
+    cluster = context.cursor.seek(cycle.before)
+    if heir not in cluster.tasks or eviction.pod not in cluster.tasks:
+        context.cursor.seek(eviction.position - 1)
+    sandbox = open_sandbox(context, eviction.at)
+    sandbox.apply(bind for bind in cycle.binds if bind.name != heir)
+    scheduler, config = sandbox.scheduler(), context.config_entry()
+    action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
+    audit = scheduler.audit(sandbox.policy, eviction.at, action, heir, eviction.pod)
+    if audit is None:
+        lacking = "Priorities, shares and votes need both pods, their PodGroups and queues, and the node, as they were."
+        yield stated("unknown", f"{lacking} An audit log with bodies has them, or a watch.")
+        return
+    yield from _describe(eviction, heir, audit.reason, cycle, "recomputed", config)
+    if not audit.reason.lacked and not audit.reason.obstacle:
+        yield stated("recomputed", f"When the cycle began, {eviction.node} had room for {short(heir, eviction.pod)}.")
+    if action in sandbox.policy.actions:
+        objection = Comparison(sandbox.cluster, scheduler, sandbox.policy, eviction.at).eviction(eviction)
+        yield from _second_opinion(context, objection)
+    yield from context.caveats()
+
+
+def _second_opinion(context: Context, objection: Objection | None) -> Iterator[Statement]:
+    if objection is None:
+        yield stated(
+            "recomputed", "Our scheduler agrees: it would have evicted this pod, or one as good on a tied node."
+        )
+        return
+    yield stated("recomputed", f"Our scheduler differs: it {objection.text}.")
+    if difference := first_difference(context.release, objection.suspects):
+        yield context.put_down_to(difference)
+
+
+def _describe(
+    eviction: Eviction, heir: str, reason: EvictionReason, cycle: EvictingCycle, basis: Basis, source: Entry | None
+) -> Iterator[Statement]:
+    reason = reason.model_copy(update={"victim": _named(reason.victim), "beneficiary": _named(reason.beneficiary)})
+    cited = source if basis == "decided" else None
+    if any(vote.allows and vote.tier == reason.deciding_tier for vote in reason.votes):
+        yield stated(basis, describe_ranking(eviction.action or "", reason), cited)
+    if lacks := describe_lack(eviction.node or "Its node", heir, reason):
+        yield stated(basis, lacks[0], cited, details=lacks[1:])
+    if reason.votes:
+        yield stated(basis, f"Votes on it: {describe_votes(reason)}.", source)
+    if _was_within_share(eviction, reason):
+        text = f"Queue {reason.victim.queue} held no more than it deserved, but that tier does not look at shares."
+        yield stated(basis, text, source)
+    fellows = {row.pod for row in cycle.rows}
+    if spared := [other for other in reason.passed_over if other.pod not in fellows]:
+        order = (
+            "Victims go in the reverse of scheduling order. "
+            if basis == "decided" or eviction.action == "preempt"
+            else ""
+        )
+        yield stated(
+            basis, f"{order}Its neighbours on {eviction.node}:", cited, details=_neighbours(spared, eviction.pod)
+        )
+    victim = reason.victim
+    left = victim.ready - sum(row.podgroup == eviction.podgroup for row in cycle.rows)
+    if victim.min_member > 1 and left < victim.min_member <= victim.ready:
+        needs = f"{max(left, 0)} of the {counted(victim.min_member, 'pod')} that it needs"
+        yield stated(basis, f"That cycle broke {bare_name(victim.group)}'s gang: it kept {needs}.", cited)
+
+
+def _was_within_share(eviction: Eviction, reason: EvictionReason) -> bool:
+    asked = {vote.plugin for vote in reason.votes if vote.tier == reason.deciding_tier}
+    victim = reason.victim
+    is_within_share = victim.queue_deserved is not None and is_within(victim.queue_allocated, victim.queue_deserved)
+    return eviction.action == "reclaim" and is_within_share and bool(asked) and not asked & {"proportion", "capacity"}
+
+
+def _neighbours(spared: list[PassedOver], victim: str) -> list[str]:
+    def cause(other: PassedOver) -> tuple[bool, str, tuple[str, ...]]:
+        return other.cause not in ("not-needed", "vetoed"), other.cause, other.vetoed_by
+
+    lines = []
+    for _, alike in groupby(sorted(spared, key=cause), key=cause):
+        one, *rest = alike
+        line = describe_passed_over(one.model_copy(update={"pod": short(one.pod, victim)}))
+        lines.append(line + (f"; likewise {some_of([short(other.pod, victim) for other in rest])}" if rest else ""))
+    return lines[:_MOST_NEIGHBOURS]
+
+
+def _named(standing: Standing) -> Standing:
+    return standing.model_copy(update={"group": job_name_of(standing.group)})

@@ -1,0 +1,155 @@
+"""The account of an eviction: who did it, for whom, why this victim, and what came of it."""
+
+from collections.abc import Iterator
+
+from lahar.domain.events.base import Entry
+from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeleted, TaskEvicted
+from lahar.domain.instants import format_clock, format_duration
+from lahar.domain.units import describe_resources, some_of
+from lahar.projections.history import EvictionRow
+from lahar.replay.evictions import Eviction
+from lahar.replay.subjects import job_name_of
+from lahar.replay.why.context import Context, Told, each, first, short, why
+from lahar.replay.why.decision import explain_decision
+from lahar.replay.why.inference import WITHOUT_BENEFICIARY
+from lahar.replay.why.lives import spec_of
+from lahar.replay.why.payoff import Payoff, payoff
+from lahar.replay.why.statements import Account, Statement, logged, stated, when
+
+_VERBS = {"preempt": "preempted", "gangpreempt": "preempted", "reclaim": "reclaimed", "gangreclaim": "reclaimed"}
+_GROUNDS = {
+    "only-claimant": "of {reach}, that cycle left only {job} waiting for room on {node}",
+    "only-allowed-claimant": "of the jobs waiting for room on {node}, only {job} was allowed to evict it",
+    "first-in-line": "of the jobs waiting for room on {node}, {job} ranked highest, and it needed this pod gone",
+    "only-entitled": "{job} was the only waiting job that was entitled to evict it",
+    "rerun": "our scheduler, run at that moment, evicts this very pod for {job}",
+}
+_REACH = {"preempted": "its queue's jobs", "reclaimed": "the other queues' jobs"}
+_LONGEST_CHAIN = 5
+_EVENTS_SEARCHED = 5000
+
+
+def explain_eviction(context: Context, row: EvictionRow, history: list[Entry], *, in_depth: bool = True) -> Told:
+    """`history` is the victim's whole life. Without depth, nothing is recomputed."""
+    eviction = context.casebook.eviction(row)
+    evicted = [entry for entry in history if isinstance(entry.event, TaskEvicted | EvictionExplained)]
+    outcome = payoff(context.recording, eviction)
+    statements = [
+        *_link(context, eviction),
+        *(explain_decision(context, eviction, context.entry(row.decision)) if in_depth or row.decision else ()),
+        *_fellows(context, eviction),
+        *_payoff(context, eviction, outcome, history),
+        *_cost(eviction, history),
+        *_chain(context, eviction, outcome),
+    ]
+    account = Account(uid=eviction.uid, headline=_headline(eviction, evicted), statements=tuple(statements))
+    if outcome.pod and outcome.outcome != "started":
+        return Told(account, next=(why("pod", outcome.pod, eviction.position),))
+    return Told(account, next=(why("node", eviction.node, eviction.position),) if eviction.node else ())
+
+
+def describe_briefly(eviction: Eviction, beside: str) -> str:
+    """One line of a list."""
+    heir = eviction.for_pod or eviction.for_podgroup
+    link = f" for {short(heir, beside)}{' (inferred)' * (eviction.basis == 'inferred')}" if heir else ""
+    place = f" on {eviction.node}" if eviction.node else ""
+    return f"{format_clock(eviction.at)}: {short(eviction.pod, beside)}{place} was {_verb(eviction)}{link}"
+
+
+def _verb(eviction: Eviction) -> str:
+    return _VERBS.get(eviction.action or "", "evicted")
+
+
+def _headline(eviction: Eviction, evicted: list[Entry]) -> Statement:
+    opening = f"{eviction.pod} was {_verb(eviction)}{when(evicted[0])}"
+    if eviction.basis == "inferred":
+        heir = eviction.for_pod or f"a pod of {job_name_of(eviction.for_podgroup or '')}"
+        return stated("inferred", f"{opening}, evidently to make room for {heir}.", *evicted)
+    if eviction.for_pod:
+        return logged(f"{opening} to make room for {eviction.for_pod}.", *evicted)
+    if eviction.action in WITHOUT_BENEFICIARY:
+        return logged(f"{opening} by the scheduler's {eviction.action} step, which evicts for no other pod.", *evicted)
+    unsaid = "for whom" if eviction.action else "by which action, or for whom"
+    return logged(f"{opening} by the scheduler. The evidence does not say {unsaid}.", *evicted)
+
+
+def _link(context: Context, eviction: Eviction) -> Iterator[Statement]:
+    if eviction.basis in ("observed", "decided") or eviction.action in WITHOUT_BENEFICIARY:
+        return
+    entries = list(context.recording.log.entries(eviction.evidence))
+    names = [short(pod, eviction.pod) for pod in eviction.candidates]
+    candidates = some_of([*names, *[""] * eviction.more_candidates], 6).replace(" and ", " or ")
+    if eviction.grounds:
+        job = short(eviction.for_podgroup or "", eviction.pod)
+        reach = _REACH.get(_verb(eviction), "all jobs") if eviction.queue else "all jobs"
+        grounds = _GROUNDS[eviction.grounds].format(job=job, node=eviction.node or "its node", reach=reach)
+        details = [f"Which pod is not clear: {candidates}."] if names else []
+        yield stated("inferred", f"The evidence names no beneficiary, but {grounds}.", *entries, details=details)
+        return
+    if names:
+        yield stated("inferred", f"It may have been for {candidates}.", *entries)
+    yield stated("unknown", "The scheduler's own log names the beneficiary, at its default -v=3. Import it to be sure.")
+
+
+def _fellows(context: Context, eviction: Eviction) -> Iterator[Statement]:
+    """The other victims of the same cycle for the same job."""
+    heir = eviction.for_podgroup or eviction.for_pod
+    together = context.casebook.evictions(context.casebook.cycle_of(eviction.position).rows) if heir else []
+    if others := [e for e in together if e.uid != eviction.uid and heir in (e.for_podgroup, e.for_pod)]:
+        named = some_of([short(e.pod, eviction.pod) + (f" on {e.node}" if e.node else "") for e in others])
+        text = f"Evicted with it for {short(heir or '', eviction.pod)}: {named}."
+        basis = "inferred" if any(e.basis == "inferred" for e in (eviction, *others)) else others[0].basis
+        yield stated(basis, text, *context.recording.log.entries(other.position for other in others[:3]))
+
+
+def _payoff(context: Context, eviction: Eviction, outcome: Payoff, history: list[Entry]) -> Iterator[Statement]:
+    if outcome.pod is None:
+        return
+    heir, end = short(outcome.pod, eviction.pod), context.entry(outcome.position)
+    later = f"{format_duration(outcome.after or 0)} later" if end and when(end) else "later"
+    place = f" to {outcome.node}" if outcome.node else ""
+    match outcome.outcome:
+        case "started" if end:
+            yield logged(f"It paid off: {heir} was bound{place} {later}.", end)
+        case "started-elsewhere" if end:
+            yield logged(f"{heir} started, but not in this room: it was bound{place} {later}.", end)
+        case "never-started" if end:
+            yield logged(f"It did not pay off: {heir} was deleted {later}, and never had a node.", end)
+        case "still-waiting":
+            ended = format_duration(outcome.after or 0)
+            yield stated("observed", f"It had not paid off when the log ended, {ended} later: {heir} still waited.")
+        case _:
+            yield stated("unknown", f"The evidence does not show whether {heir} got a node.")
+    if outcome.outcome not in ("started", "unknown") and (taker := _next_on_node(context, eviction, history)):
+        name = "its own replacement" if taker.event.name == eviction.pod else short(taker.event.name, eviction.pod)
+        yield logged(f"Once it had gone, the next pod bound to {eviction.node} was {name}{when(taker)}.", taker)
+
+
+def _next_on_node(context: Context, eviction: Eviction, history: list[Entry]) -> Entry | None:
+    if not (gone := first(history, TaskDeleted)) or not eviction.node:
+        return None
+    binds = context.recording.entries(gone.position, gone.position + _EVENTS_SEARCHED, [TaskBound.topic])
+    return next((e for e in binds if isinstance(e.event, TaskBound) and e.event.node == eviction.node), None)
+
+
+def _chain(context: Context, eviction: Eviction, outcome: Payoff) -> Iterator[Statement]:
+    links: list[Eviction] = []
+    while len(links) < _LONGEST_CHAIN and (row := context.casebook.row_of(outcome.uid or "")):
+        if row.position <= (links[-1] if links else eviction).position:
+            break
+        links.append(context.casebook.eviction(row))
+        outcome = payoff(context.recording, links[-1])
+    if links:
+        entries = list(context.recording.log.entries(link.position for link in links))
+        lines = [describe_briefly(link, eviction.pod) for link in links]
+        yield logged(f"{short(links[0].pod, eviction.pod)} was evicted in turn:", *entries, details=lines)
+
+
+def _cost(eviction: Eviction, history: list[Entry]) -> Iterator[Statement]:
+    spec, gone = spec_of(history), first(history, TaskDeleted)
+    for bound, _ in each(history, TaskBound)[:1]:
+        if when(bound) and spec and eviction.node:
+            held = f"{describe_resources(spec.request)} on {eviction.node}"
+            held += f" for {format_duration(eviction.at - bound.logged_at)}"
+            left = f", and was gone {format_duration(gone.logged_at - eviction.at)} after" if gone else ""
+            yield logged(f"It had held {held}{left}.", bound, gone)

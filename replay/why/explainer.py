@@ -1,0 +1,217 @@
+"""`lahar why`: finds what a name refers to at a moment, and has each incarnation told."""
+
+from collections.abc import Iterable, Iterator
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Entry
+from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
+from lahar.domain.identity import bare_name, namespace_of, subject
+from lahar.domain.instants import format_instant
+from lahar.projections.history import EvictionRow, HistoryFold
+from lahar.replay.evictions import Eviction
+from lahar.replay.moments import Moment, moment_of
+from lahar.replay.recording import Recording
+from lahar.replay.simulation import job_rules
+from lahar.replay.subjects import Incarnation, Reference, find, job_name_of
+from lahar.replay.why.context import Context, Told, why
+from lahar.replay.why.eviction import describe_briefly, explain_eviction
+from lahar.replay.why.jobs import explain_group, explain_job_without_group, job_status
+from lahar.replay.why.lives import spec_of
+from lahar.replay.why.nodes import explain_node
+from lahar.replay.why.pods import explain_pod
+from lahar.replay.why.queues import explain_queue
+from lahar.replay.why.statements import Account, Explanation, Statement, by, logged, stated, when
+
+KINDS = ("pod", "podgroup", "vcjob", "queue", "node")
+
+_TOLD_IN_DEPTH = 5
+"""Of a name's incarnations, the newest. For the rest nothing is recomputed, unless --uid picks one."""
+_MOST_EVICTIONS = 20
+_EVICTIONS_SHOWN = 5
+
+
+def explain(
+    recording: Recording,
+    reference: Reference,
+    at: str | int | None = None,
+    uid: str | None = None,
+    volcano_version: str | None = None,
+) -> Explanation:
+    return Explainer(recording, volcano_version).explain(reference, at, uid)
+
+
+class Explainer:
+    """Keeps one cluster and one scheduler warm between answers, which pays most when they are asked in log order."""
+
+    def __init__(self, recording: Recording, volcano_version: str | None = None) -> None:
+        self._recording = recording
+        self._context = Context(recording, volcano_version)
+
+    def explain(self, reference: Reference, at: str | int | None = None, uid: str | None = None) -> Explanation:
+        """`at` is as for --at. Raises LaharError for a name that the log does not have by then."""
+        if reference.kind not in KINDS:
+            raise LaharError(f"why explains a {', '.join(KINDS[:-1])} or {KINDS[-1]}, not a {reference.kind}.")
+        moment = moment_of(self._recording, at)
+        found = self._find(reference, uid, moment)
+        begun = [each for each in found if each.first_position <= moment.position]
+        if not begun:
+            return self._not_yet(found[-1], moment)
+        told = [one for index, each in enumerate(begun) for one in self._tell(each, moment, index < _TOLD_IN_DEPTH)]
+        return self._assemble(begun, told, moment)
+
+    def evictions(self, evictions: Iterable[Eviction]) -> list[Account]:
+        """One account for each, in the order of the log."""
+        accounts = []
+        for eviction in sorted(evictions, key=lambda eviction: eviction.position):
+            if row := self._context.casebook.row_of(eviction.uid):
+                life = self._recording.history("pod", eviction.pod, eviction.uid)
+                accounts.append(explain_eviction(self._context, row, life).account)
+        return accounts
+
+    def _find(self, reference: Reference, uid: str | None, moment: Moment) -> list[Incarnation]:
+        """A job stands in for a PodGroup or a pod of its that has not been made, and a PodGroup for its job."""
+        try:
+            return find(self._recording, reference, uid)
+        except LaharError:
+            if uid is None and reference.name:
+                for other in self._stand_ins(reference.kind, reference.name, moment):
+                    try:
+                        return find(self._recording, other)
+                    except LaharError:
+                        continue
+            raise
+
+    def _stand_ins(self, kind: str, name: str, moment: Moment) -> Iterator[Reference]:
+        if kind in ("podgroup", "vcjob"):
+            yield Reference("vcjob" if kind == "podgroup" else "podgroup", name)
+        if kind == "pod":
+            cluster = self._context.cursor.seek(moment.position)
+            owners = [
+                job.name
+                for job in cluster.jobs.values()
+                if job.spec and bare_name(name).startswith(bare_name(job.name))
+                if any(
+                    name in (pod, bare_name(pod)) and pod not in cluster.tasks
+                    for pod, _ in job_rules.replicas(job.name, job.spec)
+                )
+            ]
+            yield from (Reference("vcjob", owner) for owner in owners if len(owners) == 1)
+
+    def _not_yet(self, oldest: Incarnation, moment: Moment) -> Explanation:
+        """Until its PodGroup is admitted, a job has no pods, and that is what such a question is about."""
+        life = self._recording.history(oldest.kind, oldest.name, oldest.uid)
+        spec = spec_of(life)
+        group = spec.group if spec else None
+        if group and any(first <= moment.position for _, first, _ in self._recording.spans("podgroup", group)):
+            answer = self.explain(Reference("podgroup", group), format_instant(moment.at))
+            note = logged(f"{oldest.name} was only created{when(life[0]) or ' later'}, so this is its job.", life[0])
+            return answer.model_copy(update={"accounts": (answer.accounts[0].extended(note), *answer.accounts[1:])})
+        raise LaharError(
+            f"The log has no {oldest.kind} {oldest.name} yet at {format_instant(moment.at)}: it first appears at "
+            f"{format_instant(life[0].logged_at)}, position {life[0].position}."
+        )
+
+    def _tell(self, each: Incarnation, moment: Moment, in_depth: bool) -> list[Told]:
+        context = self._context
+        if each.kind == "queue" and _is_live(context, each, moment):
+            return [explain_queue(context, each.name, moment)]
+        life = self._recording.history(each.kind, each.name, each.uid)
+        history = [entry for entry in life if entry.position <= moment.position]
+        match each.kind:
+            case "pod":
+                return [explain_pod(context, life, moment, in_depth=in_depth)]
+            case "podgroup":
+                return [explain_group(context, life, moment, in_depth=in_depth)]
+            case "vcjob":
+                return self._tell_job(each, life, moment, in_depth)
+            case "node" if _is_live(context, each, moment):
+                return [explain_node(context, history, moment)]
+        end = history[-1]
+        fate = f"was deleted{when(end)}{by(end)}" if end.event.effect == "delete" else "is named, and no more is known"
+        return [Told(Account(uid=each.uid, headline=logged(f"{each.kind.capitalize()} {each.name} {fate}.", end)))]
+
+    def _tell_job(self, job: Incarnation, life: list[Entry], moment: Moment, in_depth: bool) -> list[Told]:
+        """A restart deletes a job's PodGroup and makes another, so each of them is told."""
+        told = [
+            explain_group(self._context, group, moment, in_depth=in_depth and index < _TOLD_IN_DEPTH)
+            for index, group in enumerate(self._groups_of(job, moment))
+        ] or [explain_job_without_group(self._context, life, moment)]
+        return [told[0]._replace(account=told[0].account.extended(*job_status(life, moment))), *told[1:]]
+
+    def _groups_of(self, job: Incarnation, moment: Moment) -> list[list[Entry]]:
+        """The life of each, newest first. A group is named after its job, with or without a UID."""
+        sql = """SELECT name, uid, min(position) AS first FROM history
+                 WHERE kind = 'podgroup' AND name >= ? AND name < ?
+                 GROUP BY name, uid HAVING first <= ? ORDER BY first DESC"""
+        rows = self._recording.query(HistoryFold, sql, [job.name, f"{job.name}.", moment.position])
+        named = [row for row in rows if job.name == job_name_of(row["name"]) or row["name"] == f"{job.name}-{job.uid}"]
+        lives = [self._recording.history("podgroup", row["name"], row["uid"]) for row in named]
+        return [life for life in lives if _belongs(life, job)]
+
+    def _assemble(self, found: list[Incarnation], told: list[Told], moment: Moment) -> Explanation:
+        kind, name = found[0].kind, found[0].name
+        rows = [row for row in self._rows_about(found, moment) if row.position <= moment.position]
+        latest = rows if kind == "pod" else rows[-_MOST_EVICTIONS:]
+        evictions = self._context.casebook.evictions(latest)[::-1]
+        accounts, further = [one.account for one in told], told[0].next
+        if kind != "pod" and evictions:
+            accounts[0] = accounts[0].extended(self._list_evictions(evictions, len(rows), name))
+            further = further or (why("pod", evictions[0].pod, evictions[0].position),)
+        if moment.position < self._recording.head.position:
+            further = tuple(c if c[1] != "why" or "--at" in c else (*c, "--at", str(moment.position)) for c in further)
+        cited = {p for account in accounts for said in (account.headline, *account.statements) for p in said.positions}
+        return Explanation(
+            subject=subject(kind, name),
+            summary=_summary(accounts, evictions, kind),
+            at=moment.at,
+            position=moment.position,
+            accounts=tuple(accounts),
+            evictions=tuple(evictions),
+            earlier_evictions=len(rows) - len(latest),
+            blockers=told[0].blockers,
+            remedies=told[0].remedies,
+            evidence=tuple(sorted(cited or {found[0].first_position})),
+            next=further,
+        )
+
+    def _rows_about(self, found: list[Incarnation], moment: Moment) -> list[EvictionRow]:
+        kind, rows = found[0].kind, self._context.casebook.rows
+        if kind == "pod":
+            uids = {each.uid for each in found}
+            return [row for row in rows if row.uid in uids]
+        names = {each.name for each in found}
+        if kind == "vcjob":
+            names = {life[0].event.name for job in found for life in self._groups_of(job, moment)}
+        column = "podgroup" if kind == "vcjob" else kind
+        return [row for row in rows if getattr(row, column) in names and row.position > found[-1].first_position]
+
+    def _list_evictions(self, evictions: list[Eviction], count: int, name: str) -> Statement:
+        shown = evictions[:_EVICTIONS_SHOWN]
+        text = f"{count:,} of its pods {'was' if count == 1 else 'were'} evicted"
+        entries = list(self._recording.log.entries(eviction.position for eviction in shown))
+        lines = [describe_briefly(eviction, name if namespace_of(name) else "") for eviction in shown]
+        return stated(
+            entries[0].event.basis, f"{text}{'; the latest' * (count > len(shown))}:", *entries, details=lines
+        )
+
+
+def _is_live(context: Context, each: Incarnation, moment: Moment) -> bool:
+    known = context.cursor.seek(moment.position).objects(each.kind).get(each.name)
+    return known is not None and known.uid == each.uid
+
+
+def _belongs(group: list[Entry], job: Incarnation) -> bool:
+    specs = [
+        event.spec for *_, event in group if isinstance(event, PodGroupCreated | PodGroupRespecified) and event.spec
+    ]
+    owner = specs[-1].owner if specs else None
+    if owner and owner.uid:
+        return owner.uid == job.uid
+    return group[0].event.name in (job.name, f"{job.name}-{job.uid}") or group[0].position >= job.first_position
+
+
+def _summary(accounts: list[Account], evictions: list[Eviction], kind: str) -> str:
+    """Whoever asks about a replacement pod most likely wants to hear of the one that it replaced."""
+    earlier = [account for account in accounts[1:] if kind == "pod" and evictions and account.uid == evictions[0].uid]
+    text = accounts[0].headline.text
+    return text + "".join(f" An earlier pod of that name {each.headline.text.partition(' ')[2]}" for each in earlier)

@@ -1,0 +1,91 @@
+"""A waiting job's gates in sentences: the arithmetic, who holds the resource, and why it may not evict."""
+
+from collections.abc import Iterator
+
+from lahar.domain import reasons as r
+from lahar.domain.invariants import job_priority
+from lahar.domain.resources import PODS
+from lahar.domain.units import counted, describe_amount, figure, some_of
+from lahar.domain.wording import describe, summarise
+from lahar.replay.why.blockers import EVICTING, Impediment, gates
+from lahar.replay.why.context import short
+from lahar.replay.why.entitlement import describe_capability, describe_deserved
+from lahar.replay.why.statements import Blocker, Holder, Statement, sentence, stated
+
+_HOW = {"holds": "", "admitted": ", admitted but not running", "ahead": ", placed in the same cycle"}
+_MOST_HOLDERS = 5
+
+
+def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> Iterator[Statement]:
+    """With `has_named_first`, the headline has said what the first gate is, and only its figures are left."""
+    for index, refusal in enumerate(gates(impediment.refusals)):
+        blocker = impediment.blockers_of(refusal)[0]
+        text = _figures(refusal.reason, blocker.reason) if has_named_first and not index else blocker.reason
+        if text:
+            yield _gate(impediment, refusal, blocker, text)
+        yield from _holders(blocker, impediment.goal.group)
+
+
+def describe_bars(impediment: Impediment) -> Iterator[Statement]:
+    """Why evicting does not help, where it conceivably could."""
+    gate, actions = gates(impediment.refusals)[0], impediment.sandbox.policy.actions
+    if not isinstance(gate.reason, r.NoNode | r.QueueLimit | r.QueueOverused | r.ClusterFull | r.GangIncomplete):
+        return
+    if not set(EVICTING) & set(actions):
+        yield stated("recomputed", "It may not evict anyone: the config's actions have neither preempt nor reclaim.")
+    elif gate.action == "enqueue":
+        yield stated("recomputed", "It may not evict anyone: only a job that enqueue has admitted may.")
+    else:
+        for action in EVICTING:
+            bar = _bar(impediment, action) if action in actions else f"the config has no {action} action"
+            yield stated("recomputed", f"It cannot {action}: {bar}.")
+
+
+def _figures(reason: r.Reason, description: str) -> str:
+    return description.removeprefix(summarise(reason)).removeprefix(": ")
+
+
+def _gate(impediment: Impediment, refusal: r.Refusal, blocker: Blocker, text: str) -> Statement:
+    reason, sandbox, details = refusal.reason, impediment.sandbox, []
+    if isinstance(reason, r.NoNode) and len(impediment.needed) > 1:
+        pods = f"Of the {len(impediment.needed)} pods that it needs at once"
+        if placed := len(impediment.placed):
+            return stated("recomputed", f"{pods}, only {placed} can be placed. For the next pod, {text}.")
+        return stated("recomputed", f"{pods}, none can be placed. For the first, {text}.")
+    if isinstance(reason, r.QueueLimit | r.QueueOverused) and blocker.resource:
+        is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
+        word = describe_capability if is_cap else describe_deserved
+        details = word(sandbox.cluster, sandbox.policy, reason.queue, blocker.resource)
+    if sandbox.policy.plugin(reason.gate) is None:
+        return stated("recomputed", sentence(text))
+    return stated("recomputed", f"At {refusal.action}, {reason.gate} refuses it: {text}.", details=details)
+
+
+def _holders(blocker: Blocker, group: str) -> Iterator[Statement]:
+    """Of the scarcest resource only: the same jobs hold the rest."""
+
+    def worded(holder: Holder, resource: str) -> str:
+        name = "its own pods" if holder.name == group else short(holder.name, group)
+        is_first = holder is blocker.holders[0]
+        return f"{name} ({(describe_amount if is_first else figure)(resource, holder.amount)}{_HOW[holder.how]})"
+
+    if blocker.resource and blocker.holders:
+        named = some_of([worded(holder, blocker.resource) for holder in blocker.holders], _MOST_HOLDERS)
+        yield stated("recomputed", f"{'The pod slots are held' if blocker.resource == PODS else 'Held'} by {named}.")
+
+
+def _bar(impediment: Impediment, action: str) -> str:
+    reasons = [refusal.reason for refusal in impediment.refusals if refusal.action == action]
+    if gang := next((reason for reason in reasons if isinstance(reason, r.GangIncomplete)), None):
+        return f"even with evictions it would have only {gang.has} of the {counted(gang.needs, 'pod')} that it needs"
+    if not reasons:
+        return "none of its pods is tried"
+    if isinstance(reasons[0], r.MayNotEvict) and reasons[0].because == "not-starving" and impediment.has_minimum:
+        return "its job has its minimum already, so no plugin counts it as starving"
+    if not isinstance(reasons[0], r.NoVictims):
+        return summarise(reasons[0])
+    cluster, text = impediment.sandbox.cluster, _figures(reasons[0], describe(reasons[0])) or summarise(reasons[0])
+    group = cluster.groups.get(impediment.goal.group)
+    if "priority" in reasons[0].vetoed and group and group.spec:
+        return f"{text}. It may evict only jobs below its own priority, {job_priority(cluster, group.spec)}"
+    return text

@@ -1,0 +1,171 @@
+"""The account of a PodGroup or a Volcano Job."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lahar.domain.aggregates.job import Job
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Entry
+from lahar.domain.events.job import JobDeleted, JobStatusWritten
+from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGroupStatusDropped, PodGroupStatusWritten
+from lahar.domain.instants import format_clock, format_duration
+from lahar.domain.resources import total
+from lahar.domain.units import counted, describe_resources, listed, some_of
+from lahar.replay.moments import Moment
+from lahar.replay.remedies.trials import Goal
+from lahar.replay.simulation import job_rules
+from lahar.replay.subjects import job_name_of
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
+from lahar.replay.why.lives import born, lasted
+from lahar.replay.why.past import explain_past
+from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
+from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
+
+
+def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_depth: bool = True) -> Told:
+    """`life` is all of one incarnation's events, some of which are at or before the moment."""
+    history = [entry for entry in life if entry.position <= moment.position]
+    name, uid, title = life[0].event.name, life[0].event.uid, job_name_of(life[0].event.name)
+    deletion = first(history, PodGroupDeleted)
+    end = Moment(deletion.position - 1, deletion.logged_at) if deletion else moment
+    started = _start(context, history, end)
+    past = list(_wait_before(context, history, started, end, in_depth=in_depth))
+    cluster = context.cursor.seek(end.position)
+    group, pods = cluster.groups.get(name), _pods(cluster, name)
+    if not (group and group.spec):
+        text = f"{title} is named in the evidence, which does not show its spec."
+        told = [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
+        hint = stated("unknown", SNAPSHOT_HINT)
+        return Told(Account(uid=uid, headline=stated("unknown", text, history[0]), statements=(*told, hint)))
+    ready = sum(task.is_allocated or task.phase == "Succeeded" for task in pods)
+    is_waiting = any(task.status == "Pending" for task in pods) or (not pods and group.phase in ("Pending", "Inqueue"))
+    if deletion or not is_waiting:
+        headline = _settled(title, pods, history, deletion, has_started=started is not None)
+        statements = (*_census(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
+        return Told(Account(uid=uid, headline=headline, statements=statements))
+    wait = explain_wait(context, open_sandbox(context, moment.at), Goal(name))
+    pending = sum(task.status == "Pending" for task in pods)
+    if ready and ready >= group.spec.min_member:
+        opening = f"{title} runs with {counted(ready, 'pod')}, and {pending} more {'waits' if pending == 1 else 'wait'}"
+    elif started:
+        opening = f"{title} has {ready} of the {counted(group.spec.min_member, 'pod')} that it needs, and waits again"
+    else:
+        opening = f"{title} has waited{waited}" if (waited := lasted(born(history), moment.at)) else f"{title} waits"
+    return _told(uid, opening, wait, *_last_word(history), *past, *_afterwards(life[len(history) :]))
+
+
+def explain_job_without_group(context: Context, life: list[Entry], moment: Moment) -> Told:
+    """A vcjob whose PodGroup the evidence does not show by the moment."""
+    history = [entry for entry in life if entry.position <= moment.position]
+    name, uid = life[0].event.name, life[0].event.uid
+    job = context.cursor.seek(moment.position).jobs.get(name)
+    if not job or job.uid != uid or not job.spec or _phase(job) not in job_rules.ACTIVE:
+        ending = first(history, JobDeleted)
+        state = (
+            f"was deleted{when(ending)}{by(ending)}" if ending else f"is {_phase(job)}" if job and job.spec else None
+        )
+        text = f"{name} {state or 'is named in the evidence'}, and the evidence shows no PodGroup of its."
+        return Told(Account(uid=uid, headline=logged(text, history[-1])))
+    sandbox, group = open_sandbox(context, moment.at), f"{name}-{uid}"
+    sandbox.create(PodGroupCreated, group, spec=job_rules.group_spec(sandbox.cluster, job, job.spec))
+    wait = explain_wait(context, sandbox, Goal(group))
+    assumed = stated(
+        "assumed", "It has no PodGroup in the evidence, so one is made from its spec, as its controller would."
+    )
+    return _told(uid, f"{name} waits", wait, assumed)
+
+
+def job_status(life: list[Entry], moment: Moment) -> Iterator[Statement]:
+    history = [entry for entry in life if entry.position <= moment.position]
+    for entry, event in each(history, JobStatusWritten)[-1:]:
+        restarts = f", after {counted(event.status.retries, 'restart')}" if event.status.retries else ""
+        yield logged(f"The vcjob's phase became {event.status.phase or 'Pending'}{when(entry)}{restarts}.", entry)
+    if deletion := first(history, JobDeleted):
+        yield logged(f"The vcjob was deleted{when(deletion)}{by(deletion)}.", deletion)
+
+
+def _told(uid: str, opening: str, wait: Wait, *more: Statement) -> Told:
+    headline = wait.cause.model_copy(update={"text": f"{opening}: {wait.cause.text}."})
+    account = Account(uid=uid, headline=headline, statements=(*wait.statements, *more))
+    return Told(account, wait.blockers, wait.remedies, wait.next)
+
+
+def _phase(job: Job) -> str:
+    return (job.reported.phase if job.reported else None) or "Pending"
+
+
+def _pods(cluster: Cluster, group: str) -> list[Task]:
+    return [task for _, task in sorted(cluster.members(group).items())]
+
+
+def _start(context: Context, history: list[Entry], end: Moment) -> Moment | None:
+    """When its minimum had been bound, read off its pods when it was first reported to run, or else at the end."""
+    running = (entry for entry, event in each(history, PodGroupStatusWritten) if event.status.running)
+    position = next((entry.position for entry in running), end.position)
+    cluster = context.cursor.seek(position)
+    group = cluster.groups.get(history[0].event.name)
+    times = sorted(task.bound_at for task in _pods(cluster, history[0].event.name) if task.bound_at is not None)
+    needed = max(group.spec.min_member, 1) if group and group.spec else 1
+    if len(times) < needed:
+        return None
+    return Moment(min(context.recording.log.position_at(times[0] - 1), position), times[needed - 1])
+
+
+def _wait_before(
+    context: Context, history: list[Entry], started: Moment | None, end: Moment, *, in_depth: bool
+) -> Iterator[Statement]:
+    if not (since := born(history)):
+        return
+    if started:
+        waited = format_duration(max(started.at - since.at, 0))
+        yield logged(f"It waited {waited}, and got its nodes at {format_clock(started.at)}.", history[0])
+    if in_depth:
+        yield from explain_past(context, Goal(history[0].event.name), since, started or end)
+
+
+def _settled(
+    title: str, pods: list[Task], history: list[Entry], deletion: Entry | None, *, has_started: bool
+) -> Statement:
+    phases = {task.phase for task in pods}
+    status = last(history, PodGroupStatusWritten) or history[0]
+    if phases and phases <= {"Succeeded", "Failed"}:
+        ended = f"{title} has finished" + (", with failed pods" if "Failed" in phases else "")
+        if deletion:
+            return logged(f"{ended}, and its PodGroup was deleted{when(deletion)}.", deletion)
+        return logged(f"{ended}.", status)
+    if deletion:
+        early = "" if has_started else ", and is not seen to have started"
+        return logged(f"{title}'s PodGroup was deleted{when(deletion)}{by(deletion)}{early}.", deletion)
+    if not (held := [task for task in pods if task.is_allocated]):
+        return logged(f"{title} has no pod that runs or waits.", status)
+    nodes = sorted({task.node for task in held if task.node})
+    amount = describe_resources(total(task.request for task in held))
+    return logged(f"{title} is running: it holds {amount}{f' on {some_of(nodes)}' if nodes else ''}.", status)
+
+
+def _census(pods: list[Task], queue: str, minimum: int, *, is_gone: bool) -> Iterator[Statement]:
+    counts = [f"{count} {status}" for status, count in sorted(Counter(task.status for task in pods).items())]
+    if counts:
+        text = f"Its pods{' at the end' * is_gone}: {listed(counts)}, against a minimum of {minimum}, in queue {queue}."
+        yield stated("observed", text)
+
+
+def _last_word(history: list[Entry]) -> Iterator[Statement]:
+    for entry, event in each(history, PodGroupStatusWritten)[-1:]:
+        message = next((c.message for c in event.status.conditions if c.type == "Unschedulable" and c.message), None)
+        quoted = f', with the message "{message}"' if message and event.status.phase != "Running" else "."
+        yield logged(f"Its status was last written{when(entry)}: {event.status.phase or 'Pending'}{quoted}", entry)
+    if dropped := each(history, PodGroupStatusDropped):
+        text = (
+            f"{counted(len(dropped), 'write')} of its status succeeded and stored nothing, so its phase means little."
+        )
+        yield logged(text, dropped[0][0], dropped[-1][0])
+
+
+def _afterwards(later: list[Entry]) -> Iterator[Statement]:
+    running = [entry for entry, event in each(later, PodGroupStatusWritten) if event.status.phase == "Running"]
+    if running:
+        yield logged(f"Afterwards it was reported Running{when(running[0])}.", running[0])
+    elif deletion := first(later, PodGroupDeleted):
+        yield logged(f"Afterwards it was deleted{when(deletion)}{by(deletion)}.", deletion)

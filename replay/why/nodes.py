@@ -1,0 +1,110 @@
+"""The account of a node: what is on it, and why what is free stays free."""
+
+from collections.abc import Iterator
+
+from lahar.domain.aggregates.node import Node
+from lahar.domain.aggregates.task import Task
+from lahar.domain.events.base import Entry
+from lahar.domain.events.node import NodeAdded, NodeCordoned, NodeReadinessChanged, NodeResized, NodeTaintsChanged
+from lahar.domain.invariants import node_excess
+from lahar.domain.reasons import NoNode
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, shortfall
+from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, listed, some_of
+from lahar.replay.moments import Moment
+from lahar.replay.subjects import job_name_of
+from lahar.replay.why.blockers import gates, outlooks
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
+from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
+
+_MOST_PODS = 10
+_OUTBID = "the rest of its gang has no room, or another job takes this room first"
+
+
+def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told:
+    """The node is live at the moment, where `history` ends."""
+    cluster = context.cursor.seek(moment.position)
+    node = cluster.nodes[history[0].event.name]
+    residents = [task for _, task in sorted(cluster.residents(node.name).items()) if task.node]
+    statements = [*_condition(node, history), *_residents(context, residents)]
+    if node.allocatable is None or not cluster.coverage.covers("pod", "some"):
+        lacking = "its size" if node.allocatable is None else "its pods"
+        headline = stated("unknown", f"What is free on {node.name} is unknown: the evidence does not show {lacking}.")
+        statements.append(stated("unknown", SNAPSHOT_HINT))
+        return Told(Account(uid=node.uid, headline=headline, statements=tuple(statements)))
+    used = cluster.used(node.name)
+    free = minus(node.allocatable, used)
+    if excess := node_excess(used, node.allocatable):
+        over = listed([describe_amount(resource, amount) for resource, amount in excess.items()])
+        statements.append(stated("recomputed", f"Its pods request {over} more than it has."))
+    passed_by = _passed_by(context, node, free, moment)
+    by_cause: dict[str, list[str]] = {}
+    for job, cause in passed_by.items():
+        by_cause.setdefault(cause, []).append(job_name_of(job))
+    if by_cause:
+        lines = [f"{some_of(jobs)}: {cause}" for cause, jobs in by_cause.items()]
+        statements.append(stated("recomputed", "Waiting jobs with a pod that its free room would hold:", details=lines))
+    elif any(task.status == "Pending" for task in cluster.tasks.values()):
+        statements.append(stated("recomputed", "No waiting pod is small enough for its free room."))
+    account = Account(uid=node.uid, headline=_headline(node, used, free), statements=(*statements, *context.caveats()))
+    return Told(account, next=tuple(why("podgroup", job_name_of(job)) for job in list(passed_by)[:1]))
+
+
+def _headline(node: Node, used: Resources, free: Resources) -> Statement:
+    size = node.allocatable or {}
+    shown = [r for r in size if r != PODS and size[r] and (r in (CPU, MEMORY) or "/" in r or used.get(r))]
+    room = [f"{figure(r, max(free[r], 0))} of {describe_amount(r, size[r])}" for r in sorted(shown, key=by_importance)]
+    states = ["cordoned"] * node.spec.cordoned + ["not Ready"] * (not node.spec.ready)
+    state = f"is {listed(states)}, and " if states else ""
+    return stated("recomputed", f"{node.name} {state}has {listed(room) or 'nothing'} free.")
+
+
+def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
+    spec = node.spec
+    if spec.cordoned and (entry := last(history, NodeCordoned)):
+        yield logged(f"It was cordoned{when(entry)}{by(entry)}.", entry)
+    if not spec.ready and (entry := last(history, NodeReadinessChanged)):
+        yield logged(f"It stopped being Ready{when(entry)}.", entry)
+    if spec.taints and (entry := last(history, NodeTaintsChanged, NodeAdded)):
+        taints = [f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}" for taint in spec.taints]
+        yield logged(f"Its taints: {listed(taints)}.", entry)
+    sizes = [event.spec.allocatable for _, event in each(history, NodeAdded)]
+    sizes += [event.allocatable for _, event in each(history, NodeResized)]
+    if len(sizes) > 1 and sizes[-2] and sizes[-1] and (entry := last(history, NodeResized)):
+        before, after = sizes[-2], sizes[-1]
+        changed = sorted((r for r in {*before, *after} if before.get(r, 0) != after.get(r, 0)), key=by_importance)
+        steps = [f"from {figure(r, before.get(r, 0))} to {describe_amount(r, after.get(r, 0))}" for r in changed]
+        yield logged(f"Its size last changed{when(entry)}, {listed(steps)}.", entry)
+
+
+def _residents(context: Context, residents: list[Task]) -> Iterator[Statement]:
+    def line(task: Task) -> str:
+        queue = context.cursor.cluster.queue_of(task)
+        notes = [f"queue {queue}"] if queue else [f"scheduler {task.spec.scheduler_name}"] if task.spec else []
+        notes += ["terminating"] * (task.status == "Releasing")
+        request = describe_resources(task.request) if task.spec else "requests unknown"
+        return f"{task.name}: {request}" + (f" ({', '.join(notes)})" if notes else "")
+
+    if residents:
+        scarcest = min((resource for task in residents for resource in task.request), key=by_importance, default=PODS)
+        largest = sorted(residents, key=lambda task: -task.request.get(scarcest, 0))[:_MOST_PODS]
+        entries = context.recording.log.entries(task.position for task in largest)
+        text = f"It has {counted(len(residents), 'pod')}{'; the largest' if len(residents) > _MOST_PODS else ''}:"
+        yield stated("observed", text, *entries, details=map(line, largest))
+
+
+def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) -> dict[str, str]:
+    """The jobs with a Pending pod that would fit, and what each waits for."""
+    cursor, cluster = context.cursor, context.cursor.cluster
+    room = {**free, PODS: free.get(PODS, 1)}
+    fitting = [t for _, t in sorted(cluster.tasks.items()) if t.status == "Pending" and not shortfall(t.request, room)]
+    cycle = cursor.scheduler.decide(cursor.policy, moment.at)
+    told, causes = outlooks(cluster, cycle), dict[str, str]()
+    for task in fitting:
+        if task.group not in told or task.group in causes:
+            continue
+        refusals, target = gates(cycle.refusals.get(task.group, ())), cycle.binds.get(task.name)
+        causes[task.group] = told[task.group] + (f" {'here' if target == node.name else 'elsewhere'}" if target else "")
+        if not target and refusals and isinstance(refusals[0].reason, NoNode):
+            passes = node.name in cursor.scheduler.scores(cursor.policy, moment.at, task.name)
+            causes[task.group] = _OUTBID if passes else "a filter rules this node out"
+    return causes

@@ -1,0 +1,176 @@
+"""The account of a queue: how what it deserves and what it holds come about."""
+
+import math
+from collections.abc import Iterator
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Entry
+from lahar.domain.events.queue import QueueAllocationReported, QueueStateChanged
+from lahar.domain.invariants import allocation_gap
+from lahar.domain.resources import PODS, Resources, minus, total
+from lahar.domain.shares import QueueShare, Shares, shares
+from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, some_of
+from lahar.projections.history import HISTORY, HistoryFold
+from lahar.replay.moments import Moment
+from lahar.replay.subjects import job_name_of
+from lahar.replay.why.blockers import outlooks
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
+from lahar.replay.why.entitlement import derivation, describe_capability
+from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
+
+_MOST_JOBS = 5
+
+
+def explain_queue(context: Context, name: str, moment: Moment) -> Told:
+    """The queue is live at the moment."""
+    cluster = context.cursor.seek(moment.position)
+    queue, known = cluster.queues[name], shares(cluster, context.cursor.policy)
+    share = known.queues[name]
+    if not cluster.coverage.covers("pod", "some"):
+        headline = stated("unknown", f"What queue {name} holds is unknown: the evidence does not show its pods.")
+        hint = stated("unknown", SNAPSHOT_HINT)
+        statements = (*_state(context, name, moment), *_reported(context, name, moment, None), hint)
+        return Told(Account(uid=queue.uid, headline=headline, statements=statements))
+    waiting = _waiting(context, name, moment)
+    resources = sorted({*share.requested, *share.allocated} - {PODS}, key=by_importance)
+    descendants = [other for other in cluster.queues if other == name or name in cluster.ancestors(other)]
+    held = total(amount for other, amount in cluster.allocated().items() if other in descendants)
+    statements = (
+        *_state(context, name, moment),
+        _deserved(context, known, name, resources),
+        *_allocated(cluster, share, name, resources),
+        *_admission(cluster, context, share, name),
+        *_reported(context, name, moment, held),
+        *_describe_waiting(waiting, share),
+        *context.caveats(),
+    )
+    account = Account(uid=queue.uid, headline=_headline(name, share, resources, len(waiting)), statements=statements)
+    return Told(account, next=tuple(why("podgroup", job_name_of(group)) for group in list(waiting)[:1]))
+
+
+def _headline(name: str, share: QueueShare, resources: list[str], waiting: int) -> Statement:
+    text = f"Queue {name} holds {describe_resources(share.allocated)}"
+    if share.deserved and resources:
+        due = share.deserved
+        tightest = max(resources, key=lambda r: share.allocated.get(r, 0) / due[r] if due.get(r) else 0)
+        text += f", and deserves {describe_amount(tightest, due.get(tightest, 0))}"
+    jobs = f"; {counted(waiting, 'job')} {'waits' if waiting == 1 else 'wait'}" if waiting else ""
+    return stated("recomputed", f"{text}{jobs}.")
+
+
+def _state(context: Context, name: str, moment: Moment) -> Iterator[Statement]:
+    queue = context.cursor.cluster.queues[name]
+    if not queue.is_open and (entry := _latest(context, name, QueueStateChanged.topic, moment)):
+        yield logged(
+            f"It was set to {queue.reported.state}{when(entry)}{by(entry)}, so it admits and places nothing.", entry
+        )
+    if spec := queue.spec:
+        settings = [f"weight {spec.weight}"]
+        limits = {"capability": spec.capability, "guarantee": spec.guarantee, "deserved": spec.deserved}
+        settings += [f"{word} {describe_resources(amounts)}" for word, amounts in limits.items() if amounts]
+        settings += [f"priority {spec.priority}"] * bool(spec.priority) + [f"parent {spec.parent}"] * bool(spec.parent)
+        settings += ["not reclaimable"] * (not spec.reclaimable)
+        source = _latest(context, name, "queue.respecified.%", moment) or _latest(
+            context, name, "queue.created.%", moment
+        )
+        yield stated("observed", f"Its spec: {'; '.join(settings)}.", source)
+
+
+def _deserved(context: Context, known: Shares, name: str, resources: list[str]) -> Statement:
+    cluster, division = context.cursor.cluster, known.division
+    if not has_nodes(cluster) or not cluster.queues[name].spec:
+        return stated("unknown", f"What it deserves takes its spec and the nodes' sizes. {SNAPSHOT_HINT}")
+    config = context.config_entry()
+    if division is None:
+        return stated(
+            "recomputed", "The config has neither proportion nor capacity, so nothing limits a queue.", config
+        )
+    if division.fault:
+        return stated("recomputed", f"It deserves nothing while the queue tree is broken: {division.fault}.", config)
+    if name not in division.queues:
+        return stated(
+            "recomputed", "It has no job, and proportion shares the cluster only among queues that do.", config
+        )
+    shown = resources or sorted(division.queues[name].deserved.keys() - {PODS}, key=by_importance)
+    lines = [line.replace(f"Queue {name}", "It", 1) for r in shown for line in derivation(cluster, known, name, r)]
+    use = "and it may take no more" if division.plugin == "proportion" else "beyond which it may be reclaimed from"
+    return stated("recomputed", f"The {division.plugin} plugin sets what it deserves, {use}:", config, details=lines)
+
+
+def _allocated(cluster: Cluster, share: QueueShare, name: str, resources: list[str]) -> Iterator[Statement]:
+    by_job: dict[str, list[Resources]] = {}
+    for task in cluster.tasks_by_queue()[name]:
+        if task.expected_status in ("Bound", "Running"):
+            by_job.setdefault(task.group or task.name, []).append(task.request)
+    if by_job and resources:
+        amounts = {job: total(requests).get(resources[0], 0) for job, requests in by_job.items()}
+        ranked = sorted(amounts, key=lambda job: (-amounts[job], job))
+        named = some_of([f"{job_name_of(job)} ({figure(resources[0], amounts[job])})" for job in ranked], _MOST_JOBS)
+        pods, own = counted(sum(map(len, by_job.values())), "pod"), describe_amount(resources[0], sum(amounts.values()))
+        yield stated("recomputed", f"Allocated is the sum over {pods} bound or running. Of {own}: {named}.")
+    if share.entitlement and not share.entitlement.is_leaf:
+        children = [child for child in sorted(cluster.queues) if cluster.ancestors(child)[:1] == [name]]
+        yield stated("recomputed", f"Its figures include those of its children, {some_of(children)}.")
+    if share.deserved is not None:
+        over = {
+            r: share.allocated[r] - due
+            for r in resources
+            if share.allocated.get(r, 0) > (due := share.deserved.get(r, 0))
+        }
+        if over and (spec := cluster.queues[name].spec):
+            risk = "other queues may reclaim from it" if spec.reclaimable else "it is not reclaimable"
+            excess = some_of([describe_amount(resource, amount) for resource, amount in over.items()])
+            yield stated("recomputed", f"It holds {excess} more than it deserves, and {risk}.")
+
+
+def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str) -> Iterator[Statement]:
+    """The sum that decides whether another job gets in, when that is not just what the queue holds."""
+    resource = min(share.inqueue.keys() - {PODS}, key=by_importance, default=None)
+    if resource and share.real_capability and (limit := share.real_capability.get(resource, 0)) != math.inf:
+        held, promised, elastic = (part.get(resource, 0) for part in (share.allocated, share.inqueue, share.elastic))
+        left = describe_amount(resource, max(limit - held - promised + elastic, 0))
+        terms = [figure(resource, amount) for amount in (limit, held, promised, elastic)]
+        text = (
+            "New jobs may be admitted for {}: capability {} - allocated {} - admitted but not running {} + elastic {}."
+        )
+        details = describe_capability(cluster, context.cursor.policy, name, resource)
+        yield stated("recomputed", text.format(left, *terms), details=details)
+
+
+def _reported(context: Context, name: str, moment: Moment, held: Resources | None) -> Iterator[Statement]:
+    entry = _latest(context, name, QueueAllocationReported.topic, moment)
+    if entry and isinstance(entry.event, QueueAllocationReported):
+        reported = entry.event.allocated
+        verdict = "" if held is None else ", which differs" if allocation_gap(reported, held) else ", which agrees"
+        text = f"Its status.allocated, written{when(entry)}{by(entry)}, says {describe_resources(reported)}{verdict}."
+        yield logged(text.replace(", written,", ""), entry)
+
+
+def _waiting(context: Context, name: str, moment: Moment) -> dict[str, str]:
+    """Each waiting job, oldest first, with what it waits for."""
+    cursor, cluster = context.cursor, context.cursor.cluster
+    if not has_nodes(cluster):
+        return {}
+    causes = outlooks(cluster, cursor.scheduler.decide(cursor.policy, moment.at))
+    groups = [group for job in causes if (group := cluster.groups.get(job)) and group.queue == name]
+    return {group.name: causes[group.name] for group in sorted(groups, key=lambda g: (g.created_at or 0, g.name))}
+
+
+def _describe_waiting(waiting: dict[str, str], share: QueueShare) -> Iterator[Statement]:
+    by_cause: dict[str, list[str]] = {}
+    for job, cause in waiting.items():
+        by_cause.setdefault(cause, []).append(job_name_of(job))
+    if by_cause:
+        asked = describe_resources(minus(share.requested, share.allocated))
+        lines = [f"{some_of(jobs)}: {cause}" for cause, jobs in by_cause.items()]
+        text = "Waiting:" if asked == "nothing" else f"Its Pending pods ask for {asked}. Waiting:"
+        yield stated("recomputed", text, details=lines)
+
+
+def _latest(context: Context, name: str, topic: str, moment: Moment) -> Entry | None:
+    """A queue's history is as long as the log, so it is never read whole."""
+    sql = f"""SELECT position FROM {HISTORY.name} WHERE kind = 'queue' AND name = ? AND position <= ? AND topic LIKE ?
+              ORDER BY position DESC LIMIT 1"""
+    rows = context.recording.query(HistoryFold, sql, [name, moment.position, topic])
+    entry = context.entry(rows[0]["position"]) if rows else None
+    return entry if entry and entry.event.uid == context.cursor.cluster.queues[name].uid else None

@@ -1,0 +1,124 @@
+"""An explanation, as data."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from pydantic import Field, computed_field, field_validator
+
+from lahar.domain.events.base import Entry
+from lahar.domain.instants import format_clock
+from lahar.domain.resources import Resources
+from lahar.replay.answer import Answer, Time
+from lahar.replay.evictions import Eviction
+from lahar.replay.remedies.changes import Remedy
+
+Basis: TypeAlias = Literal["observed", "decided", "assumed", "recomputed", "inferred", "unknown"]
+"""observed: the evidence says so. decided: our scheduler logged it. recomputed: our scheduler's code says so of the
+cluster as it was. inferred: it is the only reading that the evidence leaves. assumed: it stands in for what is missing.
+"""
+
+Holding: TypeAlias = Literal["holds", "admitted", "ahead"]
+"""admitted: it was let in for this much and has not got it yet. ahead: the same cycle gives it that."""
+
+
+class Statement(Answer):
+    text: str
+    basis: Basis
+    details: tuple[str, ...] = ()
+    """Lines that belong under it, on the same basis."""
+    sources: tuple[str, ...] = ()
+    """Where its events were read, as file:line."""
+    positions: tuple[int, ...] = ()
+
+
+class Account(Answer):
+    """Of one incarnation."""
+
+    uid: str
+    headline: Statement
+    statements: tuple[Statement, ...] = ()
+
+    @field_validator("statements")
+    @classmethod
+    def _assumptions_last(cls, statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        return tuple(sorted(statements, key=lambda statement: statement.basis == "assumed"))
+
+    def extended(self, *statements: Statement) -> "Account":
+        return Account(uid=self.uid, headline=self.headline, statements=(*self.statements, *statements))
+
+
+class Holder(Answer):
+    name: str
+    """A PodGroup, or a pod that has none."""
+    amount: int
+    how: Holding
+
+
+class Blocker(Answer):
+    gate: str
+    action: str
+    resource: str | None
+    needed: int | None
+    """What the job asks for, to reach its minimum."""
+    available: int | None
+    """What the gate has left for it."""
+    holders: tuple[Holder, ...] = ()
+    terms: Resources = Field(default_factory=dict)
+    """Signed amounts that add up to what the gate has left, before that is cut off at 0."""
+    reason: str
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def held_by(self) -> list[str]:
+        return list(dict.fromkeys(holder.name for holder in self.holders))
+
+
+class Explanation(Answer):
+    subject: str
+    summary: str
+    at: Time
+    position: int
+    accounts: tuple[Account, ...]
+    """Newest first."""
+    evictions: tuple[Eviction, ...] = ()
+    """Of the subject or its pods, newest first."""
+    earlier_evictions: int = 0
+    """How many more there are."""
+    blockers: tuple[Blocker, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    evidence: tuple[int, ...] = ()
+    """Log positions."""
+    next: tuple[tuple[str, ...], ...] = ()
+    """Commands to run next, as words, without --log."""
+
+
+def stated(basis: Basis, text: str, *entries: Entry | None, details: Iterable[str] = ()) -> Statement:
+    cited = [entry for entry in entries if entry]
+    return Statement(
+        text=text,
+        basis=basis,
+        details=tuple(details),
+        sources=tuple(dict.fromkeys(source for entry in cited for source in entry.event.sources)),
+        positions=tuple(dict.fromkeys(entry.position for entry in cited)),
+    )
+
+
+def logged(text: str, entry: Entry, *others: Entry | None, details: Iterable[str] = ()) -> Statement:
+    """What an event says, on that event's own basis."""
+    return stated(entry.event.basis, text, entry, *others, details=details)
+
+
+def when(entry: Entry, word: str = "at") -> str:
+    """With a leading space. Empty when the evidence has no time for it."""
+    precision = entry.event.precision
+    if precision == "assumed":
+        return ""
+    return f" {word} {'about ' if precision == 'neighbour' else ''}{format_clock(entry.event.occurred_at)}"
+
+
+def by(entry: Entry) -> str:
+    return f" by {entry.event.actor}" if entry.event.actor else ""
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."

@@ -1,0 +1,163 @@
+"""Why a job waits at one moment, and what would free it."""
+
+from typing import NamedTuple
+
+from lahar.domain import reasons as r
+from lahar.domain.events.node import NodeAdded
+from lahar.domain.instants import Instant
+from lahar.domain.specs import NodeSpec
+from lahar.domain.units import listed, some_of
+from lahar.domain.wording import describe, summarise
+from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
+from lahar.replay.remedies.trials import Goal, run
+from lahar.replay.why.blockers import EVICTING, Impediment, gates
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
+from lahar.replay.why.gates import describe_bars, describe_gates
+from lahar.replay.why.statements import Blocker, Statement, sentence, stated
+from lahar.scheduler import Cycle
+
+_BOUNDLESS = 2**50
+_MOST_WARNINGS = 3
+_DIAGNOSE = (("lahar", "diagnose"),)
+
+
+class Wait(NamedTuple):
+    cause: Statement
+    """A clause, to follow the subject and a colon."""
+    statements: tuple[Statement, ...] = ()
+    blockers: tuple[Blocker, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    next: tuple[tuple[str, ...], ...] = ()
+
+
+def open_sandbox(context: Context, now: Instant) -> Sandbox:
+    return Sandbox(context.cursor.cluster, context.cursor.policy, now, context.cursor.scope)
+
+
+def explain_wait(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
+    """`sandbox` is a copy of the cursor's cluster."""
+    has_pods = bool(sandbox.cluster.members(goal.group))
+    assumed = [stated("assumed", sentence(clause)) for clause in sandbox.supply_pods(goal.group)]
+    if not has_nodes(sandbox.cluster):
+        return _without_nodes(context, sandbox, goal)
+    cycle, outcome = sandbox.decide(), run(sandbox.fork(), goal)
+    if outcome.starts:
+        wait = _about_to_start(sandbox, cycle, goal, outcome)
+    else:
+        wait = _stuck(context, Impediment(sandbox, cycle, goal), outcome)
+    if not has_pods:
+        wait = _before_pods(sandbox, cycle, goal, wait)
+    unmodelled = [stated("unknown", warning) for warning in cycle.warnings[:_MOST_WARNINGS]]
+    return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(), *unmodelled))
+
+
+def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait:
+    """Past admission, what the job waits for first is its pods. The rest is what they would meet."""
+    group = sandbox.cluster.groups.get(goal.group)
+    if goal.group in cycle.admitted:
+        opening = "our scheduler would admit it now"
+    elif group and group.expected_phase != "Pending":
+        opening = "it is admitted, but has no pods"
+    else:
+        return wait
+    if not sandbox.cluster.members(goal.group):
+        return Wait(
+            stated("recomputed", opening), (stated("unknown", "The evidence does not say what its pods need."),)
+        )
+    return wait._replace(cause=stated("recomputed", f"{opening}; once it has pods, {wait.cause.text}"))
+
+
+def _about_to_start(sandbox: Sandbox, cycle: Cycle, goal: Goal, outcome: Trial) -> Wait:
+    places = [f"{short(pod, goal.group)} to {node}" for pod, node in outcome.binds.items() if goal.pod in (None, pod)]
+    binding = f"bind {some_of(places)}"
+    if outcome.binds.keys() <= cycle.binds.keys():
+        return Wait(stated("recomputed", f"nothing holds it back, and our scheduler would {binding}"), next=_DIAGNOSE)
+    # The obstacle is what allocate meets when nobody is evicted.
+    actions = tuple(action for action in sandbox.policy.actions if action not in EVICTING)
+    impediment = Impediment(sandbox, sandbox.decide(sandbox.policy.model_copy(update={"actions": actions})), goal)
+    then = stated("recomputed", f"Our scheduler would then {binding}.")
+    if outcome.evictions:
+        action = listed(list(dict.fromkeys(eviction.action for eviction in outcome.evictions)))
+        victims = some_of([f"{short(e.name, goal.group)} on {e.node}" for e in outcome.evictions])
+        cause = stated("recomputed", f"it lacks room, and our scheduler would {action} {victims} for it")
+        return Wait(cause, (*describe_gates(impediment), then), impediment.blockers(), next=_DIAGNOSE)
+    leaving = [task for _, task in sorted(sandbox.cluster.tasks.items()) if task.expected_status == "Releasing"]
+    if names := [short(task.name, goal.group) for task in leaving if task.node in outcome.binds.values()]:
+        cause = stated("recomputed", f"it needs the room of {some_of(names)}, still terminating")
+    else:
+        cause = stated("recomputed", "other jobs go first, and its turn comes in a later cycle")
+    return Wait(cause, (then,), impediment.blockers())
+
+
+def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
+    sandbox, goal = impediment.sandbox, impediment.goal
+    reasons = [refusal.reason for refusal in gates(impediment.refusals)]
+    if all(isinstance(reason, r.AwaitingRoom) for reason in reasons):
+        return _outrun(sandbox, goal, outcome)
+    if isinstance(reasons[0], r.Missing) and not _is_surely_missing(reasons[0], sandbox):
+        kind = "PodGroup" if reasons[0].gate == "podgroup" else reasons[0].gate
+        cause = stated("unknown", f"its {kind} {reasons[0].name} is not in the evidence, so the cause is unknown")
+        return Wait(cause, (stated("unknown", f"If it does not exist, that is the cause. {SNAPSHOT_HINT}"),))
+    remedies = _remedies(sandbox, goal)
+    statements = (
+        *describe_gates(impediment, has_named_first=True),
+        *describe_bars(impediment),
+        _describe_remedies(remedies, goal),
+    )
+    queues = [reason.queue for reason in reasons if isinstance(reason, r.QueueLimit | r.QueueOverused | r.QueueNotOpen)]
+    cause = stated("recomputed", summarise(reasons[0]))
+    return Wait(cause, statements, impediment.blockers(), remedies, tuple(why("queue", name) for name in queues[:1]))
+
+
+def _outrun(sandbox: Sandbox, goal: Goal, outcome: Trial) -> Wait:
+    """This cycle has no objection to the job, and yet it does not start."""
+    if not (later := gates(outcome.refusals)):
+        return Wait(stated("unknown", "our scheduler neither places it nor names a reason"))
+    remedies = _remedies(sandbox, goal)
+    cause = stated("recomputed", "room is being freed, but other jobs will take it")
+    statements = stated("recomputed", f"After that, {describe(later[0].reason)}."), _describe_remedies(remedies, goal)
+    blockers = Impediment(sandbox, Cycle(0, refusals={goal.group: outcome.refusals}), goal).blockers()
+    return Wait(cause, statements, blockers, remedies)
+
+
+def _without_nodes(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
+    """One boundless node stands in for the cluster, which leaves the refusals that hold on any cluster."""
+    cluster = sandbox.cluster
+    asked = [task.request for task in cluster.tasks.values()]
+    asked += [group.spec.min_resources or {} for group in cluster.groups.values() if group.spec]
+    sandbox.create(NodeAdded, "", spec=NodeSpec(allocatable={name: _BOUNDLESS for each in asked for name in each}))
+    impediment = Impediment(sandbox, sandbox.decide(), goal)
+    impediment.refusals = tuple(each for each in gates(impediment.refusals) if _holds_anywhere(each.reason, sandbox))
+    lacking = stated("unknown", f"The evidence shows no node's size. {SNAPSHOT_HINT}")
+    if not impediment.refusals:
+        return Wait(stated("unknown", "the evidence does not show why"), (lacking,))
+    cause = stated("recomputed", summarise(impediment.refusals[0].reason))
+    statements = (*describe_gates(impediment, has_named_first=True), lacking, *context.caveats())
+    return Wait(cause, statements, impediment.blockers())
+
+
+def _holds_anywhere(reason: r.Reason, sandbox: Sandbox) -> bool:
+    if isinstance(reason, r.Missing):
+        return _is_surely_missing(reason, sandbox)
+    return not isinstance(reason, r.NoNode | r.GangIncomplete | r.AwaitingRoom | r.TooFewPods)
+
+
+def _is_surely_missing(missing: r.Missing, sandbox: Sandbox) -> bool:
+    is_listed = sandbox.cluster.coverage.covers("queue" if missing.gate == "queue" else "podgroup", "complete")
+    return is_listed and not missing.is_named_only
+
+
+def _remedies(sandbox: Sandbox, goal: Goal) -> tuple[Remedy, ...]:
+    found = find_remedies(sandbox.cluster, sandbox.policy, sandbox.now, goal.group, pod=goal.pod, scope=sandbox.scope)
+    return tuple(found)
+
+
+def _describe_remedies(remedies: tuple[Remedy, ...], goal: Goal) -> Statement:
+    def worded(remedy: Remedy) -> str:
+        victims = some_of([short(pod, goal.group) for pod in remedy.evicts])
+        return f"{remedy.text}; it then evicts {victims}" if victims else remedy.text
+
+    if not remedies:
+        return stated("unknown", "None of the changes that were tried would start it.")
+    text = f"To start it, {worded(remedies[0])}. Running the scheduler with that change confirms it."
+    return stated("recomputed", text, details=(f"Or {worded(other)}." for other in remedies[1:]))
