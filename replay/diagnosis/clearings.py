@@ -1,6 +1,7 @@
 """Following each eviction until the job that it was for has started."""
 
 from dataclasses import dataclass, field
+from math import inf
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.task import TaskBound, TaskDeleted, TaskEvicted
@@ -39,8 +40,8 @@ class Clearing:
     job: str
     waiting: list[Task]
     """Its pods that had no node at the first of them."""
-    needs_quota: bool
-    """Its queue had no room for it, so a victim may have been needed wherever it ran."""
+    quota: dict[str, float]
+    """What its queue's limit would leave once they were placed. Below zero, victims are needed wherever they run."""
     sites: dict[str, Site] = field(default_factory=dict)
     started_at: Instant | None = None
     withdrawn_at: Instant | None = None
@@ -100,8 +101,8 @@ class Clearings:
         # Evictions and binds are separate calls, so one that lands just after the start still belongs to it.
         if clearing is None or (clearing.started_at and eviction.occurred_at - clearing.started_at > SECOND):
             waiting = [task for task in self._cluster.members(job).values() if task.status == "Pending"] or [winner]
-            needs_quota = eviction.action != "reclaim" and self._lacks_quota(waiting)
-            clearing = self._latest[job] = Clearing(job, waiting, needs_quota, started_at=winner.bound_at)
+            quota = {} if eviction.action == "reclaim" else self._quota_left(waiting)
+            clearing = self._latest[job] = Clearing(job, waiting, quota, started_at=winner.bound_at)
             self.all.append(clearing)
         return clearing
 
@@ -118,16 +119,23 @@ class Clearings:
         victims = (victim for clearing in self._open_on(node) for victim in clearing.sites[node].victims)
         return {victim.beneficiary.name: victim.beneficiary for victim in victims if not victim.beneficiary.node}
 
-    def _lacks_quota(self, waiting: list[Task]) -> bool:
+    def _quota_left(self, waiting: list[Task]) -> dict[str, float]:
         queue, wanted = self._cluster.queue_of(waiting[0]) or "", total(task.request for task in waiting)
         queues, division = shares(self._cluster, self._scene.policy)
-        for name in (queue, *self._cluster.ancestors(queue)) if division else ():
-            if division and (share := queues.get(name)):
-                limit = share.deserved if division.plugin == "proportion" else share.real_capability
-                asked = total((share.allocated, wanted))
-                if limit and any(asked[resource] > limit.get(resource, 0) for resource in wanted if resource != PODS):
-                    return True
-        return False
+        if division is None:
+            return {}
+        self._scene.ledger.catch_up()
+        left: dict[str, float] = {}
+        for name in (queue, *(self._cluster.ancestors(queue) if division.is_tree else ())):
+            share = queues.get(name)
+            limit = share and (share.deserved if division.plugin == "proportion" else share.real_capability)
+            if not limit:
+                continue
+            family = self._scene.family_of(name) if division.is_tree else [name]
+            asked = total((wanted, *(self._scene.ledger.allocated[member] for member in family)))
+            for resource in wanted.keys() - {PODS}:
+                left[resource] = min(left.get(resource, inf), limit.get(resource, 0) - asked[resource])
+        return left
 
     def _open_on(self, node: str) -> list[Clearing]:
         """The room is given out within a grace period of the last victim's leaving."""

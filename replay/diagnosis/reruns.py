@@ -15,6 +15,7 @@ from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
+from lahar.domain.specs import DEFAULT_QUEUE, QueueSpec
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.witnesses import free_to_evict, without_quotas
@@ -30,7 +31,15 @@ _MATERIAL = (
 )
 """Events that can change a decision. So can a change of phase."""
 
-QUOTA_REASONS = (r.QueueLimit, r.QueueOverused, r.ClusterFull, r.QueueNotOpen, r.QueueTreeBroken, r.ActionMissing)
+QUOTA_REASONS = (
+    r.QueueLimit,
+    r.QueueOverused,
+    r.ClusterFull,
+    r.QueueNotOpen,
+    r.QueueTreeBroken,
+    r.ActionMissing,
+    r.Missing,
+)
 
 
 class Chance(NamedTuple):
@@ -117,11 +126,18 @@ class Reruns:
             name: cycle.refusals[name]
             for name in waiting
             if cycle.refusals.get(name) and name not in self.idle_chances and name not in self.eviction_chances
-            if not any(isinstance(refusal.reason, r.AwaitingRoom) for refusal in cycle.refusals[name])
+            if all(self._is_firm(refusal.reason) for refusal in cycle.refusals[name])
         }
         unbuilt = {name: () for name in waiting if name in cycle.admitted and not self._cluster.members(name)}
         if refused or unbuilt:
             self._look_past_obstacles(policy, refused, unbuilt)
+
+    def _is_firm(self, reason: r.Reason) -> bool:
+        """False for a job whose room is already being made, and for what the evidence may merely lack."""
+        if isinstance(reason, r.Missing):
+            is_absent = reason.gate == "queue" and not reason.is_named_only and self._scene.may_show_all("queue")
+            return is_absent and reason.name != DEFAULT_QUEUE
+        return not isinstance(reason, r.AwaitingRoom)
 
     def _look_past_obstacles(
         self, policy: Policy, refused: Mapping[str, tuple[r.Refusal, ...]], unbuilt: Collection[str]
@@ -129,14 +145,16 @@ class Reruns:
         """`unbuilt` groups should have been admitted, and have no pods for the config in force to place."""
         shadow = self._shadow = self._shadow or _Shadow(self._scene)
         shadow.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
+        for name in refused:
+            shadow.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
         limited = [
             name for name, refusals in refused.items() if any(isinstance(x.reason, QUOTA_REASONS) for x in refusals)
         ]
         if limited or unbuilt:
             for name, chance in shadow.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
                 self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))
-        if refused:
-            for name, chance in shadow.chances("evicting", free_to_evict(policy), list(refused))[1].items():
+        if queued := [name for name in refused if self._cluster.groups[name].queue in self._cluster.queues]:
+            for name, chance in shadow.chances("evicting", free_to_evict(policy), queued)[1].items():
                 self.eviction_chances[name] = chance._replace(refusals=refused[name])
 
 
@@ -158,6 +176,10 @@ class _Shadow:
             if not sandbox.cluster.members(name):
                 sandbox.supply_pods(name)
                 self._supplied[name] = list(sandbox.cluster.members(name).values())
+
+    def supply_queue(self, name: str) -> None:
+        if name not in self.sandbox.cluster.queues:
+            self.sandbox.create(queue.QueueCreated, name, spec=QueueSpec())
 
     def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
         if purpose not in self._schedulers:

@@ -99,6 +99,12 @@ class Scene:
     def shows(self, kind: Kind, extent: Extent = "some") -> bool:
         return self.cluster.coverage.covers(kind, extent)
 
+    def may_show_all(self, kind: Kind) -> bool:
+        """A list, or manifests that look like a whole cluster. A log of changes never does."""
+        return self.shows(kind, "complete") or (
+            self.shows(kind) and self.shows("node") and not self.shows(kind, "changes")
+        )
+
     def shows_all_pods_of(self, kind: Kind, name: str) -> bool:
         """A log of changes misses old pods, but an object that was created under its eyes has none."""
         return (kind, name) in self._born_in_view or (self.shows("pod", "complete") and self._lists(kind, name))

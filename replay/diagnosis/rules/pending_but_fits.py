@@ -14,7 +14,7 @@ from lahar.replay.remedies import SETTINGS
 
 class PendingButFits(WaitingRule):
     name = "pending-but-fits"
-    cures = SETTINGS
+    cures = (*sorted(SETTINGS), "create")
     evicts = False
 
     def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
@@ -53,6 +53,8 @@ class PendingButFits(WaitingRule):
                 return f"raise spec.weight of queue {reason.queue}"
             case r.QueueNotOpen():
                 return f"open queue {reason.queue}"
+            case r.Missing():
+                return f"create queue {reason.name}"
             case r.ActionMissing():
                 return f"add {reason.action} to the config's actions"
             case r.ClusterFull():

@@ -79,7 +79,7 @@ class StaleReservation(StateRule):
         if owner.kind != "Job" or owner.api_group == "batch":
             return "unknown"
         if (job := self.cluster.jobs.get(name)) is None:
-            return "gone" if name in self._deleted_jobs or self.scene.shows("vcjob", "complete") else "unknown"
+            return "gone" if name in self._deleted_jobs or self.scene.may_show_all("vcjob") else "unknown"
         is_namesake = bool(owner.uid) and owner.uid != job.uid and not is_derived(job.uid)
         return "gone" if is_namesake or (job.reported and job.reported.phase in _ENDED) else "live"
 

@@ -83,8 +83,7 @@ class UnfundableGuarantee(StateRule):
         excess = node_excess(total(promised.values()), total(sizes))
         is_complete = self.scene.shows("node", "complete")
         funder = "the cluster has" if is_complete else f"the evidence shows {counted(len(sizes), 'node')} with"
-        is_proven = is_complete or not self.scene.shows("node", "changes")
-        return _charged(promised, excess, funder, "add nodes", is_proven)
+        return _charged(promised, excess, funder, "add nodes", self.scene.may_show_all("node"))
 
     def account(self, name: str, lasted: bool) -> Account:
         resource, promises, excess, funder, other_cure, is_proven = self._overdrafts[name]

@@ -79,8 +79,7 @@ class UselessEviction(Rule):
         return self._fault(summary, cure, causes)
 
     def _needless(self, clearing: Clearing) -> _Judged:
-        if clearing.needs_quota:
-            return
+        refunded = total(victim.task.request for victim in clearing.victims)
         for node, site in clearing.sites.items():
             claims = _claims(clearing, node, site)
             if site.room is None or claims is None:
@@ -89,8 +88,10 @@ class UselessEviction(Rule):
             free = total((site.room, *(victim.task.request for victim in site.victims)))
             for victim in reversed(site.victims):
                 without = {name: left for name, left in minus(free, victim.task.request).items() if name in site.room}
-                if not node_excess(wanted, without):
-                    free = without
+                rest = minus(refunded, victim.task.request)
+                fits_queue = all(left + rest.get(name, 0) >= 0 for name, left in clearing.quota.items())
+                if fits_queue and not node_excess(wanted, without):
+                    free, refunded = without, rest
                     yield victim, self._spared(victim, node, claims, needed_any=bool(node_excess(wanted, site.room)))
 
     def _spared(self, victim: Victim, node: str, claims: list[Task], needed_any: bool) -> Account:

@@ -1,0 +1,378 @@
+"""Every rule on a lone snapshot of hand-written manifests: where it fires, and its near twins where it must not."""
+
+from functools import partial
+
+import pytest
+
+from tests.diagnosis.support import (
+    GPU,
+    a_class,
+    a_config,
+    a_group,
+    a_job,
+    a_node,
+    a_pod,
+    a_queue,
+    judged,
+    manifest,
+    of,
+    replayed,
+    unchecked,
+)
+
+DEFAULT = a_queue("default")
+CLASSES = [a_class("low", 10), a_class("high", 1000)]
+PREEMPT = "enqueue, allocate, preempt, backfill"
+RECLAIM = "enqueue, allocate, reclaim, backfill"
+
+
+@pytest.fixture
+def replay(tmp_path):
+    return partial(replayed, tmp_path)
+
+
+def created(minute):
+    return {"creationTimestamp": f"2026-03-14T09:{minute:02}:00Z"}
+
+
+@pytest.mark.parametrize("metadata", [{}, created(0)], ids=["undated", "dated"])
+def test_a_sound_cluster_raises_nothing(replay, metadata):
+    jobs = a_job("first", 2, on="a", metadata=metadata), a_job("second", 2, metadata=metadata)
+    assert replay(a_config(), a_node("a"), a_queue("default", allocated=8), *jobs)["findings"] == []
+
+
+class TestQueueAllocatedMismatch:
+    rule = "queue-allocated-mismatch"
+
+    @pytest.mark.parametrize("reported", [4, 12])
+    def test_a_wrong_figure_may_be_passing(self, replay, reported):
+        (finding,) = of(replay(a_node("a"), a_queue("default", reported), a_job("x", 2, on="a")), self.rule)
+        assert finding["verdict"] == "suspected"
+        assert finding["summary"] == f"Queue default holds 8 GPUs in 2 pods, but its status reports {reported}."
+
+    def test_a_partial_pod_list_proves_a_total_too_low_and_never_too_high(self, replay):
+        assert judged(replay(a_queue("default", 4), a_job("x", 2, on="a")), self.rule) == {"queue/default": "suspected"}
+        result = replay(a_queue("default", 12), a_job("x", 2, on="a"))
+        assert not of(result, self.rule)
+        assert self.rule in unchecked(result)
+
+    def test_pods_of_one_namespace_do_not_prove_a_total_too_high(self, replay):
+        elsewhere = a_group("y", phase="Running", namespace="web")
+        result = replay(a_node("a"), a_queue("default", 12), a_job("x", 2, on="a"), elsewhere)
+        assert result["findings"] == []
+
+    def test_a_parent_may_report_its_childrens_pods(self, replay):
+        queues = a_queue("root", 8), a_queue("team", 8, parent="root")
+        assert not of(replay(a_node("a"), *queues, a_job("x", 2, on="a", queue="team")), self.rule)
+
+    def test_old_releases_leave_out_pods_that_have_not_started(self, replay):
+        pods = a_pod("x-0", "x", on="a"), a_pod("x-1", "x", on="a", phase="Pending")
+        assert not of(replay(a_node("a"), a_queue("default", 4), a_group("x"), *pods), self.rule)
+
+
+class TestStatusDropped:
+    def test_a_stored_group_with_running_pods_and_no_status(self, replay):
+        stored = a_group("x", metadata={"resourceVersion": "7"}), a_pod("x-0", "x", on="a")
+        assert judged(replay(a_node("a"), DEFAULT, *stored), "status-dropped") == {"podgroup/ml/x": "suspected"}
+
+    def test_a_manifest_without_a_status_was_just_created(self, replay):
+        assert replay(a_node("a"), DEFAULT, a_group("x"), a_pod("x-0", "x", on="a"))["findings"] == []
+
+
+class TestPhaseMismatch:
+    @pytest.mark.parametrize(
+        ("phase", "on"), [("Pending", "a"), ("Inqueue", "a"), ("Completed", "a"), ("Running", None)]
+    )
+    def test_the_phase_contradicts_the_pods(self, replay, phase, on):
+        result = replay(a_node("a"), DEFAULT, a_job("x", 2, on=on, phase=phase))
+        assert judged(result, "phase-mismatch") == {"podgroup/ml/x": "suspected"}
+
+    @pytest.mark.parametrize("finished", ["Succeeded", "Failed"])
+    def test_finished_pods_count_toward_running(self, replay, finished):
+        pods = a_pod("x-0", "x", on="a"), a_pod("x-1", "x", on="a", phase=finished)
+        assert not of(replay(a_node("a"), DEFAULT, a_group("x", 2, phase="Running"), *pods), "phase-mismatch")
+
+    def test_without_pods_it_is_unknown(self, replay):
+        result = replay(a_node("a"), DEFAULT, a_group("x", 2, phase="Running"))
+        assert result["findings"] == []
+        assert "phase-mismatch" in unchecked(result)
+
+
+class TestMissedPreemption:
+    rule = "missed-preemption"
+
+    def cluster(self, config, victim=(), **urgent):
+        low = a_job("low", 2, on="a", priorityClassName="low", minResources={GPU: 8}, pod=victim)
+        return config, a_node("a"), DEFAULT, CLASSES, low, a_job("urgent", **{"priorityClassName": "high", **urgent})
+
+    def test_without_the_action_it_is_policy(self, replay):
+        (finding,) = of(replay(*self.cluster(a_config())), self.rule)
+        assert (finding["subject"], finding["verdict"]) == ("podgroup/ml/urgent", "policy")
+        assert finding["related"] == ["pod/ml/low-1"]
+        assert "Add preempt" in finding["remedy"]
+
+    def test_the_veto_of_gang_is_policy(self, replay):
+        (finding,) = of(replay(*self.cluster(a_config(PREEMPT, gang={}))), self.rule)
+        assert finding["verdict"] == "policy"
+        assert "enablePreemptable: false on the gang plugin" in finding["remedy"]
+
+    def test_a_job_that_is_never_admitted_cannot_preempt(self, replay):
+        *cluster, _ = self.cluster(a_config(PREEMPT))
+        podless = a_group("urgent", priorityClassName="high", minResources={GPU: 4}, phase="Pending")
+        (finding,) = of(replay(*cluster, podless), self.rule)
+        assert finding["verdict"] == "policy"
+        assert "At enqueue (overcommit)" in finding["summary"]
+        assert "enableJobEnqueued" in finding["remedy"]
+
+    def test_when_the_config_allows_it_the_scheduler_may_be_about_to_act(self, replay):
+        assert judged(replay(*self.cluster(a_config(PREEMPT))), self.rule) == {"podgroup/ml/urgent": "suspected"}
+
+    @pytest.mark.parametrize("actions", [PREEMPT, "enqueue, allocate"])
+    @pytest.mark.parametrize(
+        "twin",
+        [
+            {"priorityClassName": "low"},
+            {"gpu": 16},
+            {"pod": {"preemptionPolicy": "Never"}},
+            {"pod": {"nodeSelector": {"zone": "b"}}},
+            {"victim": {"annotations": {"volcano.sh/preemptable": "false"}}},
+            {"victim": {"priorityClassName": "system-node-critical"}},
+        ],
+        ids=str,
+    )
+    def test_no_lawful_victim_would_help(self, replay, actions, twin):
+        assert not of(replay(*self.cluster(a_config(actions), **twin)), self.rule)
+
+    def test_a_queue_above_its_share_could_be_reclaimed_from(self, replay):
+        jobs = a_job("hog", 2, on="a", minimum=1, queue="q1"), a_job("late", queue="q2")
+        (finding,) = of(replay(a_config(), a_node("a"), a_queue("q1"), a_queue("q2"), *jobs), self.rule)
+        assert (finding["verdict"], finding["related"]) == ("policy", ["pod/ml/hog-1"])
+        assert "no reclaim action" in finding["summary"]
+
+    @pytest.mark.parametrize("spec", [{"reclaimable": False}, {"weight": 100}], ids=str)
+    def test_a_queue_that_is_protected_or_within_its_share_could_not(self, replay, spec):
+        jobs = a_job("hog", 2, on="a", minimum=1, queue="q1"), a_job("late", queue="q2")
+        assert not of(replay(a_config(), a_node("a"), a_queue("q1", **spec), a_queue("q2"), *jobs), self.rule)
+
+
+class TestPendingButFits:
+    rule = "pending-but-fits"
+
+    def test_a_job_that_nothing_refuses_may_be_about_to_start(self, replay):
+        assert judged(replay(a_config(), a_node("a"), DEFAULT, a_job("x", 2)), self.rule) == {
+            "podgroup/ml/x": "suspected"
+        }
+
+    @pytest.mark.parametrize(
+        "job", [a_job("x", 2), a_group("x", 2, minResources={GPU: 8})], ids=["pods", "no pods yet"]
+    )
+    def test_a_cap_is_policy_and_the_remedy_lifts_it(self, replay, job):
+        (finding,) = of(replay(a_config(), a_node("a"), a_queue("default", capability={GPU: 4}), job), self.rule)
+        assert finding["verdict"] == "policy"
+        assert "Raise queue default's capability from 4 GPUs to 8 GPUs" in finding["remedy"]
+
+    def test_an_idle_guarantee_of_another_queue_is_policy(self, replay):
+        reserved = a_queue("vip", guarantee={"resource": {GPU: 6}})
+        (finding,) = of(replay(a_config(), a_node("a"), DEFAULT, reserved, a_job("x")), self.rule)
+        assert finding["verdict"] == "policy"
+        assert "vip's guarantee" in finding["remedy"]
+
+    def test_a_queue_that_does_not_exist_is_named(self, replay):
+        (finding,) = of(replay(a_config(), a_node("a"), DEFAULT, a_job("x", queue="reserch")), self.rule)
+        assert finding["verdict"] == "policy"
+        assert "queue reserch does not exist" in finding["summary"]
+
+    @pytest.mark.parametrize(
+        "nodes",
+        [
+            [a_node("a", gpu=6), a_node("b", gpu=2)],
+            [a_node("a", unschedulable=True)],
+            [a_node("a", taints=[{"key": "team", "effect": "NoSchedule"}])],
+            [a_node("a"), a_pod("other", "none", on="a", schedulerName="default-scheduler")],
+        ],
+        ids=["fragmented", "cordoned", "tainted", "taken by another scheduler"],
+    )
+    @pytest.mark.parametrize("cap", [{}, {GPU: 4}], ids=["uncapped", "capped"])
+    def test_idle_room_that_it_cannot_use(self, replay, nodes, cap):
+        assert not of(replay(a_config(), nodes, a_queue("default", capability=cap), a_job("x", 2)), self.rule)
+
+
+class TestNodeOvercommitted:
+    def test_the_cause_is_unknown(self, replay):
+        (finding,) = of(replay(a_node("a", gpu=7), DEFAULT, a_job("x", 2, on="a")), "node-overcommitted")
+        assert (finding["subject"], finding["verdict"]) == ("node/a", "suspected")
+        assert "request 8 GPUs, and it has 7" in finding["summary"]
+
+    def test_finished_pods_take_no_room(self, replay):
+        done = a_job("done", 2, on="a", phase="Completed", pod={"phase": "Succeeded"})
+        assert not of(replay(a_node("a"), DEFAULT, done, a_job("x", 2, on="a")), "node-overcommitted")
+
+
+class TestQueueOverCapability:
+    rule = "queue-over-capability"
+
+    @pytest.mark.parametrize(("without", "verdict"), [((), "suspected"), (("proportion",), "policy")])
+    def test_it_is_policy_when_nothing_enforces_the_cap(self, replay, without, verdict):
+        result = replay(
+            a_config(without=without), a_node("a"), a_queue("default", capability={GPU: 4}), a_job("x", 2, on="a")
+        )
+        assert judged(result, self.rule) == {"queue/default": verdict}
+
+    @pytest.mark.parametrize("capability", [{GPU: 8}, {"cpu": 1}], ids=["at the cap", "another resource"])
+    def test_within_the_cap(self, replay, capability):
+        assert not of(replay(a_node("a"), a_queue("default", capability=capability), a_job("x", 2, on="a")), self.rule)
+
+
+class TestUnfundableGuarantee:
+    rule = "unfundable-guarantee"
+
+    def guaranteed(self, name, gpu, **spec):
+        return a_queue(name, guarantee={"resource": {GPU: gpu}}, **spec)
+
+    def test_more_than_the_cluster(self, replay):
+        result = replay(a_node("a"), DEFAULT, self.guaranteed("q1", 6), self.guaranteed("q2", 4))
+        assert judged(result, self.rule) == {"queue/q1": "policy", "queue/q2": "policy"}
+        assert "which with q2 makes 10, but the cluster has 8" in of(result, self.rule)[0]["summary"]
+
+    def test_more_than_the_parent(self, replay):
+        result = replay(a_node("a"), self.guaranteed("org", 4), self.guaranteed("team", 6, parent="org"))
+        assert judged(result, self.rule) == {"queue/team": "policy"}
+
+    def test_a_childs_guarantee_is_part_of_its_parents(self, replay):
+        assert not of(
+            replay(a_node("a"), self.guaranteed("org", 8), self.guaranteed("team", 8, parent="org")), self.rule
+        )
+
+    def test_without_nodes_it_is_unknown(self, replay):
+        result = replay(self.guaranteed("q1", 600))
+        assert result["findings"] == []
+        assert self.rule in unchecked(result)
+
+
+class TestPartialGang:
+    def fragment(self, name):
+        return [a_group(name, 2, phase="Inqueue"), a_pod(f"{name}-0", name, on="a"), a_pod(f"{name}-1", name)]
+
+    @pytest.mark.parametrize(("without", "verdict"), [((), "suspected"), (("gang",), "policy")])
+    def test_half_a_gang(self, replay, without, verdict):
+        result = replay(a_config(without=without), a_node("a", gpu=4), DEFAULT, self.fragment("x"))
+        assert judged(result, "partial-gang") == {"podgroup/ml/x": verdict}
+
+    def test_two_halves_that_need_each_others_room_are_deadlocked(self, replay):
+        findings = of(replay(a_node("a"), DEFAULT, self.fragment("x"), self.fragment("y")), "partial-gang")
+        assert [finding["related"] for finding in findings] == [["podgroup/ml/y"], ["podgroup/ml/x"]]
+        assert "deadlocked with ml/y" in findings[0]["summary"]
+
+    def test_with_room_to_spare_they_are_not(self, replay):
+        findings = of(replay(a_node("a", gpu=12), DEFAULT, self.fragment("x"), self.fragment("y")), "partial-gang")
+        assert [finding["related"] for finding in findings] == [[], []]
+
+    def test_members_that_have_succeeded_count(self, replay):
+        pods = a_pod("x-0", "x", on="a"), a_pod("x-1", "x", on="a", phase="Succeeded")
+        assert not of(replay(a_node("a"), DEFAULT, a_group("x", 2, phase="Running"), *pods), "partial-gang")
+
+
+class TestStaleReservation:
+    rule = "stale-reservation"
+    owned = (
+        (
+            "ownerReferences",
+            [{"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "x", "controller": True}],
+        ),
+    )
+
+    def admitted(self, **fields):
+        return a_group("x", **{"phase": "Inqueue", "minResources": {GPU: 8}, **fields})
+
+    def vcjob(self, phase, name="x"):
+        tasks = [{"name": "worker", "replicas": 1, "template": {"spec": a_pod("", "")["spec"]}}]
+        return manifest("Job", name, "ml", spec={"tasks": tasks}, status={"state": {"phase": phase}})
+
+    def test_no_pods_and_no_owner(self, replay):
+        blocked = a_group("next", minResources={GPU: 8}, phase="Pending")
+        (finding,) = of(replay(a_config(), a_node("a"), DEFAULT, self.admitted(), blocked), self.rule)
+        assert (finding["subject"], finding["verdict"]) == ("podgroup/ml/x", "suspected")
+        assert finding["related"] == ["podgroup/ml/next"]
+
+    @pytest.mark.parametrize("job", [("Completed",), ("Running", "other")], ids=["finished", "gone"])
+    def test_an_owner_that_will_make_no_pods(self, replay, job):
+        assert of(replay(a_node("a"), DEFAULT, self.admitted(metadata=self.owned), self.vcjob(*job)), self.rule)
+
+    def test_a_live_owner_a_live_pod_or_no_quota(self, replay):
+        cluster = a_node("a"), DEFAULT
+        assert not of(replay(*cluster, self.admitted(metadata=self.owned), self.vcjob("Pending")), self.rule)
+        assert not of(replay(*cluster, self.admitted(), a_pod("x-0", "x")), self.rule)
+        assert not of(replay(*cluster, self.admitted(phase="Pending")), self.rule)
+
+    def test_a_lone_podgroup_says_nothing_of_its_pods(self, replay):
+        assert replay(self.admitted())["findings"] == []
+
+
+class TestStarvation:
+    def cluster(self, submitted=0, gpu=8, rank="low"):
+        small = [a_job(f"s{n}", gpu=1, on="a", priorityClassName=rank, metadata=created(10 + n)) for n in range(3)]
+        big = a_job("big", gpu=gpu, priorityClassName="high", metadata=created(submitted))
+        return a_config(), a_node("a"), DEFAULT, CLASSES, big, *small
+
+    def test_creation_times_show_the_overtaking(self, replay):
+        assert judged(replay(*self.cluster()), "starvation") == {"podgroup/ml/big": "policy"}
+
+    @pytest.mark.parametrize("twin", [{"submitted": 30}, {"gpu": 16}, {"rank": "high"}], ids=str)
+    def test_a_job_that_came_later_can_never_fit_or_ranks_no_higher(self, replay, twin):
+        assert not of(replay(*self.cluster(**twin)), "starvation")
+
+
+def test_rules_that_need_a_history_say_so(replay):
+    result = replay(a_config(), a_node("a"), DEFAULT, a_job("x", on="a"))
+    assert {"useless-eviction", "eviction-loop", "write-to-deleted", "write-conflicts"} <= unchecked(result)
+    assert all(entry["needs"] and entry["command"] for entry in result["unchecked"])
+
+
+class TestConfigTrap:
+    ranked = (*CLASSES, *a_job("lo", priorityClassName="low"), *a_job("hi", priorityClassName="high"))
+
+    @pytest.mark.parametrize(
+        ("documents", "said", "remedy"),
+        [
+            (
+                [a_config(gang={"enabledPreemptable": False})],
+                "enablePreemptable stays on",
+                "Spell it enablePreemptable",
+            ),
+            ([a_config(proportion={"enableOverused": False})], "enableOverused", "Spell it enabledOverused"),
+            ([a_config(overcommit={"overcommit-factor": 2})], "overcommit-factor", "under arguments"),
+            ([a_config(overcommit={"arguments": {"overcommit_factor": 2}})], "no argument", "overcommit-factor"),
+            ([a_config(gang={"arguments": {"enablePreemptable": False}})], "under arguments", "beside"),
+            ([a_config(drf={"name": "binpak"})], "no plugin called 'binpak'", "Spell it binpack"),
+            ([{**a_config(), "configuration": []}], "key configuration", "Spell it configurations"),
+            ([a_config("enqueue, backfill")], "no allocate action", "Add allocate"),
+            ([a_config(PREEMPT, without=("priority", "conformance"))], "No plugin votes", "Add priority"),
+            ([a_config(), *ranked], "no preempt action", "Add preempt"),
+            ([a_config(PREEMPT, gang={}), *ranked], "vetoes every victim", "enablePreemptable: false"),
+            ([a_config(), a_queue("q1"), a_queue("q2")], "no reclaim action", "Add reclaim"),
+            ([a_config(without=("gang",)), a_group("x", 2)], "no gang plugin", "Add the gang"),
+            ([a_config(without=("proportion",)), a_queue("q", capability={GPU: 1})], "enforces a capability", "Add"),
+            ([a_config(), a_queue("q", deserved={GPU: 1})], "spec.deserved", "capacity"),
+        ],
+        ids=lambda value: value if isinstance(value, str) else "",
+    )
+    def test_each_trap(self, replay, documents, said, remedy):
+        (finding,) = of(replay(*documents), "config-trap")
+        assert (finding["subject"], finding["verdict"]) == ("policy/scheduler", "policy")
+        assert said in finding["summary"]
+        assert remedy in finding["remedy"]
+
+    @pytest.mark.parametrize(
+        "documents",
+        [
+            [a_config(overcommit={"arguments": {"overcommit-factor": 2}}, proportion={"enabledOverused": False})],
+            [a_config(PREEMPT), *ranked],
+            [a_config(PREEMPT, gang={}), *ranked, *a_job("elastic", 2, minimum=1)],
+            [a_config(RECLAIM), a_queue("q1"), a_queue("q2")],
+            [a_config(), a_queue("q1", reclaimable=False), a_queue("q2", reclaimable=False)],
+            list(ranked),
+        ],
+        ids=["spelt right", "preempt", "pods to spare", "reclaim", "not reclaimable", "no config to blame"],
+    )
+    def test_near_twins(self, replay, documents):
+        assert not of(replay(*documents), "config-trap")
