@@ -21,6 +21,7 @@ from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.simulation import job_rules
+from lahar.replay.simulation.controllers import automatic_group
 from lahar.replay.simulation.run_times import Life, Slot
 from lahar.replay.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
 
@@ -34,7 +35,9 @@ class Causes:
 
     def __init__(self, cluster: Cluster, at: Instant) -> None:
         self.cluster, self.start = cluster, at
-        self.steps: list[Step] = []
+        self._steps: list[Step] = []
+        self._bereft: dict[int, list[Life]] = {}
+        """For each step that deletes a PodGroup, the pods that it left behind."""
         self.lives: dict[str, Life] = {}
         self.scheduler_names: set[str] = set()
         self.job_specs: dict[str, tuple[str, JobSpec]] = {}
@@ -81,13 +84,17 @@ class Causes:
         elif isinstance(event, JobStatusWritten):
             self._take_command(subject, phase)
         elif event.effect == "delete":
-            if not self._is_clean_up(subject):
-                self._step(Delete(event.kind, event.name))
+            self._take_deletion(event, subject)
         elif subject.spec and subject.spec is not self._specs.get(subject.uid):
             self._take_spec(subject)
 
+    def steps(self) -> list[Step]:
+        """Where times are coarse, a finished group's clean-up can come just before the news that its pods finished."""
+        clean_ups = {index for index, lives in self._bereft.items() if all(life.finished_at for life in lives)}
+        return [step for index, step in enumerate(self._steps) if index not in clean_ups]
+
     def first_policy(self) -> Policy | None:
-        return next((action.policy for _, action in self.steps if isinstance(action, Configure)), None)
+        return next((action.policy for _, action in self._steps if isinstance(action, Configure)), None)
 
     def require_enough(self) -> None:
         remedy = "Import it again with the output of `kubectl get nodes,queues,podgroups,pods,vcjob -A -o yaml`."
@@ -109,7 +116,7 @@ class Causes:
         return notes
 
     def _step(self, action: Action) -> None:
-        self.steps.append(Step(self.now - self.start, action))
+        self._steps.append(Step(self.now - self.start, action))
 
     def _take_spec(self, subject: Any) -> None:
         is_new = subject.uid not in self._specs
@@ -134,15 +141,16 @@ class Causes:
         if verb and all(policy.action != f"{verb.capitalize()}Job" for policy in policies):
             self._step(Command("vcjob", job.name, verb))
 
-    def _is_clean_up(self, subject: Any) -> bool:
+    def _take_deletion(self, event: Event, subject: Any) -> None:
         """Deleting what has finished is no reason to stop it at that time in a rerun, where it may run later."""
-        if isinstance(subject, Job):
-            return bool(subject.reported and subject.reported.phase in job_rules.FINISHED)
-        if not isinstance(subject, PodGroup):
-            return False
-        members = self.cluster.members(subject.name).values()
-        has_finished = subject.phase == "Completed" or (members and all(task.is_finished for task in members))
-        return bool(has_finished or self._job_of(subject))
+        if isinstance(subject, Job) and subject.reported and subject.reported.phase in job_rules.FINISHED:
+            return
+        if isinstance(subject, PodGroup):
+            if subject.phase == "Completed" or self._job_of(subject):
+                return
+            if members := self.cluster.members(subject.name).values():
+                self._bereft[len(self._steps)] = [self.lives[task.uid] for task in members if task.uid in self.lives]
+        self._step(Delete(event.kind, event.name))
 
     def _job_of(self, subject: Task | PodGroup) -> Job | None:
         """Its Volcano Job, if the log shows enough of that for our job controller to take over."""
@@ -172,8 +180,8 @@ class Causes:
             slot = next((vacancy for vacancy in vacancies if vacancy.name == task.name), vacancies[0])
             vacancies.remove(slot)
             self.replaced.add(slot)
-        kin = (job.uid if job else task.spec.group or "", task.spec.role)
-        life = Life(slot, kin if kin[0] else None, task.bound_at, task.started_at, released_at=task.releasing_since)
+        kin = None if is_foreign(task.spec) else (job.uid if job else _job_name(task), task.spec.role)
+        life = Life(slot, kin, task.bound_at, task.started_at, released_at=task.releasing_since)
         self.lives[task.uid] = life
         if task.evicted_by:
             vacancies.append(slot)
@@ -229,6 +237,10 @@ class Causes:
 def is_foreign(spec: PodSpec) -> bool:
     """Another scheduler places it, so in a rerun it lands where and when it really did."""
     return spec.scheduler_name == KUBE_SCHEDULER or (spec.scheduler_name != VOLCANO and spec.group is None)
+
+
+def _job_name(task: Task) -> str:
+    return job_rules.owning_job(task.name, task.spec) or task.group or automatic_group(task)
 
 
 def _family(name: str, spec: PodSpec) -> str:

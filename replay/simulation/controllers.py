@@ -17,6 +17,12 @@ QUEUE_CONTROLLER = "queue-controller"
 WORKLOAD_CONTROLLER = "workload-controller"
 
 
+def automatic_group(task: Task) -> str:
+    """The name of the PodGroup that Volcano makes for a pod that names none."""
+    owner = task.spec.owner if task.spec else None
+    return f"{namespace_of(task.name)}/podgroup-{owner.uid or owner.name if owner else task.uid}"
+
+
 class PlainPods:
     def __init__(self, world: World) -> None:
         self._world = world
@@ -33,7 +39,7 @@ class PlainPods:
         if not spec or spec.group or spec.scheduler_name != VOLCANO or not world.live_task(task):
             return
         owner = spec.owner or Owner(kind="Pod", name=bare_name(task.name), uid=task.uid)
-        name = f"{namespace_of(task.name)}/podgroup-{owner.uid or owner.name}"
+        name = automatic_group(task)
         if name not in world.cluster.groups:
             group = PodGroupSpec(
                 queue=spec.queue or DEFAULT_QUEUE,

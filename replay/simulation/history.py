@@ -36,7 +36,7 @@ class History(NamedTuple):
     run_times: Counter[Knowledge]
     """How many pods' run times are known in each way."""
     guessed_jobs: set[str]
-    """The UIDs of the Volcano Jobs, and the names of the other groups, that have a pod whose end was not seen."""
+    """The jobs, by UID or by name, that have a pod whose end was not seen."""
 
 
 def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None) -> History:
@@ -55,7 +55,7 @@ def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon:
     causes.require_enough()
     script = _Script(causes)
     scenario = Scenario(
-        steps=[Step(after, script.filled(action)) for after, action in causes.steps],
+        steps=[Step(after, script.filled(action)) for after, action in causes.steps()],
         policy=cluster.config.policy or causes.first_policy(),
         delays=script.times.usual_delays(),
         scope=Scope(scheduler_names=tuple(sorted(causes.scheduler_names)) or (VOLCANO,)),

@@ -28,7 +28,7 @@ class Life:
 
     slot: Slot
     kin: tuple[str, str] | None
-    """Pods of one group and role are taken to do the same work."""
+    """Its job and its role: such pods are taken to do the same work. None for another scheduler's pod."""
     bound_at: Instant | None = None
     started_at: Instant | None = None
     finished_at: Instant | None = None

@@ -11,6 +11,7 @@ from lahar.projections.projector import Progress
 from lahar.replay.answer import Answer, Time
 from lahar.replay.moments import Moment, moment_of
 from lahar.replay.recording import Recording
+from lahar.replay.releases import differences, release_of
 from lahar.replay.simulation.changes import Edit, with_changes
 from lahar.replay.simulation.history import History, describe_run_times, first_full_view, read_history
 from lahar.replay.simulation.inputs import Argument, read_config, read_contents
@@ -125,11 +126,16 @@ def whatif(
         happened=happened,
         unchanged=runs["unchanged"],
         changed=runs.get("changed"),
-        differences=sorted(_differences(runs, history), key=_largest_first),
+        differences=sorted(_job_differences(runs, history), key=_largest_first),
         evictions={name: report.evicted for name, report in runs.items()},
         agreement=_agreement(happened, runs["unchanged"]),
         run_times=dict(sorted(history.run_times.items())),
-        notes=[*notes, *unchanged.notes, *describe_run_times(history.run_times)],
+        notes=[
+            *notes,
+            *_release_notes(recording, happened, runs["unchanged"]),
+            *unchanged.notes,
+            *describe_run_times(history.run_times),
+        ],
     )
 
 
@@ -157,7 +163,24 @@ def _changed(
     return changed.under(read_config(config)) if config else changed, edits
 
 
-def _differences(runs: dict[str, Report], history: History) -> Iterator[JobDifference]:
+def _release_notes(recording: Recording, happened: Report, unchanged: Report) -> Iterator[str]:
+    """Lahar decides as Volcano 1.15 does, so an older release's evictions can differ with no fault on either side."""
+    if happened.until - happened.since <= SAME_START:
+        return
+    release = release_of(recording)
+    for action in ("reclaim", "preempt"):
+        real, ours = (
+            sum(row.action == action and row.at <= happened.until for row in report.evicted)
+            for report in (happened, unchanged)
+        )
+        if real != ours and release.is_known and (known := differences(release, action)):
+            yield (
+                f"{action} evicted {real:,} in reality and {ours:,} with nothing changed. The log is from {release}, "
+                f"and Lahar follows 1.15, which may explain it. {' '.join(each.describe() for each in known[:2])}"
+            )
+
+
+def _job_differences(runs: dict[str, Report], history: History) -> Iterator[JobDifference]:
     rows = {name: {row.key: row for row in report.timeline} for name, report in runs.items()}
     before, after = (rows[name] for name in list(runs)[-2:])
     for key, row in {**before, **after}.items():

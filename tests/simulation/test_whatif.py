@@ -106,6 +106,14 @@ def test_a_clean_up_is_not_replayed_on_a_job_that_runs_later(rerun):
     assert result.changed.jobs.completed == 2
 
 
+def test_a_group_that_is_cleaned_up_just_before_its_pod_is_seen_to_finish_still_gets_its_turn(rerun):
+    gang = at("1s", group("g")), at("1s", pod("p", "60s", gpu=8, group="ml/g")), at("60s", Delete("podgroup", "ml/g"))
+    result = rerun(
+        node("a"), node("b"), pod("first", "5m", gpu=8), *gang, change=[Delete("node", "b")], until=9 * MINUTE
+    )
+    assert result.changed.jobs.completed == 2
+
+
 def test_run_times_that_the_log_does_not_show_are_owned_up_to(rerun):
     elastic = job("elastic", "4m", roles=[role(replicas=3, gpu=4, minimum=1)])
     result = rerun(
@@ -134,11 +142,22 @@ def test_without_preemption_the_urgent_gang_of_a_real_incident_waits(tmp_path):
     assert lahar_json("verify", "--log", log)["head"] == before
 
 
+def test_a_difference_between_releases_is_named_as_such(tmp_path):
+    result = lahar_json("whatif", "--log", imported(tmp_path, SAMPLES / "reclaim-queues"))
+    assert result["happened"]["evictions"] > result["unchanged"]["evictions"]
+    assert any("any job with a Pending pod may reclaim" in note for note in result["notes"])
+
+
 def test_watch_streams_without_the_jobs_are_enough(tmp_path):
     folder = SAMPLES / "preempt-priority"
     log = imported(tmp_path, *folder.glob("watch-*"), folder / "scheduler.yaml")
     result = lahar_json("whatif", "--log", log)
     assert (result["unchanged"]["evictions"], result["unchanged"]["jobs"]["running"]) == (2, 2)
+    changed = lahar_json("whatif", "--log", log, "--config", FIRST_COME)
+    assert [(job["name"], job["run_time_known"]) for job in changed["differences"]] == [
+        ("ml/release", False),
+        ("ml/sweep", False),
+    ]
 
 
 def test_a_lone_snapshot_is_run_forward(tmp_path):
