@@ -22,7 +22,7 @@ from lahar.domain.identity import Kind
 
 logger = logging.getLogger(__name__)
 
-_WORKERS: dict[Lane, int] = {"placement": 16, "status": 4, "condition": 2}
+_WORKERS: dict[Lane, int] = {"placement": 32, "status": 4, "condition": 2}
 _KINDS: tuple[Kind, ...] = ("pod", "podgroup", "queue")
 _LONGEST_PAUSE = 60
 _FORGIVEN_AFTER = 120

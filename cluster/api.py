@@ -9,10 +9,9 @@ from typing import Any, TypeAlias
 from urllib.parse import urlencode, urlsplit
 
 import urllib3
-from kubernetes.client.rest import RESTClientObject
 from pydantic_core import from_json, to_json
 
-from lahar.cluster.credentials import Access, load_credentials
+from lahar.cluster.credentials import Access, load_credentials, open_pool
 from lahar.domain.errors import LaharError
 
 Json: TypeAlias = dict[str, Any]
@@ -88,23 +87,26 @@ class Api:
 
     def _connect(self) -> None:
         self._configuration, self.namespace = load_credentials(self._access)
-        self._configuration.connection_pool_maxsize = _CONNECTIONS
-        if not self._configuration.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         try:
-            address = urlsplit(self._configuration.host)
-            self._pool = RESTClientObject(self._configuration).pool_manager.connection_from_url(address.geturl())
+            address, self._pool = urlsplit(self._configuration.host), open_pool(self._configuration, _CONNECTIONS)
         except _BROKEN:
             raise LaharError("The kubeconfig's server is not a URL such as https://HOST:6443.") from None
         self._prefix = address.path
         self.server = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
         self._connected_at = time.monotonic()
+        self._headers: tuple[dict[str, str], float] = {}, 0
+
+    def _authorisation(self) -> dict[str, str]:
+        """Asking the client costs as much as a call, and it renews a token minutes before that expires."""
+        with self._lock:
+            if time.monotonic() > self._headers[1]:
+                settings = self._configuration.auth_settings().values()
+                self._headers = {each["key"]: each["value"] for each in settings}, time.monotonic() + _RELOAD_SECONDS
+            return self._headers[0]
 
     def _request(self, method: str, path: str, body: bytes | None, seconds: float, *, stream: bool) -> Any:
         form = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"User-Agent": self._agent, "Content-Type": form}
-        with self._lock:
-            headers |= {each["key"]: each["value"] for each in self._configuration.auth_settings().values()}
+        headers = {"User-Agent": self._agent, "Content-Type": form, **self._authorisation()}
         try:
             response = self._pool.urlopen(
                 method,
@@ -150,3 +152,10 @@ def _refusal(response: Any) -> ApiError:
     return ApiError(
         response.status, message, min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
     )
+
+
+def version_of(manifest: Json) -> int:
+    try:
+        return int(manifest["metadata"]["resourceVersion"])
+    except (KeyError, TypeError, ValueError):
+        raise ApiError(None, "the answer has no numeric resourceVersion") from None

@@ -22,12 +22,13 @@ def pod_conditions(cluster: Cluster, cycle: Cycle, scope: Scope) -> dict[str, Co
         if refusals:
             conditions |= dict.fromkeys(cluster.members(group), _unschedulable(condition_message(refusals)))
     for pod, refusal in cycle.pod_refusals.items():
-        if pod not in conditions or refusal.reason.gate == "unmodelled":
+        if pod not in conditions:
             conditions[pod] = _unschedulable(condition_message([refusal]))
     return {
         name: condition
         for name, condition in conditions.items()
-        if (task := cluster.tasks[name]).expected_status == "Pending"
+        if (task := cluster.tasks.get(name))
+        and task.expected_status == "Pending"
         and task.spec
         and task.spec.scheduler_name in scope.scheduler_names
         and not task.spec.gates

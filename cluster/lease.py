@@ -2,7 +2,10 @@
 
 import hashlib
 import logging
+import os
 import re
+import secrets
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -31,6 +34,22 @@ def lease_name(scope: Scope) -> str:
     return f"lahar-{re.sub('[^a-z0-9]', '-', names.lower())[:40]}-{digest}"
 
 
+def new_identity() -> str:
+    return f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(2)}"
+
+
+def has_exited(identity: str) -> bool:
+    """True only for a process of this host that is no longer there, as after a crash and a restart."""
+    host, _, pid = identity.rpartition("_")[0].rpartition("_")
+    if host != socket.gethostname() or not pid.isdecimal() or os.name != "posix":
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return int(pid) == os.getpid()
+
+
 def is_in_use(api: Api, name: str) -> bool:
     """By the clocks of two machines, so good for catching a mistake and not for an election."""
     spec = (api.find(LEASES.path(name)) or {}).get("spec", {})
@@ -54,13 +73,13 @@ class Lease:
         """Turns false by the clock, so a process that wakes from a pause knows before it hears from anyone."""
         return time.monotonic() < self._trusted_until
 
-    def campaign(self, stop: threading.Event) -> None:
-        """Raises only if the very first attempt is refused, which no retry would mend."""
+    def campaign(self, stop: threading.Event, departed: str | None) -> None:
+        """`departed` need not be waited for. Raises if the very first attempt is refused, which no retry would mend."""
         is_first = True
         while True:
             try:
                 with self._lock:
-                    self._attempt()
+                    self._attempt(departed)
                 self._is_failing = False
             except ApiError as error:
                 if is_first and error.code != 409 and not error.is_transient:
@@ -94,10 +113,10 @@ class Lease:
     def _read(self) -> Json | None:
         return self._api.find(LEASES.path(self.name), seconds=self._patience)
 
-    def _attempt(self) -> None:
+    def _attempt(self, departed: str | None) -> None:
         started, lease = time.monotonic(), self._read()
         self.holder = _holder_of(lease) if lease else None
-        if lease and self.holder not in (None, self.identity):
+        if lease and self.holder not in (None, self.identity, departed):
             self._trusted_until = 0
             if not self._has_expired(lease):
                 return

@@ -22,6 +22,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
 from lahar.domain.events.gaps import GapMarked, WatchesAdvanced
 from lahar.domain.identity import Kind
+from lahar.evidence.kubernetes.fields import mapping, text
 from lahar.evidence.kubernetes.transitions import Stamp
 
 logger = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def identify(api: Api) -> str | None:
     deadline = time.monotonic() + _FIRST_CONTACT_SECONDS
     while True:
         try:
-            return str(api.get(NAMESPACES.path("kube-system"), seconds=10)["metadata"]["uid"])
+            return text(mapping(api.get(NAMESPACES.path("kube-system"), seconds=10), "metadata"), "uid") or None
         except ApiError as error:
             if error.code in (403, 404):
                 return None
@@ -88,7 +89,7 @@ class Observer:
 
     @property
     def _has_breaks(self) -> bool:
-        return not all(news.is_denial for news, _ in self._broken.values())
+        return any(not news.is_denial or news.resource in self._required for news, _ in self._broken.values())
 
     def require_progress(self, seconds: float) -> None:
         for news, since in self._broken.values():
@@ -138,7 +139,8 @@ class Observer:
             remedy = "Is Volcano installed?" if error.code == 404 else "deploy/ has the roles that Lahar needs."
             if resource in self._required and resource in self._awaited:
                 raise LaharError(f"The cluster's {resource.plural} cannot be read: {error}. {remedy}")
-            logger.warning("Going on without %s, which cannot be read: %s. %s", resource.plural, error, remedy)
+            course = "Waiting for" if resource in self._required else "Going on without"
+            logger.warning("%s %s, which cannot be read: %s. %s", course, resource.plural, error, remedy)
             self._stop_awaiting(resource)
         elif error.code != 410 and not news.is_denial and not self._has_breaks:
             logger.warning("The watch of %s broke, and will be resumed: %s", resource.plural, error)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from lahar.cluster.api import ApiError, Json
+from lahar.cluster.api import ApiError, Json, version_of
 from lahar.cluster.clock import timestamp
 from lahar.cluster.notices import Notice
 from lahar.cluster.resources import PODS
 from lahar.cluster.throttle import Throttled
-from lahar.cluster.writes import Write, version_of
+from lahar.cluster.writes import Write
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import EvictionDecided

@@ -61,8 +61,7 @@ def record(access: Access, location: Location, options: RecordOptions, stop: thr
 
         reel = begin(segments.newest if segments else location)
         resources_held.callback(lambda: reel.close())
-        reel.sync(stop)
-        if segments and reel.log.path:
+        if reel.sync(stop) and segments and reel.log.path:
             segments.publish(reel.log.path)
         while not (stop.is_set() or options.once):
             reel.turn()
@@ -70,9 +69,10 @@ def record(access: Access, location: Location, options: RecordOptions, stop: thr
                 full, reel = reel, begin(path := segments.following)
                 with full:
                     # The old file runs on until the new one has its snapshot, so nothing falls between them.
-                    reel.sync(stop)
+                    has_snapshot = reel.sync(stop)
                     rolled += full.finish()
-                segments.publish(path)
+                if has_snapshot:
+                    segments.publish(path)
         return Recorded(str(location) if segments else reel.log.name, rolled + reel.finish())
 
 
@@ -118,7 +118,8 @@ class _Reel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def sync(self, stop: threading.Event) -> None:
+    def sync(self, stop: threading.Event) -> bool:
+        """False if it was stopped before it had seen the cluster whole."""
         while not (self._observer.is_synced or stop.is_set()):
             self.turn()
             if self._is_once:
@@ -129,6 +130,7 @@ class _Reel:
             cluster = self._journal.cluster
             seen = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.tasks), 'pod')}"
             logger.info("Recording %s at %s into %s.", seen, self._server, self.log.name)
+        return self._observer.is_synced
 
     def turn(self) -> None:
         for message in self._inbox.take(_TICK_SECONDS):

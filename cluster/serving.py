@@ -1,9 +1,6 @@
 """`lahar serve`: follow the log as a standby, and lead whenever this replica holds the Lease."""
 
 import logging
-import os
-import secrets
-import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +14,7 @@ from lahar.cluster.credentials import Access
 from lahar.cluster.inbox import Inbox
 from lahar.cluster.journal import Fenced, Journal
 from lahar.cluster.leading import Replica, Term
-from lahar.cluster.lease import Lease, is_in_use, lease_name
+from lahar.cluster.lease import Lease, has_exited, is_in_use, lease_name, new_identity
 from lahar.cluster.monitoring import Monitor
 from lahar.cluster.observing import identify
 from lahar.cluster.resources import QUEUES, SCHEDULING_API
@@ -48,7 +45,7 @@ class ServeOptions(NamedTuple):
 def serve(access: Access, location: Location, options: ServeOptions, stop: threading.Event) -> None:
     """Schedules the cluster until `stop` is set."""
     config, api = ConfigFile(options.config), Api(access, "lahar-scheduler")
-    identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(2)}"
+    identity = new_identity()
     name = f"{options.lease_namespace or api.namespace}/{lease_name(options.scope)}"
     lease, monitor = Lease(api, name, identity, options.lease_seconds), Monitor(identity)
     replica = Replica(api, identify(api), lease, config, options.scope, options.period, monitor, Inbox(), stop)
@@ -57,7 +54,9 @@ def serve(access: Access, location: Location, options: ServeOptions, stop: threa
         journal = Journal(log)
         _require_own_log(replica, journal)
         logger.info("Replica %s of Lease %s at %s, with the log %s.", identity, name, api.server, log.name)
-        replica.inbox.spawn("lease", lambda: lease.campaign(finished))
+        # Were this wrong about the log's last writer, the new epoch would still fence it.
+        last = journal.cluster.scheduler.holder
+        replica.inbox.spawn("lease", lambda: lease.campaign(finished, last if last and has_exited(last) else None))
         try:
             _alternate(replica, journal)
         finally:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from lahar.cluster.api import ApiError, Json
+from lahar.cluster.api import ApiError, Json, version_of
 from lahar.cluster.clock import timestamp
 from lahar.cluster.notices import Notice
 from lahar.cluster.resources import PODGROUPS, QUEUES
 from lahar.cluster.throttle import Throttled
-from lahar.cluster.writes import Write, version_of
+from lahar.cluster.writes import Write
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import Queue
 from lahar.domain.events.base import Event

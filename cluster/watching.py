@@ -1,13 +1,14 @@
 """Lists and watches one resource without end, and says where its news has a hole."""
 
 import logging
+import time
 from collections.abc import Callable
 from threading import Event
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from lahar.cluster.api import Api, ApiError, Json
+from lahar.cluster.api import Api, ApiError, Json, version_of
 from lahar.cluster.backoff import Backoff
 from lahar.cluster.clock import now
 from lahar.cluster.inbox import Inbox
@@ -93,17 +94,18 @@ class Watcher:
         while True:
             page = self._api.get(self._resource.collection, query)
             items += (item for manifest in page.get("items") or () if (item := self._item(manifest)) is not None)
+            version = version_of(page)
             if not (token := page["metadata"].get("continue")):
                 break
             query["continue"] = token
-        self._version = _version_of(page)
+        self._version = version
         self._inbox.put(Listed(self._resource, self._version, now(), items, self._heard_at, self._cause))
         self._heard_at = at
 
     def _catch_up(self) -> None:
         """A watch never says that it is up to date, so this takes short ones until it has nothing older to tell."""
         assert self._version is not None
-        present = _version_of(self._api.get(self._resource.collection, {**self._resource.selector, "limit": 1}))
+        present = version_of(self._api.get(self._resource.collection, {**self._resource.selector, "limit": 1}))
         if present < self._version:
             self._cause = "the API server's versions went backwards, as after a restore"
             return self._list()
@@ -114,17 +116,19 @@ class Watcher:
 
     def _watch(self, seconds: int, *, is_late: bool) -> bool:
         """Whether any object changed."""
-        resource, has_changed = self._resource, False
+        resource, has_changed, started = self._resource, False, time.monotonic()
         query = {"watch": "true", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
         query |= {**resource.selector, "timeoutSeconds": seconds}
         for line in self._api.lines(resource.collection, query, silence=seconds + _GRACE_SECONDS):
             if self._stop.is_set():
                 break
             form, manifest = _change(line)
-            self._version, self._heard_at = _version_of(manifest), now()
+            self._version, self._heard_at = version_of(manifest), now()
             item = None if form == "BOOKMARK" else self._item(manifest)
             self._inbox.put(Changed(resource, self._version, self._heard_at, item, form == "DELETED", is_late))
             has_changed |= form != "BOOKMARK"
+        if not has_changed and time.monotonic() - started < _CATCH_UP_SECONDS / 2:
+            raise ApiError(None, "the server ended the watch at once")
         return has_changed
 
     def _item(self, manifest: Json) -> Any:
@@ -144,7 +148,3 @@ def _change(line: bytes) -> tuple[str, Json]:
     if form == "ERROR":
         raise ApiError(manifest.get("code"), manifest.get("message", ""))
     return form, manifest
-
-
-def _version_of(manifest: Json) -> int:
-    return int(manifest["metadata"]["resourceVersion"])

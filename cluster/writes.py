@@ -63,7 +63,3 @@ class Write:
 
     def header(self, actor: str) -> dict[str, Any]:
         return {"uid": self.uid, "name": self.name, "occurred_at": now(), "basis": "decided", "actor": actor}
-
-
-def version_of(manifest: Json) -> int:
-    return int(manifest["metadata"]["resourceVersion"])

@@ -40,6 +40,7 @@ def test_a_recorded_history_gives_the_same_state_as_the_audit_log(plane, daemons
     (config := tmp_path / "scheduler.yaml").write_text(PREEMPT)
     recorder = daemons.record(log).says("Recording")
     plane.create(node("a", cpu=4), node("b", cpu=2), queue("team"), priority_class("low", 1), priority_class("high", 9))
+    plane.create(config_map(PREEMPT))
     scheduler = daemons.serve(tmp_path / "served.db", "--config", config)
     plane.create(*gang("sweep", 6, "team", min_member=1, priority="low"))
     until_running(plane, 6)
@@ -188,6 +189,14 @@ def test_a_kind_that_it_may_not_read_is_left_unknown(plane, log):
 def test_credentials_that_cannot_read_pods_are_refused(plane, log, user, cause):
     result = lahar("record", "--once", "--kubeconfig", plane.kubeconfig(user), "--log", log)
     assert (result.code, cause in result.err) == (2, True)
+
+
+def test_the_servers_certificate_is_checked_unless_the_kubeconfig_says_not_to(plane, log):
+    def result(trust):
+        return lahar("record", "--once", "--kubeconfig", plane.kubeconfig("lahar-recorder", trust), "--log", log)
+
+    assert "certificate verify failed" in result({"insecure-skip-tls-verify": False}).err
+    assert result({"insecure-skip-tls-verify": True})[::2] == (0, "")
 
 
 def test_the_log_of_another_cluster_is_refused(plane, log):

@@ -210,6 +210,12 @@ def test_sigterm_finishes_the_binds_that_were_decided(plane, daemons, log):
     assert len(placements(plane)) == len(events(log, TaskBound)) == 300
 
 
+def test_a_restart_after_a_crash_does_not_wait_for_its_own_old_lease(plane, daemons, log):
+    daemons.serve(log, "--lease-duration", 3600).says("Leading, in epoch 1").kill()
+    daemons.serve(log, "--lease-duration", 3600).says("Leading, in epoch 2")
+    daemons.serve(log, "--lease-duration", 3600).says("Standing by")
+
+
 def test_a_cluster_without_volcano_is_refused(plane, log):
     plane.uninstall("PodGroup")
     result = lahar("serve", "--kubeconfig", plane.kubeconfig("lahar-scheduler"), "--log", log)

@@ -149,7 +149,7 @@ class ControlPlane:
         lines = (line for line in self.audit_text().splitlines() if user.encode() in line)
         return [event for line in lines if (event := json.loads(line))["user"]["username"] == user]
 
-    def kubeconfig(self, user):
+    def kubeconfig(self, user, trust=None):
         """For `admin`, `nobody`, or one of deploy/'s service accounts."""
         token = user
         if user.startswith("lahar-"):
@@ -157,7 +157,10 @@ class ControlPlane:
             token = self.call("POST", path_of("ServiceAccount", user, "lahar") + "/token", request)[1]["status"][
                 "token"
             ]
-        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": "certs/apiserver.crt"}
+        cluster = {
+            "server": f"https://127.0.0.1:{self.port}",
+            **(trust or {"certificate-authority": "certs/apiserver.crt"}),
+        }
         config = {
             "apiVersion": "v1",
             "kind": "Config",
