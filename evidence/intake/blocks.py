@@ -18,7 +18,8 @@ from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord, Place,
 
 _YAML_MARK = re.compile(r"\s*(?:#|---\s*(?:#|$)|\.\.\.\s*$|%YAML )")
 _CHROME = re.compile(
-    r"\s*(?:Events:\s*(?:<none>)?|No resources found.*|[+-] [a-z0-9.-]+(?: › \S+){1,2}|[-=|: ]{3,}|(?:Binary)?Data)\s*$"  # noqa: RUF001
+    r"\s*(?:Events:\s*(?:<none>)?|No resources found.*|[+-] [a-z0-9.-]+(?: › \S+){1,2}"  # noqa: RUF001
+    r"|[-=|: ]{3,}|(?:Binary)?Data|sep=.)\s*$"
 )
 _METRIC = re.compile(r"[a-z]+_[a-z0-9_]+(?:\{.*\})? (?:[-+]?[\d.]+(?:e[-+]?\d+)?|NaN|[-+]Inf)$")
 _HAS_PAYLOAD = re.compile(rf"{HEADER.pattern}|\{{\\?\"")
@@ -81,7 +82,7 @@ class Scanner:
         if (command := pastes.command_in(line)) is not None:
             cursor.drop(line)
             return self._boundary(command)
-        if _YAML_MARK.match(line) or _CHROME.match(line):
+        if _YAML_MARK.match(line) or (len(line) < 1000 and _CHROME.match(line)):
             cursor.drop(line)
             self._tally.ignored += any(map(str.isalpha, line))
             return iter(())

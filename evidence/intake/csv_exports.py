@@ -23,7 +23,7 @@ def header_of(line: str) -> tuple[list[str], str] | None:
     if first is None or len(line) > 200_000 or not (first[1] or line in ("@message", "message", "log_s")):
         return None
     delimiter = first[1] or ","
-    columns = [cell.strip('"') for cell in line.split(delimiter)]
+    columns = [cell.strip(' "') for cell in line.split(delimiter)]
     is_named = all(re.fullmatch(r'(?:[^\s"]+(?: [\w\[\]]+){0,2})?', column) for column in columns)
     if is_named and any(column.lower().rpartition(".")[2] in _SIGNS for column in columns):
         return columns, delimiter
@@ -33,7 +33,7 @@ def header_of(line: str) -> tuple[list[str], str] | None:
 def rows(cursor: Cursor, columns: list[str], delimiter: str) -> Iterator[tuple[int, str, list[Found]]]:
     """To the end of the text, or of the fence."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
-    reader = csv.reader(_lines(cursor), delimiter=delimiter)
+    reader = csv.reader(_lines(cursor), delimiter=delimiter, skipinitialspace=True)
     while True:
         line = cursor.line
         try:
@@ -42,7 +42,7 @@ def rows(cursor: Cursor, columns: list[str], delimiter: str) -> Iterator[tuple[i
             raise limits.LimitError(limits.LINE_TOO_LONG) from None
         if cells is None:
             return
-        if not any(cells) or cells == columns:
+        if not "".join(cells).strip() or cells == columns:
             continue
         row = {
             column.removesuffix(_UTC_COLUMN): _cell(column, cell)

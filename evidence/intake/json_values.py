@@ -10,14 +10,16 @@ from pydantic_core import from_json
 from lahar.evidence.intake import limits
 from lahar.evidence.intake.cursor import Cursor
 
-WINDOW = 8 * limits.MIB
-"""A value up to this long is parsed whole."""
+WINDOW = 4 * limits.MIB
+"""A value up to this long is parsed whole. The API server takes no object over 3 MiB."""
 
 OPENING = re.compile(r'\s*(?:\{\s*(?:"|\}|$)|\[\s*(?:[{\["]|\]\s*$|$))')
 
 _decode = json.JSONDecoder().raw_decode
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_TOO_LONG: Any = object()
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*\{")
+_UNFINISHED = re.compile(r"[\w\\.+-]{0,12}\s*+\Z")
+_IN_PARTS: Any = object()
 _MEMBERS_KEPT = 20
 _ENDS_EARLY = "it ends before it is complete"
 
@@ -73,8 +75,11 @@ class JsonReader:
             raise limits.LimitError(limits.TOO_DEEP)
         cursor = self._cursor
         opening = cursor.next_character()
-        value, end = self._container() if opening in ("{", "[") else self._scalar()
-        if value is not _TOO_LONG and (cursor.text.find("\n", cursor.at, end) < 0 or self._is_unit(value)):
+        if is_member and _ARRAY_OF_OBJECTS.match(cursor.text, cursor.at):
+            value, end = _IN_PARTS, 0
+        else:
+            value, end = self._container() if opening in ("{", "[") else self._scalar()
+        if value is not _IN_PARTS and (cursor.text.find("\n", cursor.at, end) < 0 or self._is_unit(value)):
             line = cursor.line
             cursor.advance(end)
             yield Piece(line, value, within, is_member)
@@ -82,7 +87,7 @@ class JsonReader:
             for _ in self._elements("]"):
                 yield from self.pieces(within, depth + 1)
         else:
-            yield from self._members({} if value is _TOO_LONG else value, within, depth)
+            yield from self._members({} if value is _IN_PARTS else value, within, depth)
 
     def _members(self, known: dict[str, Any], within: Within, depth: int) -> Iterator[Piece]:
         cursor = self._cursor
@@ -123,12 +128,12 @@ class JsonReader:
             return self._value(WINDOW)
         except BrokenJson as error:
             if self._salvage and error.cut_short:
-                return _TOO_LONG, 0
+                return _IN_PARTS, 0
             raise
 
     def _scalar(self) -> tuple[Any, int]:
         value, end = self._value(limits.LINE_LENGTH)
-        if value is _TOO_LONG:
+        if value is _IN_PARTS:
             raise limits.LimitError(limits.LINE_TOO_LONG)
         return value, end
 
@@ -140,10 +145,10 @@ class JsonReader:
                 value, end = _decode(cursor.text, cursor.at)
                 self._vet(end)
             except json.JSONDecodeError as error:
-                ran_out = error.msg.startswith("Unterminated") or len(cursor.text) - error.pos < 10
+                ran_out = error.msg.startswith("Unterminated") or bool(_UNFINISHED.match(cursor.text, error.pos))
                 line, ahead = cursor.line + cursor.text.count("\n", cursor.at, error.pos), len(cursor.text) - cursor.at
                 if ran_out and ahead > most:
-                    return _TOO_LONG, 0
+                    return _IN_PARTS, 0
                 if not (ran_out and cursor.fill(min(16 * ahead, most) + 1)):
                     cause = _ENDS_EARLY if ran_out else error.msg.removesuffix(" at").lower()
                     raise BrokenJson(line, cause, cut_short=ran_out) from None

@@ -1,5 +1,6 @@
 """kubectl's names for kinds, and partial objects of those kinds."""
 
+import unicodedata
 from typing import Any
 
 from lahar.evidence.intake.found import Object
@@ -33,6 +34,14 @@ def kind_called(word: str) -> str | None:
         return "Job" if "volcano" in group else None
     kind = next((kind for kind, names in _NAMES.items() if name in names), None)
     return None if kind in ("PodGroup", "Queue") and group and "volcano" not in group else kind
+
+
+def misspelt_kind(kind: str) -> str | None:
+    """The kind that was meant, if this differs from one only in case, width or punctuation."""
+    if kind in _API_VERSIONS:
+        return None
+    letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", kind[:40]))).lower()
+    return next((known for known in _API_VERSIONS if known.lower() == letters), None)
 
 
 def partial_object(format_name: str, kind: str, metadata: dict[str, Any], **fields: Any) -> Object:

@@ -6,6 +6,7 @@ from typing import Any
 
 from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event
 from lahar.evidence.intake.found import Found, Irrelevant, Object, Unclear
+from lahar.evidence.intake.kinds import misspelt_kind
 
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED")
 _ACTION = re.compile(r"(?:^|,) *(?:enqueue|allocate|backfill|preempt|reclaim|shuffle) *(?:,|$)")
@@ -72,6 +73,8 @@ def _single(value: dict[str, Any]) -> Found:
         return Irrelevant()
     if not isinstance(kind, str):
         return Unclear("a fragment that does not say what kind of object it is", value)
+    if (meant := misspelt_kind(kind)) is not None:
+        return Unclear(f"its kind is misspelt: Kubernetes only knows it as {meant}")
     if kind == "Status":
         return Irrelevant()
     if not isinstance(metadata, dict):

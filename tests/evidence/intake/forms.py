@@ -166,6 +166,9 @@ ANY_LOG = {
     ),
     "CloudWatch csv": table(["timestamp", "message"], lambda line: [line.millis, line.text]),
     "CloudWatch csv, semicolons": table(["@timestamp", "@message"], lambda line: [line.stamp, line.text], ";"),
+    "csv from a spreadsheet": lambda lines: (
+        "sep=,\n" + table(["time ", " message"], lambda line: [line.stamp, line.text])(lines) + "  \n,\n"
+    ),
     "Cloud Logging": pretty(lambda lines: [cloud_logging(line) for line in reversed(lines)]),
     "Cloud Logging yaml": lambda lines: yaml.safe_dump_all(map(cloud_logging, lines), explicit_start=True),
     "Azure query": pretty(azure_query),

@@ -95,12 +95,21 @@ def test_yaml_gives_the_values_that_kubernetes_would_see(read):
         ("kind: Node\nmetadata:\n\tname: a\n", "input:3: broken YAML: found character"),
         (json.dumps(LIST, indent=4).replace('"b"', "b"), "input:15: broken JSON: expecting value"),
         (json.dumps(LIST, indent=4)[:300], "input:15: broken JSON: it ends before it is complete"),
+        (json.dumps(LIST)[:-1] + ",}", "input:1: broken JSON: (expecting property name|illegal trailing comma)"),
         (json.dumps(LIST)[:-1], "input:1: broken JSON: it ends before it is complete"),
     ],
 )
 def test_a_file_that_is_one_broken_document_is_refused_with_line_and_cause(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_a_misspelt_kind_is_pointed_out(read):
+    result = read(yaml.safe_dump(node("a") | {"kind": "node"}))
+    assert (result.records, result.tally.samples[0][1]) == (
+        [],
+        "its kind is misspelt: Kubernetes only knows it as Node",
+    )
 
 
 def test_a_yaml_list_without_its_end_is_not_taken_as_complete(read):

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import random
+import re
 import sqlite3
 import sys
 import tracemalloc
@@ -13,6 +14,7 @@ import zstandard
 from lahar.domain.errors import InputError
 from lahar.evidence.intake import digest, limits, open_inputs, read_inputs, rereadable
 from tests.evidence.intake import forms
+from tests.support import ROOT
 
 LINE = "I0314 09:26:53.300000 1 cache.go:180] Evicting pod ml/a-{}, because of preempt"
 LOG = (LINE.format(0) + "\n").encode()
@@ -145,3 +147,15 @@ def test_input_past_a_limit_is_refused_in_bounded_memory(read, make, message):
 def test_a_line_past_the_limit_is_refused(read, start):
     with pytest.raises(InputError, match=f"input:2: {limits.LINE_TOO_LONG}"):
         read(LOG + start.encode() + b"a" * (limits.LINE_LENGTH + 2 * limits.MIB))
+
+
+def test_the_manual_states_the_limits_that_hold():
+    stated = re.findall(r"\| (\d[\d,]*) ", (ROOT / "docs" / "evidence.md").read_text().partition("## Limits")[2])
+    assert [int(number.replace(",", "")) for number in stated] == [
+        limits.LINE_LENGTH // limits.MIB,
+        limits.YAML_LENGTH // limits.MIB,
+        limits.NESTING,
+        limits.ALIAS_EXPANSION,
+        limits.LAYERS,
+        limits.COMPRESSION_RATIO,
+    ]
