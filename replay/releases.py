@@ -92,13 +92,14 @@ class Difference(NamedTuple):
     fixed_in: str
     """The first release that is known to do as 1.15 does."""
     topics: tuple[Topic, ...]
+    since: str | None = None
 
     @property
     def releases(self) -> str:
-        return f"up to {self.last_seen}"
+        return f"builds between {self.last_seen} and {self.fixed_in}" if self.since else f"up to {self.last_seen}"
 
     def may_affect(self, release: Release) -> bool:
-        return release.may_be(None, self.fixed_in)
+        return release.may_be(self.since, self.fixed_in)
 
     def describe(self) -> str:
         return f"In Volcano {self.releases}, {self.text}."
@@ -207,7 +208,17 @@ _ROWS: tuple[tuple[str, str, str, str, tuple[Topic, ...]], ...] = (
     ("reserved-counted", "pods that are only reserved count toward a PodGroup's phase", "1.12", "1.15", ("phase",)),
     ("allocated-running-only", "status.allocated sums Running pods only", "1.8.1", "1.8.2", ("allocated",)),
 )
-DIFFERENCES = {row[0]: Difference(*row) for row in _ROWS}
+_PLACED_TWICE = Difference(
+    "placed-twice",
+    "nodeorder counts twice the pods that the same cycle has placed, so it spreads them further",
+    "1.7",
+    "1.8",
+    ("node-choice",),
+    since="1.7.1",
+)
+"""From Volcano's commit 463cc4ce2 to 9167045b7, predicates and nodeorder each added them to one shared node map."""
+
+DIFFERENCES = {each.name: each for each in (*(Difference(*row) for row in _ROWS), _PLACED_TWICE)}
 
 
 def differences(release: Release, topic: Topic) -> list[Difference]:

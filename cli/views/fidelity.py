@@ -20,7 +20,7 @@ def show_fidelity(fidelity: Fidelity, *, everything: bool = False) -> None:
     # Rounded down, so that 100% means all.
     text = f"Fidelity {int(fidelity.share * 100)}%: our scheduler would also have made {listed(parts)}"
     say(text + (f"; {unchecked:,} more could not be compared." if unchecked else "."))
-    if causes := Counter(each.cause for each in fidelity.disagreements):
+    if causes := Counter[str](each.cause for each in fidelity.disagreements):
         split = listed([f"{causes[cause]:,} {words}" for cause, words in _CAUSES.items() if causes[cause]])
         release = f" It follows Volcano 1.15, and the log is from {fidelity.release}." if causes["release"] else ""
         say(f"The rest: {split}.{release}{'' if everything else ' --all lists them.'}", "faint", 2)

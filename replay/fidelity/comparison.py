@@ -15,8 +15,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.units import some_of
 from lahar.domain.wording import summarise
 from lahar.replay.evictions import Eviction
-from lahar.scheduler import Cycle
-from lahar.scheduler.audit import Auditor
+from lahar.scheduler import Cycle, Scheduler
 from lahar.scheduler.tiers import Evicting
 
 _MOST_PASSES = 3
@@ -34,11 +33,18 @@ class Objection(NamedTuple):
 class Comparison:
     """It applies the recorded binds to the cluster, so that a tie broken otherwise does not spoil what follows."""
 
-    def __init__(self, cluster: Cluster, scheduler: Auditor, policy: Policy, now: Instant) -> None:
+    def __init__(self, cluster: Cluster, scheduler: Scheduler, policy: Policy, now: Instant) -> None:
         self._cluster, self._scheduler, self._policy, self._now = cluster, scheduler, policy, now
         self._cycles: list[Cycle] = []
+        self._recorded: dict[str, str | None] = {}
+        self._other_turns: tuple[str, ...] = ()
 
-    def binds(self, recorded: list[Entry]) -> Iterator[tuple[Entry, Objection | None]]:
+    def binds(self, recorded: list[Entry], pipelined: set[str]) -> Iterator[tuple[Entry, Objection | None]]:
+        """`pipelined` are the pods that Volcano left waiting for room in the same cycle."""
+        self._recorded = {entry.event.name: _node(entry) for entry in recorded}
+        # Where Volcano made a pod wait that we would bind at once, the rest of its cycle had that room to give away.
+        is_deferring = not pipelined.isdisjoint(self._decide().binds)
+        self._other_turns = ("future-idle-first",) * is_deferring + ("queue-order", "turn-ends-early")
         left = {entry.event.name: entry for entry in recorded}
         for _ in range(_MOST_PASSES):
             ours = self._decide().binds
@@ -46,8 +52,7 @@ class Comparison:
             yield from self._nodes(shared, ours)
             if not (left and shared):
                 break
-        made = {entry.event.name for entry in recorded}
-        yield from [(entry, self._against_bind(entry, made)) for entry in left.values()]
+        yield from [(entry, self._against_bind(entry)) for entry in left.values()]
         for entry in left.values():
             self._cluster.apply(entry.event)
 
@@ -110,13 +115,16 @@ class Comparison:
         is_weighted = any(taint.effect == "PreferNoSchedule" for node in nodes for taint in node.taints)
         suspects = ["backfill-first-fit"] if spec and len(spec.request) < 2 else []
         suspects += ["score-weights"] if is_weighted or (spec and spec.constraints.preferred_nodes) else []
+        if fillers := {pod for pod, node in self._recorded.items() if node in best}:
+            is_unshared = not fillers <= {pod for cycle in self._cycles for pod in cycle.binds}
+            suspects += [*(self._other_turns if is_unshared else ()), "placed-twice"]
         return Objection(f"would have preferred {some_of(best)}" if best else "would find no room", tuple(suspects))
 
-    def _against_bind(self, entry: Entry, made: set[str]) -> Objection:
+    def _against_bind(self, entry: Entry) -> Objection:
         cycle, task = self._cycles[-1], self._cluster.tasks[entry.event.name]
         refusal = cycle.pod_refusals.get(task.name) or next(iter(cycle.refusals.get(task.group or "", ())), None)
-        if rivals := [bare_name(pod) for pod in (*cycle.binds, *cycle.pipelined) if pod not in made]:
-            return Objection(f"would have served {some_of(rivals)} first", ("queue-order", "turn-ends-early"))
+        if rivals := [bare_name(pod) for pod in (*cycle.binds, *cycle.pipelined) if pod not in self._recorded]:
+            return Objection(f"would have served {some_of(rivals)} first", self._other_turns)
         if refusal is None:
             return Objection("would not have bound it")
         suspects = ("queue-state-ignored",) if isinstance(refusal.reason, r.QueueNotOpen) else ()

@@ -17,7 +17,7 @@ from lahar.replay.fidelity.figures import Decision, Disagreement, Fidelity, Tall
 from lahar.replay.fidelity.rounds import Round, rounds
 from lahar.replay.recording import Recording
 from lahar.replay.releases import first_difference, release_of
-from lahar.scheduler.audit import Auditor
+from lahar.scheduler import Scheduler
 
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
@@ -40,7 +40,7 @@ class _Measure:
         self.cluster = Cluster()
         self._recording, self._release = recording, release_of(recording, volcano_version)
         self._evictions = {eviction.position: eviction for eviction in evictions(recording)}
-        self._scheduler: Auditor | None = None
+        self._scheduler: Scheduler | None = None
         self._sessions: dict[str | None, Instant] = {}
         self._checked: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
@@ -57,9 +57,9 @@ class _Measure:
             elif isinstance(entry.event, TaskBound) or entry.position in self._evictions:
                 checkable.append(entry)
         if checkable:
-            self._scheduler = self._scheduler or Auditor(self.cluster, plugins=plugins_for(self.cluster.policy))
+            self._scheduler = self._scheduler or Scheduler(self.cluster, plugins=plugins_for(self.cluster.policy))
             self._disagreements += self._judge(
-                checkable, Comparison(self.cluster, self._scheduler, self.cluster.policy, opening.logged_at)
+                cycle, checkable, Comparison(self.cluster, self._scheduler, self.cluster.policy, opening.logged_at)
             )
         applied = {entry.position for entry in checkable if isinstance(entry.event, TaskBound)}
         for entry in cycle.entries:
@@ -79,8 +79,9 @@ class _Measure:
             unchecked=dict(self._unchecked.most_common()),
         )
 
-    def _judge(self, entries: list[Entry], comparison: Comparison) -> Iterator[Disagreement]:
-        for entry, objection in comparison.binds([entry for entry in entries if isinstance(entry.event, TaskBound)]):
+    def _judge(self, cycle: Round, entries: list[Entry], comparison: Comparison) -> Iterator[Disagreement]:
+        binds = [entry for entry in entries if isinstance(entry.event, TaskBound)]
+        for entry, objection in comparison.binds(binds, cycle.pipelined):
             self._checked["bind"] += 1
             if objection and isinstance(entry.event, TaskBound):
                 yield self._disagreement(entry, "bind", f"bound to {entry.event.node}", objection)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lahar.domain.events.base import Entry
-from lahar.domain.events.task import TaskBound, TaskDeleted, TaskEvicted
+from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskDeleted, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
-from lahar.replay.why.cycles import LONGEST_CYCLE, QUIET, SCHEDULER_WRITES
+from lahar.replay.why.cycles import LONGEST_CYCLE, QUIET, SCHEDULER_WRITES, pipelined_to
 
 
 class Round(NamedTuple):
@@ -17,6 +17,12 @@ class Round(NamedTuple):
     @property
     def decisions(self) -> list[Entry]:
         return [entry for entry in self.entries if isinstance(entry.event, TaskBound | TaskEvicted)]
+
+    @property
+    def pipelined(self) -> set[str]:
+        """The pods that it newly left waiting for a node to clear."""
+        written = (entry.event for entry in self.entries if isinstance(entry.event, TaskConditionWritten))
+        return {event.name for event in written if pipelined_to(event.condition.message)}
 
 
 def rounds(entries: Iterable[Entry]) -> Iterator[Entry | Round]:

@@ -21,8 +21,7 @@ from lahar.domain.units import counted, describe_resources
 from lahar.extensions import plugins_for
 from lahar.replay.simulation import job_rules
 from lahar.replay.simulation.admission import admitted
-from lahar.scheduler import Cycle, decide
-from lahar.scheduler.audit import Auditor
+from lahar.scheduler import Cycle, Scheduler, decide
 
 MOST_SUPPLIED_PODS = 20_000
 
@@ -36,9 +35,9 @@ class Sandbox:
     def fork(self) -> "Sandbox":
         return Sandbox(self.cluster, self.policy, self.now, self.scope)
 
-    def scheduler(self) -> Auditor:
+    def scheduler(self) -> Scheduler:
         """A new one, which follows the copy from now on."""
-        return Auditor(self.cluster, self.scope, plugins_for(self.policy))
+        return Scheduler(self.cluster, self.scope, plugins_for(self.policy))
 
     def decide(self, policy: Policy | None = None) -> Cycle:
         return decide(self.cluster, policy or self.policy, self.now, self.scope, plugins_for(self.policy))

@@ -11,7 +11,7 @@ from lahar.projections.snapshots import MIN_INTERVAL
 from lahar.replay.recording import Recording
 
 if TYPE_CHECKING:
-    from lahar.scheduler.audit import Auditor
+    from lahar.scheduler import Scheduler
 
 
 class Cursor:
@@ -21,7 +21,7 @@ class Cursor:
         self.recording = recording
         self.cluster = Cluster()
         self._own_cycle: CycleDecided | None = None
-        self._scheduler: Auditor | None = None
+        self._scheduler: Scheduler | None = None
 
     def seek(self, position: int) -> Cluster:
         """The cluster is the cursor's: copy it before changing it."""
@@ -49,12 +49,12 @@ class Cursor:
         return self._own_cycle.scope if self._own_cycle else DEFAULT_SCOPE
 
     @property
-    def scheduler(self) -> "Auditor":
+    def scheduler(self) -> "Scheduler":
         # numpy takes longer to load than most logs take to list their evictions.
         from lahar.extensions import plugins_for
-        from lahar.scheduler.audit import Auditor
+        from lahar.scheduler import Scheduler
 
-        self._scheduler = self._scheduler or Auditor(self.cluster, self.scope, plugins_for(self.policy))
+        self._scheduler = self._scheduler or Scheduler(self.cluster, self.scope, plugins_for(self.policy))
         return self._scheduler
 
     def _last_own_cycle(self, position: int) -> CycleDecided | None:

@@ -1,5 +1,6 @@
 """Telling Volcano's cycles apart. It writes in bursts, and sleeps for a second between them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -24,6 +25,14 @@ SCHEDULER_WRITES = (
     PodGroupStatusWritten,
     QueueAllocationReported,
 )
+
+_PIPELINED = re.compile(r"can possibly be assigned to (\S+?),? once resource is released")
+
+
+def pipelined_to(message: str) -> str | None:
+    """The node that a PodScheduled message says the pod is waiting for."""
+    match = _PIPELINED.search(message)
+    return match[1] if match else None
 
 
 class EvictingCycle:

@@ -1,6 +1,5 @@
 """Whom an eviction was for, when the evidence names only the victim. A wrong answer is worse than none."""
 
-import re
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -14,13 +13,12 @@ from lahar.domain.resources import PODS, minus, shortfall, total
 from lahar.domain.shares import Shares, shares
 from lahar.projections.history import EvictionRow
 from lahar.replay.why.cursor import Cursor
-from lahar.replay.why.cycles import EvictingCycle
+from lahar.replay.why.cycles import EvictingCycle, pipelined_to
 
 Grounds: TypeAlias = Literal["only-claimant", "only-allowed-claimant", "first-in-line", "only-entitled", "rerun"]
 
 WITHOUT_BENEFICIARY = ("shuffle", "evict")
 
-_PIPELINED = re.compile(r"can possibly be assigned to (\S+?),? once resource is released")
 _MOST_JOBS_POLLED = 20
 
 
@@ -127,7 +125,7 @@ class Inquiry:
         action: Literal["preempt", "reclaim"] = "reclaim" if row.action == "reclaim" else "preempt"
         for job, task in jobs.items():
             audit = scheduler.audit(policy, self._cluster.now, action, task.name, row.pod)
-            if audit and not (audit.allowed or audit.exempt):
+            if audit and not (audit.allowed or audit.exemption):
                 refused.add(job)
         return [task for task in suspects if task.group not in refused]
 
@@ -153,13 +151,13 @@ class Inquiry:
     def _claims(self) -> dict[str, _Claim]:
         """Where each waiting pod stood at the cycle's end. A message that has not changed is not written again."""
         claims = {
-            task.uid: _Claim(_pipelined_to(task.condition.message) if task.condition else task.nominated_node)
+            task.uid: _Claim(pipelined_to(task.condition.message) if task.condition else task.nominated_node)
             for task in self._waiting
         }
         written: dict[str, _Claim] = {}
         for position, _, _, event in self._cycle.entries:
             if isinstance(event, TaskConditionWritten):
-                claim = _Claim(_pipelined_to(event.condition.message), position)
+                claim = _Claim(pipelined_to(event.condition.message), position)
             elif isinstance(event, TaskNominated):
                 claim = _Claim(event.node, position)
             else:
@@ -192,11 +190,6 @@ class Inquiry:
     def _rerun(self) -> dict[tuple[str, str | None], str]:
         cycle = self._cursor.scheduler.decide(self._cursor.policy, self._cluster.now)
         return {(eviction.name, eviction.action): eviction.beneficiary for eviction in cycle.evictions}
-
-
-def _pipelined_to(message: str) -> str | None:
-    match = _PIPELINED.search(message)
-    return match[1] if match else None
 
 
 def _is_one_job(tasks: list[Task]) -> bool:
