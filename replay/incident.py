@@ -8,6 +8,7 @@ from lahar.evidence.intake import Location as Source
 from lahar.evidence.intake import Progress
 from lahar.replay.answer import Answer, Time
 from lahar.replay.diagnosis import DEFAULT_GRACE, Diagnosis, diagnose
+from lahar.replay.fidelity import Fidelity, fidelity
 from lahar.replay.import_result import ImportResult
 from lahar.replay.importing import ImportOptions, import_evidence
 from lahar.replay.recording import Recording
@@ -25,6 +26,7 @@ class Extent(Answer):
 
 class Replay(Diagnosis, ImportResult):
     extent: Extent
+    fidelity: Fidelity
 
 
 def replay(
@@ -40,10 +42,11 @@ def replay(
         log = location if isinstance(location, Log) else opened.enter_context(Log.open(location))
         recording = opened.enter_context(Recording(log, progress))
         diagnosis = diagnose(recording, grace, progress=progress)
+        agreement = fidelity(recording, options.volcano_version if options else None, progress)
         extent = Extent(
             events=recording.head.position,
             since=recording.started_at,
             until=recording.head.logged_at,
             evictions=len(recording.eviction_rows()),
         )
-    return Replay(**dict(imported), **dict(diagnosis), extent=extent)
+    return Replay(**dict(imported), **dict(diagnosis), extent=extent, fidelity=agreement)

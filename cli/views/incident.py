@@ -1,6 +1,7 @@
 """A replay on one screen: the findings, then what they rest on."""
 
 from lahar.cli.terminal import say, suggest
+from lahar.cli.views.fidelity import show_fidelity
 from lahar.cli.views.findings import show_findings
 from lahar.cli.views.imports import show_assumptions, show_doubts, show_inputs, show_missing
 from lahar.domain.instants import EPOCH, format_duration, to_datetime
@@ -16,6 +17,7 @@ def show_replay(result: Replay, *, is_kept: bool, everything: bool) -> None:
     end = f" up to {to_datetime(extent.until):%Y-%m-%d %H:%M:%S} UTC" if extent.until > EPOCH else ""
     holds = f"{counted(extent.events, 'event')} and {counted(extent.evictions, 'eviction')}{span}{end}"
     say(f"Read {counted(len(result.inputs), 'file')}{f' into {result.log}' if is_kept else ''}: {holds}.")
+    show_fidelity(result.fidelity, everything=everything)
     if everything:
         show_inputs(result)
     show_doubts(result)
