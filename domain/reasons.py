@@ -1,6 +1,7 @@
 """Why the scheduler refused or evicted, as data. `wording` turns it into sentences."""
 
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, computed_field
@@ -30,18 +31,20 @@ class Reason(Value):
     def kind(self) -> str:
         return type(self).__name__
 
-    @property
-    def gist(self) -> Hashable:
-        """What is left without the figures, which move whenever any other job does."""
-        return type(self), self.gate, *(shortfall.resource for shortfall in self.shortfalls)
+    @cached_property
+    def gist(self) -> tuple[Hashable, frozenset[str]]:
+        """The cause and the resources, without the figures, which move whenever any other job does."""
+        return self._cause(), frozenset(shortfall.resource for shortfall in self.shortfalls)
+
+    def _cause(self) -> Hashable:
+        return type(self), self.gate
 
 
 class _FixedReason(Reason):
     """A reason with no moving figures."""
 
-    @property
-    def gist(self) -> Hashable:
-        return self
+    def _cause(self) -> Hashable:
+        return type(self), *(getattr(self, name) for name in type(self).model_fields if name != "shortfalls")
 
 
 class QueueLimit(Reason):
@@ -50,9 +53,8 @@ class QueueLimit(Reason):
     queue: str
     limit: Literal["capability", "deserved"]
 
-    @property
-    def gist(self) -> Hashable:
-        return super().gist, self.queue, self.limit
+    def _cause(self) -> Hashable:
+        return type(self), self.gate, self.queue, self.limit
 
 
 class QueueOverused(Reason):
@@ -182,6 +184,16 @@ class Refusal(Value):
     @property
     def gist(self) -> Hashable:
         return self.action, self.reason.gist
+
+    def is_implied_by(self, other: "Refusal") -> bool:
+        """Whether this is still true, figures aside: the cause is the same, and what it names is still short."""
+        (cause, short), (other_cause, other_short) = self.reason.gist, other.reason.gist
+        return (
+            self.action == other.action
+            and cause == other_cause
+            and short <= other_short
+            and bool(short) == bool(other_short)
+        )
 
 
 class Standing(Value):

@@ -121,7 +121,7 @@ def describe_refusal(refusal: r.Refusal) -> str:
 
 
 def condition_message(refusals: Sequence[r.Refusal]) -> str:
-    """For PodScheduled=False, Unschedulable and their Events. It changes only when the refusals' gist does."""
+    """For PodScheduled=False, Unschedulable and their Events. It holds no figure that moves."""
     clauses = dict.fromkeys(
         f"{refusal.action} does not help: {summarise(refusal.reason)}"
         if refusal.action in ("preempt", "reclaim") and not isinstance(refusal.reason, r.AwaitingRoom)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Pipelining
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import (
@@ -19,7 +20,7 @@ from lahar.domain.reasons import Refusal
 from lahar.domain.resources import nonzero
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.mirror import Mirror
-from lahar.scheduler.refusals import refusals_of
+from lahar.scheduler.refusals import RefusalDesk
 from lahar.scheduler.session import Session, Step
 from lahar.scheduler.status import group_status, queue_allocation
 from lahar.scheduler.views import JobView, TaskView
@@ -43,14 +44,7 @@ class Closing:
         cycle.events.extend(map(self._bind, session.binds))
         cycle.events.extend(cycle.evictions)
         cycle.events.extend(self._pipelining_changes(awaiting))
-        for job in self._jobs_to_review():
-            refusals = refusals_of(session, job, awaiting, cycle.pod_refusals)
-            if refusals:
-                cycle.refusals[job.name] = refusals
-            events = list(self._job_changes(job, refusals, cycle.phases))
-            cycle.events.extend(events)
-            if not events:
-                self._mirror.unreviewed.pop(job.name, None)
+        self._review_jobs(cycle, RefusalDesk(session, awaiting, cycle.pod_refusals))
         cycle.events.extend(self._queue_changes())
 
     def _pipelined(self) -> list[Step]:
@@ -109,25 +103,34 @@ class Closing:
         nomination = nominee.name if nominee and nominee.is_freeing_room else None
         return Pipelining(step.node.name if step else nomination, nomination)
 
-    def _jobs_to_review(self) -> list[JobView]:
-        session, unreviewed = self._session, self._mirror.unreviewed
-        unreviewed.update(session.state.waiting)
-        unreviewed.update((step.task.job.name, step.task.job) for step in session.evictions)
-        return [unreviewed[name] for name in sorted(unreviewed)]
+    def _review_jobs(self, cycle: Cycle, desk: RefusalDesk) -> None:
+        session, unreviewed, waiting = self._session, self._mirror.unreviewed, self._session.state.waiting
+        unreviewed.update((job.name, job) for job in session.admitted)
+        unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
+        for name, job in sorted((waiting | unreviewed).items()):
+            if refusals := desk.refusals_of(job):
+                cycle.refusals[name] = refusals
+            is_stale, written = unreviewed.pop(name, None) is not None, len(cycle.events)
+            if job.source is None or not job.is_ours:
+                continue
+            logged = job.source.refusals
+            if len(logged) != len(refusals) or not all(map(Refusal.is_implied_by, logged, refusals)):
+                cycle.events.append(RefusalChanged(**self._about(job.source), refusals=refusals))
+                logged, is_stale = refusals, True
+            if job.is_schedulable and name in waiting:
+                cycle.phases[name] = job.phase
+            if job.is_schedulable and is_stale:
+                self._review_status(cycle, job, job.source, logged)
+            if len(cycle.events) > written:
+                # The caller may never append these events, and then they are due again.
+                unreviewed[name] = job
 
-    def _job_changes(self, job: JobView, refusals: tuple[Refusal, ...], phases: dict[str, str]) -> Iterator[Event]:
-        group = job.source
-        if group is None or not job.is_ours:
-            return
-        if [refusal.gist for refusal in refusals] != [refusal.gist for refusal in group.refusals]:
-            yield RefusalChanged(**self._about(group), refusals=refusals)
-        if job.is_schedulable:
-            status = group_status(job, group.expected_status, refusals, self._session.has_gang)
-            is_changed = status != group.expected_status
-            if is_changed or job.name in self._session.state.waiting:
-                phases[job.name] = str(status.phase)
-            if is_changed:
-                yield PodGroupStatusDecided(**self._about(group), status=status)
+    def _review_status(self, cycle: Cycle, job: JobView, group: PodGroup, refusals: tuple[Refusal, ...]) -> None:
+        status = group_status(job, group.expected_status, refusals, self._session.has_gang)
+        if is_changed := status != group.expected_status:
+            cycle.events.append(PodGroupStatusDecided(**self._about(group), status=status))
+        if is_changed or job.name in cycle.phases:
+            cycle.phases[job.name] = str(status.phase)
 
     def _queue_changes(self) -> Iterator[Event]:
         for queue in self._session.state.queues.values():

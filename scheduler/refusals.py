@@ -1,6 +1,6 @@
 """Why a job still waits when the cycle ends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from lahar.domain.reasons import ActionMissing, AwaitingRoom, Held, Missing, Reason, Refusal
 from lahar.scheduler.session import Objection, Session, Step
@@ -16,50 +16,58 @@ def obstacle_to(job: JobView) -> Reason | None:
     return Held(gate="podgroup", by="unmodelled", names=job.spec.unmodelled) if job.spec.unmodelled else None
 
 
-def refusals_of(
-    session: Session, job: JobView, awaiting: Mapping[TaskView, Step], by_pod: dict[str, Refusal]
-) -> tuple[Refusal, ...]:
-    """An objection lapses when a later action has found the pod a place. Each pod's first is noted in `by_pod`."""
-    if not job.pending and not (job.exists and job.phase == "Pending"):
-        return ()
-    waits = [awaiting[task] for task in job.pending.values() if task in awaiting] if awaiting else []
-    objections = [*_standing_objections(session, job), *session.objections.get(job, {}).values()]
-    if waits:
-        reason = AwaitingRoom(gate="nodes", nodes=tuple(sorted({step.node.name for step in waits})))
-        refusals = [_refusal(Objection("allocate", reason, sorted((s.task for s in waits), key=_name)), by_pod)]
-    else:
-        refusals = []
-    for action, cause, tasks in objections:
-        left = [task for task in tasks if task.status == "Pending" and task not in awaiting]
-        if left or not (tasks or waits):
-            refusals.append(_refusal(Objection(action, cause, left), by_pod))
-    return tuple(refusals)
+class RefusalDesk:
+    """Turns a cycle's objections into refusals. Each pod's first is noted in `by_pod`."""
 
+    def __init__(self, session: Session, awaiting: Mapping[TaskView, Step], by_pod: dict[str, Refusal]) -> None:
+        self._session, self._awaiting, self._by_pod = session, awaiting, by_pod
+        self._of_whole_jobs: dict[tuple[str, int], Refusal] = {}
+        self._missing_actions = {
+            is_best_effort: ActionMissing(gate="config", action=action)
+            for is_best_effort, action in ((False, "allocate"), (True, "backfill"))
+            if action not in session.policy.actions
+        }
 
-def _standing_objections(session: Session, job: JobView) -> Iterator[Objection]:
-    """Those that no action raises, because it never gets to the job or the pod."""
-    if reason := obstacle_to(job):
-        action = "enqueue" if not job.exists or job.phase == "Pending" else "allocate"
-        yield Objection(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))
-        return
-    actions = session.policy.actions
-    if job.is_ours and job.phase != "Pending" and (reason := session.tiers.check_valid(job)):
-        yield Objection("allocate", reason, [])
-    untried: dict[Reason, list[TaskView]] = {}
-    for task in job.pending.values():
-        action = "backfill" if task.shape.is_best_effort else "allocate"
-        if reason := task.hold or (None if action in actions else ActionMissing(gate="config", action=action)):
-            untried.setdefault(reason, []).append(task)
-    objections = (Objection("allocate", reason, sorted(tasks, key=_name)) for reason, tasks in untried.items())
-    yield from sorted(objections, key=lambda objection: objection.tasks[0].name)
+    def refusals_of(self, job: JobView) -> tuple[Refusal, ...]:
+        """An objection lapses when a later action has found the pod a place."""
+        if not job.pending and not (job.exists and job.phase == "Pending"):
+            return ()
+        awaiting, refusals = self._awaiting, []
+        waits = sorted((task for task in job.pending.values() if task in awaiting), key=_name) if awaiting else []
+        if waits:
+            nodes = tuple(sorted({awaiting[task].node.name for task in waits}))
+            refusals.append(self._refusal("allocate", AwaitingRoom(gate="nodes", nodes=nodes), waits))
+        for action, reason, tasks in (*self._unraised(job), *self._session.objections.get(job, {}).values()):
+            left = tasks and [task for task in tasks if task.status == "Pending" and task not in awaiting]
+            if left or not (tasks or waits):
+                refusals.append(self._refusal(action, reason, left))
+        return tuple(refusals)
 
+    def _unraised(self, job: JobView) -> list[Objection]:
+        """The objections that no action raises, because it never gets to the job or the pod."""
+        if reason := obstacle_to(job):
+            action = "enqueue" if not job.exists or job.phase == "Pending" else "allocate"
+            return [
+                Objection(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))
+            ]
+        objections = []
+        if job.is_ours and job.phase != "Pending" and (reason := self._session.tiers.check_valid(job)):
+            objections.append(Objection("allocate", reason, []))
+        untried: dict[Reason, list[TaskView]] = {}
+        for _, task in sorted(job.pending.items()):
+            if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort):
+                untried.setdefault(reason, []).append(task)
+        return objections + [Objection("allocate", *each) for each in untried.items()] if untried else objections
 
-def _refusal(objection: Objection, by_pod: dict[str, Refusal]) -> Refusal:
-    action, reason, tasks = objection
-    refusal = Refusal(action=action, reason=reason, pod=tasks[0].name if tasks else None, pods=len(tasks))
-    for task in tasks:
-        by_pod.setdefault(task.name, refusal)
-    return refusal
+    def _refusal(self, action: str, reason: Reason, tasks: list[TaskView]) -> Refusal:
+        if not tasks:
+            # A backlog shares a few reasons.
+            known, key = self._of_whole_jobs, (action, id(reason))
+            return known.get(key) or known.setdefault(key, Refusal(action=action, reason=reason))
+        refusal = Refusal(action=action, reason=reason, pod=tasks[0].name, pods=len(tasks))
+        for task in tasks:
+            self._by_pod.setdefault(task.name, refusal)
+        return refusal
 
 
 def _name(task: TaskView) -> str:

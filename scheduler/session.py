@@ -79,6 +79,8 @@ class Session:
         queues: dict[QueueView, list[JobView]] = {}
         for job in sorted(jobs, key=self.tiers.job_order):
             queues.setdefault(job.queue, []).append(job)
+        if len(queues) < 2:
+            return queues
         by_name = sorted(queues, key=lambda queue: queue.name)
         return {queue: queues[queue] for queue in sorted(by_name, key=self.tiers.queue_order)}
 

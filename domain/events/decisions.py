@@ -71,7 +71,7 @@ class PipeliningDecided(TaskEvent):
 
 
 class RefusalChanged(PodGroupEvent):
-    """A job waits for other reasons than before, or for none. Figures are as they were at this change."""
+    """What was last said of why a job waits is no longer true. Figures are as they were at this change."""
 
     topic = "podgroup.refusal-changed.v1"
     refusals: tuple[Refusal, ...] = ()

@@ -11,7 +11,7 @@ _EQUAL_WITHIN = 1e-6
 
 class Drf(Plugin):
     def job_key(self, job: JobView) -> float:
-        return self._share(job.allocated)
+        return self._share(job.allocated) if job.allocated else 0.0
 
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         gained = self._share(total((preemptor.job.allocated, preemptor.shape.request)))

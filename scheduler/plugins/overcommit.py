@@ -1,10 +1,11 @@
 """Admits jobs while their minimums fit in the cluster, taken to be somewhat larger than it is."""
 
 import math
+from collections.abc import Hashable
 
 from lahar.domain.policy import PluginOption, number
 from lahar.domain.reasons import ClusterFull, Shortfall
-from lahar.domain.resources import PODS
+from lahar.domain.resources import PODS, Resources
 from lahar.domain.shares import excess
 from lahar.scheduler.plugin import Plugin, Verdict
 from lahar.scheduler.views import JobView, add_to, sums
@@ -20,6 +21,7 @@ class Overcommit(Plugin):
 
     def open(self) -> None:
         self._inqueue = sums()
+        self._verdicts: dict[Hashable, Verdict] = {}
         self._used: dict[str, int] = {}
         if any(job.phase == "Pending" and job.spec.min_resources for job in self.state.waiting.values()):
             used = self.state.table.load().used
@@ -28,8 +30,13 @@ class Overcommit(Plugin):
                 add_to(self._inqueue, queue.admitted)
 
     def vote_enqueue(self, job: JobView) -> Verdict:
+        minimum = job.spec.min_resources or {}
+        key = tuple(minimum.items())
+        return self._verdicts.get(key) or self._verdicts.setdefault(key, self._judge(minimum))
+
+    def _judge(self, minimum: Resources) -> Verdict:
         shortfalls = []
-        for resource, needed in (job.spec.min_resources or {}).items():
+        for resource, needed in minimum.items():
             size = self.state.total.get(resource, 0)
             terms = {
                 "cluster": size,
@@ -42,4 +49,5 @@ class Overcommit(Plugin):
         return ClusterFull(gate="overcommit", shortfalls=tuple(shortfalls), factor=self._factor) if shortfalls else True
 
     def admitted(self, job: JobView) -> None:
+        self._verdicts.clear()
         add_to(self._inqueue, excess(job.spec.min_resources or {}, job.gated))

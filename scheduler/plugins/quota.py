@@ -21,6 +21,8 @@ class QuotaPlugin(Plugin):
     def open(self) -> None:
         queues = self.state.queues
         self.division = self.divide({name: q.requested for name, q in queues.items() if q.jobs or q.requested[PODS]})
+        self._refused: dict[Hashable, Reason | None] = {}
+        """A backlog asks the same few questions. The answers are dropped when `_inqueue` grows."""
         self._inqueue: dict[QueueView, Sums] = {queue: queue.inqueue.copy() for queue in queues.values()}
         self._elastic: dict[QueueView, Sums] = {queue: queue.elastic.copy() for queue in queues.values()}
         for queue in queues.values():
@@ -58,12 +60,15 @@ class QuotaPlugin(Plugin):
         return None
 
     def vote_enqueue(self, job: JobView) -> Verdict:
-        if reason := self.check_usable(job.queue):
-            return reason
         minimum = job.spec.min_resources or {}
-        for queue in self.lineage(job.queue):
-            if reason := self._check_admission(queue, minimum):
-                return reason
+        key = job.queue, self.state.table.version, *minimum.items()
+        reason = self._refused.get(key) or self.check_usable(job.queue)
+        for queue in () if reason else self.lineage(job.queue):
+            reason = reason or self._check_admission(queue, minimum)
+        if reason:
+            self._refused[key] = reason
+            return reason
+        self._refused.clear()
         # As in Volcano, this stands for the rest of the cycle even if a later plugin rejects the job.
         for queue in self.lineage(job.queue):
             add_to(self._inqueue[queue], excess(minimum, job.gated))
@@ -88,11 +93,16 @@ class QuotaPlugin(Plugin):
     def check_within(self, queue: QueueView, task: TaskView, limit: Literal["capability", "deserved"]) -> Reason | None:
         entitlement, allocated = self.division.queues[queue.name], self.allocated(queue)
         limits = entitlement.deserved if limit == "deserved" else entitlement.real_capability
-        shortfalls = []
+        short = []
         for resource, needed in task.shape.asks:
-            if allocated.get(resource, 0) + needed > limits.get(resource, 0):
-                shortfalls.append(shortfall(resource, needed, limit, limits, allocated))
-        return self._over(queue, limit, shortfalls) if shortfalls else None
+            if (held := allocated.get(resource, 0)) + needed > limits.get(resource, 0):
+                short.append((resource, needed, held))
+        if not short:
+            return None
+        if (key := (queue, limit, *short)) not in self._refused:
+            shortfalls = [shortfall(resource, needed, limit, limits, allocated) for resource, needed, _ in short]
+            self._refused[key] = self._over(queue, limit, shortfalls)
+        return self._refused[key]
 
     def _over(
         self, queue: QueueView, limit: Literal["capability", "deserved"], short: list[Shortfall]

@@ -73,6 +73,16 @@ def test_a_refusal_is_logged_when_its_cause_changes_and_not_when_its_figures_do(
     assert [len(event.refusals) for event in cluster.events if isinstance(event, RefusalChanged)] == [1, 0]
 
 
+def test_a_refusal_is_not_logged_again_while_what_it_names_stays_short():
+    cluster = given(node("a", cpu=4, gpu=1), gang("job", cpu=2, gpu=2))
+    for round_ in range(3):
+        cluster.cycle(config("allocate", []))
+        cluster.submit(running(f"busy{round_}", cpu=3)).cycle()
+        cluster.delete(f"busy{round_}")
+    logged = [event.refusals[0].reason for event in cluster.events if isinstance(event, RefusalChanged)]
+    assert [[shortfall.resource for shortfall in reason.shortfalls] for reason in logged] == [["nvidia.com/gpu"]]
+
+
 def test_what_is_not_modelled_or_not_known_is_named():
     cluster = given(node("a"), gang("job", cpu=1, unmodelled=("DRA claims",)), pod("stray", cpu=1))
     cluster.apply(NodeAdded(**cluster.new("vague"), spec=NodeSpec()))
