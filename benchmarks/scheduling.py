@@ -8,9 +8,23 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.harness import Figure, lahar, seconds
+from lahar.domain.constraints import PodTerm
 from lahar.domain.policy import Policy
 from lahar.scheduler import Cycle, Scheduler, decide
-from lahar.testing.scenarios import DEFAULT, PREEMPT, RECLAIM, Scenario, gang, given, needing, node, queue, running
+from lahar.testing.scenarios import (
+    DEFAULT,
+    HOSTNAME,
+    PREEMPT,
+    RECLAIM,
+    Scenario,
+    gang,
+    given,
+    having,
+    needing,
+    node,
+    queue,
+    running,
+)
 from tests.scheduler.reference import reference
 
 NEAR_LINEAR = 15
@@ -66,6 +80,16 @@ def mixed_shapes(tenths: int) -> Scenario:
     )
     jobs = (gang(f"job-{index}", queue=f"team-{index % 4}", **shape) for index, shape in enumerate(shapes))
     return _nodes(100 * tenths, gpu=8).submit(*jobs)
+
+
+def spread_out(tenths: int) -> Scenario:
+    """Each gang has its own anti-affinity, and prefers to keep to one zone."""
+    scenario = given(*(node(f"node-{index:05}", labels={"zone": str(index % 5)}) for index in range(100 * tenths)))
+    for name in (f"gang-{index}" for index in range(10 * tenths)):
+        apart, together = (PodTerm(topology_key=key, selector=having(job=name), weight=1) for key in (HOSTNAME, "zone"))
+        wishes = {"required_anti_affinity": (apart,), "preferred_affinity": (together,)}
+        scenario.add(gang(name, pods=50, cpu=1, labels={"job": name}, **wishes))
+    return scenario
 
 
 def unplaceable(tenths: int) -> Scenario:
@@ -138,14 +162,21 @@ def figures() -> Iterator[Figure]:
         "`lahar schedule`, log included: 50,000 pods on 5,000 nodes", large, "5,000 on 1,000", small, at_most=12
     )
 
-    scenario = gangs(1)
+    scenario = _nodes(100).add(*(gang(f"gang-{index}", pods=50, cpu=1 + index, memory="2Gi") for index in range(4)))
     plain = seconds(lambda: reference(scenario.cluster, DEFAULT, scenario.now))
-    tuned = _cold(scenario, DEFAULT, lambda cycle: len(cycle.binds) == 500)
-    yield Figure("the plain reference scheduler: 500 pods on 100 nodes", plain, "the real one", tuned, at_least=15)
+    tuned = _cold(scenario, DEFAULT, lambda cycle: len(cycle.binds) == 200)
+    yield Figure(
+        "the tests' reference scheduler, which caches nothing: 200 pods on 100 nodes",
+        plain,
+        "Lahar",
+        tuned,
+        at_least=15,
+    )
 
     cases: list[tuple[str, Callable[[int], Scenario], Policy, Callable[[Cycle, int], bool]]] = [
         ("5,000 pods in gangs of 100", gangs, DEFAULT, lambda c, n: len(c.binds) == 500 * n),
         ("5,000 one-pod jobs of 231 shapes", mixed_shapes, DEFAULT, lambda c, n: len(c.binds) == 500 * n),
+        ("5,000 pods with pod affinity", spread_out, DEFAULT, lambda c, n: len(c.binds) == 500 * n),
         ("10,000 pods that cannot be placed", unplaceable, DEFAULT, lambda c, n: len(c.pod_refusals) == 1000 * n),
         ("500 preemptors, all nodes full", preemptors, PREEMPT, lambda c, n: len(c.pipelined) == 50 * n),
         ("500 preemptors that find no victim", hopeless_preemptors, PREEMPT, lambda c, n: len(c.refusals) == 50 * n),

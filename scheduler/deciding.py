@@ -58,12 +58,13 @@ class Scheduler:
             return idle
         session = self._open(policy, now)
         warnings = (*self._config_warnings, *cluster_warnings(self._mirror))
-        if session.jobs:
+        try:
             for action in policy.actions:
-                if action in ACTIONS:
+                if action in ACTIONS and session.jobs:
                     ACTIONS[action](session)
-        for job in session.admitted:
-            self._mirror.mark_stale(job)
+        finally:
+            for job in session.admitted:
+                self._mirror.mark_stale(job)
 
         wake_at = session.tiers.wake_at(session.jobs)
         cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)

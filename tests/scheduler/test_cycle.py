@@ -1,5 +1,6 @@
 """What a cycle writes, what it warns of, and users' own plugins."""
 
+import re
 from importlib.metadata import EntryPoint
 
 import pytest
@@ -14,6 +15,7 @@ from lahar.domain.specs import NodeSpec
 from lahar.extensions import plugins_for
 from lahar.scheduler import Plugin
 from lahar.testing.scenarios import DEFAULT, config, gang, given, node, pod, queue, running
+from tests.support import ROOT
 
 
 def kinds(outcome):
@@ -122,6 +124,12 @@ def test_a_users_plugin_is_found_by_entry_point_and_recorded(monkeypatch):
     assert outcome.bound == {"small-0": "a"}
     assert outcome.refusal("large").message == "gangs here have at most 2 pods"
     assert outcome.cycle.events[0].extensions == ("small-gangs",)
+
+
+def test_the_plugin_in_the_docs_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "compatibility.md").read_text(), re.DOTALL)
+    exec(example, names := {})
+    assert names["cluster"].cluster.groups["ml/large"].refusals[0].reason.gate == "small-gangs"
 
 
 @pytest.mark.parametrize(("target", "cause"), [("absent:Plugin", "cannot be loaded"), ("json:loads", "not a subclass")])
