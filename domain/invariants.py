@@ -132,12 +132,14 @@ def victim_is_lawful(cluster: Cluster, event: Event) -> Violation | None:
     return None
 
 
-def gangs_start_whole(cluster: Cluster, decisions: Iterable[Event]) -> Iterator[Violation]:
-    """A cycle that binds any member brings the gang to its minimum. Pods without requests count as placed."""
+def gangs_start_whole(cluster: Cluster, decisions: Sequence[Event]) -> Iterator[Violation]:
+    """A cycle that binds any member brings the gang to its minimum. A later action may break it again."""
+    evicted = {event.name for event in decisions if isinstance(event, EvictionDecided)}
     binds = (cluster.tasks.get(event.name) for event in decisions if isinstance(event, BindDecided))
     for name in dict.fromkeys(task.group for task in binds if task and task.group):
         if (group := cluster.groups.get(name)) and group.spec:
-            roles = [task.spec.role for task in cluster.members(name).values() if task.spec and _counts_as_ready(task)]
+            ready = (task for task in cluster.members(name).values() if task.name in evicted or _counts_as_ready(task))
+            roles = [task.spec.role for task in ready if task.spec]
             for role, count in missing_members(group.spec, roles).items():
                 message = f"{name} was bound {count} short of its minimum" + (f" of role {role}" if role else "")
                 yield Violation("partial-gang", subject("podgroup", name), message)

@@ -4,7 +4,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.decisions import BindDecided, CycleDecided, EvictionDecided, PipeliningDecided
 from lahar.domain.events.queue import QueueAllocationReported
 from lahar.domain.invariants import Auditor, rest_violations
-from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, queue, running
+from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, pod, queue, running
 
 
 def broken(scenario):
@@ -61,6 +61,12 @@ def test_a_bind_is_not_blamed_for_an_excess_of_what_it_does_not_request():
 def test_a_gang_bound_in_part():
     cluster = given(node("a", gpu=8), gang("x", pods=2, gpu=4))
     assert broken(decide(cluster, bind("x-0"))) == [("partial-gang", "podgroup/ml/x")]
+
+
+def test_a_gang_that_is_made_whole_and_then_loses_a_pod_in_the_same_cycle():
+    half = gang("x", gpu=4, min_member=2), pod("x-old", group="x", gpu=4, on="a")
+    cluster = given(node("a", gpu=8), *half, gang("urgent", gpu=4))
+    assert broken(decide(cluster, bind("x-0"), evict("x-old"), PIPELINE)) == []
 
 
 def test_an_eviction_needs_a_pipelined_beneficiary():
