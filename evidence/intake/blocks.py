@@ -68,10 +68,10 @@ class Scanner:
                 yield from self._block(cursor, place, line)
 
     def _block(self, cursor: Cursor, place: Place, line: str) -> Iterator[Record]:
+        if yaml_blocks.opens_document(cursor, line):
+            return self._yaml(cursor, line)
         if json_values.OPENING.match(line):
             return self._json(cursor, line)
-        if opening := yaml_blocks.OPENING.match(line):
-            return self._yaml(yaml_blocks.take_document(cursor, opening))
         if fence := pastes.FENCE.match(line):
             cursor.at += fence.end()
             return self._boundary(None)
@@ -145,12 +145,16 @@ class Scanner:
             self._tally.saw(found.format)
             yield ObjectRecord(record.place, found.value, partial=True, logged=header if header.text else None)
 
-    def _yaml(self, document: yaml_blocks.Document) -> Iterator[Record]:
-        shown = document.text[:200].partition("\n")[0]
-        for line, findings, fault in yaml_blocks.entries(document):
-            if fault:
-                self._broken(fault.line, f"broken YAML: {fault.cause}", shown)
-            yield from self._log.records(Place(self._name, line), map(self._named, findings), shown)
+    def _yaml(self, cursor: Cursor, opening: str) -> Iterator[Record]:
+        document, shown = yaml_blocks.take_document(cursor, opening), opening[:200]
+        was_interrupted = cursor.peek(1) is None and self._is_cut_short()
+        try:
+            for line, findings, fault in yaml_blocks.entries(document, was_interrupted=was_interrupted):
+                if fault:
+                    self._broken(fault.line, f"broken YAML: {fault.cause}", shown)
+                yield from self._log.records(Place(self._name, line), map(self._named, findings), shown)
+        except limits.LimitError as error:
+            raise InputError(self._tally.path, document.line, str(error)) from None
 
     def _named(self, found: Found) -> Found:
         """A fragment of an object takes its kind and name from the command that printed it."""

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+from lahar.domain.specs import VOLCANO
 from lahar.evidence.intake.found import Object
-from lahar.evidence.intake.kinds import UNKNOWN_TIME, number, partial_object, shown
+from lahar.evidence.intake.kinds import GROUP_ANNOTATION, UNKNOWN_TIME, number, partial_object, shown
 
 ENTRY = re.compile(
     r"^\s*(?:Node \((?P<node>[\w.-]+)\): allocatable<(?P<allocatable>[^>]*)>"
@@ -53,12 +54,13 @@ def _pod(task: re.Match[str], node: str | None) -> Object:
         "name": task["name"],
         "namespace": task["namespace"],
         "uid": task["uid"],
-        "annotations": {"scheduling.k8s.io/group-name": group, "volcano.sh/task-spec": task["role"]},
+        "annotations": {GROUP_ANNOTATION: group, "volcano.sh/task-spec": task["role"]},
         "deletionTimestamp": UNKNOWN_TIME if state == "Releasing" else None,
     }
     requests = {name: amount for name, amount in _amounts(task["request"]).items() if name != "pods"}
     spec = {
         "nodeName": (node or task["node"]) if state in _PLACED else None,
+        "schedulerName": VOLCANO if group else None,
         "priority": number(task["priority"]),
         "containers": [{"resources": {"requests": requests}}],
     }

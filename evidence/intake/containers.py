@@ -114,7 +114,9 @@ class Unpacker:
                 elif produced > max(limits.FREE_EXPANSION, limits.COMPRESSION_RATIO * self._consumed):
                     raise InputError(path, None, limits.TOO_COMPRESSED)
         except (EOFError, tarfile.ReadError):
+            yield from held
             self.cut_short = True
+            return
         except _DAMAGE as error:
             raise InputError(path, None, f"the {layers[-1]} data is damaged: {error}") from None
         yield from held

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from lahar.domain.specs import VOLCANO
 from lahar.evidence.intake.found import Found, Irrelevant, Object
-from lahar.evidence.intake.kinds import UNKNOWN_TIME, number, partial_object, shown
+from lahar.evidence.intake.kinds import GROUP_ANNOTATION, UNKNOWN_TIME, number, partial_object, shown
 from lahar.evidence.intake.outlines import Section
 
 _FORMAT = "describe"
@@ -54,6 +55,7 @@ def _pod(root: Section, metadata: dict[str, Any]) -> Object:
         metadata["deletionTimestamp"] = UNKNOWN_TIME
     spec = {
         "nodeName": root["Node"].value.partition("/")[0].replace("<none>", ""),
+        "schedulerName": VOLCANO if GROUP_ANNOTATION in metadata["annotations"] else None,
         "priority": number(root["Priority"].value),
         "priorityClassName": root["Priority Class Name"].value,
         "containers": [_container(section) for section in root["Containers"].children],

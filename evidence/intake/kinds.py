@@ -8,6 +8,8 @@ from lahar.evidence.intake.found import Object
 UNKNOWN_TIME = "unknown"
 """The deletionTimestamp of a pod that is only known to be terminating."""
 
+GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
+
 _API_VERSIONS = {
     "Pod": "v1",
     "Node": "v1",

@@ -14,10 +14,10 @@ from lahar.evidence.intake.yaml_values import ANCHOR, BrokenYaml, parse_yaml
 
 _FIRST_KEYS = (
     "apiVersion|kind|metadata|items|spec|status|data|actions|tiers|configurations|metrics|object|protoPayload"
-    r"|insertId|operation|jsonPayload|textPayload|[\w.-]+\.conf"
+    r"|events|insertId|operation|jsonPayload|textPayload|[\w.-]+\.conf"
 )
-OPENING = re.compile(
-    rf"""( *)(?:(- +)?["']?(?:{_FIRST_KEYS})["']? ?:(?!\s*"actions)(?:\s|$)|type: (?:ADDED|MODIFIED|DELETED)"""
+_OPENING = re.compile(
+    rf""" *(?:(?:- +)?["']?(?:{_FIRST_KEYS})["']? ?:(?!\s*"actions)(?:\s|$)|type: (?:ADDED|MODIFIED|DELETED)"""
     r"""|[\w.-]+: +&\w|\{ *(?:apiVersion|kind): )"""
 )
 _KEY = re.compile(r"""["']?([a-z_<][\w./<-]*)["']? ?:(?:\s|$)""")
@@ -49,9 +49,17 @@ class Entry(NamedTuple):
     fault: BrokenYaml | None = None
 
 
-def take_document(cursor: Cursor, opening: re.Match[str]) -> Document:
+def opens_document(cursor: Cursor, line: str) -> bool:
+    """A lone brace opens JSON, unless a key without quotes follows, as from `kubectl get -o kyaml`."""
+    if line.strip() == "{":
+        return any(map(_ANY_KEY.match, cursor.following()))
+    return _OPENING.match(line) is not None
+
+
+def take_document(cursor: Cursor, opening: str) -> Document:
     """From the opening line to the last that can belong with it, without their common indentation."""
-    line, indent, is_sequence = cursor.line, opening[1], opening[2] is not None
+    bare = opening.lstrip(" ")
+    line, indent, is_sequence = cursor.line, opening.removesuffix(bare), bare.startswith("-")
     inner_lines = re.compile(rf"(?:{indent}(?! {{0,3}}(?:```|~~~))(?:[ \t]|- +[\w\"']+:).*\n|[ \t]*\n)*+")
     parts: list[str] = []
     keys: list[str] = []
@@ -85,7 +93,7 @@ def _belongs(cursor: Cursor, text: str, indent: str, keys: list[str], is_sequenc
         return True
     # A stray line with more of the document after it is a fault in the document, and not its end.
     rest = [line for line in cursor.following() if _ANY_KEY.match(line) and not _NOT_YAML.match(text)]
-    is_new = OPENING.match(text) or any(OPENING.match(line) and _begins_document(line, keys) for line in rest)
+    is_new = _OPENING.match(text) or any(_OPENING.match(line) and _begins_document(line, keys) for line in rest)
     return not is_new and any(_fits(line, indent, keys, is_sequence) for line in rest)
 
 
@@ -115,7 +123,17 @@ def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
     return not (is_repeat or changes_form)
 
 
-def entries(document: Document) -> Iterator[Entry]:
+def entries(document: Document, *, was_interrupted: bool) -> Iterator[Entry]:
+    """YAML that is cut anywhere still parses, so after an interruption the last entry cannot be trusted."""
+    if not was_interrupted:
+        yield from _entries(document)
+        return
+    *whole, last = _entries(document)
+    yield from (_marked(entry, listed=False, partial=False) for entry in whole if entry.line != last.line)
+    yield Entry(last.line, [Unclear("the last object is cut short")])
+
+
+def _entries(document: Document) -> Iterator[Entry]:
     """A List is parsed item by item, which gives each its line and keeps memory flat."""
     text = document.text
     if text.startswith("- "):
@@ -163,6 +181,8 @@ def _items(text: str, listing: dict[str, Any], spans: list[tuple[int, int, int]]
     for entry in read:
         is_last = entry.line == spans[-1][0]
         yield entry if is_complete else _marked(entry, listed=False, partial=is_cut_off and is_last)
+    if is_cut_off:
+        yield Entry(spans[-1][0], [Unclear("the List is cut off: this item may be incomplete, and others missing")])
 
 
 def _entry(line: int, text: str, listing: dict[str, Any] | None) -> Entry:

@@ -13,9 +13,11 @@ from string import ascii_lowercase
 from lahar.replay.redaction import public
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_AFTER_ANY_UID = "g"
+_ADDRESS = r"\d{1,3}(?:[-.]\d{1,3}){3}\b"
 _PART = re.compile(
-    rf"(?P<public>{public.PARTS})|{_UUID}\b|\d{{1,3}}(?:[-.]\d{{1,3}}){{3}}\b|(?P<index>[0-9]{{1,4}}\b)"
-    r"|(?P<derived>derived:[0-9a-f]+\b)|[^-./:@,\s]+"
+    rf"(?P<public>{public.PARTS})|(?P<uuid>{_UUID}\b)|(?P<index>(?!{_ADDRESS})[0-9]{{1,4}}\b)"
+    rf"|(?P<derived>derived:[0-9a-f]+\b)|(?P<word>{_ADDRESS}|[^-./:@,\s]+)"
 )
 
 
@@ -36,26 +38,26 @@ class Pseudonyms:
         self._kept.add(word)
 
     def assign(self) -> None:
-        anchors, words, derived = set(), set(), set()
-        for name in self._names:
-            if self._is_public(name):
-                anchors.add(name)
-                continue
-            for part in _PART.finditer(name):
-                if part["public"] or part["index"]:
-                    anchors.add(part[0])
-                elif part["derived"]:
-                    derived.add(part[0])
-                elif part[0] not in self._kept:
-                    words.add(part[0])
+        private = [name for name in self._names if not self._is_public(name)]
+        parts = [part for name in private for part in _PART.finditer(name)]
+        anchors = {name for name in self._names if self._is_public(name) and not re.fullmatch(_UUID, name)}
+        anchors |= {part[0] for part in parts if part["public"] or part["index"]} | self._deciding_uids(parts)
+        words = {part[0] for part in parts if part.lastgroup in ("word", "uuid")} - self._kept
         table = dict(_numbered(sorted(words), sorted(anchors)))
         # A derived UID is a hash of the name, which a guess could be tested on.
-        table |= {uid: f"derived:{number:020x}" for number, uid in enumerate(sorted(derived))}
+        derived = sorted({part[0] for part in parts if part["derived"]})
+        table |= {uid: f"derived:{number:020x}" for number, uid in enumerate(derived)}
 
         def translated(part: re.Match[str]) -> str:
             return part[0] if part["public"] or part["index"] else table.get(part[0], part[0])
 
         self._names = {name: name if self._is_public(name) else _PART.sub(translated, name) for name in self._names}
+
+    def _deciding_uids(self, parts: list[re.Match[str]]) -> set[str]:
+        """Those that order two names, as train-UID and train-b-UID. Sorting around all would betray first letters."""
+        contested = {part.string[: part.start()] for part in parts if part["word"] and part[0] < _AFTER_ANY_UID}
+        kept = (part for part in parts if part["uuid"] and part[0] in self._kept)
+        return {_AFTER_ANY_UID, *(part[0] for part in kept if part.string[: part.start()] in contested)}
 
     def _is_public(self, name: str) -> bool:
         return public.WHOLE.fullmatch(name) is not None or name in self._kept

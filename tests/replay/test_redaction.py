@@ -204,6 +204,16 @@ WORDS = st.sampled_from(["0", "1", "2", "10", "11", "7d9f", "1a", "123456"]) | s
 NAMES = st.lists(WORDS, min_size=1, max_size=3).map("-".join) | st.sampled_from(["default", "root", "kube-system"])
 
 
+@given(st.uuids().map(str), st.uuids().map(str), WORDS)
+def test_groups_of_jobs_with_like_names_stay_in_order(first, second, word):
+    pseudonyms, names = Pseudonyms(), sorted([f"ml/train-{first}", f"ml/train-{word}-{second}"])
+    for name in names:
+        pseudonyms(name)
+        pseudonyms.keep(name[-36:])
+    pseudonyms.assign()
+    assert pseudonyms(names[0]) < pseudonyms(names[1])
+
+
 @given(st.sets(NAMES, min_size=2, max_size=30))
 def test_pseudonyms_are_distinct_and_sort_as_their_names_do(names):
     pseudonyms = Pseudonyms()

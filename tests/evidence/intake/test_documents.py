@@ -115,6 +115,22 @@ def test_a_misspelt_kind_is_pointed_out(read):
 def test_a_yaml_list_without_its_end_is_not_taken_as_complete(read):
     result = read(yaml.safe_dump(LIST).partition("kind: List")[0])
     assert [(record.listed, record.partial) for record in result.records] == [(False, False)] * 2 + [(False, True)]
+    assert "the List is cut off" in result.tally.samples[0][1]
+
+
+@pytest.mark.parametrize("text", [yaml.safe_dump_all(NODES), yaml.safe_dump({"kind": "List", **LIST}, sort_keys=False)])
+def test_yaml_in_a_cut_gzip_does_not_give_half_a_name(read, text):
+    text = text.replace("name: c", "name: c-and-more")
+    result = read(gzip.compress(text.encode(), compresslevel=0).partition(b"-and-more")[0])
+    assert (result.values, result.tally.not_understood) == (NODES[:2], 1)
+    assert not any(record.listed for record in result.records)
+
+
+def test_kyaml_is_yaml(read):
+    assert (
+        read('---\n{\n  apiVersion: "v1",\n  kind: "Node",\n  metadata: {\n    name: "a",\n  },\n}\n').values
+        == NODES[:1]
+    )
 
 
 def test_a_list_in_a_cut_gzip_gives_its_whole_items(read):

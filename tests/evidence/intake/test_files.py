@@ -96,6 +96,13 @@ def test_a_cut_archive_gives_its_whole_lines_and_says_so(read, pack):
     assert result.tally.notes[0].startswith("cut short")
 
 
+def test_members_before_the_cut_are_whole(read):
+    archive = gzip.compress(forms.tar({"a": LOG.rstrip(), "b": LOG * 3000}), compresslevel=0)
+    result = read(archive[:100_000])
+    assert [bool(tally.notes) for tally in result.tallies] == [False, True]
+    assert result.records[0].place.file == "a"
+
+
 @pytest.mark.parametrize("compression", forms.COMPRESSIONS)
 def test_damaged_compression_is_refused(read, compression):
     packed = bytearray(forms.COMPRESSIONS[compression](LOG * 50))
