@@ -40,9 +40,9 @@ class Eviction(Answer):
     """Log positions that an inference rests on."""
 
     @property
-    def heir(self) -> str | None:
-        """The beneficiary, or when only its job is clear, a pod that can stand for it."""
-        return self.for_pod or (self.candidates[0] if self.for_podgroup and self.candidates else None)
+    def heirs(self) -> tuple[str, ...]:
+        """The beneficiary, or when only its job is clear, the pods of it that it may be."""
+        return (self.for_pod,) if self.for_pod else self.candidates if self.for_podgroup else ()
 
 
 def evictions(recording: Recording) -> list[Eviction]:

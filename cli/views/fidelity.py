@@ -7,7 +7,11 @@ from lahar.domain.instants import format_clock
 from lahar.domain.units import counted, listed
 from lahar.replay.fidelity import Fidelity
 
-_CAUSES = {"release": "from differences between releases", "timing": "from timing", "unexplained": "unexplained"}
+_CAUSES = {
+    "release": "that a difference between releases would explain",
+    "timing": "down to timing",
+    "unexplained": "unexplained",
+}
 
 
 def show_fidelity(fidelity: Fidelity, *, everything: bool = False) -> None:

@@ -20,11 +20,12 @@ def show_explanation(explanation: Explanation, log_name: str | None) -> None:
             if statement.basis != "assumed" or statement not in told:
                 _show(statement, _TONES.get(statement.basis, "plain"), 2)
             told.add(statement)
-    commands = [change.command for remedy in explanation.remedies[:1] for change in remedy.changes if change.command]
+    commands = [change.command for remedy in explanation.remedies[:1] for change in remedy.changes]
+    commands = commands if all(commands) else []
     if commands or (log_name and explanation.next):
         say()
-    for command in commands:
-        suggest(*command, lead="To make that change: ")
+    for index, command in enumerate(commands):
+        suggest(*command, lead="and: " if index else "To make that change: ")
     for command in explanation.next:
         if log_name:
             suggest(*command, "--log", log_name)

@@ -1,6 +1,6 @@
 """One of Volcano's cycles, set against ours on the same cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from lahar.scheduler import Cycle, Scheduler
 from lahar.scheduler.tiers import Evicting
 
 _MOST_PASSES = 3
+_MOST_HEIRS = 4
 _REORDERED_WITHIN = 64
 _OLD_RECLAIM = ("reclaim-ignores-idle",)
 
@@ -37,13 +38,15 @@ class Comparison:
         self._cluster, self._scheduler, self._policy, self._now = cluster, scheduler, policy, now
         self._cycles: list[Cycle] = []
         self._recorded: dict[str, str | None] = {}
+        self._pipelined: Mapping[str, str] = {}
         self._other_turns: tuple[str, ...] = ()
 
-    def binds(self, recorded: list[Entry], pipelined: set[str]) -> Iterator[tuple[Entry, Objection | None]]:
-        """`pipelined` are the pods that Volcano left waiting for room in the same cycle."""
+    def binds(self, recorded: list[Entry], pipelined: Mapping[str, str]) -> Iterator[tuple[Entry, Objection | None]]:
+        """`pipelined` has the node of each pod that Volcano left waiting for room in the same cycle."""
+        self._pipelined = pipelined
         self._recorded = {entry.event.name: _node(entry) for entry in recorded}
         # Where Volcano made a pod wait that we would bind at once, the rest of its cycle had that room to give away.
-        is_deferring = not pipelined.isdisjoint(self._decide().binds)
+        is_deferring = not pipelined.keys().isdisjoint(self._decide().binds)
         self._other_turns = ("future-idle-first",) * is_deferring + ("queue-order", "turn-ends-early")
         left = {entry.event.name: entry for entry in recorded}
         for _ in range(_MOST_PASSES):
@@ -62,8 +65,13 @@ class Comparison:
         ours = (each for cycle in self._cycles for each in cycle.evictions)
         if any((each.name, each.action) == (eviction.pod, eviction.action) for each in ours):
             return None
+        # When only the beneficiary's job is known, Volcano has the benefit of the doubt as to the pod.
+        heirs = eviction.heirs[:_MOST_HEIRS] or ("",)
+        objections = [self._against_pair(eviction, self._cluster.tasks.get(heir), latest) for heir in heirs]
+        return min(objections, key=lambda each: (each is not None, not (each and each.suspects)))
+
+    def _against_pair(self, eviction: Eviction, heir: Task | None, latest: Cycle) -> Objection | None:
         action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
-        heir = self._cluster.tasks.get(eviction.heir or "")
         audit = heir and self._scheduler.audit(self._policy, self._now, action, heir.name, eviction.pod)
         if not (heir and audit):
             return Objection("would not have evicted it", _OLD_RECLAIM if action == "reclaim" else ())
@@ -118,6 +126,7 @@ class Comparison:
         if fillers := {pod for pod, node in self._recorded.items() if node in best}:
             is_unshared = not fillers <= {pod for cycle in self._cycles for pod in cycle.binds}
             suspects += [*(self._other_turns if is_unshared else ()), "placed-twice"]
+        suspects += self._other_turns if set(best) & set(self._pipelined.values()) else ()
         return Objection(f"would have preferred {some_of(best)}" if best else "would find no room", tuple(suspects))
 
     def _against_bind(self, entry: Entry) -> Objection:

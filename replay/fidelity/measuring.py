@@ -21,6 +21,8 @@ from lahar.scheduler import Scheduler
 
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
+_LAG = SECOND // 4
+_MOST_SECOND_LOOKS = 50
 
 
 def fidelity(recording: Recording, volcano_version: str | None = None, progress: Progress | None = None) -> Fidelity:
@@ -42,6 +44,7 @@ class _Measure:
         self._evictions = {eviction.position: eviction for eviction in evictions(recording)}
         self._scheduler: Scheduler | None = None
         self._sessions: dict[str | None, Instant] = {}
+        self._second_looks = _MOST_SECOND_LOOKS
         self._checked: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
         self._disagreements: list[Disagreement] = []
@@ -57,10 +60,10 @@ class _Measure:
             elif isinstance(entry.event, TaskBound) or entry.position in self._evictions:
                 checkable.append(entry)
         if checkable:
+            self._checked.update("bind" if isinstance(entry.event, TaskBound) else "eviction" for entry in checkable)
             self._scheduler = self._scheduler or Scheduler(self.cluster, plugins=plugins_for(self.cluster.policy))
-            self._disagreements += self._judge(
-                cycle, checkable, Comparison(self.cluster, self._scheduler, self.cluster.policy, opening.logged_at)
-            )
+            found = list(self._judge(cycle, checkable, self.cluster, self._scheduler))
+            self._disagreements += self._allowing_for_lag(cycle, checkable, found)
         applied = {entry.position for entry in checkable if isinstance(entry.event, TaskBound)}
         for entry in cycle.entries:
             if entry.position not in applied:
@@ -79,18 +82,34 @@ class _Measure:
             unchecked=dict(self._unchecked.most_common()),
         )
 
-    def _judge(self, cycle: Round, entries: list[Entry], comparison: Comparison) -> Iterator[Disagreement]:
+    def _judge(
+        self, cycle: Round, entries: list[Entry], cluster: Cluster, scheduler: Scheduler
+    ) -> Iterator[Disagreement]:
+        comparison = Comparison(cluster, scheduler, cluster.policy, cycle.entries[0].logged_at)
         binds = [entry for entry in entries if isinstance(entry.event, TaskBound)]
         for entry, objection in comparison.binds(binds, cycle.pipelined):
-            self._checked["bind"] += 1
             if objection and isinstance(entry.event, TaskBound):
                 yield self._disagreement(entry, "bind", f"bound to {entry.event.node}", objection)
         for entry in entries:
-            if eviction := self._evictions.get(entry.position):
-                self._checked["eviction"] += 1
-                if objection := comparison.eviction(eviction):
-                    action: Decision = "reclaim" if eviction.action == "reclaim" else "preempt"
-                    yield self._disagreement(entry, action, f"{action}ed on {eviction.node}", objection)
+            if (eviction := self._evictions.get(entry.position)) and (objection := comparison.eviction(eviction)):
+                action: Decision = "reclaim" if eviction.action == "reclaim" else "preempt"
+                yield self._disagreement(entry, action, f"{action}ed on {eviction.node}", objection)
+
+    def _allowing_for_lag(self, cycle: Round, entries: list[Entry], found: list[Disagreement]) -> list[Disagreement]:
+        """Volcano decides on a cache that trails the API server, so what is unexplained is tried a moment earlier."""
+        if not self._second_looks or all(each.cause != "unexplained" for each in found):
+            return found
+        self._second_looks -= 1
+        earlier = self._recording.state(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
+        if not all(entry.event.name in earlier.tasks for entry in entries):
+            return found
+        scheduler = Scheduler(earlier, plugins=plugins_for(earlier.policy))
+        still = {each.position for each in self._judge(cycle, entries, earlier, scheduler)}
+        timing = {"cause": "timing", "explanation": "On the cluster of a quarter of a second earlier, the two agree."}
+        return [
+            each.model_copy(update=timing) if each.cause == "unexplained" and each.position not in still else each
+            for each in found
+        ]
 
     def _disagreement(self, entry: Entry, decision: Decision, done: str, objection: Objection) -> Disagreement:
         difference = first_difference(self._release, objection.suspects)

@@ -19,10 +19,10 @@ class Round(NamedTuple):
         return [entry for entry in self.entries if isinstance(entry.event, TaskBound | TaskEvicted)]
 
     @property
-    def pipelined(self) -> set[str]:
-        """The pods that it newly left waiting for a node to clear."""
+    def pipelined(self) -> dict[str, str]:
+        """The pods that it newly left waiting for a node to clear, with that node."""
         written = (entry.event for entry in self.entries if isinstance(entry.event, TaskConditionWritten))
-        return {event.name for event in written if pipelined_to(event.condition.message)}
+        return {event.name: node for event in written if (node := pipelined_to(event.condition.message))}
 
 
 def rounds(entries: Iterable[Entry]) -> Iterator[Entry | Round]:

@@ -25,6 +25,8 @@ class Lever(NamedTuple):
     target: str
     turn: Callable[[Sandbox, int], Change]
     settings: int = 1
+    without: "Callable[[int], Lever] | None" = None
+    """For settings that take ever more of a list: the same lever with one item left out."""
 
     @property
     def key(self) -> tuple[ChangeKind, str]:

@@ -26,7 +26,8 @@ def room_levers(impasse: Impasse) -> Iterator[Lever]:
     if impasse.has(r.NoNode):
         yield from _return_to_service(impasse)
     if impasse.has(r.NoNode, r.ClusterFull, r.QueueLimit, r.QueueOverused):
-        yield from _wait(impasse)
+        if jobs := _jobs_in_the_way(impasse):
+            yield _wait(jobs)
         yield from _add_nodes(impasse)
 
 
@@ -72,10 +73,7 @@ def _add_nodes(impasse: Impasse) -> Iterator[Lever]:
     yield Lever("add-nodes", "", turn, min(wanting + len(impasse.cluster.groups), _MOST_NEW_NODES))
 
 
-def _wait(impasse: Impasse) -> Iterator[Lever]:
-    """Jobs end in the order that frees what this one needs soonest."""
-    jobs = _jobs_in_the_way(impasse)
-
+def _wait(jobs: list[str]) -> Lever:
     def turn(sandbox: Sandbox, setting: int) -> Change:
         cluster, ending = sandbox.cluster, jobs[: setting + 1]
         for name in ending:
@@ -85,12 +83,11 @@ def _wait(impasse: Impasse) -> Iterator[Lever]:
                 sandbox.write(PodGroupDeleted, cluster.groups[name])
         return Change(kind="wait", text=f"wait for {some_of([job_name_of(name) for name in ending])} to end")
 
-    if jobs:
-        yield Lever("wait", "", turn, len(jobs))
+    return Lever("wait", "", turn, len(jobs), lambda item: _wait([*jobs[:item], *jobs[item + 1 :]]))
 
 
 def _jobs_in_the_way(impasse: Impasse) -> list[str]:
-    """PodGroups, and pods that have none."""
+    """PodGroups, and pods that have none, in the order that frees what this job needs soonest."""
     cluster = impasse.cluster
     holding: dict[str, list[Task]] = {}
     for _, task in sorted(cluster.tasks.items()):

@@ -20,6 +20,7 @@ from lahar.replay.remedies.sandbox import Sandbox
 from lahar.replay.remedies.trials import Goal, Trial, run
 
 _MOST_CHANGES = 4
+_MOST_PRUNED = 8
 _TRIALS = range(8, 60)
 """How many plans are tried: the fewest on a large cluster, where each takes longest."""
 _OBJECTS_TRIED = 40_000
@@ -50,7 +51,8 @@ def find_remedies(
     """
     sandbox = Sandbox(cluster, policy, now, scope)
     assumptions = sandbox.supply_pods(group)
-    found = _Search(sandbox, Goal(group, pod), kinds, evicting).remedies(limit)
+    goal = Goal(group, pod, is_admission=not sandbox.cluster.members(group))
+    found = _Search(sandbox, goal, kinds, evicting).remedies(limit)
     return [
         Remedy(
             changes=changes,
@@ -92,7 +94,7 @@ class _Search:
 
     def _size(self, plan: _Plan) -> float:
         """Among like changes, the one that is turned least and evicts fewest."""
-        turned = sum(setting for lever, setting in plan if lever.kind in ("wait", "add-nodes"))
+        turned = sum(setting for lever, setting in plan if lever.kind in ("wait", "add-nodes", "share"))
         return _cost(plan) + (turned + len(self._attempt(plan).outcome.evictions)) / 4
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
@@ -107,7 +109,7 @@ class _Search:
             if self._succeeds(without := tuple(other for other in plan if other is not step)):
                 plan = without
         for index in range(len(plan)):
-            plan = self._turned_back(plan, index)
+            plan = self._pruned(self._turned_back(plan, index), index)
         return plan
 
     def _turned_back(self, plan: _Plan, index: int) -> _Plan:
@@ -116,11 +118,19 @@ class _Search:
         low = 0
         while low < high:
             setting = min(low * 2, (low + high) // 2)
-            if self._succeeds((*plan[:index], (lever, setting), *plan[index + 1 :])):
+            if self._succeeds(_with(plan, index, lever, setting)):
                 high = setting
             else:
                 low = setting + 1
-        return (*plan[:index], (lever, high), *plan[index + 1 :])
+        return _with(plan, index, lever, high)
+
+    def _pruned(self, plan: _Plan, index: int) -> _Plan:
+        """The last item of a list was needed. Some of those before it may not be."""
+        for item in reversed(range(plan[index][1] if plan[index][1] <= _MOST_PRUNED else 0)):
+            lever, setting = plan[index]
+            if lever.without and self._succeeds(fewer := _with(plan, index, lever.without(item), setting - 1)):
+                plan = fewer
+        return plan
 
     def _succeeds(self, plan: _Plan) -> bool:
         outcome = self._attempt(plan).outcome
@@ -135,6 +145,10 @@ class _Search:
     def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:
         sandbox = self._base.fork()
         return sandbox, tuple(lever.turn(sandbox, setting) for lever, setting in plan)
+
+
+def _with(plan: _Plan, index: int, lever: Lever, setting: int) -> _Plan:
+    return *plan[:index], (lever, setting), *plan[index + 1 :]
 
 
 def _keys(plan: _Plan) -> frozenset[tuple[ChangeKind, str]]:

@@ -20,6 +20,8 @@ class Goal(NamedTuple):
 
     group: str
     pod: str | None = None
+    is_admission: bool = False
+    """Nothing is known of its pods, so being admitted is as far as it can be followed."""
 
 
 class Trial(NamedTuple):
@@ -65,5 +67,7 @@ def _is_reached(cluster: Cluster, goal: Goal, binds: dict[str, str]) -> bool:
     if goal.pod:
         return goal.pod in binds
     group = cluster.groups.get(goal.group)
+    if goal.is_admission:
+        return bool(group and group.expected_phase != "Pending")
     ready = sum(task.is_allocated or task.phase == "Succeeded" for task in cluster.members(goal.group).values())
     return bool(binds) and ready >= (group.spec.min_member if group and group.spec else 1)

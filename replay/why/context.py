@@ -49,9 +49,7 @@ class Context:
         return self.entry(self.cursor.cluster.config.position)
 
     def put_down_to(self, difference: Difference) -> Statement:
-        opening = (
-            "That is a difference between releases" if self.release.is_known else "A release difference may be why"
-        )
+        opening = "A difference between releases would explain that"
         text = f"{opening}: in Volcano {difference.releases}, {difference.text}. The log is from {self.release}."
         return stated("inferred", text)
 

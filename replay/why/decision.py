@@ -28,9 +28,9 @@ def explain_decision(context: Context, eviction: Eviction, decision: Entry | Non
     cycle = context.casebook.cycle_of(eviction.position)
     if decision and isinstance(decision.event, EvictionDecided) and decision.event.reason:
         return list(_describe(eviction, decision.event.beneficiary, decision.event.reason, cycle, "decided", decision))
-    if eviction.heir is None or eviction.action not in ("preempt", "reclaim"):
+    if not eviction.heirs or eviction.action not in ("preempt", "reclaim"):
         return []
-    return list(_recompute(context, eviction, eviction.heir, cycle))
+    return list(_recompute(context, eviction, eviction.heirs[0], cycle))
 
 
 def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingCycle) -> Iterator[Statement]:

@@ -87,7 +87,11 @@ def _link(context: Context, eviction: Eviction) -> Iterator[Statement]:
         yield stated("inferred", f"The evidence names no beneficiary, but {grounds}.", *entries, details=details)
         return
     if names:
-        yield stated("inferred", f"It may have been for {candidates}.", *entries)
+        is_closed = eviction.evidence or context.cursor.seek(eviction.position).coverage.covers("pod", "changes")
+        others = "" if is_closed else ", or for a pod that the evidence does not show"
+        yield stated("inferred", f"It may have been for {candidates}{others}.", *entries)
+    if eviction.action is None:
+        yield stated("unknown", "An audit log has the action and the node only if it records bodies.")
     yield stated("unknown", "The scheduler's own log names the beneficiary, at its default -v=3. Import it to be sure.")
 
 

@@ -7,6 +7,7 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.entitlements import is_within
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.task import TaskConditionWritten, TaskNominated
+from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND
 from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS, minus, shortfall, total
@@ -69,7 +70,7 @@ class Inquiry:
         """Older releases keep the victims on a node that did not suffice, and then no pod waits for that node."""
         coverage = self._cluster.coverage
         if not (row.action and row.queue and coverage.covers("pod", "changes")):
-            return Inference(suspects)
+            return Inference(sorted(suspects, key=lambda task: namespace_of(task.name) != namespace_of(row.pod)))
         seen = [task for task in suspects if self._was_seen(task) and self._is_admitted(task)]
         entitled = [task for task in seen if self._queue_has_room(task, row)]
         if not _is_one_job(entitled):

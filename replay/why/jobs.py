@@ -154,8 +154,9 @@ def _census(pods: list[Task], queue: str, minimum: int, *, is_gone: bool) -> Ite
 def _last_word(history: list[Entry]) -> Iterator[Statement]:
     for entry, event in each(history, PodGroupStatusWritten)[-1:]:
         message = next((c.message for c in event.status.conditions if c.type == "Unschedulable" and c.message), None)
+        written = f", last written{when(entry)}," if when(entry) else ""
         quoted = f', with the message "{message}"' if message and event.status.phase != "Running" else "."
-        yield logged(f"Its status was last written{when(entry)}: {event.status.phase or 'Pending'}{quoted}", entry)
+        yield logged(f"Its status{written} says {event.status.phase or 'Pending'}{quoted}", entry)
     if dropped := each(history, PodGroupStatusDropped):
         text = (
             f"{counted(len(dropped), 'write')} of its status succeeded and stored nothing, so its phase means little."

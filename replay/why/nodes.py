@@ -100,7 +100,7 @@ def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) ->
     cycle = cursor.scheduler.decide(cursor.policy, moment.at)
     told, causes = outlooks(cluster, cycle), dict[str, str]()
     for task in fitting:
-        if task.group not in told or task.group in causes:
+        if task.group not in cluster.groups or task.group not in told or task.group in causes:
             continue
         refusals, target = gates(cycle.refusals.get(task.group, ())), cycle.binds.get(task.name)
         causes[task.group] = told[task.group] + (f" {'here' if target == node.name else 'elsewhere'}" if target else "")

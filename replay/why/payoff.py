@@ -30,8 +30,7 @@ _BEST_FIRST = ("started", "started-elsewhere", "still-waiting", "never-started",
 
 
 def payoff(recording: Recording, eviction: Eviction) -> Payoff:
-    pods = [eviction.for_pod] if eviction.for_pod else eviction.candidates if eviction.for_podgroup else []
-    fates = [_fate(recording, eviction, pod) for pod in pods]
+    fates = [_fate(recording, eviction, pod) for pod in eviction.heirs]
     return min(fates, key=lambda fate: (_BEST_FIRST.index(fate.outcome), fate.after), default=Payoff("unknown"))
 
 

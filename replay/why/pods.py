@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Entry
 from lahar.domain.events.node import NodeCordoned, NodeUncordoned
+from lahar.domain.events.podgroup import PodGroupCreated
 from lahar.domain.events.task import (
     BindFailed,
     EvictionFailed,
@@ -16,8 +17,9 @@ from lahar.domain.events.task import (
     TaskLost,
     TaskStarted,
 )
+from lahar.domain.identity import namespace_of
 from lahar.domain.instants import format_duration
-from lahar.domain.specs import VOLCANO
+from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, PodGroupSpec
 from lahar.domain.units import counted
 from lahar.replay.moments import Moment
 from lahar.replay.remedies.trials import Goal
@@ -95,7 +97,15 @@ def _wait_of(context: Context, task: Task, moment: Moment, created: Entry) -> Wa
         return explain_wait(context, open_sandbox(context, moment.at), Goal(task.group, task.name))
     if scheduler not in context.cursor.scope.scheduler_names:
         return Wait(logged(f"it is for the scheduler {scheduler} to place, whose reasons are not known here", created))
-    return Wait(logged("it names no PodGroup, and Volcano's controller has yet to make one for it", created))
+    sandbox, group = open_sandbox(context, moment.at), f"{namespace_of(task.name)}/podgroup-{task.uid}"
+    queue = (task.spec.queue if task.spec else None) or DEFAULT_QUEUE
+    priority_class = task.spec.priority_class if task.spec else None
+    spec = PodGroupSpec(queue=queue, min_member=1, min_resources=task.request, priority_class=priority_class)
+    sandbox.create(PodGroupCreated, group, spec=spec)
+    sandbox.edit_pod(task, group=group)
+    wait = explain_wait(context, sandbox, Goal(group, task.name))
+    clause = f"Volcano's controller has yet to give it a PodGroup; once it has one, {wait.cause.text}"
+    return wait._replace(cause=stated(wait.cause.basis, clause, created))
 
 
 def _placed(history: list[Entry]) -> tuple[Statement, list[Statement]]:
@@ -114,7 +124,7 @@ def _ended(context: Context, history: list[Entry], ending: Entry) -> tuple[State
         started = first(history, TaskStarted)
         ran = (
             lasted(Moment(0, started.logged_at), ending.logged_at, ", after").lstrip()
-            if started and when(started)
+            if started and when(started) and event.precision != "neighbour"
             else ""
         )
         notes = [event.reason] * bool(event.reason) + [f"exit code {event.exit_code}"] * bool(event.exit_code)

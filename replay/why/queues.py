@@ -141,9 +141,10 @@ def _reported(context: Context, name: str, moment: Moment, held: Resources | Non
     entry = _latest(context, name, QueueAllocationReported.topic, moment)
     if entry and isinstance(entry.event, QueueAllocationReported):
         reported = entry.event.allocated
+        written = f", written{when(entry)}{by(entry)}," if when(entry) or by(entry) else ""
         verdict = "" if held is None else ", which differs" if allocation_gap(reported, held) else ", which agrees"
-        text = f"Its status.allocated, written{when(entry)}{by(entry)}, says {describe_resources(reported)}{verdict}."
-        yield logged(text.replace(", written,", ""), entry)
+        text = f"Its status.allocated{written} says {describe_resources(reported)}{verdict}."
+        yield logged(text, entry)
 
 
 def _waiting(context: Context, name: str, moment: Moment) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from pydantic import Field, computed_field, field_validator
 
 from lahar.domain.events.base import Entry
-from lahar.domain.instants import format_clock
+from lahar.domain.instants import SECOND, format_clock
 from lahar.domain.resources import Resources
 from lahar.replay.answer import Answer, Time
 from lahar.replay.evictions import Eviction
@@ -111,7 +111,8 @@ def logged(text: str, entry: Entry, *others: Entry | None, details: Iterable[str
 def when(entry: Entry, word: str = "at") -> str:
     """With a leading space. Empty when the evidence has no time for it."""
     precision = entry.event.precision
-    if precision == "assumed":
+    # A time with a fraction is from a log's clock, and only its year was assumed.
+    if precision == "assumed" and not entry.event.occurred_at % SECOND:
         return ""
     return f" {word} {'about ' if precision == 'neighbour' else ''}{format_clock(entry.event.occurred_at)}"
 

@@ -8,6 +8,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.specs import NodeSpec
 from lahar.domain.units import listed, some_of
 from lahar.domain.wording import describe, summarise
+from lahar.extensions import plugins_for
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
 from lahar.replay.remedies.trials import Goal, run
 from lahar.replay.why.blockers import EVICTING, Impediment, gates
@@ -15,9 +16,9 @@ from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, w
 from lahar.replay.why.gates import describe_bars, describe_gates
 from lahar.replay.why.statements import Blocker, Statement, sentence, stated
 from lahar.scheduler import Cycle
+from lahar.scheduler.support import config_warnings
 
 _BOUNDLESS = 2**50
-_MOST_WARNINGS = 3
 _DIAGNOSE = (("lahar", "diagnose"),)
 
 
@@ -47,8 +48,9 @@ def explain_wait(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
         wait = _stuck(context, Impediment(sandbox, cycle, goal), outcome)
     if not has_pods:
         wait = _before_pods(sandbox, cycle, goal, wait)
-    unmodelled = [stated("unknown", warning) for warning in cycle.warnings[:_MOST_WARNINGS]]
-    return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(), *unmodelled))
+    warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
+    notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
+    return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(), *notes))
 
 
 def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait:
@@ -159,5 +161,6 @@ def _describe_remedies(remedies: tuple[Remedy, ...], goal: Goal) -> Statement:
 
     if not remedies:
         return stated("unknown", "None of the changes that were tried would start it.")
-    text = f"To start it, {worded(remedies[0])}. Running the scheduler with that change confirms it."
+    aim = "start it" if remedies[0].binds else "have it admitted"
+    text = f"To {aim}, {worded(remedies[0])}. Running the scheduler with that change confirms it."
     return stated("recomputed", text, details=(f"Or {worded(other)}." for other in remedies[1:]))
