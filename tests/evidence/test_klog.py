@@ -1,0 +1,181 @@
+"""The scheduler's log, alone and beside other evidence."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.errors import LaharError
+from lahar.domain.instants import format_instant
+from lahar.evidence.following import KlogFollower
+from lahar.evidence.kubernetes.objects import read_object
+from lahar.evidence.kubernetes.transitions import Stamp, events_for
+from lahar.evidence.records import KlogRecord, Place
+from tests.evidence.making import SCHEDULER, START, at, call, klog, listing, pod, preemption
+from tests.evidence.test_audit import EVICTED, STARTED
+
+UID = "655e1ae8-ff21-4f85-ba71-c76bd84a341d"
+GONE = (
+    'Operation cannot be fulfilled on podgroups.scheduling.volcano.sh "g": StorageError: invalid object, Code: 4, '
+    "Key: /registry/scheduling.volcano.sh/podgroups/ml/g, ResourceVersion: 0, AdditionalErrorMsg: Precondition failed: "
+    f"UID in precondition: {UID}, UID in object meta: "
+)
+
+
+def tried(seconds, victim, beneficiary):
+    return klog(seconds, f"Try to preempt Task <{victim}> for Task <{beneficiary}>", "preempt.go")
+
+
+def evictions(imported):
+    return [(event.name, event.action, event.beneficiary) for event in imported.events("task.evicted")]
+
+
+@pytest.mark.parametrize("arrange", [list, lambda lines: lines[::-1], lambda lines: lines + lines])
+def test_an_eviction_comes_through_with_its_beneficiary_and_node(imported, arrange):
+    assert evictions(imported(log=arrange(preemption(5)))) == [("ml/p", "preempt", "ml/urgent-0")]
+    assert imported.one("task.evicted").node == "a"
+
+
+def test_a_plan_that_was_rolled_back_is_no_eviction(imported):
+    lines = [tried(1, "ml/p", "ml/big-0"), tried(1.1, "ml/other", "ml/big-0"), klog(1.2, "Discarding operations ...")]
+    assert evictions(imported(log=lines + preemption(2))) == [("ml/p", "preempt", "ml/urgent-0")]
+
+
+def test_in_1_15_a_discard_may_undo_one_node_and_leave_the_others(imported):
+    lines = [
+        tried(1, "ml/p", "ml/urgent-0"),
+        tried(1.1, "ml/spared", "ml/urgent-1"),
+        klog(1.2, "Discarding operations ..."),
+        klog(1.3, "Committing operations ..."),
+        klog(1.4, "Evicting pod ml/p, because of preempt"),
+    ]
+    assert evictions(imported(log=lines)) == [("ml/p", "preempt", "ml/urgent-0")]
+
+
+def test_another_actions_eviction_does_not_take_a_stale_plan(imported):
+    lines = [tried(1, "ml/p", "ml/big-0"), klog(1.4, "Evicting pod ml/p, because of gangpreempt")]
+    assert evictions(imported(log=lines)) == [("ml/p", "gangpreempt", None)]
+
+
+def test_an_eviction_that_failed_is_none(imported):
+    imported(log=[*preemption(5), klog(5.1, "Failed to evict pod <ml/p>: &errors.StatusError{}", severity="E")])
+    assert evictions(imported) == []
+    assert imported.one("task.eviction-failed").name == "ml/p"
+
+
+def test_a_reused_name_is_evicted_as_two_pods(imported):
+    first, second = imported(log=preemption(5) + preemption(50)).events("task.evicted")
+    assert first.uid != second.uid
+    assert imported.result.events and not imported(log=preemption(5) + preemption(50)).result.events
+
+
+def test_a_dump_of_the_replacement_does_not_take_the_eviction(imported):
+    imported(log=preemption(5), dump=listing(pod("ml/p", "2", 20, 5)))
+    assert imported.one("task.evicted").uid != "2"
+    assert imported.state().tasks["ml/p"].status == "Pending"
+
+
+def test_the_audit_log_confirms_a_reclaim_line_that_prints_at_any_verbosity(imported):
+    line = klog(19.9, "Try to reclaim Task <ml/p> for Tasks <ml/urgent-0>", "reclaim.go", "E")
+    imported(log=[line], audit=[entry.replace("preempt", "reclaim") for entry in STARTED + EVICTED])
+    assert evictions(imported) == [("ml/p", "reclaim", "ml/urgent-0")]
+
+
+def test_only_a_committed_placement_counts_as_a_bind(imported):
+    lines = [
+        klog(1, "Binding Task <ml/waiting> to node <a>", "allocate.go"),
+        klog(2, '"Try to allocate resource" queue="q" job="ml/g"', "allocate.go"),
+        klog(3, "Binding Task <ml/p> to node <b>", "allocate.go"),
+        klog(4, "Committing operations ..."),
+    ]
+    bound = imported(log=lines).one("task.bound")
+    assert (bound.name, bound.node, bound.basis) == ("ml/p", "b", "assumed")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        klog(1, f"Failed to update job <ml/g>: {GONE}", severity="E"),
+        f"Error while updating PodGroup with error: {GONE}",
+        GONE,
+    ],
+)
+def test_one_pasted_error_line_is_a_write_to_a_deleted_group(imported, line):
+    rejection = imported(paste=line).one("status.write-rejected")
+    assert (rejection.name, rejection.uid, rejection.cause, rejection.by_scheduler) == ("ml/g", UID, "deleted", True)
+    assert imported.state().groups == {}
+    assert imported(paste=line).result.events == 0
+
+
+def test_a_failure_that_is_logged_twice_and_audited_is_one(imported):
+    lines = [
+        klog(2.01, f"Error while updating PodGroup with error: {GONE}", severity="E"),
+        klog(2.02, f"Failed to update job <ml/g>: {GONE}", severity="E"),
+    ]
+    imported(log=lines, audit=[call(2, "update", "podgroups", "ml/g", by=SCHEDULER, code=409, uid=UID)])
+    rejection = imported.one("status.write-rejected")
+    assert (rejection.cause, rejection.sources) == ("deleted", ("audit:1", "log:1", "log:2"))
+
+
+def test_year_and_zone_are_taken_from_the_audit_log(imported):
+    imported(log=preemption(20, start=START + timedelta(hours=8)), audit=STARTED + EVICTED)
+    assert evictions(imported) == [("ml/p", "preempt", "ml/urgent-0")]
+    assert (imported.assumed("year"), imported.assumed("zone")) == ("2026", "UTC+08:00")
+
+
+def test_alone_the_log_has_a_stand_in_year_and_says_so(imported):
+    eviction = imported(log=preemption(5)).one("task.evicted")
+    assert (format_instant(eviction.occurred_at)[:19], eviction.precision) == ("2000-03-14T09:00:05", "assumed")
+    assert imported.assumed("year") == "2000"
+
+
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "+05:30", "UTC+0530"])
+def test_options_give_the_year_and_zone(imported, zone):
+    imported({"year": 2026, "zone": zone}, log=preemption(5))
+    assert imported.one("task.evicted").occurred_at == at(5.003 - 5.5 * 3600)
+
+
+def test_a_wrappers_time_gives_the_year_and_zone(imported):
+    imported(log=[f"2026-03-14T01:00:05.100000000Z {line}" for line in preemption(5)])
+    assert imported.one("task.evicted").occurred_at == at(5.003 - 8 * 3600)
+
+
+def test_a_log_may_cross_new_year(imported):
+    imported({"year": 2025}, log=preemption(59.998, start=datetime(2025, 12, 31, 23, 59, tzinfo=UTC)))
+    eviction = imported.one("task.evicted")
+    assert (format_instant(eviction.occurred_at)[:19], eviction.beneficiary) == ("2026-01-01T00:00:00", "ml/urgent-0")
+
+
+@pytest.mark.parametrize("options", [{"zone": "Mars/Olympus"}, {"year": 26}, {"volcano_version": "latest"}])
+def test_a_bad_option_is_refused_before_the_log_is_made(imported, options):
+    with pytest.raises(LaharError, match="is not a"):
+        imported(options, log=preemption(5))
+    assert not imported.log.exists()
+
+
+def test_the_release_is_narrowed_by_wording_and_overridden_by_the_option(imported):
+    lines = [klog(1, '"SnapShot for scheduling" jobNum=1'), klog(2, "Try to allocate resource to Jobs in Queue <q>")]
+    assert imported(log=lines).assumed("release") == "1.12 to 1.13"
+    assert imported({"volcano_version": "v1.12.3"}, log=lines).events("volcano.release")[-1].latest == "1.12.3"
+
+
+def test_cycles_and_panics_name_their_replica(imported):
+    lines = [klog(1, "Open Session abc with <1> Job and <1> Queues"), "panic: runtime error: index out of range"]
+    imported(**{"volcano-scheduler-1.log": lines})
+    assert imported.one("volcano.session-opened").actor == "volcano-scheduler-1"
+    assert imported.one("volcano.panicked").message == "panic: runtime error: index out of range"
+
+
+@pytest.mark.parametrize(("between", "traces"), [(["Committing operations ..."], 1), ([], 0)])
+def test_preemptors_are_lost_only_when_another_pass_used_them_up(imported, between, traces):
+    messages = ["Considering Task <ml/urgent-0> on Node <a>.", *between, "No preemptor task in job <ml/urgent>."]
+    imported(log=[klog(second, message, "preempt.go") for second, message in enumerate(messages)])
+    assert [event.tried for event in imported.events("volcano.preemptors-lost")] == ["ml/urgent-0"] * traces
+
+
+def test_a_followed_log_explains_the_eviction_of_a_known_pod():
+    cluster = Cluster.of(events_for(Cluster(), read_object(pod(uid="1", node="a")), Stamp(at(0))))
+    follower = KlogFollower()
+    records = [KlogRecord(Place("s", 1), line, at(5), "s-0") for line in preemption(5)]
+    (event,) = [event for record in records for event in follower.events_for(cluster, record, at(6))]
+    assert (event.uid, event.beneficiary, event.actor, event.occurred_at) == ("1", "ml/urgent-0", "s-0", at(5.003))
