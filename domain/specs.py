@@ -14,7 +14,7 @@ DEFAULT_QUEUE = "default"
 
 
 class Owner(Value):
-    """The controlling owner, in the same namespace. `kind` is as Kubernetes spells it."""
+    """The controlling owner, or a PodGroup's first, in the same namespace. `kind` is as Kubernetes spells it."""
 
     kind: str
     name: str

@@ -31,7 +31,7 @@ class Reading:
             elif isinstance(record, KlogRecord):
                 klog.read(record, tally)
             else:
-                objects = objects or ObjectReader(self.survey, self.observations.add)
+                objects = objects or ObjectReader(self.survey, self.observations.add, klog)
                 objects.read(record, tally)
         klog.finish()
 

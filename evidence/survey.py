@@ -59,8 +59,6 @@ class ConfigSighting(NamedTuple):
 class Sweep(NamedTuple):
     """A request that deleted every object of a kind in a namespace, and whose response is not shown."""
 
-    kind: Kind
-    namespace: str
     at: Instant
     actor: str | None
     source: str
@@ -97,7 +95,10 @@ class Survey:
     configs: list[ConfigSighting] = field(default_factory=list)
     clues: dict[Clue, str] = field(default_factory=dict)
     """To Volcano's release, each with where it was first read."""
-    sweeps: list[Sweep] = field(default_factory=list)
+    sweeps: dict[tuple[Kind, str], list[Sweep]] = field(default_factory=dict)
+    """By kind and namespace."""
+    loaded_actions: tuple[str, ...] = ()
+    """What the scheduler's log says of its config, which is too little to rebuild it from."""
 
     def is_scheduler(self, actor: str | None) -> bool:
         return actor is not None and (actor in self.schedulers or is_named_as_scheduler(actor))

@@ -5,20 +5,20 @@ from typing import Literal
 
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.identity import Kind
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.evidence import releases
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.merging.context import Context
 from lahar.evidence.records import Tally
+from lahar.replay import fetching
 from lahar.replay.answer import Answer
 
-_IN_VOLCANO = "-n volcano-system"
-_WHOLE_LOG = "--prefix --timestamps --tail=-1"
-_RESOURCES: dict[Kind, tuple[str, str]] = {
-    "node": ("nodes", "nodes"),
-    "queue": ("queues", "queues.scheduling.volcano.sh"),
-    "podgroup": ("PodGroups", "podgroups.scheduling.volcano.sh"),
-    "pod": ("pods", "pods"),
-    "priorityclass": ("priority classes", "priorityclasses"),
+_KINDS: dict[Kind, str] = {
+    "node": "nodes",
+    "queue": "queues",
+    "podgroup": "PodGroups",
+    "pod": "pods",
+    "priorityclass": "priority classes",
 }
 
 
@@ -108,6 +108,8 @@ def _config(context: Context) -> Iterator[Assumption]:
     undated = [each for each in survey.configs if each.at is None]
     if not survey.configs and not held.policies:
         statement = "There is no scheduler config, so Volcano's installed default is assumed; give one with --config."
+        if survey.loaded_actions not in ((), INSTALLED_POLICY.actions):
+            statement += f" The scheduler's log shows other actions: {', '.join(survey.loaded_actions)}."
         yield Assumption(about="config", value="default", statement=statement)
     elif undated and not any(event.policy == undated[-1].policy for event in held.policies):
         last = undated[-1]
@@ -118,30 +120,28 @@ def _config(context: Context) -> Iterator[Assumption]:
 
 
 def missing_from(coverage: Coverage, context: Context) -> Iterator[Missing]:
-    lacking = [names for kind, names in _RESOURCES.items() if not coverage.covers(kind, "complete")]
-    if lacking:
+    survey, timeline, held = context
+    if lacking := [word for kind, word in _KINDS.items() if not coverage.covers(kind, "complete")]:
         yield Missing(
-            what="a full list of " + ", ".join(word for word, _ in lacking),
+            what="a full list of " + ", ".join(lacking),
             consequence="What the evidence does not show is unknown, so totals may be short.",
-            command=f"kubectl get {','.join(resource for _, resource in lacking)} -A -o yaml > cluster.yaml",
+            command=fetching.SNAPSHOT,
         )
-    if bodiless := [
-        word for kind, (word, _) in _RESOURCES.items() if kind in context.survey.bodiless - context.timeline.watched
-    ]:
+    if bodiless := [word for kind, word in _KINDS.items() if kind in survey.bodiless - timeline.watched]:
         yield Missing(
             what="the contents of audited writes to " + ", ".join(bodiless),
             consequence="The audit log shows who wrote and when, but not what. Record the next incident in full.",
-            command="lahar record --log incident.db",
+            command=fetching.HISTORY,
         )
-    if not context.survey.configs and not context.held.policies:
+    if not survey.configs and not held.policies:
         yield Missing(
             what="the scheduler's config",
             consequence="Findings that depend on actions and plugins may be wrong for this cluster.",
-            command=f"kubectl get configmap volcano-scheduler-configmap {_IN_VOLCANO} -o yaml > config.yaml",
+            command=fetching.CONFIG,
         )
     if not coverage.covers("scheduler", "changes"):
         yield Missing(
             what="the scheduler's log",
             consequence="Only it names the pod that a victim was evicted for.",
-            command=f"kubectl logs {_IN_VOLCANO} -l app=volcano-scheduler {_WHOLE_LOG} > scheduler.log",
+            command=fetching.SCHEDULER_LOG,
         )

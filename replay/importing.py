@@ -72,7 +72,7 @@ def import_evidence(
         if override:
             reading.survey.configs = [override]
 
-        log = location if isinstance(location, Log) else _existing(location, resources)
+        log = _opened(location, resources) if _exists(location) else None
         position = log.head.position if log else 0
         export = _longest(exports, log, position)
         in_log = (entry.event for entry in log.read(upto=position)) if log else ()
@@ -84,8 +84,7 @@ def import_evidence(
         except ChangesThePast as refusal:
             raise _refusal(refusal, held, tallies, paths) from None
 
-        if log is None:
-            log = resources.enter_context(Log.open(location, create=True))  # type: ignore[arg-type]
+        log = log or _opened(location, resources)
         head = log.append(chain(export.after(position) if export else (), history), after=position)
         return ImportResult(
             log=log.name,
@@ -134,11 +133,13 @@ def _read_override(path: Source, stage: Stage) -> ConfigSighting:
     return reading.survey.configs[-1]._replace(at=None, actor=None)
 
 
-def _existing(location: Location, resources: ExitStack) -> Log | None:
-    """A log that is yet to be created stays uncreated until there is something to append."""
-    if "://" not in str(location) and not Path(location).exists():
-        return None
-    return resources.enter_context(Log.open(location, create=True))
+def _exists(location: Location | Log) -> bool:
+    """A file that is yet to be created stays uncreated until there is something to append."""
+    return isinstance(location, Log) or "://" in str(location) or Path(location).exists()
+
+
+def _opened(location: Location | Log, resources: ExitStack) -> Log:
+    return location if isinstance(location, Log) else resources.enter_context(Log.open(location, create=True))
 
 
 def _longest(exports: list[_Export], log: Log | None, position: int) -> _Export | None:

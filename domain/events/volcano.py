@@ -28,11 +28,11 @@ class SchedulerPanicked(SchedulerEvent):
 
 
 class PreemptorsLost(PodGroupEvent):
-    """Preempt found no pod to try for this group, after its pass within jobs had used them up for another queue.
+    """Preempt ran out of this group's pods to try, after its pass within jobs had used some up in another queue's turn.
 
     This is the trace of the fault that Volcano's PR 5270 fixed, provided that the group had Pending pods.
     """
 
     topic = "volcano.preemptors-lost.v1"
     tried: str | None = None
-    """A pod named after the group that was tried earlier in the cycle. The log does not say whose a pod is."""
+    """A pod named after the group that was used up. The log does not say whose a pod is."""

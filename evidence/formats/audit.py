@@ -25,6 +25,7 @@ _RESOURCES = {(group, resource): kind for kind, resource, groups in KINDS.values
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 _SUBRESOURCES = ("", "status", "binding", "eviction", "resize")
 _POD_NAME = "authentication.kubernetes.io/pod-name"
+_TRUNCATED = "audit.k8s.io/truncated"
 _REMEMBERED_NOTICES = 20_000
 
 
@@ -192,7 +193,8 @@ class AuditReader:
             manifest = request.sent if act == "write" else {**request.sent, "status": _created_status(request)}
             yield request.saw(act, self._version(request, manifest)._replace(resource_version=None))
             return
-        if not isinstance(request.sent, dict | list):
+        # An entry that was cut for its size says nothing of the audit policy.
+        if request.sent is None and _TRUNCATED not in mapping(request.entry, "annotations"):
             self._survey.bodiless.add(request.kind)
         yield request.saw(act, detail=read_patch(request.kind, request.sent))
 
@@ -241,9 +243,8 @@ class AuditReader:
     def _swept(self, request: _Request) -> Iterator[Observation | None]:
         """The response lists the objects as they were before."""
         if "items" not in request.answer and "Selector=" not in _uri(request.entry):
-            self._survey.sweeps.append(
-                Sweep(request.kind, request.namespace, request.at, request.actor, request.source)
-            )
+            sweeps = self._survey.sweeps.setdefault((request.kind, request.namespace), [])
+            sweeps.append(Sweep(request.at, request.actor, request.source))
             yield None
         for seen in self._shown(request):
             yield seen

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lahar.domain.instants import SECOND, Instant
+from lahar.domain.policy import ACTIONS
+from lahar.evidence.observations import Observation
 from lahar.evidence.records import KlogRecord, Tally
 from lahar.evidence.releases import FORMS, Clue
 from lahar.evidence.survey import Survey
@@ -21,6 +23,7 @@ _FORMS = {
     "preempt": rf"Try to preempt Task <{_NAME}> for Tasks? <{_NAME}>",
     "reclaim": rf"Try to reclaim Task <{_NAME}> for Tasks? <{_NAME}>",
     "unreclaim": rf"Failed to (?:reclaim|preempt) Task <{_NAME}> for",
+    "pipelined": r"After pipelined Task",
     "tried": rf"Preempted <[^<>]*> for Task <{_NAME}>",
     "exhausted": rf"No preemptor task in job <{_NAME}>",
     "commit": r"Committing operations",
@@ -43,7 +46,8 @@ _MESSAGE = re.compile("|".join(f"(?P<{form.replace('-', '_')}>{pattern})" for fo
 
 _WORDINGS = {
     r"Try to allocate resource to Jobs in Namespace": (None, "1.7"),
-    r"Try to allocate resource to Jobs in Queue": ("1.8", "1.13"),
+    # Builds from between 1.7.0 and 1.8.0 have this one, and still decide as 1.7 does.
+    r"Try to allocate resource to Jobs in Queue": ("1.7", "1.13"),
     r"\"Try to allocate resource\"": ("1.14", None),
     r"There are <\d+> Jobs, <\d+> Queues and <\d+> Nodes in total": (None, "1.11"),
     r"\"SnapShot for scheduling": ("1.12", None),
@@ -60,7 +64,8 @@ _CLUES = [Clue(earliest, latest, FORMS) for earliest, latest in _WORDINGS.values
 _RUNTIME = re.compile(
     r"goroutine \d+ \[|\S+\.go:\d+|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d |created by |\[signal |[\w./*()-]+\(.*\)$"
 )
-_SUFFIXES = re.compile(r"(\.(log|txt|json|jsonl|out|gz|zst|previous|[0-9-]+))+$")
+_LOADED = re.compile(r"(?:Successfully loaded|Finished loading) [Ss]cheduler conf.*?actions[:=] ?\[([^\]]*)\]")
+_SUFFIXES = re.compile(r"(\.(log|txt|jsonl?|out|gz|zst|previous|[0-9-]+)){1,8}$")
 
 
 class LocalTime(NamedTuple):
@@ -78,7 +83,7 @@ class Line(NamedTuple):
     local: LocalTime | None
     wrapper_time: Instant | None
     form: str
-    values: tuple[str, ...]
+    values: tuple[Any, ...]
     file: str
     """Of Volcano's source, such as preempt.go."""
     source: str
@@ -87,6 +92,12 @@ class Line(NamedTuple):
 
 def line_order(line: Line) -> tuple[object, ...]:
     return line.replica, line.local or (), 0 if line.local else line.wrapper_time or 0
+
+
+def _local_time(header: re.Match[str]) -> LocalTime:
+    _, month, day, hours, minutes, seconds, fraction, _ = header.groups("")
+    clock = (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) * SECOND + int(fraction[:6].ljust(6, "0"))
+    return LocalTime(int(month), int(day), clock)
 
 
 class KlogReader:
@@ -111,6 +122,12 @@ class KlogReader:
         else:
             tally.puzzled(record.place, "not a form that Lahar knows", first_line)
 
+    def date_by(self, record: KlogRecord, observation: Observation) -> None:
+        """Stage an object from a dump of the cache, to take the time of the record that showed it."""
+        header = _HEADER.match(record.text)
+        line = self._line(record, header and _local_time(header), None, "")
+        self._stage(line._replace(form="cached", values=(observation,)))
+
     def finish(self) -> None:
         """The first and last lines show how far the log reaches, whatever they say."""
         for pair in self._extremes.values():
@@ -118,21 +135,22 @@ class KlogReader:
                 self._stage(line)
 
     def _read_record(self, record: KlogRecord, header: re.Match[str], message: str, tally: Tally) -> None:
-        severity, month, day, hours, minutes, seconds, fraction, file = header.groups("")
-        clock = (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) * SECOND + int(fraction[:6].ljust(6, "0"))
-        local = self._local = LocalTime(int(month), int(day), clock)
+        severity, file = header[1], header[8]
+        local = self._local = _local_time(header)
         self._note_reach(record, local)
         if "  " in message:
             message = " ".join(message.split())
         if wording := _WORDING.match(message):
             self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
-        if match := _MESSAGE.match(message):
+        if loaded := _LOADED.match(message):
+            self._survey.loaded_actions = tuple(action for action in loaded[1].split() if action in ACTIONS)
+        elif match := _MESSAGE.match(message):
             line = self._line(record, local, match, file)
             # Up to 1.12 reclaim logs at error level, and evicts at once.
             self._stage(line._replace(form="reclaim-now") if line.form == "reclaim" and severity == "E" else line)
         elif severity == "F":
             self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
-        else:
+        elif not wording:
             tally.ignored += 1
             return
         tally.used += 1

@@ -55,8 +55,9 @@ class Replica:
         self._open_plans: list[Observation] = []
         self._placements: list[Observation] = []
         self._tried: dict[str, None] = {}
-        """What preempt has tried in this cycle, before the last commit."""
+        """The pods that preempt's pass within jobs has used up in this cycle. That pass alone commits a failure."""
         self._trying: dict[str, None] = {}
+        self._has_pipelined = False
         self._recent: set[tuple[object, ...]] = set()
         self._at: Instant | None = None
 
@@ -64,10 +65,12 @@ class Replica:
         if at != self._at:
             self._recent.clear()
         self._line, self._at, self._precision = line, at, precision
-        # Overlapping files repeat lines, and a repeated commit would settle nothing rightly.
-        is_repeat = at is not None and line.file != "" and (line.form, line.values) in self._recent
-        self._recent.add((line.form, line.values))
-        if not is_repeat and (step := _STEPS.get(line.form)):
+        if line.file:
+            # Overlapping files repeat lines.
+            if (line.form, line.values) in self._recent:
+                return
+            self._recent.add((line.form, line.values))
+        if step := _STEPS.get(line.form):
             step(self, *line.values)
 
     def _saw(self, kind: Kind, name: str, act: Act, detail: object = None, uid: str | None = None) -> Observation:
@@ -82,7 +85,8 @@ class Replica:
         self._stage(about_scheduler(told, "klog"))
 
     def opened(self, _session: str) -> None:
-        self._open_plans, self._placements, self._tried, self._trying = [], [], {}, {}
+        self.discarded()
+        self._tried = {}
         if self._at is not None:
             self._plans = {pod: plan for pod, plan in self._plans.items() if (plan.at or 0) > self._at - MINUTE}
             self._tell(SessionOpened)
@@ -98,6 +102,13 @@ class Replica:
 
     def tried(self, pod: str) -> None:
         self._trying[pod] = None
+
+    def pipelined(self) -> None:
+        self._has_pipelined = bool(self._trying)
+
+    def cached(self, observation: Observation) -> None:
+        dated = observation._replace(origin="klog", at=self._at, precision=self._precision)
+        self._stage(observation if self._at is None else dated)
 
     def planned(self, victim: str, beneficiary: str) -> None:
         pod, node = self._considered
@@ -123,12 +134,13 @@ class Replica:
     def committed(self) -> None:
         for observation in (*self._open_plans, *self._placements):
             self._stage(observation)
+        if not self._has_pipelined:
+            self._tried.update(self._trying)
         self.discarded()
 
     def discarded(self) -> None:
         """The plans are kept for `evicting`: in 1.15 a discard may undo one node's victims and leave the others."""
-        self._tried.update(self._trying)
-        self._open_plans, self._placements, self._trying = [], [], {}
+        self._open_plans, self._placements, self._trying, self._has_pipelined = [], [], {}, False
 
     def evicting(self, victim: str, action: str) -> None:
         plan = self._plans.pop(victim, None)
@@ -138,10 +150,10 @@ class Replica:
             self._stage(plan)
 
     def exhausted(self, group: str) -> None:
-        if self._line.file == "preempt.go" and self._tried and not self._trying:
-            prefix = _JOB_UID.sub("", group) + "-"
-            tried = next((pod for pod in self._tried if pod.startswith(prefix)), None)
-            self._stage(self._saw("podgroup", group, "lose", tried))
+        prefix = _JOB_UID.sub("", group) + "-"
+        lost = next((pod for pod in self._tried if pod.startswith(prefix) and pod not in self._trying), None)
+        if self._line.file == "preempt.go" and (lost or (self._tried and not self._trying)):
+            self._stage(self._saw("podgroup", group, "lose", lost))
 
     def spared(self, *pods: str) -> None:
         self._stage(self._saw("pod", max(pods), "spare", Failure("other", form="klog")))
@@ -177,6 +189,8 @@ _STEPS: dict[str, Callable[..., None]] = {
     "turn": Replica.began_turn,
     "consider": Replica.considered,
     "tried": Replica.tried,
+    "pipelined": Replica.pipelined,
+    "cached": Replica.cached,
     **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), Replica.planned),
     "unreclaim": Replica.unplanned,
     "place": Replica.placed,

@@ -2,10 +2,11 @@
 
 import re
 from calendar import isleap
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
 from lahar.domain.errors import LaharError
@@ -15,10 +16,23 @@ from lahar.evidence.observations import Observation
 
 _STEP = 15 * MINUTE
 _LARGEST_OFFSET = 14 * HOUR
-_LAG = 5 * SECOND
+_LAG = 20 * SECOND
 _MOST_MARKS = 2000
+_MOST_REPEATS = 5
 _ACTS = {"added": "create", "place": "bind", "evict": "delete", "group-update": "reject", "queue-call": "reject"}
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?[0-9])(?::?([0-5][0-9]))?", re.IGNORECASE)
+
+
+_Marks: TypeAlias = dict[tuple[str, str], list[LocalTime]]
+"""When the log tells of an act on a name."""
+
+
+class _Pair(NamedTuple):
+    """Two times that may be of one happening."""
+
+    name: str
+    local: LocalTime
+    at: Instant
 
 
 @dataclass(frozen=True)
@@ -65,19 +79,7 @@ def work_out_calendar(
     zone: tzinfo | None,
 ) -> Calendar | None:
     """None when no line needs one. `reference` is any time that other evidence shows."""
-    dates: set[LocalTime] = set()
-    marks: dict[tuple[str, str], list[LocalTime]] = {}
-    wrapped: list[tuple[LocalTime, Instant]] = []
-    for line in lines:
-        if line.local is None:
-            continue
-        if line.wrapper_time is not None:
-            wrapped = wrapped or [(line.local, line.wrapper_time)]
-            continue
-        dates.add(line.local._replace(microsecond=0))
-        if line.form in _ACTS and len(marks) < _MOST_MARKS:
-            known = marks.setdefault((_ACTS[line.form], line.values[0]), [])
-            known.extend([line.local] if len(known) < 5 else [])
+    dates, marks, wrapped = _landmarks(lines)
     if not dates:
         return None
     first = _first_date(dates)
@@ -94,6 +96,29 @@ def work_out_calendar(
     return Calendar(year, first.month, zone or UTC, year_from, zone_from)
 
 
+def _landmarks(lines: Iterable[Line]) -> tuple[set[LocalTime], _Marks, list[_Pair]]:
+    """The dates that need a year, the happenings that other evidence may date, and one line that has both times."""
+    dates: set[LocalTime] = set()
+    marks: _Marks = {}
+    wrapped: list[_Pair] = []
+    running: set[str] = set()
+    for line in lines:
+        if line.local is None:
+            continue
+        if line.wrapper_time is not None:
+            wrapped = wrapped or [_Pair("", line.local, line.wrapper_time)]
+            continue
+        dates.add(line.local._replace(microsecond=0))
+        if line.form == "open":
+            running.add(line.replica)
+        # Before its first cycle a scheduler adds every pod to its cache, however old.
+        if line.form in _ACTS and len(marks) < _MOST_MARKS and (line.form != "added" or line.replica in running):
+            known = marks.setdefault((_ACTS[line.form], line.values[0]), [])
+            if len(known) < _MOST_REPEATS:
+                known.append(line.local)
+    return dates, marks, wrapped
+
+
 def _first_date(dates: set[LocalTime]) -> LocalTime:
     """The one after the longest silence, so that a log may cross New Year."""
     ordered = sorted(dates)
@@ -107,20 +132,18 @@ def _nearest_year(local: LocalTime, near: Instant) -> int:
     return min(years, key=lambda year: abs(Calendar(year, 1, UTC, None, None).instant(local) - near))
 
 
-def _coincidences(
-    marks: dict[tuple[str, str], list[LocalTime]], others: Iterable[Observation]
-) -> Iterator[tuple[LocalTime, Instant]]:
-    """Pairs of times at which the log and other evidence tell of the same thing happening to the same name."""
+def _coincidences(marks: _Marks, others: Iterable[Observation]) -> Iterator[_Pair]:
+    """Where the log and other evidence tell of the same act on the same name."""
     names = {name for _, name in marks}
-    found = 0
-    for other in others if marks else ():
-        if other.name in names:
-            for act, at in _dated_acts(other):
-                for local in marks.get((act, other.name), ()) if at else ():
-                    yield local, at or 0
-                    found += 1
-            if found > 10 * _MOST_MARKS:
-                return
+    pairs = (
+        _Pair(other.name, local, at)
+        for other in (others if marks else ())
+        if other.name in names and other.precision != "assumed"
+        for act, at in _dated_acts(other)
+        if at is not None
+        for local in marks.get((act, other.name), ())
+    )
+    return islice(pairs, 50 * _MOST_MARKS)
 
 
 def _dated_acts(other: Observation) -> Iterator[tuple[str, Instant | None]]:
@@ -132,17 +155,18 @@ def _dated_acts(other: Observation) -> Iterator[tuple[str, Instant | None]]:
         yield from (("create", other.version.created_at), ("bind", state.bound_at), ("delete", state.deleting_since))
 
 
-def _likeliest_offset(pairs: list[tuple[LocalTime, Instant]]) -> tuple[Duration | None, Instant | None]:
-    votes: Counter[Duration] = Counter()
-    anchors: dict[Duration, Instant] = {}
-    for local, at in pairs:
-        ahead = local.microsecond - at % DAY
+def _likeliest_offset(pairs: list[_Pair]) -> tuple[Duration | None, Instant | None]:
+    """The zone that most pairs agree on, and one of their times. A few agree on some zone by chance."""
+    agreeing: dict[Duration, list[_Pair]] = {}
+    for pair in pairs:
+        ahead = pair.local.microsecond - pair.at % DAY
         for offset in (ahead - DAY, ahead, ahead + DAY):
             rounded = round(offset / _STEP) * _STEP
             if abs(rounded) <= _LARGEST_OFFSET and abs(offset - rounded) <= _LAG:
-                date = to_datetime(at + offset)
-                if (date.month, date.day) == local[:2]:
-                    votes[rounded] += 1
-                    anchors.setdefault(rounded, at)
-    best = min(votes, key=lambda offset: (-votes[offset], abs(offset), offset), default=None)
-    return best, None if best is None else anchors[best]
+                date = to_datetime(pair.at + offset)
+                if (date.month, date.day) == pair.local[:2]:
+                    agreeing.setdefault(rounded, []).append(pair)
+    best = min(agreeing, key=lambda offset: (-len(agreeing[offset]), abs(offset), offset), default=None)
+    if best is None or 2 * len({pair.name for pair in agreeing[best]}) < len({pair.name for pair in pairs}):
+        return None, None
+    return best, agreeing[best][0].at

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from lahar.domain.errors import InputError
 from lahar.domain.identity import NAMESPACED
 from lahar.evidence import releases
+from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, entries, mapping, text
@@ -17,8 +18,8 @@ from lahar.evidence.survey import ConfigSighting, Sheet, Survey
 class ObjectReader:
     """Reads one file."""
 
-    def __init__(self, survey: Survey, stage: Callable[[Observation], None]) -> None:
-        self._survey, self._stage = survey, stage
+    def __init__(self, survey: Survey, stage: Callable[[Observation], None], klog: KlogReader) -> None:
+        self._survey, self._stage, self._klog = survey, stage, klog
         self._sheet, self._number = Sheet(), len(survey.sheets)
         self._notices: set[tuple[object, ...]] = set()
         survey.sheets.append(self._sheet)
@@ -38,6 +39,8 @@ class ObjectReader:
 
     def _observe(self, record: ObjectRecord, tally: Tally) -> bool:
         value, source = record.value, str(record.place)
+        if record.watch_type in ("BOOKMARK", "ERROR"):
+            return False
         if kind := kind_of(value):
             metadata = mapping(value, "metadata")
             if not metadata.get("name") and (prefix := text(metadata, "generateName")):
@@ -84,11 +87,11 @@ class ObjectReader:
             self._survey.shown.add(number, version.shown_at)
         origin: Origin = "sheet" if sheet.first_change is None or not record.watch_type else "watch"
         act: Act = "gone" if record.watch_type == "DELETED" else "show"
-        self._stage(
-            Observation(
-                kind, name, act, origin, source, None, "neighbour", version.uid, None, version, sheet=self._number
-            )
-        )
+        seen = Observation(kind, name, act, origin, source, uid=version.uid, version=version, sheet=self._number)
+        if record.logged:
+            self._klog.date_by(record.logged, seen)
+        else:
+            self._stage(seen)
 
     def _notice(self, event: Json, source: str) -> bool:
         seen_at = last_seen(event)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from lahar.domain.constraints import Taint
 from lahar.domain.identity import NAMESPACED, Kind
 from lahar.domain.instants import Instant
-from lahar.domain.specs import BudgetSpec, NodeSpec, PriorityClassSpec
+from lahar.domain.specs import VOLCANO, BudgetSpec, NodeSpec, PriorityClassSpec
 from lahar.evidence.kubernetes import volcano
 from lahar.evidence.kubernetes.constraints import read_selector
 from lahar.evidence.kubernetes.fields import (
@@ -23,7 +23,7 @@ from lahar.evidence.kubernetes.fields import (
     resources,
     text,
 )
-from lahar.evidence.kubernetes.pod_specs import read_pod_spec
+from lahar.evidence.kubernetes.pod_specs import GROUP, KUBE_SCHEDULER, read_pod_spec
 from lahar.evidence.kubernetes.pod_states import read_pod_state
 
 _BATCH_GROUPS = ("scheduling.volcano.sh", "scheduling.incubator.k8s.io", "scheduling.sigs.dev")
@@ -105,8 +105,11 @@ _Reading: TypeAlias = tuple[Any, Any, Instant | None]
 def _pod(manifest: Json, metadata: Json, namespace: str, partial: bool) -> _Reading:
     spec, status = mapping(manifest, "spec"), mapping(manifest, "status")
     state = read_pod_state(metadata, spec, status, partial=partial)
-    # Every pod has a container, so without one this is an excerpt, and its request is unknown.
-    return read_pod_spec(namespace, metadata, spec, status) if spec.get("containers") else None, state, state.shown_at
+    if not spec.get("containers"):
+        # Every pod has a container, so this is an excerpt, and its request is unknown.
+        return None, state, state.shown_at
+    scheduler = VOLCANO if partial and GROUP in mapping(metadata, "annotations") else KUBE_SCHEDULER
+    return read_pod_spec(namespace, metadata, spec, status, scheduler), state, state.shown_at
 
 
 def _group(manifest: Json, metadata: Json, namespace: str, partial: bool) -> _Reading:

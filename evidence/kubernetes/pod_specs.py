@@ -21,14 +21,14 @@ from lahar.evidence.kubernetes.fields import (
 )
 
 KUBE_SCHEDULER = "default-scheduler"
+GROUP = "scheduling.k8s.io/group-name"
 
-_GROUP = "scheduling.k8s.io/group-name"
 _QUEUE_KEYS = ("volcano.sh/queue-name", "scheduling.volcano.sh/queue-name")
 _ROLE = "volcano.sh/task-spec"
 _PREEMPTABLE = "volcano.sh/preemptable"
 _TASK_PRIORITY = "volcano.sh/task-priority"
 _NUMA = "volcano.sh/numa-topology-policy"
-_ANNOTATIONS = (_GROUP, *_QUEUE_KEYS, _ROLE, _PREEMPTABLE, _TASK_PRIORITY, _NUMA)
+_ANNOTATIONS = (GROUP, *_QUEUE_KEYS, _ROLE, _PREEMPTABLE, _TASK_PRIORITY, _NUMA)
 _GO_TRUE = ("1", "t", "T", "true", "TRUE", "True")
 _SCORED_WHEN_UNSET = {CPU: 100, MEMORY: 200 * 2**20}
 _SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
@@ -46,23 +46,24 @@ def read_pod_spec(namespace: str, metadata: Json, spec: Json, status: Json, sche
     )
 
 
-def read_owner(metadata: Json) -> Owner | None:
-    for owner in entries(metadata, "ownerReferences"):
-        if owner.get("controller") is True:
-            return Owner(
-                kind=text(owner, "kind"),
-                name=text(owner, "name"),
-                uid=text(owner, "uid"),
-                api_group=text(owner, "apiVersion").rpartition("/")[0],
-            )
-    return None
+def read_owner(metadata: Json, *, must_control: bool = True) -> Owner | None:
+    owners = entries(metadata, "ownerReferences")
+    controllers = [owner for owner in owners if owner.get("controller") is True]
+    if not (owner := next(iter(controllers if must_control else controllers or owners), None)):
+        return None
+    return Owner(
+        kind=text(owner, "kind"),
+        name=text(owner, "name"),
+        uid=text(owner, "uid"),
+        api_group=text(owner, "apiVersion").rpartition("/")[0],
+    )
 
 
 def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
     own_labels = labels(metadata)
     marks = {**own_labels, **{key: text(annotations, key) for key in annotations}}
     request, scoring_request = _requests(spec, resizing)
-    group = text(annotations, _GROUP)
+    group = text(annotations, GROUP)
     return PodSpec(
         request=request,
         scoring_request=scoring_request,

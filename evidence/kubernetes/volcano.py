@@ -35,7 +35,7 @@ def _group_spec(metadata: Json, spec: Json, sla: Duration | None) -> PodGroupSpe
         min_task_member={role: _count(roles, role) for role in sorted(roles)},
         min_resources=None if spec.get("minResources") is None else resources(spec, "minResources"),
         priority_class=text(spec, "priorityClassName") or None,
-        owner=read_owner(metadata),
+        owner=read_owner(metadata, must_control=False),
         sla_waiting_time=sla,
         unmodelled=_used(spec, networkTopology="network topology", subGroupPolicy="subgroups"),
     )

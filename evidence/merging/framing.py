@@ -12,8 +12,8 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import MINUTE, Instant, format_instant
 from lahar.evidence import releases
 from lahar.evidence.merging.context import Context
-from lahar.evidence.merging.held import ChangesThePast
-from lahar.evidence.survey import Sheet
+from lahar.evidence.merging.held import ChangesThePast, Held
+from lahar.evidence.survey import ConfigSighting
 
 _RANKS = get_args(Extent)
 _SELDOM_WRITTEN: tuple[Kind, ...] = ("node", "priorityclass", "pdb")
@@ -24,21 +24,16 @@ def policy_events(context: Context, start: Instant) -> list[Event]:
     """A config with no time is taken to have been in force from the start, or from the log's head."""
     survey, _, held = context
     dated = sorted((each for each in survey.configs if each.at), key=lambda each: (each.at, each.source))
-    undated = [each for each in survey.configs if not each.at and not any(each.policy == d.policy for d in dated)]
-    known = [event.policy for event in held.policies]
-    if all(each.policy in known for each in undated) and (
-        len(undated) > 1 or dated or any(each.source in event.sources for each in undated for event in held.policies)
-    ):
+    undated = [each for each in survey.configs if not each.at and all(each.policy != other.policy for other in dated)]
+    if all(_is_held(each, held) for each in undated):
         undated = []
     events: list[Event] = []
-    current = known[-1] if known else None
-    for policy, source, at, actor in (*undated, *dated):
-        is_held = at is not None and any(
-            e.policy == policy and e.occurred_at <= at <= (held.head or 0) for e in held.policies
-        )
-        if policy == current or is_held:
+    current = held.policies[-1].policy if held.policies else None
+    for sighting in (*undated, *dated):
+        policy, source, at, actor = sighting
+        if policy == current or (at and _is_held(sighting, held)):
             continue
-        if at is not None and context.is_late(at):
+        if at and context.is_late(at):
             raise ChangesThePast(source, f"the scheduler's config changed at {format_instant(at)}")
         current = policy
         precision: Precision = "exact" if at else "assumed"
@@ -48,15 +43,27 @@ def policy_events(context: Context, start: Instant) -> list[Event]:
     return events
 
 
+def _is_held(sighting: ConfigSighting, held: Held) -> bool:
+    """Whether the log has it for that time, or has it as the last that was read from that place."""
+    if sighting.at:
+        alike = [event for event in held.policies if event.occurred_at <= sighting.at <= (held.head or 0)]
+    else:
+        alike = [event for event in held.policies if sighting.source in event.sources]
+        if not alike and held.policies and held.policies[-1].precision == "exact":
+            return any(event.policy == sighting.policy for event in held.policies)
+        alike = alike or held.policies
+    return bool(alike) and alike[-1].policy == sighting.policy
+
+
 def release_events(context: Context, start: Instant) -> list[Event]:
     survey, _, held = context
     clue = releases.conclude(survey.clues)
     if clue is None:
         return []
     known = [releases.Clue(event.earliest, event.latest, event.clue) for event in held.releases]
-    if (clue in known and clue.by != releases.OPTION) or known[-1:] == [clue]:
-        return []
-    if known and clue.by != releases.OPTION and (clue := releases.conclude([*known, clue]) or clue) in known:
+    if clue.by != releases.OPTION:
+        clue = releases.conclude([*known[-1:], clue]) or clue
+    if known[-1:] == [clue]:
         return []
     return [
         ReleaseIdentified(
@@ -92,19 +99,16 @@ def _claims(context: Context) -> Iterator[tuple[Instant, Kind, Extent]]:
         yield from ((start, kind, "names") for kind in survey.bodiless)
         yield from ((start, kind, "changes") for kind in survey.audited - survey.bodiless)
     history = timeline.history
+    # Manifests that describe nodes describe a whole cluster, since nobody submits a node.
+    are_manifests_whole = any(sheet.has_only_manifests and "node" in sheet.shown for sheet in survey.sheets)
     for number, sheet in enumerate(survey.sheets):
         at = timeline.moment_of(number).at
         is_adjacent = history.first is not None and at <= (history.last or 0) + _STRAIGHT_AFTER
         for kind in sheet.shown | sheet.watched:
             is_followed = kind in timeline.tracked or (kind in _SELDOM_WRITTEN and kind not in survey.bodiless)
             since = min(at, history.first or at) if is_adjacent and is_followed else at
+            is_whole = kind in sheet.listed | sheet.watched or (sheet.has_only_manifests and are_manifests_whole)
             if sheet.has_only_manifests and history.first is not None:
                 yield timeline.start, kind, "some"
             else:
-                yield since, kind, "complete" if _is_complete(kind, sheet, survey.sheets) else "some"
-
-
-def _is_complete(kind: Kind, sheet: Sheet, sheets: list[Sheet]) -> bool:
-    """Manifests that describe nodes describe a whole cluster, since nobody submits a node."""
-    is_whole = sheet.has_only_manifests and any(each.has_only_manifests and "node" in each.shown for each in sheets)
-    return kind in sheet.listed or kind in sheet.watched or is_whole
+                yield since, kind, "complete" if is_whole else "some"

@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from lahar.domain.events.base import Event
+from lahar.domain.events.task import TaskEvicted
 from lahar.domain.identity import Kind, derived_uid, is_derived
-from lahar.domain.instants import SECOND, Instant
+from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.evidence.merging.context import Context, time_of
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Act, Observation
 
 _ENDINGS: tuple[Act, ...] = ("delete", "gone", "evict", "plan", "spare")
 _JITTER = SECOND // 10
+_LARGEST_DRIFT = 30 * SECOND
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Life:
     """One incarnation of a name."""
 
@@ -31,10 +33,15 @@ class Life:
     steps: list[Observation] = field(default_factory=list)
     """The observations that show or patch its contents."""
     held: list[Event] = field(default_factory=list)
+    """What the log already has of it."""
+    held_ends: list[Event] = field(default_factory=list)
+    """Of those, its eviction and its deletion."""
 
     def add(self, observation: Observation) -> None:
         if observation.act == "event":
-            self.held.append(observation.detail)
+            self.held.append(event := observation.detail)
+            if event.effect == "delete" or isinstance(event, TaskEvicted):
+                self.held_ends.append(event)
             return
         self.acts.setdefault(observation.act, []).append(observation)
         if observation.version or (observation.act == "write" and observation.detail):
@@ -48,8 +55,12 @@ class Life:
 
     def was_gone_by(self, at: Instant) -> bool:
         return any(time_of(gone) <= at and gone.origin != "watch" for gone in self.did("gone")) or any(
-            event.effect == "delete" and event.occurred_at <= at for event in self.held
+            event.effect == "delete" and event.occurred_at <= at for event in self.held_ends
         )
+
+    @property
+    def is_deleted_in_log(self) -> bool:
+        return any(event.effect == "delete" for event in self.held_ends)
 
 
 def split_lives(observations: list[Observation], context: Context) -> list[Life]:
@@ -105,7 +116,7 @@ def _adopt_real_uid(lives: list[Life]) -> None:
     """The log knows an object from its manifest, and new evidence shows it with a UID: they are one."""
     known = [life for life in lives if life.held]
     fresh = [life for life in lives if not life.held and life.steps]
-    if known and fresh and is_derived((last := known[-1]).uid) and not last.was_gone_by(2**63):
+    if known and fresh and is_derived((last := known[-1]).uid) and not last.is_deleted_in_log:
         born = [step.version.created_at or 0 for step in fresh[0].steps if step.version]
         if last.held[0].precision == "assumed" or max(born, default=0) <= last.start + SKEW:
             lives.remove(fresh[0])
@@ -119,6 +130,8 @@ class _Placer:
     def __init__(self, kind: Kind, name: str, lives: list[Life], context: Context) -> None:
         self._kind, self._name, self._lives, self._context = kind, name, lives, context
         self._creations: list[Instant] = []
+        taken = {life.uid for life in lives}
+        self._spare_uids = (uid for number in count() if (uid := derived_uid(kind, name, number)) not in taken)
 
     def place(self, observations: list[Observation]) -> None:
         untimed = [each for each in observations if each.origin == "sheet" or _is_undated_remark(each)]
@@ -153,8 +166,8 @@ class _Placer:
         current = self._at(at)
         if current and any(time_of(other) == at for other in current.did("create")):
             return current
-        following = self._lives[bisect_right(self._lives, at, key=lambda life: life.start) :][:1]
-        for life in filter(None, (current, *following)):
+        begun = self._begun_by(at)
+        for life in self._lives[max(begun - 1, 0) : begun + 1]:
             if self._began_with(life, at):
                 life.start = min(at, life.start) if life.is_start_exact else at
                 life.is_start_exact = life.is_start_birth = True
@@ -178,35 +191,53 @@ class _Placer:
         return upto > 0 and self._creations[upto - 1] == at and not is_derived(life.uid)
 
     def _bearer(self, observation: Observation, at: Instant) -> Life | None:
-        life = self._at(at)
-        if life and observation.act in _ENDINGS and not life.is_start_exact and at < life.start + SECOND:
-            # Its creation is known only to the second, and a pod is replaced within moments of its end.
-            index = self._lives.index(life)
-            if not _ends_about(life, at) and (index or not _shows_an_end(life)):
-                life = self._lives[index - 1] if index else None
-        elif life is None and self._lives and _may_be_older(self._lives[0], observation):
-            life = self._lives[0]
-            life.start = min(life.start, at)
-        if life and observation.origin == "audit" and life.was_gone_by(at - SKEW) and life is self._lives[-1]:
-            life = life if observation.act in ("reject", "spare", "fail", "gone") else None
-        if life and observation.act == "bind" and life.was_gone_by(at - SKEW):
-            life = None
-        if life and observation.act == "evict" and _was_evicted_before(life, at):
-            life = None
-        if life is None and observation.origin == "klog" and observation.act == "gone":
-            return None
-        return life or self._begin(at)
+        """The life that this is about, begun here if none fits. None when it tells of nothing."""
+        begun = self._begun_by(at)
+        if begun and self._is_of_predecessor(observation, begun - 1):
+            begun, at = begun - 1, min(at, self._lives[begun - 1].start - 1)
+        elif not begun and self._lives and _may_be_older(self._lives[0], observation):
+            begun, self._lives[0].start = 1, min(self._lives[0].start, at)
+        life = self._lives[begun - 1] if begun else None
+        if life and (self._is_echo(observation, life) or not _has_outlived(observation, life, self._lives[-1])):
+            return life
+        return None if observation.origin == "klog" and observation.act == "gone" else self._begin(at)
+
+    def _is_of_predecessor(self, observation: Observation, index: int) -> bool:
+        """A pod is replaced within moments of its end, so a little doubt about the time is doubt about the pod."""
+        life, at = self._lives[index], observation.began or time_of(observation)
+        if observation.act not in _ENDINGS or _distance_to_end(life, at) < SECOND:
+            return False
+        if not life.is_start_exact and at < life.start + SECOND:
+            return index > 0 or not _shows_an_end(life)
+        if index == 0 or not self._is_echo(observation, predecessor := self._lives[index - 1]):
+            return False
+        return _distance_to_end(predecessor, at) < _distance_to_end(life, at)
+
+    def _is_echo(self, observation: Observation, life: Life) -> bool:
+        """Whether the scheduler tells of an end that was recorded anyway, by a clock that may be off."""
+        at = time_of(observation)
+        is_followed = observation.origin == "klog" and self._context.timeline.history.holds(at)
+        return is_followed and observation.act in _ENDINGS and _distance_to_end(life, at) < _LARGEST_DRIFT
+
+    def _begun_by(self, at: Instant) -> int:
+        return bisect_right(self._lives, at, key=lambda life: life.start)
 
     def _at(self, at: Instant) -> Life | None:
-        index = bisect_right(self._lives, at, key=lambda life: life.start)
-        return self._lives[index - 1] if index else None
+        return self._lives[begun - 1] if (begun := self._begun_by(at)) else None
 
     def _begin(self, at: Instant) -> Life:
-        taken = {life.uid for life in self._lives}
-        uids = (derived_uid(self._kind, self._name, number) for number in count(sum(map(is_derived, taken))))
-        life = Life(self._kind, self._name, next(uid for uid in uids if uid not in taken), at, True)
+        life = Life(self._kind, self._name, next(self._spare_uids), at, is_start_exact=True)
         insort(self._lives, life, key=lambda each: each.start)
         return life
+
+
+def _has_outlived(observation: Observation, life: Life, last: Life) -> bool:
+    """Whether this can only be about a later bearer of the name, whose creation the evidence lacks."""
+    at = time_of(observation)
+    if observation.act == "evict":
+        return _was_evicted_before(life, at)
+    needs_object = observation.act == "bind" or (life is last and observation.act in ("write", "delete"))
+    return needs_object and life.was_gone_by(at - SKEW)
 
 
 def _may_be_older(life: Life, observation: Observation) -> bool:
@@ -216,9 +247,11 @@ def _may_be_older(life: Life, observation: Observation) -> bool:
     return not life.is_start_birth or life.start <= time_of(observation) + SKEW
 
 
-def _ends_about(life: Life, at: Instant) -> bool:
-    ends = [time_of(each) for each in life.did(*_ENDINGS) if each.uid]
-    return any(abs(end - at) < SECOND for end in (*ends, *(event.occurred_at for event in _held_end(life))))
+def _distance_to_end(life: Life, at: Instant) -> Duration:
+    """From the nearest eviction or deletion that is certainly this life's."""
+    ends = [time_of(each) for each in life.did(*_ENDINGS) if each.uid or each.origin == "audit"]
+    ends += [event.occurred_at for event in life.held_ends]
+    return min((abs(end - at) for end in ends), default=_LARGEST_DRIFT)
 
 
 def _is_undated_remark(observation: Observation) -> bool:
@@ -234,11 +267,7 @@ def _is_shown_in_full(life: Life) -> bool:
 
 def _shows_an_end(life: Life) -> bool:
     is_deleting = any(getattr(step.version and step.version.status, "is_deleting", False) for step in life.steps)
-    return is_deleting or any(each.uid for each in life.did(*_ENDINGS)) or bool(life.held and _held_end(life))
-
-
-def _held_end(life: Life) -> list[Event]:
-    return [event for event in life.held if event.effect == "delete" or event.topic == "task.evicted.v1"]
+    return is_deleting or any(each.uid for each in life.did(*_ENDINGS)) or bool(life.held_ends)
 
 
 def _was_evicted_before(life: Life, at: Instant) -> bool:
@@ -246,5 +275,5 @@ def _was_evicted_before(life: Life, at: Instant) -> bool:
     if life.steps and not life.was_gone_by(at - SKEW):
         return False
     earlier = [time_of(each) for each in life.did("evict") if not life.did("spare")]
-    earlier += [event.occurred_at for event in _held_end(life)]
+    earlier += [event.occurred_at for event in life.held_ends]
     return life.was_gone_by(at - SKEW) or any(time < at - SKEW for time in earlier)

@@ -1,5 +1,7 @@
 """A pod's bind and the start of its deletion, from every source that tells of them."""
 
+from typing import Any
+
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeletionRequested, TaskEvicted
 from lahar.domain.instants import SECOND, Instant
@@ -70,36 +72,20 @@ def merge_release(life: Life, events: list[Event], context: Context) -> None:
     held = next((event for event in life.held if isinstance(event, _Release)), None)
     shown = next((event for event in events if isinstance(event, _Release)), None)
     deletes = sorted(life.did("delete"), key=by_trust)
-    claims = _claims(life, (held or shown), deletes)
-    if not (held or shown or deletes or claims or (life.did("gone") and _mark(life))):
-        return
-    by_scheduler = [each for each in deletes if context.survey.is_scheduler(each.actor)]
-    is_eviction = bool(by_scheduler or claims) or (not deletes and _mark(life) is not None)
-    if deletes and not by_scheduler and "pod" in context.timeline.tracked | context.survey.bodiless:
-        is_eviction = any(abs(time_of(claim) - time_of(deletes[0])) <= SKEW for claim in claims)
+    claims = _claims_beside(life, held or shown, deletes) if held or shown or deletes else _lone_claims(life, context)
     if held:
-        if isinstance(held, TaskEvicted):
-            events.extend(_explanation(life, held, claims))
+        events.extend(_explanation(life, held, claims) if isinstance(held, TaskEvicted) else ())
         return
-
-    reports = [*(deletes[:1] if not is_eviction else deletes[:1] + by_scheduler[:1]), *claims]
-    reports = reports or ([] if shown else life.did("gone"))
+    reports = [*deletes[:1], *claims] or (life.did("gone") if _mark(life) and not shown else [])
     if reports and (shown is None or _is_better_timed(reports[0], shown)):
         header = header_of(life.uid, reports[0], ())
-        header["actor"] = by_scheduler[0].actor if by_scheduler else header["actor"]
-    else:
+    elif shown:
         header = {key: getattr(shown, key) for key in ("uid", "name", "occurred_at", "precision", "actor")}
-    header["resource_version"] = shown.resource_version if shown else None
-    release: Event
-    if is_eviction:
-        plan, cited = _plan(life, claims, header["occurred_at"])
-        header["sources"] = sources_of((*reports, *cited), *(shown.sources if shown else ()))
-        node = _node_of(life, events) or plan.node
-        release = TaskEvicted(**header, action=plan.action, beneficiary=plan.beneficiary, node=node)
     else:
-        header["sources"] = sources_of(reports, *(shown.sources if shown else ()))
-        said = shown if isinstance(shown, TaskDeletionRequested) else TaskDeletionRequested(**header)
-        release = TaskDeletionRequested(**header, via=deletes[0].detail if deletes else said.via, reason=said.reason)
+        return
+    header["resource_version"] = shown and shown.resource_version
+    header["sources"] = sources_of(reports, *(shown.sources if shown else ()))
+    release = _eviction(life, events, header, claims, context) or _deletion_request(header, deletes, shown)
     if shown:
         events[events.index(shown)] = release
     else:
@@ -107,23 +93,64 @@ def merge_release(life: Life, events: list[Event], context: Context) -> None:
         _insert(events, release)
 
 
-def _claims(life: Life, release: Event | None, deletes: list[Observation]) -> list[Observation]:
-    """A scheduler announces an eviction before it calls the API server, and the calls can fail."""
-    failures = [time_of(each) for each in life.did("spare")]
-    failures += [time_of(each) for each in life.did("reject") if each.detail.form == "audit"]
-    claims = sorted(life.did("evict"), key=by_trust)
-    if deletes or release:
-        at = time_of(deletes[0]) if deletes else release.occurred_at if release else 0
-        near = [each for each in claims if abs(time_of(each) - at) <= _PLAN_LASTS or each.precision == "assumed"]
-        is_vague = not deletes and release is not None and release.precision in ("neighbour", "assumed")
-        claims = sorted(claims if is_vague else near, key=lambda each: (by_trust(each)[0], abs(time_of(each) - at)))
-        return [each for each in claims if not any(time_of(each) <= failed <= at - SKEW for failed in failures)]
-    return [
+def _eviction(
+    life: Life, events: list[Event], header: dict[str, Any], claims: list[Observation], context: Context
+) -> Event | None:
+    """Who called delete decides it, where that is known: a mark on the pod may be left from a failed eviction."""
+    deletes = sorted(life.did("delete"), key=by_trust)
+    by_scheduler = [each for each in deletes if context.survey.is_scheduler(each.actor)][:1]
+    if deletes and not by_scheduler:
+        if not any(abs(time_of(claim) - time_of(deletes[0])) <= SKEW for claim in claims):
+            return None
+    elif not (by_scheduler or claims or _mark(life)):
+        return None
+    plan, cited = _plan(life, claims, header["occurred_at"])
+    header = {
+        **header,
+        "actor": by_scheduler[0].actor if by_scheduler else header["actor"],
+        "sources": tuple(dict.fromkeys((*header["sources"], *sources_of((*by_scheduler, *cited))))),
+    }
+    node = _node_of(life, events) or plan.node
+    return TaskEvicted(**header, action=plan.action, beneficiary=plan.beneficiary, node=node)
+
+
+def _deletion_request(header: dict[str, Any], deletes: list[Observation], shown: Event | None) -> Event:
+    said = shown if isinstance(shown, TaskDeletionRequested) else TaskDeletionRequested(**header)
+    return TaskDeletionRequested(**header, via=deletes[0].detail if deletes else said.via, reason=said.reason)
+
+
+def _failures(life: Life) -> list[Instant]:
+    """A scheduler announces an eviction before it calls the API server, and either call can fail."""
+    return [time_of(each) for each in life.did("spare", "reject")]
+
+
+def _claims_beside(life: Life, release: Event | None, deletes: list[Observation]) -> list[Observation]:
+    """The scheduler's announcements that fit a deletion which is known anyway, the best first."""
+    at = time_of(deletes[0]) if deletes else release.occurred_at if release else 0
+    is_vague = not deletes and release is not None and release.precision in ("neighbour", "assumed")
+    failures = _failures(life)
+    fitting = [
         each
-        for each in claims
-        if not any(0 <= failed - time_of(each) <= _PLAN_LASTS for failed in failures)
-        and (life.did("gone") or not _is_shown_after(life, time_of(each)))
+        for each in life.did("evict")
+        if (is_vague or each.precision == "assumed" or abs(time_of(each) - at) <= _PLAN_LASTS)
+        and not any(time_of(each) <= failed <= at - SKEW for failed in failures)
     ]
+    return sorted(fitting, key=lambda each: (by_trust(each)[0], abs(time_of(each) - at)))
+
+
+def _lone_claims(life: Life, context: Context) -> list[Observation]:
+    """The announcements that nothing confirms and nothing contradicts."""
+    survey = context.survey
+    are_deletes_audited = "pod" in survey.audited | survey.bodiless
+    failures = _failures(life)
+
+    def stands(at: Instant) -> bool:
+        if any(0 <= failed - at <= _PLAN_LASTS for failed in failures):
+            return False
+        would_show = (are_deletes_audited and survey.audit.holds(at, -SKEW)) or _is_shown_after(life, at)
+        return "gone" in life.acts or not would_show
+
+    return [each for each in sorted(life.did("evict"), key=by_trust) if stands(time_of(each))]
 
 
 def _states(life: Life) -> list[PodState]:

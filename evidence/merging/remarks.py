@@ -40,7 +40,7 @@ class _Incident:
 
 
 def tell_remarks(life: Life, lives: list[Life], changes: list[Event], context: Context) -> list[Event]:
-    """`changes` are the new events of all the `lives` of this name."""
+    """`changes` are this life's new events, and `lives` are all that bore its name."""
     remarks = [event for act in _FAILURES if act in life.acts for event in _failures(life, act, lives, context)]
     if "reject" in life.acts or life.held:
         remarks += _acceptances(life, remarks, changes)
@@ -79,13 +79,14 @@ def _cause(stated: RejectionCause, life: Life, lives: list[Life], at: Instant) -
 def _incidents(life: Life, act: Act) -> list[_Incident]:
     held = [event for event in life.held if isinstance(event, _FAILURES[act])]
     incidents = sorted((_Incident(event.occurred_at, held=event) for event in held), key=lambda each: each.at)
+    are_dated = any(each.precision == "exact" for each in life.did(act))
     for report in sorted(life.did(act), key=lambda each: (each.origin != "audit", each.detail.form, time_of(each))):
         at = time_of(report)
         start, end = (
             bisect_left(incidents, at - SKEW, key=lambda each: each.at),
             bisect_right(incidents, at + SKEW, key=lambda each: each.at),
         )
-        is_undated = report.precision == "assumed" and any(each.precision == "exact" for each in life.everything())
+        is_undated = report.precision == "assumed" and are_dated
         candidates = [each for each in (incidents if is_undated else incidents[start:end]) if _may_join(report, each)]
         if candidates:
             min(candidates, key=lambda each: _distance(report, each)).reports.append(report)
@@ -101,7 +102,7 @@ def _may_join(report: Observation, incident: _Incident) -> bool:
             is_dated = report.precision != "assumed" or report.source == other.source
             return other.at == report.at and other.actor == report.actor and (is_dated or other.detail == report.detail)
     if incident.held and report.origin == "audit" and report.at != incident.at:
-        # The log's own report is from the audit log too if it has a code and was not the scheduler's.
+        # Two audited failures are never one, however close.
         return not incident.reports and report.source in incident.held.sources
     code = getattr(incident.held, "code", None) if incident.held else incident.reports[0].detail.code
     return None in (code, report.detail.code) or code == report.detail.code
@@ -116,7 +117,7 @@ def _distance(report: Observation, incident: _Incident) -> tuple[bool, bool, int
 
 def _acceptances(life: Life, remarks: list[Event], changes: list[Event]) -> list[Event]:
     """The success that ends a writer's run of refusals, where no other event shows it."""
-    mine = [event for event in (*life.held, *remarks, *changes) if event.uid == life.uid and event.actor]
+    mine = [event for event in (*life.held, *remarks, *changes) if event.actor]
     if not any(isinstance(event, StatusWriteRejected) for event in mine):
         return []
     told = [(event.occurred_at, 0, event.actor, event) for event in mine if not isinstance(event, NoticePosted)]
@@ -150,7 +151,7 @@ def _traces(life: Life) -> Iterator[Event]:
 
 def _notices(life: Life, changes: list[Event]) -> Iterator[Event]:
     """Each text once, and none that the pod's own condition already gives."""
-    known = [event for event in (*life.held, *changes) if event.uid == life.uid]
+    known = [*life.held, *changes]
     conditions = {event.condition.message for event in known if isinstance(event, TaskConditionWritten)}
     told = {(event.type, event.reason, event.message) for event in known if isinstance(event, NoticePosted)}
     born_at = next((event.occurred_at for event in known if event.effect == "create"), 0)

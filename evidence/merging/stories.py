@@ -1,14 +1,14 @@
 """One name's history: each life from its creation to its deletion, with times that never run backwards."""
 
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.podgroup import PodGroupCreated
-from lahar.domain.identity import namespace_of
 from lahar.domain.instants import Instant
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.transitions import Stamp, advance, deletion
 from lahar.evidence.merging.context import Context, by_trust, header_of, sources_of, stamp_of, time_of, too_late
+from lahar.evidence.merging.endings import apply_sweeps, ending, vanishing
 from lahar.evidence.merging.lives import Life, split_lives
 from lahar.evidence.merging.pod_acts import merge_bind, merge_release
 from lahar.evidence.merging.remarks import REMARKS, tell_remarks
@@ -28,72 +28,59 @@ def tell_story(observations: list[Observation], context: Context) -> tuple[list[
     told = [(life, _tell_life(life, context)) for life in lives]
     present = [(life, events) for life, events in told if events or _changes(life)]
     for (life, events), (successor, later) in pairwise(present):
-        if not _has_ended(life, events):
-            if _changes(successor):
-                # The log has moved on to the successor, which a creation would now replace.
-                if any(event.effect == "create" for event in events):
-                    raise too_late(life.everything()[0], events[0])
-                continue
-            first = later[0]
-            stamp = Stamp(first.occurred_at, "neighbour", None, first.sources, "assumed")
+        if not _changes(successor) and not _has_ended(life, events):
+            stamp = Stamp(later[0].occurred_at, "neighbour", None, later[0].sources, "assumed")
             events.append(deletion(life.kind, life.uid, life.name, stamp))
-        elif _changes(successor) and any(event.effect == "create" for event in events):
+        elif _changes(successor) and not _changes(life):
+            # The log has moved on to the successor, which this creation would now replace.
             raise too_late(life.everything()[0], events[0])
     if present and not _has_ended(*present[-1]):
-        present[-1][1].extend(_vanishing(*present[-1], context))
+        present[-1][1].extend(vanishing(*present[-1], context))
     changes = _settled([event for _, events in present for event in events])
-    return changes, [remark for life in lives for remark in tell_remarks(life, lives, changes, context)]
+    by_uid = {uid: list(events) for uid, events in groupby(changes, lambda event: event.uid)}
+    return changes, [
+        remark for life in lives for remark in tell_remarks(life, lives, by_uid.get(life.uid, []), context)
+    ]
 
 
 def _changes(life: Life) -> list[Event]:
+    """The events in the log that changed it."""
     return [event for event in life.held if not isinstance(event, REMARKS)]
 
 
 def _has_ended(life: Life, events: list[Event]) -> bool:
-    return any(event.effect == "delete" for event in (*life.held, *events))
+    return life.is_deleted_in_log or any(event.effect == "delete" for event in events)
 
 
 def _tell_life(life: Life, context: Context) -> list[Event]:
     held = _changes(life)
     if not life.acts or not (held or _shows_existence(life, context)):
         return []
-    _apply_sweeps(life, context)
+    apply_sweeps(life, context)
     events = walk_versions(life, held, context)
     if life.kind == "pod":
         merge_bind(life, events, context)
         merge_release(life, events, context)
-    if not held:
+    if not held and (events or life.kind != "pod" or set(life.acts) & {"create", "write", "gone"}):
         _begin(life, events, context)
-    if (ends := sorted(life.did("gone"), key=by_trust)) and not _has_ended(life, []):
-        number = next((end.version.resource_version for end in ends if end.version), None)
-        events.append(deletion(life.kind, life.uid, life.name, stamp_of(ends[0], sources_of(ends)), number))
-        if ends[0].origin != "watch" or (number or 0) <= context.held.latest_version:
-            context.require_recent(ends[0], events[-1])
+    if not life.is_deleted_in_log:
+        events.extend(ending(life, events, context) if events or held else ())
     return events
 
 
 def _shows_existence(life: Life, context: Context) -> bool:
     """A mention is not enough to put an object into the cluster, where it would seem to be waiting."""
-    if life.steps or life.did("delete") or any(each.origin == "audit" for each in life.did("create", "bind")):
+    audited = {act for act, observations in life.acts.items() if any(each.origin == "audit" for each in observations)}
+    if life.steps or audited & {"create", "bind", "delete"}:
         return True
     if life.kind != "pod":
-        return any(each.origin == "audit" for each in life.did("write", "gone"))
-    if life.did("evict"):
+        return bool(audited & {"write", "gone"})
+    binders = {each.origin for each in life.did("bind")}
+    _, timeline, held = context
+    if "klog" in binders and "pod" not in timeline.tracked:
         return True
-    are_pods_shown = context.held.coverage.covers("pod", "some") or "pod" in context.timeline.tracked
-    are_pods_shown = are_pods_shown or any("pod" in sheet.listed for sheet in context.survey.sheets)
-    return any(
-        (each.origin == "klog" and "pod" not in context.timeline.tracked) or not are_pods_shown
-        for each in life.did("bind")
-    )
-
-
-def _apply_sweeps(life: Life, context: Context) -> None:
-    for kind, namespace, at, actor, source in context.survey.sweeps:
-        is_reached = kind == life.kind and namespace in ("", namespace_of(life.name))
-        if is_reached and life.start < at and not life.was_gone_by(at):
-            act = "delete" if kind == "pod" else "gone"
-            life.add(Observation(kind, life.name, act, "audit", source, at, actor=actor, detail="delete"))  # type: ignore[arg-type]
+    are_pods_shown = held.coverage.covers("pod", "some") or "pod" in timeline.tracked or "pod" in timeline.lists
+    return "evict" in life.acts or (bool(binders) and not are_pods_shown)
 
 
 def _begin(life: Life, events: list[Event], context: Context) -> None:
@@ -119,35 +106,6 @@ def _begin(life: Life, events: list[Event], context: Context) -> None:
         events[0] = created.model_copy(update=fields)
     elif time_of(first) < created.occurred_at - SKEW:
         events[0] = created.model_copy(update={"occurred_at": time_of(first), "precision": "neighbour"})
-
-
-def _vanishing(life: Life, events: list[Event], context: Context) -> list[Event]:
-    """The deletion of an object that a later list leaves out, or that a later write no longer finds."""
-    survey, timeline, _ = context
-    everything, past = life.everything(), [*_changes(life), *events]
-    missed = [each for each in life.did("reject") if each.detail.cause in ("deleted", "recreated") and each.uid]
-    if missed and not context.is_late(time_of(missed[0])):
-        stamp = stamp_of(missed[0], (missed[0].source,))._replace(basis="assumed", precision="neighbour", actor=None)
-        return [deletion(life.kind, life.uid, life.name, stamp)]
-    seen_at = max(*(event.occurred_at for event in past), *(time_of(each) for each in life.steps), 0)
-    numbers = [step.version.resource_version or 0 for step in life.steps if step.version]
-    number = max(*(event.resource_version or 0 for event in past), *numbers, 0)
-    for index, sheet in enumerate(survey.sheets):
-        at, precision = timeline.moment_of(index)
-        is_covered = life.kind in sheet.listed and namespace_of(life.name) in sheet.namespaces
-        if not is_covered or ((life.kind, life.name) in sheet.names and _is_in(life, everything, index)):
-            continue
-        is_later = (at > seen_at or (at == seen_at and not life.steps)) and (
-            not number or number < sheet.latest_version
-        )
-        is_followed = life.kind in timeline.tracked and at <= (timeline.history.last or 0) + SKEW
-        if is_later and precision != "assumed" and not is_followed and not context.is_late(at):
-            return [deletion(life.kind, life.uid, life.name, Stamp(at, precision, basis="assumed"))]
-    return []
-
-
-def _is_in(life: Life, observations: list[Observation], sheet: int) -> bool:
-    return any(each.sheet == sheet and each.version for each in observations) or (not life.steps and bool(life.held))
 
 
 def _settled(events: list[Event]) -> list[Event]:

@@ -42,6 +42,11 @@ class Timeline:
         self.is_dated = last is not None
         self.end = Moment(last or not_before or EPOCH, self._precision_of(last))
         self._moments = self._place_sheets()
+        self.lists: dict[Kind, list[int]] = {}
+        """For each kind, the sheets that list it, earliest first."""
+        for number in sorted(range(len(survey.sheets)), key=self._moments.__getitem__):
+            for kind in survey.sheets[number].listed:
+                self.lists.setdefault(kind, []).append(number)
         starts = [self.history.first, survey.klog.first, *(moment.at for moment in self._moments)]
         self.start = min(filter(None, starts), default=self.end.at)
         self.is_one_moment = self.start == self.end.at and not any(sheet.is_moving for sheet in survey.sheets)
@@ -104,19 +109,16 @@ class Timeline:
         """Files that share no object were collected together, and take the latest time that any of them shows."""
         sheets = self._survey.sheets
         moments = [Moment(self.end.at, "assumed")] * len(sheets)
-        collections: list[tuple[Instant, list[Sheet]]] = []
+        collections: list[tuple[Instant, set[tuple[Kind, str]]]] = []
         dated = [(self._shown_at(sheet), sheet.latest_version, number) for number, sheet in enumerate(sheets)]
         for at, _, number in sorted((entry for entry in dated if entry[0]), reverse=True):
             sheet = sheets[number]
-            for taken_at, members in collections:
-                if all(sheet.names.isdisjoint(member.names) for member in members):
-                    members.append(sheet)
-                    at = taken_at
-                    break
-            else:
-                if (sheet.names and not sheet.is_moving) or self.history.first is None:
-                    collections.append((at, [sheet]))
-            moments[number] = Moment(at, "neighbour")
+            collection = next((each for each in collections if sheet.names.isdisjoint(each[1])), None)
+            if collection:
+                collection[1].update(sheet.names)
+            elif self.history.first is None or (sheet.names and not sheet.is_moving):
+                collections.append((at, set(sheet.names)))
+            moments[number] = Moment(collection[0] if collection else at, "neighbour")
         return moments
 
     def _shown_at(self, sheet: Sheet) -> Instant:

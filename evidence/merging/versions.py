@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lahar.domain.events.base import Event
 from lahar.evidence.kubernetes.objects import Version
+from lahar.evidence.kubernetes.patches import Patch
 from lahar.evidence.kubernetes.transitions import advance, blank
 from lahar.evidence.merging.context import Context, by_trust, sources_of, stamp_of, time_of, too_late
 from lahar.evidence.merging.lives import Life
@@ -54,7 +55,8 @@ def walk_versions(life: Life, held: list[Event], context: Context) -> list[Event
 def _version(seen: Observation, life: Life, known: Any) -> Version:
     version = seen.version
     if version is None:
-        return seen.detail.applied_to(Version(life.kind, life.name, life.uid, spec=known and known.spec))  # type: ignore[no-any-return]
+        patch: Patch = seen.detail
+        return patch.applied_to(Version(life.kind, life.name, life.uid, spec=known and known.spec))
     if known is None or version.name != life.name:
         return version._replace(uid=life.uid, name=life.name)
     return version

@@ -222,7 +222,8 @@ def test_a_closing_list_fills_in_what_the_window_never_touched(imported):
     dump = listing(node("a", "n", 2, -900), running(12), group("ml/g", "g", 3, -60, phase="Running"))
     state = imported(audit=STARTED, dump=dump).state(5)
     assert state.nodes["a"].allocatable["cpu"] == 8000
-    assert state.coverage.covers("node", "complete") and state.coverage.covers("pod", "complete")
+    assert state.coverage.covers("node", "complete")
+    assert state.coverage.covers("pod", "complete")
     assert imported.story() == ["created", "bound", "started"]
 
 
@@ -230,3 +231,8 @@ def test_a_broken_line_is_counted_and_the_rest_is_read(imported):
     imported(audit=[STARTED[0], STARTED[1].replace('"verb":', '"verb"::'), STARTED[2]])
     (summary,) = imported.result.inputs
     assert (summary.used, summary.not_understood, summary.samples[0].line) == (2, 1, 2)
+
+
+def test_at_metadata_level_a_pod_that_was_never_bound_goes_at_its_first_delete(imported):
+    imported(audit=[call(0, "create", "pods", "ml/p"), call(5, "delete", "pods", "ml/p")])
+    assert (imported.one("task.deleted").basis, imported.state().tasks) == ("assumed", {})

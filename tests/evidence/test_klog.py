@@ -66,7 +66,7 @@ def test_an_eviction_that_failed_is_none(imported):
 def test_a_reused_name_is_evicted_as_two_pods(imported):
     first, second = imported(log=preemption(5) + preemption(50)).events("task.evicted")
     assert first.uid != second.uid
-    assert imported.result.events and not imported(log=preemption(5) + preemption(50)).result.events
+    assert imported(log=preemption(5) + preemption(50)).result.events == 0
 
 
 def test_a_dump_of_the_replacement_does_not_take_the_eviction(imported):
@@ -179,3 +179,38 @@ def test_a_followed_log_explains_the_eviction_of_a_known_pod():
     records = [KlogRecord(Place("s", 1), line, at(5), "s-0") for line in preemption(5)]
     (event,) = [event for record in records for event in follower.events_for(cluster, record, at(6))]
     assert (event.uid, event.beneficiary, event.actor, event.occurred_at) == ("1", "ml/urgent-0", "s-0", at(5.003))
+
+
+def test_a_gang_that_starts_one_pod_short_has_lost_a_preemptor(imported):
+    messages = [
+        "Considering Task <ml/urgent-0> on Node <a>.",
+        "Committing operations ...",
+        "Considering Task <ml/urgent-1> on Node <a>.",
+        "After pipelined Task <ml/urgent-1> to Node <a>",
+        "No preemptor task in job <ml/urgent>.",
+    ]
+    imported(log=[klog(second, message, "preempt.go") for second, message in enumerate(messages)])
+    assert imported.one("volcano.preemptors-lost").tried == "ml/urgent-0"
+
+
+def test_a_scheduler_whose_clock_is_ahead_does_not_evict_the_replacement(imported):
+    replacement = call(25.1, "create", "pods", "ml/p", answer=pod("ml/p", "2", 16, 25))
+    imported(log=preemption(30), audit=[*STARTED, *EVICTED, replacement, call(90, "get", "pods", "ml/p")])
+    eviction = imported.one("task.evicted")
+    assert (eviction.uid, eviction.beneficiary) == ("1", "ml/urgent-0")
+
+
+def test_old_pods_that_a_starting_scheduler_adds_say_nothing_of_the_zone(imported):
+    imported(log=[klog(7200, "Added pod <ml/p> into cache.")], dump=listing(pod("ml/p", "1", 10, 0)))
+    assert imported.assumed("zone") == "UTC"
+
+
+def test_a_dump_of_the_cache_takes_the_time_of_its_log_record(imported):
+    task = "Task (1:ml/p): job ml/g, status Running, pri 1, resreq cpu 1000.00, memory 0.00, preemptable true"
+    job = "Job (ml/g): namespace ml (q), name g, minAvailable 1, podGroup x"
+    imported(
+        {"year": 2026},
+        log=[klog(1, "Open Session a with"), klog(5, job, "dumper.go"), f"\t 0: {task}", klog(9, "Close")],
+    )
+    assert imported.one("task.started").occurred_at == at(5)
+    assert imported.state().tasks["ml/p"].spec.scheduler_name == "volcano"

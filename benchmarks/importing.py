@@ -1,0 +1,56 @@
+"""Importing a large audit log, against `jq -c .` on the same file. It needs 2.5 GB in the temporary folder."""
+
+import gzip
+import json
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.harness import SHARED, Figure, lahar, run
+
+_BUSY = SHARED / "recordings" / "busy-cluster" / "audit.log.gz"
+_BUNDLED = Path(__file__).resolve().parents[1] / "logs" / "samples" / "stale-podgroup-update" / "audit.log.gz"
+_SMALL, _LARGE = 200 * 2**20, 2000 * 2**20
+_OWN_NAMES = re.compile(r'(?<=["/])(ml|video|prod|research|batch|transcode)(?=["/])|(?<=")(gpu|cpu)(?=-\d)')
+
+
+def write_audit_log(path: Path, size: int, *, newest_first: bool = False) -> None:
+    """Copies of one busy period, an hour apart, each with objects of its own."""
+    text = gzip.decompress((_BUSY if _BUSY.exists() else _BUNDLED).read_bytes()).decode()
+    hour = json.loads(text.partition("\n")[0])["stageTimestamp"][:13]
+    text = re.sub(r"(?<=-)4[0-9a-f]{3}(?=-)", "<uid>", _OWN_NAMES.sub(r"\g<0><name>", text))
+    text = re.sub(r'(?<="resourceVersion":")\d+', lambda number: f"<version>{number[0]:0>6}", text)
+    copies = range(round(size / len(text)))
+    with path.open("w") as out:
+        for copy in reversed(copies) if newest_first else copies:
+            later = f"{datetime.fromisoformat(hour) + timedelta(hours=copy):%Y-%m-%dT%H}"
+            own = text.replace(hour, later).replace("<uid>", f"{copy:04x}").replace("<name>", str(copy))
+            lines = own.replace("<version>", str(copy + 1)).splitlines(keepends=True)
+            out.writelines(reversed(lines) if newest_first else lines)
+
+
+def figures() -> Iterator[Figure]:
+    if not shutil.which("jq"):
+        print("Skipped: the baseline is jq, which is not installed.", file=sys.stderr)
+        return
+    with TemporaryDirectory() as folder:
+        audit = Path(folder, "audit.log")
+
+        def measure(size: int, *, newest_first: bool = False) -> tuple[float, int]:
+            write_audit_log(audit, size, newest_first=newest_first)
+            return lahar("import", audit, "--log", Path(folder, f"{size}-{newest_first}.db"))
+
+        small, _ = measure(_SMALL)
+        yield Figure("jq -c . on 200 MiB", run("jq", "-c", ".", audit).seconds, "import", small, at_least=1.5)
+        large, peak = measure(_LARGE)
+        jq = run("jq", "-c", ".", audit).seconds
+        yield Figure("jq -c . on 2 GiB", jq, "import", large, at_least=1.5)
+        yield Figure("import of 2 GiB", large, "of a tenth of that", small, at_most=12)
+        yield Figure("peak memory on 2 GiB", peak, "the limit", 400, at_most=1, unit="MiB")
+        reverse, peak = measure(_LARGE, newest_first=True)
+        yield Figure("jq -c . on 2 GiB", jq, "import, newest first", reverse, at_least=1.5)
+        yield Figure("peak memory, newest first", peak, "the limit", 400, at_most=1, unit="MiB")
