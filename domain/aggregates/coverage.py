@@ -20,7 +20,13 @@ class Coverage:
     """The evidence stream: what the log can show, so that the rest is read as unknown and not as zero."""
 
     extents: dict[Kind, Extent] = field(default_factory=dict)
+    unfollowed: frozenset[Kind] = frozenset()
+    """The kinds that were last shown by a list, or by a recording that has ended. They may have changed since."""
     position: int = 0
 
     def covers(self, kind: Kind, at_least: Extent) -> bool:
         return _RANKS[self.extents.get(kind, "none")] >= _RANKS[at_least]
+
+    def follows(self, kind: Kind) -> bool:
+        """Whether a change would show, so that a state which shows none has lasted."""
+        return self.covers(kind, "changes") and kind not in self.unfollowed

@@ -19,9 +19,12 @@ class CoverageEstablished(EvidenceEvent):
 
     topic = "evidence.coverage-established.v1"
     extents: dict[Kind, Extent]
+    unfollowed: tuple[Kind, ...] = ()
+    """Those of the kinds that are shown as of this moment only."""
 
     def apply(self, coverage: Coverage) -> None:
         coverage.extents.update(self.extents)
+        coverage.unfollowed = coverage.unfollowed.difference(self.extents).union(self.unfollowed)
 
 
 class ObservationEnded(EvidenceEvent):

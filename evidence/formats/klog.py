@@ -47,7 +47,7 @@ _MESSAGE = re.compile("|".join(f"(?P<{form.replace('-', '_')}>{pattern})" for fo
 _WORDINGS = {
     r"Try to allocate resource to Jobs in Namespace": (None, "1.7"),
     # Builds from between 1.7.0 and 1.8.0 have this one, and still decide as 1.7 does.
-    r"Try to allocate resource to Jobs in Queue": ("1.7", "1.13"),
+    r"Try to allocate resource to Jobs in Queue": ("1.7.1", "1.13"),
     r"\"Try to allocate resource\"": ("1.14", None),
     r"There are <\d+> Jobs, <\d+> Queues and <\d+> Nodes in total": (None, "1.11"),
     r"\"SnapShot for scheduling": ("1.12", None),

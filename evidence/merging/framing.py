@@ -1,7 +1,9 @@
 """The events about the evidence as a whole: the config, the release, what is covered, and where it all ends."""
 
 from collections.abc import Iterator
-from typing import get_args
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, get_args
 
 from lahar.domain.aggregates.coverage import Coverage, Extent
 from lahar.domain.events.base import Event, Precision
@@ -78,37 +80,72 @@ def release_events(context: Context, start: Instant) -> list[Event]:
     ]
 
 
+class _Claim(NamedTuple):
+    """From this time on, the evidence shows this much of a kind."""
+
+    at: Instant
+    kind: Kind
+    extent: Extent
+    is_followed: bool
+
+
 def coverage_events(context: Context) -> Iterator[Event]:
-    """Coverage only ever grows. A list is complete from when it was taken, unless changes were being followed."""
-    coverage = Coverage(dict(context.held.coverage.extents))
-    moments: dict[Instant, dict[Kind, Extent]] = {}
-    for at, kind, extent in sorted(_claims(context), key=lambda claim: (claim[0], claim[1], _RANKS.index(claim[2]))):
-        if not coverage.covers(kind, extent):
-            coverage.extents[kind] = moments.setdefault(at, {})[kind] = extent
+    """Extents only ever grow. Each list of a kind that is not followed is marked, as a fresh look at it."""
+    coverage = replace(context.held.coverage, extents=dict(context.held.coverage.extents))
     precision: Precision = "neighbour" if context.timeline.is_dated else "assumed"
-    for at, extents in moments.items():
-        yield CoverageEstablished(occurred_at=at, precision=precision, extents=extents)
+    claims = sorted(_claims(context), key=lambda claim: (claim.at, claim.kind, claim.is_followed))
+    for at, simultaneous in groupby(claims, lambda claim: claim.at):
+        extents: dict[Kind, Extent] = {}
+        is_followed: dict[Kind, bool] = {}
+        for claim in simultaneous:
+            if _is_news(claim, coverage, context):
+                kind, known = claim.kind, extents.get(claim.kind) or coverage.extents.get(claim.kind, "none")
+                extents[kind] = max(known, claim.extent, key=_RANKS.index)
+                is_followed[kind] = claim.is_followed or is_followed.get(kind, False)
+        if extents:
+            unfollowed = tuple(kind for kind in extents if not is_followed[kind])
+            event = CoverageEstablished(occurred_at=at, precision=precision, extents=extents, unfollowed=unfollowed)
+            event.apply(coverage)
+            yield event
 
 
-def _claims(context: Context) -> Iterator[tuple[Instant, Kind, Extent]]:
+def _is_news(claim: _Claim, coverage: Coverage, context: Context) -> bool:
+    if not coverage.covers(claim.kind, claim.extent):
+        return True
+    head = context.held.head or 0
+    if claim.is_followed:
+        return claim.kind in coverage.unfollowed and (context.timeline.history.last or 0) > head
+    return claim.extent in ("changes", "complete") and claim.at > head
+
+
+def _claims(context: Context) -> Iterator[_Claim]:
     survey, timeline, _ = context
     if survey.klog.first is not None:
-        yield survey.klog.first, "pod", "names"
-        yield survey.klog.first, "scheduler", "changes"
+        yield _Claim(survey.klog.first, "pod", "names", is_followed=False)
+        yield _Claim(survey.klog.first, "scheduler", "changes", is_followed=True)
     if (start := survey.audit.first) is not None:
-        yield from ((start, kind, "names") for kind in survey.bodiless)
-        yield from ((start, kind, "changes") for kind in survey.audited - survey.bodiless)
-    history = timeline.history
+        yield from (_Claim(start, kind, "names", is_followed=False) for kind in survey.bodiless)
+        yield from (_Claim(start, kind, "changes", is_followed=True) for kind in survey.audited - survey.bodiless)
+    # A watch's end is only a lower bound, so a quiet one may have run for as long as the other evidence.
+    if (end := survey.audit.last) is not None and end + _STRAIGHT_AFTER < timeline.end.at:
+        yield from (_Claim(end, kind, "changes", is_followed=False) for kind in timeline.tracked - timeline.watched)
     # Manifests that describe nodes describe a whole cluster, since nobody submits a node.
     are_manifests_whole = any(sheet.has_only_manifests and "node" in sheet.shown for sheet in survey.sheets)
     for number, sheet in enumerate(survey.sheets):
-        at = timeline.moment_of(number).at
-        is_adjacent = history.first is not None and at <= (history.last or 0) + _STRAIGHT_AFTER
         for kind in sheet.shown | sheet.watched:
-            is_followed = kind in timeline.tracked or (kind in _SELDOM_WRITTEN and kind not in survey.bodiless)
-            since = min(at, history.first or at) if is_adjacent and is_followed else at
             is_whole = kind in sheet.listed | sheet.watched or (sheet.has_only_manifests and are_manifests_whole)
-            if sheet.has_only_manifests and history.first is not None:
-                yield timeline.start, kind, "some"
+            if sheet.has_only_manifests and timeline.history.first is not None:
+                yield _Claim(timeline.start, kind, "some", is_followed=False)
+            elif is_whole:
+                yield _claim_of_list(kind, timeline.moment_of(number).at, context)
             else:
-                yield since, kind, "complete" if is_whole else "some"
+                yield _Claim(timeline.moment_of(number).at, kind, "some", is_followed=False)
+
+
+def _claim_of_list(kind: Kind, at: Instant, context: Context) -> _Claim:
+    """A list is complete when it is taken, and throughout a recording of changes that it adjoins."""
+    survey, timeline, _ = context
+    is_recorded = kind in timeline.tracked or (kind in _SELDOM_WRITTEN and kind not in survey.bodiless)
+    if is_recorded and (kind in timeline.watched or timeline.history.holds(at, _STRAIGHT_AFTER)):
+        return _Claim(min(at, timeline.history.first or at), kind, "complete", is_followed=True)
+    return _Claim(at, kind, "complete", is_followed=False)

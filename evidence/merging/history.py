@@ -30,7 +30,7 @@ class History:
     def __init__(self, observations: Iterable[Observation], context: Context, stage: Stage) -> None:
         """`observations` are sorted by `subject_key`."""
         self._events: Spool[tuple[_Order, Event]] = Spool(stage, itemgetter(0))
-        self.coverage = Coverage(dict(context.held.coverage.extents))
+        self.coverage = Coverage(dict(context.held.coverage.extents), context.held.coverage.unfollowed)
         """Of the log, once these events are in it."""
         self._first, self._last = context.timeline.start, context.timeline.end.at
         for (kind, _), group in groupby(observations, subject_key):

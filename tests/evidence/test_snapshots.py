@@ -111,3 +111,15 @@ def test_a_bad_object_is_refused_with_its_place_and_leaves_no_log(imported):
     with pytest.raises(InputError, match=r"cluster:\d+: queue q: weight must be a whole number"):
         imported(cluster=documents(node(), queue(weight="heavy")))
     assert list(imported.folder.glob("log.db*")) == []
+
+
+def test_each_list_is_a_fresh_look_and_only_a_watch_follows_changes(imported):
+    imported(before=listing(RUNNING), after=listing(RUNNING, pod("ml/other", "2", 20, 900)))
+    looks = imported.events("evidence.coverage")
+    assert [(look.occurred_at, look.unfollowed) for look in looks] == [(at(600), ("pod",)), (at(900), ("pod",))]
+    changes = watch(
+        ("ADDED", pod("ml/other", "2", 20, 900)),
+        ("ADDED", pod("ml/new", "3", 21, 950)),
+        ("DELETED", pod("ml/other", "2", 22, 900)),
+    )
+    assert imported(pods=changes).state().coverage.follows("pod")
