@@ -207,7 +207,7 @@ def test_old_pods_that_a_starting_scheduler_adds_say_nothing_of_the_zone(importe
 
 def test_a_dump_of_the_cache_takes_the_time_of_its_log_record(imported):
     task = "Task (1:ml/p): job ml/g, status Running, pri 1, resreq cpu 1000.00, memory 0.00, preemptable true"
-    job = "Job (ml/g): namespace ml (q), name g, minAvailable 1, podGroup <nil>"
+    job = "\nJob (ml/g): namespace ml (q), name g, minAvailable 1, podGroup <nil>"
     imported(
         {"year": 2026},
         log=[klog(1, "Open Session a with"), klog(5, job, "dumper.go"), f"\t 0: {task}", klog(9, "Close")],
