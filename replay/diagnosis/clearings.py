@@ -72,7 +72,7 @@ class Clearings:
     def hear_eviction(self, eviction: TaskEvicted, task: Task, position: int) -> None:
         named = self._scene.beneficiary_of(eviction)
         winner = self._cluster.tasks.get(named.pod) if named else None
-        if not (named and winner and winner.spec and task.node and self._scene.shows("pod", "changes")):
+        if not (named and winner and winner.spec and task.node and self._scene.follows("pod")):
             self.has_unexplained |= eviction.action != "shuffle"
             return
         clearing = self._clearing_for(winner, eviction)

@@ -29,6 +29,9 @@ class ExcessRule(StateRule):
     def charged_by(self, bind: TaskBound) -> Iterable[str]:
         raise NotImplementedError
 
+    def is_followed(self) -> bool:
+        return self.scene.follows("pod")
+
     def holds(self, name: str) -> bool:
         if self.scene.shows("pod") and self.excess(name):
             return True
@@ -43,7 +46,7 @@ class ExcessRule(StateRule):
 
     def _hear_bind(self, bind: TaskBound, position: int) -> None:
         task = self.cluster.tasks.get(bind.name)
-        if not self.scene.shows("pod", "changes") or task is None or task.node or task.status != "Pending":
+        if not self.scene.follows("pod") or task is None or task.node or task.status != "Pending":
             return
         if bind.occurred_at < self.scene.seen_since:
             return

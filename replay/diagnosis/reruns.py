@@ -103,6 +103,8 @@ class Reruns:
                 self._rerun()
 
     def _is_due(self, until: Instant) -> bool:
+        if not self._scene.follows("pod"):
+            return False
         chances = (*self.idle_chances.values(), *self.eviction_chances.values())
         if any(not chance.refusals for chance in chances):
             return until >= self._ran_at + SECOND

@@ -80,6 +80,7 @@ class StateRule(Rule):
         self._open: dict[str, Spell] = {}
         self._young: dict[str, Spell] = {}
         self._counted: dict[str, list[Spell]] = {}
+        self._glimpses: dict[str, Finding] = {}
 
     def holds(self, name: str) -> bool:
         """Asked after every change to a live object or its pods, so it should be cheap."""
@@ -97,16 +98,26 @@ class StateRule(Rule):
         """A chance to add what has been learnt since the spell was counted."""
         return account
 
+    def is_followed(self) -> bool:
+        """Whether the evidence would show the state ending. If not, it can be glimpsed and never seen to last."""
+        return self.scene.follows("pod") and self.scene.follows(self.kind)
+
     def affected(self, touched: Touched) -> Iterable[str]:
         return {"podgroup": touched.groups, "queue": touched.queues, "node": touched.nodes}.get(self.kind, ())
 
     def review(self, touched: Touched, until: Instant) -> None:
+        is_followed = self.is_followed()
+        if not (is_followed or self.scene.is_first_sight or self._open):
+            return
         live = self.cluster.objects(self.kind)
         for name in {**self._open, **live} if touched.everything else tuple(self.affected(touched)):
             if name not in live or not self.holds(name):
                 self.end(name)
             elif name not in self._open:
                 self._open[name] = self._young[name] = Spell(name, self.began_at(), self.scene.is_first_sight)
+        if not is_followed and until > self.cluster.now:
+            self._glimpses.update({finding.subject: finding for finding in self._glimpsed(self.cluster.now)})
+            self.forget()
         while self.is_due(until):
             self.count_now(next(iter(self._young)))
 
@@ -147,8 +158,13 @@ class StateRule(Rule):
                 until = now if last is None else last
                 about, final = subject(self.kind, name), self.final_account(worst, worst.account)
                 yield self.finding(about, final, spells[0].since, until, len(spells), ongoing=last is None)
+        glimpses = {} if self.scene.last_cycle else dict(self._glimpses)
+        glimpses.update({finding.subject: finding for finding in self._glimpsed(now)})
+        yield from (finding for about, finding in glimpses.items() if about.partition("/")[2] not in self._counted)
+
+    def _glimpsed(self, now: Instant) -> Iterator[Finding]:
         for name, spell in self._young.items():
-            counts = name not in self._counted and (spell.is_inherited or self.is_settled_at_once(name))
+            counts = spell.is_inherited or self.is_settled_at_once(name)
             if counts and (account := self.account(name, lasted=False)):
                 yield self.finding(subject(self.kind, name), account, spell.since, now, ongoing=True)
 

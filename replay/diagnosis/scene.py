@@ -52,7 +52,6 @@ class Scene:
         """When it last did. What is dated earlier was not seen happening, so its order is not to be trusted."""
         self.followers: list[Callable[[Event], None]] = []
         """Shared helpers, told of each event once it is applied."""
-        self._first_seen: Instant | None = None
         self._born_in_view: set[tuple[Kind, str]] = set()
         self._families: dict[str, list[str]] | None = None
         self._unlisted: set[str] = set()
@@ -74,7 +73,6 @@ class Scene:
         match event:
             case CoverageEstablished() | GapMarked():
                 self.is_first_sight, self.seen_since = True, max(event.occurred_at, self.cluster.now)
-                self._first_seen = self._first_seen or self.seen_since
             case ReleaseIdentified():
                 self.release = self.release.narrowed(event)
             case CycleDecided():
@@ -121,10 +119,9 @@ class Scene:
         """False when the pod list was plainly filtered: groups run in a namespace of which it shows no pod."""
         return namespace_of(name) not in self._unlisted if kind == "podgroup" else not self._unlisted
 
-    @property
-    def shows_history(self) -> bool:
-        """Whether time has passed under the evidence's eyes, as it does not in a lone snapshot."""
-        return self.shows("pod", "changes") and self._first_seen is not None and self.cluster.now > self._first_seen
+    def follows(self, kind: Kind) -> bool:
+        """Whether the evidence shows each change from here on. A snapshot does not, however long other logs go on."""
+        return self.cluster.coverage.follows(kind) or (self.last_cycle is not None and self.shows(kind))
 
     @property
     def knows_config(self) -> bool:

@@ -38,7 +38,7 @@ class WaitingRule(StateRule):
         self._searches = 0
         self._explained: dict[str, Account] = {}
 
-    def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Account:
         """The config in force allowed it."""
         raise NotImplementedError
 
@@ -52,7 +52,6 @@ class WaitingRule(StateRule):
 
     def review(self, touched: Touched, until: Instant) -> None:
         self._reruns.catch_up(touched, until, at_once=self.is_due(until))
-        self._revised = []
         if self._runs != self._reruns.runs:
             before, self._runs = self._chances, self._reruns.runs
             self._chances = self._reruns.eviction_chances if self.evicts else self._reruns.idle_chances
@@ -61,6 +60,7 @@ class WaitingRule(StateRule):
                 if bool(before[name].refusals) != bool(self._chances[name].refusals):
                     self.end(name)
         super().review(touched, until)
+        self._revised = []
 
     def affected(self, touched: Touched) -> Iterable[str]:
         return self._revised
@@ -79,7 +79,7 @@ class WaitingRule(StateRule):
         if not self.scene.is_waiting(name):
             return None
         if not chance.refusals:
-            return self.missed(name, chance, self._doubt(name, chance, lasted))
+            return self.missed(name, chance, lasted, self._doubt(name, chance, lasted))
         if name not in self._explained:
             account = self.refused(name, chance)
             assumed = () if self.scene.knows_config else (needs.ASSUMED_CONFIG,)

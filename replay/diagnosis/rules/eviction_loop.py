@@ -101,7 +101,7 @@ class EvictionLoop(Rule):
     def _continues(self, before: _Round, latest: _Round) -> bool:
         if latest.winner is not None and latest.winner == before.winner:
             return True
-        return latest.era == before.era and self.scene.shows("podgroup", "changes")
+        return latest.era == before.era and self.scene.follows("podgroup")
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         for group, slot in self._loops.items():
@@ -113,7 +113,7 @@ class EvictionLoop(Rule):
         rounds, last = slot.rounds, slot.rounds[-1]
         winners = sorted({each.winner for each in rounds if each.winner})
         actions = sorted({each.eviction.action for each in rounds if each.eviction.action})
-        is_unprovoked = self.scene.shows("podgroup", "changes") and rounds[-_FEWEST_ROUNDS].era == last.era
+        is_unprovoked = self.scene.follows("podgroup") and rounds[-_FEWEST_ROUNDS].era == last.era
         summary = f"{last.eviction.name} was evicted {times(len(rounds))} in {format_duration(span)}"
         summary += f" by {listed(actions)}" if actions else ""
         summary += f" for {some_of(winners)}" if winners else ""
@@ -134,4 +134,4 @@ class EvictionLoop(Rule):
         return Account("suspected", summary, doubt, evidence, related=related)
 
     def lacks(self) -> Need | None:
-        return None if self.scene.shows_history or self.scene.shows_writes else needs.HISTORY
+        return None if self.scene.follows("pod") or self.scene.shows_writes else needs.HISTORY

@@ -12,7 +12,7 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.resources import shortfall, total
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
-from lahar.replay.diagnosis.findings import Account
+from lahar.replay.diagnosis.findings import Account, Finding
 from lahar.replay.diagnosis.reruns import Chance
 from lahar.replay.diagnosis.rule import Spell
 from lahar.replay.diagnosis.scene import Scene
@@ -20,6 +20,7 @@ from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
 from lahar.replay.releases import LOST_PREEMPTORS
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_FEWEST_TRACES = 3
 _BY = " by evicting "
 _UPGRADE = f"Upgrade Volcano to {listed(LOST_PREEMPTORS.fixed_in, 'or')}, or later."
 
@@ -34,6 +35,9 @@ class MissedPreemption(WaitingRule):
         super().__init__(scene)
         self._cycles: dict[str | None, list[Instant]] = {}
         self._losses: dict[str, list[tuple[Instant, int]]] = {}
+        self._skipped: dict[str | None, tuple[str, Instant]] = {}
+        """By pod: its group, and when preempt last skipped that."""
+        self._served_at_last: dict[str, tuple[TaskEvicted, int]] = {}
         self._evictions: dict[str | None, list[Instant]] = {}
         """By the group that they were for."""
 
@@ -43,16 +47,42 @@ class MissedPreemption(WaitingRule):
             self._cycles.setdefault(event.actor, []).append(at)
         elif isinstance(event, PreemptorsLost):
             self._losses.setdefault(event.name, []).append((at, position))
+            self._skipped[event.tried] = event.name, at
         elif isinstance(event, TaskEvicted):
             named = self.scene.beneficiary_of(event)
             winner = self.cluster.tasks.get(named.pod) if named else None
             self._evictions.setdefault(winner.group if winner else None, []).append(at)
+            if winner and winner.group:
+                self.end(winner.group)
+            group, skipped_at = self._skipped.get(event.beneficiary or "", (None, 0))
+            if group and at - skipped_at <= self.scene.grace:
+                self._served_at_last.setdefault(group, (event, position))
 
-    def account(self, name: str, lasted: bool) -> Account | None:
+    def findings(self, now: Instant) -> Iterator[Finding]:
         # The installed default never evicts, so evictions prove that it is not the config in force.
-        return super().account(name, lasted) if self.scene.knows_config or not self._evictions else None
+        found = list(super().findings(now)) if self.scene.knows_config or not self._evictions else []
+        yield from found
+        if self.lacks():
+            named = {finding.subject for finding in found}
+            yield from (finding for finding in self._traced() if finding.subject not in named)
 
-    def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
+    def _traced(self) -> Iterator[Finding]:
+        """From the scheduler's log alone: cycle after cycle skips a job, and the next one finds victims for it."""
+        for name, (eviction, position) in self._served_at_last.items():
+            losses = [(at, place) for at, place in self._losses[name] if at <= eviction.occurred_at]
+            if eviction.occurred_at - losses[0][0] >= self.scene.grace and len(losses) >= _FEWEST_TRACES:
+                account = Account(
+                    "suspected",
+                    f"Preempt skipped PodGroup {name} in {counted(len(losses), 'cycle')}, and then evicted"
+                    f" {eviction.name} for it.",
+                    f"A snapshot and the config would show whether that victim was there all along. {_UPGRADE}",
+                    [*(place for _, place in losses), position],
+                    [f"Likely cause: {LOST_PREEMPTORS.describe()}."],
+                    [subject("pod", eviction.name)],
+                )
+                yield self.finding(subject("podgroup", name), account, losses[0][0], eviction.occurred_at)
+
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Account:
         first = chance.evictions[0]
         details = [describe_ranking(first.action, first.reason)] if first.reason else []
         remedy = "Report it to Volcano with this log; restarting the scheduler may clear it."
@@ -61,7 +91,9 @@ class MissedPreemption(WaitingRule):
             remedy = _UPGRADE
         return Account(
             "suspected" if doubt else "defect",
-            f"PodGroup {name} could have {_verb(chance)}{_BY}{_victims(chance)}.",
+            f"PodGroup {name} could have {_verb(chance)}{_BY}{_victims(chance)}."
+            if lasted
+            else f"PodGroup {name} waits, though the config lets it {first.action} {_victims(chance)}.",
             doubt or remedy,
             self.evidence(name, chance),
             details,
@@ -117,7 +149,7 @@ class MissedPreemption(WaitingRule):
     def _obstacle(self, chance: Chance) -> str:
         action = chance.evictions[0].action
         if action not in self.scene.policy.actions:
-            return f"The config has no {action} action."
+            return f"The {'' if self.scene.knows_config else 'default '}config has no {action} action."
         return gate_sentence(_telling_refusal(chance))
 
     def usual_cure(self, name: str, chance: Chance) -> str:

@@ -17,7 +17,7 @@ class PendingButFits(WaitingRule):
     cures = (*sorted(SETTINGS), "create")
     evicts = False
 
-    def missed(self, name: str, chance: Chance, doubt: str | None) -> Account:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Account:
         members = self.cluster.members(name).values()
         said = next((task.condition.message for task in members if task.condition and task.condition.message), None)
         return Account(

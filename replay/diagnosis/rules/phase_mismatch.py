@@ -64,7 +64,7 @@ class PhaseMismatch(StateRule):
     def _note_write(self, write: PodGroupStatusWritten, position: int) -> None:
         group = self.cluster.groups.get(write.name)
         before = group.reported.phase if group and group.reported else None
-        if before and write.status.phase not in (None, before) and self.scene.shows("pod", "changes"):
+        if before and write.status.phase not in (None, before) and self.scene.follows("pod"):
             changes = self._unprompted.setdefault(write.name, [])
             changes.append(_Change(write, position))
             if len(changes) > max(_MOST_CHANGES, len(self._flaps.get(write.name, ()))):

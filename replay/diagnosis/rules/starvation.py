@@ -132,4 +132,4 @@ class Starvation(Rule):
         )
 
     def lacks(self) -> Need | None:
-        return None if self.scene.shows_history else needs.HISTORY
+        return None if self.scene.follows("pod") else needs.HISTORY

@@ -54,6 +54,9 @@ class UnfundableGuarantee(StateRule):
             self._revised = [*before, *self._overdrafts]
         super().review(touched, until)
 
+    def is_followed(self) -> bool:
+        return self.scene.follows("node")
+
     def affected(self, touched: Touched) -> Iterable[str]:
         return self._revised
 

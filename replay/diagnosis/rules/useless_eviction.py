@@ -121,7 +121,7 @@ class UselessEviction(Rule):
         return Account("suspected" if doubt else "defect", summary, doubt or cure, ())
 
     def lacks(self) -> Need | None:
-        if not self.scene.shows_history:
+        if not self.scene.follows("pod"):
             return needs.HISTORY
         return needs.BENEFICIARIES if self._clearings.has_unexplained else None
 
@@ -142,13 +142,14 @@ def _claims(clearing: Clearing, node: str, site: Site) -> list[Task] | None:
 def _had_two_clearings(victim: Victim, clearing: Clearing, node: str) -> bool:
     """Whether its beneficiary ran on another node that was also cleared for that very pod."""
     winner = victim.beneficiary
-    other = clearing.sites.get(winner.node or "") if winner.node != node else None
-    return other is not None and any(each.beneficiary is winner for each in other.victims)
+    other = clearing.sites.get(winner.node or "") if winner.node != node and not victim.is_inferred else None
+    return other is not None and any(each.beneficiary is winner and not each.is_inferred for each in other.victims)
 
 
 def _opening(victim: Victim) -> str:
     deed = _PAST.get(victim.eviction.action or "", "evicted")
-    return f"{victim.task.name} was {deed} on {victim.task.node} for {victim.beneficiary.name}"
+    link = ", it seems for" if victim.is_inferred else " for"
+    return f"{victim.task.name} was {deed} on {victim.task.node}{link} {victim.beneficiary.name}"
 
 
 def _completed(account: Account, victim: Victim, clearing: Clearing) -> Account:

@@ -9,6 +9,7 @@ from lahar.domain.events.job import JobDeleted, JobStatusWritten
 from lahar.domain.events.podgroup import PodGroupDeleted, PodGroupStatusDropped, PodGroupStatusWritten
 from lahar.domain.events.queue import QueueAllocationReported, QueueDeleted, QueueStateChanged
 from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskDeleted, TaskEvicted, TaskNominated
+from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.events.writes import RejectionCause, StatusWriteAccepted, StatusWriteRejected
 from lahar.domain.identity import subject
 from lahar.domain.instants import MINUTE, SECOND, Instant, format_duration
@@ -19,8 +20,7 @@ from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 
 _FEWEST_CONFLICTS = 3
-_RETRY_PERIOD = 5 * SECOND
-"""A scheduler retries in every cycle. Where successes are not logged, a longer pause is taken for one."""
+_LONGEST_CYCLE = 5 * SECOND
 _LONGEST_PAUSE = 2 * MINUTE
 
 _SETTLING = (
@@ -53,6 +53,8 @@ class _Run:
     failures: list[StatusWriteRejected] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     settled_at: Instant | None = None
+    cycle: int = 0
+    """The writer's, at the last failure."""
 
     @property
     def span(self) -> int:
@@ -65,17 +67,20 @@ class _Run:
 
 class WriteConflicts(Rule):
     name = "write-conflicts"
-    hears = (StatusWriteRejected, *_SETTLING)
+    hears = (StatusWriteRejected, SessionOpened, *_SETTLING)
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._open: dict[str, dict[str | None, _Run]] = {}
+        self._cycles: Counter[str | None] = Counter()
         self._closed: dict[str, list[_Run]] = {}
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, StatusWriteRejected):
             if event.cause in _CAUSES:
                 self._fail(event, position)
+        elif isinstance(event, SessionOpened):
+            self._cycles[event.actor] += 1
         elif self._open and (runs := self._open.get(about := subject(event.kind, event.name))):
             for writer in list(runs):
                 if event.effect == "delete" or None in (writer, event.actor) or writer == event.actor:
@@ -83,13 +88,20 @@ class WriteConflicts(Rule):
 
     def _fail(self, event: StatusWriteRejected, position: int) -> None:
         about = subject(event.about, event.name)
-        pause = _LONGEST_PAUSE if self._sees_successes(event) else _RETRY_PERIOD
         run = self._open.get(about, {}).get(event.actor)
-        if run and run.cause in ("conflict", "other") and event.occurred_at - run.failures[-1].occurred_at > pause:
+        if run and run.cause in ("conflict", "other") and self._has_paused(run, event):
             self._close(about, event.actor, run.failures[-1].occurred_at)
         run = self._open.setdefault(about, {}).setdefault(event.actor, _Run())
         run.failures.append(event)
         run.positions.append(position)
+        run.cycle = self._cycles[event.actor]
+
+    def _has_paused(self, run: _Run, failure: StatusWriteRejected) -> bool:
+        """A scheduler retries in every cycle. Where successes are not logged, a cycle without a failure was one."""
+        pause = failure.occurred_at - run.failures[-1].occurred_at
+        if self._sees_successes(failure):
+            return pause > _LONGEST_PAUSE
+        return self._cycles[failure.actor] > run.cycle + 1 if run.cycle else pause > _LONGEST_CYCLE
 
     def _close(self, about: str, writer: str | None, at: Instant) -> None:
         run = self._open[about].pop(writer)
@@ -106,7 +118,7 @@ class WriteConflicts(Rule):
         return len(run.failures) >= _FEWEST_CONFLICTS and run.span >= self.scene.grace
 
     def _sees_successes(self, failure: StatusWriteRejected) -> bool:
-        return self.scene.shows(failure.about, "changes")
+        return self.scene.follows(failure.about)
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         for about in {**self._closed, **self._open}:
