@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Format, LogLocation, Output, reading
-from lahar.cli.terminal import print_json, progress_bar, say
+from lahar.cli.durations import duration_option
+from lahar.cli.options import Format, LogLocation, Output, located
+from lahar.cli.terminal import print_json
 
 
 def command(
@@ -13,7 +14,7 @@ def command(
         list[str] | None, typer.Option(metavar="LOG", help="Another log, to draw beside this one. May be repeated.")
     ] = None,
     explain: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Explain up to N evictions and N waits.  [default: 500]")
+        int | None, duration_option("--explain", "How long to spend on explanations. Default: 60s.")
     ] = None,
     log: LogLocation = None,
     output: Output = Format.TEXT,
@@ -24,18 +25,11 @@ def command(
     Example:
       lahar report incident.html --log incident.db
     """
-    from lahar.cli.report.page import write_report
-    from lahar.replay.reporting import MOST_EXPLAINED, tell
+    from lahar.cli.report.writing import Side, show_written, write_sides
 
-    stories = []
-    for location in log, *(compare or ()):
-        with reading(location) as recording, progress_bar("Explaining") as progress:
-            most_explained = MOST_EXPLAINED if explain is None else explain
-            stories.append(
-                tell(recording, Path(recording.log.name).name, most_explained=most_explained, progress=progress)
-            )
-    write_report(file, " and ".join(story.label for story in stories), stories)
+    sides = [Side(location) for location in (located(log), *(compare or ()))]
+    unexplained = write_sides(file, sides, explaining_time=explain)
     if output is Format.JSON:
-        print_json({"file": str(file), "bytes": file.stat().st_size})
+        print_json({"file": str(file), "bytes": file.stat().st_size, "unexplained": unexplained})
     else:
-        say(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB). Open it in a browser; it needs no network.")
+        show_written(file, unexplained)

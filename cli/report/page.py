@@ -30,14 +30,14 @@ class Comparison(NamedTuple):
     rows: Sequence[Sequence[object]]
 
 
-def write_report(path: Path, title: str, stories: Sequence[Story], tables: Sequence[Comparison] = ()) -> None:
+def render_page(title: str, stories: Sequence[Story], tables: Sequence[Comparison] = ()) -> str:
     """Several stories are drawn side by side."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["short"] = job_name_of
     script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
     plotly = distribution("plotly")
     library = Path(str(plotly.locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
-    page = environment.from_string(_asset("page.html")).render(
+    return environment.from_string(_asset("page.html")).render(
         title=title,
         subtitle=_subtitle(stories[0]),
         runs=stories,
@@ -51,7 +51,6 @@ def write_report(path: Path, title: str, stories: Sequence[Story], tables: Seque
         licence=plotly.read_text("licenses/LICENSE.txt") or plotly.read_text("LICENSE.txt"),
         data=_squeezed(to_json(pack(stories))),
     )
-    path.write_bytes(page.encode())
 
 
 def _asset(name: str) -> str:

@@ -1,7 +1,7 @@
 // One run's queues and jobs on one time axis.
 
 const [MOST_QUEUES, JOBS_ON_A_PAGE, MOST_POINTS, MOST_MARKS] = [4, 60, 1500, 400];
-const [LABELS, AXIS_ROOM, RIGHT, TOP, BOTTOM, QUEUE_HEIGHT, GAP] = [190, 34, 14, 40, 8, 76, 14];
+const [LABELS, AXIS_ROOM, RIGHT, TOP, BOTTOM, GAP] = [190, 34, 14, 40, 8, 14];
 const STATE_WORDS = { unadmitted: "not admitted", waiting: "waiting", partial: "running, some pods wait", running: "running", unknown: "unknown" };
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -30,7 +30,8 @@ class Chart {
     Object.assign(this, { view, queues: queues.slice(0, MOST_QUEUES), jobs: all.slice(first, first + JOBS_ON_A_PAGE) });
     this.rows = new Map(this.jobs.map((job, row) => [job, row]));
     this.rowHeight = this.jobs.length > 30 ? 16 : this.jobs.length > 12 ? 22 : 36;
-    this.jobsTop = TOP + this.queues.length * (QUEUE_HEIGHT + GAP);
+    this.queueHeight = this.queues.length > 2 ? 78 : 130;
+    this.jobsTop = TOP + this.queues.length * (this.queueHeight + GAP);
     this.height = this.jobsTop + Math.max(this.jobs.length, 1) * this.rowHeight + BOTTOM;
     this.left = Math.min(LABELS, Math.round(this.plot.clientWidth * 0.26)) + AXIS_ROOM;
     this.describePage(first, all.length, lastPage, queues.length);
@@ -67,9 +68,9 @@ class Chart {
       yaxis: { visible: false, fixedrange: true, domain: [0, fraction(this.jobsTop)], range: [Math.max(this.jobs.length, 1) - 0.5, -0.5] },
     };
     this.queues.forEach((queue, index) => {
-      const top = TOP + index * (QUEUE_HEIGHT + GAP);
+      const top = TOP + index * (this.queueHeight + GAP);
       const range = [0, 1.08 * this.actions.ceiling(queue)];
-      layout[`yaxis${index + 2}`] = { ...grid, fixedrange: true, nticks: 4, range, domain: [fraction(top + QUEUE_HEIGHT), fraction(top + 4)] };
+      layout[`yaxis${index + 2}`] = { ...grid, fixedrange: true, nticks: 4, range, domain: [fraction(top + this.queueHeight), fraction(top + 4)] };
     });
     return layout;
   }
@@ -139,7 +140,7 @@ class Chart {
       Object.assign(label.style, { top: `${top}px`, height: `${height}px`, lineHeight: `${lineHeight}px`, width: `${this.left - AXIS_ROOM}px` });
       return label;
     };
-    this.queueLabels = this.queues.map((queue, index) => place(element("div", { className: "queue" }), TOP + index * (QUEUE_HEIGHT + GAP), QUEUE_HEIGHT, 15));
+    this.queueLabels = this.queues.map((queue, index) => place(element("div", { className: "queue" }), TOP + index * (this.queueHeight + GAP), this.queueHeight, 15));
     const jobLabels = this.jobs.map((job, row) => {
       const facts = [job.queue, job.priority].filter(Boolean).join(" · ");
       const className = job.findings.some((finding) => finding.verdict !== "policy") ? "link flagged" : "link";

@@ -54,7 +54,7 @@ class Page {
     const changed = Object.keys(this.defaults).filter((key) => key === "at" || this.view[key] !== this.defaults[key]);
     const address = `#${new URLSearchParams(changed.map((key) => [key, TIMES.includes(key) ? isoTime(this.view[key]) : this.view[key]]))}`;
     history.replaceState(null, "", address);
-    Object.assign(byId("moment"), { href: address, textContent: `${isoTime(this.view.at).replace("T", " ").slice(0, -1)} UTC 🔗` });
+    Object.assign(byId("moment"), { href: address, textContent: `${isoTime(this.view.at).replace("T", " ").slice(0, -1)} UTC` });
   }
 
   show(change) {

@@ -11,7 +11,7 @@ function whyCommand(run, ...words) {
 }
 
 function account([headline, ...statements]) {
-  const note = ([, basis, sources]) => element("small", {}, ` ${[basis, ...sources].join(", ")}`);
+  const note = ([, basis, sources]) => element("small", { title: sources.join("\n") }, ` ${[basis, ...sources.slice(0, 2)].join(", ")}`);
   const item = (statement) => element("li", {}, statement[0], note(statement),
     statement[3].length > 0 && element("ul", {}, ...statement[3].map((detail) => element("li", {}, detail))));
   return [element("h3", {}, headline[0], note(headline)), element("ul", {}, ...statements.map(item))];
@@ -29,7 +29,7 @@ function explainEviction(run, eviction, actions) {
   return [
     element("h2", {}, `Why ${eviction.pod} was evicted`),
     ...explained(run, eviction.explanation),
-    together.length > 0 && element("p", {}, "Evicted with it: ", ...together.flatMap((other) => [link(other), " "])),
+    together.length > 0 && element("p", {}, "Under the same mark: ", ...together.flatMap((other) => [link(other), " "])),
     whyCommand(run, "pod", eviction.pod, "--uid", eviction.uid),
   ];
 }
@@ -42,6 +42,7 @@ function explainJob(run, job, at) {
   return [
     element("h2", {}, `${job.label}: ${state}`),
     ...job.findings.map((finding) => element("p", { className: `finding ${finding.verdict}` }, element("span", { className: "verdict" }, finding.verdict), ` ${finding.summary}`)),
+    explanation != null && element("p", { className: "faint" }, `As it stood at ${moment.slice(11, 19)}:`),
     ...(lasts && WAITS.has(span.state) ? explained(run, explanation) : []),
     whyCommand(run, job.subject, "--at", moment),
   ];
