@@ -1,6 +1,6 @@
 // One run's queues and jobs on one time axis.
 
-const [MOST_QUEUES, JOBS_ON_A_PAGE, MOST_POINTS, MOST_MARKS] = [4, 60, 1500, 400];
+const [JOBS_ON_A_PAGE, MOST_POINTS, MOST_MARKS] = [60, 1500, 400];
 const [LABELS, AXIS_ROOM, RIGHT, TOP, BOTTOM, GAP] = [190, 34, 14, 40, 8, 14];
 const STATE_WORDS = { unadmitted: "not admitted", waiting: "waiting", partial: "running, some pods wait", running: "running", unknown: "unknown" };
 
@@ -27,14 +27,14 @@ class Chart {
     const lastPage = Math.max(0, Math.ceil(all.length / JOBS_ON_A_PAGE) - 1);
     this.page = Math.max(0, Math.min(chosen < 0 ? view.page : Math.floor(chosen / JOBS_ON_A_PAGE), lastPage));
     const first = this.page * JOBS_ON_A_PAGE;
-    Object.assign(this, { view, queues: queues.slice(0, MOST_QUEUES), jobs: all.slice(first, first + JOBS_ON_A_PAGE) });
+    Object.assign(this, { view, queues: queues.shown, jobs: all.slice(first, first + JOBS_ON_A_PAGE) });
     this.rows = new Map(this.jobs.map((job, row) => [job, row]));
     this.rowHeight = this.jobs.length > 30 ? 16 : this.jobs.length > 12 ? 22 : 36;
     this.queueHeight = this.queues.length > 2 ? 78 : 130;
     this.jobsTop = TOP + this.queues.length * (this.queueHeight + GAP);
     this.height = this.jobsTop + Math.max(this.jobs.length, 1) * this.rowHeight + BOTTOM;
     this.left = Math.min(LABELS, Math.round(this.plot.clientWidth * 0.26)) + AXIS_ROOM;
-    this.describePage(first, all.length, lastPage, queues.length);
+    this.describePage(first, all.length, lastPage, queues.count);
 
     const traces = [...this.queues.flatMap((queue, index) => this.queueTraces(queue, `y${index + 2}`)), ...this.barTraces(), ...this.markTraces()];
     const isNew = !this.plot.on;
@@ -50,7 +50,7 @@ class Chart {
 
   describePage(first, count, lastPage, queueCount) {
     const jobs = count ? `Jobs ${first + 1} to ${first + this.jobs.length} of ${count.toLocaleString("en")} in view.` : "No job in view.";
-    const queues = queueCount > MOST_QUEUES ? ` ${MOST_QUEUES} of ${queueCount} queues: the filter shows any other.` : "";
+    const queues = queueCount > this.queues.length ? ` ${this.queues.length} of ${queueCount} queues: the filter shows any other.` : "";
     this.card.querySelector(".pager span").textContent = jobs + queues;
     Object.assign(this.card.querySelector(".earlier"), { hidden: !lastPage, disabled: this.page === 0 });
     Object.assign(this.card.querySelector(".later"), { hidden: !lastPage, disabled: this.page === lastPage });

@@ -7,10 +7,11 @@ const NUMBERS = ["run", "page", "eviction"];
 class Page {
   constructor({ runs, resources, from, to }) {
     this.runs = runs.map(readRun);
+    putTheStoryFirst(this.runs);
     const margin = Math.max((to - from) * 0.02, 500);
     this.whole = { from: Math.floor(from - margin), to: Math.ceil(to + margin) };
     this.defaults = { ...this.whole, at: to, run: 0, page: 0, job: "", eviction: -1, search: "", queue: "", namespace: "", resource: resources[0] };
-    const distinct = (values) => [...new Set(values)].filter(Boolean).sort();
+    const distinct = (values) => [...new Set(values)].filter(Boolean).sort(byName);
     const jobs = this.runs.flatMap((run) => run.jobs);
     this.queueNames = distinct([...this.runs.flatMap((run) => [...run.queues.keys()]), ...jobs.map((job) => job.queue)]);
     const choices = { queue: this.queueNames, namespace: distinct(jobs.map((job) => job.namespace)), resource: resources };

@@ -1,6 +1,7 @@
 // The packed data as objects, and the questions that the page asks of it. Times are milliseconds since 1970.
 
 const WAITS = new Set(["unadmitted", "waiting", "partial"]);
+const MOST_QUEUES = 4;
 const SERIES = ["requested", "allocated", "deserved", "reported", "capability"];
 
 async function unpack(id) {
@@ -37,6 +38,17 @@ function readRun(packed) {
   return { ...packed, jobs, bySubject, nodes, evictions, findings, queues, changes: [...changes].sort((a, b) => a - b) };
 }
 
+// Jobs that a finding or an eviction names come first, in the same order in every run.
+function putTheStoryFirst(runs) {
+  const labels = (jobs) => new Set(jobs.filter(Boolean).map((job) => job.label));
+  const flagged = labels(runs.flatMap((run) => run.findings.filter((each) => each.verdict !== "policy").map((each) => each.job)));
+  const fought = labels(runs.flatMap((run) => run.evictions.flatMap((each) => [each.victim, each.preemptor])));
+  const isMinor = (job) => !flagged.has(job.label) && !fought.has(job.label);
+  for (const run of runs) run.jobs.sort((a, b) => isMinor(a) - isMinor(b));
+}
+
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 // The index of the last row whose first value is at most `time`, or -1.
 function lastAt(rows, time, key = (row) => row[0]) {
   let [low, high] = [0, rows.length];
@@ -72,7 +84,7 @@ function jobsInView(run, view) {
   ));
 }
 
-// The same queues for every run: those that findings and evictions name, then the busiest.
+// The same queues for every run: if there are many, those that findings and evictions name, or else the busiest.
 function queuesInView(runs, view) {
   const ranks = new Map();
   for (const run of runs) {
@@ -86,7 +98,9 @@ function queuesInView(runs, view) {
       if (shown) ranks.set(name, Math.max(rank, ranks.get(name) ?? 0));
     }
   }
-  return [...ranks.keys()].sort((a, b) => ranks.get(b) - ranks.get(a) || a.localeCompare(b));
+  const names = [...ranks.keys()].sort((a, b) => ranks.get(b) - ranks.get(a) || byName(a, b));
+  const involved = names.filter((name) => ranks.get(name) >= 1);
+  return { shown: (names.length > MOST_QUEUES && involved.length ? involved : names).slice(0, MOST_QUEUES), count: names.length };
 }
 
 const isBytes = (resource) => /^(memory|ephemeral-storage|hugepages-)/.test(resource);

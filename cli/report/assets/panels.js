@@ -69,6 +69,7 @@ function drawNodes(run, view, actions, queueNames, showsLabel) {
   const holds = (node, test) => node.stays.some((stay) => stay.job && test(stay.job));
   const nodes = [...run.nodes.values()].map((node) => occupancy(node, view))
     .filter((node) => node.exists && (node.name.toLowerCase().includes(search) || holds(node, (job) => job.words.includes(search))));
+  nodes.sort((a, b) => byName(a.name, b.name));
   if (nodes.length > MOST_NODES) {
     const interest = (node) => 4 * holds(node, (job) => job.subject === view.job) + 2 * !!node.trouble + Math.min(node.used / (node.size || 1), 1);
     for (const node of nodes) node.interest = interest(node);
@@ -78,7 +79,7 @@ function drawNodes(run, view, actions, queueNames, showsLabel) {
   const queues = new Set();
   const slot = (stay, whole) => {
     const isLeaving = stay.leaving != null && stay.leaving <= at;
-    const title = `${stay.pod}: ${figure(stay.request[resource], resource)} ${unitOf(resource)}${isLeaving ? ", terminating" : ""}`;
+    const title = `${stay.pod}${stay.job?.queue ? ` (queue ${stay.job.queue})` : ""}: ${figure(stay.request[resource], resource)} ${unitOf(resource)}${isLeaving ? ", terminating" : ""}`;
     const className = `${isLeaving ? "leaving" : ""} ${stay.job && stay.job.subject === view.job ? "chosen" : ""}`;
     const made = element("button", { title, className, tabIndex: -1, onclick: () => stay.job && actions.chooseJob(run, stay.job, at) });
     made.style.cssText = `--key: ${queueColour(stay.job?.queue)}; width: ${(100 * stay.request[resource]) / whole}%`;
@@ -101,7 +102,7 @@ function drawNodes(run, view, actions, queueNames, showsLabel) {
   const rest = nodes.length - rows.length;
   document.getElementById("nodes").replaceChildren(
     element("h2", {}, `${unitOf(resource)} on nodes at ${isoTime(at).slice(11, 19)}${showsLabel ? `: ${run.label}` : ""}`),
-    element("p", { className: "legend" }, ...[...queues].sort().slice(0, 12).map(key), queues.size ? "striped: terminating" : null),
+    element("p", { className: "legend" }, ...(queueNames.length > QUEUE_COLOURS.length ? [] : [...queues].sort(byName).map(key)), "striped: terminating"),
     ...rows,
     element("p", { className: "faint" }, rest ? `and ${rest.toLocaleString("en")} more, no fuller: search for one by name.` : rows.length ? "" : "The log shows no such node at this moment."),
   );
