@@ -37,7 +37,7 @@ class Schedule(Answer):
     refusals: dict[str, tuple[Refusal, ...]]
     """Why each PodGroup still waits after the last cycle."""
     pending: int
-    """Pods that have no node after the last cycle."""
+    """This scheduler's pods that have no node after the last cycle."""
     cycles: int
     """Fewer than were asked for if nothing more could happen."""
     warnings: list[str]
@@ -62,7 +62,7 @@ def schedule(
             _record(log, cluster, list(_kubelets(cluster, now)))
         ran.append(cycle := scheduler.decide(cluster.policy, now))
         _record(log, cluster, [*cycle.events, *successes(cycle.events, cycle.read, now)])
-    return _summary(cluster, ran)
+    return _summary(cluster, ran, scope)
 
 
 def _record(log: Log, cluster: Cluster, events: list[Event]) -> None:
@@ -79,7 +79,8 @@ def _kubelets(cluster: Cluster, now: Instant) -> Iterator[Event]:
             yield kind(uid=task.uid, name=name, occurred_at=now, basis="assumed")
 
 
-def _summary(cluster: Cluster, ran: list[Cycle]) -> Schedule:
+def _summary(cluster: Cluster, ran: list[Cycle], scope: Scope) -> Schedule:
+    ours = (task for task in cluster.tasks.values() if task.spec and task.spec.scheduler_name in scope.scheduler_names)
     evictions = [eviction for cycle in ran for eviction in cycle.evictions]
     pipelined: dict[str, set[str]] = {}
     for pod, node in ran[-1].pipelined.items():
@@ -94,7 +95,7 @@ def _summary(cluster: Cluster, ran: list[Cycle]) -> Schedule:
             for e in evictions
         ],
         refusals=ran[-1].refusals,
-        pending=sum(task.status == "Pending" for task in cluster.tasks.values()),
+        pending=sum(task.status == "Pending" for task in ours),
         cycles=len(ran),
         warnings=_warnings(cluster, ran),
     )

@@ -12,6 +12,7 @@ from lahar.domain.reasons import NodeFiltered, QueueNotOpen, QueueTreeBroken, Re
 from lahar.domain.resources import PODS, Resources
 from lahar.scheduler.dead_ends import Cause, DeadEnd, DeadEnds, Marks
 from lahar.scheduler.nodes import Mask, NodeView, Numbers
+from lahar.scheduler.plugin import Reach
 from lahar.scheduler.session import Session, Statement, Step
 from lahar.scheduler.tiers import Election, Evicting
 from lahar.scheduler.victims import Audit, Rivals, candidates_on, exemption, hold_election, reasons_for
@@ -60,7 +61,8 @@ class Clearing:
         self._session, self._tiers, self._placer = session, session.tiers, session.placer
         self._action = action
         self._dry_run = DryRun.of(session.policy) if action == "preempt" else None
-        self._votes_are_local = all(plugin.judges_victims_alone for plugin in session.tiers.voters(action))
+        self._reaches = {plugin.option.name: plugin.victim_vote_reads for plugin in session.tiers.voters(action)}
+        self._votes_are_local = set(self._reaches.values()) <= {"node"}
         self._dead_ends = DeadEnds()
 
     def make_room(self, statement: Statement, task: TaskView, rivals: Rivals) -> Reason | None:
@@ -83,7 +85,7 @@ class Clearing:
 
     def pipeline(self, statement: Statement, task: TaskView, node: NodeView) -> None:
         statement.take(Step(self._action, task, node), "Pipelined")
-        self._dead_ends.note_change(node.row)
+        self._dead_ends.note_change(node, (other.job for other in node.tasks.values()))
         if task.job.holding and not self._votes_are_local:
             # Its share has grown, which may make victims of its running pods.
             self._dead_ends.forget()
@@ -96,7 +98,7 @@ class Clearing:
         elif statement:
             self._session.refuse(self._action, job, shortage)
             for step in statement.steps:
-                self._dead_ends.note_change(step.node.row)
+                self._dead_ends.note_change(step.node)
             if not self._votes_are_local:
                 self._dead_ends.forget()
             statement.discard()
@@ -159,30 +161,35 @@ class Clearing:
             if isinstance(outcome, _Plan):
                 yield outcome
             else:
-                self._dead_ends.mark(marks, row, outcome)
+                self._dead_ends.mark(marks, self._placer.table.nodes[row], outcome)
 
     def _try(self, search: _Search, node: NodeView) -> _Plan | DeadEnd:
         task = search.task
         candidates = candidates_on(node, task, search.rivals)
         is_clear = not search.queue_limit and _fits(task, node)
         if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
-            return DeadEnd(Cause.NO_CANDIDATES, is_lasting=True)
+            return DeadEnd(Cause.NO_CANDIDATES, "node")
         if is_clear and not self._dry_run:
             return _Plan(node, Election([], [], None, []), [])
         if cause := _falls_short(search, node, candidates):
-            return DeadEnd(cause, is_lasting=True)
+            return DeadEnd(cause, "node")
         if self._dry_run and not all(f.passes[node.row] for f in self._tiers.filters_blind_to_dry_runs(task)):
-            return DeadEnd(Cause.STILL_REFUSED, is_lasting=False)
+            return DeadEnd(Cause.STILL_REFUSED, "cluster")
 
         election = self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
         if not election.victims:
             last_words = {ballot.tier: ballot for ballot in election.ballots}.values()
-            is_lasting = self._votes_are_local or not any(ballot.allowed for ballot in last_words)
-            return DeadEnd(Cause.VETOED, is_lasting, election.ballots[-1].plugin if election.ballots else "")
+            # A plugin that allows nobody will go on doing so: see `Plugin.victim_basis`.
+            reach = self._reach(election) if any(ballot.allowed for ballot in last_words) else "node"
+            return DeadEnd(Cause.VETOED, reach, election.ballots[-1].plugin if election.ballots else "")
         if cause := _falls_short(search, node, election.victims):
-            return DeadEnd(cause, self._votes_are_local)
+            return DeadEnd(cause, self._reach(election))
         victims = self._rehearse(task, node, election.victims)
-        return _Plan(node, election, victims) if victims else DeadEnd(Cause.STILL_REFUSED, is_lasting=False)
+        return _Plan(node, election, victims) if victims else DeadEnd(Cause.STILL_REFUSED, "cluster")
+
+    def _reach(self, election: Election) -> Reach:
+        reaches = {self._reaches[ballot.plugin] for ballot in election.ballots}
+        return "cluster" if "cluster" in reaches else "jobs" if "jobs" in reaches else "node"
 
     def _rehearse(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> list[TaskView]:
         """The victims that it takes, or none if all of them would not do. The state is left as it was."""

@@ -1,6 +1,6 @@
 """Remembers on which nodes a search for victims failed, so that like preemptors do not all repeat it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.domain.reasons import NoVictims
-from lahar.scheduler.nodes import Mask
+from lahar.scheduler.nodes import Mask, NodeView
+from lahar.scheduler.plugin import Reach
+from lahar.scheduler.views import JobView
 
 Marks: TypeAlias = NDArray[np.int16]
 
@@ -26,15 +28,16 @@ class Cause(IntEnum):
 
 class DeadEnd(NamedTuple):
     cause: Cause
-    is_lasting: bool
-    """Whether it holds until this node changes, and not just until anything does."""
+    depends_on: Reach
+    """It holds until something changes there."""
     plugin: str = ""
 
 
 class DeadEnds:
     def __init__(self) -> None:
         self._marks: dict[Hashable, Marks] = {}
-        self._passing: list[tuple[Marks, int]] = []
+        self._dependents: dict[JobView | None, list[tuple[Marks, int]]] = {}
+        """The marks that lapse when a job changes, and under None when anything does."""
         self._plugins: dict[str, int] = {}
 
     def marks(self, search: Hashable, obviously_barren: Callable[[], Mask]) -> Marks:
@@ -45,22 +48,23 @@ class DeadEnds:
             self._marks[search] = obviously_barren().astype(np.int16) * Cause.NO_CANDIDATES.value
         return self._marks[search]
 
-    def mark(self, marks: Marks, row: int, end: DeadEnd) -> None:
+    def mark(self, marks: Marks, node: NodeView, end: DeadEnd) -> None:
         offset = self._plugins.setdefault(end.plugin, len(self._plugins)) if end.cause is Cause.VETOED else 0
-        marks[row] = end.cause + offset
-        if not end.is_lasting:
-            self._passing.append((marks, row))
+        marks[node.row] = end.cause + offset
+        if end.depends_on != "node":
+            for job in {task.job for task in node.tasks.values()} if end.depends_on == "jobs" else (None,):
+                self._dependents.setdefault(job, []).append((marks, node.row))
 
-    def note_change(self, row: int) -> None:
+    def note_change(self, node: NodeView, jobs: Iterable[JobView] = ()) -> None:
         for marks in self._marks.values():
-            marks[row] = 0
-        while self._passing:
-            marks, other = self._passing.pop()
-            marks[other] = 0
+            marks[node.row] = 0
+        for job in (None, *jobs):
+            for marks, row in self._dependents.pop(job, ()):
+                marks[row] = 0
 
     def forget(self) -> None:
         self._marks.clear()
-        self._passing.clear()
+        self._dependents.clear()
 
     def explain(self, marks: Marks, reachable: Mask) -> NoVictims:
         counts = np.bincount(marks[reachable], minlength=Cause.VETOED + len(self._plugins)).tolist()

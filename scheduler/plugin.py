@@ -13,6 +13,9 @@ from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
 Verdict: TypeAlias = Reason | Literal[True] | None
 """A reason rejects, True permits and None abstains."""
 
+Reach: TypeAlias = Literal["node", "jobs", "cluster"]
+"""One node's pods; those and the rest of their jobs; anything."""
+
 Key: TypeAlias = Any
 """Anything that sorts. Lower goes first."""
 
@@ -35,8 +38,8 @@ class Plugin:
 
     limits_pod_count: ClassVar[bool] = False
     """Whether terminating pods keep their slots even from pods that would only be pipelined."""
-    judges_victims_alone: ClassVar[bool] = False
-    """Whether its vote depends on nothing but the node's candidates and `victim_basis`. It only saves time."""
+    victim_vote_reads: ClassVar[Reach] = "cluster"
+    """How far its vote on victims looks, beyond `victim_basis`. A narrower claim only saves time."""
 
     state: State
     now: Instant

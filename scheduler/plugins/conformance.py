@@ -9,7 +9,7 @@ _CRITICAL = ("system-cluster-critical", "system-node-critical")
 
 
 class Conformance(Plugin):
-    judges_victims_alone = True
+    victim_vote_reads = "node"
 
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         return [

@@ -9,6 +9,8 @@ from lahar.scheduler.views import JobView, Tally, TaskView
 
 
 class Gang(Plugin):
+    victim_vote_reads = "jobs"
+
     def job_key(self, job: JobView) -> bool:
         return job.has_minimum
 

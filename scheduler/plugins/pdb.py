@@ -9,8 +9,6 @@ from lahar.scheduler.views import TaskView
 
 
 class Pdb(Plugin):
-    judges_victims_alone = True
-
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         spent: Counter[str] = Counter()
         # Volcano skips a pod without labels before it can be allowed, so such a pod is never a victim.

@@ -7,7 +7,7 @@ from lahar.scheduler.views import JobView, TaskView
 
 
 class Priority(Plugin):
-    judges_victims_alone = True
+    victim_vote_reads = "node"
 
     def job_key(self, job: JobView) -> int:
         return -job.priority

@@ -1,46 +1,33 @@
 """One cycle on each case taken from Volcano's own tests."""
 
 import json
+from functools import cache
 
 import pytest
-import ryaml
 
-from lahar.domain.cluster import Cluster
-from lahar.domain.instants import EPOCH
-from lahar.domain.policy import read_policy
-from lahar.evidence.kubernetes.objects import read_object
-from lahar.evidence.kubernetes.transitions import Stamp, events_for
-from lahar.scheduler import decide
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, lahar_json, needs_shared
 
 pytestmark = needs_shared
 
 CASES = SHARED / "conformance" / "cases"
 
 
+@cache
 def decided(case):
-    cluster = Cluster()
-    for manifest in filter(None, ryaml.loads_all((case / "cluster.yaml").read_text())):
-        for event in events_for(cluster, read_object(manifest), Stamp(EPOCH)):
-            cluster.apply(event)
-    return cluster, decide(cluster, read_policy(ryaml.loads((case / "scheduler.yaml").read_text())), EPOCH)
+    return lahar_json("schedule", case / "cluster.yaml", "--config", case / "scheduler.yaml")
 
 
 @pytest.mark.parametrize("case", sorted(CASES.glob("*")), ids=lambda case: case.name)
 def test_decides_as_volcano_does(case):
-    expected = json.loads((case / "expect.json").read_text())
-    cluster, cycle = decided(case)
-    evicted = sorted(eviction.name for eviction in cycle.evictions)
-    assert cycle.binds == expected.get("binds", cycle.binds)
-    assert len(cycle.binds) == expected.get("bind_count", len(cycle.binds))
+    expected, result = json.loads((case / "expect.json").read_text()), decided(case)
+    binds, evicted = result["binds"], sorted(result["evicted"])
+    assert binds == expected.get("binds", binds)
+    assert len(binds) == expected.get("bind_count", len(binds))
     assert evicted == sorted(expected.get("evicted", evicted))
     assert len(evicted) == expected.get("evict_count", len(evicted))
     for group, nodes in expected.get("pipelined", {}).items():
-        used = {node for pod, node in cycle.pipelined.items() if cluster.tasks[pod].group == group}
-        assert used
-        assert used <= set(nodes)
-    for group, phase in expected.get("phases", {}).items():
-        assert cycle.phases.get(group, cluster.groups[group].phase) == phase
+        assert set(result["pipelined"][group]) <= set(nodes)
+    assert expected.get("phases", {}).items() <= result["phases"].items()
 
 
 REASONS = {
@@ -80,5 +67,5 @@ REASONS = {
 @pytest.mark.parametrize(("number", "reason"), REASONS.items())
 def test_what_does_not_happen_is_refused_for_the_reason_that_the_case_is_about(number, reason):
     (case,) = CASES.glob(f"{number}-*")
-    refusals = (refusal for each in decided(case)[1].refusals.values() for refusal in each)
-    assert reason in [(refusal.action, refusal.reason.kind, refusal.reason.gate) for refusal in refusals]
+    refusals = (refusal for each in decided(case)["refusals"].values() for refusal in each)
+    assert reason in [(refusal["action"], refusal["reason"]["kind"], refusal["reason"]["gate"]) for refusal in refusals]
