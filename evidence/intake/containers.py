@@ -22,7 +22,7 @@ from lahar.evidence.intake.sources import printable
 
 Chunks: TypeAlias = Iterator[bytes]
 
-CHUNK = limits.MIB
+CHUNK = 1 << 16
 HEAD = 8192
 
 _READ_AHEAD = 18 * HEAD

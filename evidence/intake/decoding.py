@@ -24,7 +24,7 @@ _NOT_EVIDENCE = (
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)")
 _STAND_INS = {"\ufeff": "", "\u200b": "", "\x00": "", "\xa0": " "}
-_PIECE = 1 << 18
+_PIECE = 1 << 16
 
 
 def encoding_of(head: bytes) -> str:
