@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from lahar.domain.errors import InputError
 from lahar.evidence.intake import csv_exports, json_blocks, json_values, limits, pastes, tables, yaml_blocks
@@ -13,6 +14,7 @@ from lahar.evidence.intake.found import Found, Object, Unclear
 from lahar.evidence.intake.kinds import partial_object
 from lahar.evidence.intake.klog import HEADER
 from lahar.evidence.intake.log_lines import LogLines
+from lahar.evidence.intake.origins import pod_of_path
 from lahar.evidence.intake.outlines import Section, take_description
 from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord, Place, Record, Tally
 
@@ -37,12 +39,14 @@ class Scanner:
         self._depth = 0
 
     def scan(self, cursor: Cursor) -> Iterator[Record]:
-        for records in (self._blocks(cursor), self._log.flush()):
-            for record in records:
-                if isinstance(record, KlogRecord) and "): " in record.text and (entry := ENTRY.search(record.text)):
-                    yield from self._cache_dump(record, entry)
-                else:
-                    yield record
+        pod = pod_of_path(self._tally.path)
+        for record in chain(self._blocks(cursor), self._log.flush()):
+            if not isinstance(record, KlogRecord):
+                yield record
+            elif "): " in record.text and (entry := ENTRY.search(record.text)):
+                yield from self._cache_dump(record, entry)
+            else:
+                yield record._replace(pod=pod) if pod and not record.pod else record
         if self._fault and self._is_one_document and not self._is_cut_short():
             raise self._fault
 

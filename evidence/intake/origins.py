@@ -17,6 +17,10 @@ _POD_IN_PREFIX = re.compile(
     r"""|(?<![\w.-])(?=[a-z0-9-]{0,60}(?:sched|volcano))([a-z][a-z0-9-]{0,240}-(?:[a-z0-9]{5}|\d{1,3}))"""
     r"""(?=[\s\]/_|:]|\.log|$)"""
 )
+_KUBELET_PATH = re.compile(
+    r"(?:^|/)(?:[a-z0-9-]+_([a-z0-9.-]+)_[0-9a-f-]{32,36}/[a-z0-9-]+/\d+"
+    r"|([a-z0-9.-]+)_[a-z0-9-]+_[a-z0-9-]+-[0-9a-f]{64})\.log[^/]*$"
+)
 # In order of how near to the writer each was stamped.
 _TIME_KEYS = (
     "time", "ts", "_source_realtime_timestamp", "__realtime_timestamp", "timestamp", "@timestamp", "tsns", "date",
@@ -49,6 +53,12 @@ def origin_of_prefix(prefix: str) -> Origin:
     times, pod = _ZONED_TIME.findall(prefix), _POD_IN_PREFIX.findall(prefix)
     named = next((labelled for labelled, _ in pod if labelled), pod[0][1] if pod else None)
     return Origin(instant_of(times[-1]) if times else None, named)
+
+
+def pod_of_path(path: str) -> str | None:
+    """Under /var/log/pods every replica's log is called 0.log, and only its folder tells whose it is."""
+    found = _KUBELET_PATH.search(path)
+    return found and (found[1] or found[2])
 
 
 def origin_of_wrapper(wrapper: dict[str, Any]) -> Origin:

@@ -21,19 +21,11 @@ _OPENING = re.compile(
     r"""|[\w.-]+: +&\w|\{ *(?:apiVersion|kind): )"""
 )
 _KEY = re.compile(r"""["']?([a-z_<][\w./<-]*)["']? ?:(?:\s|$)""")
-_WORDY_KEYS = (
-    "description",
-    "message",
-    "actions",
-    "textPayload",
-    "apiVersion",
-    "kind",
-    "metadata",
-    "spec",
-    "status",
-)
+_WORDY_KEYS = ("description", "message", "actions", "textPayload", "apiVersion", "kind", "metadata", "spec", "status")
+"""After any other key, several plain words are taken for prose."""
 _ANY_KEY = re.compile(r"\s*(?:- +)?[\w./-]+:(?:\s|$)")
 _NOT_YAML = re.compile(r"\s*(?:```|~~~|---|\.\.\.|Name:  |NAME  |[>$])")
+_FENCE = re.compile(r" {0,3}(?:```|~~~)")
 _ITEMS = re.compile(r"^items: *(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", re.MULTILINE)
 _SMALL = 8 * limits.MIB
 
@@ -60,7 +52,7 @@ def take_document(cursor: Cursor, opening: str) -> Document:
     """From the opening line to the last that can belong with it, without their common indentation."""
     bare = opening.lstrip(" ")
     line, indent, is_sequence = cursor.line, opening.removesuffix(bare), bare.startswith("-")
-    inner_lines = re.compile(rf"(?:{indent}(?! {{0,3}}(?:```|~~~))(?:[ \t]|- +[\w\"']+:).*\n|[ \t]*\n)*+")
+    inner_lines = re.compile(rf"(?:{indent}(?!{_FENCE.pattern})(?:[ \t]|- +[\w\"']+:).*\n|[ \t]*\n)*+")
     parts: list[str] = []
     keys: list[str] = []
     length = 0
@@ -86,9 +78,9 @@ def _belongs(cursor: Cursor, text: str, indent: str, keys: list[str], is_sequenc
     if bare.startswith("#") or is_cut_mark(text):
         ahead = (line for line in cursor.following(20) if not (line.lstrip().startswith("#") or is_cut_mark(line)))
         following = next(ahead, None)
-        if following is None or not _fits(following, indent, keys, is_sequence):
-            return is_cut_mark(text) and bare != "..."
-        return True
+        goes_on = following is not None and _fits(following, indent, keys, is_sequence)
+        # Three dots also end a document, and a root prompt looks like a comment.
+        return goes_on or (bare != "..." and (following is None or is_cut_mark(text)))
     if _fits(text, indent, keys, is_sequence):
         return True
     # A stray line with more of the document after it is a fault in the document, and not its end.
@@ -105,7 +97,7 @@ def _begins_document(line: str, keys: list[str]) -> bool:
 def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
     if not text.strip():
         return True
-    if not text.startswith(indent) or text.lstrip().startswith(("```", "~~~")):
+    if not text.startswith(indent) or _FENCE.match(text, len(indent)):
         return False
     rest = text[len(indent) :]
     if rest[0] in " \t}]" or rest == "-":
@@ -117,10 +109,9 @@ def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
         return False
     # Two copies of an object, before and after, may follow each other with nothing between them.
     is_repeat = key[1] in keys and key[1] in ("apiVersion", "kind", keys[0])
-    changes_form = key[1] in ("actions", "apiVersion") and {"kind", "tiers"} & {*keys} == {
-        "kind" if key[1] == "actions" else "tiers"
-    }
-    return not (is_repeat or changes_form)
+    config_follows = key[1] == "actions" and "kind" in keys
+    object_follows = key[1] in ("apiVersion", "kind") and "actions" in keys
+    return not (is_repeat or config_follows or object_follows)
 
 
 def entries(document: Document, *, was_interrupted: bool) -> Iterator[Entry]:

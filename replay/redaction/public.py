@@ -62,7 +62,6 @@ GATES = ("", "nodes", "queue", "podgroup", "pod", "config", "victims")
 OWN_WORDS = frozenset(
     {
         "BindDecided.action",
-        "CoverageEstablished.extents",
         "CycleDecided.version",
         "EvictionDecided.action",
         "EvictionExplained.action",

@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 from lahar.domain.constraints import Requirement
 from lahar.domain.events.base import Entry, Event
+from lahar.domain.events.decisions import DECISIONS
+from lahar.domain.policy import PluginOption
 from lahar.domain.reasons import PluginRefused
 from lahar.domain.resources import is_gpu
 from lahar.domain.specs import NodeSpec
@@ -71,7 +73,7 @@ class _Redactor:
         self._pseudonyms.assign()
 
     def event(self, event: Event) -> Event:
-        self._is_deciding = event.basis == "decided"
+        self._is_deciding = isinstance(event, DECISIONS)
         if event.kind == "podgroup":
             self._uid(event.name)
         for part in event.name.split("/"):
@@ -81,25 +83,27 @@ class _Redactor:
 
     def _model(self, model: Value) -> Any:
         self._notice(model)
-        is_custom_plugin = "arguments" in model.__dict__ and not _is_known_plugin(getattr(model, "name", ""))
+        is_custom_plugin = isinstance(model, PluginOption) and not _is_known_plugin(model.name)
         changes = {}
         for name, declared_as, default, choices in _fields(type(model)):
             value = getattr(model, name)
-            if value and not isinstance(value, int | float) and value != default and value not in choices:
-                fallback = self._message if name == "message" else self._name
-                treatment = self._name if is_custom_plugin else self._treatments.get(declared_as, fallback)
-                changes[name] = self._value(value, self._own_words if name == "switches" else treatment)
+            if value and not isinstance(value, int | float) and value != default:
+                if is_custom_plugin and name != "switches":
+                    treatment: Treatment = self._name
+                else:
+                    treatment = self._treatments.get(declared_as, self._message if name == "message" else self._name)
+                changes[name] = self._value(value, treatment, choices)
         return model.model_copy(update=changes)
 
-    def _value(self, value: Any, treatment: Treatment) -> Any:
+    def _value(self, value: Any, treatment: Treatment, choices: tuple[object, ...]) -> Any:
         if isinstance(value, str):
-            return treatment(value)
+            return value if value in choices else treatment(value)
         if isinstance(value, Value):
             return self._model(value)
         if isinstance(value, Mapping):
-            return {self._value(key, treatment): self._value(member, treatment) for key, member in value.items()}
+            return dict(self._value(pair, treatment, choices) for pair in value.items())
         if isinstance(value, tuple | list):
-            return type(value)(self._value(element, treatment) for element in value)
+            return type(value)(self._value(element, treatment, choices) for element in value)
         if value is None or isinstance(value, int | float):
             return value
         raise TypeError(f"redaction cannot see into a {type(value).__name__}")

@@ -96,6 +96,15 @@ def test_a_cut_archive_gives_its_whole_lines_and_says_so(read, pack):
     assert result.tally.notes[0].startswith("cut short")
 
 
+def test_the_kubelets_folders_name_the_replica(read):
+    paths = [
+        "pods/volcano-system_scheduler-0_3446440c-96c9-4d08-af27-832d665876c4/main/0.log.20260314-092653.gz",
+        f"containers/scheduler-1_volcano-system_main-{'a' * 64}.log",
+    ]
+    records = read(forms.tar(dict.fromkeys(paths, LOG))).records
+    assert [record.pod for record in records] == ["scheduler-0", "scheduler-1"]
+
+
 def test_members_before_the_cut_are_whole(read):
     archive = gzip.compress(forms.tar({"a": LOG.rstrip(), "b": LOG * 3000}), compresslevel=0)
     result = read(archive[:100_000])

@@ -54,6 +54,7 @@ PASTES = {
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "typeset quotes": lambda text: text.replace(': "', ": “").replace('"\n', "”\n"),
     "comments": lambda text: "# mine\n---\n" + text.replace("\n", "\n# kubectl apply -f this\n", 1) + "...\n",
+    "a long comment": lambda text: text.replace("\n  ", "\n" + "# old: 1\n" * 100 + "  ", 1),
     "cat -n": numbered,
     "CI log": lambda text: textwrap.indent(text, "2026-03-14T09:26:53.5897930Z "),
     "between log lines": lambda text: f"{KLOG}\n{text}{KLOG}\n",
