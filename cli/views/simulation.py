@@ -57,6 +57,8 @@ def show_notes(notes: Sequence[str]) -> None:
 def describe_ending(report: Report) -> str | None:
     if report.ending == "eviction-loop":
         return f"Stopped in an eviction loop: {some(report.looping)} evicted again and again without finishing."
+    if report.ending == "restart-loop":
+        return f"Stopped in a restart loop: {some(report.looping)} restarted again and again, within maxRetry."
     return "Stopped at the horizon, with more still to happen." if report.ending == "horizon" else None
 
 

@@ -26,7 +26,7 @@ def show_whatif(result: WhatIf, *, everything: bool) -> None:
     say(f"{lead}, {_verdict(result, before, after)}.", "strong")
     _show_evictions(before, after)
     for report in runs[1:]:
-        if report.ending == "eviction-loop":
+        if report.looping:
             say(f"{report.name}: {describe_ending(report)}", "warning", indent=2)
     _show_edits(result)
     span = f"{format_duration(result.until - result.at)} from {to_datetime(result.at):%Y-%m-%d %H:%M:%S} UTC"

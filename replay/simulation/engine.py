@@ -8,7 +8,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.identity import Kind
-from lahar.domain.instants import EPOCH, MINUTE, SECOND, Duration, Instant
+from lahar.domain.instants import DAY, EPOCH, MINUTE, SECOND, Duration, Instant
 from lahar.domain.policy import Policy
 from lahar.replay.simulation import workload
 from lahar.replay.simulation.actions import WORKLOAD, Actions
@@ -25,15 +25,17 @@ PERIOD = SECOND
 """Between Volcano's cycles."""
 AFTERMATH = MINUTE
 """How long the log watches a cluster that has come to rest, so that rules see its last state as lasting."""
+LONGEST = 1000 * 365 * DAY
+"""Keeps virtual time within the dates that can be written."""
 
-Cause: TypeAlias = Literal["settled", "horizon", "eviction-loop"]
+Cause: TypeAlias = Literal["settled", "horizon", "eviction-loop", "restart-loop"]
 
 
 class Ending(NamedTuple):
     cause: Cause
     at: Instant
     looping: tuple[str, ...] = ()
-    """The pods of an eviction loop."""
+    """The pods of an eviction loop, or the jobs of a restart loop."""
 
 
 class Past(NamedTuple):
@@ -161,6 +163,10 @@ class Simulation:
         while self._take_turn(limit):
             if looping := self._loops.looping_pods(more_to_come=more_to_come or limit is not None):
                 return Ending("eviction-loop", self.now, tuple(looping))
+            if restarting := self._loops.restarting_jobs:
+                return Ending("restart-loop", self.now, tuple(restarting))
+            if self.elapsed > LONGEST:
+                return Ending("horizon", self.now)
         return None
 
     def _take_turn(self, limit: Instant | None) -> bool:

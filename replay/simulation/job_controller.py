@@ -166,7 +166,11 @@ class JobController:
         self.resync(owning_job(task.name, task.spec))
 
     def _on_pod_finished(self, event: TaskFinished, task: Task) -> None:
-        self._on_pod(task, "PodFailed" if event.phase == "Failed" else "TaskCompleted", event.exit_code)
+        if event.phase == "Failed":
+            self._on_pod(task, "PodFailed", event.exit_code)
+        elif task.spec and owning_job(task.name, task.spec):
+            # Once for all the pods that finish together, since it counts the whole role.
+            self._world.soon((task.group, task.spec.role), partial(self._on_pod, task, "TaskCompleted"))
 
     def _on_pod_deleted(self, _: TaskDeleted, task: Task) -> None:
         self._on_pod(task, "PodEvicted")

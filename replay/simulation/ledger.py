@@ -156,7 +156,7 @@ class Ledger:
         else:
             record = self._record(name if bare_name(name).startswith("podgroup-") else uid, "podgroup", name, uid, at)
         if (earlier := self._of_group.get(name)) and earlier is not record:
-            self._hand_over(earlier, record, name, cluster)
+            self._hand_over(earlier, record, name, uid, cluster)
         self._of_group[name] = record
         if record.kind != "vcjob" or record.phase is None:
             record.is_deleted = False
@@ -166,10 +166,12 @@ class Ledger:
         for member in cluster.members(name).values():
             self.meter.move(member.uid, record.queue)
 
-    def _hand_over(self, earlier: JobRecord, record: JobRecord, group: str, cluster: Cluster) -> None:
-        """Pods can come before their group, and can outlive it into a successor of the same name."""
-        if self.jobs.get(f"awaiting {group}") is earlier:
-            del self.jobs[f"awaiting {group}"]
+    def _hand_over(self, earlier: JobRecord, record: JobRecord, group: str, uid: str, cluster: Cluster) -> None:
+        """Pods can precede their group or outlive it into a successor, and a group's owner can become known late."""
+        if stand_in := next((key for key in (f"awaiting {group}", uid) if self.jobs.get(key) is earlier), None):
+            del self.jobs[stand_in]
+            self._claim(earlier, {})
+            record.evictions += earlier.evictions
             record.started_at, record.ever_bound = earlier.started_at, earlier.ever_bound
         for member in cluster.members(group).values():
             if member.name in earlier.fates:

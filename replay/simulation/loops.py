@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import BindDecided, EvictionDecided
+from lahar.domain.events.job import JobStatusWritten
 from lahar.domain.events.task import TaskEvicted, TaskFinished
 from lahar.replay.simulation.world import World
 
 ROUNDS = 10
 """Evictions of one pod, with nothing finishing meanwhile and nothing left that could end it."""
 MOST_ROUNDS = 500
-"""Evictions of one pod, whatever else is still to come."""
+"""Evictions of one pod, or restarts of one job, whatever else is still to come."""
 _REPEATS = 3
 
 
@@ -23,7 +24,11 @@ class LoopWatch:
         self._since_own_finish: Counter[str] = Counter()
         self._idle_cycles: Counter[tuple[tuple[str, str], ...]] = Counter()
         self._suspects: list[str] = []
+        self._restarts: Counter[str] = Counter()
+        self.restarting_jobs: list[str] = []
+        """Those whose `maxRetry` is so high that they would go on all but for ever."""
         world.watch(TaskEvicted, self._on_evicted)
+        world.watch(JobStatusWritten, self._on_job_status)
         world.watch(TaskFinished, self._on_finished)
 
     def note_action(self) -> None:
@@ -63,6 +68,11 @@ class LoopWatch:
         self._since_own_finish[task.name] += 1
         if self._since_own_finish[task.name] >= ROUNDS:
             self._suspects.append(task.name)
+
+    def _on_job_status(self, event: JobStatusWritten, _: object) -> None:
+        self._restarts[event.uid] += event.status.phase == "Restarting"
+        if self._restarts[event.uid] >= MOST_ROUNDS and event.name not in self.restarting_jobs:
+            self.restarting_jobs.append(event.name)
 
     def _on_finished(self, _: TaskFinished, task: Task) -> None:
         self._since_progress.clear()

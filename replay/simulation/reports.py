@@ -10,6 +10,7 @@ from pydantic import Field
 from lahar.domain.instants import HOUR, SECOND, Duration, Instant
 from lahar.domain.resources import CPU, PODS, Resources, is_gpu, nonzero, total
 from lahar.replay.answer import Answer, Time
+from lahar.replay.simulation.engine import Cause
 from lahar.replay.simulation.ledger import EvictionRecord, JobRecord, Ledger, Outcome
 from lahar.replay.simulation.meter import Meter
 
@@ -93,7 +94,7 @@ class Report(Answer):
     log: str | None = None
     since: Time
     until: Time
-    ending: Literal["settled", "horizon", "eviction-loop", "recorded"]
+    ending: Cause | Literal["recorded"]
     looping: list[str] = Field(default_factory=list)
     jobs: Jobs
     evictions: int

@@ -20,7 +20,7 @@ from lahar.replay.simulation.engine import EventList, Simulation
 from lahar.replay.simulation.kubelets import Delays
 from lahar.replay.simulation.workload import Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
 from lahar.testing.scenarios import amounts, config
-from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, run, runs
+from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, run, runs
 
 LOW, HIGH = {"priority_class": "low"}, {"priority_class": "high"}
 # Volcano's built-in tiers: when the first tier names no victim, conformance alone lets equals evict each other.
@@ -186,6 +186,19 @@ def test_a_loop_is_not_played_for_a_year_just_because_something_is_due_then(monk
     monkeypatch.setattr(loops, "MOST_ROUNDS", 20)
     ran = run(node("a"), job("one", "1h", gpu=8), job("two", "1h", gpu=8), at("8760h", node("b")), policy=LAWLESS)
     assert ran.ending.cause == "eviction-loop"
+
+
+def test_a_job_that_may_retry_without_end_is_a_loop_too(monkeypatch):
+    monkeypatch.setattr(loops, "MOST_ROUNDS", 20)
+    doomed = job("j", run=runs("1s", exit_code=1), policies=on("PodFailed", "RestartJob"), max_retry=10**9)
+    ending = run(node("a"), doomed).ending
+    assert (ending.cause, ending.looping) == ("restart-loop", ("ml/j",))
+
+
+def test_virtual_time_stays_within_the_calendar():
+    ran = run(node("a"), *(job(f"j{index}", "2500000h", gpu=8) for index in range(30)))
+    assert ran.ending.cause == "horizon"
+    assert ran.report.model_dump(mode="json")["until"] < "4"
 
 
 def test_the_horizon_stops_a_run_that_has_more_to_come():

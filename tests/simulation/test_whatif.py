@@ -1,16 +1,22 @@
 import pytest
+from hypothesis import given, reject
+from hypothesis import strategies as st
 
+from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import EPOCH, MINUTE
 from lahar.domain.specs import Owner
 from lahar.replay.importing import ImportOptions, import_evidence
 from lahar.replay.recording import Recording
+from lahar.replay.simulation.history import read_history
+from lahar.replay.simulation.reports import report_of
 from lahar.replay.simulation.scenario import Scenario, play
 from lahar.replay.simulation.whatif import whatif
 from lahar.replay.simulation.workload import Command, Delete, Drain
 from lahar.replay.simulation.writing import workload_yaml
 from lahar.store.log import Log
 from lahar.testing.scenarios import DEFAULT, amounts
+from tests.histories import histories
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, role, runs, steps_of
 from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
 
@@ -171,6 +177,19 @@ def test_a_lone_snapshot_is_run_forward(tmp_path):
 def test_a_log_that_shows_no_sizes_is_refused_with_what_to_collect(tmp_path):
     result = lahar("whatif", "--log", imported(tmp_path, SAMPLES / "metadata-only" / "audit.log.gz"))
     assert (result.code, "kubectl get nodes" in result.err) == (2, True)
+
+
+@given(histories(), st.integers(3, 12))
+def test_an_untidy_history_can_be_rerun_and_is_left_as_it_was(events, position):
+    cluster = Cluster.of(events[:position])
+    try:
+        history = read_history(cluster, cluster.now, events[position:])
+    except LaharError:
+        reject()
+    first, second = (report_of(play(history.scenario.under(EVICTING)).ledger, "", ending="settled") for _ in range(2))
+    assert first == second
+    assert cluster == Cluster.of(events[:position])
+    assert all(part >= 0 for part in report_of(history.happened, "", ending="recorded").utilisation.values())
 
 
 @needs_shared
