@@ -52,7 +52,7 @@ class Actor:
         self._cluster = journal.cluster
         self._changes = self._cluster.follow()
         self._lanes = {lane: ThreadPoolExecutor(workers, lane) for lane, workers in _WORKERS.items()}
-        self._under_way: dict[_Key, tuple[Write, Future[None]]] = {}
+        self._under_way, self._futures = intents.under_way, dict[str, Future[None]]()
         self._unechoed: list[tuple[Write, int]] = []
         self._failures: dict[tuple[str, str], Backoff] = {}
         """By verb and UID."""
@@ -66,7 +66,7 @@ class Actor:
 
     @property
     def is_placing(self) -> bool:
-        return any(write.lane == "placement" for write, _ in self._under_way.values())
+        return any(write.lane == "placement" for write in self._under_way.values())
 
     def reconsider(self, kind: Kind, names: Iterable[str]) -> None:
         for name in names:
@@ -132,18 +132,18 @@ class Actor:
 
     def _review(self, key: _Key) -> None:
         write = self._intents.write_for(self._aggregate(key))
-        if key in self._under_way:
-            earlier, future = self._under_way[key]
-            if earlier == write or not future.cancel():
+        if earlier := self._under_way.get(key[2]):
+            if earlier == write or not self._futures[earlier.uid].cancel():
                 return
-            del self._under_way[key]
+            del self._under_way[earlier.uid], self._futures[earlier.uid]
         if write is None:
             return
         backoff = self._failures.get((write.verb, write.uid))
         if write.position > self._journal.stored or (backoff and backoff.remaining):
             self._deferred[key] = None
         else:
-            self._under_way[key] = write, self._lanes[write.lane].submit(self._inbox.guard, partial(self._send, write))
+            self._under_way[write.uid] = write
+            self._futures[write.uid] = self._lanes[write.lane].submit(self._inbox.guard, partial(self._send, write))
 
     def _send(self, write: Write) -> None:
         try:
@@ -164,7 +164,7 @@ class Actor:
         self._failures.setdefault((write.verb, write.uid), Backoff(_LONGEST_PAUSE)).failed()
 
     def _release(self, write: Write) -> None:
-        del self._under_way[_key(write)]
+        del self._under_way[write.uid], self._futures[write.uid]
         self._deferred[_key(write)] = None
 
     def _aggregate(self, key: _Key) -> Any:

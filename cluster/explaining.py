@@ -18,9 +18,10 @@ _LONGEST_MESSAGE = 1024
 def pod_conditions(cluster: Cluster, cycle: Cycle, scope: Scope) -> dict[str, Condition]:
     """By pod name. A gated pod keeps the condition that the API server gave it."""
     conditions: dict[str, Condition] = {}
-    for group, refusals in cycle.refusals.items():
-        if refusals:
-            conditions |= dict.fromkeys(cluster.members(group), _unschedulable(condition_message(refusals)))
+    for name, refusals in cycle.refusals.items():
+        # The logged refusals change only when they stop being true, so the pods are rewritten less often.
+        logged = group.refusals if (group := cluster.groups.get(name)) else ()
+        conditions |= dict.fromkeys(cluster.members(name), _unschedulable(condition_message(logged or refusals)))
     for pod, refusal in cycle.pod_refusals.items():
         if pod not in conditions:
             conditions[pod] = _unschedulable(condition_message([refusal]))
@@ -47,11 +48,11 @@ class GroupNotices:
 
     def due(self, cluster: Cluster, cycle: Cycle) -> list[Notice]:
         notices, earlier, self._posted = [], self._posted, {}
-        for name, refusals in cycle.refusals.items():
+        for name in cycle.refusals:
             group, members = cluster.groups.get(name), cluster.members(name).values()
             if not (group and group.refusals and group.expected_phase in ("Pending", "Inqueue", "Unknown")):
                 continue
-            waiting = sum(task.expected_status == "Pending" for task in members)
+            refusals, waiting = group.refusals, sum(task.expected_status == "Pending" for task in members)
             message = unschedulable_message(waiting, len(members), refusals) if members else condition_message(refusals)
             said, at = earlier.get(group.uid, ("", 0.0))
             if said != message or time.monotonic() - at > REPEAT_SECONDS:

@@ -1,6 +1,6 @@
 """From the cluster's open intents to the writes that they call for, and from a watch's echo back to its decision.
 
-Nothing here remembers what was sent, so a replica that takes over carries on exactly as its predecessor would have.
+The writes follow from the log alone, so a replica that takes over carries on exactly as its predecessor would have.
 """
 
 from collections.abc import Iterable, Mapping
@@ -24,6 +24,8 @@ class Intents:
     def __init__(self, journal: Journal, actor: str) -> None:
         self._cluster, self._actor = journal.cluster, actor
         self._routes = StatusRoutes()
+        self.under_way: dict[str, Write] = {}
+        """By UID: each object has at most one."""
         self._conditions: dict[str, Condition] = {}
         open_evictions = (task.evicting.position for task in self._cluster.tasks.values() if task.evicting)
         self._evictions: dict[str, EvictionDecided] = {}
@@ -63,10 +65,14 @@ class Intents:
                 cited = {"decision": event.decision}
             case TaskEvicted(decision=int()):
                 cited = self._evictions[event.name].model_dump(include={"action", "beneficiary"})
-            case PodGroupStatusWritten() if (group := self._cluster.groups.get(event.name)) and group.writing:
-                cited = {"decision": group.writing.position} if group.writing.status == event.status else {}
-            case QueueAllocationReported() if (queue := self._cluster.queues.get(event.name)) and queue.writing:
-                cited = {"decision": queue.writing.position} if queue.writing.allocated == event.allocated else {}
+            case PodGroupStatusWritten() | QueueAllocationReported():
+                # The write that is under way may be older than the open intent.
+                writes = (
+                    self.under_way.get(event.uid),
+                    self.write_for(self._cluster.objects(event.kind).get(event.name)),
+                )
+                echoed = next((write for write in writes if write and write.is_echoed_by(event)), None)
+                cited = {"decision": echoed.position} if echoed else {}
         return event.model_copy(update={**cited, "basis": "decided", "actor": self._actor}) if cited else event
 
     def _pod_write(self, task: Task) -> Write | None:

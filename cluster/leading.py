@@ -21,6 +21,7 @@ from lahar.cluster.notices import Notices
 from lahar.cluster.observing import Observer
 from lahar.cluster.recovery import abandoned
 from lahar.cluster.throttle import Throttled
+from lahar.cluster.volumes import Checked, CheckedPodFeed, Volumes
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.scope import Scope
@@ -58,11 +59,12 @@ class Term:
         self._replica, self._journal, self._cluster = replica, journal, journal.cluster
         self._inbox = Inbox()
         self._intents = Intents(journal, replica.lease.identity)
-        feeds = [ObjectFeed(resource) for resource in resources.OBJECTS]
+        feeds = [CheckedPodFeed() if each == resources.PODS else ObjectFeed(each) for each in resources.OBJECTS]
         self._observer = Observer(journal, feeds, _REQUIRED, replica.cluster_uid, self._intents.attribute)
         gate = Throttled(replica.api, lambda: replica.lease.is_held)
         self._notices, self._group_notices = Notices(gate, replica.scope.scheduler_names[0]), GroupNotices()
         self._actor = Actor(gate, journal, self._observer, self._intents, self._notices, self._inbox, replica.monitor)
+        self._volumes = Volumes(replica.api, journal, replica.scope, self._inbox)
         self._scheduler = Scheduler(self._cluster, replica.scope)
         self._has_recovered = False
         self._decided_for, self._wake_at = 0, 0
@@ -74,6 +76,7 @@ class Term:
         """Until told to stop, or until this replica may no longer lead. Raises Fenced or LogUnavailable."""
         self._observer.start(self._replica.api, self._inbox)
         self._inbox.spawn("notices", self._notices.send_all)
+        self._inbox.spawn("volumes", self._volumes.check_all)
         try:
             while not self._replica.stop.is_set():
                 if not self._turn(may_decide=True):
@@ -82,6 +85,7 @@ class Term:
         finally:
             self._observer.stop()
             self._actor.close()
+            self._volumes.close()
             self._scheduler.close()
 
     def _turn(self, *, may_decide: bool) -> bool:
@@ -89,11 +93,14 @@ class Term:
         for message in self._inbox.take(_TICK_SECONDS):
             if isinstance(message, Answer):
                 self._actor.receive(message)
+            elif isinstance(message, Checked):
+                self._volumes.receive(message)
             else:
                 self._observer.receive(message)
         self._replica.inbox.take(0)
         self._replica.monitor.beat(self._journal)
         self._actor.settle()
+        self._volumes.tend()
         if self._observer.is_synced and not self._has_recovered:
             self._recover()
         if not self._replica.lease.is_held:
@@ -102,7 +109,8 @@ class Term:
             self._journal.store()  # If it fails again the term ends, since another replica may reach the log.
         if may_decide and self._observer.is_watching and not self._journal.outage_seconds:
             self._follow_config()
-            self._decide_if_due()
+            if not self._volumes.is_worth_waiting_for:
+                self._decide_if_due()
         if self._replica.lease.is_held and self._journal.flush() and self._unsaid:
             self._explain(self._unsaid)
         if self._has_recovered:
@@ -131,6 +139,7 @@ class Term:
                     policy=config.policy,
                 )
                 self._journal.add([changed])
+                self._warnings.clear()
 
     def _decide_if_due(self) -> None:
         cluster, started, at = self._cluster, time.monotonic(), now()
@@ -142,9 +151,11 @@ class Term:
         self._journal.add(cycle.events)
         self._intents.remember(cycle.evictions)
         self._unsaid, self._wake_at = cycle, _next_look(cycle, at)
-        for warning in sorted(set(cycle.warnings) - self._warnings):
-            logger.warning("%s", warning)
-        self._warnings = set(cycle.warnings)
+        # What follows the colon names the pods, and changes all the time.
+        warnings = {warning.partition(": ")[0]: warning for warning in cycle.warnings}
+        for gist in sorted(warnings.keys() - self._warnings):
+            logger.warning("%s", warnings[gist])
+        self._warnings |= warnings.keys()
 
     def _explain(self, cycle: Cycle) -> None:
         self._unsaid = None

@@ -44,6 +44,8 @@ PODGROUPS = Resource("podgroups", SCHEDULING_API, "podgroup")
 PODS = Resource("pods", "/api/v1", "pod")
 CONFIG_MAPS = Resource("configmaps", "/api/v1", "policy")
 EVENTS = Resource("events", "/api/v1")
+CLAIMS = Resource("persistentvolumeclaims", "/api/v1")
+VOLUMES = Resource("persistentvolumes", "/api/v1")
 NAMESPACES = Resource("namespaces", "/api/v1")
 LEASES = Resource("leases", "/apis/coordination.k8s.io/v1")
 

@@ -109,6 +109,9 @@ class ReportGroup(_StatusWrite):
         counts = self.status.model_dump(include={"phase", "running", "succeeded", "failed"})
         return {key: value for key, value in (status | counts | {"conditions": conditions}).items() if value}
 
+    def is_echoed_by(self, event: Event) -> bool:
+        return isinstance(event, PodGroupStatusWritten) and (event.uid, event.status) == (self.uid, self.status)
+
     def outcome(self, group: PodGroup, actor: str) -> list[Event]:
         if not (group.writing and group.writing.position == self.position):
             return []
@@ -133,6 +136,9 @@ class ReportQueue(_StatusWrite):
 
     def revised(self, status: Json) -> Json:
         return {**status, "allocated": format_quantities({**self._ALWAYS_SHOWN, **self.allocated})}
+
+    def is_echoed_by(self, event: Event) -> bool:
+        return isinstance(event, QueueAllocationReported) and (event.uid, event.allocated) == (self.uid, self.allocated)
 
     def outcome(self, queue: Queue, actor: str) -> list[Event]:
         if not (queue.writing and queue.writing.position == self.position):

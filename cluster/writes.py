@@ -38,6 +38,9 @@ class Write:
         """Runs in a worker. Gives the version that the watch must reach before the outcome is told, or 0."""
         raise NotImplementedError
 
+    def is_echoed_by(self, event: Event) -> bool:
+        return False
+
     def outcome(self, aggregate: Any, actor: str) -> list[Event]:
         """What is left to say of a success, given what the watch has already said."""
         return []

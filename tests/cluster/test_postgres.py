@@ -1,5 +1,6 @@
 """The log in PostgreSQL."""
 
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,9 +12,10 @@ from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.store.chain import first_break
 from lahar.store.errors import HeadMoved, LogUnavailable
 from lahar.store.log import Log
+from tests.cluster.rig.objects import gang, node, queue
 from tests.cluster.rig.postgres import PASSWORD
 from tests.cluster.rig.programs import free_port
-from tests.support import lahar
+from tests.support import lahar, lahar_json
 
 pytestmark = pytest.mark.live
 
@@ -133,6 +135,17 @@ def test_a_newer_format_is_refused_by_name(database):
     Log.open(database, create=True).close()
     execute(database, "UPDATE lahar_format SET version = 99")
     assert "log format 99" in lahar("export", "--log", database).err
+
+
+@pytest.mark.parametrize("command", ["demo", "import", "replay", "schedule", "simulate"])
+def test_every_command_that_writes_a_log_can_write_it_here(database, command, tmp_path):
+    (workload := tmp_path / "workload.json").write_text(
+        json.dumps({"kind": "List", "items": [node("a", 1), queue("default"), *gang("train", 2)]})
+    )
+    result = lahar(command, "healthy" if command == "demo" else workload, "--log", database)
+    assert result.code == 0, result.err
+    assert PASSWORD not in result.out + result.err
+    assert lahar_json("verify", "--log", database)["events"] > 0
 
 
 def test_a_wrong_password_is_reported_and_not_printed(database):

@@ -210,7 +210,17 @@ def test_the_log_of_another_cluster_is_refused(plane, log):
 def test_every_command_reads_a_recording_in_postgresql(plane, database, tmp_path):
     plane.create(node("a", cpu=1), queue("default"), *gang("train", 2))
     assert snapshot(plane, database)["events"] == len(events(database))
-    for command in "state", "events", "evictions", "diagnose", "verify", "export":
+    for command in (
+        "state",
+        "events",
+        "evictions",
+        "diagnose",
+        "verify",
+        "export",
+        "why pg ml/train",
+        "tables",
+        "whatif",
+    ):
         result = lahar(*command.split(), "--log", database)
         assert result.code == 0, result.err
         assert PASSWORD not in result.out + result.err

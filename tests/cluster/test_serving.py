@@ -16,7 +16,7 @@ from lahar.domain.events.decisions import (
 )
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.policy import PolicyChanged
-from lahar.domain.events.task import BindFailed, TaskBound, TaskEvicted
+from lahar.domain.events.task import BindFailed, TaskBound, TaskEvicted, TaskRespecified, TaskStarted
 from tests.cluster.rig.checks import (
     accepted_binds,
     allocated_cpu,
@@ -172,6 +172,33 @@ def test_pods_that_cannot_be_scheduled_say_why(plane, daemons, log):
         assert reason in condition_of(plane, name)["message"]
     assert not placements(plane)
     assert not [each for each in plane.writes_by("lahar-scheduler") if "foreign" in each["objectRef"].get("name", "")]
+
+
+def test_a_pod_waits_for_its_claim_to_be_bound_and_then_goes_where_its_volume_is(plane, daemons, log):
+    def pools(*names):
+        return {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "In", "values": names}]}]}
+
+    size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"]}
+    volume = {**modes, "capacity": size, "local": {"path": "/data"}, "nodeAffinity": {"required": pools("b", "c", "d")}}
+    zonal = {"labels": {"topology.kubernetes.io/zone": "east__north"}}
+    claim = {**modes, "resources": {"requests": size}, "volumeName": "disk"}
+    plane.create(manifest("PersistentVolume", "disk", metadata=zonal, spec=volume))
+    plane.create(manifest("PersistentVolumeClaim", "data", spec=claim))
+    for name, zone in {"a": "east", "b": "east", "c": "west", "d": "east"}.items():
+        plane.create(node(name, cpu=8, pool=name, **{"topology.kubernetes.io/zone": zone}))
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pools("a", "c", "d")}}
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    plane.create(*gang("train", 4, affinity=affinity, volumes=volumes))
+    scheduler = daemons.serve(log)
+    notice(plane, "train-0", "FailedScheduling", "volume claims")
+
+    plane.patch("PersistentVolumeClaim", "data", {"status": {"phase": "Bound"}}, "/status")
+    until(lambda: len(events(log, TaskStarted)) == 4, "the pods to run")
+
+    assert set(placements(plane).values()) == {"d"}
+    assert len(events(log, TaskRespecified)) == 4
+    assert len(scheduler.complaints) == 1
+    assert_verified(log)
 
 
 def test_the_config_is_reloaded_and_a_broken_one_is_not(plane, daemons, log, tmp_path):

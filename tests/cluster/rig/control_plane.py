@@ -18,6 +18,7 @@ DEPLOY = Path(__file__).resolve().parents[3] / "deploy"
 _TOKENS = (
     'admin,kubernetes-admin,1,"system:masters"\nkubelet,system:node:stand-in,2,"system:masters"\nnobody,nobody,3\n'
 )
+_STORAGE = ("PersistentVolumeClaim", "PersistentVolume")
 _WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 _AUDIT_RULES = [
     {"level": "None", "users": ["system:apiserver"]},
@@ -80,8 +81,8 @@ class ControlPlane:
             f"--secure-port={self.port} --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 "
             "--token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer=https://issuer.invalid "
             "--service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key "
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition --enable-priority-and-fairness=false "
-            + (audit if self._audit else ""),
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection "
+            "--enable-priority-and-fairness=false " + (audit if self._audit else ""),
         )
         until(lambda: self._answers("/readyz"), "kube-apiserver to start", seconds=240)
 
@@ -110,7 +111,7 @@ class ControlPlane:
     def reset(self):
         """Empties the cluster, and starts the audit log afresh."""
         self.start_api_server()
-        for kind in "Pod", "PodGroup", "Job", "Queue", "Node", "PodDisruptionBudget", "Event":
+        for kind in "Pod", "PodGroup", "Job", "Queue", "Node", "PodDisruptionBudget", "Event", *_STORAGE:
             self.call("DELETE", path_of(kind), {"gracePeriodSeconds": 0})
         self.call(
             "DELETE",

@@ -15,6 +15,8 @@ _COLLECTIONS = {
     "Event": ("api/v1", "events", True),
     "ConfigMap": ("api/v1", "configmaps", True),
     "ServiceAccount": ("api/v1", "serviceaccounts", True),
+    "PersistentVolume": ("api/v1", "persistentvolumes", False),
+    "PersistentVolumeClaim": ("api/v1", "persistentvolumeclaims", True),
     "Lease": ("apis/coordination.k8s.io/v1", "leases", True),
     "PodDisruptionBudget": ("apis/policy/v1", "poddisruptionbudgets", True),
     "PriorityClass": ("apis/scheduling.k8s.io/v1", "priorityclasses", False),
