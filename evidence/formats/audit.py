@@ -188,10 +188,12 @@ class AuditReader:
         """A write whose result is not shown. The request predates defaulting and admission, so it comes second."""
         if not request.name:
             return
+        self._survey.unanswered.extend(request.at)
+        based_on = lenient_integer(request.reference, "resourceVersion") or 0
+        self._survey.latest_base = max(self._survey.latest_base, based_on)
         if request.verb != "patch" and isinstance(request.sent, dict) and _is_object(request.sent):
             self._survey.audited.add(request.kind)
-            manifest = request.sent if act == "write" else {**request.sent, "status": _created_status(request)}
-            yield request.saw(act, self._version(request, manifest)._replace(resource_version=None))
+            yield request.saw(act, self._version(request, _as_stored(request))._replace(resource_version=None))
             return
         # An entry that was cut for its size says nothing of the audit policy.
         if request.sent is None and _TRUNCATED not in mapping(request.entry, "annotations"):
@@ -291,9 +293,15 @@ def _dropped(request: _Request, stored: Version) -> Iterator[Observation]:
             yield request.saw("drop", detail=(sent, kept), uid=stored.uid or "")
 
 
-def _created_status(request: _Request) -> object:
-    """Only a node may be created with a status."""
-    return request.sent.get("status") if request.kind == "node" else None
+def _as_stored(request: _Request) -> Json:
+    """The part of a request that the API server keeps."""
+    sent: Json = request.sent
+    if request.verb == "create":
+        return sent if request.kind == "node" else {**sent, "status": None}
+    if request.kind == "pod" and request.subresource == "status" and mapping(sent, "status").get("phase") == "Pending":
+        # Volcano sends its own copy of the pod, in which the node may be one that it has only considered.
+        return {**sent, "spec": {**mapping(sent, "spec"), "nodeName": None}}
+    return sent
 
 
 def _is_object(body: Json) -> bool:

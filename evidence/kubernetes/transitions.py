@@ -164,7 +164,13 @@ def _task_progress(known: Task, state: PodState, header: _Header) -> Iterator[Ev
         endings.append(_release(known, state, header))
     if has_ended:
         phase: Literal["Succeeded", "Failed"] = "Failed" if state.phase == "Failed" else "Succeeded"
-        fields = header.dated(state.finished_at or state.shown_at)
+        fields = header.dated(state.finished_at)
+        if (
+            state.finished_at is None
+            and (header.is_first or not header.stamp.witnessed)
+            and header.stamp.precision == "exact"
+        ):
+            fields = {**fields, "precision": "neighbour"}
         endings.append(task.TaskFinished(**fields, phase=phase, reason=state.reason, exit_code=state.exit_code))
     yield from sorted(endings, key=lambda event: event.occurred_at)
 

@@ -77,7 +77,7 @@ def split_lives(observations: list[Observation], context: Context) -> list[Life]
         by_uid[observation.uid].add(observation)
     lives = _in_order(list(by_uid.values()))
     if context.held.head is not None:
-        _adopt_real_uid(lives)
+        _adopt_real_uids(lives, [time_of(each) for each in nameless if each.act == "create"])
     if nameless:
         _Placer(kind, name, lives, context).place(nameless)
     return lives
@@ -112,16 +112,21 @@ def _first_version(life: Life) -> int:
     return min(filter(None, [*numbers, *(event.resource_version for event in life.held)]), default=0)
 
 
-def _adopt_real_uid(lives: list[Life]) -> None:
-    """The log knows an object from its manifest, and new evidence shows it with a UID: they are one."""
+def _adopt_real_uids(lives: list[Life], creations: list[Instant]) -> None:
+    """The log knows an object without its UID, and new evidence shows it with one: they are the same."""
     known = [life for life in lives if life.held]
-    fresh = [life for life in lives if not life.held and life.steps]
-    if known and fresh and is_derived((last := known[-1]).uid) and not last.is_deleted_in_log:
-        born = [step.version.created_at or 0 for step in fresh[0].steps if step.version]
-        if last.held[0].precision == "assumed" or max(born, default=0) <= last.start + SKEW:
-            lives.remove(fresh[0])
-            for observation in fresh[0].everything():
-                last.add(observation)
+    adopters = set()
+    for fresh in [life for life in lives if not life.held]:
+        born_by = fresh.start + (0 if fresh.is_start_exact else SKEW)
+        bearer = next((life for life in reversed(known) if life.start <= born_by), None)
+        if bearer is None or bearer in adopters or not is_derived(bearer.uid) or bearer.was_gone_by(fresh.start):
+            continue
+        is_later = fresh.is_start_birth and fresh.start > bearer.start + SKEW and bearer.held[0].precision != "assumed"
+        if not is_later and not any(bearer.start + _JITTER < at <= fresh.start for at in creations):
+            adopters.add(bearer)
+            lives.remove(fresh)
+            for observation in fresh.everything():
+                bearer.add(observation)
 
 
 class _Placer:
@@ -138,7 +143,9 @@ class _Placer:
         timed = [each for each in observations if each.origin != "sheet" and not _is_undated_remark(each)]
         timed = [each for each in timed if not self._is_superfluous(each)]
         self._creations = sorted(time_of(each) for each in timed if each.act == "create")
-        for observation in sorted(timed, key=lambda each: (each.began or time_of(each), each.act != "create")):
+        # The audit log goes first, so that other sources are fitted to the lives that it shows.
+        timed.sort(key=lambda each: (each.origin != "audit", each.began or time_of(each), each.act != "create"))
+        for observation in timed:
             self._place(observation)
         for observation in untimed:
             life = self._lives[-1] if self._lives else self._begin(time_of(observation))

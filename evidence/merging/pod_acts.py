@@ -27,7 +27,9 @@ def merge_bind(life: Life, events: list[Event], context: Context) -> None:
             fields = {"node": shown.node or _node(reports), "sources": sources_of(reports, *shown.sources)}
             if reports and _is_better_timed(reports[0], shown):
                 fields = {**header_of(life.uid, reports[0], ()), **fields}
-            events[index] = shown.model_copy(update=fields)
+            # A patch may have shown that it runs before any version showed where.
+            later = [each for each in events[index + 1 :] if not (isinstance(each, TaskBound) and fields["node"])]
+            events[index:] = [shown.model_copy(update=fields), *later]
             return
     if best.origin != "audit" and _is_shown_after(life, time_of(best)):
         return

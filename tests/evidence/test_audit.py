@@ -236,3 +236,8 @@ def test_a_broken_line_is_counted_and_the_rest_is_read(imported):
 def test_at_metadata_level_a_pod_that_was_never_bound_goes_at_its_first_delete(imported):
     imported(audit=[call(0, "create", "pods", "ml/p"), call(5, "delete", "pods", "ml/p")])
     assert (imported.one("task.deleted").basis, imported.state().tasks) == ("assumed", {})
+
+
+def test_the_node_in_a_status_request_is_not_a_bind(imported):
+    imported(audit=[call(1, "update", "pods/status", "ml/p", by=SCHEDULER, sent=pod("ml/p", "1", 10, 0, node="a"))])
+    assert imported.state().tasks["ml/p"].node is None

@@ -88,3 +88,9 @@ def test_an_export_may_be_continued_by_other_files(imported, other):
 def test_an_export_of_another_history_is_refused(imported, other):
     with pytest.raises(LaharError, match="export:2: this export is of another history"):
         other(audit=EVICTED)(export=exported(imported(audit=STARTED)))
+
+
+def test_a_uid_that_only_a_later_rotation_shows_makes_no_second_pod(imported):
+    imported(first=[call(0, "create", "pods", "ml/p")])
+    imported(second=[call(9, "create", "pods/binding", "ml/p", uid="1")])
+    assert imported.story() == ["created", "bound"]
