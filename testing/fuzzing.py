@@ -25,6 +25,9 @@ from lahar.testing.trial import Trial
 
 DEFAULT_EXAMPLES = 100
 
+_IMPLIED = frozenset(ALWAYS_CHECKED) - {"useless-eviction"}
+"""Asking for one of these adds nothing. Their rules would also report a node that an example shrank on purpose."""
+
 # Under its own name Hypothesis spends five examples in six on near copies of the last one. As a backend it does not.
 _INDEPENDENT_EXAMPLES = "lahar"
 AVAILABLE_PROVIDERS[_INDEPENDENT_EXAMPLES] = AVAILABLE_PROVIDERS["hypothesis"]
@@ -69,7 +72,7 @@ def fuzz(
         raise LaharError(f"The number of examples must be at least 1, not {examples}.")
     if save_in and not _is_writable_folder(save_in):
         raise LaharError(f"{save_in} is not a folder that can be written to, so a failure could not be saved there.")
-    rules = chosen_rules(rule for rule in setup.rules if rule not in ALWAYS_CHECKED)
+    rules = chosen_rules(rule for rule in setup.rules if rule not in _IMPLIED)
     search = _Search(replace(setup, rules=rules), examples, fail_fast, progress)
     search.run(machine, seed)
     failures = [sightings.shrunk(search.setup) for _, sightings in sorted(search.failing.items())]
@@ -81,7 +84,7 @@ def fuzz(
         reached=Reached(
             preemption=search.reached["preempt"], reclaim=search.reached["reclaim"], rollback=search.reached["rollback"]
         ),
-        checked=(*ALWAYS_CHECKED, *(rule.name for rule in rules)),
+        checked=tuple(dict.fromkeys((*ALWAYS_CHECKED, *(rule.name for rule in rules)))),
         notes=(*setup.notes, *warnings),
     )
 
