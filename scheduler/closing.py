@@ -31,6 +31,22 @@ class Closing:
         self._session, self._mirror, self._now = session, mirror, now
 
     def fill(self, cycle: Cycle) -> None:
+        awaiting = self._note_decisions(cycle)
+        cycle.events.extend(map(self._bind, self._session.binds))
+        cycle.events.extend(cycle.evictions)
+        cycle.events.extend(self._pipelining_changes(awaiting))
+        self._review_jobs(cycle, RefusalDesk(self._session, awaiting, cycle.pod_refusals))
+        cycle.events.extend(self._queue_changes())
+
+    def sketch(self, cycle: Cycle) -> None:
+        """The decisions and refusals alone. Statuses stay due for the next `fill`."""
+        desk = RefusalDesk(self._session, self._note_decisions(cycle), cycle.pod_refusals)
+        for name, job in sorted(self._session.state.waiting.items()):
+            if refusals := desk.refusals_of(job):
+                cycle.refusals[name] = refusals
+
+    def _note_decisions(self, cycle: Cycle) -> dict[TaskView, Step]:
+        """Returns the pods that wait for terminating ones."""
         session = self._session
         pipelined = self._pipelined()
         cycle.admitted.extend(job.name for job in session.admitted)
@@ -40,12 +56,7 @@ class Closing:
         # A pod can be pipelined where nothing terminates, since preempt ignores some filters. It waits for nothing.
         awaiting = {step.task: step for step in pipelined if step.node.is_freeing_room}
         self._release_reservations()
-
-        cycle.events.extend(map(self._bind, session.binds))
-        cycle.events.extend(cycle.evictions)
-        cycle.events.extend(self._pipelining_changes(awaiting))
-        self._review_jobs(cycle, RefusalDesk(session, awaiting, cycle.pod_refusals))
-        cycle.events.extend(self._queue_changes())
+        return awaiting
 
     def _pipelined(self) -> list[Step]:
         """Leaves out the pods of a gang that cannot start anyway, unless something was evicted for them."""

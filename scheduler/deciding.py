@@ -56,22 +56,17 @@ class Scheduler:
     def decide(self, policy: Policy, now: Instant) -> Cycle:
         if idle := self._still_idle(policy, now):
             return idle
-        session = self._open(policy, now)
-        warnings = (*self._config_warnings, *cluster_warnings(self._mirror))
-        try:
-            for action in policy.actions:
-                if action in ACTIONS and session.jobs:
-                    ACTIONS[action](session)
-        finally:
-            for job in session.admitted:
-                self._mirror.mark_stale(job)
-
-        wake_at = session.tiers.wake_at(session.jobs)
-        cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)
-        Closing(session, self._mirror, now).fill(cycle)
+        closing, cycle = self._run(policy, now)
+        closing.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
         self._idle = None if cycle.events or self._extensions else (cycle, now)
+        return cycle
+
+    def preview(self, policy: Policy, now: Instant) -> Cycle:
+        """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing."""
+        closing, cycle = self._run(policy, now)
+        closing.sketch(cycle)
         return cycle
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str) -> list[str]:
@@ -107,6 +102,20 @@ class Scheduler:
             return {}
         scored = zip(session.placer.table.nodes, session.placer.scores(task, reachable).tolist(), strict=True)
         return {node.name: score for node, score in scored if reachable[node.row]}
+
+    def _run(self, policy: Policy, now: Instant) -> tuple[Closing, Cycle]:
+        session = self._open(policy, now)
+        warnings = (*self._config_warnings, *cluster_warnings(self._mirror))
+        try:
+            for action in policy.actions:
+                if action in ACTIONS and session.jobs:
+                    ACTIONS[action](session)
+        finally:
+            for job in session.admitted:
+                self._mirror.mark_stale(job)
+        wake_at = session.tiers.wake_at(session.jobs)
+        cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)
+        return Closing(session, self._mirror, now), cycle
 
     def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
         if self._idle is None or policy != self._policy:

@@ -93,7 +93,7 @@ class Comparison:
 
     def _decide(self) -> Cycle:
         if not self._cycles or self._cycles[-1].read != self._cluster.position:
-            self._cycles.append(self._scheduler.decide(self._policy, self._now))
+            self._cycles.append(self._scheduler.preview(self._policy, self._now))
         return self._cycles[-1]
 
     def _nodes(self, shared: dict[str, Entry], ours: dict[str, str]) -> Iterator[tuple[Entry, Objection | None]]:

@@ -22,7 +22,11 @@ from lahar.scheduler import Scheduler
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
 _LAG = SECOND // 4
-_MOST_SECOND_LOOKS = 50
+_MOST_SECOND_LOOKS = 20
+_CYCLE_COST = 20
+"""In waiting pods, as is the allowance."""
+_ALLOWANCE = 50_000
+_EVENTS_PER_POD = 10
 
 
 def fidelity(recording: Recording, volcano_version: str | None = None, progress: Progress | None = None) -> Fidelity:
@@ -44,7 +48,7 @@ class _Measure:
         self._evictions = {eviction.position: eviction for eviction in evictions(recording)}
         self._scheduler: Scheduler | None = None
         self._sessions: dict[str | None, Instant] = {}
-        self._second_looks = _MOST_SECOND_LOOKS
+        self._second_looks, self._spent = _MOST_SECOND_LOOKS, 0
         self._checked: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
         self._disagreements: list[Disagreement] = []
@@ -59,6 +63,9 @@ class _Measure:
                 self._unchecked[obstacle] += 1
             elif isinstance(entry.event, TaskBound) or entry.position in self._evictions:
                 checkable.append(entry)
+        if checkable and not self._can_afford(opening.position):
+            self._unchecked["left out of the sample, in a long log"] += len(checkable)
+            checkable = []
         if checkable:
             self._checked.update("bind" if isinstance(entry.event, TaskBound) else "eviction" for entry in checkable)
             self._scheduler = self._scheduler or Scheduler(self.cluster, plugins=plugins_for(self.cluster.policy))
@@ -81,6 +88,13 @@ class _Measure:
             disagreements=tuple(sorted(self._disagreements, key=lambda each: each.position)),
             unchecked=dict(self._unchecked.most_common()),
         )
+
+    def _can_afford(self, position: int) -> bool:
+        """Past an allowance, cycles are sampled, so that each event of a long log adds a fixed cost."""
+        if self._spent > _ALLOWANCE + position // _EVENTS_PER_POD:
+            return False
+        self._spent += _CYCLE_COST + sum(task.bound_at is None for task in self.cluster.tasks.values())
+        return True
 
     def _judge(
         self, cycle: Round, entries: list[Entry], cluster: Cluster, scheduler: Scheduler

@@ -53,6 +53,8 @@ def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingC
     if action in sandbox.policy.actions:
         objection = Comparison(sandbox.cluster, scheduler, sandbox.policy, eviction.at).eviction(eviction)
         yield from _second_opinion(context, objection)
+    elif context.cursor.cluster.config.policy:
+        yield stated("recomputed", f"The config has no {action} action, so it was not the one in force then.", config)
     yield from context.caveats()
 
 

@@ -78,7 +78,7 @@ class Inquiry:
         return Inference(entitled, "only-entitled") if _is_one_job(entitled) else self._by_rerun(row, entitled)
 
     def _by_rerun(self, row: EvictionRow, candidates: list[Task]) -> Inference:
-        """It counts only if our scheduler picks this very victim, by the same action."""
+        """It counts only if our scheduler picks this very victim by the same action, and spares whom Volcano did."""
         if candidates and self._can_recompute:
             heir = self._cluster.tasks.get(self._rerun.get((row.pod, row.action), ""))
             if chosen := [task for task in candidates if heir and task.group == heir.group]:
@@ -189,8 +189,9 @@ class Inquiry:
 
     @cached_property
     def _rerun(self) -> dict[tuple[str, str | None], str]:
-        cycle = self._cursor.scheduler.decide(self._cursor.policy, self._cluster.now)
-        return {(eviction.name, eviction.action): eviction.beneficiary for eviction in cycle.evictions}
+        cycle = self._cursor.scheduler.preview(self._cursor.policy, self._cluster.now)
+        differing = {eviction.node for eviction in cycle.evictions if eviction.uid not in self._cycle.victims}
+        return {(e.name, e.action): e.beneficiary for e in cycle.evictions if e.node not in differing}
 
 
 def _is_one_job(tasks: list[Task]) -> bool:

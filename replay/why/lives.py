@@ -26,4 +26,4 @@ def born(history: list[Entry]) -> Moment | None:
 
 def lasted(since: Moment | None, until: Instant, word: str = "for") -> str:
     """With a leading space. Empty when it is not known."""
-    return f" {word} {format_duration(until - since.at)}" if since and until > since.at else ""
+    return f" {word} {format_duration(until - since.at)}" if since and until - since.at >= SECOND // 10 else ""

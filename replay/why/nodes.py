@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.node import NodeAdded, NodeCordoned, NodeReadinessChanged, NodeResized, NodeTaintsChanged
 from lahar.domain.invariants import node_excess
@@ -43,7 +44,7 @@ def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told
     if by_cause:
         lines = [f"{some_of(jobs)}: {cause}" for cause, jobs in by_cause.items()]
         statements.append(stated("recomputed", "Waiting jobs with a pod that its free room would hold:", details=lines))
-    elif any(task.status == "Pending" for task in cluster.tasks.values()):
+    elif (pending := _pending(cluster)) and not _fitting(pending, free):
         statements.append(stated("recomputed", "No waiting pod is small enough for its free room."))
     account = Account(uid=node.uid, headline=_headline(node, used, free), statements=(*statements, *context.caveats()))
     return Told(account, next=tuple(why("podgroup", job_name_of(job)) for job in list(passed_by)[:1]))
@@ -92,14 +93,21 @@ def _residents(context: Context, residents: list[Task]) -> Iterator[Statement]:
         yield stated("observed", text, *entries, details=map(line, largest))
 
 
+def _pending(cluster: Cluster) -> list[Task]:
+    return [task for _, task in sorted(cluster.tasks.items()) if task.status == "Pending"]
+
+
+def _fitting(pods: list[Task], free: Resources) -> list[Task]:
+    room = {**free, PODS: free.get(PODS, 1)}
+    return [task for task in pods if not shortfall(task.request, room)]
+
+
 def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) -> dict[str, str]:
     """The jobs with a Pending pod that would fit, and what each waits for."""
     cursor, cluster = context.cursor, context.cursor.cluster
-    room = {**free, PODS: free.get(PODS, 1)}
-    fitting = [t for _, t in sorted(cluster.tasks.items()) if t.status == "Pending" and not shortfall(t.request, room)]
-    cycle = cursor.scheduler.decide(cursor.policy, moment.at)
+    cycle = cursor.scheduler.preview(cursor.policy, moment.at)
     told, causes = outlooks(cluster, cycle), dict[str, str]()
-    for task in fitting:
+    for task in _fitting(_pending(cluster), free):
         if task.group not in cluster.groups or task.group not in told or task.group in causes:
             continue
         refusals, target = gates(cycle.refusals.get(task.group, ())), cycle.binds.get(task.name)

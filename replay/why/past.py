@@ -78,7 +78,7 @@ def _sample(context: Context, goal: Goal, start: Moment, end: Moment) -> Iterato
         cluster = cursor.seek(min(context.recording.log.position_at(at), end.position))
         if goal.group not in cluster.groups or not (cluster.coverage.covers("pod", "changes") and has_nodes(cluster)):
             continue
-        cycle, members = cursor.scheduler.decide(cursor.policy, at), cluster.members(goal.group)
+        cycle, members = cursor.scheduler.preview(cursor.policy, at), cluster.members(goal.group)
         victims = [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
         if any(pod in members and goal.pod in (None, pod) for pod in cycle.binds):
             yield _Sample(at, "nothing: our scheduler would have bound it", "placement")

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+from lahar.domain.events.task import TaskFinished
+from lahar.replay.fidelity import fidelity, measuring
+from lahar.scheduler import Scheduler, decide
+from lahar.testing.scenarios import DEFAULT, PREEMPT, RECLAIM, gang, given, node, running
+from tests.replay.volcano import binds, evicts, recorded
+from tests.support import SAMPLES, SHARED, lahar_json, needs_shared
+
+
+def measured(scenario, version="1.15.1"):
+    with recorded(scenario) as recording:
+        return fidelity(recording, version)
+
+
+def causes(figure):
+    return [(each.pod, each.cause, each.difference) for each in figure.disagreements]
+
+
+def two_nodes(second=8):
+    return given(node("a", gpu=8), node("b", gpu=second)).configure(DEFAULT)
+
+
+def test_a_node_with_an_equal_score_agrees():
+    figure = measured(binds(two_nodes().submit(gang("x", gpu=4)), {"x-0": "b"}))
+    assert (figure.binds.checked, figure.share) == (1, 1.0)
+
+
+def test_a_node_with_a_lower_score_does_not():
+    figure = measured(binds(two_nodes(second=16).submit(gang("x", gpu=4)), {"x-0": "a"}))
+    assert (figure.share, causes(figure)) == (0.0, [("ml/x-0", "unexplained", None)])
+    assert figure.disagreements[0].text == "ml/x-0 was bound to a; our scheduler would have preferred b."
+
+
+def test_a_bind_into_a_full_node_is_unexplained():
+    scenario = binds(given(node("a", gpu=8)).submit(gang("x", gpu=8)), {"x-0": "a"}).submit(gang("y", gpu=8))
+    assert causes(measured(binds(scenario, {"y-0": "a"}))) == [("ml/y-0", "unexplained", None)]
+
+
+def test_a_pod_that_ended_just_before_the_bind_is_put_down_to_timing():
+    scenario = binds(two_nodes(second=16).submit(gang("old", gpu=14)), {"old-0": "b"}).submit(gang("x", gpu=4)).wait(1)
+    scenario.apply(TaskFinished(**scenario.about(scenario.cluster.tasks["ml/old-0"]), phase="Succeeded"))
+    assert causes(measured(binds(scenario.wait(0.05), {"x-0": "a"}))) == [("ml/x-0", "timing", None)]
+
+
+def test_the_same_victim_agrees():
+    scenario = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_member=1)).configure(PREEMPT)
+    figure = measured(evicts(scenario.submit(gang("x", gpu=4, priority=100)), "sweep-1", heir="x-0"))
+    assert (figure.evictions.checked, figure.evictions.agreed) == (1, 1)
+
+
+def test_an_old_reclaim_is_a_release_difference_only_in_an_old_release():
+    scenario = given(node("a", gpu=8), running("hog", pods=3, gpu=2, queue="p", min_member=1)).configure(RECLAIM)
+    scenario.add(running("x", gpu=2, queue="q")).submit(gang("y", pods=2, gpu=2, queue="q"))
+    evicts(scenario, "hog-2", "reclaim", heir="y-0")
+    assert causes(measured(scenario, "1.8"))[-1] == ("ml/hog-2", "release", "reclaim-beyond-minimum")
+    assert causes(measured(scenario, "1.15"))[-1] == ("ml/hog-2", "unexplained", None)
+
+
+def test_our_own_decisions_count_neither_way():
+    scenario = two_nodes().submit(gang("x", gpu=4))
+    scenario.cycle()
+    figure = measured(scenario)
+    assert (figure.share, figure.unchecked) == (None, {"made by our own scheduler": 1})
+
+
+def test_a_long_log_is_sampled_and_says_so(monkeypatch):
+    monkeypatch.setattr(measuring, "_ALLOWANCE", 0)
+    scenario = given(node("a", cpu=100))
+    for job in range(20):
+        binds(scenario.submit(gang(f"x{job}", cpu=1)), {f"x{job}-0": "a"})
+    figure = measured(scenario)
+    assert figure.share == 1.0
+    assert figure.unchecked == {"left out of the sample, in a long log": 20 - figure.binds.checked}
+
+
+def test_binds_may_be_logged_in_any_order(tmp_path):
+    figure = lahar_json("replay", SAMPLES / "multi-queue-preempt", "--log", tmp_path / "log.db")["fidelity"]
+    assert (figure["binds"], figure["evictions"]) == ({"checked": 49, "agreed": 49}, {"checked": 1, "agreed": 1})
+
+
+@needs_shared
+def test_every_disagreement_on_a_busy_cluster_has_a_cause(tmp_path):
+    figure = lahar_json("replay", SHARED / "recordings" / "busy-cluster", "--log", tmp_path / "log.db")["fidelity"]
+    assert {each["cause"] for each in figure["disagreements"]} == {"release"}
+    assert figure["share"] > 0.7
+
+
+def test_a_preview_is_the_cycle_without_its_events_and_changes_nothing():
+    scenario = given(node("a", gpu=10), running("sweep", pods=2, gpu=4, priority=10, min_member=1))
+    scenario.submit(gang("x", gpu=4, priority=100), gang("y", pods=2, gpu=2, min_member=1), gang("z", gpu=20))
+    warm, cold = Scheduler(scenario.cluster), decide(scenario.cluster, PREEMPT, scenario.now)
+    assert warm.preview(PREEMPT, scenario.now) == replace(cold, events=[], phases={})
+    assert warm.decide(PREEMPT, scenario.now) == cold
+    assert cold.binds or cold.evictions
