@@ -90,10 +90,6 @@ class Survey:
     """When versions were written."""
     shown: Anchors = field(default_factory=Anchors)
     """Times that versions show, and so were not written before."""
-    unanswered: Span = field(default_factory=Span)
-    """Of the audited writes whose result is not shown."""
-    latest_base: int = 0
-    """The latest version that any of those replaced."""
     schedulers: set[str] = field(default_factory=set)
     """The actors that were seen to bind or to mark a victim."""
     configs: list[ConfigSighting] = field(default_factory=list)

@@ -188,9 +188,6 @@ class AuditReader:
         """A write whose result is not shown. The request predates defaulting and admission, so it comes second."""
         if not request.name:
             return
-        self._survey.unanswered.extend(request.at)
-        based_on = lenient_integer(request.reference, "resourceVersion") or 0
-        self._survey.latest_base = max(self._survey.latest_base, based_on)
         if request.verb != "patch" and isinstance(request.sent, dict) and _is_object(request.sent):
             self._survey.audited.add(request.kind)
             yield request.saw(act, self._version(request, _as_stored(request))._replace(resource_version=None))

@@ -18,6 +18,7 @@ from lahar.evidence.survey import Survey
 _SUBJECT = re.compile(r'(podgroup|queue)s?\.scheduling\.[\w.]+ "([^"/\s]+)"', re.IGNORECASE)
 _KEY = re.compile(r"Key: /\S*/podgroups/([^/\s]+)/")
 _JOB_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_REASONS = ("preempt", "reclaim", "shuffle", "evict", "gangpreempt", "gangreclaim")
 _NO_CALENDAR = Calendar(2000, 1, UTC, None, None)
 
 
@@ -142,9 +143,11 @@ class Replica:
         """The plans are kept for `evicting`: in 1.15 a discard may undo one node's victims and leave the others."""
         self._open_plans, self._placements, self._trying, self._has_pipelined = [], [], {}, False
 
-    def evicting(self, victim: str, action: str) -> None:
+    def evicting(self, victim: str, reason: str) -> None:
+        # Any other word was cut short with the log.
+        action = reason if reason in _REASONS else None
         plan = self._plans.pop(victim, None)
-        is_confirmed = plan is not None and plan.detail.action == action
+        is_confirmed = plan is not None and plan.detail.action.startswith(reason)
         self._stage(self._saw("pod", victim, "evict", plan.detail if plan and is_confirmed else Plan(action)))
         if plan and is_confirmed:
             self._stage(plan)

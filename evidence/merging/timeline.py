@@ -123,9 +123,6 @@ class Timeline:
 
     def _shown_at(self, sheet: Sheet) -> Instant:
         survey, shown_at = self._survey, sheet.shown_at or 0
-        if 0 < survey.latest_base < sheet.latest_version and survey.unanswered.holds(shown_at):
-            # It is newer than all that the audited writes replaced, so it is the closing picture.
-            shown_at = survey.unanswered.last or 0
         by_version = self.time_of(sheet.latest_version) if sheet.latest_version and survey.written.times else None
         return max(shown_at, by_version or 0)
 

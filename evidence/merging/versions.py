@@ -6,6 +6,7 @@ from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 from lahar.domain.events.base import Event
+from lahar.domain.instants import SECOND, Instant
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.patches import Patch
 from lahar.evidence.kubernetes.transitions import advance, blank
@@ -15,6 +16,7 @@ from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Observation
 
 _RELEASES = ("task.evicted.v1", "task.deletion-requested.v1")
+_LIST_LAG = 10 * SECOND
 _ONCE = ("task.bound.v1", "task.started.v1", "task.finished.v1", *_RELEASES)
 
 
@@ -76,7 +78,12 @@ def _ordered(sightings: list[Observation]) -> list[Step]:
         return steps
     others = sorted((each for each in sightings if _number(each) is None), key=time_of)
     unnumbered = [Step(each, (each.source,)) for each in others]
-    return list(heapq.merge(steps, unnumbered, key=lambda step: time_of(step.seen)))
+    return list(heapq.merge(steps, unnumbered, key=_latest_time))
+
+
+def _latest_time(step: Step) -> Instant:
+    """A list was taken some time after the latest time that it shows."""
+    return time_of(step.seen) + (_LIST_LAG if step.seen.origin == "sheet" and step.seen.precision != "assumed" else 0)
 
 
 def _merged(same: list[Observation]) -> list[Step]:
@@ -100,6 +107,8 @@ def _cuts(steps: list[Step], held: list[Event]) -> list[int]:
     numbered = [(event.resource_version, n) for n, event in enumerate(held, 1) if event.resource_version is not None]
     numbers = list(accumulate((number for number, _ in numbered), max))
     times = list(accumulate((event.occurred_at for event in held), max))
+    # What a list showed was so by the end of its lag, and perhaps no sooner.
+    settled = list(accumulate((event.occurred_at + _LIST_LAG * _is_from_a_list(event) for event in held), max))
     cuts = []
     for seen, sources in steps:
         number = _number(seen)
@@ -112,9 +121,13 @@ def _cuts(steps: list[Step], held: list[Event]) -> list[int]:
             # A bind or a deletion may have no version. It counts if nothing numbered follows it, and it is past.
             cut = max(cut, bisect_right(times, time_of(seen))) if index == len(numbers) else cut
         else:
-            cut = len(held) if seen.origin == "sheet" else bisect_right(times, time_of(seen))
+            cut = len(held) if seen.origin == "sheet" else bisect_right(settled, time_of(seen))
         cuts.append(max(cut, 1))
     return list(accumulate(reversed(cuts), min))[::-1]
+
+
+def _is_from_a_list(event: Event) -> bool:
+    return event.precision == "neighbour" and event.resource_version is not None
 
 
 def _is_yet_to_come(event: Event, held: list[Event], applied: int) -> bool:

@@ -214,3 +214,7 @@ def test_a_dump_of_the_cache_takes_the_time_of_its_log_record(imported):
     )
     assert imported.one("task.started").occurred_at == at(5)
     assert imported.state().tasks["ml/p"].spec.scheduler_name == "volcano"
+
+
+def test_a_reason_that_is_cut_short_is_unknown(imported):
+    assert evictions(imported(log=[klog(1, "Evicting pod ml/p, because of pre")])) == [("ml/p", None, None)]
