@@ -16,6 +16,7 @@ from lahar.cluster.monitoring import Monitor
 from lahar.cluster.notices import Notice, Notices
 from lahar.cluster.observing import Observer
 from lahar.cluster.pod_writes import Bind
+from lahar.cluster.recovery import bind_fault
 from lahar.cluster.throttle import Cancelled, Throttled
 from lahar.cluster.writes import Gone, Lane, Write
 from lahar.domain.identity import Kind
@@ -131,7 +132,7 @@ class Actor:
         self._monitor.open_writes.set(len(self._under_way) + len(self._deferred))
 
     def _review(self, key: _Key) -> None:
-        write = self._intents.write_for(self._aggregate(key))
+        write = self._intents.write_for(aggregate := self._aggregate(key))
         if earlier := self._under_way.get(key[2]):
             if earlier == write or not self._futures[earlier.uid].cancel():
                 return
@@ -141,6 +142,8 @@ class Actor:
         backoff = self._failures.get((write.verb, write.uid))
         if write.position > self._journal.stored or (backoff and backoff.remaining):
             self._deferred[key] = None
+        elif backoff and isinstance(write, Bind) and (fault := bind_fault(self._cluster, aggregate, aggregate.binding)):
+            self._journal.add(write.failure(ApiError(None, f"given up after a pause: {fault}"), self._monitor.identity))
         else:
             self._under_way[write.uid] = write
             self._futures[write.uid] = self._lanes[write.lane].submit(self._inbox.guard, partial(self._send, write))

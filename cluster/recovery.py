@@ -31,7 +31,7 @@ def abandoned(cluster: Cluster, intents: Intents, actor: str, at: Instant) -> li
 
 def _stale_binds(cluster: Cluster) -> Iterator[tuple[Task, Intent, str]]:
     binding = [(task, task.binding) for task in cluster.tasks.values() if task.binding]
-    faults = {task.name: fault for task, intent in binding if (fault := _fault(cluster, task, intent))}
+    faults = {task.name: fault for task, intent in binding if (fault := bind_fault(cluster, task, intent))}
     broken = filter(None, {cluster.tasks[name].group for name in faults})
     unstarted = {group for group in broken if not any(task.is_allocated for task in cluster.members(group).values())}
     for task, intent in binding:
@@ -39,7 +39,8 @@ def _stale_binds(cluster: Cluster) -> Iterator[tuple[Task, Intent, str]]:
             yield task, intent, faults.get(task.name, "another pod of its gang lost its place")
 
 
-def _fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:
+def bind_fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:
+    """Why a bind that was decided some time ago should not be made now."""
     node = cluster.nodes.get(intent.node)
     if node is None or node.position > intent.position:
         return f"{intent.node} has changed or gone"

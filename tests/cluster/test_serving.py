@@ -221,13 +221,16 @@ def test_a_refused_bind_is_recorded_shown_and_tried_again(plane, daemons, log):
     with plane.forbidding("lahar-scheduler", "pods/binding"):
         scheduler = daemons.serve(log)
         notice(plane, "train-0", "FailedScheduling", "The bind to a was refused")
+        plane.patch("Node", "a", {"spec": {"unschedulable": True}})
+        plane.create(node("b", cpu=1))
+        until(lambda: events(log, BindDecided)[-1].node == "b", "a decision for the other node")
     until_running(plane, 1)
     scheduler.stop()
 
     failure = events(log, BindFailed)[0]
     assert (failure.code, failure.decision) == (403, entries(log, BindDecided)[0].position)
     assert len(scheduler.complaints) == 1
-    assert accepted_binds(plane) == {"train-0": 1}
+    assert (accepted_binds(plane), placements(plane)) == ({"train-0": 1}, {"train-0": "b"})
 
 
 def test_sigterm_finishes_the_binds_that_were_decided(plane, daemons, log):

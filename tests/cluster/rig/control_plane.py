@@ -4,6 +4,7 @@ import json
 import ssl
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPException, HTTPSConnection
@@ -18,6 +19,7 @@ DEPLOY = Path(__file__).resolve().parents[3] / "deploy"
 _TOKENS = (
     'admin,kubernetes-admin,1,"system:masters"\nkubelet,system:node:stand-in,2,"system:masters"\nnobody,nobody,3\n'
 )
+_IDLE_SECONDS = 30  # The server hangs up after 90.
 _STORAGE = ("PersistentVolumeClaim", "PersistentVolume")
 _WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 _AUDIT_RULES = [
@@ -190,13 +192,14 @@ class ControlPlane:
         return {"Authorization": f"Bearer {user}", "Content-Type": form, "User-Agent": f"{user}/test"}
 
     def call(self, method, path, body=None, user="admin"):
-        server, connection = vars(self._connections).pop("kept", (None, None))
-        if connection is None or server is not self._processes.get("kube-apiserver"):
+        server, connection, used_at = vars(self._connections).pop("kept", (None, None, 0))
+        is_stale = server is not self._processes.get("kube-apiserver") or time.monotonic() - used_at > _IDLE_SECONDS
+        if connection is None or is_stale:
             server, connection = self._processes.get("kube-apiserver"), self.connect()
         connection.request(method, path, None if body is None else json.dumps(body), self.headers(user, method))
         response = connection.getresponse()
         text = response.read()
-        self._connections.kept = server, connection
+        self._connections.kept = server, connection, time.monotonic()
         return response.status, json.loads(text) if text.startswith(b"{") else text
 
     def create(self, *manifests):
