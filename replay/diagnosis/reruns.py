@@ -16,6 +16,7 @@ from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
 from lahar.domain.specs import DEFAULT_QUEUE, QueueSpec
+from lahar.replay.diagnosis.budget import Budget
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.witnesses import free_to_evict, without_quotas
@@ -53,7 +54,10 @@ class Chance(NamedTuple):
 
 
 class Reruns:
-    """It reruns once in a grace period, and once a second while the scheduler seems to be missing a chance."""
+    """While jobs wait and things change, it reruns once a second, and looks past obstacles once in a grace period.
+
+    A budget thins that out where cycles are costly, so that the time taken stays in proportion to the history.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._cluster = scene, scene.cluster
@@ -69,6 +73,8 @@ class Reruns:
         self._first_change: Instant | None = None
         self._last_change: Instant = 0
         self._ran_at: Instant = 0
+        self._looked_at: Instant = 0
+        self._budget = Budget()
         self._scheduler: Scheduler | None = None
         self._shadow: _Shadow | None = None
         scene.followers.append(self._follow)
@@ -94,36 +100,44 @@ class Reruns:
                 self._waiting.setdefault(name, self._cluster.now)
             else:
                 self._waiting.pop(name, None)
-        if self._first_change and (at_once or self._scene.is_first_sight or self._is_due(until)):
-            self.lapsed_at, self.valid_since, self._first_change = self._first_change, self._last_change, None
-            self._ran_at = self._cluster.now
-            self.runs += 1
-            self.idle_chances, self.eviction_chances = {}, {}
-            if self._waiting and self.sees_enough():
-                self._rerun()
+        if self._first_change is None:
+            return
+        is_scheduled = self._scene.is_first_sight or (self._is_due(until) and self._budget.allows(self._cluster, until))
+        if not (is_scheduled or at_once):
+            return
+        self.lapsed_at, self.valid_since, self._first_change = self._first_change, self._last_change, None
+        self._ran_at = self._cluster.now
+        self.runs += 1
+        idle, evicting = self.idle_chances, self.eviction_chances
+        self.idle_chances, self.eviction_chances = {}, {}
+        if self._waiting and self.sees_enough():
+            self._rerun(idle, evicting, looks_further=at_once or until >= self._looked_at + self._scene.grace)
+        if not (is_scheduled or self._budget.allows(self._cluster, until)):
+            # This run was only to confirm. A new chance would call for another, and so on without end.
+            self.idle_chances = {name: chance for name, chance in self.idle_chances.items() if name in idle}
+            self.eviction_chances = {name: c for name, c in self.eviction_chances.items() if name in evicting}
 
     def _is_due(self, until: Instant) -> bool:
         if not self._scene.follows("pod"):
             return False
-        chances = (*self.idle_chances.values(), *self.eviction_chances.values())
-        if any(not chance.refusals for chance in chances):
-            return until >= self._ran_at + SECOND
         since = next(iter(self._waiting.values()), None)
         if since is None:
-            return bool(chances)
-        return until >= max(since, self._ran_at) + self._scene.grace
+            return bool(self.idle_chances or self.eviction_chances)
+        return until >= max(since, self._ran_at) + min(SECOND, self._scene.grace)
 
     def sees_enough(self) -> bool:
         """A node's idle room is an illusion unless all its pods are known."""
         scene, nodes = self._scene, self._cluster.nodes
         return scene.shows("node") and bool(nodes) and all(scene.may_show_all_pods_of("node", name) for name in nodes)
 
-    def _rerun(self) -> None:
+    def _rerun(self, idle: Mapping[str, Chance], evicting: Mapping[str, Chance], looks_further: bool) -> None:
+        """Unless it `looks_further`, groups that are still refused keep the chances that they had."""
         self._scheduler = self._scheduler or Scheduler(self._cluster, self._scene.scope)
         policy = self._scene.policy
-        cycle = self._scheduler.decide(policy, self._cluster.now)
+        cycle = self._scheduler.preview(policy, self._cluster.now)
         waiting = [name for name in self._waiting if name in self._cluster.groups]
         self.idle_chances, self.eviction_chances = _chances(cycle, self._cluster, waiting)
+        self._budget.spend(self._scene, waiting)
         refused = {
             name: cycle.refusals[name]
             for name in waiting
@@ -131,7 +145,12 @@ class Reruns:
             if all(self._is_firm(refusal.reason) for refusal in cycle.refusals[name])
         }
         unbuilt = {name: () for name in waiting if name in cycle.admitted and not self._cluster.members(name)}
-        if refused or unbuilt:
+        if not (looks_further or self._scene.is_first_sight):
+            self.idle_chances |= {n: c for n, c in idle.items() if n in (refused if c.refusals else unbuilt)}
+            self.eviction_chances |= {n: c for n, c in evicting.items() if n in refused and c.refusals}
+        elif refused or unbuilt:
+            self._looked_at = self._cluster.now
+            self._budget.spend(self._scene, waiting, cycles=2)
             self._look_past_obstacles(policy, refused, unbuilt)
 
     def _is_firm(self, reason: r.Reason) -> bool:
@@ -186,7 +205,7 @@ class _Shadow:
     def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
         if purpose not in self._schedulers:
             self._schedulers[purpose] = Scheduler(self.sandbox.cluster, self.sandbox.scope)
-        return _chances(self._schedulers[purpose].decide(policy, self.sandbox.now), self.sandbox.cluster, groups)
+        return _chances(self._schedulers[purpose].preview(policy, self.sandbox.now), self.sandbox.cluster, groups)
 
 
 def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:

@@ -106,11 +106,14 @@ class StateRule(Rule):
         return {"podgroup": touched.groups, "queue": touched.queues, "node": touched.nodes}.get(self.kind, ())
 
     def review(self, touched: Touched, until: Instant) -> None:
+        names = self.affected(touched)
+        if not (names or self._open or touched.everything):
+            return
         is_followed = self.is_followed()
         if not (is_followed or self.scene.is_first_sight or self._open):
             return
         live = self.cluster.objects(self.kind)
-        for name in {**self._open, **live} if touched.everything else tuple(self.affected(touched)):
+        for name in {**self._open, **live} if touched.everything else tuple(names):
             if name not in live or not self.holds(name):
                 self.end(name)
             elif name not in self._open:

@@ -165,6 +165,12 @@ class TestStarvation:
         (finding,) = found(self.overtaken(4), "starvation")
         assert (finding.subject, finding.verdict, len(finding.related)) == ("podgroup/ml/big", "policy", 4)
 
+    def test_a_job_that_only_a_cordoned_node_could_hold_is_not_starved(self):
+        cluster = given(node("a", gpu=4), node("b", gpu=8, cordoned=True)).submit(gang("big", gpu=8, priority=9))
+        for number in range(4):
+            assert cluster.wait(10).add(gang(f"small-{number}", gpu=1)).cycle(DEFAULT).bound
+        assert not found(cluster, "starvation", after=60)
+
     def test_one_is_backfill_and_equals_are_no_overtakers(self):
         assert not found(self.overtaken(1), "starvation", after=60)
         assert not found(self.overtaken(4, priority=9), "starvation", after=60)

@@ -93,7 +93,8 @@ class Starvation(Rule):
 
     def _fits_empty_cluster(self, group: PodGroup) -> bool:
         """A job that can never run is not being starved."""
-        sizes = [node.allocatable for node in self.cluster.nodes.values() if node.allocatable is not None]
+        usable = (node for node in self.cluster.nodes.values() if node.spec.ready and not node.spec.cordoned)
+        sizes = [node.allocatable for node in usable if node.allocatable is not None]
         requests = missing_requests(self.scene, group.name)
         minimum = total(requests) or (group.spec.min_resources if group.spec else None)
         queue = self.cluster.queues.get(group.queue or "")
