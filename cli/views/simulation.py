@@ -43,8 +43,13 @@ def show_simulated(result: Simulated) -> None:
 
 
 def show_side_by_side(reports: Sequence[Report]) -> None:
-    rows = ([label, *map(cell, reports)] for label, cell in _measures(reports))
-    table(["", *(report.name for report in reports)], rows)
+    table(*side_by_side(reports))
+
+
+def side_by_side(reports: Sequence[Report]) -> tuple[list[str], list[list[object]]]:
+    """The header, and a row for each measure. A cell of None is unknown."""
+    rows = [[label, *map(cell, reports)] for label, cell in _measures(reports)]
+    return ["", *(report.name for report in reports)], rows
 
 
 def show_notes(notes: Sequence[str]) -> None:

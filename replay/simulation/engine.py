@@ -106,9 +106,7 @@ class Simulation:
         """Act now, and let controllers and kubelets react."""
         self.steps.append(Step(self.elapsed, action))
         self._perform(action)
-        self._world.settle()
-        self._loops.note_action()
-        self._loops.note_outside_change()
+        self._react()
 
     def advance(self, duration: Duration = PERIOD) -> None:
         """Let time pass. A cycle that is due at the very end is left for the next call, after that moment's actions."""
@@ -146,6 +144,12 @@ class Simulation:
         """`Crash`, carrying on from a cluster that the caller has rebuilt from the events."""
         self.steps.append(Step(self.elapsed, workload.Crash()))
         self._restart(rebuilt)
+        self._react()
+
+    def _react(self) -> None:
+        self._world.settle()
+        self._loops.note_action()
+        self._loops.note_outside_change()
 
     def _open(self, policy: Policy, past: Past) -> None:
         world = self._world

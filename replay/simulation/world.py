@@ -1,5 +1,6 @@
 """What the parts of a simulated cluster share: its state, the virtual clock, and news of each other's writes."""
 
+import hashlib
 import heapq
 import uuid
 from collections import Counter, defaultdict, deque
@@ -97,8 +98,11 @@ class World:
         self.emit(event_type(name=name, occurred_at=self.now, actor=actor, **fields))
 
     def new_uid(self, kind: Kind, name: str) -> str:
+        """It begins with the time, so that a long log's index of streams grows at its end and not all over."""
         self._incarnations[kind, name] += 1
-        return str(uuid.uuid5(_UID_SPACE, f"{kind}/{name!a}/{self.now}/{self._incarnations[kind, name]}"))
+        seed = f"{kind}/{name!a}/{self.now}/{self._incarnations[kind, name]}"
+        digits = f"{self.now // 1000:012x}{hashlib.sha1(_UID_SPACE.bytes + seed.encode()).hexdigest()}"
+        return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
 
     def soon(self, key: Hashable, chore: Callable[[], None]) -> None:
         """Do this once, when all the news is out: a controller's work queue."""
