@@ -65,6 +65,8 @@ class Change(Answer):
     """An imperative clause: raise queue a's capability to 12 GPUs."""
     command: tuple[str, ...] = ()
     """What makes the change, where one command does."""
+    awaited: tuple[str, ...] = ()
+    """Every job or pod that must end, of which the text names only the first few."""
 
 
 class Remedy(Answer):

@@ -19,6 +19,7 @@ from lahar.replay.subjects import job_name_of
 
 _HOSTNAME = "kubernetes.io/hostname"
 _OUT_OF_SERVICE = tuple(f"node.kubernetes.io/{state}" for state in ("unschedulable", "not-ready", "unreachable"))
+_MOST_NAMED = 5
 _MOST_NEW_NODES = 1024
 
 
@@ -81,7 +82,8 @@ def _wait(jobs: list[str]) -> Lever:
                 sandbox.write(TaskDeleted, task)
             if name in cluster.groups:
                 sandbox.write(PodGroupDeleted, cluster.groups[name])
-        return Change(kind="wait", text=f"wait for {some_of([job_name_of(name) for name in ending])} to end")
+        text = f"wait for {some_of([job_name_of(name) for name in ending], _MOST_NAMED)} to end"
+        return Change(kind="wait", text=text, awaited=tuple(ending))
 
     return Lever("wait", "", turn, len(jobs), lambda item: _wait([*jobs[:item], *jobs[item + 1 :]]))
 

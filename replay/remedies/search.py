@@ -24,6 +24,8 @@ _MOST_PRUNED = 8
 _TRIALS = range(8, 60)
 """How many plans are tried: the fewest on a large cluster, where each takes longest."""
 _OBJECTS_TRIED = 40_000
+_OBJECTS_FOR_ALTERNATIVES = 15_000
+"""Past this much work, one remedy is enough."""
 
 _Plan: TypeAlias = tuple[tuple[Lever, int], ...]
 
@@ -77,6 +79,8 @@ class _Search:
         # Each plan waits with the refusals that it was made to lift.
         plans: list[tuple[int, int, _Plan, Hashable]] = [(0, 0, (), None)]
         while plans and budget and len(solved) < limit:
+            if solved and len(self._attempts) * size > _OBJECTS_FOR_ALTERNATIVES:
+                break
             _, _, plan, before = heapq.heappop(plans)
             if _keys(plan) in seen or any(_keys(known) <= _keys(plan) for known in solved):
                 continue

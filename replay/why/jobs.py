@@ -19,7 +19,7 @@ from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted
 from lahar.replay.why.past import explain_past
-from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
+from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
 
 
@@ -44,7 +44,11 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
         headline = _settled(title, pods, history, deletion, has_started=started is not None)
         statements = (*_census(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
         return Told(Account(uid=uid, headline=headline, statements=statements))
-    wait = explain_wait(context, open_sandbox(context, moment.at), Goal(name))
+    if chosen := [task.binding for task in pods if task.binding]:
+        text = "the scheduler has chosen nodes for it, and the binds have not yet taken effect"
+        wait = Wait(stated("decided", text, context.entry(chosen[0].position)))
+    else:
+        wait = explain_wait(context, open_sandbox(context, moment.at), Goal(name))
     pending = sum(task.status == "Pending" for task in pods)
     if ready and ready >= group.spec.min_member:
         opening = f"{title} runs with {counted(ready, 'pod')}, and {pending} more {'waits' if pending == 1 else 'wait'}"
@@ -79,8 +83,9 @@ def explain_job_without_group(context: Context, life: list[Entry], moment: Momen
 def job_status(life: list[Entry], moment: Moment) -> Iterator[Statement]:
     history = [entry for entry in life if entry.position <= moment.position]
     for entry, event in each(history, JobStatusWritten)[-1:]:
+        since = f", set{when_seen(entry)}" if when_seen(entry) else ""
         restarts = f", after {counted(event.status.retries, 'restart')}" if event.status.retries else ""
-        yield logged(f"The vcjob's phase became {event.status.phase or 'Pending'}{when(entry)}{restarts}.", entry)
+        yield logged(f"The vcjob's phase is {event.status.phase or 'Pending'}{since}{restarts}.", entry)
     if deletion := first(history, JobDeleted):
         yield logged(f"The vcjob was deleted{when(deletion)}{by(deletion)}.", deletion)
 
@@ -141,7 +146,8 @@ def _settled(
         return logged(f"{title} has no pod that runs or waits.", status)
     nodes = sorted({task.node for task in held if task.node})
     amount = describe_resources(total(task.request for task in held))
-    return logged(f"{title} is running: it holds {amount}{f' on {some_of(nodes)}' if nodes else ''}.", status)
+    state = "is running" if "Running" in phases else "has its nodes"
+    return logged(f"{title} {state}: it holds {amount}{f' on {some_of(nodes)}' if nodes else ''}.", status)
 
 
 def _census(pods: list[Task], queue: str, minimum: int, *, is_gone: bool) -> Iterator[Statement]:
@@ -154,7 +160,7 @@ def _census(pods: list[Task], queue: str, minimum: int, *, is_gone: bool) -> Ite
 def _last_word(history: list[Entry]) -> Iterator[Statement]:
     for entry, event in each(history, PodGroupStatusWritten)[-1:]:
         message = next((c.message for c in event.status.conditions if c.type == "Unschedulable" and c.message), None)
-        written = f", last written{when(entry)}," if when(entry) else ""
+        written = f", last written{when_seen(entry)}," if when_seen(entry) else ""
         quoted = f', with the message "{message}"' if message and event.status.phase != "Running" else "."
         yield logged(f"Its status{written} says {event.status.phase or 'Pending'}{quoted}", entry)
     if dropped := each(history, PodGroupStatusDropped):

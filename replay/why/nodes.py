@@ -15,7 +15,7 @@ from lahar.replay.moments import Moment
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.blockers import gates, outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
-from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
+from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
 
 _MOST_PODS = 10
 _OUTBID = "the rest of its gang has no room, or another job takes this room first"
@@ -62,9 +62,9 @@ def _headline(node: Node, used: Resources, free: Resources) -> Statement:
 def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
     spec = node.spec
     if spec.cordoned and (entry := last(history, NodeCordoned)):
-        yield logged(f"It was cordoned{when(entry)}{by(entry)}.", entry)
+        yield logged(f"It was cordoned{when_seen(entry)}{by(entry)}.", entry)
     if not spec.ready and (entry := last(history, NodeReadinessChanged)):
-        yield logged(f"It stopped being Ready{when(entry)}.", entry)
+        yield logged(f"It stopped being Ready{when_seen(entry)}.", entry)
     if spec.taints and (entry := last(history, NodeTaintsChanged, NodeAdded)):
         taints = [f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}" for taint in spec.taints]
         yield logged(f"Its taints: {listed(taints)}.", entry)
@@ -74,7 +74,7 @@ def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
         before, after = sizes[-2], sizes[-1]
         changed = sorted((r for r in {*before, *after} if before.get(r, 0) != after.get(r, 0)), key=by_importance)
         steps = [f"from {figure(r, before.get(r, 0))} to {describe_amount(r, after.get(r, 0))}" for r in changed]
-        yield logged(f"Its size last changed{when(entry)}, {listed(steps)}.", entry)
+        yield logged(f"Its size last changed{when_seen(entry)}, {listed(steps)}.", entry)
 
 
 def _residents(context: Context, residents: list[Task]) -> Iterator[Statement]:

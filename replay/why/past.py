@@ -117,8 +117,8 @@ def _delay(context: Context, samples: list[_Sample], lost: list[Entry]) -> Itera
         yield logged(f"In {cycles}, Volcano's preempt found no pod to try for it, though it had one.", *lost[:3])
         yield stated("inferred", f"That is the trace of a known fault: {LOST_PREEMPTORS.describe()}.")
     elif not context.cursor.is_own and (possible := differences(context.release, move)):
-        text = f"The log is from {context.release}, which may decide otherwise than 1.15. Up to the release named:"
-        yield stated("unknown", text, details=(f"{known.last_seen}: {known.text}" for known in possible[:3]))
+        text = f"The log is from {context.release}, which may differ from 1.15 in ways that would explain that:"
+        yield stated("unknown", text, details=(known.describe() for known in possible[:3]))
 
 
 def _line(run: list[_Sample]) -> str:

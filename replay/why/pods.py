@@ -115,7 +115,7 @@ def _placed(history: list[Entry]) -> tuple[Statement, list[Statement]]:
         return logged(f"has been in phase Unknown{place}{when(latest, 'since')}", latest), []
     if started := first(history, TaskStarted):
         return logged(f"is running{place}{when(started, 'since').replace(' since', ', since')}", started), []
-    return logged(f"has its place{place}{when(latest, 'since')}, and is not yet seen to run", latest), []
+    return logged(f"was bound{place.replace(' on', ' to', 1)}{when(latest)}, and is not seen to run", latest), []
 
 
 def _ended(context: Context, history: list[Entry], ending: Entry) -> tuple[Statement, list[Statement]]:
@@ -187,7 +187,7 @@ def _afterwards(context: Context, later: list[Entry]) -> Iterator[Statement]:
         steps.append((ending, "finished" if isinstance(ending.event, TaskFinished) else "deleted"))
     if steps:
         told = ", then ".join(f"{what}{when(entry)}" for entry, what in steps)
-        yield logged(f"Afterwards it was {told}.", *(entry for entry, _ in steps))
+        yield logged(f"Afterwards: {told}.", *(entry for entry, _ in steps))
 
 
 def _node(history: list[Entry]) -> str | None:

@@ -16,7 +16,7 @@ from lahar.replay.subjects import job_name_of
 from lahar.replay.why.blockers import outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
 from lahar.replay.why.entitlement import derivation, describe_capability
-from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
+from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
 
 _MOST_JOBS = 5
 
@@ -62,7 +62,8 @@ def _state(context: Context, name: str, moment: Moment) -> Iterator[Statement]:
     queue = context.cursor.cluster.queues[name]
     if not queue.is_open and (entry := _latest(context, name, QueueStateChanged.topic, moment)):
         yield logged(
-            f"It was set to {queue.reported.state}{when(entry)}{by(entry)}, so it admits and places nothing.", entry
+            f"It was set to {queue.reported.state}{when_seen(entry)}{by(entry)}, so it admits and places nothing.",
+            entry,
         )
     if spec := queue.spec:
         settings = [f"weight {spec.weight}"]
@@ -141,9 +142,9 @@ def _reported(context: Context, name: str, moment: Moment, held: Resources | Non
     entry = _latest(context, name, QueueAllocationReported.topic, moment)
     if entry and isinstance(entry.event, QueueAllocationReported):
         reported = entry.event.allocated
-        written = f", written{when(entry)}{by(entry)}," if when(entry) or by(entry) else ""
+        written = f", written{when_seen(entry)}{by(entry)}," if when_seen(entry) or by(entry) else ""
         verdict = "" if held is None else ", which differs" if allocation_gap(reported, held) else ", which agrees"
-        text = f"Its status.allocated{written} says {describe_resources(reported)}{verdict}."
+        text = f"Its status.allocated{written} is {describe_resources(reported)}{verdict}."
         yield logged(text, entry)
 
 

@@ -117,6 +117,11 @@ def when(entry: Entry, word: str = "at") -> str:
     return f" {word} {'about ' if precision == 'neighbour' else ''}{format_clock(entry.event.occurred_at)}"
 
 
+def when_seen(entry: Entry) -> str:
+    """For a state that a listing shows without saying since when, so that a neighbour's time would mislead."""
+    return "" if entry.event.precision == "neighbour" else when(entry)
+
+
 def by(entry: Entry) -> str:
     return f" by {entry.event.actor}" if entry.event.actor else ""
 
