@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
-from lahar.domain.errors import LaharError
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.units import listed
+from lahar.evidence.releases import from_option
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.recording import Recording
 
@@ -24,7 +24,7 @@ Topic: TypeAlias = Literal[
 """What two schedulers can disagree about. `preempt` and `reclaim` are about whether anyone is evicted at all."""
 
 _Number: TypeAlias = tuple[int, int, int]
-_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+][0-9A-Za-z.-]+)?")
+_VERSION = re.compile(r"([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?")
 _LAST = 9999
 
 
@@ -65,11 +65,8 @@ UNKNOWN_RELEASE = Release()
 
 
 def named_release(version: str) -> Release:
-    match = _VERSION.fullmatch(version.strip())
-    if not match:
-        raise LaharError(f"{version!r} is not a Volcano release such as 1.8 or v1.12.3.")
-    number = ".".join(part for part in match.groups() if part)
-    return Release(number, number, ("--volcano-version",))
+    clue = from_option(version)
+    return Release(clue.earliest, clue.latest, (clue.by,))
 
 
 def release_of(recording: Recording, override: str | None = None) -> Release:
