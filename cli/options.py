@@ -37,6 +37,7 @@ VolcanoVersion = Annotated[
 Check = Annotated[bool, typer.Option("--check", help="Exit with 1 if there is a defect.")]
 Grace = Annotated[str, typer.Option("--grace", metavar="DURATION", help="How long a state must last to count.")]
 Everything = Annotated[bool, typer.Option("--all", help="Show everything in full, however long.")]
+Page = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Also draw the runs on an HTML page.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The object's namespace.")]
 Uid = Annotated[str | None, typer.Option("--uid", help="Picks one incarnation of a name that was reused.")]
 

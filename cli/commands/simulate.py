@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from lahar.cli.durations import duration_option
-from lahar.cli.options import Format, LogLocation, Output
-from lahar.cli.terminal import print_json, progress_bar
+from lahar.cli.options import Format, LogLocation, Output, Page
+from lahar.cli.terminal import print_json, progress_bar, say
 
 
 def command(
@@ -21,6 +21,7 @@ def command(
     shut_down: Annotated[
         int | None, duration_option("--shut-down", "From evicted to gone. Default: the pod's grace period.")
     ] = None,
+    page: Page = None,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -32,14 +33,19 @@ def command(
     Example:
       lahar simulate workload.yaml --config today.yaml --config proposed.yaml
     """
+    from lahar.cli.report.runs import draw_simulated, log_to_draw
     from lahar.cli.views.simulation import show_simulated
     from lahar.replay.simulation.simulate import simulate
 
-    with progress_bar("Simulating") as progress:
+    with log_to_draw(page, log) as run_log, progress_bar("Simulating") as progress:
         result = simulate(
-            paths, configs or (), log, until=until, start_up=start_up, shut_down=shut_down, progress=progress
+            paths, configs or (), run_log, until=until, start_up=start_up, shut_down=shut_down, progress=progress
         )
+        if page:
+            result = draw_simulated(page, result, log)
     if output is Format.JSON:
         print_json(result.as_json())
     else:
         show_simulated(result)
+        if page:
+            say(f"Wrote {page}.")

@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from lahar.cli.durations import duration_option
-from lahar.cli.options import At, Config, Format, LogLocation, Output, reading
-from lahar.cli.terminal import print_json, progress_bar
+from lahar.cli.options import At, Config, Format, LogLocation, Output, Page, located, reading
+from lahar.cli.terminal import print_json, progress_bar, say
 
 
 def command(
@@ -18,6 +18,7 @@ def command(
     until: Annotated[int | None, duration_option("--until", "How long to rerun. Default: to the log's end.")] = None,
     into: Annotated[str | None, typer.Option("--into", metavar="LOG", help="Keep the rerun in this new log.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="List every job that differs.")] = False,
+    page: Page = None,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -29,12 +30,18 @@ def command(
     Example:
       lahar whatif --config no-preemption.yaml --apply one-more-node.yaml
     """
+    from lahar.cli.report.runs import draw_whatif, log_to_draw
     from lahar.cli.views.whatif import show_whatif
     from lahar.replay.simulation.whatif import whatif
 
-    with reading(log) as recording, progress_bar("Rerunning") as progress:
-        result = whatif(recording, at, config, apply or (), until=until, into=into, progress=progress)
+    with log_to_draw(page, into) as rerun_log:
+        with reading(log) as recording, progress_bar("Rerunning") as progress:
+            result = whatif(recording, at, config, apply or (), until=until, into=rerun_log, progress=progress)
+        if page:
+            result = draw_whatif(page, result, located(log), into)
     if output is Format.JSON:
         print_json(result)
     else:
         show_whatif(result, everything=everything)
+        if page:
+            say(f"Wrote {page}.")

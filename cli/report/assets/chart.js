@@ -128,7 +128,7 @@ class Chart {
         marker: { symbol: "triangle-up", size: 12, color: findings.map((finding) => colour(finding.verdict)), line: { color: colour("card"), width: 1 } },
       },
       {
-        type: "scatter", mode: "markers", name: "evictions", hoverinfo: "text", hovertext: this.marks.map((eviction) => plotText(`${eviction.pod} evicted`)),
+        type: "scatter", mode: "markers", uid: "evictions", hoverinfo: "text", hovertext: this.marks.map((eviction) => plotText(`${eviction.pod} evicted`)),
         x: this.marks.map((eviction) => plotTime(eviction.at)), y: this.marks.map((eviction) => this.rows.get(eviction.victim)),
         marker: { symbol: "x", size: 11, color: ink, line: { color: colour("card"), width: 1 } },
       },

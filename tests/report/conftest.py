@@ -1,0 +1,82 @@
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="package")
+def browser():
+    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    if not chromium:
+        (pytest.fail if os.environ.get("LAHAR_REQUIRE_SERVERS") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+class Reader:
+    """Someone who has a report open."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def settled(self):
+        self.page.wait_for_selector("body[data-ready=yes]")
+        return self
+
+    def text(self, selector):
+        return self.settled().page.inner_text(selector)
+
+    def jobs(self):
+        return [label.split()[0] for label in self.settled().page.locator(".labels button").all_inner_texts()]
+
+    def view(self):
+        return self.text("aside"), self.jobs(), self.page.locator(".xtick").all_text_contents()
+
+    def press(self, key):
+        self.page.keyboard.press(key)
+        return self.settled()
+
+    def click(self, element):
+        """With the mouse, wherever it is drawn: the chart's own layer lies on top of its marks."""
+        element.scroll_into_view_if_needed()
+        box = element.bounding_box()
+        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        return self.settled()
+
+    def eviction_marks(self):
+        return self.settled().page.locator(".traceevictions .point")
+
+    def bars(self, state):
+        colour = self.settled().page.evaluate(
+            "(name) => Object.assign(new Option().style, {color: colour(name)}).color", state
+        )
+        return self.page.locator(f'.barlayer .point path[style*="fill: {colour}"]')
+
+
+@pytest.fixture(scope="package")
+def reading(browser):
+    @contextmanager
+    def reading(file, address="", **options):
+        faults = []
+        with browser.new_context(viewport={"width": 1440, "height": 1000}, offline=True, **options) as context:
+            page = context.new_page()
+            page.set_default_timeout(120_000)
+            page.on("pageerror", faults.append)
+            page.on("dialog", faults.append)
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or faults.append(request.url))
+            page.goto(file.as_uri() + address)
+            yield Reader(page).settled()
+        assert faults == []
+
+    return reading
