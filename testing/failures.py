@@ -84,7 +84,7 @@ class Sightings:
             return True
 
         shrink(best.moves, fails, setup)
-        message = best.violation.message.rstrip(".") + "."
+        message = _sentence(best.violation.message)
         steps = tell(best.moves)
         return Failure(
             rule=self._rule,
@@ -115,6 +115,11 @@ class Sightings:
             findings = diagnose_events(trial.events, rules=[self._rule]).findings
         finding = next((each for each in findings if (each.rule, each.subject) == violation[:2]), None)
         return _Case(trial.moves, trial.steps, violation, finding)
+
+
+def _sentence(message: str) -> str:
+    starts_with_a_name = not message.partition(" ")[0].isalpha()
+    return (message if starts_with_a_name else message[0].upper() + message[1:]).rstrip(".") + "."
 
 
 def _header(rule: str, message: str, steps: list[str]) -> str:

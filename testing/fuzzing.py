@@ -85,7 +85,7 @@ def fuzz(
             preemption=search.reached["preempt"], reclaim=search.reached["reclaim"], rollback=search.reached["rollback"]
         ),
         checked=tuple(dict.fromkeys((*ALWAYS_CHECKED, *(rule.name for rule in rules)))),
-        notes=(*setup.notes, *warnings),
+        notes=(*setup.notes, *warnings, *search.blind_spots()),
     )
 
 
@@ -135,6 +135,14 @@ class _Search:
             self._progress(self.examples, self._most)
         if self.failing and self._fail_fast:
             raise _Enough
+
+    def blind_spots(self) -> Iterator[str]:
+        for action in ("preempt", "reclaim"):
+            if action in self.setup.policy.actions and not (self.reached[action] or self.failing):
+                yield (
+                    f"The config has the {action} action, but it evicted nothing in any example, so its evictions"
+                    " are untested. Try more examples, or check that a plugin can allow a victim."
+                )
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
 from lahar.domain.specs import BudgetSpec, NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.replay.simulation.admission import SYSTEM_CLASSES
 from lahar.replay.simulation.workload import Apply
 from lahar.testing.moves import Submit
 from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having
@@ -66,7 +67,7 @@ def eighths(resources: Resources, count: int) -> dict[str, int]:
 
 
 def _choose(draw: st.DrawFn, options: Sequence[_T]) -> _T:
-    """Unlike `sampled_from`, it builds no new strategy. Repeating an option makes it likelier."""
+    """Cheaper than a new `sampled_from` for each draw. Repeating an option makes it likelier."""
     return options[draw(st.integers(0, len(options) - 1))] if len(options) > 1 else options[0]
 
 
@@ -74,7 +75,8 @@ def _choose(draw: st.DrawFn, options: Sequence[_T]) -> _T:
 def layouts(draw: st.DrawFn, setup: Setup) -> Layout:
     """The setup's own nodes, queues and priority classes, with those that it lacks made up to suit them."""
     nodes = setup.nodes or _nodes(draw, setup.queues)
-    layout = Layout(setup.policy, nodes, setup.queues, setup.priority_classes or _CLASSES)
+    classes = {name: spec for name, spec in setup.priority_classes.items() if name not in SYSTEM_CLASSES}
+    layout = Layout(setup.policy, nodes, setup.queues, classes or _CLASSES)
     if layout.leaves:
         return layout
     return replace(layout, queues={**_queues(draw, setup.policy, _capacity(nodes)), **setup.queues})

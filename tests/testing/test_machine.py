@@ -4,11 +4,14 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import BindDecided
+from lahar.domain.instants import SECOND
 from lahar.domain.policy import INSTALLED_POLICY
+from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec
 from lahar.replay.simulation.simulate import simulate
+from lahar.replay.simulation.workload import Apply, Crash
 from lahar.replay.simulation.writing import workload_yaml
 from lahar.store.log import Log
-from lahar.testing import ClusterMachine, Setup, Violation, config, fuzz
+from lahar.testing import ClusterMachine, Setup, Submit, Trial, Violation, Wait, amounts, config, fuzz
 from tests.support import ROOT
 
 BUILT_IN_TIERS = (["priority", "gang", "conformance"], ["overcommit", "drf", "predicates", "proportion", "nodeorder"])
@@ -78,3 +81,25 @@ def test_hypothesis_itself_can_run_the_machine_and_is_told_the_steps():
     unshrunk = settings(Strict.TestCase.settings, phases=[Phase.generate])
     with pytest.raises(AssertionError, match=r"no-binds: a pod was bound\n  apply node node-1"):
         run_state_machine_as_test(Strict, settings=unshrunk)
+
+
+def test_an_action_that_never_evicted_is_named_as_untested():
+    nobody_votes = [{"name": "gang", "enablePreemptable": False}, "predicates", "proportion"]
+    result = fuzz(Setup(config("enqueue, allocate, preempt", nobody_votes)), examples=3)
+    assert any("the preempt action, but it evicted nothing" in note for note in result.notes)
+
+
+def test_a_crash_in_the_middle_of_an_eviction_loop_replays_the_same():
+    small, large = (PodSpec(request=amounts(gpu=gpu, pods=1), grace_period=SECOND) for gpu in (1, 2))
+    with Trial(Setup(config("enqueue, allocate, preempt", *BUILT_IN_TIERS), rules=["eviction-loop"])) as trial:
+        trial.play(
+            Apply("a", NodeSpec(allocatable=amounts(gpu=8, pods=110))),
+            Apply("urgent", PriorityClassSpec(value=1000)),
+            Submit("ml/big", "default", large, pods=4, priority_class="urgent", is_vcjob=True),
+            Wait(2),
+            Submit("ml/small", "default", small),
+            Wait(6),
+            Crash(),
+        )
+        trial.finish()
+    assert list(trial.violations) == ["eviction-loop"]
