@@ -18,6 +18,8 @@ from lahar.replay.recording import Recording
 DEFAULT_GRACE: Duration = 5 * SECOND
 
 _PROGRESS_STEP = 2000
+_MOST_INFERRED = 100
+"""Each inference rebuilds a moment. Beyond this many, the rules ask for the scheduler's log instead."""
 
 
 class Examination:
@@ -109,8 +111,11 @@ def diagnose(
 def _unnamed_beneficiaries(recording: Recording) -> dict[str, Beneficiary]:
     """Inferring them takes a look ahead, so it is done before the pass, and only if some eviction needs it."""
     logged = (entry.event for entry in recording.entries(topics=[TaskEvicted.topic]))
-    if all(isinstance(event, TaskEvicted) and event.beneficiary for event in logged):
+    unnamed = sum(isinstance(event, TaskEvicted) and not event.beneficiary for event in logged)
+    if not unnamed:
         return {}
+    if unnamed > _MOST_INFERRED:
+        return {row.uid: Beneficiary(row.beneficiary) for row in recording.eviction_rows() if row.beneficiary}
     return {e.uid: Beneficiary(e.for_pod, e.basis == "inferred") for e in evictions(recording) if e.for_pod}
 
 
