@@ -4,25 +4,52 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
-from pkgutil import iter_modules
+from keyword import iskeyword
+from typing import Annotated
 
 import typer
 
-from lahar.cli import commands
-from lahar.cli.terminal import complain
+from lahar.cli.terminal import complain, say
 from lahar.domain.errors import LaharError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+COMMANDS = (
+    *("demo", "replay", "why", "report", "diagnose", "state", "evictions", "events"),
+    *("whatif", "schedule", "simulate", "fuzz"),
+    *("import", "export", "verify", "tables"),
+    *("record", "serve"),
+)
 
 
-@app.callback()
-def lahar() -> None:
-    """Replay, audit and test the scheduling of Volcano clusters."""
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"lahar {version('lahar')}")
+        raise typer.Exit
 
 
-for module in iter_modules(commands.__path__):
-    app.command(module.name.rstrip("_"))(import_module(f"{commands.__name__}.{module.name}").command)
+def _lahar(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Replay, audit and test the scheduling of Volcano clusters. Start with `lahar demo`."""
+
+
+def _app(commands: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_lahar,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+    )
+    for name in commands:
+        command = import_module(f"lahar.cli.commands.{name}{'_' * iskeyword(name)}").command
+        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+    return app
 
 
 def main() -> None:
@@ -33,7 +60,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
-        app()
+        _app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
     except LaharError as error:
         complain(error.message, error.command)
         sys.exit(2)

@@ -29,7 +29,7 @@ class Replay(Diagnosis, ImportResult):
     fidelity: Fidelity
 
 
-def replay(
+def replay_incident(
     paths: Sequence[Source],
     location: Location | Log,
     options: ImportOptions | None = None,

@@ -27,11 +27,11 @@ def command(
       lahar demo preempt-priority --log demo.db
     """
     from lahar.cli.views.incident import show_replay
-    from lahar.replay.incident import replay
+    from lahar.replay.incident import replay_incident
 
     folder = sample_folder(name)
     with writing(log) as opened, progress_bar("Replaying") as progress:
-        result = replay([folder], opened, progress=progress)
+        result = replay_incident([folder], opened, progress=progress)
     if output is Format.JSON:
         print_json(result)
         return

@@ -40,12 +40,12 @@ def command(
     from lahar.cli.views.incident import show_replay
     from lahar.replay.diagnosis import parse_grace
     from lahar.replay.importing import ImportOptions
-    from lahar.replay.incident import replay
+    from lahar.replay.incident import replay_incident
     from lahar.replay.locating import with_default_log
 
     options, period = ImportOptions(config, year, zone, volcano_version), parse_grace(grace)
     with with_default_log(paths, log, options) as inputs, progress_bar("Replaying") as progress:
-        result = replay(*inputs, period, progress)
+        result = replay_incident(*inputs, period, progress)
     if output is Format.JSON:
         print_json(result)
     else:

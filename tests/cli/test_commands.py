@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lahar.cli.main import app
+from lahar.cli.main import COMMANDS
 from lahar.replay.samples import SAMPLES as BUNDLED
 from tests.support import EXECUTABLE, SAMPLES, lahar, lahar_json, tamper
 
@@ -19,7 +19,7 @@ def log(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("command", [each.name for each in app.registered_commands])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(command):
     assert f"lahar {command}" in lahar(command, "--help").out.partition("Example")[2]
 

@@ -36,7 +36,8 @@ class Page {
   openOnTheStory() {
     this.view = { ...this.defaults };
     const finding = this.run.findings.find((each) => each.verdict !== "policy");
-    if (finding) this.chooseFinding(this.run, finding);
+    if (this.runs.length > 1) this.show({});
+    else if (finding) this.chooseFinding(this.run, finding);
     else if (this.run.evictions.length) this.chooseEviction(this.run, this.run.evictions[0]);
     else this.show({});
   }
@@ -77,6 +78,7 @@ class Page {
       view.page = this.charts[this.runs.indexOf(this.run)].page;
     }
     for (const chart of this.charts) chart.drawCursor(view);
+    byId("stage").classList.toggle("chosen", view.job !== "" || view.eviction >= 0);
     drawExplanation(this.run, view, this);
     drawNodes(this.run, view, this, this.queueNames, this.runs.length > 1);
     this.writeAddress();
