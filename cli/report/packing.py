@@ -22,7 +22,7 @@ def pack(stories: Sequence[Story]) -> dict[str, Any]:
     wanted.update(name for each in timelines for stay in each.stays for name in stay.request or ())
     return {
         "from": _ms(min(map(_first_activity, timelines))),
-        "to": _ms(max(each.end for each in timelines)),
+        "to": _ms(max(min(each.end for each in timelines), *map(_last_activity, timelines))),
         "resources": sorted(wanted - {PODS} or {CPU}, key=lambda name: (not is_gpu(name), by_importance(name))),
         "runs": [_Packer(story).run() for story in stories],
     }
@@ -33,6 +33,10 @@ def _first_activity(drawn: Timeline) -> Instant:
     starts = [span.start for line in drawn.jobs for span in line.spans] + [each.at for each in drawn.evictions]
     is_dated = drawn.end > EPOCH + _LONGEST_SIMULATION
     return min((start for start in starts if start > EPOCH or not is_dated), default=drawn.end)
+
+
+def _last_activity(drawn: Timeline) -> Instant:
+    return max((span.end or span.start for line in drawn.jobs for span in line.spans), default=drawn.start)
 
 
 def _ms(instant: Instant) -> int:

@@ -166,7 +166,7 @@ class Chart {
       const [, , allocated, deserved, reported, capability] = series[lastAt(series, at)] ?? [0, 0, 0];
       const others = Object.entries({ deserved, reported, capability }).filter(([, amount]) => amount != null);
       const lines = [`queue ${queue}`, `${figure(allocated, resource)} ${unitOf(resource)} allocated`, ...others.map(([name, amount]) => `${figure(amount, resource)} ${name}`)];
-      this.queueLabels[index].textContent = lines.join("\n");
+      this.queueLabels[index].textContent = (at > this.run.end ? [lines[0], "after the log's end"] : lines).join("\n");
     });
   }
 

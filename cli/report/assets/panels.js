@@ -68,7 +68,7 @@ function drawNodes(run, view, actions, queueNames, showsLabel) {
   const search = view.search.toLowerCase();
   const holds = (node, test) => node.stays.some((stay) => stay.job && test(stay.job));
   const nodes = [...run.nodes.values()].map((node) => occupancy(node, view))
-    .filter((node) => node.exists && (node.name.toLowerCase().includes(search) || holds(node, (job) => job.words.includes(search))));
+    .filter((node) => at <= run.end && node.exists && (node.name.toLowerCase().includes(search) || holds(node, (job) => job.words.includes(search))));
   nodes.sort((a, b) => byName(a.name, b.name));
   if (nodes.length > MOST_NODES) {
     const interest = (node) => 4 * holds(node, (job) => job.subject === view.job) + 2 * !!node.trouble + Math.min(node.used / (node.size || 1), 1);
