@@ -6,9 +6,21 @@ from lahar.scheduler.views import JobView
 
 
 def run(session: Session) -> None:
+    _take_back_pipelined(session)
     for jobs in session.by_queue(job for job in session.contenders() if job.tally.best_effort).values():
         for job in jobs:
             _fill(session, job)
+
+
+def _take_back_pipelined(session: Session) -> None:
+    """preempt and reclaim pipeline such a pod even where it has room, and only this action would ever bind it."""
+    beneficiaries = {step.beneficiary for step in session.evictions}
+    steps, session.pipelined = session.pipelined, []
+    for step in steps:
+        if step.task.shape.is_best_effort and step.task not in beneficiaries:
+            session.state.move(step.task, "Pending", None)
+        else:
+            session.pipelined.append(step)
 
 
 def _fill(session: Session, job: JobView) -> None:

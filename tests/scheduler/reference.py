@@ -113,6 +113,10 @@ class Run:
         return node
 
     def backfill(self):
+        beneficiaries = [beneficiary for _, beneficiary, _ in self.decided.evictions]
+        for pod in self.world.pods:
+            if pod.status == "Pipelined" and not pod.asks and pod.name not in beneficiaries:
+                pod.status, pod.node = "Pending", None
         for jobs in self.in_order(self.contenders()).values():
             for job in jobs:
                 steps = self.reserved.get(job, [])
