@@ -13,7 +13,7 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.priority_class import PriorityClass
 from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.scheduler import SchedulerState
-from lahar.domain.aggregates.task import Task
+from lahar.domain.aggregates.task import Links, Task
 from lahar.domain.changes import Changes
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
@@ -114,12 +114,13 @@ class Cluster:
             return
 
         aggregate.position = self.position
-        if kind == "pod":
-            group, node = aggregate.group, aggregate.occupied_node
+        if kind != "pod":
             event.apply(aggregate)
-            self._relink(aggregate, group, node, aggregate.group, aggregate.occupied_node)
-        else:
-            event.apply(aggregate)
+            return
+        before = aggregate.links
+        event.apply(aggregate)
+        if (after := aggregate.links) != before or self._followers:
+            self._relink(aggregate, before, after)
 
     def follow(self) -> Changes:
         """Start collecting the names of what changes, for a cache that is kept up to date."""
@@ -195,7 +196,7 @@ class Cluster:
     def _remove(self, kind: Kind, aggregate: Any) -> None:
         del self._objects[kind][0][aggregate.name]
         if kind == "pod":
-            self._relink(aggregate, aggregate.group, aggregate.occupied_node, None, None)
+            self._relink(aggregate, aggregate.links, (None, None))
         elif kind == "podgroup":
             self._mark_members(aggregate.name, outlived=True)
 
@@ -203,9 +204,8 @@ class Cluster:
         for task in self.members(group).values():
             task.outlived_group = outlived
 
-    def _relink(
-        self, task: Task, old_group: str | None, old_node: str | None, group: str | None, node: str | None
-    ) -> None:
+    def _relink(self, task: Task, before: Links, after: Links) -> None:
+        (old_group, old_node), (group, node) = before, after
         if group != old_group:
             _move(self._members, task, old_group, group)
         if node != old_node:

@@ -70,8 +70,10 @@ class Clearing:
         search = self._search(task, rivals)
         if isinstance(search.queue_limit, QueueNotOpen | QueueTreeBroken):
             return search.queue_limit
-        reachable = self._placer.reachable(task)
-        marks = self._dead_ends.marks(self._key(search), lambda: self._obviously_barren(search))
+        key, reachable = self._key(search), self._placer.reachable(task)
+        if refusal := self._dead_ends.recall(key, reachable):
+            return refusal
+        marks = self._dead_ends.marks(key, lambda: self._obviously_barren(search))
         plans = self._plans(search, reachable, marks)
         if self._dry_run:
             sample = self._dry_run.sample(int(np.count_nonzero(reachable)))
@@ -79,7 +81,7 @@ class Clearing:
         else:
             plan = next(plans, None)
         if plan is None:
-            return self._dead_ends.explain(marks, reachable)
+            return self._dead_ends.give_up(key, reachable)
         self._carry_out(statement, search, plan)
         return None
 

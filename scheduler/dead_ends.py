@@ -39,6 +39,8 @@ class DeadEnds:
         self._dependents: dict[JobView | None, list[tuple[Marks, int]]] = {}
         """The marks that lapse when a job changes, and under None when anything does."""
         self._plugins: dict[str, int] = {}
+        self._refusals: dict[tuple[Hashable, bytes], NoVictims] = {}
+        """Of the searches that have failed everywhere since the last change."""
 
     def marks(self, search: Hashable, obviously_barren: Callable[[], Mask]) -> Marks:
         """A cause for each node. Searches with equal keys must be bound to end alike."""
@@ -56,6 +58,7 @@ class DeadEnds:
                 self._dependents.setdefault(job, []).append((marks, node.row))
 
     def note_change(self, node: NodeView, jobs: Iterable[JobView] = ()) -> None:
+        self._refusals.clear()
         for marks in self._marks.values():
             marks[node.row] = 0
         for job in (None, *jobs):
@@ -65,8 +68,17 @@ class DeadEnds:
     def forget(self) -> None:
         self._marks.clear()
         self._dependents.clear()
+        self._refusals.clear()
 
-    def explain(self, marks: Marks, reachable: Mask) -> NoVictims:
+    def recall(self, search: Hashable, reachable: Mask) -> NoVictims | None:
+        return self._refusals.get((search, reachable.tobytes()))
+
+    def give_up(self, search: Hashable, reachable: Mask) -> NoVictims:
+        """Call it once every reachable node is marked."""
+        refusal = self._refusals[search, reachable.tobytes()] = self._explain(self._marks[search], reachable)
+        return refusal
+
+    def _explain(self, marks: Marks, reachable: Mask) -> NoVictims:
         counts = np.bincount(marks[reachable], minlength=Cause.VETOED + len(self._plugins)).tolist()
         vetoes = {plugin: counts[Cause.VETOED + offset] for plugin, offset in sorted(self._plugins.items())}
         return NoVictims(

@@ -130,7 +130,9 @@ class Placer:
         return np.where(candidates, scores, -math.inf)
 
     def all_filters(self, task: TaskView) -> list[NodeFilter]:
-        return self.ranking(task.shape).filters + self._tiers.filters(task)
+        # A ranking's filters do not depend on the nodes' load, so it need not catch up.
+        ranking = self._rankings.get(task.shape) or self.ranking(task.shape)
+        return ranking.filters + self._tiers.filters(task)
 
     def reachable(self, task: TaskView) -> Mask:
         """The nodes that evictions could make suitable."""

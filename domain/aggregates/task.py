@@ -1,11 +1,15 @@
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.instants import Instant
 from lahar.domain.resources import Resources
 from lahar.domain.specs import PodSpec
 from lahar.domain.statuses import Condition, PodPhase, TaskStatus
+
+Links: TypeAlias = tuple[str | None, str | None]
+
+_FINISHED = ("Succeeded", "Failed")
 
 
 class Intent(NamedTuple):
@@ -58,14 +62,18 @@ class Task(Aggregate):
 
     @property
     def is_finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
 
     @property
     def occupied_node(self) -> str | None:
         """The node where it takes up room, or where a decision has reserved room for it."""
-        if self.is_finished:
-            return None
-        return self.node or (self.binding.node if self.binding else None)
+        return self.links[1]
+
+    @property
+    def links(self) -> Links:
+        """Its group and its occupied node. Every event about a pod reads this twice, so it calls nothing."""
+        node = None if self.phase in _FINISHED else self.node or (self.binding.node if self.binding else None)
+        return self.spec.group if self.spec else None, node
 
     @property
     def expected_status(self) -> TaskStatus:

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from lahar.domain.reasons import NoNode
 from lahar.scheduler.plugin import Key
 from lahar.scheduler.session import Session, Statement, Step
-from lahar.scheduler.views import JobView, TaskView
+from lahar.scheduler.views import JobView, QueueView, TaskView
 
 
 @dataclass(slots=True)
@@ -24,9 +24,8 @@ def run(session: Session) -> None:
             if job.phase == "Pending":
                 session.admit(job)
 
-    lines = {queue: _line_up(session, jobs) for queue, jobs in session.by_queue(session.contenders()).items()}
-    # A sorted list is a heap.
-    queues = [(tiers.queue_order(queue), queue) for queue, line in lines.items() if line]
+    lines = _line_up(session)
+    queues = sorted((tiers.queue_order(queue), queue) for queue in lines)
     while queues:
         _, queue = heappop(queues)
         line = lines[queue]
@@ -43,12 +42,13 @@ def run(session: Session) -> None:
             heappush(queues, (tiers.queue_order(queue), queue))
 
 
-def _line_up(session: Session, jobs: list[JobView]) -> list[tuple[Key, _Contender]]:
-    line = []
-    for job in jobs:
+def _line_up(session: Session) -> dict[QueueView, list[tuple[Key, _Contender]]]:
+    """For each queue, a heap of the jobs that have a pod to place."""
+    lines: dict[QueueView, list[tuple[Key, _Contender]]] = {}
+    for job in session.contenders():
         if tasks := deque(task for task in session.placeable(job) if not task.shape.is_best_effort):
-            line.append((session.tiers.job_order(job), _Contender(job, tasks)))
-    return line
+            heappush(lines.setdefault(job.queue, []), (session.tiers.job_order(job), _Contender(job, tasks)))
+    return lines
 
 
 def _take_turn(session: Session, statement: Statement, contender: _Contender) -> None:
