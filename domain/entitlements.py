@@ -130,8 +130,8 @@ def _grant(queue: Entitlement, resource: str, offer: float, request: int) -> Non
         offer, bound = queue.real_capability[resource], "capability"
     if request <= offer:
         offer, bound = request, "request"
-    if queue.guarantee.get(resource, 0) > offer:
-        offer, bound = queue.guarantee[resource], "guarantee"
+    if (guaranteed := queue.guarantee.get(resource, 0)) > offer:
+        offer, bound = guaranteed, "guarantee"
     queue.deserved[resource], queue.bounds[resource] = offer, bound
 
 
@@ -212,6 +212,6 @@ def _declare(queue: Entitlement, deserved: Resources, limits: Amounts) -> None:
         bound: Bound = "spec"
         if limits.get(resource, math.inf) < amount:
             amount, bound = limits[resource], "capability"
-        if queue.guarantee.get(resource, 0) > amount:
-            amount, bound = queue.guarantee[resource], "guarantee"
+        if (guaranteed := queue.guarantee.get(resource, 0)) > amount:
+            amount, bound = guaranteed, "guarantee"
         queue.deserved[resource], queue.bounds[resource] = amount, bound

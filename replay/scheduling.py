@@ -1,12 +1,12 @@
 """Running the scheduler on a snapshot, as if every call to the cluster succeeded."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskDeleted, TaskStarted
-from lahar.domain.instants import SECOND, Instant
+from lahar.domain.instants import SECOND, Instant, format_instant
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import EvictionReason, Refusal
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
@@ -101,7 +101,13 @@ def _summary(cluster: Cluster, ran: list[Cycle], scope: Scope) -> Schedule:
     )
 
 
-def _warnings(cluster: Cluster, ran: Iterable[Cycle]) -> list[str]:
-    assumed = ["the input holds no scheduler config, so Volcano's installed default is assumed"]
-    found = dict.fromkeys(warning for cycle in ran for warning in cycle.warnings)
-    return [*(assumed if cluster.config.policy is None else ()), *found]
+def _warnings(cluster: Cluster, ran: list[Cycle]) -> list[str]:
+    warnings = list(dict.fromkeys(warning for cycle in ran for warning in cycle.warnings))
+    if cluster.config.policy is None:
+        warnings.insert(0, "the input holds no scheduler config, so Volcano's installed default is assumed")
+    if (deadline := ran[-1].wake_at) is not None:
+        warnings.append(
+            f"the time is taken from the input as {format_instant(cluster.now)}, "
+            f"so a job's deadline at {format_instant(deadline)} has not passed"
+        )
+    return warnings

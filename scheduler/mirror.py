@@ -154,6 +154,7 @@ class Mirror:
             job=job,
             queue=queue,
             priority=_DEFAULT_TASK_PRIORITY if priority is None else priority,
+            index=_index_in(task.name),
             seniority=_seniority(task),
             hold=_hold(spec, is_ours),
             is_ours=is_ours,
@@ -236,11 +237,14 @@ class Mirror:
         return self.state.nodes.get(name) or self.state.nodes.setdefault(name, NodeView(name))
 
 
-def _seniority(task: Task) -> tuple[int, int, str, str]:
-    """The index that ends a name like job-role-3, then age, then UID. A UID that we derived says nothing."""
-    parts = task.name.rpartition("/")[2].split("-")
-    has_index = len(parts) >= 3 and parts[-1].isdecimal() and len(parts[-1]) < 19
-    return int(parts[-1]) if has_index else 0, task.created_at or 0, "" if is_derived(task.uid) else task.uid, task.name
+def _index_in(name: str) -> int | None:
+    parts = name.rpartition("/")[2].split("-")
+    return int(parts[-1]) if len(parts) >= 3 and parts[-1].isdecimal() and len(parts[-1]) < 19 else None
+
+
+def _seniority(task: Task) -> tuple[int, str, str]:
+    """Age, then UID, then name. A UID that we derived says nothing."""
+    return task.created_at or 0, "" if is_derived(task.uid) else task.uid, task.name
 
 
 def _hold(spec: PodSpec, is_ours: bool) -> Held | None:

@@ -86,8 +86,7 @@ class Session:
 
     def placeable(self, job: JobView) -> list[TaskView]:
         """A new list of its pending pods that nothing holds back, in task order."""
-        tasks = [task for task in job.pending.values() if not task.hold]
-        return sorted(tasks, key=self.tiers.task_order) if len(tasks) > 1 else tasks
+        return self.tiers.in_task_order([task for task in job.pending.values() if not task.hold])
 
 
 class Statement:

@@ -38,9 +38,7 @@ def _phase(job: JobView, is_unschedulable: bool) -> str:
     live, finished = statuses["Bound"] + statuses["Running"], statuses["Succeeded"] + statuses["Failed"]
     if live + finished >= job.spec.min_member:
         return "Running" if live else "Completed"
-    # Volcano would send a gang whose binds are on their way back to Pending, to be admitted again.
-    is_binding = live + finished + statuses["Binding"] >= job.spec.min_member
-    return "Inqueue" if job.phase == "Inqueue" or is_binding else "Pending"
+    return "Inqueue" if job.phase == "Inqueue" else "Pending"
 
 
 def queue_allocation(queue: QueueView) -> dict[str, int]:

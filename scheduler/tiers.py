@@ -1,6 +1,7 @@
 """How the answers of several plugins combine."""
 
 from collections.abc import Callable, Hashable, Sequence
+from heapq import merge
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from lahar.domain.instants import Instant
@@ -99,8 +100,11 @@ class Tiers:
     def job_order(self, job: JobView) -> Key:
         return [key(job) for key in self._job_keys], job.created_at, job.name
 
-    def task_order(self, task: TaskView) -> Key:
-        return [key(task) for key in self._task_keys], task.seniority
+    def in_task_order(self, tasks: list[TaskView]) -> list[TaskView]:
+        return _in_order(tasks, self._task_rank) if len(tasks) > 1 else tasks
+
+    def _task_rank(self, task: TaskView) -> Key:
+        return [key(task) for key in self._task_keys]
 
     def in_eviction_order(self, candidates: list[TaskView], preemptor: TaskView) -> list[TaskView]:
         """Whoever would be served last goes first: by queue, then job, then pod. A job's age plays no part."""
@@ -113,9 +117,7 @@ class Tiers:
         jobs = {job: [key(job) for key in self._job_keys] for job in dict.fromkeys(task.job for task in candidates)}
         # The queue tree's order need not be transitive, so the starting order must be fixed too.
         by_name = sorted(candidates, key=lambda task: task.name)
-        return sorted(
-            by_name, key=lambda task: (queues[task.queue], jobs[task.job], self.task_order(task)), reverse=True
-        )
+        return _in_order(by_name, lambda task: (queues[task.queue], jobs[task.job], self._task_rank(task)))[::-1]
 
     def check_enqueue(self, job: JobView) -> Reason | None:
         return _vote(self._enqueue_votes, job)
@@ -190,6 +192,18 @@ class Tiers:
 
     def preferences(self, task: TaskView) -> list[Preference]:
         return _gathered(self._preferences, task)
+
+
+def _in_order(tasks: list[TaskView], rank: Callable[[TaskView], Key]) -> list[TaskView]:
+    """By rank. Then two pods that both have an index go by it, and any other two by seniority.
+
+    Those comparisons can contradict each other. Merging follows them wherever they do not, and is a total order.
+    """
+    indexed = sorted((t for t in tasks if t.index is not None), key=lambda t: (rank(t), t.index, t.seniority))
+    if len(indexed) == len(tasks):
+        return indexed
+    others = sorted((t for t in tasks if t.index is None), key=lambda t: (rank(t), t.seniority))
+    return list(merge(indexed, others, key=lambda t: (rank(t), t.seniority))) if indexed else others
 
 
 def _first_objection(checks: list[Callable[..., Reason | None]], subject: object) -> Reason | None:

@@ -64,8 +64,9 @@ class TaskView:
     job: "JobView"
     queue: "QueueView"
     priority: int
-    seniority: tuple[int, Instant, str, str]
-    """Orders it when no plugin does."""
+    index: int | None
+    """The number that ends a name like job-role-3."""
+    seniority: tuple[Instant, str, str]
     hold: Held | None
     """Why it may not be placed, whatever room there is."""
     is_ours: bool

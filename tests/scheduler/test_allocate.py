@@ -75,6 +75,12 @@ def test_pods_go_by_the_index_in_their_names():
     assert given(node("a", cpu=1), group("job"), *pods).cycle(GANG).bound == {"job-worker-2": "a"}
 
 
+@pytest.mark.parametrize(("older", "younger"), [("job-worker-2", "notebook"), ("notebook", "job-worker-0")])
+def test_pods_go_by_age_when_only_one_has_an_index(older, younger):
+    cluster = given(node("a", cpu=1), group("job"), pod(older, group="job", cpu=1))
+    assert cluster.submit(pod(younger, group="job", cpu=1)).cycle(GANG).bound == {older: "a"}
+
+
 def test_drf_evens_out_dominant_shares():
     hungry, thirsty = {"cpu": 3, "memory": "1Gi"}, {"cpu": 1, "memory": "4Gi"}
     jobs = gang("cpu", pods=9, min_member=1, **hungry), gang("memory", pods=9, min_member=1, **thirsty)
@@ -190,3 +196,26 @@ def test_backfill_binds_nothing_for_a_gang_whose_other_pods_do_not_fit():
 def test_only_backfill_places_pods_that_request_nothing():
     outcome = given(node("a"), gang("tiny")).cycle(config("allocate", ["gang"]))
     assert outcome.refusal("tiny") == ActionMissing(gate="config", action="backfill")
+
+
+@pytest.mark.parametrize("action", ["preempt", "reclaim"])
+def test_backfill_binds_a_pod_that_an_earlier_action_pipelined(action):
+    cluster = given(node("a"), running("other", cpu=1, queue="other"), gang("light"))
+    outcome = cluster.cycle(config(f"allocate, {action}, backfill", ["gang", "predicates"]))
+    assert (outcome.bound, outcome.pipelined) == ({"light-0": "a"}, {})
+
+
+def test_backfill_leaves_a_pod_waiting_for_the_slot_that_was_cleared_for_it():
+    cluster = given(node("a", pods=1), running("old", priority=1), gang("light", priority=9))
+    outcome = cluster.cycle(config("allocate, preempt, backfill", ["priority", "predicates"]))
+    assert (outcome.bound, outcome.evicted, outcome.pipelined) == ({}, {"old-0": "light-0"}, {"light-0": "a"})
+
+
+@pytest.mark.parametrize("plugin", ["proportion", "capacity"])
+@pytest.mark.parametrize(
+    ("size", "limits"),
+    [(-1, {}), (1, {"capability": amounts(gpu=-1)}), (1, {"deserved": amounts(gpu=-1), "capability": amounts(gpu=0)})],
+)
+def test_negative_amounts_give_no_room(plugin, size, limits):
+    cluster = given(node("a", gpu=size), queue("default", **limits), gang("job", gpu=1))
+    assert cluster.cycle(config("allocate", [plugin])).bound == {}

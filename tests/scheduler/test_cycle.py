@@ -35,6 +35,13 @@ def test_a_running_gang_that_loses_a_pod_is_unknown():
     assert cluster.finish("job-0", succeeded=False).cycle().phases == {"job": "Unknown"}
 
 
+def test_a_gang_that_starts_again_is_pending_until_its_binds_have_settled():
+    cluster = given(node("a"), gang("job", cpu=1, phase="Running"))
+    outcome = cluster.cycle()
+    assert (outcome.bound, outcome.phases) == ({"job-0": "a"}, {"job": "Pending"})
+    assert cluster.cycle().phases == {"job": "Running"}
+
+
 def test_a_gang_that_cannot_fit_is_marked_unschedulable():
     cluster = given(node("a", gpu=4), node("b", gpu=4), gang("job", gpu=6))
     cluster.cycle()

@@ -201,3 +201,9 @@ def test_votes_and_audits_come_from_the_deciding_code_and_change_nothing():
     assert (refused.allowed, refused.would_evict) == (False, ["ml/low-0"])
     assert scheduler.audit(*asked, "ml/other-0").exemption == "other-queue"
     assert scheduler.audit(*asked, "ml/low-0").reason == scheduler.decide(PREEMPT, cluster.now).evictions[0].reason
+
+
+def test_of_equal_jobs_the_younger_pod_goes_when_only_one_has_an_index():
+    cluster = given(node("a", gpu=8), running("sweep-worker", pods=2, gpu=2, priority=10))
+    cluster.submit(running("notebook", gpu=4, priority=10), gang("release", gpu=2, priority=1000))
+    assert cluster.cycle(preempting("priority")).evicted == {"notebook-0": "release-0"}

@@ -63,6 +63,16 @@ def test_more_cycles_run_until_nothing_happens_and_the_log_verifies(snapshot, tm
     assert (verified["ok"], verified["cycles"]) == (True, result["cycles"] - 1)
 
 
+def test_a_deadline_that_the_snapshot_does_not_reach_is_named(snapshot, tmp_path):
+    cluster = json.loads(snapshot[0].read_text())
+    for item in cluster["items"]:
+        item["metadata"]["creationTimestamp"] = "2024-05-01T08:00:00Z"
+    snapshot[0].write_text(json.dumps(cluster))
+    (tmp_path / "scheduler.yaml").write_text(CONFIG + "  - {name: sla, arguments: {sla-waiting-time: 1h}}\n")
+    (warning,) = lahar_json("schedule", *snapshot)["warnings"]
+    assert "deadline at 2024-05-01T09:00:00" in warning
+
+
 def test_the_default_config_is_assumed_and_said(snapshot):
     result = lahar("schedule", snapshot[0])
     assert "installed default is assumed" in result.err
