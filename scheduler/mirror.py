@@ -156,7 +156,7 @@ class Mirror:
             priority=_DEFAULT_TASK_PRIORITY if priority is None else priority,
             index=_index_in(task.name),
             seniority=_seniority(task),
-            hold=_hold(spec, is_ours),
+            hold=_hold(spec, self.scope),
             is_ours=is_ours,
             status=status,
             node=node,
@@ -190,6 +190,7 @@ class Mirror:
             job.priority = (
                 priority_class.spec.value if priority_class and priority_class.spec else self._default_priority
             )
+            job.hold = _hold_for_features("podgroup", spec.unmodelled, self.scope)
             applies = spec.min_member >= sum(spec.min_task_member.values())
             job.role_minimums = tuple(sorted(spec.min_task_member.items())) if applies else ()
             job.gated = total(task.shape.request for task in job.pending.values() if task.spec.gates)
@@ -247,9 +248,14 @@ def _seniority(task: Task) -> tuple[int, str, str]:
     return task.created_at or 0, "" if is_derived(task.uid) else task.uid, task.name
 
 
-def _hold(spec: PodSpec, is_ours: bool) -> Held | None:
-    if not is_ours:
+def _hold(spec: PodSpec, scope: Scope) -> Held | None:
+    if spec.scheduler_name not in scope.scheduler_names:
         return Held(gate="pod", by="other-scheduler", names=(spec.scheduler_name,))
     if spec.gates:
         return Held(gate="pod", by="scheduling-gates", names=spec.gates)
-    return Held(gate="pod", by="unmodelled", names=spec.unmodelled) if spec.unmodelled else None
+    return _hold_for_features("pod", spec.unmodelled, scope)
+
+
+def _hold_for_features(gate: str, unmodelled: tuple[str, ...], scope: Scope) -> Held | None:
+    names = unmodelled and scope.unwaived(unmodelled)
+    return Held(gate=gate, by="unmodelled", names=names) if names else None

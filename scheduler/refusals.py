@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lahar.domain.reasons import ActionMissing, AwaitingRoom, Held, Missing, Reason, Refusal
+from lahar.domain.reasons import ActionMissing, AwaitingRoom, Missing, Reason, Refusal
 from lahar.scheduler.session import Objection, Session, Step
 from lahar.scheduler.views import JobView, TaskView
 
@@ -13,7 +13,7 @@ def obstacle_to(job: JobView) -> Reason | None:
         return Missing(gate="podgroup", name=job.name, is_named_only=job.source is not None)
     if not job.queue.exists:
         return Missing(gate="queue", name=job.queue.name, is_named_only=job.queue.source is not None)
-    return Held(gate="podgroup", by="unmodelled", names=job.spec.unmodelled) if job.spec.unmodelled else None
+    return job.hold
 
 
 class RefusalDesk:

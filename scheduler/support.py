@@ -66,8 +66,9 @@ def cluster_warnings(mirror: Mirror) -> Iterator[str]:
     needs: dict[str, list[str]] = {}
     for job in state.waiting.values():
         for name, task in job.pending.items():
-            for feature in task.spec.unmodelled + (job.spec.unmodelled if job.exists else ()):
-                if task.is_ours:
+            features = task.spec.unmodelled + (job.spec.unmodelled if job.exists else ())
+            if features and task.is_ours:
+                for feature in mirror.scope.unwaived(features):
                     needs.setdefault(feature, []).append(name)
     for feature, pods in sorted(needs.items()):
         yield f"left pending, since Lahar does not model {feature}: {_some(pods, 'pod')}"

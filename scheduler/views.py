@@ -134,6 +134,8 @@ class JobView:
     exists: bool = False
     """False when the PodGroup is missing or the evidence only names it."""
     is_ours: bool = False
+    hold: Held | None = None
+    """Why none of its pods may be placed, whatever room there is."""
     created_at: Instant = 0
     phase: str = "Pending"
     priority: int = 0

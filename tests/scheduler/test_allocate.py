@@ -219,3 +219,16 @@ def test_backfill_leaves_a_pod_waiting_for_the_slot_that_was_cleared_for_it():
 def test_negative_amounts_give_no_room(plugin, size, limits):
     cluster = given(node("a", gpu=size), queue("default", **limits), gang("job", gpu=1))
     assert cluster.cycle(config("allocate", [plugin])).bound == {}
+
+
+def test_only_a_feature_that_the_scope_waives_is_no_obstacle():
+    cluster = given(
+        node("a"),
+        group("racked", min_member=1, unmodelled=("network topology",)),
+        pod("racked-0", group="racked", cpu=1, unmodelled=("volume claims",)),
+        gang("claims", cpu=1, unmodelled=("volume claims", "DRA claims")),
+    )
+    outcome = cluster.cycle(GANG, scope=Scope(waived=("network topology", "volume claims")))
+    assert outcome.bound == {"racked-0": "a"}
+    assert outcome.refusal("claims").names == ("DRA claims",)
+    assert outcome.cycle.warnings == ("left pending, since Lahar does not model DRA claims: pod ml/claims-0",)
