@@ -99,9 +99,9 @@ class Mirror:
             (self.unsized_nodes.add if node and not spec else self.unsized_nodes.discard)(name)
             if spec is not view.spec:
                 add_to(cluster_total, view.allocatable, -1)
-                view.spec, view.row, view.allocatable, is_changed = spec, -1, sums(), True
-                add_to(view.allocatable, (spec and spec.allocatable) or {})
+                view.respecify(spec)
                 add_to(cluster_total, view.allocatable)
+                is_changed = True
         if is_changed:
             state.nodes = {name: view for name, view in state.nodes.items() if view.spec or view.tasks}
             state.total = nonzero(cluster_total)

@@ -27,6 +27,14 @@ class Load(Protocol):
     def allocatable(self) -> Mapping[str, Amount]: ...
 
     @property
+    def has(self) -> Mapping[str, Amount]:
+        """1 where the node offers the resource, else 0. Multiply by it to leave one out without a branch."""
+
+    @property
+    def divisor(self) -> Mapping[str, Amount]:
+        """As `allocatable`, with 1 in place of 0."""
+
+    @property
     def used(self) -> Mapping[str, Amount]:
         """Now: terminating pods count, and pipelined ones do not."""
 
@@ -49,16 +57,34 @@ class Load(Protocol):
     def least(self, amount: Amount, other: Amount, /) -> Amount: ...
 
 
+class _Derived(dict[str, Amount]):
+    """A function of each allocatable amount, worked out when it is first read."""
+
+    def __init__(self, allocatable: Mapping[str, Amount], function: Callable[[Amount], Amount]) -> None:
+        self._allocatable, self._function = allocatable, function
+
+    def __missing__(self, resource: str) -> Amount:
+        return self.setdefault(resource, self._function(self._allocatable[resource]))
+
+
+def _has_and_divisor(allocatable: Mapping[str, Amount]) -> tuple[_Derived, _Derived]:
+    return _Derived(allocatable, lambda size: (size > 0) * 1.0), _Derived(allocatable, lambda size: size + (size == 0))
+
+
 class NodeView:
     floor, sqrt, least = staticmethod(math.floor), staticmethod(math.sqrt), staticmethod(min)
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.spec: NodeSpec | None = None
-        """None when it does not exist or its size is unknown. It then has no row."""
-        self.row = -1
         self.tasks: dict[str, TaskView] = {}
-        self.allocatable, self.used, self.promised, self.requested, self.scored = (sums() for _ in range(5))
+        self.used, self.promised, self.requested, self.scored = sums(), sums(), sums(), sums()
+        self.respecify(None)
+
+    def respecify(self, spec: NodeSpec | None) -> None:
+        """None when it does not exist or its size is unknown. It has no row until a new table gives it one."""
+        self.spec, self.row = spec, -1
+        self.allocatable: Sums = defaultdict(int, (spec and spec.allocatable) or {})
+        self.has, self.divisor = _has_and_divisor(self.allocatable)
 
     def count(self, task: TaskView, sign: int) -> None:
         status = task.status
@@ -106,6 +132,7 @@ class _AllNodes:
         self.allocatable, self.used, self.promised, self.requested, self.scored = (
             _Columns(nodes, name) for name in ("allocatable", "used", "promised", "requested", "scored")
         )
+        self.has, self.divisor = _has_and_divisor(self.allocatable)
 
 
 class Partition(NamedTuple):

@@ -29,9 +29,9 @@ class Binpack(Plugin):
         def fullness(load: Load) -> Amount:
             score, fits = 0.0, True
             for resource, amount, weight in weighted:
-                size, used = load.allocatable[resource], load.used[resource] + amount
-                score = score + (size > 0) * used * weight / (size + (size == 0))
-                fits = fits & ((used <= size) | (size == 0))
+                used, size = (load.used[resource] + amount) * load.has[resource], load.divisor[resource]
+                score = score + used * weight / size
+                fits = fits & (used <= size)
             return fits * score / all_weight * points
 
         return [fullness] if weighted and points else []

@@ -66,32 +66,29 @@ class NodeOrder(Plugin):
         return preferences
 
 
-# `size + (size == 0)` and `* (size > 0)` leave out a resource that a node lacks, without a branch.
-
-
 def _allocation(weight: float, request: Resources, prefers_empty: bool, load: Load) -> Amount:
     points = resources = 0
     for resource, amount in request.items():
         size = load.allocatable[resource]
         taken = load.least(load.scored[resource] + amount, size)
-        points = points + load.floor((size - taken if prefers_empty else taken) * 100 / (size + (size == 0)))
-        resources = resources + (size > 0)
+        points = points + load.floor((size - taken if prefers_empty else taken) * 100 / load.divisor[resource])
+        resources = resources + load.has[resource]
     return weight * load.floor(points / (resources + (resources == 0)))
 
 
 def _fraction(load: Load, resource: str, request: Resources) -> Amount:
-    size = load.allocatable[resource]
-    return load.least(load.requested[resource] + request.get(resource, 0), size) / (size + (size == 0))
+    taken = load.least(load.requested[resource] + request.get(resource, 0), load.allocatable[resource])
+    return taken / load.divisor[resource]
 
 
 def _balance(weight: float, request: Resources, load: Load) -> Amount:
-    has_both = (load.allocatable[CPU] > 0) & (load.allocatable[MEMORY] > 0)
+    has_both = load.has[CPU] * load.has[MEMORY]
     deviation = has_both * abs(_fraction(load, CPU, request) - _fraction(load, MEMORY, request)) / 2
     return weight * load.floor((1 - deviation) * 100)
 
 
 def _balance_with_gpus(weight: float, request: Resources, load: Load) -> Amount:
-    parts = [(load.allocatable[resource] > 0, _fraction(load, resource, request)) for resource in (CPU, MEMORY, GPU)]
+    parts = [(load.has[resource], _fraction(load, resource, request)) for resource in (CPU, MEMORY, GPU)]
     count: Amount = 0
     mean = variance = 0.0
     for has, fraction in parts:
@@ -99,7 +96,8 @@ def _balance_with_gpus(weight: float, request: Resources, load: Load) -> Amount:
     count = count + (count == 0)
     mean = mean / count
     for has, fraction in parts:
-        variance = variance + has * (fraction - mean) * (fraction - mean)
+        distance = fraction - mean
+        variance = variance + has * distance * distance
     return weight * load.floor((1 - load.sqrt(variance / count)) * 100)
 
 
