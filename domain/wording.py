@@ -86,13 +86,7 @@ def describe(reason: r.Reason) -> str:
     details = [describe_shortfall(shortfall) for shortfall in reason.shortfalls]
     match reason:
         case r.NoNode():
-            details = [
-                f"it needs {describe_amount(s.resource, s.needed)} and the best has {_left(s)}"
-                for s in reason.shortfalls
-            ]
-            causes = [f"{count:,} {cause}" for cause, count in reason.filtered.items()]
-            causes += [f"{count:,} short of {resource}" for resource, count in reason.lacking.items()]
-            details += [f"of {counted(reason.nodes, 'node')}, {', '.join(causes)}"] if causes else []
+            details = _why_no_node(reason)
         case r.GangIncomplete():
             details = [f"{reason.has} of the {counted(reason.needs, 'pod')}{_of_role(reason.role)} that it needs"]
         case r.AwaitingRoom():
@@ -189,6 +183,20 @@ def describe_votes(reason: r.EvictionReason) -> str:
 def describe_passed_over(other: r.PassedOver) -> str:
     cause = f"was protected by {listed(list(other.vetoed_by))}" if other.vetoed_by else _PASSED_OVER[other.cause]
     return f"{other.pod} {cause}"
+
+
+def _why_no_node(reason: r.NoNode) -> list[str]:
+    details = [
+        f"it needs {describe_amount(s.resource, s.needed)} and the emptiest has {_left(s)} free"
+        for s in reason.shortfalls
+    ]
+    counts = {**reason.filtered, **{f"short of {resource}": count for resource, count in reason.lacking.items()}}
+    if reason.nodes == 1 and counts:
+        details.append(f"the only node is {listed(list(counts))}")
+    elif counts:
+        causes = [f"{count:,} {'is' if count == 1 else 'are'} {cause}" for cause, count in counts.items()]
+        details.append(f"of {counted(reason.nodes, 'node')}, {listed(causes)}")
+    return details
 
 
 def _obstacles(reason: r.NoVictims) -> list[str]:

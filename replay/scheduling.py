@@ -105,6 +105,8 @@ def _warnings(cluster: Cluster, ran: list[Cycle]) -> list[str]:
     warnings = list(dict.fromkeys(warning for cycle in ran for warning in cycle.warnings))
     if cluster.config.policy is None:
         warnings.insert(0, "the input holds no scheduler config, so Volcano's installed default is assumed")
+    if not (cluster.tasks or cluster.groups):
+        warnings.append("the input holds no pod or PodGroup, so there is nothing to schedule")
     if (deadline := ran[-1].wake_at) is not None:
         warnings.append(
             f"the time is taken from the input as {format_instant(cluster.now)}, "

@@ -4,6 +4,6 @@ from lahar.domain.scope import Scope
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.deciding import VERSION, Scheduler, decide
 from lahar.scheduler.plugin import NodeFilter, Plugin, Plugins
-from lahar.scheduler.victims import Audit, Poll
+from lahar.scheduler.victims import Audit
 
-__all__ = ["VERSION", "Audit", "Cycle", "NodeFilter", "Plugin", "Plugins", "Poll", "Scheduler", "Scope", "decide"]
+__all__ = ["VERSION", "Audit", "Cycle", "NodeFilter", "Plugin", "Plugins", "Scheduler", "Scope", "decide"]

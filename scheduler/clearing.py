@@ -7,38 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.domain.policy import Policy, flag, whole_number
 from lahar.domain.reasons import NodeFiltered, QueueNotOpen, QueueTreeBroken, Reason
 from lahar.domain.resources import PODS, Resources
 from lahar.scheduler.dead_ends import Cause, DeadEnd, DeadEnds, Marks
+from lahar.scheduler.dry_run import DryRun, disruption
 from lahar.scheduler.nodes import Mask, NodeView, Numbers
 from lahar.scheduler.plugin import Reach
 from lahar.scheduler.session import Session, Statement, Step
 from lahar.scheduler.tiers import Election, Evicting
-from lahar.scheduler.victims import Audit, Rivals, candidates_on, exemption, hold_election, reasons_for
+from lahar.scheduler.victims import Audit, Rivals, candidates_on, exemption, reasons_for
 from lahar.scheduler.views import JobView, TaskView
-
-
-class DryRun(NamedTuple):
-    """How many suitable nodes `enableTopologyAwarePreemption` compares."""
-
-    percentage: int
-    at_least: int
-    at_most: int
-
-    @classmethod
-    def of(cls, policy: Policy) -> "DryRun | None":
-        arguments = policy.action_arguments.get("preempt", {})
-        if not flag(arguments, "enableTopologyAwarePreemption", False):
-            return None
-        return cls(
-            percentage=whole_number(arguments, "minCandidateNodesPercentage", 10),
-            at_least=whole_number(arguments, "minCandidateNodesAbsolute", 1),
-            at_most=whole_number(arguments, "maxCandidateNodesAbsolute", 100),
-        )
-
-    def sample(self, nodes: int) -> int:
-        return max(min(max(nodes * self.percentage // 100, self.at_least), self.at_most), 1)
 
 
 class _Search(NamedTuple):
@@ -77,7 +55,7 @@ class Clearing:
         plans = self._plans(search, reachable, marks)
         if self._dry_run:
             sample = self._dry_run.sample(int(np.count_nonzero(reachable)))
-            plan = min(islice(plans, sample), key=_disruption, default=None)
+            plan = min(islice(plans, sample), key=lambda plan: disruption(plan.victims), default=None)
         else:
             plan = next(plans, None)
         if plan is None:
@@ -106,15 +84,17 @@ class Clearing:
             statement.discard()
 
     def audit(self, task: TaskView, victim: TaskView, node: NodeView, rivals: Rivals) -> Audit:
-        search, election = self._search(task, rivals), hold_election(self._tiers, node, task, rivals)
+        search, election = self._search(task, rivals), self._elect(task, candidates_on(node, task, rivals))
         plan = self._try(search, node) if node.spec and self._placer.reachable(task)[node.row] else None
         taken = plan.victims if isinstance(plan, _Plan) else []
-        reason = reasons_for([victim, *taken], self._tiers, node, task, rivals, election, self._obstacle(search, node))[
-            0
-        ]
+        obstacle = self._obstacle(search, node)
+        reason, *_ = reasons_for([victim, *taken], self._tiers, node, task, rivals, election, obstacle)
         if exempt := exemption(victim, task, rivals):
             reason = reason.model_copy(update={"votes": ()})
         return Audit(reason, victim in election.victims, [each.name for each in taken], exempt)
+
+    def _elect(self, task: TaskView, candidates: list[TaskView]) -> Election:
+        return self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
 
     def _search(self, task: TaskView, rivals: Rivals) -> _Search:
         return _Search(task, rivals, self._tiers.check_allocatable(task) if self._action == "preempt" else None)
@@ -123,6 +103,7 @@ class Clearing:
         return search.queue_limit or (self._filter_against(search.task, node) if self._dry_run and node.spec else None)
 
     def _key(self, search: _Search) -> Hashable:
+        """All that a search's outcome on a node depends on in the preemptor, so that like ones share dead ends."""
         task = search.task
         return (
             search.rivals,
@@ -135,14 +116,13 @@ class Clearing:
         )
 
     def _obviously_barren(self, search: _Search) -> Mask:
+        """The nodes that hold no candidate and would need one."""
         table, load = self._placer.table, self._placer.table.load()
         barren: Mask = load.used[PODS] == 0
         if search.rivals == "own-job":
+            siblings = search.task.job.tasks.values() if search.task.job.holding else ()
             barren = table.everywhere()
-            if search.task.job.holding:
-                barren[[task.node.row for task in search.task.job.tasks.values() if task.node and task.node.spec]] = (
-                    False
-                )
+            barren[[sibling.node.row for sibling in siblings if sibling.node and sibling.node.spec]] = False
         if self._action == "reclaim" or self._dry_run or search.queue_limit:
             return barren
         needs_victims = np.zeros(len(table), dtype=bool)
@@ -172,13 +152,13 @@ class Clearing:
         if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
             return DeadEnd(Cause.NO_CANDIDATES, "node")
         if is_clear and not self._dry_run:
-            return _Plan(node, Election([], [], None, []), [])
+            return _Plan(node, Election([], None, []), [])
         if cause := _falls_short(search, node, candidates):
             return DeadEnd(cause, "node")
         if self._dry_run and not all(f.passes[node.row] for f in self._tiers.filters_blind_to_dry_runs(task)):
             return DeadEnd(Cause.STILL_REFUSED, "cluster")
 
-        election = self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
+        election = self._elect(task, candidates)
         if not election.victims:
             last_words = {ballot.tier: ballot for ballot in election.ballots}.values()
             # A plugin that allows nobody will go on doing so: see `Plugin.victim_basis`.
@@ -256,12 +236,3 @@ def _best_first(scores: Numbers) -> Iterator[int]:
     """The first node usually does, so the rest are sorted only on demand."""
     yield int(scores.argmax())
     yield from np.argsort(-scores, kind="stable")[1 : np.count_nonzero(scores > -math.inf)].tolist()
-
-
-def _disruption(plan: _Plan) -> tuple[int, int, int, float]:
-    """Lowest top priority, lowest sum of priorities, fewest victims, latest start. Ties go to the first node."""
-    priorities = [victim.spec.priority or 0 for victim in plan.victims]
-    starts = [victim.source.started_at for victim in plan.victims if (victim.spec.priority or 0) == max(priorities)]
-    # The offset makes every priority positive, so that one more victim never lowers the sum.
-    weight = sum(priority + 2**31 for priority in priorities)
-    return max(priorities), weight, len(priorities), -min(math.inf if start is None else start for start in starts)

@@ -20,7 +20,7 @@ from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
-from lahar.scheduler.victims import Audit, Poll, poll, rivals_for
+from lahar.scheduler.victims import Audit, rivals_for
 
 VERSION = "1"
 """Changes whenever the same cluster, policy and time could lead to other events."""
@@ -74,16 +74,6 @@ class Scheduler:
         session = self._open(policy, now, always=True)
         task = session.state.tasks.get(pod)
         return [node.name for node in session.placer.best_nodes(task)] if task else []
-
-    def votes(
-        self, policy: Policy, now: Instant, action: Evicting, preemptor: str, node: str, *, within_job: bool = False
-    ) -> Poll | None:
-        """How each plugin would vote on the node's pods. None when the node or the preemptor's job is not known."""
-        session = self._open(policy, now, always=True)
-        task, view = session.state.tasks.get(preemptor), session.state.nodes.get(node)
-        if task is None or view is None or not task.job.is_schedulable:
-            return None
-        return poll(session.tiers, view, task, rivals_for(action, within_job=within_job))
 
     def audit(self, policy: Policy, now: Instant, action: Evicting, preemptor: str, victim: str) -> Audit | None:
         """How a cycle would start out judging this eviction. None unless both jobs and the victim's node are known."""

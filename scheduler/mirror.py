@@ -59,8 +59,7 @@ class Mirror:
         if names["vcjob"]:
             stale.update({group: None for group, owner in self._podless.items() if owner in names["vcjob"]})
         if names["priorityclass"]:
-            classes = (known.spec for known in self.cluster.priority_classes.values())
-            self._default_priority = min((spec.value for spec in classes if spec and spec.global_default), default=0)
+            self._read_priority_classes()
             stale.update(dict.fromkeys(state.jobs))
         for name in stale:
             self._read_job(name)
@@ -106,6 +105,11 @@ class Mirror:
             state.nodes = {name: view for name, view in state.nodes.items() if view.spec or view.tasks}
             state.total = nonzero(cluster_total)
             state.table = NodeTable([view for view in state.nodes.values() if view.spec])
+
+    def _read_priority_classes(self) -> None:
+        specs = {name: known.spec for name, known in self.cluster.priority_classes.items() if known.spec}
+        self._default_priority = min((spec.value for spec in specs.values() if spec.global_default), default=0)
+        self.state.classes_that_never_preempt = frozenset(name for name, spec in specs.items() if not spec.may_preempt)
 
     def _read_budget(self, name: str) -> None:
         budget, budgets = self.cluster.budgets.get(name), self.state.budgets.setdefault(namespace_of(name), {})

@@ -28,7 +28,7 @@ Preference: TypeAlias = Callable[[Mask], Numbers]
 
 class NodeFilter(NamedTuple):
     cause: str
-    """Completes "of 10 nodes, 3 ...", as "cordoned" does."""
+    """Completes "of 10 nodes, 3 are ...", as "cordoned" does."""
     passes: Mask
     eviction_may_help: bool = False
 

@@ -18,6 +18,7 @@ class State:
         self.table = NodeTable([])
         self.budgets: dict[str, dict[str, BudgetSpec]] = {}
         """By namespace."""
+        self.classes_that_never_preempt: frozenset[str] = frozenset()
         self.census = Census(self.tasks)
         self.total: Resources = {}
         """What all nodes offer, usable or not."""
@@ -25,6 +26,13 @@ class State:
         """Jobs that are not admitted or have a pending pod, when the cycle starts."""
         self.moved: dict[str, None] = {}
         """The pods that a cycle moved. They are read from the cluster again before the next one."""
+
+    def may_preempt(self, task: TaskView) -> bool:
+        """A pod without a priority has not been through admission, which would copy its class's policy into it."""
+        spec = task.spec
+        return spec.may_preempt and not (
+            spec.priority is None and spec.priority_class in self.classes_that_never_preempt
+        )
 
     def move(self, task: TaskView, status: Status, node: NodeView | None) -> None:
         self.moved[task.name] = None

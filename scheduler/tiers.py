@@ -22,7 +22,6 @@ class Ballot(NamedTuple):
 
 
 class Election(NamedTuple):
-    candidates: list[TaskView]
     ballots: list[Ballot]
     deciding_tier: int | None
     victims: list[TaskView]
@@ -171,8 +170,8 @@ class Tiers:
                 if not allowed:
                     break
             if agreed:
-                return Election(candidates, ballots, number, [task for task in candidates if task in agreed])
-        return Election(candidates, ballots, None, [])
+                return Election(ballots, number, [task for task in candidates if task in agreed])
+        return Election(ballots, None, [])
 
     def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
         return _gathered(self._fixed_filters, shape)

@@ -12,19 +12,6 @@ Rivals: TypeAlias = Literal["other-jobs", "own-job", "other-queues"]
 """Whose pods are candidates: the two passes of preempt, and reclaim."""
 
 
-class Poll(NamedTuple):
-    """The plugins' votes on one node's pods, by name."""
-
-    candidates: list[str]
-    """In eviction order."""
-    ballots: list[tuple[int, str, list[str]]]
-    """The tier, the plugin and whom it allows, for each plugin that was asked."""
-    deciding_tier: int | None
-    victims: list[str]
-    """All that may be evicted, in order. Only as many as are needed would be."""
-    passed_over: tuple[PassedOver, ...]
-
-
 class Audit(NamedTuple):
     """One eviction as the scheduler would see it, whether or not it would make it."""
 
@@ -39,10 +26,6 @@ class Audit(NamedTuple):
 
 def rivals_for(action: Evicting, *, within_job: bool) -> Rivals:
     return "other-queues" if action == "reclaim" else "own-job" if within_job else "other-jobs"
-
-
-def action_of(rivals: Rivals) -> Evicting:
-    return "reclaim" if rivals == "other-queues" else "preempt"
 
 
 def exemption(task: TaskView, preemptor: TaskView, rivals: Rivals) -> PassedOverCause | None:
@@ -72,23 +55,7 @@ def candidates_on(node: NodeView, preemptor: TaskView, rivals: Rivals) -> list[T
     return [task for task in node.tasks.values() if not exemption(task, preemptor, rivals)]
 
 
-def hold_election(tiers: Tiers, node: NodeView, preemptor: TaskView, rivals: Rivals) -> Election:
-    candidates = tiers.in_eviction_order(candidates_on(node, preemptor, rivals), preemptor)
-    return tiers.elect_victims(action_of(rivals), preemptor, candidates)
-
-
-def poll(tiers: Tiers, node: NodeView, preemptor: TaskView, rivals: Rivals) -> Poll:
-    election = hold_election(tiers, node, preemptor, rivals)
-    return Poll(
-        candidates=[task.name for task in election.candidates],
-        ballots=[(tier, plugin, [task.name for task in allowed]) for tier, plugin, allowed in election.ballots],
-        deciding_tier=election.deciding_tier,
-        victims=[task.name for task in election.victims],
-        passed_over=_passed_over(node, preemptor, rivals, election, election.victims),
-    )
-
-
-def lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:
+def _lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:
     """What the node would still lack for the pod once its terminating pods are gone."""
     return tuple(
         Shortfall(
@@ -114,7 +81,7 @@ def reasons_for(
     """One for each victim. Call it before any is evicted, while the figures are those that the plugins saw."""
     if not victims:
         return []
-    beneficiary, lacked = _standing(tiers, preemptor), lack_on(node, preemptor)
+    beneficiary, lacked = _standing(tiers, preemptor), _lack_on(node, preemptor)
     passed_over = _passed_over(node, preemptor, rivals, election, victims)
     return [
         EvictionReason(

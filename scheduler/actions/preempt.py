@@ -46,7 +46,7 @@ def _within_job(session: Session, clearing: Clearing, job: JobView) -> None:
 def _attempt(
     session: Session, clearing: Clearing, statement: Statement, task: TaskView, rivals: Rivals
 ) -> Reason | None:
-    if not task.spec.may_preempt:
+    if not session.state.may_preempt(task):
         return MayNotEvict(gate="pod", because="policy-never")
     if (node := task.source.expected_nomination) and _must_wait_for_nominee(session, task):
         return MayNotEvict(gate="pod", because="nominated", node=node)

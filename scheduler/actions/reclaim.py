@@ -31,7 +31,7 @@ def _reclaim_for(session: Session, clearing: Clearing, job: JobView) -> None:
 
 
 def _attempt(session: Session, clearing: Clearing, statement: Statement, task: TaskView) -> Reason | None:
-    if not task.spec.may_preempt:
+    if not session.state.may_preempt(task):
         return MayNotEvict(gate="pod", because="policy-never")
     if reason := session.tiers.check_may_reclaim(task):
         return reason

@@ -77,7 +77,7 @@ def spread_filters(state: State, task: TaskView) -> list[NodeFilter]:
         itself = rule.selector is not None and rule.selector.matches(task.spec.labels)
         even &= counts + itself - emptiest <= rule.max_skew
     return [
-        NodeFilter("without the label to spread over", labelled),
+        NodeFilter("missing the label to spread over", labelled),
         NodeFilter("ruled out by topology spread", even, eviction_may_help=True),
     ]
 

@@ -28,9 +28,9 @@ class Predicates(Plugin):
         if not tolerates(constraints, _NOT_READY):
             filters.append(NodeFilter("not ready", table.partition("ready", lambda spec: spec.ready).spread(bool)))
         if "NodeAffinity" in self._checks:
-            filters.append(NodeFilter("not matching its node selector or affinity", selected(table, constraints)))
+            filters.append(NodeFilter("ruled out by its node selector or affinity", selected(table, constraints)))
         if "TaintToleration" in self._checks:
-            filters.append(NodeFilter("with a taint that it does not tolerate", tolerated(table, constraints)))
+            filters.append(NodeFilter("ruled out by a taint", tolerated(table, constraints)))
         return [node_filter for node_filter in filters if not node_filter.passes.all()]
 
     def filters(self, task: TaskView) -> list[NodeFilter]:

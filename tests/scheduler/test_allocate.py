@@ -147,8 +147,8 @@ def test_a_nominated_node_is_taken_without_looking_further():
 def test_a_refusal_counts_the_nodes_by_cause():
     nodes = node("a", gpu=8, cordoned=True), node("b", gpu=2), node("c"), node("d", gpu=8, ready=False)
     assert describe(given(*nodes, gang("job", gpu=4)).cycle(DEFAULT).refusal("job")) == (
-        "no suitable node has enough nvidia.com/gpu: it needs 4 GPUs and the best has 2; "
-        "of 4 nodes, 1 cordoned, 1 not ready, 2 short of nvidia.com/gpu"
+        "no suitable node has enough nvidia.com/gpu: it needs 4 GPUs and the emptiest has 2 free; "
+        "of 4 nodes, 1 is cordoned, 1 is not ready and 2 are short of nvidia.com/gpu"
     )
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from lahar.domain.events.priority_class import PriorityClassCreated
 from lahar.domain.reasons import MayNotEvict, PassedOver, Vote
+from lahar.domain.specs import PriorityClassSpec
 from lahar.domain.wording import describe, describe_lack, describe_votes, eviction_message
 from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import (
@@ -189,16 +191,13 @@ def test_capacity_reclaims_what_is_borrowed_but_not_guaranteed(spec, victims):
     assert len(cluster.cycle(config("allocate, reclaim", [QUIET_GANG, "capacity"])).evicted) == victims
 
 
-def test_votes_and_audits_come_from_the_deciding_code_and_change_nothing():
+def test_an_audit_comes_from_the_deciding_code_and_changes_nothing():
     jobs = running("low", gpu=4, priority=1), running("high", gpu=4, priority=5000), running("other", queue="b", cpu=1)
     cluster = given(node("a", gpu=8), *jobs).submit(RELEASE)
     scheduler, asked = Scheduler(cluster.cluster), (PREEMPT, cluster.now, "preempt", "ml/release-0")
-    assert scheduler.votes(*asked, "a").ballots == [
-        (1, "priority", ["ml/low-0"]),
-        (1, "conformance", ["ml/low-0", "ml/high-0"]),
-    ]
     refused = scheduler.audit(*asked, "ml/high-0")
     assert (refused.allowed, refused.would_evict) == (False, ["ml/low-0"])
+    assert describe_votes(refused.reason) == "tier 1 (decided): priority no, conformance yes"
     assert scheduler.audit(*asked, "ml/other-0").exemption == "other-queue"
     assert scheduler.audit(*asked, "ml/low-0").reason == scheduler.decide(PREEMPT, cluster.now).evictions[0].reason
 
@@ -207,3 +206,14 @@ def test_of_equal_jobs_the_younger_pod_goes_when_only_one_has_an_index():
     cluster = given(node("a", gpu=8), running("sweep-worker", pods=2, gpu=2, priority=10))
     cluster.submit(running("notebook", gpu=4, priority=10), gang("release", gpu=2, priority=1000))
     assert cluster.cycle(preempting("priority")).evicted == {"notebook-0": "release-0"}
+
+
+@pytest.mark.parametrize(("admitted_as", "evicted"), [(None, {}), (1000, {"sweep-1": "release-0"})])
+def test_a_manifest_takes_its_preemption_policy_from_its_class_until_it_is_admitted(admitted_as, evicted):
+    cluster = given(node("a", gpu=8), running("sweep", **SWEEP))
+    cluster.apply(PriorityClassCreated(**cluster.new("polite"), spec=PriorityClassSpec(value=1000, may_preempt=False)))
+    cluster.submit(
+        group("release", min_member=1, priority_class="polite"),
+        pod("release-0", group="release", gpu=4, priority_class="polite", priority=admitted_as),
+    )
+    assert cluster.cycle(PREEMPT).evicted == evicted

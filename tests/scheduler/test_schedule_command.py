@@ -73,6 +73,11 @@ def test_a_deadline_that_the_snapshot_does_not_reach_is_named(snapshot, tmp_path
     assert "deadline at 2024-05-01T09:00:00" in warning
 
 
+def test_an_input_with_nothing_to_schedule_is_said_to_be_so(snapshot):
+    (warning,) = lahar_json("schedule", snapshot[-1])["warnings"]
+    assert "no pod or PodGroup" in warning
+
+
 def test_the_default_config_is_assumed_and_said(snapshot):
     result = lahar("schedule", snapshot[0])
     assert "installed default is assumed" in result.err
