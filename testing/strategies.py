@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
+from lahar.domain.admission import SYSTEM_CLASSES
 from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.constraints import Constraints, PodTerm, Requirement, Toleration
 from lahar.domain.identity import bare_name
@@ -14,7 +15,6 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
 from lahar.domain.specs import BudgetSpec, NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
-from lahar.replay.simulation.admission import SYSTEM_CLASSES
 from lahar.replay.simulation.workload import Apply
 from lahar.testing.moves import Submit
 from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having

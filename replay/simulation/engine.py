@@ -11,14 +11,14 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import DAY, EPOCH, MINUTE, SECOND, Duration, Instant
 from lahar.domain.policy import Policy
 from lahar.replay.simulation import workload
-from lahar.replay.simulation.actions import WORKLOAD, Actions
-from lahar.replay.simulation.controllers import PlainPods, QueueController
-from lahar.replay.simulation.job_controller import JobController
-from lahar.replay.simulation.kubelets import DEFAULT_DELAYS, Delays, Kubelets
-from lahar.replay.simulation.loops import LoopWatch
+from lahar.replay.simulation.model.actions import WORKLOAD, Actions
+from lahar.replay.simulation.model.controllers import PlainPods, QueueController
+from lahar.replay.simulation.model.job_controller import JobController
+from lahar.replay.simulation.model.kubelets import DEFAULT_DELAYS, Delays, Kubelets
+from lahar.replay.simulation.model.loops import LoopWatch
+from lahar.replay.simulation.model.world import Observer, World
+from lahar.replay.simulation.model.writes import Writes
 from lahar.replay.simulation.workload import Action, Apply, Step
-from lahar.replay.simulation.world import Observer, World
-from lahar.replay.simulation.writes import Writes
 from lahar.scheduler import Cycle, Scheduler
 
 PERIOD = SECOND

@@ -13,12 +13,12 @@ from lahar.domain.policy import Policy
 from lahar.domain.units import listed
 from lahar.evidence.intake import Input, open_inputs
 from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord
-from lahar.replay.simulation.changes import with_changes
-from lahar.replay.simulation.checks import doubts, scope_of
-from lahar.replay.simulation.history import describe_run_times, first_full_view, read_history
-from lahar.replay.simulation.manifests import read_manifests
+from lahar.replay.simulation.doubts import doubts, scope_of
+from lahar.replay.simulation.formats.manifests import read_manifests
+from lahar.replay.simulation.formats.traces import is_trace, read_trace
+from lahar.replay.simulation.history.changes import with_changes
+from lahar.replay.simulation.history.reading import describe_run_times, first_full_view, read_history
 from lahar.replay.simulation.scenario import Scenario
-from lahar.replay.simulation.traces import is_trace, read_trace
 from lahar.replay.simulation.workload import Apply, Configure, Step, in_order
 from lahar.store.export import is_export, read_export
 from lahar.store.log import Log

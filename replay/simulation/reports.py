@@ -11,8 +11,8 @@ from lahar.domain.instants import HOUR, SECOND, Duration, Instant
 from lahar.domain.resources import CPU, PODS, Resources, is_gpu, nonzero, total
 from lahar.replay.answer import Answer, Time
 from lahar.replay.simulation.engine import Cause
-from lahar.replay.simulation.ledger import EvictionRecord, JobRecord, Ledger, Outcome
-from lahar.replay.simulation.meter import Meter
+from lahar.replay.simulation.measures.meter import Meter
+from lahar.replay.simulation.measures.scorebook import EvictionRecord, JobRecord, Outcome, Scorebook
 
 
 class Jobs(Answer):
@@ -78,7 +78,7 @@ class JobRow(Answer):
     evictions: int
 
 
-class EvictionRow(Answer):
+class RunEviction(Answer):
     at: Time
     pod: str
     job: str | None
@@ -112,26 +112,26 @@ class Report(Answer):
     warnings: list[str] = Field(default_factory=list)
     timeline: list[JobRow] = Field(exclude=True)
     """Every job, in order of submission."""
-    evicted: list[EvictionRow] = Field(exclude=True)
+    evicted: list[RunEviction] = Field(exclude=True)
 
 
-def report_of(ledger: Ledger, name: str, **outcome: object) -> Report:
-    """`outcome` gives the fields that a ledger cannot know, from `ending` on."""
-    meter, records = ledger.meter, list(ledger.jobs.values())
+def report_of(scorebook: Scorebook, name: str, **outcome: object) -> Report:
+    """`outcome` gives the fields that a scorebook cannot know, from `ending` on."""
+    meter, records = scorebook.meter, list(scorebook.jobs.values())
     by_queue: defaultdict[str, list[JobRecord]] = defaultdict(list)
     by_priority: defaultdict[str, list[JobRecord]] = defaultdict(list)
     for record in sorted(records, key=lambda record: (-record.priority, record.priority_class or "")):
         by_queue[record.queue].append(record)
         by_priority[record.priority_class or "(none)"].append(record)
-    queues = {queue: _queue_report(queue, by_queue[queue], ledger) for queue in sorted(by_queue)}
-    timeline = sorted((_row(key, record) for key, record in ledger.jobs.items()), key=lambda row: row.submitted_at)
+    queues = {queue: _queue_report(queue, by_queue[queue], scorebook) for queue in sorted(by_queue)}
+    timeline = sorted((_row(key, record) for key, record in scorebook.jobs.items()), key=lambda row: row.submitted_at)
     return Report.model_validate(
         {
             "name": name,
             "since": meter.since,
             "until": meter.now,
             "jobs": _jobs(records),
-            "evictions": len(ledger.evictions),
+            "evictions": len(scorebook.evictions),
             "wait": AllWaits(
                 **dict(_waits(records, meter.since)),
                 by_queue={queue: report.wait for queue, report in queues.items()},
@@ -140,11 +140,11 @@ def report_of(ledger: Ledger, name: str, **outcome: object) -> Report:
             "utilisation": _utilisation(total(meter.used.values()), meter),
             "fairness": _jain([report.fair_share for report in queues.values() if report.fair_share is not None]),
             "queues": queues,
-            "lost": _work(eviction.lost for eviction in ledger.evictions),
-            "redone": _work([ledger.redone]),
+            "lost": _work(eviction.lost for eviction in scorebook.evictions),
+            "redone": _work([scorebook.redone]),
             "unfinished": [row for row in timeline if row.outcome not in ("completed", "failed")],
             "timeline": timeline,
-            "evicted": [_eviction_row(eviction) for eviction in ledger.evictions],
+            "evicted": [_eviction_row(eviction) for eviction in scorebook.evictions],
             **outcome,
         }
     )
@@ -154,9 +154,9 @@ def seconds(duration: Duration | float) -> float:
     return round(duration / SECOND, 3)
 
 
-def _queue_report(queue: str, records: Sequence[JobRecord], ledger: Ledger) -> QueueReport:
-    meter = ledger.meter
-    evictions = [eviction for eviction in ledger.evictions if eviction.job and eviction.job.queue == queue]
+def _queue_report(queue: str, records: Sequence[JobRecord], scorebook: Scorebook) -> QueueReport:
+    meter = scorebook.meter
+    evictions = [eviction for eviction in scorebook.evictions if eviction.job and eviction.job.queue == queue]
     return QueueReport(
         jobs=_jobs(records),
         wait=_waits(records, meter.since),
@@ -241,8 +241,8 @@ def _row(key: str, record: JobRecord) -> JobRow:
     )
 
 
-def _eviction_row(eviction: EvictionRecord) -> EvictionRow:
-    return EvictionRow(
+def _eviction_row(eviction: EvictionRecord) -> RunEviction:
+    return RunEviction(
         at=eviction.at,
         pod=eviction.pod,
         job=eviction.job.name if eviction.job else None,

@@ -15,10 +15,10 @@ from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.extensions import plugins_for
 from lahar.projections.projector import Progress
 from lahar.replay.simulation.engine import Ending, Past, Simulation
-from lahar.replay.simulation.kubelets import DEFAULT_DELAYS, Delays
-from lahar.replay.simulation.ledger import Ledger
+from lahar.replay.simulation.measures.scorebook import Scorebook
+from lahar.replay.simulation.model.kubelets import DEFAULT_DELAYS, Delays
+from lahar.replay.simulation.model.world import Observer
 from lahar.replay.simulation.workload import Configure, Step
-from lahar.replay.simulation.world import Observer
 from lahar.scheduler import Scheduler
 from lahar.store.log import Log
 
@@ -44,7 +44,7 @@ class Scenario:
 
 
 class Played(NamedTuple):
-    ledger: Ledger
+    scorebook: Scorebook
     ending: Ending
     warnings: list[str]
 
@@ -52,11 +52,11 @@ class Played(NamedTuple):
 def play(
     scenario: Scenario, log: Log | None = None, until: Duration | None = None, progress: Progress | None = None
 ) -> Played:
-    """Run it, into an empty log if one is given. The ledger is left at the moment when the run ended."""
+    """Run it, into an empty log if one is given. The scorebook is left at the moment when the run ended."""
     past = scenario.past or Past(Cluster(), EPOCH)
     past = past._replace(cluster=past.cluster.copy())
-    ledger = Ledger(past.cluster, past.at)
-    observers: list[Observer] = [ledger]
+    scorebook = Scorebook(past.cluster, past.at)
+    observers: list[Observer] = [scorebook]
     if log:
         observers.append(writer := _LogWriter(log, scenario.earlier()))
     policy = scenario.policy or INSTALLED_POLICY
@@ -69,11 +69,11 @@ def play(
         past=past,
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
-    ledger.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
+    scorebook.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
     simulation.close(ending)
     if log:
         writer.flush()
-    return Played(ledger, ending, list(simulation.warnings))
+    return Played(scorebook, ending, list(simulation.warnings))
 
 
 def require_empty(log: Log) -> None:

@@ -66,9 +66,9 @@ def run_all(
             require_empty(logs[-1])
         for index, (name, scenario) in enumerate(scenarios.items()):
             log = logs[index] if index < len(logs) else None
-            ledger, ending, warnings = play(scenario, log, until, progress)
+            scorebook, ending, warnings = play(scenario, log, until, progress)
             outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings}
-            reports.append(report_of(ledger, name, log=log.name if log else None, **outcome))
+            reports.append(report_of(scorebook, name, log=log.name if log else None, **outcome))
     return reports
 
 

@@ -12,12 +12,12 @@ from lahar.replay.answer import Answer, Time
 from lahar.replay.moments import Moment, moment_of
 from lahar.replay.recording import Recording
 from lahar.replay.releases import differences, release_of
-from lahar.replay.simulation.changes import Edit, with_changes
-from lahar.replay.simulation.history import History, describe_run_times, first_full_view, read_history
+from lahar.replay.simulation.history.changes import Edit, with_changes
+from lahar.replay.simulation.history.reading import History, describe_run_times, first_full_view, read_history
+from lahar.replay.simulation.history.run_times import Knowledge
 from lahar.replay.simulation.inputs import Argument, read_config, read_contents
-from lahar.replay.simulation.ledger import Outcome
-from lahar.replay.simulation.reports import EvictionRow, JobRow, Report, report_of, seconds
-from lahar.replay.simulation.run_times import Knowledge
+from lahar.replay.simulation.measures.scorebook import Outcome
+from lahar.replay.simulation.reports import JobRow, Report, RunEviction, report_of, seconds
 from lahar.replay.simulation.scenario import Scenario
 from lahar.replay.simulation.simulate import beside, run_all
 
@@ -74,7 +74,7 @@ class WhatIf(Answer):
     """None when no change was asked for."""
     differences: list[JobDifference]
     """Of `changed` against `unchanged`, or without a change, of `unchanged` against `happened`. Largest first."""
-    evictions: dict[str, list[EvictionRow]]
+    evictions: dict[str, list[RunEviction]]
     """For each of the runs."""
     agreement: Agreement
     run_times: dict[Knowledge, int]

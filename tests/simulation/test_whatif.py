@@ -8,12 +8,12 @@ from lahar.domain.instants import EPOCH, MINUTE
 from lahar.domain.specs import Owner
 from lahar.replay.importing import ImportOptions, import_evidence
 from lahar.replay.recording import Recording
-from lahar.replay.simulation.history import read_history
+from lahar.replay.simulation.formats.writing import workload_yaml
+from lahar.replay.simulation.history.reading import read_history
 from lahar.replay.simulation.reports import report_of
 from lahar.replay.simulation.scenario import Scenario, play
 from lahar.replay.simulation.whatif import whatif
 from lahar.replay.simulation.workload import Command, Delete, Drain
-from lahar.replay.simulation.writing import workload_yaml
 from lahar.store.log import Log
 from lahar.testing.scenarios import DEFAULT, amounts
 from tests.histories import histories
@@ -186,7 +186,9 @@ def test_an_untidy_history_can_be_rerun_and_is_left_as_it_was(events, position):
         history = read_history(cluster, cluster.now, events[position:])
     except LaharError:
         reject()
-    first, second = (report_of(play(history.scenario.under(EVICTING)).ledger, "", ending="settled") for _ in range(2))
+    first, second = (
+        report_of(play(history.scenario.under(EVICTING)).scorebook, "", ending="settled") for _ in range(2)
+    )
     assert first == second
     assert cluster == Cluster.of(events[:position])
     assert all(part >= 0 for part in report_of(history.happened, "", ending="recorded").utilisation.values())

@@ -15,8 +15,8 @@ from lahar.domain.specs import (
     RoleSpec,
 )
 from lahar.replay.simulation.engine import Ending, EventList, Simulation
-from lahar.replay.simulation.kubelets import DEFAULT_DELAYS
-from lahar.replay.simulation.ledger import Ledger
+from lahar.replay.simulation.measures.scorebook import Scorebook
+from lahar.replay.simulation.model.kubelets import DEFAULT_DELAYS
 from lahar.replay.simulation.reports import Report, report_of
 from lahar.replay.simulation.workload import Apply, Run, Step, in_order
 from lahar.testing.scenarios import DEFAULT, amounts, config
@@ -98,8 +98,8 @@ class Ran(NamedTuple):
 
 
 def run(*parts, policy=DEFAULT, until=None, delays=DEFAULT_DELAYS):
-    events, ledger = EventList(), Ledger(Cluster(), EPOCH)
-    simulation = Simulation(policy, [events, ledger], delays=delays)
+    events, scorebook = EventList(), Scorebook(Cluster(), EPOCH)
+    simulation = Simulation(policy, [events, scorebook], delays=delays)
     ending = simulation.run(steps_of(*parts), until and parse_duration(until))
-    ledger.close(ending.at, simulation.cluster)
-    return Ran(simulation, events, ending, report_of(ledger, "test", ending=ending.cause))
+    scorebook.close(ending.at, simulation.cluster)
+    return Ran(simulation, events, ending, report_of(scorebook, "test", ending=ending.cause))

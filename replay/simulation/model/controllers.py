@@ -7,10 +7,10 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
 from lahar.domain.identity import bare_name, namespace_of
+from lahar.domain.job_rules import owning_job
 from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, Owner, PodGroupSpec, QueueSpec
-from lahar.replay.simulation.job_controller import GARBAGE_COLLECTOR
-from lahar.replay.simulation.job_rules import owning_job
-from lahar.replay.simulation.world import World
+from lahar.replay.simulation.model.job_controller import GARBAGE_COLLECTOR
+from lahar.replay.simulation.model.world import World
 
 GROUP_CONTROLLER = "podgroup-controller"
 QUEUE_CONTROLLER = "queue-controller"

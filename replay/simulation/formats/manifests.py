@@ -7,14 +7,14 @@ from typing import NamedTuple
 from lahar.domain.errors import InputError
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, SECOND, Duration
+from lahar.domain.job_rules import FINISHED
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, boolean, entries, mapping, optional_integer, text
 from lahar.evidence.kubernetes.objects import Version, kind_of, qualified, read_object
 from lahar.evidence.records import ObjectRecord
-from lahar.replay.simulation import annotations as marks
 from lahar.replay.simulation import workload
-from lahar.replay.simulation.job_rules import FINISHED
+from lahar.replay.simulation.formats import annotations as marks
 from lahar.replay.simulation.workload import VERBS, Action, Apply, Command, Delete, Run, Step
 
 SCHEDULER_KIND = "Scheduler"

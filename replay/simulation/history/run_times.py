@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import Literal, NamedTuple, TypeAlias
 
 from lahar.domain.instants import Duration, Instant
-from lahar.replay.simulation.kubelets import Delays
+from lahar.replay.simulation.model.kubelets import Delays
 from lahar.replay.simulation.workload import Run
 
 Knowledge: TypeAlias = Literal["observed", "estimated", "still_running", "cut_short", "never_started"]

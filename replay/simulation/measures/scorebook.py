@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from lahar.domain.admission import priority_class
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events import job, node, podgroup, task
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.instants import Instant
+from lahar.domain.job_rules import FINISHED, owning_job
 from lahar.domain.resources import Resources
 from lahar.domain.specs import DEFAULT_QUEUE, JobSpec, PodGroupSpec, PodSpec
-from lahar.replay.simulation.admission import priority_class
-from lahar.replay.simulation.job_rules import FINISHED, owning_job
-from lahar.replay.simulation.meter import Meter, accrue
+from lahar.replay.simulation.measures.meter import Meter, accrue
 
 Outcome: TypeAlias = Literal["completed", "failed", "running", "waiting", "lost", "deleted"]
 """lost: a pod was evicted or went down with its node, and nothing replaced it."""
@@ -73,7 +73,7 @@ class EvictionRecord(NamedTuple):
     """In resource-microseconds: its request, for as long as it had run."""
 
 
-class Ledger:
+class Scorebook:
     """An observer. It starts from a cluster as it stands, and counts from that moment on."""
 
     def __init__(self, cluster: Cluster, since: Instant) -> None:
@@ -291,24 +291,24 @@ def _describe(record: JobRecord, queue: str, class_name: str | None, minimum: in
     record.priority = priority_class(cluster, class_name).value
 
 
-_HANDLERS: dict[type[Event], Callable[[Ledger, Any, Any, Cluster], None]] = {
-    job.JobSubmitted: Ledger._on_job,
-    job.JobRespecified: Ledger._on_job,
-    job.JobStatusWritten: Ledger._on_job_status,
-    job.JobDeleted: Ledger._on_job_deleted,
-    podgroup.PodGroupCreated: Ledger._on_group,
-    podgroup.PodGroupRespecified: Ledger._on_group,
-    podgroup.PodGroupDeleted: Ledger._on_group_deleted,
-    task.TaskCreated: Ledger._on_pod,
-    task.TaskRespecified: Ledger._on_pod,
-    task.TaskBound: Ledger._on_bound,
-    task.TaskFinished: Ledger._on_finished,
-    task.TaskEvicted: Ledger._on_evicted,
-    task.TaskDeletionRequested: Ledger._on_stopping,
-    task.TaskDeleted: Ledger._on_pod_deleted,
-    node.NodeAdded: Ledger._on_node,
-    node.NodeResized: Ledger._on_node_resized,
-    node.NodeRemoved: Ledger._on_node_removed,
+_HANDLERS: dict[type[Event], Callable[[Scorebook, Any, Any, Cluster], None]] = {
+    job.JobSubmitted: Scorebook._on_job,
+    job.JobRespecified: Scorebook._on_job,
+    job.JobStatusWritten: Scorebook._on_job_status,
+    job.JobDeleted: Scorebook._on_job_deleted,
+    podgroup.PodGroupCreated: Scorebook._on_group,
+    podgroup.PodGroupRespecified: Scorebook._on_group,
+    podgroup.PodGroupDeleted: Scorebook._on_group_deleted,
+    task.TaskCreated: Scorebook._on_pod,
+    task.TaskRespecified: Scorebook._on_pod,
+    task.TaskBound: Scorebook._on_bound,
+    task.TaskFinished: Scorebook._on_finished,
+    task.TaskEvicted: Scorebook._on_evicted,
+    task.TaskDeletionRequested: Scorebook._on_stopping,
+    task.TaskDeleted: Scorebook._on_pod_deleted,
+    node.NodeAdded: Scorebook._on_node,
+    node.NodeResized: Scorebook._on_node_resized,
+    node.NodeRemoved: Scorebook._on_node_removed,
 }
 _DELETIONS: dict[Kind, type[Event]] = {
     "vcjob": job.JobDeleted,

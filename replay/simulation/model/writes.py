@@ -9,7 +9,7 @@ from lahar.domain.events.task import BindFailed, EvictionFailed, TaskBound, Task
 from lahar.domain.outcomes import success
 from lahar.domain.statuses import Condition
 from lahar.domain.wording import condition_message
-from lahar.replay.simulation.world import World
+from lahar.replay.simulation.model.world import World
 
 SCHEDULER = "lahar"
 

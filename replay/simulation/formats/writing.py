@@ -9,10 +9,10 @@ from lahar.domain.identity import NAMESPACED, Kind, bare_name, namespace_of
 from lahar.domain.instants import SECOND
 from lahar.domain.policy import Policy
 from lahar.domain.specs import JobSpec, PodSpec
-from lahar.replay.simulation import annotations as marks
 from lahar.replay.simulation import workload
-from lahar.replay.simulation.manifests import SCHEDULER_KIND, is_controlled
-from lahar.replay.simulation.spec_writing import Manifest, body_of, config_of, pruned
+from lahar.replay.simulation.formats import annotations as marks
+from lahar.replay.simulation.formats.manifests import SCHEDULER_KIND, is_controlled
+from lahar.replay.simulation.formats.spec_writing import Manifest, body_of, config_of, pruned
 from lahar.replay.simulation.workload import Action, Apply, Step
 
 _HEADS: Mapping[Kind, tuple[str, str]] = {

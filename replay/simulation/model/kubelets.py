@@ -15,7 +15,7 @@ from lahar.domain.events.task import (
     TaskStarted,
 )
 from lahar.domain.instants import MINUTE, Duration
-from lahar.replay.simulation.world import World
+from lahar.replay.simulation.model.world import World
 
 KUBELET = "kubelet"
 NODE_CONTROLLER = "node-controller"

@@ -10,7 +10,7 @@ from lahar.domain.instants import SECOND, Duration
 from lahar.domain.policy import Policy
 from lahar.domain.quantities import format_quantities
 from lahar.domain.resources import CPU, MEMORY, PODS
-from lahar.replay.simulation.annotations import go_duration
+from lahar.replay.simulation.formats.annotations import go_duration
 from lahar.replay.simulation.workload import Spec
 
 Manifest: TypeAlias = dict[str, Any]

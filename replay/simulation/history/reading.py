@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from lahar.domain import job_rules
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
@@ -13,12 +14,11 @@ from lahar.domain.instants import Instant
 from lahar.domain.scope import Scope
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted, listed
-from lahar.replay.simulation import job_rules
-from lahar.replay.simulation.causes import Causes, is_foreign
 from lahar.replay.simulation.engine import Past
-from lahar.replay.simulation.ledger import Ledger
-from lahar.replay.simulation.manifests import is_controlled
-from lahar.replay.simulation.run_times import Knowledge, RunTimes
+from lahar.replay.simulation.formats.manifests import is_controlled
+from lahar.replay.simulation.history.causes import Causes, is_foreign
+from lahar.replay.simulation.history.run_times import Knowledge, RunTimes
+from lahar.replay.simulation.measures.scorebook import Scorebook
 from lahar.replay.simulation.scenario import Scenario
 from lahar.replay.simulation.workload import Action, Apply, Run, Step
 
@@ -31,7 +31,7 @@ _UNSEEN: Mapping[Knowledge, str] = {
 
 class History(NamedTuple):
     scenario: Scenario
-    happened: Ledger
+    happened: Scorebook
     end: Instant
     run_times: Counter[Knowledge]
     """How many pods' run times are known in each way."""
@@ -45,7 +45,7 @@ def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon:
     What happened is measured up to the horizon. Run times are taken from the whole log.
     """
     causes = Causes(cluster.copy(), at)
-    happened = Ledger(cluster, at)
+    happened = Scorebook(cluster, at)
     for event in later:
         if horizon is not None and event.occurred_at > horizon:
             happened.close(horizon, causes.cluster)

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from lahar.domain.admission import SYSTEM_CLASSES
 from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.identity import Kind
+from lahar.domain.job_rules import owning_job
 from lahar.domain.scope import Scope
 from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, JobSpec, PodGroupSpec, PodSpec
 from lahar.domain.units import counted, listed
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
-from lahar.replay.simulation.admission import SYSTEM_CLASSES
-from lahar.replay.simulation.job_rules import owning_job
 from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
 
 _CONSEQUENCES: dict[Kind, str] = {

@@ -8,7 +8,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import BindDecided, EvictionDecided
 from lahar.domain.events.job import JobStatusWritten
 from lahar.domain.events.task import TaskEvicted, TaskFinished
-from lahar.replay.simulation.world import World
+from lahar.replay.simulation.model.world import World
 
 ROUNDS = 10
 """Evictions of one pod, with nothing finishing meanwhile and nothing left that could end it."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lahar.domain.admission import admitted, with_outage_taint
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.node import NodeCordoned
 from lahar.domain.events.task import TaskBound, TaskDeleted, TaskFinished
@@ -11,10 +12,9 @@ from lahar.domain.specs import NodeSpec, PodSpec
 from lahar.evidence.kubernetes import transitions
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.transitions import Stamp
-from lahar.replay.simulation.admission import admitted, with_outage_taint
-from lahar.replay.simulation.kubelets import KUBELET, Kubelets, finish, residents, stop
+from lahar.replay.simulation.model.kubelets import KUBELET, Kubelets, finish, residents, stop
+from lahar.replay.simulation.model.world import World
 from lahar.replay.simulation.workload import Apply, Spec
-from lahar.replay.simulation.world import World
 
 WORKLOAD = "workload"
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from lahar.domain import job_rules
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
@@ -20,9 +21,8 @@ from lahar.domain.policy import Policy
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
-from lahar.replay.simulation import job_rules
-from lahar.replay.simulation.controllers import automatic_group
-from lahar.replay.simulation.run_times import Life, Slot
+from lahar.replay.simulation.history.run_times import Life, Slot
+from lahar.replay.simulation.model.controllers import automatic_group
 from lahar.replay.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
 
 _MACHINERY = ("controller", "garbage-collector", "kubelet", "system:node:")

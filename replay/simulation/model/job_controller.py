@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import partial
 
+from lahar.domain import job_rules
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.job import JobDeleted, JobRespecified, JobStatusWritten, JobSubmitted
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGroupRespecified, PodGroupStatusWritten
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskFinished, TaskStarted
+from lahar.domain.job_rules import ACTIVE, FINISHED, count_role, owning_job
 from lahar.domain.specs import JobSpec, PodSpec, RoleSpec
 from lahar.domain.statuses import JobStatus
-from lahar.replay.simulation import job_rules
-from lahar.replay.simulation.job_rules import ACTIVE, FINISHED, count_role, owning_job
-from lahar.replay.simulation.kubelets import stop
-from lahar.replay.simulation.world import World
+from lahar.replay.simulation.model.kubelets import stop
+from lahar.replay.simulation.model.world import World
 
 JOB_CONTROLLER = "job-controller"
 GARBAGE_COLLECTOR = "garbage-collector"

@@ -1,0 +1,1 @@
+"""Measuring a run, simulated or real, from its events."""

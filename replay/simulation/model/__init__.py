@@ -1,0 +1,1 @@
+"""The cluster around the scheduler: the API server, the controllers and the kubelets."""
