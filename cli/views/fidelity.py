@@ -9,6 +9,7 @@ from lahar.replay.fidelity import Fidelity
 
 _CAUSES = {
     "release": "that a difference between releases would explain",
+    "unmodelled": "for pods that use what Lahar does not model, such as volume claims",
     "timing": "down to timing",
     "unexplained": "unexplained",
 }
@@ -26,7 +27,7 @@ def show_fidelity(fidelity: Fidelity, *, everything: bool = False) -> None:
     say(text + (f"; {unchecked:,} more could not be compared." if unchecked else "."))
     if causes := Counter[str](each.cause for each in fidelity.disagreements):
         split = listed([f"{causes[cause]:,} {words}" for cause, words in _CAUSES.items() if causes[cause]])
-        release = f" It follows Volcano 1.15, and the log is from {fidelity.release}." if causes["release"] else ""
+        release = f" Lahar follows Volcano 1.15, and the log is from {fidelity.release}." if causes["release"] else ""
         say(f"The rest: {split}.{release}{'' if everything else ' --all lists them.'}", "faint", 2)
     if everything:
         _show_each(fidelity)

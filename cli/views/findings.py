@@ -1,6 +1,5 @@
 """A diagnosis on one screen, worst first."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
@@ -9,14 +8,13 @@ from typing import NamedTuple
 from lahar.cli.terminal import Tone, say, suggest
 from lahar.domain.instants import DAY, EPOCH, SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed, some_of
-from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict
+from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict, with_job_names
 
 _TONES: dict[Verdict, Tone] = {"defect": "bad", "suspected": "warning", "policy": "strong"}
 _NOUNS: dict[Verdict, str] = {"defect": "defect", "suspected": "suspected fault", "policy": "policy effect"}
 _SCREEN_LINES = 20
 _SCREEN_WIDTH = 110
 _SOURCES_SHOWN = 3
-_JOB_UID = re.compile(r"(?<!podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
 
 
 class _Line(NamedTuple):
@@ -40,7 +38,7 @@ def show_findings(diagnosis: Diagnosis, log_name: str | None, everything: bool =
     _show_unchecked(diagnosis.unchecked)
     if diagnosis.findings and log_name:
         say()
-        kind, _, name = diagnosis.findings[0].subject.partition("/")
+        kind, _, name = with_job_names(diagnosis.findings[0].subject).partition("/")
         if kind in ("pod", "podgroup", "queue", "node"):
             suggest("lahar", "why", kind, name, "--log", log_name)
         if blocks != [_in_full([finding]) for finding in diagnosis.findings[: len(blocks) + 1]]:
@@ -83,13 +81,13 @@ def _in_full(like: Sequence[Finding]) -> list[_Line]:
     heading, summary, *others = _in_short(like)
     remedy = f"{'To settle it' if finding.verdict == 'suspected' else 'Remedy'}: {finding.remedy}"
     sources = [_Line(f"Evidence: {some_of(finding.sources, _SOURCES_SHOWN)}", "faint")] if finding.sources else []
-    return [heading, summary, *(_Line(_shorn(detail)) for detail in finding.details), _Line(remedy), *sources, *others]
+    return [heading, summary, *map(_Line, finding.details), _Line(remedy), *sources, *others]
 
 
 def _in_short(like: Sequence[Finding]) -> list[_Line]:
     finding = like[0]
     others = [_Line(f"Also: {_subjects(like[1:])}.")] if len(like) > 1 else []
-    return [_heading(finding, f"{_shorn(finding.subject)}  {_when(finding)}"), _Line(_shorn(finding.summary)), *others]
+    return [_heading(finding, f"{with_job_names(finding.subject)}  {_when(finding)}"), _Line(finding.summary), *others]
 
 
 def _in_a_line(like: Sequence[Finding]) -> list[_Line]:
@@ -98,11 +96,6 @@ def _in_a_line(like: Sequence[Finding]) -> list[_Line]:
 
 def _heading(finding: Finding, rest: str) -> _Line:
     return _Line(f"{finding.verdict.upper()}  {finding.rule}  {rest}".rstrip(), _TONES[finding.verdict], 0)
-
-
-def _shorn(text: str) -> str:
-    """A vcjob's PodGroup goes by the job's name, which every command accepts."""
-    return _JOB_UID.sub("", text)
 
 
 def _show_unchecked(unchecked: Sequence[Unchecked]) -> None:
@@ -117,7 +110,7 @@ def _show_unchecked(unchecked: Sequence[Unchecked]) -> None:
 
 
 def _subjects(findings: Sequence[Finding]) -> str:
-    return some_of([_shorn(finding.subject) for finding in findings], 2)
+    return some_of([with_job_names(finding.subject) for finding in findings], 2)
 
 
 def _when(finding: Finding) -> str:

@@ -1,6 +1,7 @@
 """An explanation on a terminal: the answer, then each fact with its basis, then the command to run next."""
 
 from lahar.cli.terminal import Tone, say, suggest
+from lahar.domain.units import counted
 from lahar.replay.why.statements import Explanation, Statement
 
 _MOST_SOURCES = 3
@@ -9,13 +10,14 @@ _TONES: dict[str, Tone] = {"unknown": "warning", "assumed": "faint"}
 
 def show_explanation(explanation: Explanation, log_name: str | None) -> None:
     accounts, told = explanation.accounts, set[Statement]()
-    if len(accounts) > 1:
-        say(explanation.summary, "strong")
-    for number, account in zip(range(len(accounts), 0, -1), accounts, strict=True):
-        if len(accounts) > 1:
+    for index, account in enumerate(accounts):
+        if index:
             say()
-            say(f"{number} of {len(accounts)} with this name, UID {account.uid}:", "faint")
+            say(f"Before that, under the same name (UID {account.uid}):", "faint")
         _show(account.headline, "strong", 0)
+        if len(accounts) > 1 and not index:
+            evicted = f"; {counted(len(explanation.evictions), 'eviction')} in all" if explanation.evictions else ""
+            say(f"This is the newest of {len(accounts)} with this name{evicted}. The others follow.", "faint", 2)
         for statement in account.statements:
             if statement.basis != "assumed" or statement not in told:
                 _show(statement, _TONES.get(statement.basis, "plain"), 2)

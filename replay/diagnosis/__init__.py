@@ -2,16 +2,16 @@
 
 from lahar.replay.diagnosis.catalogue import available_rules
 from lahar.replay.diagnosis.examination import DEFAULT_GRACE, Examination, diagnose, diagnose_events, parse_grace
-from lahar.replay.diagnosis.findings import Account, Diagnosis, Finding, Need, Unchecked
+from lahar.replay.diagnosis.findings import Diagnosis, Finding, Judgement, Need, Unchecked
 from lahar.replay.diagnosis.rule import Rule, StateRule
 from lahar.replay.diagnosis.scene import Scene
 
 __all__ = [
     "DEFAULT_GRACE",
-    "Account",
     "Diagnosis",
     "Examination",
     "Finding",
+    "Judgement",
     "Need",
     "Rule",
     "Scene",

@@ -7,9 +7,11 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
 from lahar.domain.events.queue import QueueCreated, QueueRespecified
 from lahar.domain.events.task import TaskCreated
+from lahar.domain.instants import Instant
 from lahar.domain.resources import PODS
-from lahar.domain.specs import DEFAULT_QUEUE, PodGroupSpec, PodSpec, QueueSpec
+from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
 from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.diagnosis.reruns import Reruns
 from lahar.replay.diagnosis.scene import Scene
 
 Wish: TypeAlias = Literal[
@@ -32,14 +34,14 @@ class Asks:
         self.has_pods_to_spare = False
         """Whether any job has had more pods than its minimum."""
         self._ranks: dict[str, tuple[int, str]] = {}
-        self._shared: dict[str, int] = {}
+        self._reruns = scene.shared(Reruns)
+        self._runs = 0
 
     def hear(self, event: Event, position: int) -> None:
         spec = getattr(event, "spec", None)
         if isinstance(spec, QueueSpec) and event.name != ROOT:
             self._hear_queue(event.name, spec, position)
         elif isinstance(spec, PodGroupSpec):
-            self._shared.setdefault(spec.queue, position)
             if spec.min_member > 1:
                 self._note("gangs", f"PodGroup {event.name} needs {spec.min_member} pods at once", position)
             if spec.sla_waiting_time:
@@ -51,8 +53,6 @@ class Asks:
                 self._note("placement", f"pod {event.name} asks for certain nodes", position)
 
     def _hear_queue(self, name: str, spec: QueueSpec, position: int) -> None:
-        if name != DEFAULT_QUEUE:
-            self._shared.setdefault(name, position)
         fields: dict[Wish, object] = {
             "capability": spec.capability,
             "guarantee": spec.guarantee,
@@ -64,14 +64,16 @@ class Asks:
         if spec.parent not in (None, ROOT):
             self._note("tree", f"queue {name} has the parent {spec.parent}", position)
 
-    def review(self, touched: Touched) -> None:
+    def review(self, touched: Touched, until: Instant) -> None:
         """Priorities are read at rest, since a group may precede its PriorityClass."""
         for name in self._cluster.groups if touched.everything else touched.groups:
             if (group := self._cluster.groups.get(name)) and group.spec:
                 self.has_pods_to_spare |= self._scene.headcount(name).total() > group.spec.min_member
                 if "priorities" not in self.first:
                     self._compare(name, group.spec, group.position)
-        if touched.queues or touched.groups:
+        self._reruns.catch_up(touched, until, at_once=False)
+        if self._runs != self._reruns.runs:
+            self._runs = self._reruns.runs
             self._look_for_sharing()
 
     def _compare(self, name: str, spec: PodGroupSpec, position: int) -> None:
@@ -84,12 +86,12 @@ class Asks:
             self._note("priorities", clause, position)
 
     def _look_for_sharing(self) -> None:
-        if "sharing" in self.first or len(self._shared) < 2:
-            return
-        for name, position in self._shared.items():
-            if (queue := self._cluster.queues.get(name)) and queue.spec and queue.spec.reclaimable:
-                other = next(other for other in self._shared if other != name)
-                self._note("sharing", f"queue {name} is reclaimable and shares the cluster with {other}", position)
+        """Every queue is reclaimable unless it says otherwise, so only a job that waits for its share asks for it."""
+        for name, chance in self._reruns.eviction_chances.items():
+            first, group = chance.evictions[0], self._cluster.groups.get(name)
+            if first.action == "reclaim" and group and (victim := self._cluster.tasks.get(first.name)):
+                clause = f"{name} waits in queue {group.queue} while queue {self._cluster.queue_of(victim)}"
+                self._note("sharing", f"{clause} holds more than its share", group.position)
 
     def _note(self, wish: Wish, clause: str, position: int) -> None:
         self.first.setdefault(wish, Ask(clause, position))

@@ -1,5 +1,6 @@
 """What a diagnosis says."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -13,8 +14,10 @@ VERDICTS: tuple[Verdict, ...] = ("defect", "suspected", "policy")
 
 MOST_EVIDENCE = 12
 
+_JOB_UID = re.compile(r'(?<!podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![\w"-])')
 
-class Account(NamedTuple):
+
+class Judgement(NamedTuple):
     """What a rule has to say of one subject."""
 
     verdict: Verdict
@@ -76,6 +79,11 @@ def cited(positions: Iterable[int]) -> tuple[int, ...]:
     """In log order. Of a long run of repeats, the first ones and the last."""
     ordered = sorted({position for position in positions if position})
     return tuple(ordered if len(ordered) <= MOST_EVIDENCE else [*ordered[: MOST_EVIDENCE - 1], ordered[-1]])
+
+
+def with_job_names(text: str) -> str:
+    """A vcjob's PodGroup goes by the job's name, which every command accepts. A name in quotes is left as it is."""
+    return _JOB_UID.sub("", text)
 
 
 def times(count: int) -> str:

@@ -9,5 +9,10 @@ SCHEDULER_LOG = Need("the scheduler's log, or an audit log", fetching.SCHEDULER_
 BENEFICIARIES = Need("the scheduler's log, which names each eviction's beneficiary", fetching.SCHEDULER_LOG)
 HISTORY = Need("a history of pods and PodGroups", fetching.HISTORY)
 REQUEST_BODIES = Need("an audit log with PodGroup bodies, or a look at their CRD", fetching.STATUS_SUBRESOURCE)
+EVERY_MOMENT = Need(
+    "a run of the scheduler at every moment: in a history this long, a short-lived chance can go unseen",
+    "lahar why podgroup NAME --at TIME",
+)
+OWNERS = Need("the owners of PodGroups that have no pods", fetching.SNAPSHOT)
 
 ASSUMED_CONFIG = "The evidence holds no scheduler config, so Volcano's installed default was assumed."

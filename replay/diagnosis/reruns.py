@@ -15,12 +15,14 @@ from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
+from lahar.domain.scope import Scope
 from lahar.domain.specs import DEFAULT_QUEUE, QueueSpec
 from lahar.replay.diagnosis.budget import Budget
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.diagnosis.witnesses import free_to_evict, without_quotas
 from lahar.replay.remedies import Sandbox
+from lahar.replay.remedies.lifted import free_to_evict, without_quotas
+from lahar.replay.waivers import waived_for, with_volume_trouble
 from lahar.scheduler import Cycle, Scheduler
 
 _MATERIAL = (
@@ -51,6 +53,8 @@ class Chance(NamedTuple):
     evictions: tuple[EvictionDecided, ...] = ()
     refusals: tuple[r.Refusal, ...] = ()
     """What the config in force holds against it. With none, the scheduler should have taken the chance."""
+    waived: tuple[str, ...] = ()
+    """The unmodelled features of its pods, which were taken to be no obstacle."""
 
 
 class Reruns:
@@ -64,6 +68,8 @@ class Reruns:
         self.idle_chances: dict[str, Chance] = {}
         self.eviction_chances: dict[str, Chance] = {}
         self.runs = 0
+        self.is_thinned = False
+        """Whether the budget has ever put off a run that was due."""
         self.valid_since: Instant = 0
         """The last change before the latest run."""
         self.lapsed_at: Instant = 0
@@ -85,6 +91,11 @@ class Reruns:
         now = self._cluster.now
         if isinstance(event, _MATERIAL):
             self._first_change, self._last_change = self._first_change or now, now
+        elif isinstance(event, task.TaskConditionWritten):
+            pod = self._cluster.tasks.get(event.name)
+            if pod and pod.spec and pod.spec.unmodelled:
+                # It may bring news of its volumes, which is no change to the cluster.
+                self._first_change = self._first_change or now
         elif isinstance(event, podgroup.PodGroupStatusWritten):
             before, after = self._phases.get(event.name, "Pending"), event.status.phase or "Pending"
             self._phases[event.name] = after
@@ -102,7 +113,9 @@ class Reruns:
                 self._waiting.pop(name, None)
         if self._first_change is None:
             return
-        is_scheduled = self._scene.is_first_sight or (self._is_due(until) and self._budget.allows(self._cluster, until))
+        is_due = self._is_due(until)
+        is_scheduled = self._scene.is_first_sight or (is_due and self._budget.allows(self._cluster, until))
+        self.is_thinned |= is_due and not is_scheduled
         if not (is_scheduled or at_once):
             return
         self.lapsed_at, self.valid_since, self._first_change = self._first_change, self._last_change, None
@@ -136,7 +149,7 @@ class Reruns:
         policy = self._scene.policy
         cycle = self._scheduler.preview(policy, self._cluster.now)
         waiting = [name for name in self._waiting if name in self._cluster.groups]
-        self.idle_chances, self.eviction_chances = _chances(cycle, self._cluster, waiting)
+        self.idle_chances, self.eviction_chances = _chances(cycle, self._cluster, self._scene.scope, waiting)
         self._budget.spend(self._scene, waiting)
         refused = {
             name: cycle.refusals[name]
@@ -205,10 +218,13 @@ class _Shadow:
     def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
         if purpose not in self._schedulers:
             self._schedulers[purpose] = Scheduler(self.sandbox.cluster, self.sandbox.scope)
-        return _chances(self._schedulers[purpose].preview(policy, self.sandbox.now), self.sandbox.cluster, groups)
+        cycle = self._schedulers[purpose].preview(policy, self.sandbox.now)
+        return _chances(cycle, self.sandbox.cluster, self.sandbox.scope, groups)
 
 
-def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
+def _chances(
+    cycle: Cycle, cluster: Cluster, scope: Scope, groups: list[str]
+) -> tuple[dict[str, Chance], dict[str, Chance]]:
     """Of the groups that the cycle starts on idle room, and of those for which it evicts another job's pods."""
     places: dict[str | None, dict[str, str]] = {}
     for pod, node_name in (*cycle.binds.items(), *cycle.pipelined.items()):
@@ -219,8 +235,12 @@ def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[st
             victims.setdefault(group, []).append(eviction)
     idle, evicting = {}, {}
     for name in groups:
+        pods = [cluster.tasks[pod] for pod in places.get(name, ())]
+        if not pods or with_volume_trouble(pods):
+            continue
+        waived = waived_for(pods, cluster, scope)
         if name in victims:
-            evicting[name] = Chance(places.get(name, {}), tuple(victims[name]))
-        elif bound := {pod: node_name for pod, node_name in places.get(name, {}).items() if pod in cycle.binds}:
-            idle[name] = Chance(bound)
+            evicting[name] = Chance(places[name], tuple(victims[name]), waived=waived)
+        elif bound := {pod: node_name for pod, node_name in places[name].items() if pod in cycle.binds}:
+            idle[name] = Chance(bound, waived=waived)
     return idle, evicting

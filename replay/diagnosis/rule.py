@@ -7,7 +7,7 @@ from typing import ClassVar
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import Instant
-from lahar.replay.diagnosis.findings import VERDICTS, Account, Finding, Need, cited
+from lahar.replay.diagnosis.findings import VERDICTS, Finding, Judgement, Need, cited, with_job_names
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
 
@@ -40,21 +40,27 @@ class Rule:
         return None
 
     def finding(
-        self, about: str, account: Account, since: Instant, until: Instant, occurrences: int = 1, ongoing: bool = False
+        self,
+        about: str,
+        judgement: Judgement,
+        since: Instant,
+        until: Instant,
+        occurrences: int = 1,
+        ongoing: bool = False,
     ) -> Finding:
         return Finding(
             rule=self.name,
-            verdict=account.verdict,
+            verdict=judgement.verdict,
             subject=about,
-            summary=account.summary,
-            details=tuple(account.details),
-            remedy=account.remedy,
+            summary=with_job_names(judgement.summary),
+            details=tuple(map(with_job_names, judgement.details)),
+            remedy=judgement.remedy,
             since=since,
             until=max(since, until),
             ongoing=ongoing,
             occurrences=occurrences,
-            related=tuple(account.related),
-            evidence=cited(account.evidence),
+            related=tuple(judgement.related),
+            evidence=cited(judgement.evidence),
         )
 
 
@@ -67,7 +73,7 @@ class Spell:
     is_inherited: bool
     """It held when the evidence first showed the cluster, so nobody saw it begin."""
     until: Instant | None = None
-    account: Account | None = None
+    judgement: Judgement | None = None
 
 
 class StateRule(Rule):
@@ -86,7 +92,7 @@ class StateRule(Rule):
         """Asked after every change to a live object or its pods, so it should be cheap."""
         raise NotImplementedError
 
-    def account(self, name: str, lasted: bool) -> Account | None:
+    def judge(self, name: str, lasted: bool) -> Judgement | None:
         """Asked once a spell, while the state holds. Unless it `lasted`, it was only glimpsed and may be passing."""
         raise NotImplementedError
 
@@ -94,9 +100,9 @@ class StateRule(Rule):
         """Whether a state that is still young when the evidence ends counts all the same."""
         return False
 
-    def final_account(self, spell: Spell, account: Account) -> Account:
+    def final_judgement(self, spell: Spell, judgement: Judgement) -> Judgement:
         """A chance to add what has been learnt since the spell was counted."""
-        return account
+        return judgement
 
     def is_followed(self) -> bool:
         """Whether the evidence would show the state ending. If not, it can be glimpsed and never seen to last."""
@@ -145,8 +151,8 @@ class StateRule(Rule):
     def count_now(self, name: str) -> None:
         """Count the present spell, whether or not it has lasted for the grace period."""
         if spell := self._young.pop(name, None):
-            spell.account = self.account(name, lasted=True)
-            if spell.account:
+            spell.judgement = self.judge(name, lasted=True)
+            if spell.judgement:
                 self._counted.setdefault(name, []).append(spell)
 
     def forget(self) -> None:
@@ -157,9 +163,9 @@ class StateRule(Rule):
         for name, spells in self._counted.items():
             worst = min(spells, key=lambda spell: _rank(spell, now))
             last = spells[-1].until
-            if worst.account:
+            if worst.judgement:
                 until = now if last is None else last
-                about, final = subject(self.kind, name), self.final_account(worst, worst.account)
+                about, final = subject(self.kind, name), self.final_judgement(worst, worst.judgement)
                 yield self.finding(about, final, spells[0].since, until, len(spells), ongoing=last is None)
         glimpses = {} if self.scene.last_cycle else dict(self._glimpses)
         glimpses.update({finding.subject: finding for finding in self._glimpsed(now)})
@@ -168,11 +174,11 @@ class StateRule(Rule):
     def _glimpsed(self, now: Instant) -> Iterator[Finding]:
         for name, spell in self._young.items():
             counts = spell.is_inherited or self.is_settled_at_once(name)
-            if counts and (account := self.account(name, lasted=False)):
-                yield self.finding(subject(self.kind, name), account, spell.since, now, ongoing=True)
+            if counts and (judgement := self.judge(name, lasted=False)):
+                yield self.finding(subject(self.kind, name), judgement, spell.since, now, ongoing=True)
 
 
 def _rank(spell: Spell, now: Instant) -> tuple[int, int]:
     """The worst verdict first, then the longest."""
-    verdict = VERDICTS.index(spell.account.verdict) if spell.account else len(VERDICTS)
+    verdict = VERDICTS.index(spell.judgement.verdict) if spell.judgement else len(VERDICTS)
     return verdict, spell.since - (now if spell.until is None else spell.until)

@@ -17,7 +17,7 @@ from lahar.domain.identity import Kind, namespace_of
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.invariants import job_priority
 from lahar.domain.policy import Policy
-from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.scope import EXPLAINING_SCOPE, Scope
 from lahar.domain.statuses import TaskStatus
 from lahar.replay.diagnosis.ledger import Ledger, Touched
 from lahar.replay.releases import UNKNOWN_RELEASE, first_difference
@@ -133,7 +133,7 @@ class Scene:
 
     @property
     def scope(self) -> Scope:
-        return self.last_cycle.scope if self.last_cycle else DEFAULT_SCOPE
+        return self.last_cycle.scope if self.last_cycle else EXPLAINING_SCOPE
 
     def excuse(self, differences: Iterable[str]) -> str | None:
         """The first of these release differences that the scheduler of this history may have, and what follows."""

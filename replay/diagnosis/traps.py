@@ -8,7 +8,7 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import ACTIONS, SWITCHES, PluginOption, Policy
 from lahar.replay.diagnosis.asks import Ask, Wish
 from lahar.replay.diagnosis.findings import capitalised
-from lahar.replay.diagnosis.witnesses import QUEUE_PLUGINS
+from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 from lahar.scheduler.support import VOLCANO_PLUGINS
 
 _VOTERS = {
@@ -134,9 +134,8 @@ def _cannot_evict(policy: Policy, action: str, has_pods_to_spare: bool) -> tuple
     wanted = ("priority",) if action == "preempt" else QUEUE_PLUGINS
     if any(plugin in tier for tier in tiers[1:] for plugin in wanted):
         return None
-    by = "by priority " if action == "preempt" else ""
     return (
-        f"gang vetoes every victim, since no job has more pods than its minimum, so nothing can {action} {by}".strip(),
+        f"no job has more pods than its minimum, so the gang plugin vetoes every victim of {action}",
         f"Set {_VOTERS[action][0]}: false on plugin gang, or lower minAvailable of the jobs that should give way.",
     )
 

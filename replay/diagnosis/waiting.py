@@ -9,12 +9,13 @@ from lahar.domain.instants import Instant
 from lahar.domain.units import listed
 from lahar.domain.wording import describe
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Need, capitalised
+from lahar.replay.diagnosis.findings import Judgement, Need, capitalised
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.reruns import Chance, Reruns
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.remedies import ChangeKind, Remedy, find_remedies
+from lahar.replay.waivers import describe_waived
 from lahar.scheduler.plugins import BUILT_IN
 
 _MOST_SEARCHES = 4
@@ -36,13 +37,13 @@ class WaitingRule(StateRule):
         self._chances: Mapping[str, Chance] = {}
         self._revised: list[str] = []
         self._searches = 0
-        self._explained: dict[str, Account] = {}
+        self._explained: dict[str, Judgement] = {}
 
-    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Account:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         """The config in force allowed it."""
         raise NotImplementedError
 
-    def refused(self, name: str, chance: Chance) -> Account:
+    def refused(self, name: str, chance: Chance) -> Judgement:
         """The config in force forbade it."""
         raise NotImplementedError
 
@@ -74,16 +75,18 @@ class WaitingRule(StateRule):
     def ended_at(self) -> Instant:
         return self._reruns.lapsed_at if self._revised else self.cluster.now
 
-    def account(self, name: str, lasted: bool) -> Account | None:
+    def judge(self, name: str, lasted: bool) -> Judgement | None:
         chance = self._chances[name]
         if not self.scene.is_waiting(name):
             return None
+        assumed = [describe_waived(chance.waived)] if chance.waived else []
         if not chance.refusals:
-            return self.missed(name, chance, lasted, self._doubt(name, chance, lasted))
+            judgement = self.missed(name, chance, lasted, self._doubt(name, chance, lasted))
+            return judgement._replace(details=(*judgement.details, *assumed))
         if name not in self._explained:
-            account = self.refused(name, chance)
-            assumed = () if self.scene.knows_config else (needs.ASSUMED_CONFIG,)
-            self._explained[name] = account._replace(details=(*account.details, *assumed))
+            judgement = self.refused(name, chance)
+            assumed += [] if self.scene.knows_config else [needs.ASSUMED_CONFIG]
+            self._explained[name] = judgement._replace(details=(*judgement.details, *assumed))
         return self._explained[name]
 
     def _doubt(self, name: str, chance: Chance, lasted: bool) -> str | None:
@@ -91,6 +94,8 @@ class WaitingRule(StateRule):
         scene = self.scene
         if not lasted:
             return "The scheduler may be about to act. Read the group again: if it still waits, this is a fault."
+        if chance.waived:
+            return f"Check the {listed(chance.waived)} of its pods: they may rule those nodes out."
         if not scene.knows_config:
             return f"{needs.ASSUMED_CONFIG} Replay with the real one."
         plugins = [option.name for tier in scene.policy.tiers for option in tier]
@@ -124,7 +129,9 @@ class WaitingRule(StateRule):
     def lacks(self) -> Need | None:
         if not (self._reruns.sees_enough() and self.scene.shows("pod", "changes") and self.scene.shows("queue")):
             return needs.SNAPSHOT
-        return None if self.scene.knows_config else needs.CONFIG
+        if not self.scene.knows_config:
+            return needs.CONFIG
+        return needs.EVERY_MOMENT if self._reruns.is_thinned else None
 
 
 def gate_sentence(refusal: r.Refusal) -> str:

@@ -9,6 +9,12 @@ from lahar.replay.answer import Answer, Time
 
 Decision: TypeAlias = Literal["bind", "preempt", "reclaim"]
 
+Cause: TypeAlias = Literal["release", "unmodelled", "timing", "unexplained"]
+"""release: a listed difference from 1.15 would have this effect. It is no defect of either scheduler's.
+unmodelled: the pod uses something, such as a volume claim, that may have ruled out the nodes that we preferred.
+timing: the two agree on the cluster as it was a moment apart. unexplained: Volcano's fault, or our model's.
+"""
+
 
 class Tally(Answer):
     checked: int = 0
@@ -22,10 +28,7 @@ class Disagreement(Answer):
     decision: Decision
     text: str
     """What Volcano did, and what our scheduler would have."""
-    cause: Literal["release", "timing", "unexplained"]
-    """release: a listed difference from 1.15 would have this effect. It is no defect of either scheduler's.
-    timing: the two agree on the cluster as it was a moment apart. unexplained: Volcano's fault, or our model's.
-    """
+    cause: Cause
     difference: str | None = None
     explanation: str = ""
 

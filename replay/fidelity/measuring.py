@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.instants import SECOND, Instant
-from lahar.domain.scope import DEFAULT_SCOPE
+from lahar.domain.scope import EXPLAINING_SCOPE
 from lahar.extensions import plugins_for
 from lahar.projections.projector import Progress
 from lahar.replay.evictions import evictions
 from lahar.replay.fidelity.comparison import Comparison, Objection
-from lahar.replay.fidelity.figures import Decision, Disagreement, Fidelity, Tally
+from lahar.replay.fidelity.figures import Cause, Decision, Disagreement, Fidelity, Tally
 from lahar.replay.fidelity.rounds import Round, rounds
 from lahar.replay.recording import Recording
 from lahar.replay.releases import first_difference, release_of
+from lahar.replay.waivers import describe_waived, waived_for
 from lahar.scheduler import Scheduler
 
 _TOGETHER = 2 * SECOND
@@ -39,6 +41,10 @@ def fidelity(recording: Recording, volcano_version: str | None = None, progress:
         else:
             measure.cluster.apply(part.event)
     return measure.result()
+
+
+def _scheduler_for(cluster: Cluster) -> Scheduler:
+    return Scheduler(cluster, EXPLAINING_SCOPE, plugins_for(cluster.policy))
 
 
 class _Measure:
@@ -68,7 +74,7 @@ class _Measure:
             checkable = []
         if checkable:
             self._checked.update("bind" if isinstance(entry.event, TaskBound) else "eviction" for entry in checkable)
-            self._scheduler = self._scheduler or Scheduler(self.cluster, plugins=plugins_for(self.cluster.policy))
+            self._scheduler = self._scheduler or _scheduler_for(self.cluster)
             found = list(self._judge(cycle, checkable, self.cluster, self._scheduler))
             self._disagreements += self._allowing_for_lag(cycle, checkable, found)
         applied = {entry.position for entry in checkable if isinstance(entry.event, TaskBound)}
@@ -117,8 +123,7 @@ class _Measure:
         earlier = self._recording.state(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
         if not all(entry.event.name in earlier.tasks for entry in entries):
             return found
-        scheduler = Scheduler(earlier, plugins=plugins_for(earlier.policy))
-        still = {each.position for each in self._judge(cycle, entries, earlier, scheduler)}
+        still = {each.position for each in self._judge(cycle, entries, earlier, _scheduler_for(earlier))}
         timing = {"cause": "timing", "explanation": "On the cluster of a quarter of a second earlier, the two agree."}
         return [
             each.model_copy(update=timing) if each.cause == "unexplained" and each.position not in still else each
@@ -127,16 +132,28 @@ class _Measure:
 
     def _disagreement(self, entry: Entry, decision: Decision, done: str, objection: Objection) -> Disagreement:
         difference = first_difference(self._release, objection.suspects)
+        cause: Cause = "unexplained"
+        explanation = ""
+        if difference:
+            cause, explanation = "release", difference.describe()
+        elif waived := waived_for(self._pods_behind(entry), self.cluster, EXPLAINING_SCOPE):
+            cause, explanation = "unmodelled", f"{describe_waived(waived)} That may not hold here."
         return Disagreement(
             position=entry.position,
             at=entry.logged_at,
             pod=entry.event.name,
             decision=decision,
             text=f"{entry.event.name} was {done}; our scheduler {objection.text}.",
-            cause="release" if difference else "unexplained",
+            cause=cause,
             difference=difference.name if difference else None,
-            explanation=difference.describe() if difference else "",
+            explanation=explanation,
         )
+
+    def _pods_behind(self, entry: Entry) -> list[Task]:
+        """The pod that was bound, or those that an eviction was for."""
+        eviction = self._evictions.get(entry.position)
+        names = eviction.heirs if eviction else (entry.event.name,)
+        return [self.cluster.tasks[name] for name in names if name in self.cluster.tasks]
 
     def _obstacle(self, entry: Entry) -> str | None:
         """Why a recorded decision cannot be compared."""
@@ -152,7 +169,7 @@ class _Measure:
             return "known only to the second, so their cycle is not"
         if not (task and task.uid == event.uid and task.spec):
             return "the pod was not known when the cycle began"
-        if task.spec.scheduler_name not in DEFAULT_SCOPE.scheduler_names or not task.group:
+        if task.spec.scheduler_name not in EXPLAINING_SCOPE.scheduler_names or not task.group:
             return "made by another scheduler"
         if sum(entry.logged_at - at < _TOGETHER for at in self._sessions.values()) > 1:
             return "made by one of several replicas, each of which sees its own nodes"
@@ -160,7 +177,7 @@ class _Measure:
         queue = cluster.queues.get(group.queue or "") if group else None
         if not (group and group.spec and queue and queue.spec and node and node.allocatable):
             return "the PodGroup, the queue or the node is not in the evidence"
-        if task.spec.unmodelled or group.spec.unmodelled:
+        if EXPLAINING_SCOPE.unwaived((*task.spec.unmodelled, *group.spec.unmodelled)):
             return "the pod needs what is not modelled"
         if isinstance(event, TaskEvicted) and (known := self._evictions.get(entry.position)):
             if known.action not in ("preempt", "reclaim"):

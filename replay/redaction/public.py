@@ -75,6 +75,7 @@ OWN_WORDS = frozenset(
         "PodGroupSpec.unmodelled",
         "PodSpec.unmodelled",
         "QueueSpec.unmodelled",
+        "Scope.waived",
         "Policy.actions",
         "PluginOption.switches",
         "ReleaseIdentified.earliest",

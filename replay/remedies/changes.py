@@ -20,6 +20,7 @@ ChangeKind: TypeAlias = Literal[
     "overcommit",
     "action",
     "switch",
+    "admission",
     "preemption-policy",
     "priority",
     "tolerate",
@@ -43,6 +44,7 @@ COSTS: Mapping[ChangeKind, int] = {
     "overcommit": 4,
     "share": 5,
     "tolerate": 5,
+    "admission": 6,
     "guarantee": 6,
     "node-selector": 6,
     "priority": 6,
@@ -54,7 +56,7 @@ COSTS: Mapping[ChangeKind, int] = {
 """What "smallest" means: undo an oversight, then edit a queue or the config, then the job, and buy hardware last."""
 
 SETTINGS: frozenset[ChangeKind] = frozenset(
-    {"open-queue", "capability", "share", "guarantee", "reclaimable", "overcommit", "action", "switch"}
+    {"open-queue", "capability", "share", "guarantee", "reclaimable", "overcommit", "action", "switch", "admission"}
 )
 """The scheduler's config and the queues. The jobs and the nodes stay as they are."""
 
@@ -80,7 +82,3 @@ class Remedy(Answer):
     @property
     def text(self) -> str:
         return listed([change.text for change in self.changes])
-
-    @property
-    def is_setting(self) -> bool:
-        return all(change.kind in SETTINGS for change in self.changes)

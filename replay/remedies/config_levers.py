@@ -39,7 +39,7 @@ def config_levers(impasse: Impasse) -> Iterator[Lever]:
         yield Lever("switch", "priority", _add_priority)
     # A job that enqueue refuses never gets as far as preempt.
     for reason in (*impasse.reasons(r.QueueLimit, "enqueue"), *impasse.reasons(r.ClusterFull)):
-        yield Lever("switch", f"{reason.gate} {_ADMITS}", partial(_set_switch, reason.gate, _ADMITS, False))
+        yield Lever("admission", reason.gate, partial(_set_switch, reason.gate, _ADMITS, False))
     if impasse.has(r.ClusterFull) and (overcommit := policy.plugin("overcommit")):
         factor = number(overcommit.arguments, _FACTOR, 1.2)
         yield Lever("overcommit", "", partial(_raise_factor, factor if factor >= 1 else 1.2), _FACTOR_STEPS)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from lahar.domain import reasons as r
-from lahar.domain.constraints import Taint, Toleration
+from lahar.domain.cluster import Cluster
+from lahar.domain.constraints import Constraints, Taint, Toleration
 from lahar.domain.events.podgroup import PodGroupCreated
 from lahar.domain.events.task import TaskCreated
 from lahar.domain.resources import PODS, largest, total
@@ -85,17 +86,25 @@ def _priority(impasse: Impasse) -> Iterator[Lever]:
         yield Lever("priority", impasse.goal.group, turn, len(higher))
 
 
-def _constraints(impasse: Impasse) -> Iterator[Lever]:
-    group, constraints = impasse.goal.group, [spec.constraints for spec in impasse.waiting]
+def barring_taints(cluster: Cluster, constraints: list[Constraints]) -> list[Taint]:
+    """The taints that an operator has set, and that keep some of these pods off a node."""
     taints = dict.fromkeys(
         taint
-        for _, node in sorted(impasse.cluster.nodes.items())
+        for _, node in sorted(cluster.nodes.items())
         for taint in node.spec.taints
         if taint.effect != "PreferNoSchedule" and not taint.key.startswith(_SET_BY_KUBERNETES)
     )
-    barring = [t for t in taints if any(not any(o.tolerates(t) for o in each.tolerations) for each in constraints)]
-    for taint in barring[:_MOST_TAINTS]:
-        yield Lever("tolerate", f"{taint.key}={taint.value}:{taint.effect}", partial(_tolerate, group, taint))
+    return [t for t in taints if any(not any(o.tolerates(t) for o in each.tolerations) for each in constraints)]
+
+
+def spell_taint(taint: Taint) -> str:
+    return f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
+
+
+def _constraints(impasse: Impasse) -> Iterator[Lever]:
+    group, constraints = impasse.goal.group, [spec.constraints for spec in impasse.waiting]
+    for taint in barring_taints(impasse.cluster, constraints)[:_MOST_TAINTS]:
+        yield Lever("tolerate", spell_taint(taint), partial(_tolerate, group, taint))
     for field, text, empty in (
         ("node_selector", "nodeSelector", ()),
         ("required_nodes", "required node affinity", None),
@@ -114,8 +123,7 @@ def _tolerate(group: str, taint: Taint, sandbox: Sandbox, _: int) -> Change:
         if task.spec:
             tolerations = (*task.spec.constraints.tolerations, toleration)
             sandbox.edit_pod(task, constraints=task.spec.constraints.model_copy(update={"tolerations": tolerations}))
-    spelt = f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
-    return Change(kind="tolerate", text=f"let its pods tolerate the taint {spelt}")
+    return Change(kind="tolerate", text=f"let its pods tolerate the taint {spell_taint(taint)}")
 
 
 def _drop(group: str, emptied: dict[str, object], text: str, sandbox: Sandbox, _: int) -> Change:

@@ -6,12 +6,15 @@ from functools import partial
 from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.events.task import TaskDeleted
 from lahar.domain.invariants import has_queue_tree
+from lahar.domain.policy import Policy
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.shares import claim_of
 from lahar.domain.units import by_importance
 from lahar.domain.wording import describe, summarise
 from lahar.replay.remedies.levers import pods_needed
+from lahar.replay.remedies.lifted import without_overcommit, without_quotas
 from lahar.replay.remedies.room_levers import suitable_nodes
 from lahar.replay.remedies.sandbox import Sandbox
 from lahar.replay.remedies.trials import Goal
@@ -56,6 +59,25 @@ class Impediment:
 
     def blockers(self) -> tuple[Blocker, ...]:
         return tuple(blocker for refusal in gates(self.refusals) for blocker in self.blockers_of(refusal))
+
+    def further(self) -> tuple[Blocker, ...]:
+        """A cycle names only the first quota that refuses a job. These are the gates that it would meet next."""
+        reasons, policy = [refusal.reason for refusal in gates(self.refusals)], self.sandbox.policy
+        found: list[Blocker] = []
+        if any(isinstance(reason, r.ClusterFull) for reason in reasons):
+            found += self._met_in(self.sandbox.fork(), without_overcommit(policy), r.QueueLimit)
+        if all(isinstance(reason, r.ClusterFull | r.QueueLimit | r.QueueOverused) for reason in reasons):
+            alone = self.sandbox.fork()
+            for task in list(alone.cluster.tasks.values()):
+                if task.expected_status == "Pending" and task.group != self.goal.group:
+                    alone.write(TaskDeleted, task)
+            found += self._met_in(alone, without_quotas(policy), r.NoNode)
+        return tuple(found)
+
+    def _met_in(self, sandbox: Sandbox, policy: Policy, gate: type[r.Reason]) -> list[Blocker]:
+        other = Impediment(sandbox, sandbox.decide(policy), self.goal)
+        refusals = [refusal for refusal in gates(other.refusals) if isinstance(refusal.reason, gate)]
+        return [blocker for refusal in refusals[:1] for blocker in other.blockers_of(refusal)]
 
     def blockers_of(self, refusal: r.Refusal) -> list[Blocker]:
         """One for each resource, scarcest first."""

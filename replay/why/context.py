@@ -8,16 +8,17 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.units import some_of
+from lahar.replay import fetching
 from lahar.replay.evictions import Casebook
 from lahar.replay.recording import Recording
 from lahar.replay.releases import Difference, Release, release_of
 from lahar.replay.remedies import Remedy
 from lahar.replay.subjects import job_name_of
+from lahar.replay.waivers import describe_waived, waived_for
 from lahar.replay.why.cursor import Cursor
 from lahar.replay.why.statements import Account, Blocker, Statement, stated
 
-SNAPSHOT_HINT = "`kubectl get nodes,pods,podgroups,queues,priorityclasses,vcjobs -A -o yaml` gets what is needed."
-CONFIG_COMMAND = "kubectl get configmap volcano-scheduler-configmap -n volcano-system -o yaml"
+SNAPSHOT_HINT = f"`{fetching.SNAPSHOT}` gets what is needed."
 
 _E = TypeVar("_E", bound=Event)
 
@@ -53,11 +54,14 @@ class Context:
         text = f"{opening}: in Volcano {difference.releases}, {difference.text}. The log is from {self.release}."
         return stated("inferred", text)
 
-    def caveats(self) -> Iterator[Statement]:
-        """What anything that is recomputed at the cursor has to take on trust."""
-        cluster = self.cursor.cluster
+    def caveats(self, cluster: Cluster | None = None) -> Iterator[Statement]:
+        """What anything that is recomputed at the cursor, or on a copy of its cluster, has to take on trust."""
+        cluster = cluster or self.cursor.cluster
+        waiting = (task for task in cluster.tasks.values() if task.status == "Pending")
+        if waived := waived_for(waiting, cluster, self.cursor.scope):
+            yield stated("assumed", describe_waived(waived))
         if cluster.config.policy is None and not self.cursor.is_own:
-            text = f"The evidence has no scheduler config, so Volcano's default is taken. `{CONFIG_COMMAND}` gets it."
+            text = f"The evidence has no scheduler config, so Volcano's default is taken. `{fetching.CONFIG}` gets it."
             yield stated("assumed", text)
         if not all(cluster.coverage.covers(kind, "complete") for kind in ("pod", "node")):
             yield stated(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.policy import Policy
-from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.scope import EXPLAINING_SCOPE, Scope
 from lahar.projections.history import HistoryFold
 from lahar.projections.snapshots import MIN_INTERVAL
 from lahar.replay.recording import Recording
@@ -46,7 +46,7 @@ class Cursor:
 
     @property
     def scope(self) -> Scope:
-        return self._own_cycle.scope if self._own_cycle else DEFAULT_SCOPE
+        return self._own_cycle.scope if self._own_cycle else EXPLAINING_SCOPE
 
     @property
     def scheduler(self) -> "Scheduler":

@@ -116,7 +116,7 @@ def _payoff(context: Context, eviction: Eviction, outcome: Payoff, history: list
         case "started" if end:
             yield logged(f"It paid off: {heir} was bound{place} {later}.", end)
         case "started-elsewhere" if end:
-            yield logged(f"{heir} started, but not in this room: it was bound{place} {later}.", end)
+            yield logged(f"{heir} started, but on another node: it was bound{place} {later}.", end)
         case "never-started" if end:
             yield logged(f"It did not pay off: {heir} was deleted {later}, and never had a node.", end)
         case "still-waiting":
@@ -155,5 +155,5 @@ def _cost(eviction: Eviction, history: list[Entry]) -> Iterator[Statement]:
         if when(bound) and spec and eviction.node:
             held = f"{describe_resources(spec.request)} on {eviction.node}"
             held += f" for {format_duration(eviction.at - bound.logged_at)}"
-            left = f", and was gone {format_duration(gone.logged_at - eviction.at)} after" if gone else ""
+            left = f", and took {format_duration(gone.logged_at - eviction.at)} to terminate" if gone else ""
             yield logged(f"It had held {held}{left}.", bound, gone)

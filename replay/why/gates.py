@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from lahar.domain import reasons as r
 from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS
-from lahar.domain.units import counted, describe_amount, figure, some_of
+from lahar.domain.shares import shares
+from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
+from lahar.replay.remedies import Sandbox
+from lahar.replay.remedies.job_levers import barring_taints, spell_taint
 from lahar.replay.why.blockers import EVICTING, Impediment, gates
 from lahar.replay.why.context import short
 from lahar.replay.why.entitlement import describe_capability, describe_deserved
@@ -14,6 +17,23 @@ from lahar.replay.why.statements import Blocker, Holder, Statement, sentence, st
 
 _HOW = {"holds": "", "admitted": ", admitted but not running", "ahead": ", placed in the same cycle"}
 _MOST_HOLDERS = 5
+
+
+def plain_cause(sandbox: Sandbox, reason: r.Reason) -> str:
+    """A clause for the headline. A share that is only a cap, or the whole cluster, is called that."""
+    division = shares(sandbox.cluster, sandbox.policy).division if isinstance(reason, r.QueueLimit) else None
+    if not (isinstance(reason, r.QueueLimit) and reason.shortfalls and division and reason.queue in division.queues):
+        return summarise(reason)
+    resource = min((short.resource for short in reason.shortfalls), key=by_importance)
+    due, spec = division.queues[reason.queue], sandbox.cluster.queues[reason.queue].spec
+    limit = (due.deserved if reason.limit == "deserved" else due.real_capability).get(resource, 0)
+    if not division.total.get(resource):
+        return f"no node has any {resource}"
+    if spec and limit == spec.capability.get(resource):
+        return f"queue {reason.queue} would exceed its capability of {resource}"
+    if limit == division.total[resource]:
+        return f"the cluster has too little {resource} left for queue {reason.queue}"
+    return summarise(reason)
 
 
 def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> Iterator[Statement]:
@@ -26,15 +46,25 @@ def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> 
         yield from _holders(blocker, impediment.goal.group)
 
 
+def describe_further(blockers: tuple[Blocker, ...]) -> Iterator[Statement]:
+    for gate, reason in dict.fromkeys((blocker.gate, blocker.reason) for blocker in blockers):
+        opening = "Quotas aside," if gate == "nodes" else f"The {gate} plugin would refuse it too:"
+        yield stated("recomputed", f"{opening} {reason}.")
+
+
 def describe_bars(impediment: Impediment) -> Iterator[Statement]:
     """Why evicting does not help, where it conceivably could."""
     gate, actions = gates(impediment.refusals)[0], impediment.sandbox.policy.actions
     if not isinstance(gate.reason, r.NoNode | r.QueueLimit | r.QueueOverused | r.ClusterFull | r.GangIncomplete):
         return
+    if isinstance(gate.reason, r.NoNode) and not gate.reason.shortfalls and not set(EVICTING) & set(actions):
+        return
     if not set(EVICTING) & set(actions):
         yield stated("recomputed", "It may not evict anyone: the config's actions have neither preempt nor reclaim.")
     elif gate.action == "enqueue":
-        yield stated("recomputed", "It may not evict anyone: only a job that enqueue has admitted may.")
+        yield stated(
+            "recomputed", "It may not evict anyone: preempt and reclaim serve only jobs that enqueue has admitted."
+        )
     else:
         for action in EVICTING:
             bar = _bar(impediment, action) if action in actions else f"the config has no {action} action"
@@ -47,18 +77,35 @@ def _figures(reason: r.Reason, description: str) -> str:
 
 def _gate(impediment: Impediment, refusal: r.Refusal, blocker: Blocker, text: str) -> Statement:
     reason, sandbox, details = refusal.reason, impediment.sandbox, []
+    if isinstance(reason, r.NoNode) and reason.filtered:
+        details = list(_filters(impediment))
     if isinstance(reason, r.NoNode) and len(impediment.needed) > 1:
         pods = f"Of the {len(impediment.needed)} pods that it needs at once"
         if placed := len(impediment.placed):
-            return stated("recomputed", f"{pods}, only {placed} can be placed. For the next pod, {text}.")
-        return stated("recomputed", f"{pods}, none can be placed. For the first, {text}.")
+            text = f"{pods}, only {placed} can be placed. For the next pod, {text}"
+        else:
+            text = f"{pods}, none can be placed. For the first, {text}"
     if isinstance(reason, r.QueueLimit | r.QueueOverused) and blocker.resource:
         is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
         word = describe_capability if is_cap else describe_deserved
         details = word(sandbox.cluster, sandbox.policy, reason.queue, blocker.resource)
-    if sandbox.policy.plugin(reason.gate) is None:
-        return stated("recomputed", sentence(text))
+    if isinstance(reason, r.NoNode) or sandbox.policy.plugin(reason.gate) is None:
+        return stated("recomputed", sentence(text), details=details)
     return stated("recomputed", f"At {refusal.action}, {reason.gate} refuses it: {text}.", details=details)
+
+
+def _filters(impediment: Impediment) -> Iterator[str]:
+    """The scheduler counts the nodes that each filter rules out. This names the commonest filters."""
+    nodes = [node for _, node in sorted(impediment.sandbox.cluster.nodes.items())]
+    constraints = [task.spec.constraints for task in impediment.needed if task.spec]
+    wanted = dict.fromkeys(label for each in constraints for label in each.node_selector)
+    if unmet := [label for label in wanted if not all(label.matches(node.spec.labels) for node in nodes)]:
+        spelt = [f"{label.key}={','.join(label.values)}" for label in unmet]
+        yield f"Its nodeSelector asks for {listed(spelt)}."
+    if taints := barring_taints(impediment.sandbox.cluster, constraints):
+        yield f"It does not tolerate {some_of([spell_taint(taint) for taint in taints])}."
+    if cordoned := [node.name for node in nodes if node.spec.cordoned]:
+        yield f"Cordoned: {some_of(cordoned)}."
 
 
 def _holders(blocker: Blocker, group: str) -> Iterator[Statement]:

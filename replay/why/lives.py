@@ -1,15 +1,27 @@
 """Reading one object's own events."""
 
+from collections.abc import Iterator
+
 from lahar.domain.events.base import Creation, Entry
-from lahar.domain.events.task import TaskCreated, TaskRespecified
+from lahar.domain.events.task import TaskConditionWritten, TaskCreated, TaskRespecified
+from lahar.domain.identity import bare_name
 from lahar.domain.instants import SECOND, Instant, format_duration
 from lahar.domain.specs import PodSpec
 from lahar.replay.moments import Moment
+from lahar.replay.why.context import each
+from lahar.replay.why.statements import Statement, logged, when
 
 
 def spec_of(history: list[Entry]) -> PodSpec | None:
     specs = [event.spec for *_, event in history if isinstance(event, TaskCreated | TaskRespecified) and event.spec]
     return specs[-1] if specs else None
+
+
+def last_word(history: list[Entry]) -> Iterator[Statement]:
+    """What a scheduler last wrote in a pod's PodScheduled condition."""
+    for entry, event in each(history, TaskConditionWritten)[-1:]:
+        if message := event.condition.message:
+            yield logged(f'The scheduler last wrote on {bare_name(event.name)}{when(entry)}: "{message}"', entry)
 
 
 def born(history: list[Entry]) -> Moment | None:

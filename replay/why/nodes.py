@@ -12,6 +12,7 @@ from lahar.domain.reasons import NoNode
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, shortfall
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, listed, some_of
 from lahar.replay.moments import Moment
+from lahar.replay.remedies.job_levers import spell_taint
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.blockers import gates, outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
@@ -66,8 +67,7 @@ def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
     if not spec.ready and (entry := last(history, NodeReadinessChanged)):
         yield logged(f"It stopped being Ready{when_seen(entry)}.", entry)
     if spec.taints and (entry := last(history, NodeTaintsChanged, NodeAdded)):
-        taints = [f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}" for taint in spec.taints]
-        yield logged(f"Its taints: {listed(taints)}.", entry)
+        yield logged(f"Its taints: {listed([spell_taint(taint) for taint in spec.taints])}.", entry)
     sizes = [event.spec.allocatable for _, event in each(history, NodeAdded)]
     sizes += [event.allocatable for _, event in each(history, NodeResized)]
     if len(sizes) > 1 and sizes[-2] and sizes[-1] and (entry := last(history, NodeResized)):

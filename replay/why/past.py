@@ -25,6 +25,7 @@ ROUTINE = 3 * SECOND
 _MOST_SAMPLES = 30
 _SAMPLES_FAR_APART = 4
 _MOST_LINES = 6
+_PODS_TO_COME = "its controller had yet to create its pods"
 
 
 class _Sample(NamedTuple):
@@ -45,9 +46,8 @@ def explain_past(context: Context, goal: Goal, start: Moment, end: Moment) -> It
     samples = list(_sample(context, goal, start, end))
     if samples:
         lines = [_line(list(run)) for _, run in groupby(samples, key=lambda sample: sample.cause)]
-        yield stated(
-            "recomputed", f"What it waited for, at {counted(len(samples), 'moment')}:", details=_trimmed(lines)
-        )
+        text = f"During the wait, by running our scheduler at {counted(len(samples), 'moment')}:"
+        yield stated("recomputed", text, details=_trimmed(lines))
     lost = [entry for entry, _ in each(history, PreemptorsLost) if entry.position > start.position]
     yield from _delay(context, samples, lost)
 
@@ -81,25 +81,25 @@ def _sample(context: Context, goal: Goal, start: Moment, end: Moment) -> Iterato
         cycle, members = cursor.scheduler.preview(cursor.policy, at), cluster.members(goal.group)
         victims = [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
         if any(pod in members and goal.pod in (None, pod) for pod in cycle.binds):
-            yield _Sample(at, "nothing: our scheduler would have bound it", "placement")
+            yield _Sample(at, "our scheduler would have bound it", "placement")
         elif victims:
             names = some_of([short(victim.name, goal.group) for victim in victims])
             is_reclaim = victims[0].action == "reclaim"
-            cause = f"room: our scheduler would have {'reclaimed' if is_reclaim else 'preempted'} {names} for it"
+            cause = f"our scheduler would have {'reclaimed' if is_reclaim else 'preempted'} {names} for it"
             yield _Sample(at, cause, "reclaim" if is_reclaim else "preempt")
         elif goal.group in cycle.admitted and not members:
-            yield _Sample(at, "nothing: our scheduler would have admitted it", "admission")
+            yield _Sample(at, "our scheduler would have admitted it", "admission")
         elif refusals := gates(cycle.refusals.get(goal.group, ())):
             yield _Sample(at, _cause(cycle.pod_refusals.get(goal.pod or ""), refusals[0]))
         elif not members:
-            yield _Sample(at, "its controller to create its pods")
+            yield _Sample(at, _PODS_TO_COME)
 
 
 def _cause(own: Refusal | None, first: Refusal) -> str:
     reason = (own if own and gates((own,)) else first).reason
     if isinstance(reason, AwaitingRoom):
-        return "room that was being freed"
-    return "its controller to create its pods" if isinstance(reason, TooFewPods) else summarise(reason)
+        return "room was being freed for it"
+    return _PODS_TO_COME if isinstance(reason, TooFewPods) else summarise(reason)
 
 
 def _delay(context: Context, samples: list[_Sample], lost: list[Entry]) -> Iterator[Statement]:

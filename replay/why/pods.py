@@ -10,7 +10,6 @@ from lahar.domain.events.task import (
     BindFailed,
     EvictionFailed,
     TaskBound,
-    TaskConditionWritten,
     TaskDeleted,
     TaskDeletionRequested,
     TaskFinished,
@@ -26,7 +25,7 @@ from lahar.replay.remedies.trials import Goal
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last, why
 from lahar.replay.why.eviction import explain_eviction
-from lahar.replay.why.lives import born, lasted, spec_of
+from lahar.replay.why.lives import born, last_word, lasted, spec_of
 from lahar.replay.why.past import explain_past
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
@@ -56,12 +55,6 @@ def explain_pod(context: Context, life: list[Entry], moment: Moment, *, in_depth
     further = (why("podgroup", job_name_of(spec.group)),) if spec and spec.group else ()
     headline = headline.model_copy(update={"text": f"{name} {headline.text}."})
     return Told(Account(uid=uid, headline=headline, statements=tuple(statements)), next=further)
-
-
-def last_word(history: list[Entry]) -> Iterator[Statement]:
-    for entry, event in each(history, TaskConditionWritten)[-1:]:
-        if event.condition.message:
-            yield logged(f'The scheduler last wrote on it{when(entry)}: "{event.condition.message}"', entry)
 
 
 def _waiting(context: Context, life: list[Entry], history: list[Entry], moment: Moment) -> Told:

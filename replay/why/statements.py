@@ -40,8 +40,8 @@ class Account(Answer):
 
     @field_validator("statements")
     @classmethod
-    def _assumptions_last(cls, statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
-        return tuple(sorted(statements, key=lambda statement: statement.basis == "assumed"))
+    def _once_each_and_assumptions_last(cls, statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        return tuple(sorted(dict.fromkeys(statements), key=lambda statement: statement.basis == "assumed"))
 
     def extended(self, *statements: Statement) -> "Account":
         return Account(uid=self.uid, headline=self.headline, statements=(*self.statements, *statements))

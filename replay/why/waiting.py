@@ -3,17 +3,22 @@
 from typing import NamedTuple
 
 from lahar.domain import reasons as r
+from lahar.domain.aggregates.task import Task
 from lahar.domain.events.node import NodeAdded
+from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.specs import NodeSpec
 from lahar.domain.units import listed, some_of
 from lahar.domain.wording import describe, summarise
 from lahar.extensions import plugins_for
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
+from lahar.replay.remedies.levers import pods_needed
 from lahar.replay.remedies.trials import Goal, run
+from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import EVICTING, Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
-from lahar.replay.why.gates import describe_bars, describe_gates
+from lahar.replay.why.gates import describe_bars, describe_further, describe_gates, plain_cause
+from lahar.replay.why.lives import last_word
 from lahar.replay.why.statements import Blocker, Statement, sentence, stated
 from lahar.scheduler import Cycle
 from lahar.scheduler.support import config_warnings
@@ -37,6 +42,29 @@ def open_sandbox(context: Context, now: Instant) -> Sandbox:
 
 def explain_wait(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     """`sandbox` is a copy of the cursor's cluster."""
+    pods = [task for task in sandbox.waiting_pods(goal.group) if goal.pod in (None, task.name)]
+    troubled = with_volume_trouble(pods) or with_volume_trouble(pods_needed(sandbox.cluster, goal))
+    wait = _recompute(context, sandbox, goal)
+    return _behind_volumes(context, troubled, wait) if troubled else wait
+
+
+def _behind_volumes(context: Context, task: Task, wait: Wait) -> Wait:
+    """Lahar cannot see volumes, so what the scheduler says of them comes first, and no remedy can be confirmed."""
+    life = context.recording.history("pod", task.name, task.uid)
+    said = tuple(last_word([entry for entry in life if entry.position <= context.cursor.cluster.position]))
+    clause = f"the scheduler reports a problem with the volumes of {bare_name(task.name)}"
+    statements = (
+        *said,
+        stated("unknown", f"`kubectl describe pvc -n {namespace_of(task.name)}` shows the state of its claims."),
+        stated(wait.cause.basis, f"Volumes aside, {wait.cause.text}."),
+        *(statement for statement in wait.statements if statement.basis == "assumed"),
+    )
+    blocker = Blocker(gate="volumes", action="allocate", resource=None, needed=None, available=None, reason=clause)
+    cause = stated("observed", clause, *(context.entry(position) for each in said for position in each.positions))
+    return Wait(cause, statements, (blocker, *wait.blockers))
+
+
+def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     has_pods = bool(sandbox.cluster.members(goal.group))
     assumed = [stated("assumed", sentence(clause)) for clause in sandbox.supply_pods(goal.group)]
     if not has_nodes(sandbox.cluster):
@@ -50,7 +78,7 @@ def explain_wait(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
         wait = _before_pods(sandbox, cycle, goal, wait)
     warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
     notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
-    return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(), *notes))
+    return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(sandbox.cluster), *notes))
 
 
 def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait:
@@ -100,15 +128,22 @@ def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
         kind = "PodGroup" if reasons[0].gate == "podgroup" else reasons[0].gate
         cause = stated("unknown", f"its {kind} {reasons[0].name} is not in the evidence, so the cause is unknown")
         return Wait(cause, (stated("unknown", f"If it does not exist, that is the cause. {SNAPSHOT_HINT}"),))
-    remedies = _remedies(sandbox, goal)
+    remedies, further = _remedies(sandbox, goal), impediment.further()
     statements = (
         *describe_gates(impediment, has_named_first=True),
+        *describe_further(further),
         *describe_bars(impediment),
         _describe_remedies(remedies, goal),
     )
     queues = [reason.queue for reason in reasons if isinstance(reason, r.QueueLimit | r.QueueOverused | r.QueueNotOpen)]
-    cause = stated("recomputed", summarise(reasons[0]))
-    return Wait(cause, statements, impediment.blockers(), remedies, tuple(why("queue", name) for name in queues[:1]))
+    cause = stated("recomputed", plain_cause(sandbox, reasons[0]))
+    return Wait(
+        cause,
+        statements,
+        (*impediment.blockers(), *further),
+        remedies,
+        tuple(why("queue", name) for name in queues[:1]),
+    )
 
 
 def _outrun(sandbox: Sandbox, goal: Goal, outcome: Trial) -> Wait:

@@ -154,7 +154,7 @@ class TestOwnRules:
         cluster = given(node("a"), queue("old", state="Closed"), running("x", cpu=1, queue="old"))
         assert verdicts(cluster, "closed-but-busy", after=60) == {"queue/old": "policy"}
 
-    @pytest.mark.parametrize("value", ["my_rules:Missing", "my_rules:Account"])
+    @pytest.mark.parametrize("value", ["my_rules:Missing", "my_rules:Judgement"])
     def test_a_broken_entry_point_is_named(self, install, value):
         install(value)
         with pytest.raises(LaharError, match=f"mine = {value}"):

@@ -34,7 +34,7 @@ class TestUselessEviction:
         bind(cluster.kubelet().add(gang("thief", gpu=4)), "thief-0")
         (finding,) = found(cluster, self.rule, after=60)
         assert (finding.subject, finding.verdict) == ("pod/ml/low-1", "defect")
-        assert finding.details == ("The room went to ml/thief-0: nothing reserves it.",)
+        assert finding.details == ("Volcano does not reserve freed room, and it went to ml/thief-0.",)
 
     def test_a_beneficiary_that_is_cancelled_proves_no_fault(self, cluster):
         evict(cluster, "low-1", "urgent-0").wait(1).delete("urgent")

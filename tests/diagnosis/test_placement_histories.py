@@ -7,6 +7,7 @@ from lahar.domain.events.queue import QueueRespecified
 from lahar.domain.events.task import TaskBound, TaskDeleted, TaskFinished
 from lahar.domain.events.volcano import ReleaseIdentified, SessionOpened
 from lahar.domain.specs import QueueSpec
+from lahar.replay.diagnosis import budget, diagnose_events
 from lahar.testing.scenarios import DEFAULT, PREEMPT, amounts, config, gang, given, group, needing, node, queue, running
 from tests.diagnosis.support import found, happen, verdicts
 
@@ -174,3 +175,13 @@ class TestStarvation:
     def test_one_is_backfill_and_equals_are_no_overtakers(self):
         assert not found(self.overtaken(1), "starvation", after=60)
         assert not found(self.overtaken(4, priority=9), "starvation", after=60)
+
+
+@pytest.mark.parametrize(("allowance", "is_unchecked"), [(budget._ALLOWANCE, False), (-1000, True)])
+def test_reruns_that_were_spread_out_are_owned_up_to(monkeypatch, allowance, is_unchecked):
+    monkeypatch.setattr(budget, "_ALLOWANCE", allowance)
+    cluster = given(node("a", gpu=8), running("long", gpu=8)).configure(DEFAULT)
+    for number in range(10):
+        cluster.wait(2).add(gang(f"late-{number}", gpu=8))
+    diagnosis = diagnose_events(cluster.events, rules=["pending-but-fits"])
+    assert ["every moment" in each.needs for each in diagnosis.unchecked] == [True] * is_unchecked

@@ -322,6 +322,22 @@ class TestStarvation:
         assert not of(replay(*self.cluster(**twin)), "starvation")
 
 
+def test_a_summary_names_the_job_and_the_subject_names_its_podgroup(replay):
+    group = "train-0b5c3f6e-1d2a-4e7b-9c8d-5f4e3d2c1b0a"
+    (finding,) = replay(a_config(), a_node("a"), DEFAULT, a_group(group), a_pod("train-0", group))["findings"]
+    assert finding["subject"] == f"podgroup/ml/{group}"
+    assert finding["summary"].startswith("PodGroup ml/train waited")
+
+
+def test_a_podless_group_whose_owner_is_not_listed_is_left_unchecked(replay):
+    owner = {"ownerReferences": [{"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "j"}]}
+    rest = a_config(), a_node("a"), DEFAULT, a_job("x", on="a")
+    assert "stale-reservation" not in unchecked(replay(*rest))
+    result = replay(*rest, a_group("j", phase="Inqueue", metadata=owner, minResources={GPU: 4}))
+    assert "stale-reservation" in unchecked(result)
+    assert not of(result, "stale-reservation")
+
+
 def test_rules_that_need_a_history_say_so(replay):
     result = replay(a_config(), a_node("a"), DEFAULT, a_job("x", on="a"))
     assert {"useless-eviction", "eviction-loop", "write-to-deleted", "write-conflicts"} <= unchecked(result)
@@ -330,6 +346,7 @@ def test_rules_that_need_a_history_say_so(replay):
 
 class TestConfigTrap:
     ranked = (*CLASSES, *a_job("lo", priorityClassName="low"), *a_job("hi", priorityClassName="high"))
+    shared = (a_node("a"), a_queue("q1"), a_queue("q2"), *a_job("hog", 2, on="a", minimum=1, queue="q1"))
 
     @pytest.mark.parametrize(
         ("documents", "said", "remedy"),
@@ -349,7 +366,7 @@ class TestConfigTrap:
             ([a_config(PREEMPT, without=("priority", "conformance"))], "No plugin votes", "Add priority"),
             ([a_config(), *ranked], "no preempt action", "Add preempt"),
             ([a_config(PREEMPT, gang={}), *ranked], "vetoes every victim", "enablePreemptable: false"),
-            ([a_config(), a_queue("q1"), a_queue("q2")], "no reclaim action", "Add reclaim"),
+            ([a_config(), *shared, *a_job("late", queue="q2")], "no reclaim action", "Add reclaim"),
             ([a_config(without=("gang",)), a_group("x", 2)], "no gang plugin", "Add the gang"),
             ([a_config(without=("proportion",)), a_queue("q", capability={GPU: 1})], "enforces a capability", "Add"),
             ([a_config(), a_queue("q", deserved={GPU: 1})], "spec.deserved", "capacity"),
@@ -368,7 +385,8 @@ class TestConfigTrap:
             [a_config(overcommit={"arguments": {"overcommit-factor": 2}}, proportion={"enabledOverused": False})],
             [a_config(PREEMPT), *ranked],
             [a_config(PREEMPT, gang={}), *ranked, *a_job("elastic", 2, minimum=1)],
-            [a_config(RECLAIM), a_queue("q1"), a_queue("q2")],
+            [a_config(RECLAIM), *shared, *a_job("late", queue="q2")],
+            [a_config(), *shared],
             [a_config(), a_queue("q1", reclaimable=False), a_queue("q2", reclaimable=False)],
             list(ranked),
         ],

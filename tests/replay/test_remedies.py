@@ -48,7 +48,7 @@ def test_a_cap_is_raised_by_no_more_than_it_takes():
     first, *others = remedies(capped().submit(gang("train", pods=2, gpu=2, queue="q", min_resources=needing(2, gpu=2))))
     assert first.text == "raise queue q's capability from 8 GPUs to 10 GPUs"
     assert first.changes[0].command[-1] == '{"spec":{"capability":{"nvidia.com/gpu":"10"}}}'
-    assert (first.binds, first.is_setting) == ({"ml/train-0": "a", "ml/train-1": "a"}, True)
+    assert first.binds == {"ml/train-0": "a", "ml/train-1": "a"}
     assert [other.text for other in others] == ["wait for ml/old to end", "lower its minMember from 2 to 1"]
 
 

@@ -6,7 +6,7 @@ from importlib import metadata
 import pytest
 
 from lahar.domain.resources import GPU
-from lahar.replay.diagnosis import Account, StateRule, available_rules, catalogue
+from lahar.replay.diagnosis import Judgement, StateRule, available_rules, catalogue
 from lahar.testing import Setup
 from tests.support import EXECUTABLE, ROOT, lahar, lahar_json
 
@@ -119,8 +119,8 @@ class TwoJobs(StateRule):
     def holds(self, name):
         return len(self.cluster.groups) > 1
 
-    def account(self, name, lasted):
-        return Account("policy", "There are two jobs.", "Have one.", [])
+    def judge(self, name, lasted):
+        return Judgement("policy", "There are two jobs.", "Have one.", [])
 
 
 def test_a_rule_from_an_entry_point_can_be_asked_for(monkeypatch, request):

@@ -8,7 +8,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.asks import Asks
-from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
@@ -34,7 +34,7 @@ class ConfigTrap(Rule):
             self._asks.hear(event, position)
 
     def review(self, touched: Touched, until: Instant) -> None:
-        self._asks.review(touched)
+        self._asks.review(touched, until)
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         return iter(self._with_present(now, ongoing=True).values())
@@ -45,9 +45,11 @@ class ConfigTrap(Rule):
             extensions = self.scene.last_cycle.extensions if self.scene.last_cycle else ()
             asks = self._asks
             for trap in (*slips(config.policy, extensions), *unmet(config.policy, asks.first, asks.has_pods_to_spare)):
-                account = Account("policy", trap.summary, trap.remedy, [self.cluster.config.position, trap.position])
+                judgement = Judgement(
+                    "policy", trap.summary, trap.remedy, [self.cluster.config.position, trap.position]
+                )
                 since = found[trap.summary].since if trap.summary in found else config.occurred_at
-                found[trap.summary] = self.finding(subject("policy", config.name), account, since, until, 1, ongoing)
+                found[trap.summary] = self.finding(subject("policy", config.name), judgement, since, until, 1, ongoing)
         return found
 
     def lacks(self) -> Need | None:

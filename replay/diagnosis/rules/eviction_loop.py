@@ -16,7 +16,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import SECOND, Instant, format_duration
 from lahar.domain.units import listed, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need, times
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need, times
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -106,10 +106,10 @@ class EvictionLoop(Rule):
     def findings(self, now: Instant) -> Iterator[Finding]:
         for group, slot in self._loops.items():
             since, until = slot.rounds[0].eviction.occurred_at, slot.rounds[-1].eviction.occurred_at
-            account = self._account(slot, until - since)
-            yield self.finding(subject("podgroup", group), account, since, until, len(slot.rounds))
+            judgement = self._judge(slot, until - since)
+            yield self.finding(subject("podgroup", group), judgement, since, until, len(slot.rounds))
 
-    def _account(self, slot: _Slot, span: int) -> Account:
+    def _judge(self, slot: _Slot, span: int) -> Judgement:
         rounds, last = slot.rounds, slot.rounds[-1]
         winners = sorted({each.winner for each in rounds if each.winner})
         actions = sorted({each.eviction.action for each in rounds if each.eviction.action})
@@ -124,14 +124,14 @@ class EvictionLoop(Rule):
         if last.deciders:
             plugins = f"plugin{'s' if len(last.deciders) > 1 else ''} {listed(last.deciders)}"
             remedy = f"A{shield}, or set {switch}: false on {plugins}, which chose it."
-            return Account("policy", summary, remedy, evidence, related=related)
+            return Judgement("policy", summary, remedy, evidence, related=related)
         if is_unprovoked:
             remedy = f"A{shield}. `lahar why pod {last.eviction.name}` shows which plugin allowed it each time."
-            return Account("defect", summary, remedy, evidence, related=related)
+            return Judgement("defect", summary, remedy, evidence, related=related)
         doubt = f"`lahar why pod {last.eviction.name}` shows whether each eviction paid off. If none did, a{shield}."
         if not slot.is_group_known:
-            return Account("suspected", summary, doubt, evidence, ["Its PodGroup is guessed from the pod's name."])
-        return Account("suspected", summary, doubt, evidence, related=related)
+            return Judgement("suspected", summary, doubt, evidence, ["Its PodGroup is guessed from the pod's name."])
+        return Judgement("suspected", summary, doubt, evidence, related=related)
 
     def lacks(self) -> Need | None:
         return None if self.scene.follows("pod") or self.scene.shows_writes else needs.HISTORY

@@ -12,7 +12,7 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.resources import shortfall, total
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
-from lahar.replay.diagnosis.findings import Account, Finding
+from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.reruns import Chance
 from lahar.replay.diagnosis.rule import Spell
 from lahar.replay.diagnosis.scene import Scene
@@ -28,7 +28,7 @@ _UPGRADE = f"Upgrade Volcano to {listed(LOST_PREEMPTORS.fixed_in, 'or')}, or lat
 class MissedPreemption(WaitingRule):
     name = "missed-preemption"
     hears = (SessionOpened, PreemptorsLost, TaskEvicted)
-    cures = ("action", "switch", "overcommit")
+    cures = ("action", "switch", "admission", "overcommit")
     evicts = True
 
     def __init__(self, scene: Scene) -> None:
@@ -71,7 +71,7 @@ class MissedPreemption(WaitingRule):
         for name, (eviction, position) in self._served_at_last.items():
             losses = [(at, place) for at, place in self._losses[name] if at <= eviction.occurred_at]
             if eviction.occurred_at - losses[0][0] >= self.scene.grace and len(losses) >= _FEWEST_TRACES:
-                account = Account(
+                judgement = Judgement(
                     "suspected",
                     f"Preempt skipped PodGroup {name} in {counted(len(losses), 'cycle')}, and then evicted"
                     f" {eviction.name} for it.",
@@ -80,16 +80,16 @@ class MissedPreemption(WaitingRule):
                     [f"Likely cause: {LOST_PREEMPTORS.describe()}."],
                     [subject("pod", eviction.name)],
                 )
-                yield self.finding(subject("podgroup", name), account, losses[0][0], eviction.occurred_at)
+                yield self.finding(subject("podgroup", name), judgement, losses[0][0], eviction.occurred_at)
 
-    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Account:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         first = chance.evictions[0]
         details = [describe_ranking(first.action, first.reason)] if first.reason else []
         remedy = "Report it to Volcano with this log; restarting the scheduler may clear it."
         if first.action == "preempt" and self._may_lose_preemptors():
             details.append(f"Likely cause: {LOST_PREEMPTORS.describe()}.")
             remedy = _UPGRADE
-        return Account(
+        return Judgement(
             "suspected" if doubt else "defect",
             f"PodGroup {name} could have {_verb(chance)}{_BY}{_victims(chance)}."
             if lasted
@@ -104,17 +104,17 @@ class MissedPreemption(WaitingRule):
         queues = {group.queue for group in self.cluster.groups.values() if group.phase != "Pending"}
         return len(queues) > 1 and not self.scene.last_cycle and LOST_PREEMPTORS.may_affect(self.scene.release)
 
-    def final_account(self, spell: Spell, account: Account) -> Account:
+    def final_judgement(self, spell: Spell, judgement: Judgement) -> Judgement:
         """Adds how long it was passed over, which is known only once the spell is over."""
-        if account.verdict == "policy":
-            return account
+        if judgement.verdict == "policy":
+            return judgement
         until = self.cluster.now if spell.until is None else spell.until
         losses = [position for at, position in self._losses.get(spell.name, ()) if spell.since <= at <= until]
-        trace = [f"The scheduler's log bears that fault's trace in {counted(len(losses), 'cycle')}."] if losses else []
-        return account._replace(
-            summary=account.summary.replace(_BY, f" {self._delay(spell.name, spell.since, until)},{_BY}", 1),
-            details=(*account.details, *(trace if self._blames_lost_preemptors(account) else ())),
-            evidence=(*account.evidence, *losses),
+        trace = [f"The scheduler's log shows it skipped that way in {counted(len(losses), 'cycle')}."] if losses else []
+        return judgement._replace(
+            summary=judgement.summary.replace(_BY, f" {self._delay(spell.name, spell.since, until)},{_BY}", 1),
+            details=(*judgement.details, *(trace if self._blames_lost_preemptors(judgement) else ())),
+            evidence=(*judgement.evidence, *losses),
         )
 
     def _delay(self, name: str, since: Instant, until: Instant) -> str:
@@ -128,16 +128,16 @@ class MissedPreemption(WaitingRule):
         return f"{length} earlier than it did" if served_at else f"at any time in {length}"
 
     @staticmethod
-    def _blames_lost_preemptors(account: Account) -> bool:
-        return any(LOST_PREEMPTORS.reference in detail for detail in account.details)
+    def _blames_lost_preemptors(judgement: Judgement) -> bool:
+        return any(LOST_PREEMPTORS.reference in detail for detail in judgement.details)
 
-    def refused(self, name: str, chance: Chance) -> Account:
+    def refused(self, name: str, chance: Chance) -> Judgement:
         remedy, confirmed = self.remedy(name, chance)
         victims = [eviction.name for eviction in chance.evictions]
         if confirmed and set(confirmed.evicts) != set(victims):
             remedy = f"{remedy.removesuffix('.')}, evicting {some_of(confirmed.evicts)}."
         first = chance.evictions[0]
-        return Account(
+        return Judgement(
             "policy",
             f"PodGroup {name} waited, but could have {_verb(chance)} {_victims(chance)}. {self._obstacle(chance)}",
             remedy,

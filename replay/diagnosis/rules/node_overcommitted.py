@@ -12,7 +12,7 @@ from lahar.domain.resources import Resources, total
 from lahar.domain.units import by_importance, describe_amount, figure, some_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
-from lahar.replay.diagnosis.findings import Account, Need
+from lahar.replay.diagnosis.findings import Judgement, Need
 
 _KUBELET_REFUSALS = ("OutOf", "UnexpectedAdmissionError")
 
@@ -40,7 +40,7 @@ class NodeOvercommitted(ExcessRule):
             if task and task.node and self.is_settled_at_once(task.node):
                 self.count_now(task.node)
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         node, resource = self.cluster.nodes[name], min(self.excess(name), key=by_importance)
         has = figure(resource, (node.allocatable or {}).get(resource, 0))
         used = describe_amount(resource, self.scene.ledger.used[name][resource])
@@ -54,7 +54,7 @@ class NodeOvercommitted(ExcessRule):
         event, position = self.causes.get(name, (None, 0))
         if isinstance(event, TaskBound):
             by = f" by {event.actor}" if event.actor else ""
-            return Account(
+            return Judgement(
                 "defect",
                 f"{state}: {event.name} was bound there{by} at {format_clock(event.occurred_at)} without room for it.",
                 f"Delete {event.name} so that it is scheduled again. If two schedulers place pods on this node,"
@@ -64,7 +64,7 @@ class NodeOvercommitted(ExcessRule):
                 related,
             )
         if isinstance(event, NodeResized):
-            return Account(
+            return Judgement(
                 "suspected",
                 f"{state}: its allocatable shrank at {format_clock(event.occurred_at)}, under pods that were already"
                 " there. This is lost hardware, and no bind is to blame.",
@@ -73,7 +73,7 @@ class NodeOvercommitted(ExcessRule):
                 details,
                 related,
             )
-        return Account(
+        return Judgement(
             "suspected",
             f"{state}. The evidence does not show whether a bad bind or lost hardware caused it.",
             f"Compare capacity with allocatable in `kubectl describe node {name}`: a gap means a lost device."

@@ -10,7 +10,7 @@ from lahar.domain.resources import total
 from lahar.domain.statuses import TaskStatus
 from lahar.domain.units import counted, describe_resources, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Need, Verdict
+from lahar.replay.diagnosis.findings import Judgement, Need, Verdict
 from lahar.replay.diagnosis.packing import idle_room, missing_requests, packs, room_without
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
@@ -77,7 +77,7 @@ class PartialGang(StateRule):
         roles = [task.spec.role for task in members if task.spec and task.status in _PRESENT]
         return missing_members(spec, roles) if all(roles) else {}
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         group, holding = self.cluster.groups[name], self._holding(name)
         role, short = next(iter(self._missing(name).items()))
         held = describe_resources(total(task.request for task in holding))
@@ -89,7 +89,7 @@ class PartialGang(StateRule):
             cause += f". It is deadlocked with {some_of(rivals)}: each needs what the other holds"
             remedy += " Deleting the pods of either gang ends the deadlock."
         evidence = [group.position, self._blows.get(name, (None, 0))[1], *(task.position for task in holding)]
-        return Account(
+        return Judgement(
             verdict, f"{summary}{cause}.", remedy, evidence, related=[subject("podgroup", r) for r in rivals]
         )
 

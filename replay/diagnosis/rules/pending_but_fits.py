@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lahar.domain import reasons as r
 from lahar.domain.resources import total
 from lahar.domain.units import describe_resources, some_of
-from lahar.replay.diagnosis.findings import Account
+from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.diagnosis.packing import missing_requests
 from lahar.replay.diagnosis.reruns import QUOTA_REASONS, Chance
 from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
@@ -17,10 +17,10 @@ class PendingButFits(WaitingRule):
     cures = (*sorted(SETTINGS), "create")
     evicts = False
 
-    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Account:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         members = self.cluster.members(name).values()
         said = next((task.condition.message for task in members if task.condition and task.condition.message), None)
-        return Account(
+        return Judgement(
             "suspected" if doubt else "defect",
             f"{self._opening(name, chance)}, and nothing in the config refuses it.",
             doubt
@@ -30,8 +30,8 @@ class PendingButFits(WaitingRule):
             [f"The scheduler's own reason: {said}"] if said else [],
         )
 
-    def refused(self, name: str, chance: Chance) -> Account:
-        return Account(
+    def refused(self, name: str, chance: Chance) -> Judgement:
+        return Judgement(
             "policy",
             f"{self._opening(name, chance)}. {gate_sentence(_quota_refusal(chance))}",
             self.remedy(name, chance)[0],

@@ -19,7 +19,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.domain.units import counted, listed, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -85,18 +85,18 @@ class PhaseMismatch(StateRule):
                 return holding > 0
         return False
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         group, pods = self.cluster.groups[name], self.scene.headcount(name)
         minimum = group.spec.min_member if group.spec else 0
-        has = listed([f"{count} {status}" for status, count in sorted(pods.items()) if count])
-        has = f"its pods are {has}" if has else "it has no pods"
-        summary = f"PodGroup {name} reports phase {group.phase}, but {has} and its minimum is {minimum}."
+        has = listed([counted(count, f"{status} pod") for status, count in sorted(pods.items()) if count])
+        has = f"it has {has}" if has else "it has no pods"
+        summary = f"PodGroup {name} reports phase {group.phase}, but {has}, against a minimum of {minimum}."
         evidence = [group.position, *(task.position for task in self.cluster.members(name).values())]
         cure = "check that the scheduler is running, that its queue exists, and that its log shows no failed update."
         if lasted and (group.phase != "Running" or self.scene.shows_all_pods_of("podgroup", name)):
-            return Account("defect", summary, f"The scheduler writes the phase: {cure}", evidence)
+            return Judgement("defect", summary, f"The scheduler writes the phase: {cure}", evidence)
         doubt = "The phase may only be a cycle behind. Read the group and all its pods again; if they still differ,"
-        return Account("suspected", summary, f"{doubt} {cure}", evidence)
+        return Judgement("suspected", summary, f"{doubt} {cure}", evidence)
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         flapping = {subject("podgroup", name): changes for name, changes in self._flaps.items()}
@@ -109,10 +109,10 @@ class PhaseMismatch(StateRule):
         return None if self.scene.shows("podgroup") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
 
 
-def _flapping(changes: list[_Change]) -> Account:
+def _flapping(changes: list[_Change]) -> Judgement:
     phases = list(dict.fromkeys(str(change.write.status.phase) for change in changes))
     writers = sorted({change.write.actor for change in changes if change.write.actor})
-    return Account(
+    return Judgement(
         "defect",
         f"The phase of PodGroup {changes[0].write.name} flapped between {listed(phases)}:"
         f" {counted(len(changes), 'change')} while its pods and its spec stayed the same.",

@@ -13,7 +13,7 @@ from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import Resources, minus, total
 from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Need, times
+from lahar.replay.diagnosis.findings import Judgement, Need, times
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import Spell, StateRule
 from lahar.replay.diagnosis.scene import Scene
@@ -126,7 +126,7 @@ class QueueAllocatedMismatch(StateRule):
         """More pods would only raise the sum, so a partial list proves a report too low and never too high."""
         return self.scene.may_show_all_pods_of("queue", name)
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         book = self._books[name]
         is_too_low = _is_below(self._last_writes[name].allocated, book.sums[0])
         lasted = lasted and (is_too_low or self.scene.shows_all_pods_of("queue", name))
@@ -137,9 +137,9 @@ class QueueAllocatedMismatch(StateRule):
             self._disputes[name] = dispute
         return _worded(name, dispute, lasted)
 
-    def final_account(self, spell: Spell, account: Account) -> Account:
+    def final_judgement(self, spell: Spell, judgement: Judgement) -> Judgement:
         dispute = self._disputes.get(spell.name)
-        return _worded(spell.name, dispute, lasted=True) if dispute else account
+        return _worded(spell.name, dispute, lasted=True) if dispute else judgement
 
     def lacks(self) -> Need | None:
         return None if self.scene.shows("queue") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
@@ -153,7 +153,7 @@ def _is_below(reported: Resources, held: Resources) -> bool:
     return any(gap < 0 for gap in allocation_gap(reported, held).values())
 
 
-def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
+def _worded(name: str, dispute: _Dispute, lasted: bool) -> Judgement:
     writes = dispute.writes or [dispute.standing]
     gaps = [resource for write in writes for resource in allocation_gap(write.allocated, dispute.held)]
     resource = min(gaps or minus(dispute.held, {}) or ["cpu"], key=by_importance)
@@ -163,7 +163,7 @@ def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
     writers = sorted({write.writer for write in writes if write.writer})
     evidence = [write.position for write in writes]
     if not lasted:
-        return Account(
+        return Judgement(
             "suspected",
             f"{holds}, but its status reports {listed(figures, 'or')}.",
             "The status may only be a moment behind. Read the queue and the pods of all namespaces again:"
@@ -172,7 +172,7 @@ def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
             [_HARMLESS],
         )
     if len(writers) > 1:
-        return Account(
+        return Judgement(
             "defect",
             f"{holds}, but {len(writers)} writers kept reporting {listed(figures, 'or')}: {some_of(writers, 5)}.",
             "Run one scheduler replica, or sum the queue's pods instead of reading status.allocated.",
@@ -180,7 +180,7 @@ def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
             [_tally(writes, resource), _SHARDED, _HARMLESS],
         )
     if dispute.refused and len(figures) == 1:
-        return Account(
+        return Judgement(
             "defect",
             f"{holds}, but its status still reported {figures[0]}:"
             f" the API server had refused the scheduler's last {counted(dispute.refused, 'correction')}.",
@@ -189,7 +189,7 @@ def _worded(name: str, dispute: _Dispute, lasted: bool) -> Account:
             [_HARMLESS],
         )
     reports = f"kept changing between {listed(figures)}" if len(figures) > 1 else f"reported {figures[0]}"
-    return Account(
+    return Judgement(
         "defect",
         f"{holds}, but its status {reports}" + (f" (written by {writers[0]})." if writers else "."),
         "Check that exactly one scheduler is running and that it may update queues/status."

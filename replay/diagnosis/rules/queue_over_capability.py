@@ -10,7 +10,7 @@ from lahar.domain.resources import Resources, total
 from lahar.domain.units import by_importance, describe_amount, figure
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
-from lahar.replay.diagnosis.findings import Account, Need
+from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 
 
@@ -40,7 +40,7 @@ class QueueOverCapability(ExcessRule):
             return ()
         return self.scene.with_ancestors([queue]) if has_queue_tree(self.scene.policy) else (queue,)
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         queue, resource = self.cluster.queues[name], min(self.excess(name), key=by_importance)
         cap = figure(resource, queue.spec.capability[resource] if queue.spec else 0)
         state = (
@@ -49,17 +49,17 @@ class QueueOverCapability(ExcessRule):
         event, position = self.causes.get(name, (None, 0))
         evidence = [position, queue.position]
         if isinstance(event, QueueRespecified):
-            return Account(
+            return Judgement(
                 "policy",
                 f"{state}: the queue was changed at {format_clock(event.occurred_at)}, under pods that already ran.",
                 f"Lowering a cap evicts nobody. Wait for jobs to finish, or raise spec.capability of queue {name}.",
                 evidence,
             )
         if lapse := self._lapse():
-            return Account("policy", f"{state}: {lapse[0]}.", lapse[1], [*evidence, self.cluster.config.position])
+            return Judgement("policy", f"{state}: {lapse[0]}.", lapse[1], [*evidence, self.cluster.config.position])
         if isinstance(event, TaskBound):
             by = f" by {event.actor}" if event.actor else ""
-            return Account(
+            return Judgement(
                 "defect",
                 f"{state}: {event.name} was bound{by} at {format_clock(event.occurred_at)} although it did not fit.",
                 "Check for several scheduler replicas, each of which applies the cap to its own jobs alone, and for"
@@ -68,7 +68,7 @@ class QueueOverCapability(ExcessRule):
                 [] if self.scene.knows_config else [needs.ASSUMED_CONFIG],
                 [f"pod/{event.name}"],
             )
-        return Account(
+        return Judgement(
             "suspected",
             f"{state}. The evidence does not show whether a bind passed the cap or the cap was lowered afterwards.",
             "An audit log of the queue and of its pods' binds would show which came first.",

@@ -11,7 +11,7 @@ from lahar.domain.identity import is_derived, namespace_of, subject
 from lahar.domain.instants import EPOCH, MINUTE, Instant
 from lahar.domain.units import describe_resources, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Need
+from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
@@ -37,6 +37,7 @@ class StaleReservation(StateRule):
         self._deleted_jobs: set[str] = set()
         self._groups_of_jobs: dict[str, str] = {}
         self._orphans: dict[str, None] = {}
+        self._lacks_owners = False
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, PodGroupCreated):
@@ -67,6 +68,8 @@ class StaleReservation(StateRule):
         if "enqueue" not in policy.actions or not any(map(policy.plugin, _ADMITTERS)):
             return False
         owner = self._owner(group)
+        if owner == "unknown" and not self.is_followed():
+            self._lacks_owners = True
         return owner in ("none", "gone") or (owner == "unknown" and (name in self._had_pods or self._is_old(group)))
 
     def _owner(self, group: PodGroup) -> Literal["none", "live", "gone", "unknown"]:
@@ -86,7 +89,7 @@ class StaleReservation(StateRule):
     def _is_old(self, group: PodGroup) -> bool:
         return group.created_at not in (None, EPOCH) and self.cluster.now - (group.created_at or 0) > _TIME_TO_MAKE_PODS
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         group = self.cluster.groups[name]
         owner = self._owner(group)
         held = describe_resources((group.spec.min_resources if group.spec else None) or {})
@@ -95,7 +98,7 @@ class StaleReservation(StateRule):
         is_dead = owner == "gone" or (owner == "none" and name in self._had_pods and bool(blocked))
         is_proven = lasted and is_dead and self.scene.shows_all_pods_of("podgroup", name)
         cure = f"PodGroup {name} to free the quota."
-        return Account(
+        return Judgement(
             "defect" if is_proven else "suspected",
             f"PodGroup {name} is Inqueue and holds {held} of queue {group.queue}'s admission quota,"
             f" but has no live pod and {_OWNERS[owner]}.",
@@ -106,4 +109,6 @@ class StaleReservation(StateRule):
         )
 
     def lacks(self) -> Need | None:
-        return None if self.scene.shows("podgroup") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
+        if not (self.scene.shows("podgroup") and self.scene.shows("pod", "changes")):
+            return needs.SNAPSHOT
+        return needs.OWNERS if self._lacks_owners else None

@@ -10,11 +10,13 @@ from lahar.domain.invariants import capability_excess, node_excess
 from lahar.domain.resources import total
 from lahar.domain.units import counted, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.packing import missing_requests, packs
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.remedies.room_levers import suitable_nodes
+from lahar.replay.waivers import with_volume_trouble
 
 _FEWEST_OVERTAKERS = 3
 
@@ -93,14 +95,15 @@ class Starvation(Rule):
 
     def _fits_empty_cluster(self, group: PodGroup) -> bool:
         """A job that can never run is not being starved."""
-        usable = (node for node in self.cluster.nodes.values() if node.spec.ready and not node.spec.cordoned)
+        members = self.cluster.members(group.name).values()
+        usable = suitable_nodes(self.cluster, [task.spec for task in members if task.spec], usable_only=True)
         sizes = [node.allocatable for node in usable if node.allocatable is not None]
         requests = missing_requests(self.scene, group.name)
         minimum = total(requests) or (group.spec.min_resources if group.spec else None)
         queue = self.cluster.queues.get(group.queue or "")
         if not minimum or not sizes or (queue and queue.spec and capability_excess(minimum, queue.spec)):
             return False
-        if any(task.spec and task.spec.gates for task in self.cluster.members(group.name).values()):
+        if with_volume_trouble(members) or any(task.spec and task.spec.gates for task in members):
             return False
         return packs(requests, sizes) if requests else not node_excess(minimum, total(sizes))
 
@@ -109,10 +112,10 @@ class Starvation(Rule):
         worst = {wait.group.name: wait for wait in sorted(lasting, key=lambda wait: len(wait.overtakers))}
         for name, wait in worst.items():
             until = wait.until or now
-            account = self._account(wait, until - wait.since)
-            yield self.finding(subject("podgroup", name), account, wait.since, until, ongoing=wait.until is None)
+            judgement = self._judge(wait, until - wait.since)
+            yield self.finding(subject("podgroup", name), judgement, wait.since, until, ongoing=wait.until is None)
 
-    def _account(self, wait: _Wait, waited: int) -> Account:
+    def _judge(self, wait: _Wait, waited: int) -> Judgement:
         policy, overtakers = self.scene.policy, list(wait.overtakers)
         if not policy.plugin("priority"):
             cause, cure = "The config has no priority plugin.", "Add the priority plugin to the first tier."
@@ -121,10 +124,10 @@ class Starvation(Rule):
             cures = [] if "preempt" in policy.actions else ["add the preempt action"]
             cures += [] if policy.plugin("sla") else ["add the sla plugin with an sla-waiting-time"]
             cure = f"To bound the wait, {', or '.join(cures or ['shorten its sla-waiting-time'])}."
-        return Account(
+        return Judgement(
             "policy",
             f"PodGroup {wait.group.name} (priority {wait.priority}) waited {format_duration(waited)} while"
-            f" {counted(len(overtakers), 'later, lower job')} of queue {wait.group.queue} started:"
+            f" {counted(len(overtakers), 'later job')} of lower priority started in queue {wait.group.queue}:"
             f" {some_of(overtakers)}.",
             cure,
             [*wait.overtakers.values()],

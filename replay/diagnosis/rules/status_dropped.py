@@ -11,7 +11,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.statuses import PodGroupStatus
 from lahar.domain.units import counted
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need, capitalised
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need, capitalised
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -66,9 +66,9 @@ class StatusDropped(StateRule):
             return False
         return any(task.bound_at is not None or task.condition for task in self.cluster.members(name).values())
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         members = self.cluster.members(name).values()
-        return Account(
+        return Judgement(
             "suspected",
             f"PodGroup {name} has no status, though the scheduler has already handled its pods."
             " Its status writes may be getting lost.",
@@ -84,12 +84,12 @@ class StatusDropped(StateRule):
         if not self._drops and not self._stores_phases:
             yield from super().findings(now)
 
-    def _seen(self, name: str, drops: _Drops) -> Account:
+    def _seen(self, name: str, drops: _Drops) -> Judgement:
         details, evidence = [_CAUSE], list(drops.positions)
         if name in self._announced_ready and _is_unschedulable(drops.last.sent) and drops.last.sent.phase != "Running":
             details.insert(0, 'The group was unschedulable, yet its Events announced "pod group is ready".')
             evidence.append(self._announced_ready[name])
-        return Account(
+        return Judgement(
             "defect",
             f"The API server accepted {counted(len(drops.positions), 'status write')} for PodGroup {name} without"
             f" storing {'them' if len(drops.positions) > 1 else 'it'}: the scheduler sent {_gist(drops.last.sent)},"

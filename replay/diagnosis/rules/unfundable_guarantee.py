@@ -14,7 +14,7 @@ from lahar.domain.resources import Resources, largest, total
 from lahar.domain.specs import QueueSpec
 from lahar.domain.units import by_importance, counted, describe_amount, figure, some_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Need
+from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
@@ -88,13 +88,13 @@ class UnfundableGuarantee(StateRule):
         funder = "the cluster has" if is_complete else f"the evidence shows {counted(len(sizes), 'node')} with"
         return _charged(promised, excess, funder, "add nodes", self.scene.may_show_all("node"))
 
-    def account(self, name: str, lasted: bool) -> Account:
+    def judge(self, name: str, lasted: bool) -> Judgement:
         resource, promises, excess, funder, other_cure, is_proven = self._overdrafts[name]
         summary = f"Queue {name} is guaranteed {describe_amount(resource, promises[name])}"
         if others := [queue for queue in promises if queue != name]:
             summary += f", which with {some_of(others)} makes {figure(resource, sum(promises.values()))}"
         remedy = f"spec.guarantee by {describe_amount(resource, excess)}{' in all' if others else ''}, or {other_cure}."
-        return Account(
+        return Judgement(
             "policy" if is_proven else "suspected",
             f"{summary}, but {funder} {figure(resource, sum(promises.values()) - excess)}.",
             f"Lower {remedy}" if is_proven else f"List all nodes. If there are no more, lower {remedy}",

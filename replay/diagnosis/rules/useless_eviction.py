@@ -12,11 +12,11 @@ from lahar.domain.resources import minus, total
 from lahar.domain.units import describe_resources, some_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.clearings import Clearing, Clearings, Site, Victim, job_of
-from lahar.replay.diagnosis.findings import VERDICTS, Account, Finding, Need
+from lahar.replay.diagnosis.findings import VERDICTS, Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 
-_Judged = Iterator[tuple[Victim, Account]]
+_Judged = Iterator[tuple[Victim, Judgement]]
 _PAST = {"preempt": "preempted", "reclaim": "reclaimed"}
 
 
@@ -41,13 +41,15 @@ class UselessEviction(Rule):
                 self._clearings.hear_deletion(event, task, position)
 
     def findings(self, now: Instant) -> Iterator[Finding]:
-        found: dict[str, list[tuple[Victim, Account]]] = {}
+        found: dict[str, list[tuple[Victim, Judgement]]] = {}
         for clearing in self._clearings.all:
-            for victim, account in list(self._wasted(clearing, now)) or self._needless(clearing):
-                found.setdefault(victim.task.name, []).append((victim, _completed(account, victim, clearing)))
+            for victim, judgement in list(self._wasted(clearing, now)) or self._needless(clearing):
+                found.setdefault(victim.task.name, []).append((victim, _completed(judgement, victim, clearing)))
         for name, repeats in found.items():
             since, until = repeats[0][0].eviction.occurred_at, repeats[-1][0].eviction.occurred_at
-            worst = min((account for _, account in repeats), key=lambda account: VERDICTS.index(account.verdict))
+            worst = min(
+                (judgement for _, judgement in repeats), key=lambda judgement: VERDICTS.index(judgement.verdict)
+            )
             yield self.finding(subject("pod", name), worst, since, until, len(repeats))
 
     def _wasted(self, clearing: Clearing, now: Instant) -> _Judged:
@@ -57,8 +59,9 @@ class UselessEviction(Rule):
         waited = ended - (clearing.cleared_at or ended)
         had_its_chance = waited >= max(self.scene.grace, 1)
         for site in clearing.sites.values():
-            takers = [task.name for task in site.arrivals]
-            details = [f"The room went to {some_of(takers)}: nothing reserves it."] if takers else []
+            evicted = {victim.task.name for victim in site.victims}
+            takers = [f"a new {task.name}" if task.name in evicted else task.name for task in site.arrivals]
+            details = [f"Volcano does not reserve freed room, and it went to {some_of(takers)}."] if takers else []
             for victim in site.victims:
                 summary = f"{_opening(victim)}, whose job never started"
                 if had_its_chance:
@@ -66,15 +69,15 @@ class UselessEviction(Rule):
                     yield victim, self._unrewarded(victim, summary, bool(takers))._replace(details=details)
                 elif clearing.withdrawn_at:
                     doubt = "Ask whoever deleted the job. If it was simply cancelled, nothing is wrong."
-                    yield victim, Account("suspected", f"{summary}: it was deleted first.", doubt, ())
+                    yield victim, Judgement("suspected", f"{summary}: it was deleted first.", doubt, ())
 
-    def _unrewarded(self, victim: Victim, summary: str, is_room_taken: bool) -> Account:
+    def _unrewarded(self, victim: Victim, summary: str, is_room_taken: bool) -> Judgement:
         if is_room_taken:
             cure = "Raise the priority of the job or of its queue, so that allocate reaches it before the others."
         else:
             cure = f"`lahar why pod {victim.beneficiary.name}` says what refuses it now that the room is free."
         if self.scene.last_cycle:
-            return Account("policy" if is_room_taken else "suspected", summary, cure, ())
+            return Judgement("policy" if is_room_taken else "suspected", summary, cure, ())
         causes = ["reclaim-beyond-minimum"] if victim.eviction.action == "reclaim" else []
         return self._fault(summary, cure, causes)
 
@@ -94,18 +97,18 @@ class UselessEviction(Rule):
                     free, refunded = without, rest
                     yield victim, self._spared(victim, node, claims, needed_any=bool(node_excess(wanted, site.room)))
 
-    def _spared(self, victim: Victim, node: str, claims: list[Task], needed_any: bool) -> Account:
+    def _spared(self, victim: Victim, node: str, claims: list[Task], needed_any: bool) -> Judgement:
         is_reclaim = victim.eviction.action == "reclaim"
-        summary = f"{_opening(victim)}, which did not need it: "
+        summary = f"{_opening(victim)}, which did not need its room: "
         if victim.beneficiary.name not in {task.name for task in claims}:
             summary += f"other pods were evicted for it on {victim.beneficiary.node}, where it then ran."
             causes = ["reclaim-ignores-idle" if is_reclaim else "evictions-kept", "preempt-repeats"]
             if self.scene.last_cycle:
-                return Account("policy", summary, "Shorten the victims' terminationGracePeriodSeconds.", ())
+                return Judgement("policy", summary, "Shorten the victims' terminationGracePeriodSeconds.", ())
             return self._fault(summary, "Report it to Volcano with this log.", causes)
         need = describe_resources(victim.beneficiary.request)
         summary += (
-            f"{node} had room for it ({need}) {'without this one of its victims' if needed_any else 'as it was'}."
+            f"{node} had room for it ({need}) {'once the other victims had left' if needed_any else 'as it was'}."
         )
         causes = ["reclaim-ignores-idle"] if is_reclaim else [] if needed_any else ["one-victim-at-least"]
         if not (needed_any or self.scene.last_cycle) or self.scene.excuse(causes):
@@ -114,11 +117,11 @@ class UselessEviction(Rule):
         if is_reclaim:
             cure = 'Annotate small pods with volcano.sh/preemptable: "false" to keep them out of it.'
         why = "Victims are taken in order until the pod fits, and none is spared afterwards."
-        return Account("policy", summary, cure, (), [why])
+        return Judgement("policy", summary, cure, (), [why])
 
-    def _fault(self, summary: str, cure: str, causes: Iterable[str]) -> Account:
+    def _fault(self, summary: str, cure: str, causes: Iterable[str]) -> Judgement:
         doubt = self.scene.excuse(causes)
-        return Account("suspected" if doubt else "defect", summary, doubt or cure, ())
+        return Judgement("suspected" if doubt else "defect", summary, doubt or cure, ())
 
     def lacks(self) -> Need | None:
         if not self.scene.follows("pod"):
@@ -152,11 +155,11 @@ def _opening(victim: Victim) -> str:
     return f"{victim.task.name} was {deed} on {victim.task.node}{link} {victim.beneficiary.name}"
 
 
-def _completed(account: Account, victim: Victim, clearing: Clearing) -> Account:
-    account = account._replace(
+def _completed(judgement: Judgement, victim: Victim, clearing: Clearing) -> Judgement:
+    judgement = judgement._replace(
         evidence=(victim.position, clearing.outcome), related=(subject("pod", victim.beneficiary.name),)
     )
     if not victim.is_inferred:
-        return account
+        return judgement
     doubt = "The beneficiary is inferred. The scheduler's log at -v=3 would name it."
-    return account._replace(verdict="suspected", remedy=doubt)
+    return judgement._replace(verdict="suspected", remedy=doubt)

@@ -15,7 +15,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import MINUTE, SECOND, Instant, format_duration
 from lahar.domain.units import counted
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -126,9 +126,9 @@ class WriteConflicts(Rule):
             if runs:
                 failures = [failure.occurred_at for run in runs for failure in run.failures]
                 worst = max(runs, key=lambda run: len(run.failures))
-                yield self.finding(about, self._account(about, worst), min(failures), max(failures), len(failures))
+                yield self.finding(about, self._judge(about, worst), min(failures), max(failures), len(failures))
 
-    def _account(self, about: str, run: _Run) -> Account:
+    def _judge(self, about: str, run: _Run) -> Judgement:
         last = run.failures[-1]
         because, remedy = _CAUSES[run.cause]
         summary = f"{counted(len(run.failures), 'status write')} to {about}" + (
@@ -138,11 +138,13 @@ class WriteConflicts(Rule):
         details = [f"The API server said: {last.message}"] if last.message else []
         if last.about == "queue" and run.cause == "conflict" and self.scene.release.may_be(None, "1.12"):
             details.append("Up to Volcano 1.8, the queue controller writes its counters to the same status.")
+            if not self.scene.release.may_be("1.12", None):
+                remedy = "Upgrade Volcano to 1.12 or later, whose queue controller no longer writes those counters."
         if run.cause in ("invalid", "forbidden") or self._sees_successes(last):
-            return Account("defect", f"{summary}: {because}.", remedy, run.positions, details)
+            return Judgement("defect", f"{summary}: {because}.", remedy, run.positions, details)
         doubt = "An audit log would show whether writes succeeded in between, which the scheduler does not log."
         summary = summary.replace(" in a row", "")
-        return Account("suspected", f"{summary}: {because}.", f"{doubt} {remedy}", run.positions, details)
+        return Judgement("suspected", f"{summary}: {because}.", f"{doubt} {remedy}", run.positions, details)
 
     def lacks(self) -> Need | None:
         return None if self.scene.shows_writes or self._open or self._closed else needs.SCHEDULER_LOG

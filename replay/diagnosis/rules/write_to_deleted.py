@@ -11,7 +11,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import writes_to_live_uid
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Account, Finding, Need, times
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need, times
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.releases import WRITE_TO_DELETED
@@ -46,9 +46,9 @@ class WriteToDeleted(Rule):
     def findings(self, now: Instant) -> Iterator[Finding]:
         for name, writes in self._writes.items():
             since, until = writes[0].event.occurred_at, writes[-1].event.occurred_at
-            yield self.finding(subject("podgroup", name), self._account(name, writes), since, until, len(writes))
+            yield self.finding(subject("podgroup", name), self._judge(name, writes), since, until, len(writes))
 
-    def _account(self, name: str, writes: list[_Sighting]) -> Account:
+    def _judge(self, name: str, writes: list[_Sighting]) -> Judgement:
         first = writes[0].event
         evidence = [write.position for write in writes]
         when = "after it had been deleted"
@@ -59,7 +59,7 @@ class WriteToDeleted(Rule):
         if isinstance(first, StatusWriteRejected) and first.cause == "recreated":
             when += " and created again under the same name"
         repeats = f", {times(len(writes))} in all" if len(writes) > 1 else ""
-        return Account(
+        return Judgement(
             "defect",
             f"The scheduler wrote the status of PodGroup {name} {when}{repeats}. No decision was harmed.",
             "Nothing needs repair, and the error is safe to filter out of alerts. Volcano 1.8.1 and later write less"

@@ -24,6 +24,7 @@ from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.simulation.history.run_times import Life, Slot
 from lahar.replay.simulation.model.controllers import automatic_group
 from lahar.replay.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
+from lahar.replay.waivers import unmodelled_in
 
 _MACHINERY = ("controller", "garbage-collector", "kubelet", "system:node:")
 _COMMANDED = {"Aborting": "abort", "Aborted": "abort", "Terminating": "terminate", "Terminated": "terminate"}
@@ -40,6 +41,7 @@ class Causes:
         """For each step that deletes a PodGroup, the pods that it left behind."""
         self.lives: dict[str, Life] = {}
         self.scheduler_names: set[str] = set()
+        self.unmodelled: set[str] = set()
         self.job_specs: dict[str, tuple[str, JobSpec]] = {}
         self.replaced: set[Slot] = set()
         self.standing: list[Apply] = []
@@ -174,6 +176,7 @@ class Causes:
             return False
         if task.spec.group and task.spec.scheduler_name != KUBE_SCHEDULER:
             self.scheduler_names.add(task.spec.scheduler_name)
+            self.unmodelled |= unmodelled_in(task, self.cluster)
         job, vacancies = self._job_of(task), self._vacancies[_family(task.name, task.spec)]
         slot = Slot(job.uid if job else task.uid, task.name)
         if is_replacement := bool(vacancies and not job):

@@ -11,7 +11,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.instants import Instant
-from lahar.domain.scope import Scope
+from lahar.domain.scope import WAIVERS, Scope
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted, listed
 from lahar.replay.simulation.engine import Past
@@ -21,6 +21,7 @@ from lahar.replay.simulation.history.run_times import Knowledge, RunTimes
 from lahar.replay.simulation.measures.scorebook import Scorebook
 from lahar.replay.simulation.scenario import Scenario
 from lahar.replay.simulation.workload import Action, Apply, Run, Step
+from lahar.replay.waivers import describe_waived
 
 _UNSEEN: Mapping[Knowledge, str] = {
     "still_running": "still running at the end",
@@ -54,13 +55,15 @@ def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon:
     happened.close(causes.now, causes.cluster)
     causes.require_enough()
     script = _Script(causes)
+    names = tuple(sorted(causes.scheduler_names)) or (VOLCANO,)
+    waived = tuple(feature for feature in WAIVERS if feature in causes.unmodelled)
     scenario = Scenario(
         steps=[Step(after, script.filled(action)) for after, action in causes.steps()],
         policy=cluster.config.policy or causes.first_policy(),
         delays=script.times.usual_delays(),
-        scope=Scope(scheduler_names=tuple(sorted(causes.scheduler_names)) or (VOLCANO,)),
+        scope=Scope(scheduler_names=names, waived=waived),
         past=Past(cluster, at, [script.filled_order(order) for order in causes.standing]),
-        notes=causes.notes(),
+        notes=[*causes.notes(), *([describe_waived(waived)] if waived else [])],
     )
     return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs)
 

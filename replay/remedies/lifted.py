@@ -7,6 +7,11 @@ _QUOTA_PLUGINS = (*QUEUE_PLUGINS, "overcommit")
 _SILENT = {"enablePreemptable": False, "enableReclaimable": False}
 
 
+def without_overcommit(policy: Policy) -> Policy:
+    tiers = tuple(tuple(option for option in tier if option.name != "overcommit") for tier in policy.tiers)
+    return policy.model_copy(update={"tiers": tiers})
+
+
 def without_quotas(policy: Policy) -> Policy:
     """Only the nodes can refuse a gang."""
     kept = [option for tier in policy.tiers for option in tier if option.name not in (*_QUOTA_PLUGINS, "gang")]
