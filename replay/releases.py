@@ -10,18 +10,8 @@ from lahar.evidence.releases import from_option
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.recording import Recording
 
-Topic: TypeAlias = Literal[
-    "admission",
-    "placement",
-    "node-choice",
-    "preempt",
-    "reclaim",
-    "needless-eviction",
-    "victim-choice",
-    "phase",
-    "allocated",
-]
-"""What two schedulers can disagree about. `preempt` and `reclaim` are about whether anyone is evicted at all."""
+Topic: TypeAlias = Literal["admission", "placement", "preempt", "reclaim"]
+"""What a release may fail to do for a waiting job, where 1.15 would."""
 
 _Number: TypeAlias = tuple[int, int, int]
 _VERSION = re.compile(r"([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?")
@@ -88,7 +78,7 @@ class Difference(NamedTuple):
     last_seen: str
     fixed_in: str
     """The first release that is known to do as 1.15 does."""
-    topics: tuple[Topic, ...]
+    topics: tuple[Topic, ...] = ()
     since: str | None = None
 
     @property
@@ -102,120 +92,135 @@ class Difference(NamedTuple):
         return f"In Volcano {self.releases}, {self.text}."
 
 
-_ROWS: tuple[tuple[str, str, str, str, tuple[Topic, ...]], ...] = (
-    (
+_DIFFERENCES = (
+    Difference(
         "reclaim-ignores-idle",
-        "reclaim ignores idle room and evicts at once, unordered, until the victims alone cover the request, "
-        "on one node after another",
-        "1.12",
-        "1.15",
-        ("reclaim", "needless-eviction", "victim-choice"),
+        "reclaim ignores idle room and evicts at once, unordered, until the victims alone cover the request, on one "
+        "node after another",
+        last_seen="1.12",
+        fixed_in="1.15",
+        topics=("reclaim",),
     ),
-    (
+    Difference(
         "reclaim-beyond-minimum",
         "any job with a Pending pod may reclaim, one pod at a time, whether or not its gang can then start",
-        "1.8",
-        "1.12",
-        ("reclaim", "needless-eviction"),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("reclaim",),
     ),
-    (
+    Difference(
         "evictions-kept",
         "victims on a node that turns out not to suffice are evicted all the same",
-        "1.12",
-        "1.15",
-        ("needless-eviction",),
+        last_seen="1.12",
+        fixed_in="1.15",
     ),
-    (
+    Difference(
         "preempt-queue-test",
         "preempt only asks that the queue is not overused, not that the pod fits the queue's share",
-        "1.8",
-        "1.12",
-        ("preempt", "needless-eviction"),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("preempt",),
     ),
-    (
+    Difference(
         "preempt-repeats",
         "a nomination does not stop a pod from preempting again on another node",
-        "1.12",
-        "1.15",
-        ("needless-eviction",),
+        last_seen="1.12",
+        fixed_in="1.15",
     ),
-    (
+    Difference(
         "emptied-victims",
         "a victim list that one plugin empties stays empty in all later tiers",
-        "1.8",
-        "1.12",
-        ("preempt", "reclaim"),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("preempt", "reclaim"),
     ),
-    (
+    Difference(
         "running-victims-only",
         "preempt takes only pods that are Running",
-        "1.8.1",
-        "1.8.2",
-        ("preempt", "victim-choice"),
+        last_seen="1.8.1",
+        fixed_in="1.8.2",
+        topics=("preempt",),
     ),
-    ("one-victim-at-least", "preempt needs at least one victim on a node", "1.7", "1.8", ("preempt",)),
-    ("newer-job-first", "of two equal jobs, the newer one loses its pods first", "1.12", "1.15", ("victim-choice",)),
-    (
+    Difference(
+        "one-victim-at-least",
+        "preempt needs at least one victim on a node",
+        last_seen="1.7",
+        fixed_in="1.8",
+        topics=("preempt",),
+    ),
+    Difference(
+        "newer-job-first", "of two equal jobs, the newer one loses its pods first", last_seen="1.12", fixed_in="1.15"
+    ),
+    Difference(
         "queue-order",
         "allocate ranks a queue before its turn and not after, so queues take their turns in another order",
-        "1.8",
-        "1.12",
-        ("placement",),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("placement",),
     ),
-    ("namespace-order", "allocate takes namespaces in turn, then queues", "1.7", "1.8", ("placement",)),
-    (
+    Difference(
+        "namespace-order",
+        "allocate takes namespaces in turn, then queues",
+        last_seen="1.7",
+        fixed_in="1.8",
+        topics=("placement",),
+    ),
+    Difference(
         "turn-ends-early",
         "a job's turn ends at the first pod that finds no node",
-        "1.8",
-        "1.12",
-        ("placement",),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("placement",),
     ),
-    (
+    Difference(
         "future-idle-first",
         "a node that is still being cleared can win over one that is idle now",
-        "1.7",
-        "1.8",
-        ("placement", "node-choice"),
+        last_seen="1.7",
+        fixed_in="1.8",
+        topics=("placement",),
     ),
-    ("score-weights", "node affinity and taints each weigh 1 in a node's score", "1.7", "1.8", ("node-choice",)),
-    ("backfill-first-fit", "backfill takes the first node that fits", "1.8.1", "1.8.2", ("node-choice",)),
-    (
+    Difference(
+        "score-weights", "node affinity and taints each weigh 1 in a node's score", last_seen="1.7", fixed_in="1.8"
+    ),
+    Difference("backfill-first-fit", "backfill takes the first node that fits", last_seen="1.8.1", fixed_in="1.8.2"),
+    Difference(
         "inqueue-whole",
         "admission counts an admitted job's whole minResources, even the part that it already holds",
-        "1.12",
-        "1.15",
-        ("admission",),
+        last_seen="1.12",
+        fixed_in="1.15",
+        topics=("admission",),
     ),
-    (
+    Difference(
         "not-ready-dropped",
         "a node that is not Ready does not count toward the cluster's total",
-        "1.8",
-        "1.12",
-        ("admission", "placement"),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("admission", "placement"),
     ),
-    (
+    Difference(
         "queue-state-ignored",
         "the scheduler ignores a queue's state and priority",
-        "1.8",
-        "1.12",
-        ("admission", "placement"),
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("admission", "placement"),
     ),
-    ("sidecars-ignored", "sidecar containers do not add to a pod's request", "1.8", "1.12", ("placement", "allocated")),
-    ("failed-not-counted", "Failed pods do not count toward a PodGroup's phase", "1.8", "1.12", ("phase",)),
-    ("reserved-counted", "pods that are only reserved count toward a PodGroup's phase", "1.12", "1.15", ("phase",)),
-    ("allocated-running-only", "status.allocated sums Running pods only", "1.8.1", "1.8.2", ("allocated",)),
+    Difference(
+        "sidecars-ignored",
+        "sidecar containers do not add to a pod's request",
+        last_seen="1.8",
+        fixed_in="1.12",
+        topics=("placement",),
+    ),
+    # From Volcano's commit 463cc4ce2 to 9167045b7, predicates and nodeorder each added them to one shared node map.
+    Difference(
+        "placed-twice",
+        "nodeorder counts twice the pods that the same cycle has placed, so it spreads them further",
+        last_seen="1.7",
+        fixed_in="1.8",
+        since="1.7.1",
+    ),
 )
-_PLACED_TWICE = Difference(
-    "placed-twice",
-    "nodeorder counts twice the pods that the same cycle has placed, so it spreads them further",
-    "1.7",
-    "1.8",
-    ("node-choice",),
-    since="1.7.1",
-)
-"""From Volcano's commit 463cc4ce2 to 9167045b7, predicates and nodeorder each added them to one shared node map."""
-
-DIFFERENCES = {each.name: each for each in (*(Difference(*row) for row in _ROWS), _PLACED_TWICE)}
+DIFFERENCES = {each.name: each for each in _DIFFERENCES}
 
 
 def differences(release: Release, topic: Topic) -> list[Difference]:

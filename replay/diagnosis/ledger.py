@@ -30,7 +30,7 @@ class _Posting(NamedTuple):
 
 
 class Ledger:
-    """Only facts count here: a decision that is not settled changes nothing."""
+    """Only facts count here, where the projections' ledger also counts decisions that are not settled yet."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -8,12 +8,13 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import ACTIONS, SWITCHES, PluginOption, Policy
 from lahar.replay.diagnosis.asks import Ask, Wish
 from lahar.replay.diagnosis.findings import capitalised
+from lahar.replay.remedies.config_levers import victim_switch
 from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 from lahar.scheduler.support import VOLCANO_PLUGINS
 
 _VOTERS = {
-    "preempt": ("enablePreemptable", ("priority", "gang", "conformance", "drf", "pdb", "cdp", "tdm", "extender")),
-    "reclaim": ("enableReclaimable", ("gang", "conformance", "pdb", "cdp", "extender", *QUEUE_PLUGINS)),
+    "preempt": ("priority", "gang", "conformance", "drf", "pdb", "cdp", "tdm", "extender"),
+    "reclaim": ("gang", "conformance", "pdb", "cdp", "extender", *QUEUE_PLUGINS),
 }
 _ARGUMENTS: Mapping[str, tuple[str, ...]] = {
     "overcommit": ("overcommit-factor",),
@@ -62,7 +63,8 @@ def slips(policy: Policy, extensions: Iterable[str] = ()) -> Iterator[Trap]:
         yield Trap(
             "The config has both proportion and capacity, whose shares contradict each other.", "Keep one of them."
         )
-    for action, (switch, _) in _VOTERS.items():
+    for action in _VOTERS:
+        switch = victim_switch(action)
         if action in policy.actions and not any(_voting_tiers(policy, action)) and not _has_hierarchical_drf(policy):
             summary = f"No plugin votes on victims, so the {action} action can never evict."
             yield Trap(summary, f"Add {'priority' if action == 'preempt' else 'proportion'}, with {switch} left on.")
@@ -136,7 +138,7 @@ def _cannot_evict(policy: Policy, action: str, has_pods_to_spare: bool) -> tuple
         return None
     return (
         f"no job has more pods than its minimum, so the gang plugin vetoes every victim of {action}",
-        f"Set {_VOTERS[action][0]}: false on plugin gang, or lower minAvailable of the jobs that should give way.",
+        f"Set {victim_switch(action)}: false on plugin gang, or lower minAvailable of the jobs that should give way.",
     )
 
 
@@ -145,7 +147,7 @@ def _options(policy: Policy) -> Iterator[PluginOption]:
 
 
 def _voting_tiers(policy: Policy, action: str) -> list[list[str]]:
-    switch, voters = _VOTERS[action]
+    switch, voters = victim_switch(action), _VOTERS[action]
     return [
         [option.name for option in tier if option.name in voters and option.enables(switch)] for tier in policy.tiers
     ]

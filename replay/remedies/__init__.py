@@ -3,6 +3,6 @@
 from lahar.replay.remedies.changes import SETTINGS, Change, ChangeKind, Remedy
 from lahar.replay.remedies.sandbox import Sandbox
 from lahar.replay.remedies.search import find_remedies
-from lahar.replay.remedies.trials import Trial, trial
+from lahar.replay.remedies.trials import Trial
 
-__all__ = ["SETTINGS", "Change", "ChangeKind", "Remedy", "Sandbox", "Trial", "find_remedies", "trial"]
+__all__ = ["SETTINGS", "Change", "ChangeKind", "Remedy", "Sandbox", "Trial", "find_remedies"]

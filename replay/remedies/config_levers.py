@@ -22,6 +22,11 @@ _FACTOR = "overcommit-factor"
 _FACTOR_STEPS = 200
 
 
+def victim_switch(action: str | None) -> str:
+    """The switch that gives a plugin its vote on an action's victims."""
+    return _VOTES["reclaim" if action == "reclaim" else "preempt"]
+
+
 def config_levers(impasse: Impasse) -> Iterator[Lever]:
     policy = impasse.sandbox.policy
     wanted = [reason.action for reason in impasse.reasons(r.ActionMissing)]

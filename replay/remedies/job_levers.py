@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from lahar.domain import reasons as r
+from lahar.domain.admission import admitted, priority_class
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Taint, Toleration
 from lahar.domain.events.podgroup import PodGroupCreated
@@ -14,7 +15,6 @@ from lahar.domain.units import counted, describe_resources, listed
 from lahar.replay.remedies.changes import Change
 from lahar.replay.remedies.levers import Impasse, Lever, pods_needed
 from lahar.replay.remedies.sandbox import MOST_SUPPLIED_PODS, Sandbox
-from lahar.replay.simulation.admission import priority_class
 
 _MOST_TAINTS = 4
 _SET_BY_KUBERNETES = "node.kubernetes.io/"
@@ -65,7 +65,9 @@ def _ungate(group: str, sandbox: Sandbox, _: int) -> Change:
 
 def _allow_preempting(group: str, sandbox: Sandbox, _: int) -> Change:
     for task in sandbox.waiting_pods(group):
-        sandbox.edit_pod(task, may_preempt=True)
+        # A pod without a priority of its own would take the policy from its class again.
+        if task.spec:
+            sandbox.edit_pod(task, may_preempt=True, priority=admitted(sandbox.cluster, task.spec).priority)
     return Change(kind="preemption-policy", text="give its pods a preemptionPolicy other than Never")
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from lahar.domain import job_rules
+from lahar.domain.admission import admitted
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
@@ -19,8 +21,6 @@ from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.domain.specs import PodGroupSpec, PodSpec
 from lahar.domain.units import counted, describe_resources
 from lahar.extensions import plugins_for
-from lahar.replay.simulation import job_rules
-from lahar.replay.simulation.admission import admitted
 from lahar.scheduler import Cycle, Scheduler, decide
 
 MOST_SUPPLIED_PODS = 20_000

@@ -5,11 +5,8 @@ from typing import NamedTuple
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.events.task import TaskStarted
-from lahar.domain.instants import Instant
 from lahar.domain.outcomes import successes
-from lahar.domain.policy import Policy
 from lahar.domain.reasons import Refusal
-from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.replay.remedies.sandbox import Sandbox
 
 _MOST_CYCLES = 5
@@ -32,18 +29,10 @@ class Trial(NamedTuple):
     """Those made for the group's pods."""
     refusals: tuple[Refusal, ...]
     """In the last cycle."""
-    assumptions: tuple[str, ...] = ()
-
-
-def trial(cluster: Cluster, policy: Policy, now: Instant, group: str, scope: Scope = DEFAULT_SCOPE) -> Trial:
-    """Whether the group starts if nothing arrives and nothing ends but the pods that are terminating or evicted."""
-    sandbox = Sandbox(cluster, policy, now, scope)
-    assumptions = sandbox.supply_pods(group)
-    return run(sandbox, Goal(group))._replace(assumptions=assumptions)
 
 
 def run(sandbox: Sandbox, goal: Goal) -> Trial:
-    """Uses up the sandbox."""
+    """Whether the goal is reached if nothing arrives and only terminating or evicted pods end. Uses up the sandbox."""
     cluster = sandbox.cluster
     scheduler = sandbox.scheduler()
     binds: dict[str, str] = {}

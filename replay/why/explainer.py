@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from lahar.domain import job_rules
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Entry
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
@@ -11,7 +12,6 @@ from lahar.projections.history import EvictionRow, HistoryFold
 from lahar.replay.evictions import Eviction
 from lahar.replay.moments import Moment, moment_of
 from lahar.replay.recording import Recording
-from lahar.replay.simulation import job_rules
 from lahar.replay.subjects import Incarnation, Reference, find, job_name_of
 from lahar.replay.why.context import Context, Told, why
 from lahar.replay.why.eviction import describe_briefly, explain_eviction

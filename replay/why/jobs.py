@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from lahar.domain import job_rules
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
@@ -14,7 +15,6 @@ from lahar.domain.resources import total
 from lahar.domain.units import counted, describe_resources, listed, some_of
 from lahar.replay.moments import Moment
 from lahar.replay.remedies.trials import Goal
-from lahar.replay.simulation import job_rules
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted

@@ -390,7 +390,15 @@ class TestConfigTrap:
             [a_config(), a_queue("q1", reclaimable=False), a_queue("q2", reclaimable=False)],
             list(ranked),
         ],
-        ids=["spelt right", "preempt", "pods to spare", "reclaim", "not reclaimable", "no config to blame"],
+        ids=[
+            "spelt right",
+            "preempt",
+            "pods to spare",
+            "reclaim",
+            "nobody waits",
+            "not reclaimable",
+            "no config to blame",
+        ],
     )
     def test_near_twins(self, replay, documents):
         assert not of(replay(*documents), "config-trap")

@@ -1,7 +1,8 @@
 import pytest
 
 from lahar.domain.constraints import Requirement, Taint
-from lahar.replay.remedies import SETTINGS, find_remedies, trial
+from lahar.replay.remedies import SETTINGS, Sandbox, find_remedies
+from lahar.replay.remedies.trials import Goal, run
 from lahar.testing.scenarios import (
     DEFAULT,
     PREEMPT,
@@ -133,7 +134,7 @@ def test_only_the_jobs_in_the_way_are_waited_for():
 def test_a_trial_sees_evictions_through_and_leaves_the_cluster_alone():
     scenario = full(priority=1000)
     before = scenario.cluster.copy()
-    outcome = trial(scenario.cluster, PREEMPT, scenario.now, "ml/train")
+    outcome = run(Sandbox(scenario.cluster, PREEMPT, scenario.now), Goal("ml/train"))
     assert (outcome.starts, outcome.binds) == (True, {"ml/train-0": "a"})
     assert [eviction.name for eviction in outcome.evictions] == ["ml/sweep-1"]
     assert scenario.cluster == before

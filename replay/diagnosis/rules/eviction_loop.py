@@ -19,6 +19,7 @@ from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need, times
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.remedies.config_levers import victim_switch
 
 _FEWEST_ROUNDS = 3
 _ROLE_AND_INDEX = re.compile(r"(-[a-z0-9]+)?-\d+$")
@@ -118,7 +119,7 @@ class EvictionLoop(Rule):
         summary += f" by {listed(actions)}" if actions else ""
         summary += f" for {some_of(winners)}" if winners else ""
         summary += ", though no job arrived or finished and no node changed." if is_unprovoked else "."
-        switch = "enableReclaimable" if last.eviction.action == "reclaim" else "enablePreemptable"
+        switch = victim_switch(last.eviction.action)
         shield = 'nnotate the job\'s pods with volcano.sh/preemptable: "false" to break the loop'
         evidence, related = [each.position for each in rounds], [subject("podgroup", name) for name in winners]
         if last.deciders:

@@ -18,6 +18,7 @@ from lahar.replay.diagnosis.rule import Spell
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
 from lahar.replay.releases import LOST_PREEMPTORS
+from lahar.replay.remedies.config_levers import victim_switch
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _FEWEST_TRACES = 3
@@ -158,7 +159,7 @@ class MissedPreemption(WaitingRule):
         if refusal.action == "enqueue":
             cures.append(f"set enableJobEnqueued: false on the {refusal.reason.gate} plugin")
         elif isinstance(refusal.reason, r.NoVictims) and (vetoers := [p for p in refusal.reason.vetoed if p]):
-            switch = "enableReclaimable" if action == "reclaim" else "enablePreemptable"
+            switch = victim_switch(action)
             cures.append(f"set {switch}: false on {listed(vetoers)}")
         return listed(cures) or "put the priority plugin, conformance and the queue plugin in the first tier"
 

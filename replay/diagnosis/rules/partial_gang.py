@@ -14,6 +14,7 @@ from lahar.replay.diagnosis.findings import Judgement, Need, Verdict
 from lahar.replay.diagnosis.packing import idle_room, missing_requests, packs, room_without
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.remedies.config_levers import victim_switch
 
 _PRESENT: tuple[TaskStatus, ...] = ("Bound", "Running", "Releasing", "Succeeded", "Unknown")
 _MOST_RIVALS = 20
@@ -101,7 +102,7 @@ class PartialGang(StateRule):
         if not gang.enables("enableJobReady"):
             return "policy", ", since plugin gang has enableJobReady: false", "Remove that switch from plugin gang."
         if isinstance(blow, TaskEvicted):
-            switch = "enableReclaimable" if blow.action == "reclaim" else "enablePreemptable"
+            switch = victim_switch(blow.action)
             cure = (
                 f"Set {switch}: false on the plugins of later tiers, which decide afresh when gang allows no victim"
                 if gang.enables(switch)
