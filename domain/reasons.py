@@ -136,6 +136,12 @@ class ActionMissing(_FixedReason):
     action: str
 
 
+class ActionTooEarly(_FixedReason):
+    """The action comes before allocate in the config, and pipelines the pod in every cycle without evicting."""
+
+    action: Literal["preempt", "reclaim"]
+
+
 class MayNotEvict(_FixedReason):
     because: Literal["policy-never", "nominated", "not-starving"]
     node: str | None = None

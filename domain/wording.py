@@ -72,6 +72,10 @@ def _describe_fixed(reason: r.Reason) -> str:
             return _HELD[reason.by].format(listed(list(reason.names)))
         case r.ActionMissing():
             return f"the config has no {reason.action} action"
+        case r.ActionTooEarly():
+            return (
+                f"the config runs {reason.action} before allocate, which skips the pods that {reason.action} pipelined"
+            )
         case r.MayNotEvict():
             return _MAY_NOT_EVICT[reason.because].format(reason.node)
         case r.NodeFiltered():

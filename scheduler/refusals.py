@@ -1,9 +1,12 @@
 """Why a job still waits when the cycle ends."""
 
 from collections.abc import Mapping
+from itertools import takewhile
+from typing import get_args
 
-from lahar.domain.reasons import ActionMissing, AwaitingRoom, Missing, Reason, Refusal
+from lahar.domain.reasons import ActionMissing, ActionTooEarly, AwaitingRoom, Missing, Reason, Refusal
 from lahar.scheduler.session import Objection, Session, Step
+from lahar.scheduler.tiers import Evicting
 from lahar.scheduler.views import JobView, TaskView
 
 
@@ -22,6 +25,7 @@ class RefusalDesk:
     def __init__(self, session: Session, awaiting: Mapping[TaskView, Step], by_pod: dict[str, Refusal]) -> None:
         self._session, self._awaiting, self._by_pod = session, awaiting, by_pod
         self._of_whole_jobs: dict[tuple[str, int], Refusal] = {}
+        self._bypassed = _bypassing_allocate(session)
         self._missing_actions = {
             is_best_effort: ActionMissing(gate="config", action=action)
             for is_best_effort, action in ((False, "allocate"), (True, "backfill"))
@@ -55,7 +59,7 @@ class RefusalDesk:
             objections.append(Objection("allocate", reason, []))
         untried: dict[Reason, list[TaskView]] = {}
         for _, task in sorted(job.pending.items()):
-            if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort):
+            if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort) or self._bypassed.get(task):
                 untried.setdefault(reason, []).append(task)
         return objections + [Objection("allocate", *each) for each in untried.items()] if untried else objections
 
@@ -68,6 +72,16 @@ class RefusalDesk:
         for task in tasks:
             self._by_pod.setdefault(task.name, refusal)
         return refusal
+
+
+def _bypassing_allocate(session: Session) -> dict[TaskView, Reason]:
+    """As in Volcano, preempt and reclaim pipeline a pod that needs no victim, and a later allocate skips it."""
+    earlier = list(takewhile(lambda action: action != "allocate", session.policy.actions))
+    reasons = {
+        action: ActionTooEarly(gate="config", action=action) for action in get_args(Evicting) if action in earlier
+    }
+    early = (step for step in session.pipelined if step.action in reasons and not step.task.shape.is_best_effort)
+    return {step.task: reasons[step.action] for step in early}
 
 
 def _name(task: TaskView) -> str:

@@ -217,3 +217,12 @@ def test_a_manifest_takes_its_preemption_policy_from_its_class_until_it_is_admit
         pod("release-0", group="release", gpu=4, priority_class="polite", priority=admitted_as),
     )
     assert cluster.cycle(PREEMPT).evicted == evicted
+
+
+@pytest.mark.parametrize("action", ["preempt", "reclaim"])
+def test_a_pod_that_is_pipelined_before_allocate_can_see_it_is_told_why_it_waits(action):
+    cluster = given(node("a"), running("other", queue="other", cpu=1), gang("job", cpu=1, phase="Inqueue"))
+    outcome = cluster.cycle(config(f"{action}, allocate", ["gang"]))
+    assert (outcome.bound, outcome.pipelined) == ({}, {"job-0": "a"})
+    assert describe(outcome.refusal("job")).startswith(f"the config runs {action} before allocate")
+    assert cluster.cycle(config(f"allocate, {action}", ["gang"])).bound == {"job-0": "a"}

@@ -135,6 +135,13 @@ def test_a_warm_scheduler_agrees_with_a_cold_one_and_neither_raises_whatever_hap
 
 
 @any_seed
+def test_no_job_is_left_waiting_without_a_reason(seed):
+    _, scenario, policy = start(seed)
+    refusals = scenario.cycle(policy).cycle.refusals
+    assert {task.group for task in scenario.cluster.tasks.values() if task.status == "Pending"} <= refusals.keys()
+
+
+@any_seed
 def test_a_cluster_that_is_left_alone_stops_writing(seed):
     rng, scenario, policy = start(seed)
     settle = rng.random() < 0.5
