@@ -29,6 +29,7 @@ _IMPLIED = frozenset(ALWAYS_CHECKED) - {"useless-eviction"}
 """Asking for one of these adds nothing. Their rules would also report a node that an example shrank on purpose."""
 
 # Under its own name Hypothesis spends five examples in six on near copies of the last one. As a backend it does not.
+# This registry is Hypothesis's documented way to add a backend, despite its module's name.
 _INDEPENDENT_EXAMPLES = "lahar"
 AVAILABLE_PROVIDERS[_INDEPENDENT_EXAMPLES] = AVAILABLE_PROVIDERS["hypothesis"]
 

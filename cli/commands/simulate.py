@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -33,16 +34,20 @@ def command(
     Example:
       lahar simulate workload.yaml --config today.yaml --config proposed.yaml
     """
-    from lahar.cli.report.runs import draw_simulated, log_to_draw
     from lahar.cli.views.simulation import show_simulated
     from lahar.replay.simulation.simulate import simulate
 
-    with log_to_draw(page, log) as run_log, progress_bar("Simulating") as progress:
-        result = simulate(
-            paths, configs or (), run_log, until=until, start_up=start_up, shut_down=shut_down, progress=progress
+    with progress_bar("Simulating") as progress:
+        run = partial(
+            simulate, paths, configs or (), until=until, start_up=start_up, shut_down=shut_down, progress=progress
         )
         if page:
-            result = draw_simulated(page, result, log)
+            from lahar.cli.report.runs import draw_simulated, log_to_draw
+
+            with log_to_draw(page, log) as run_log:
+                result = draw_simulated(page, run(run_log), log)
+        else:
+            result = run(log)
     if output is Format.JSON:
         print_json(result.as_json())
     else:

@@ -6,7 +6,7 @@ from functools import partial
 from lahar.cli.terminal import say, suggest, table
 from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import CPU, GPU, MEMORY, is_gpu
-from lahar.domain.units import by_importance, counted, listed
+from lahar.domain.units import by_importance, counted, some_of
 from lahar.replay.simulation.reports import Report, Waits, Work
 from lahar.replay.simulation.simulate import Simulated
 
@@ -61,9 +61,9 @@ def show_notes(notes: Sequence[str]) -> None:
 
 def describe_ending(report: Report) -> str | None:
     if report.ending == "eviction-loop":
-        return f"Stopped in an eviction loop: {some(report.looping)} evicted again and again without finishing."
+        return f"Stopped in an eviction loop: {some_of(report.looping)} evicted again and again without finishing."
     if report.ending == "restart-loop":
-        return f"Stopped in a restart loop: {some(report.looping)} restarted again and again, within maxRetry."
+        return f"Stopped in a restart loop: {some_of(report.looping)} restarted again and again, within maxRetry."
     return "Stopped at the horizon, with more still to happen." if report.ending == "horizon" else None
 
 
@@ -82,10 +82,6 @@ def has_gpus(report: Report) -> bool:
     return any(map(is_gpu, report.utilisation))
 
 
-def some(names: Sequence[str]) -> str:
-    return listed([*names[:_SHOWN], f"{len(names) - _SHOWN:,} more"] if len(names) > _SHOWN else names)
-
-
 def _headline(report: Report) -> str:
     jobs = report.jobs
     failed = f" ({jobs.failed:,} of them failed)" if jobs.failed else ""
@@ -102,7 +98,7 @@ def _show_run(report: Report) -> None:
     for outcome, words in _UNFINISHED.items():
         if names := [row.name for row in report.unfinished if row.outcome == outcome]:
             label = _FOR_EVER.get(outcome, words) if report.ending == "settled" else words
-            say(f"{len(names):,} {label}: {some(names)}.", "warning" if outcome == "waiting" else "plain", indent=2)
+            say(f"{len(names):,} {label}: {some_of(names)}.", "warning" if outcome == "waiting" else "plain", indent=2)
     in_gpus = has_gpus(report)
     if report.evictions:
         say(f"Evicted pods lost {describe_work(report.lost, in_gpus=in_gpus)}.", indent=2)

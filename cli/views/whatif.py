@@ -8,10 +8,9 @@ from lahar.cli.views.simulation import (
     has_gpus,
     show_notes,
     show_side_by_side,
-    some,
 )
 from lahar.domain.instants import SECOND, format_clock, format_duration, to_datetime
-from lahar.domain.units import counted, listed
+from lahar.domain.units import counted, listed, some_of
 from lahar.replay.simulation.reports import Report
 from lahar.replay.simulation.whatif import SAME_START, Course, JobDifference, WhatIf
 
@@ -73,14 +72,14 @@ def _show_evictions(before: Report, after: Report) -> None:
     victims = [dict.fromkeys(eviction.job or eviction.pod for eviction in report.evicted) for report in (before, after)]
     for words, (those, others) in (("Newly evicted", victims[::-1]), ("Spared", victims)):
         if names := [name for name in those if name not in others]:
-            say(f"{words}: {some(names)}.", indent=2)
+            say(f"{words}: {some_of(names)}.", indent=2)
 
 
 def _show_edits(result: WhatIf) -> None:
     for effect, words in _EDITS.items():
         edits = [edit for edit in result.edits if edit.effect == effect]
         if names := [f"{edit.subject} ({', '.join(edit.fields)})" if edit.fields else edit.subject for edit in edits]:
-            say(f"{words}: {some(names)}.", "warning" if effect == "unchanged" else "plain", indent=2)
+            say(f"{words}: {some_of(names)}.", "warning" if effect == "unchanged" else "plain", indent=2)
 
 
 def _starts(course: Course | None) -> bool:

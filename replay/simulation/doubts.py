@@ -9,16 +9,15 @@ from lahar.domain.identity import Kind
 from lahar.domain.job_rules import owning_job
 from lahar.domain.scope import Scope
 from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, JobSpec, PodGroupSpec, PodSpec
-from lahar.domain.units import counted, listed
+from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
 
 _CONSEQUENCES: dict[Kind, str] = {
-    "queue": "No manifest defines the queue {}, so its jobs never start.",
-    "priorityclass": "No manifest defines the priority class {}, so it counts as priority 0.",
-    "podgroup": "No manifest defines the PodGroup {}, so its pods never start.",
+    "queue": "Jobs never start in a queue that no manifest defines: {}.",
+    "priorityclass": "A priority class that no manifest defines counts as priority 0: {}.",
+    "podgroup": "Pods never start in a PodGroup that no manifest defines: {}.",
 }
-_SHOWN = 3
 
 
 def scope_of(steps: Sequence[Step]) -> Scope:
@@ -40,12 +39,17 @@ def doubts(steps: Sequence[Step]) -> list[str]:
         for kind, name in _references(order.name, order.spec):
             if name and (kind, name) not in defined:
                 missing[kind].add(name)
-    notes = [text.format(_some(missing[kind])) for kind, text in _CONSEQUENCES.items() if missing[kind]]
+    notes = [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
     if targets := {f"{kind}/{name}" for kind, name in _targets(steps) if (kind, name) not in defined}:
-        notes.append(f"No manifest defines {_some(targets)}, so the action on it does nothing.")
+        notes.append(f"An action does nothing to what no manifest defines: {some_of(sorted(targets))}.")
+    if repeats := sorted(set(_repeats(steps))):
+        notes.append(
+            f"A later copy of {some_of(repeats)} changes nothing, and is not a new submission. "
+            "To run a name again, give the earlier one lahar/delete-after."
+        )
     ours = scope_of(steps).scheduler_names
     if foreign := sum(_scheduler(order) not in (None, *ours) for order in orders):
-        notes.append(f"Only Volcano is simulated, so {counted(foreign, 'manifest')} for another scheduler never start.")
+        notes.append(f"Another scheduler is not simulated, so its pods never start ({counted(foreign, 'manifest')}).")
     return notes
 
 
@@ -63,6 +67,21 @@ def _targets(steps: Sequence[Step]) -> Iterator[tuple[Kind, str]]:
             yield "node", action.name
 
 
+def _repeats(steps: Sequence[Step]) -> Iterator[str]:
+    """Jobs and pods that are applied again as they were, with no deletion in between."""
+    standing: dict[tuple[Kind, str], Step] = {}
+    for after, action in steps:
+        if isinstance(action, MidCycle):
+            standing.clear()
+        elif isinstance(action, Delete):
+            standing.pop((action.kind, action.name), None)
+        elif isinstance(action, Apply) and action.kind in ("vcjob", "pod") and action.time_to_live is None:
+            earlier = standing.get((action.kind, action.name))
+            if earlier and earlier.after < after and earlier.action == action:
+                yield action.name
+            standing[action.kind, action.name] = Step(after, action)
+
+
 def _scheduler(order: Apply) -> str | None:
     return order.spec.scheduler_name if isinstance(order.spec, JobSpec | PodSpec) and not order.node else None
 
@@ -76,8 +95,3 @@ def _references(name: str, spec: Spec) -> Iterator[tuple[Kind, str | None]]:
     if isinstance(spec, JobSpec):
         for role in spec.roles:
             yield "priorityclass", role.template.priority_class
-
-
-def _some(names: set[str]) -> str:
-    first = sorted(names)[:_SHOWN]
-    return listed([*first, f"{len(names) - _SHOWN} more"] if len(names) > _SHOWN else first, "or")

@@ -12,8 +12,8 @@ from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.instants import EPOCH, Duration
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.evidence.intake import Progress
 from lahar.extensions import plugins_for
-from lahar.projections.projector import Progress
 from lahar.replay.simulation.engine import Ending, Past, Simulation
 from lahar.replay.simulation.measures.scorebook import Scorebook
 from lahar.replay.simulation.model.kubelets import DEFAULT_DELAYS, Delays

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from os import fspath
+from os.path import exists
 from pathlib import Path
 
 from pydantic import Field
 
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
-from lahar.projections.projector import Progress
+from lahar.evidence.intake import Progress
 from lahar.replay.answer import Answer
 from lahar.replay.simulation.inputs import Argument, read_config, read_scenario
 from lahar.replay.simulation.reports import Report, report_of
@@ -57,15 +58,16 @@ def simulate(
 def run_all(
     scenarios: dict[str, Scenario], locations: Sequence[str], until: Duration | None, progress: Progress | None
 ) -> list[Report]:
-    """Into as many new logs as there are locations. All are checked before anything runs."""
+    """With a location for each scenario, or none. Every log is checked before anything runs."""
     reports = []
     with ExitStack() as stack:
-        logs = []
-        for location in locations:
-            logs.append(stack.enter_context(Log.open(location, create=True)))
-            require_empty(logs[-1])
+        logs = {}
+        # Those that exist come first, so that a refusal leaves no new file behind.
+        for location in sorted(locations, key=exists, reverse=True):
+            logs[location] = stack.enter_context(Log.open(location, create=True))
+            require_empty(logs[location])
         for index, (name, scenario) in enumerate(scenarios.items()):
-            log = logs[index] if index < len(logs) else None
+            log = logs[locations[index]] if locations else None
             scorebook, ending, warnings = play(scenario, log, until, progress)
             outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings}
             reports.append(report_of(scorebook, name, log=log.name if log else None, **outcome))

@@ -7,7 +7,7 @@ from pathlib import Path
 from lahar.domain.errors import LaharError
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.instants import MINUTE, SECOND, Duration, format_duration, format_instant
-from lahar.projections.projector import Progress
+from lahar.evidence.intake import Progress
 from lahar.replay.answer import Answer, Time
 from lahar.replay.moments import Moment, moment_of
 from lahar.replay.recording import Recording
@@ -116,7 +116,7 @@ def whatif(
     happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
     runs = {"happened": happened, "unchanged": reruns["unchanged"], **reruns}
     if unchanged.policy is None:
-        notes.append("The log holds no scheduler config, so Volcano's installed default stands for the unchanged one.")
+        notes.append(_describe_assumed_config(happened))
     return WhatIf(
         at=moment.at,
         position=moment.position,
@@ -161,6 +161,13 @@ def _changed(
     notes += contents.notes
     changed, edits = with_changes(unchanged, contents.steps)
     return changed.under(read_config(config)) if config else changed, edits
+
+
+def _describe_assumed_config(happened: Report) -> str:
+    note = "The log holds no scheduler config, so Volcano's installed default stands for the unchanged one."
+    if happened.evictions:
+        note += " That default never evicts, and the real config did: import it with the evidence, and rerun."
+    return note
 
 
 def _release_notes(recording: Recording, happened: Report, unchanged: Report) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """`simulate` as a user runs it."""
 
+import shutil
+
 import pytest
 
 from lahar.store.log import Log
@@ -51,6 +53,12 @@ def test_a_log_that_holds_events_is_not_written_to(kept):
     result = lahar("simulate", WORKLOAD, "--log", log)
     assert (result.code, "needs a new log" in result.err) == (2, True)
     assert lahar_json("verify", "--log", log)["head"] == before
+
+
+def test_a_refused_comparison_leaves_no_new_log(kept, tmp_path):
+    taken = shutil.copy(kept[0], tmp_path / "run.2-evicting.db")
+    result = lahar("simulate", WORKLOAD, "--config", FIRST_COME, "--config", EVICTING, "--log", tmp_path / "run.db")
+    assert (result.code, list(tmp_path.glob("*.db"))) == (2, [taken])
 
 
 def test_several_configs_stand_side_by_side_and_each_keeps_a_log(tmp_path):

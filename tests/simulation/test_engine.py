@@ -63,6 +63,12 @@ def test_shutting_down_is_capped_by_the_grace_period():
     assert (ran.times(TaskDeleted, "quick"), ran.times(TaskDeleted, "stubborn")) == ([11], [40])
 
 
+def test_a_pod_that_is_told_to_stop_does_not_outlast_its_work():
+    nearly_done = pod("nearly-done", "15s", grace_period=30 * SECOND)
+    ran = run(node("a"), nearly_done, at("10s", Delete("pod", "ml/nearly-done")))
+    assert ran.times(TaskDeleted, "nearly-done") == [15]
+
+
 def test_a_pod_with_a_controller_comes_back_after_an_eviction_and_not_after_a_delete():
     web = pod("web", gpu=8, run=runs(recreated=True), **LOW)
     urgent = at("10s", pod("urgent", "5s", gpu=8, **HIGH))

@@ -136,10 +136,20 @@ def test_a_faulty_manifest_is_refused_with_its_place(write, text, complaint):
         read_scenario([write(NODE + text)])
 
 
+def test_a_job_that_is_applied_twice_is_noted_unless_it_was_deleted_or_edited(write):
+    def notes(*later):
+        return read_scenario([write(workload_yaml(steps_of(node("a"), job("nightly", "1m"), *later)))]).notes
+
+    again = at("1h", job("nightly", "1m"))
+    assert "ml/nightly changes nothing" in notes(again)[0]
+    assert notes(at("30m", Delete("vcjob", "ml/nightly")), again) == []
+    assert notes(at("30s", job("nightly", "1m", replicas=2))) == []
+
+
 def test_what_is_probably_a_slip_is_noted(write):
     deployment = "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\n"
     notes = " ".join(read_scenario([write(NODE + vcjob(more="queue: reserch") + deployment)]).notes)
-    assert "queue reserch" in notes
+    assert "a queue that no manifest defines: reserch" in notes
     assert "apps/v1 Deployment" in notes
 
 

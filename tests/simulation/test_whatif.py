@@ -166,6 +166,18 @@ def test_watch_streams_without_the_jobs_are_enough(tmp_path):
     ]
 
 
+def test_a_finished_job_whose_podgroup_is_not_in_the_dump_counts_once(tmp_path):
+    result = lahar_json("whatif", "--log", imported(tmp_path, SAMPLES / "healthy" / "dump.yaml.gz"), "--at", "1")
+    assert [result[run]["jobs"]["submitted"] for run in ("happened", "unchanged")] == [2, 2]
+    assert result["happened"]["wait"]["never_started"] == 0
+
+
+def test_evictions_that_the_assumed_config_cannot_make_are_pointed_out(tmp_path):
+    result = lahar_json("whatif", "--log", imported(tmp_path, SAMPLES / "preempt-priority" / "audit.log.gz"))
+    assert (result["happened"]["evictions"], result["unchanged"]["evictions"]) == (2, 0)
+    assert any("That default never evicts" in note for note in result["notes"])
+
+
 def test_a_lone_snapshot_is_run_forward(tmp_path):
     log = imported(tmp_path, SAMPLES / "status-dropped" / "dump.yaml.gz")
     (big := tmp_path / "big.yaml").write_text(workload_yaml(steps_of(node("big-1"), node("big-2"))))

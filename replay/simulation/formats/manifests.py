@@ -86,7 +86,7 @@ class _Reader:
             if not (version.status and version.status.phase in FINISHED):
                 yield _job(order, version.spec, record.value, own)
         elif version.kind == "node" and version.spec.allocatable is None:
-            raise ValueError(f"node {version.name} has no status.allocatable, so nothing could run on it")
+            raise ValueError(f"node {version.name} has no status.allocatable; give the whole manifest, with its size")
         else:
             yield order
         if version.kind == "podgroup":

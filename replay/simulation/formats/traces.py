@@ -141,6 +141,8 @@ def _name(row: Mapping[str, str], column: str) -> str:
 def _number(row: Mapping[str, str], column: str) -> int:
     """Spreadsheets and data frames write a whole number as 8.0 or 8.0E+03."""
     cell = row[column]
+    if len(cell) <= 10 and cell.isascii() and cell.isdigit():
+        return int(cell)
     number = Fraction(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
     if number is None or number.denominator != 1 or number >= _LARGEST:
         raise ValueError(f"{column} must be a whole number below {_LARGEST:,}, not {cell[:40]!r}")

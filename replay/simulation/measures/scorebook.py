@@ -184,13 +184,20 @@ class Scorebook:
         record = None
         if spec.group:
             if spec.group not in self._of_group:
-                key = f"awaiting {spec.group}"
-                self._of_group[spec.group] = self._record(key, "podgroup", spec.group, key, self.meter.now)
+                self._of_group[spec.group] = self._without_group(name, spec, spec.group)
             record = self._of_pod[uid] = self._of_group[spec.group]
             record.fates[name] = "Bound" if self.meter.is_holding(uid) else "Pending"
             self._claim(record, {})
             self.redone.update(self._interrupted.pop((record.uid, name), {}))
         self.meter.ask(uid, record.queue if record else None, spec.request)
+
+    def _without_group(self, pod: str, spec: PodSpec, group: str) -> JobRecord:
+        """A dump keeps a finished Volcano Job and its pods, but not their PodGroup. Others' groups may yet come."""
+        if spec.owner and spec.owner.uid and (vcjob := owning_job(pod, spec)):
+            unseen = JobRecord("vcjob", vcjob, spec.owner.uid, self.meter.now, spec.queue or DEFAULT_QUEUE)
+            return self.jobs.setdefault(spec.owner.uid, unseen)
+        key = f"awaiting {group}"
+        return self._record(key, "podgroup", group, key, self.meter.now)
 
     def _note_bind(self, pod: Task, at: Instant) -> None:
         self.meter.hold(pod.uid)

@@ -52,14 +52,17 @@ class Kubelets:
             return
         task = current
         run = world.run_of(task)
+        done_at = None if task.started_at is None or run.duration is None else task.started_at + run.duration
         if task.releasing_since is not None:
             gone_at = task.releasing_since + self._shut_down(task, run.shut_down)
+            if done_at is not None and run.shut_down is None:
+                gone_at = min(gone_at, done_at)
             world.clock.set(key, gone_at, partial(world.write, TaskDeleted, task, KUBELET))
         elif task.status == "Bound" and task.bound_at is not None:
             start_up = self._delays.start_up if run.start_up is None else run.start_up
             world.clock.set(key, task.bound_at + start_up, partial(world.write, TaskStarted, task, KUBELET))
-        elif task.status == "Running" and task.started_at is not None and run.duration is not None:
-            world.clock.set(key, task.started_at + run.duration, partial(finish, world, task, run.exit_code))
+        elif task.status == "Running" and done_at is not None:
+            world.clock.set(key, done_at, partial(finish, world, task, run.exit_code))
         else:
             world.clock.cancel(key)
 
