@@ -8,7 +8,7 @@ from lahar.domain.units import counted, listed
 from lahar.replay.fidelity import Fidelity
 
 _CAUSES = {
-    "release": "that a difference between releases would explain",
+    "release": "that a difference between releases could explain",
     "unmodelled": "for pods that use what Lahar does not model, such as volume claims",
     "timing": "down to timing",
     "unexplained": "unexplained",

@@ -70,6 +70,8 @@ def _show_headline(diagnosis: Diagnosis) -> None:
     scope = f"{checked} of {counted(checked + len(diagnosis.unchecked), 'rule')} had the evidence they need"
     if counts:
         say(f"Found {listed([counted(count, _NOUNS[verdict]) for verdict, count in counts.items()])}.", "strong")
+    elif not checked:
+        say("Nothing could be checked: no rule had the evidence that it needs.", "strong")
     elif diagnosis.unchecked:
         say(f"Found nothing wrong, but only {scope}.", "strong")
     else:

@@ -10,7 +10,7 @@ BENEFICIARIES = Need("the scheduler's log, which names each eviction's beneficia
 HISTORY = Need("a history of pods and PodGroups", fetching.HISTORY)
 REQUEST_BODIES = Need("an audit log with PodGroup bodies, or a look at their CRD", fetching.STATUS_SUBRESOURCE)
 EVERY_MOMENT = Need(
-    "a run of the scheduler at every moment: in a history this long, a short-lived chance can go unseen",
+    "a rerun of the scheduler at every moment (in a history this long, only some are sampled)",
     "lahar why podgroup NAME --at TIME",
 )
 OWNERS = Need("the owners of PodGroups that have no pods", fetching.SNAPSHOT)

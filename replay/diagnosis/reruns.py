@@ -41,6 +41,7 @@ QUOTA_REASONS = (
     r.QueueNotOpen,
     r.QueueTreeBroken,
     r.ActionMissing,
+    r.ActionTooEarly,
     r.Missing,
 )
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from lahar.domain import reasons as r
 from lahar.domain.policy import PluginOption, Policy, number
+from lahar.domain.units import listed
 from lahar.replay.remedies.changes import Change
 from lahar.replay.remedies.levers import Impasse, Lever
 from lahar.replay.remedies.sandbox import Sandbox
@@ -35,6 +36,8 @@ def config_levers(impasse: Impasse) -> Iterator[Lever]:
     for action in dict.fromkeys(wanted):
         if action not in policy.actions:
             yield Lever("action", action, partial(_add_action, action))
+    if impasse.has(r.ActionTooEarly):
+        yield Lever("action", "order", _allocate_first)
     for action, switch in _VOTES.items():
         if any(impasse.reasons(r.NoVictims, action)):
             for plugin, value in _SOUND_VOTES[action].items():
@@ -61,6 +64,15 @@ def _add_action(action: str, sandbox: Sandbox, _: int) -> Change:
     actions.insert(place, action)
     sandbox.policy = sandbox.policy.model_copy(update={"actions": tuple(actions)})
     return Change(kind="action", text=f"add {action} to the config's actions")
+
+
+def _allocate_first(sandbox: Sandbox, _: int) -> Change:
+    actions = sandbox.policy.actions
+    place = actions.index("allocate") + 1
+    early = [action for action in actions[:place] if action in _VOTES]
+    ordered = (*(action for action in actions[:place] if action not in early), *early, *actions[place:])
+    sandbox.policy = sandbox.policy.model_copy(update={"actions": ordered})
+    return Change(kind="action", text=f"move {listed(early)} after allocate in the config's actions")
 
 
 def _set_switch(plugin: str, switch: str, value: bool, sandbox: Sandbox, _: int) -> Change:

@@ -95,7 +95,7 @@ class Impediment:
                 terms=short.terms,
             )
             for short in reason.shortfalls
-        ] or [blocker(resource=None, needed=None, available=None)]
+        ] or [blocker()]
 
     def _for_whole_job(self, refusal: r.Refusal) -> r.Reason:
         """What the job's other pods had taken when this one was refused is given back to the gate."""

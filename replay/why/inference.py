@@ -1,7 +1,7 @@
 """Whom an eviction was for, when the evidence names only the victim. A wrong answer is worse than none."""
 
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.entitlements import is_within
@@ -16,11 +16,15 @@ from lahar.projections.history import EvictionRow
 from lahar.replay.why.cursor import Cursor
 from lahar.replay.why.cycles import EvictingCycle, pipelined_to
 
+if TYPE_CHECKING:
+    from lahar.scheduler import Audit
+
 Grounds: TypeAlias = Literal["only-claimant", "only-allowed-claimant", "first-in-line", "only-entitled", "rerun"]
 
 WITHOUT_BENEFICIARY = ("shuffle", "evict")
 
 _MOST_JOBS_POLLED = 20
+"""With more candidates than this, asking our scheduler about them costs much and seldom settles it."""
 
 
 class Inference(NamedTuple):
@@ -79,7 +83,8 @@ class Inquiry:
 
     def _by_rerun(self, row: EvictionRow, candidates: list[Task]) -> Inference:
         """It counts only if our scheduler picks this very victim by the same action, and spares whom Volcano did."""
-        if candidates and self._can_recompute:
+        # A whole cycle costs far more than asking whether this victim would be taken for any of them.
+        if any(audit and row.pod in audit.would_evict for audit in self._audits(row, candidates).values()):
             heir = self._cluster.tasks.get(self._rerun.get((row.pod, row.action), ""))
             if chosen := [task for task in candidates if heir and task.group == heir.group]:
                 return Inference(chosen, "rerun")
@@ -119,16 +124,18 @@ class Inquiry:
 
     def _allowed(self, row: EvictionRow, suspects: list[Task]) -> list[Task]:
         """Those whose job the plugins would let evict this victim."""
+        audits = self._audits(row, suspects)
+        refused = {job for job, audit in audits.items() if audit and not (audit.allowed or audit.exemption)}
+        return [task for task in suspects if task.group not in refused]
+
+    def _audits(self, row: EvictionRow, suspects: list[Task]) -> dict[str | None, "Audit | None"]:
+        """How our scheduler judges this eviction, for the first pod of each job. Empty when it cannot be asked."""
         jobs = {task.group: task for task in reversed(suspects)}
         if not self._can_recompute or row.action not in ("preempt", "reclaim") or len(jobs) > _MOST_JOBS_POLLED:
-            return suspects
-        scheduler, policy, refused = self._cursor.scheduler, self._cursor.policy, set()
+            return {}
+        scheduler, policy, now = self._cursor.scheduler, self._cursor.policy, self._cluster.now
         action: Literal["preempt", "reclaim"] = "reclaim" if row.action == "reclaim" else "preempt"
-        for job, task in jobs.items():
-            audit = scheduler.audit(policy, self._cluster.now, action, task.name, row.pod)
-            if audit and not (audit.allowed or audit.exemption):
-                refused.add(job)
-        return [task for task in suspects if task.group not in refused]
+        return {job: scheduler.audit(policy, now, action, task.name, row.pod) for job, task in jobs.items()}
 
     def _first_in_line(self, row: EvictionRow, claimants: list[Task]) -> list[Task]:
         """Preempt serves the highest job first. If that one fits only without this victim, it was the cause."""

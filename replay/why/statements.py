@@ -57,10 +57,11 @@ class Holder(Answer):
 class Blocker(Answer):
     gate: str
     action: str
-    resource: str | None
-    needed: int | None
+    resource: str | None = None
+    """None, as are the amounts, at a gate that counts nothing."""
+    needed: int | None = None
     """What the job asks for, to reach its minimum."""
-    available: int | None
+    available: int | None = None
     """What the gate has left for it."""
     holders: tuple[Holder, ...] = ()
     terms: Resources = Field(default_factory=dict)

@@ -13,6 +13,7 @@ from lahar.domain.wording import describe, summarise
 from lahar.extensions import plugins_for
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
 from lahar.replay.remedies.levers import pods_needed
+from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 from lahar.replay.remedies.trials import Goal, run
 from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import EVICTING, Impediment, gates
@@ -59,7 +60,7 @@ def _behind_volumes(context: Context, task: Task, wait: Wait) -> Wait:
         stated(wait.cause.basis, f"Volumes aside, {wait.cause.text}."),
         *(statement for statement in wait.statements if statement.basis == "assumed"),
     )
-    blocker = Blocker(gate="volumes", action="allocate", resource=None, needed=None, available=None, reason=clause)
+    blocker = Blocker(gate="volumes", action="allocate", reason=clause)
     cause = stated("observed", clause, *(context.entry(position) for each in said for position in each.positions))
     return Wait(cause, statements, (blocker, *wait.blockers))
 
@@ -91,10 +92,20 @@ def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait
     else:
         return wait
     if not sandbox.cluster.members(goal.group):
-        return Wait(
-            stated("recomputed", opening), (stated("unknown", "The evidence does not say what its pods need."),)
-        )
+        unknown = stated("unknown", "The evidence does not say what its pods need.")
+        if not (closed := _closed_queue(sandbox, goal)):
+            return Wait(stated("recomputed", opening), (unknown,))
+        wait = Wait(stated("recomputed", closed.reason), (unknown,), (closed,))
     return wait._replace(cause=stated("recomputed", f"{opening}; once it has pods, {wait.cause.text}"))
+
+
+def _closed_queue(sandbox: Sandbox, goal: Goal) -> Blocker | None:
+    """Enqueue admits a group without minResources unasked, and the queue's state then refuses any pod of its."""
+    queue = sandbox.cluster.queues.get(sandbox.cluster.groups[goal.group].queue or "")
+    plugin = next(filter(sandbox.policy.plugin, QUEUE_PLUGINS), None)
+    if not (queue and plugin) or queue.is_open:
+        return None
+    return Blocker(gate=plugin, action="allocate", reason=f"queue {queue.name} is {queue.reported.state}")
 
 
 def _about_to_start(sandbox: Sandbox, cycle: Cycle, goal: Goal, outcome: Trial) -> Wait:

@@ -10,7 +10,7 @@ from lahar.domain.errors import LaharError
 from lahar.replay.diagnosis import Examination, available_rules, catalogue, diagnose_events
 from lahar.testing.scenarios import DEFAULT, gang, given, node, queue, running
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, judged, of, replayed, unchecked, verdicts
-from tests.support import ROOT, SAMPLES, lahar, lahar_json
+from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
 
 
 @pytest.fixture
@@ -44,6 +44,13 @@ def test_the_lost_preemptor(replay):
 
 def test_the_schedulers_log_alone_makes_it_a_suspicion(replay):
     assert judged(replay("multi-queue-preempt", "volcano*"), "missed-preemption") == {"podgroup/ml/urgent": "suspected"}
+
+
+@needs_shared
+def test_skips_between_cycles_that_found_no_victim_are_no_missed_chance(tmp_path):
+    log = SHARED / "recordings" / "busy-cluster" / "volcano-scheduler-0.log.gz"
+    (finding,) = of(lahar_json("replay", log, "--log", tmp_path / "busy.db"), "missed-preemption")
+    assert finding["summary"].startswith("Preempt skipped PodGroup ml/train-30 in 5 cycles in a row")
 
 
 def test_the_default_config_is_not_blamed_where_pods_were_preempted(replay):

@@ -158,6 +158,13 @@ class TestMissedPreemption:
 class TestPendingButFits:
     rule = "pending-but-fits"
 
+    def test_reclaim_before_allocate_is_policy_and_the_remedy_reorders_them(self, replay):
+        cluster = a_node("a"), a_queue("q1"), a_queue("q2"), a_job("other", gpu=2, on="a", queue="q1")
+        result = replay(a_config("enqueue, reclaim, allocate", without=("gang",)), *cluster, a_job("x", queue="q2"))
+        (finding,) = of(result, self.rule)
+        assert finding["verdict"] == "policy"
+        assert finding["remedy"].startswith("Move reclaim after allocate")
+
     def test_a_job_that_nothing_refuses_may_be_about_to_start(self, replay):
         assert judged(replay(a_config(), a_node("a"), DEFAULT, a_job("x", 2)), self.rule) == {
             "podgroup/ml/x": "suspected"

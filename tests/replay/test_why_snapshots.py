@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnosis.support import GPU, a_config, a_job, a_node, a_queue, replayed
+from tests.diagnosis.support import GPU, a_class, a_config, a_group, a_job, a_node, a_queue, replayed
 from tests.support import lahar_json
 
 WAITS = a_job("w", phase=None)
@@ -11,8 +11,8 @@ TAINT = {"key": "team", "value": "ads", "effect": "NoSchedule"}
 
 @pytest.fixture
 def why(tmp_path):
-    def why(*documents):
-        log = replayed(tmp_path, a_config(), *documents)["log"]
+    def why(*documents, actions="enqueue, allocate, backfill"):
+        log = replayed(tmp_path, a_config(actions), *documents)["log"]
         return lahar_json("why", "pg", "ml/w", "--log", log)
 
     return why
@@ -43,6 +43,20 @@ def test_a_cap_behind_the_overcommit_gate_is_listed_too(why):
     answer = why(a_node("a"), a_queue("default"), admitted, a_job("w", phase=None, minResources={GPU: 4}))
     assert blockers(answer) == [("overcommit", 4, 1, ["ml/dead"]), ("proportion", 4, 0, ["ml/dead"])]
     assert answer["remedies"][0]["text"] == "wait for ml/dead to end"
+
+
+def test_a_closed_queue_is_named_even_when_nothing_is_known_of_the_pods(why):
+    answer = why(a_node("a"), {**a_queue("default"), "status": {"state": "Closed"}}, a_group("w", 2))
+    assert answer["summary"].endswith("once it has pods, queue default is Closed.")
+    assert blockers(answer) == [("proportion", None, None, [])]
+
+
+def test_a_class_that_never_preempts_is_the_thing_to_change(why):
+    never = {**a_class("high", 1000), "preemptionPolicy": "Never"}
+    urgent = a_job("w", priorityClassName="high", pod={"priorityClassName": "high"})
+    cluster = a_node("a"), a_queue("default"), never, a_job("low", 2, on="a", minimum=1), urgent
+    answer = why(*cluster, actions="enqueue, allocate, preempt")
+    assert answer["remedies"][0]["text"] == "give its pods a preemptionPolicy other than Never"
 
 
 @pytest.mark.parametrize(

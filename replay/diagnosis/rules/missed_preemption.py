@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
 from lahar.domain import reasons as r
 from lahar.domain.events.base import Event
@@ -26,6 +28,14 @@ _BY = " by evicting "
 _UPGRADE = f"Upgrade Volcano to {listed(LOST_PREEMPTORS.fixed_in, 'or')}, or later."
 
 
+class _Loss(NamedTuple):
+    """A cycle in which preempt skipped a job."""
+
+    at: Instant
+    position: int
+    cycle: int
+
+
 class MissedPreemption(WaitingRule):
     name = "missed-preemption"
     hears = (SessionOpened, PreemptorsLost, TaskEvicted)
@@ -35,10 +45,11 @@ class MissedPreemption(WaitingRule):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._cycles: dict[str | None, list[Instant]] = {}
-        self._losses: dict[str, list[tuple[Instant, int]]] = {}
-        self._skipped: dict[str | None, tuple[str, Instant]] = {}
-        """By pod: its group, and when preempt last skipped that."""
-        self._served_at_last: dict[str, tuple[TaskEvicted, int]] = {}
+        self._cycle = 0
+        self._losses: dict[str, list[_Loss]] = {}
+        self._skipped: dict[str | None, str] = {}
+        """The group of each pod that preempt has skipped."""
+        self._served_at_last: dict[str, tuple[list[_Loss], TaskEvicted, int]] = {}
         self._evictions: dict[str | None, list[Instant]] = {}
         """By the group that they were for."""
 
@@ -46,18 +57,26 @@ class MissedPreemption(WaitingRule):
         at = event.occurred_at
         if isinstance(event, SessionOpened):
             self._cycles.setdefault(event.actor, []).append(at)
+            self._cycle += 1
         elif isinstance(event, PreemptorsLost):
-            self._losses.setdefault(event.name, []).append((at, position))
-            self._skipped[event.tried] = event.name, at
+            self._losses.setdefault(event.name, []).append(_Loss(at, position, self._cycle))
+            self._skipped[event.tried] = event.name
         elif isinstance(event, TaskEvicted):
             named = self.scene.beneficiary_of(event)
             winner = self.cluster.tasks.get(named.pod) if named else None
             self._evictions.setdefault(winner.group if winner else None, []).append(at)
             if winner and winner.group:
                 self.end(winner.group)
-            group, skipped_at = self._skipped.get(event.beneficiary or "", (None, 0))
-            if group and at - skipped_at <= self.scene.grace:
-                self._served_at_last.setdefault(group, (event, position))
+            if event.action == "preempt" and (group := self._skipped.get(event.beneficiary or "")):
+                run = self._unbroken_losses(group)
+                if len(run) >= _FEWEST_TRACES and at - run[0].at >= self.scene.grace:
+                    self._served_at_last.setdefault(group, (run, event, position))
+
+    def _unbroken_losses(self, group: str) -> list[_Loss]:
+        """Up to the last cycle. One that did try the job, and evicted nobody, shows that it had no chance then."""
+        by_cycle = {loss.cycle: loss for loss in self._losses[group]}
+        earlier = takewhile(by_cycle.__contains__, range(self._cycle - 1, 0, -1))
+        return [by_cycle[cycle] for cycle in earlier][::-1]
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         # The installed default never evicts, so evictions prove that it is not the config in force.
@@ -68,27 +87,27 @@ class MissedPreemption(WaitingRule):
             yield from (finding for finding in self._traced() if finding.subject not in named)
 
     def _traced(self) -> Iterator[Finding]:
-        """From the scheduler's log alone: cycle after cycle skips a job, and the next one finds victims for it."""
-        for name, (eviction, position) in self._served_at_last.items():
-            losses = [(at, place) for at, place in self._losses[name] if at <= eviction.occurred_at]
-            if eviction.occurred_at - losses[0][0] >= self.scene.grace and len(losses) >= _FEWEST_TRACES:
-                judgement = Judgement(
-                    "suspected",
-                    f"Preempt skipped PodGroup {name} in {counted(len(losses), 'cycle')}, and then evicted"
-                    f" {eviction.name} for it.",
-                    f"A snapshot and the config would show whether that victim was there all along. {_UPGRADE}",
-                    [*(place for _, place in losses), position],
-                    [f"Likely cause: {LOST_PREEMPTORS.describe()}."],
-                    [subject("pod", eviction.name)],
-                )
-                yield self.finding(subject("podgroup", name), judgement, losses[0][0], eviction.occurred_at)
+        """From the scheduler's log alone: cycle after cycle skips a job, and the very next one finds victims for it."""
+        for name, (losses, eviction, position) in self._served_at_last.items():
+            judgement = Judgement(
+                "suspected",
+                f"Preempt skipped PodGroup {name} in {len(losses)} cycles in a row, and then evicted"
+                f" {eviction.name} for it.",
+                f"A snapshot and the config would show whether that victim was there all along. {_UPGRADE}",
+                [*(loss.position for loss in losses), position],
+                [f"Likely cause: {LOST_PREEMPTORS.describe()}."],
+                [subject("pod", eviction.name)],
+            )
+            yield self.finding(subject("podgroup", name), judgement, losses[0].at, eviction.occurred_at)
 
     def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         first = chance.evictions[0]
         details = [describe_ranking(first.action, first.reason)] if first.reason else []
         remedy = "Report it to Volcano with this log; restarting the scheduler may clear it."
-        if first.action == "preempt" and self._may_lose_preemptors():
-            details.append(f"Likely cause: {LOST_PREEMPTORS.describe()}.")
+        if lasted and first.action == "preempt" and self._may_lose_preemptors():
+            is_likely = self.scene.release.is_known or name in self._losses
+            lead = "Likely cause" if is_likely else "Likely cause, if your release predates the fix"
+            details.append(f"{lead}: {LOST_PREEMPTORS.describe()}.")
             remedy = _UPGRADE
         return Judgement(
             "suspected" if doubt else "defect",
@@ -110,7 +129,7 @@ class MissedPreemption(WaitingRule):
         if judgement.verdict == "policy":
             return judgement
         until = self.cluster.now if spell.until is None else spell.until
-        losses = [position for at, position in self._losses.get(spell.name, ()) if spell.since <= at <= until]
+        losses = [loss.position for loss in self._losses.get(spell.name, ()) if spell.since <= loss.at <= until]
         trace = [f"The scheduler's log shows it skipped that way in {counted(len(losses), 'cycle')}."] if losses else []
         return judgement._replace(
             summary=judgement.summary.replace(_BY, f" {self._delay(spell.name, spell.since, until)},{_BY}", 1),

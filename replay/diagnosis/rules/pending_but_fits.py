@@ -57,6 +57,8 @@ class PendingButFits(WaitingRule):
                 return f"create queue {reason.name}"
             case r.ActionMissing():
                 return f"add {reason.action} to the config's actions"
+            case r.ActionTooEarly():
+                return f"move {reason.action} after allocate in the config's actions"
             case r.ClusterFull():
                 return f"raise the overcommit plugin's overcommit-factor above {reason.factor:g}"
         return "repair spec.parent of the queues, so that they form one tree with jobs only in its leaves"
