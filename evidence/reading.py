@@ -10,7 +10,7 @@ from lahar.evidence.formats.klog_cycles import read_cycles
 from lahar.evidence.formats.klog_time import Calendar, work_out_calendar
 from lahar.evidence.formats.objects import ObjectReader
 from lahar.evidence.observations import Observation, subject_key
-from lahar.evidence.records import AuditRecord, KlogRecord, Record, Tally
+from lahar.evidence.records import GKE_AUDIT, AuditRecord, KlogRecord, Record, Tally
 from lahar.evidence.staging import Spool, Stage
 from lahar.evidence.survey import Survey
 
@@ -34,12 +34,15 @@ class Reading:
                 objects = objects or ObjectReader(self.survey, self.observations.add, klog)
                 objects.read(record, tally)
         klog.finish()
+        self.survey.is_from_gke |= GKE_AUDIT in tally.formats
 
     def finish(self, year: int | None, zone: tzinfo | None, log_time: Instant | None) -> Calendar | None:
         """The scheduler's logs come last, since their year and zone are taken from everything else."""
+        survey = self.survey
+        if survey.hides_pod_status:
+            survey.bodiless.add("pod")
         if not len(self._lines):
             return None
-        survey = self.survey
         shown = max((sheet.shown_at or 0 for sheet in survey.sheets), default=0)
         reference = survey.audit.last or shown or log_time
         calendar = work_out_calendar(self._lines, _lazily(self.observations), reference, year, zone)

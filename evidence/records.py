@@ -5,6 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from lahar.domain.instants import Instant
 
+GKE_AUDIT = "GKE audit"
+"""The name of a format, in a tally."""
+
 
 class Place(NamedTuple):
     file: str

@@ -2,12 +2,14 @@
 
 import re
 from array import array
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lahar.domain.identity import Kind
-from lahar.domain.instants import Instant
+from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
+from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.releases import Clue
 
 _SCHEDULER = re.compile(r"(volcano|lahar)[\w.-]*scheduler|vc-scheduler|kube-batch|kube-scheduler|:lahar(@|$)|^lahar-")
@@ -44,9 +46,17 @@ class Sheet:
     has_only_manifests: bool = True
     """Nothing in it is an excerpt, or bears the API server's times or versions."""
     shown_at: Instant | None = None
-    latest_version: int = 0
+    latest_versions: dict[Kind, int] = field(default_factory=dict)
+    members: Counter[str] = field(default_factory=Counter)
+    """How many pods it shows of each PodGroup and each job."""
+    running: dict[str, int] = field(default_factory=dict)
+    """How many pods each PodGroup and each job in it says are running."""
     first_change: int | None = None
     """In a watch, the resource version of the first event after the initial list."""
+
+    @property
+    def latest_version(self) -> int:
+        return max(self.latest_versions.values(), default=0)
 
 
 class ConfigSighting(NamedTuple):
@@ -86,6 +96,10 @@ class Survey:
     """The kinds whose audited writes show the object."""
     bodiless: set[Kind] = field(default_factory=set)
     """The kinds whose audited writes do not."""
+    is_from_gke: bool = False
+    audits_pod_status: bool = False
+    pod_starts: set[Instant] = field(default_factory=set)
+    """When pods began to run, by any source. Only gathered while no write of a pod's status is audited."""
     written: Anchors = field(default_factory=Anchors)
     """When versions were written."""
     shown: Anchors = field(default_factory=Anchors)
@@ -99,6 +113,16 @@ class Survey:
     """By kind and namespace."""
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""
+
+    def note_start(self, version: Version) -> None:
+        if version.kind == "pod" and not self.audits_pod_status and version.status.started_at:
+            self.pod_starts.add(version.status.started_at)
+
+    @property
+    def hides_pod_status(self) -> bool:
+        """GKE leaves those writes out unless asked, and so may any policy. Then pods start and finish unseen."""
+        has_started = any(self.audit.holds(at, -SECOND) for at in self.pod_starts)
+        return "pod" in self.audited and not self.audits_pod_status and (self.is_from_gke or has_started)
 
     def is_scheduler(self, actor: str | None) -> bool:
         return actor is not None and (actor in self.schedulers or is_named_as_scheduler(actor))

@@ -47,6 +47,19 @@ class _Export(NamedTuple):
         return map(itemgetter(1), islice(self.events, position, None))
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Staging makes no reference cycles, and the collector would walk the staged objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def import_evidence(
     paths: Sequence[Source],
     location: Location | Log,
@@ -62,7 +75,6 @@ def import_evidence(
     if options.year is not None and not 1971 <= options.year <= 9990:
         raise LaharError(f"{options.year} is not a year such as 2026.")
     with ExitStack() as resources:
-        resources.enter_context(_without_cycle_collection())
         stage = resources.enter_context(Stage())
         reading = Reading(stage)
         if options.volcano_version:
@@ -172,15 +184,3 @@ def _refusal(refusal: ChangesThePast, held: Held, tallies: list[Tally], paths: S
 def _beside(name: str, paths: list[str]) -> str:
     """The log keeps only base names, and earlier files usually lie beside the later ones."""
     return next((str(guess) for path in paths if (guess := Path(path).parent / name).is_file()), name)
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Staging makes no reference cycles, and the collector would walk the staged objects again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

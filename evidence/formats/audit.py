@@ -118,6 +118,8 @@ class AuditReader:
         name = text(reference, "name") or (text(mapping(sent, "metadata"), "name") if isinstance(sent, dict) else "")
         namespace, actor = text(reference, "namespace"), self._actor(entry, source)
         request = _Request(kind, namespace, name, verb, subresource, reference, sent, answer, source, at, actor, entry)
+        if kind == "pod" and subresource == "status" and verb in _WRITES:
+            self._survey.audits_pod_status = True
         if code >= 300:
             yield from self._refused(request, code)
         elif verb not in _WRITES:
@@ -203,6 +205,7 @@ class AuditReader:
             manifest = {**manifest, "metadata": {**metadata, "name": request.name, "namespace": request.namespace}}
         version = read_object(manifest, request.kind)
         assert version is not None
+        self._survey.note_start(version)
         if request.kind == "pod" and "scheduler" in version.name:
             note_image(manifest, request.source, self._survey)
         return version

@@ -8,7 +8,7 @@ from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import ACTIONS
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import KlogRecord, Tally
-from lahar.evidence.releases import FORMS, Clue
+from lahar.evidence.releases import FORMS, TICKET, Clue
 from lahar.evidence.survey import Survey
 
 _HEADER = re.compile(
@@ -42,6 +42,7 @@ _FORMS = {
     "panic": r"((?:\"?Observed a panic|panic: |fatal error: ).*)",
 }
 _PATTERNS = {form: re.compile(pattern) for form, pattern in _FORMS.items()}
+_REFUSAL = re.compile(f"(?P<refusal>{_FORMS['refusal']})")
 _MESSAGE = re.compile("|".join(f"(?P<{form.replace('-', '_')}>{pattern})" for form, pattern in _FORMS.items()))
 
 _WORDINGS = {
@@ -65,6 +66,15 @@ _RUNTIME = re.compile(
     r"goroutine \d+ \[|\S+\.go:\d+|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d |created by |\[signal |[\w./*()-]+\(.*\)$"
 )
 _LOADED = re.compile(r"(?:Successfully loaded|Finished loading) [Ss]cheduler conf.*?actions[:=] ?\[([^\]]*)\]")
+_ESCAPES = {
+    **dict.fromkeys(("&lt;", "\\<", "\\u003c"), "<"),
+    **dict.fromkeys(("&gt;", "\\>", "\\u003e"), ">"),
+    **dict.fromkeys(("&quot;", "&#34;", '\\"', "\u201c", "\u201d"), '"'),
+}
+_ESCAPED = re.compile("|".join(map(re.escape, _ESCAPES)))
+_TICKET_RELEASE = re.compile(
+    r"[-*# ]*volcano[ -]version\W{1,8}v?(\d\.\d{1,2}(?:\.\d{1,2})?)(?![\d.])\W*$", re.IGNORECASE
+)
 _SUFFIXES = re.compile(r"(\.(log|txt|jsonl?|out|gz|zst|previous|[0-9-]+)){1,8}$")
 
 
@@ -100,6 +110,18 @@ def _local_time(header: re.Match[str]) -> LocalTime:
     return LocalTime(int(month), int(day), clock)
 
 
+def _is_update(severity: str, file: str) -> bool:
+    """Whether the scheduler reports a failed write here, in words that a release or a ticket may have changed."""
+    return severity == "E" and file in ("job_updater.go", "cache.go", "session.go")
+
+
+def _as_logged(line: str) -> str:
+    """Undoes what HTML, Markdown, JSON and word processors do to brackets and quotes."""
+    if "&" in line or "\\" in line or not line.isascii():
+        return _ESCAPED.sub(lambda found: _ESCAPES[found[0]], line)
+    return line
+
+
 class KlogReader:
     """Reads one file."""
 
@@ -109,7 +131,7 @@ class KlogReader:
         self._extremes: dict[int, tuple[Line, Line]] = {}
 
     def read(self, record: KlogRecord, tally: Tally) -> None:
-        first_line = record.text.partition("\n")[0]
+        first_line = _as_logged(record.text.partition("\n")[0])
         if header := _HEADER.match(first_line):
             self._read_record(record, header, first_line[header.end() :], tally)
         elif match := _MESSAGE.search(first_line[:4000]):
@@ -117,6 +139,9 @@ class KlogReader:
             self._stage(self._line(record, None if record.wrapper_time else self._local, match, ""))
             tally.saw("klog")
             tally.used += 1
+        elif stated := _TICKET_RELEASE.match(first_line):
+            self._survey.clues.setdefault(Clue(stated[1], stated[1], TICKET), str(record.place))
+            tally.ignored += 1
         elif (self._local and _RUNTIME.match(first_line.strip())) or " maxprocs: " in first_line:
             tally.ignored += 1
         else:
@@ -144,7 +169,7 @@ class KlogReader:
             self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
         if loaded := _LOADED.match(message):
             self._survey.loaded_actions = tuple(action for action in loaded[1].split() if action in ACTIONS)
-        elif match := _MESSAGE.match(message):
+        elif match := _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None):
             line = self._line(record, local, match, file)
             # Up to 1.12 reclaim logs at error level, and evicts at once.
             self._stage(line._replace(form="reclaim-now") if line.form == "reclaim" and severity == "E" else line)

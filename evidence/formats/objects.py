@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from lahar.domain.errors import InputError
-from lahar.domain.identity import NAMESPACED
+from lahar.domain.identity import NAMESPACED, namespace_of
 from lahar.evidence import releases
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
 from lahar.evidence.kubernetes.config import read_config
-from lahar.evidence.kubernetes.fields import Json, entries, mapping, text
+from lahar.evidence.kubernetes.fields import Json, entries, integer, mapping, text
 from lahar.evidence.kubernetes.objects import Version, kind_of, last_written, read_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
 from lahar.evidence.records import ObjectRecord, Tally
@@ -51,6 +51,8 @@ class ObjectReader:
                 note_image(value, source, self._survey)
             if "managedFields" in metadata:
                 version = version._replace(shown_at=max(version.shown_at or 0, last_written(value) or 0) or None)
+            self._survey.note_start(version)
+            self._count_pods(version, value)
             self._place(record, version, source, has_namespace=kind not in NAMESPACED or "namespace" in metadata)
             return True
         if value.get("kind") == "Event":
@@ -62,6 +64,14 @@ class ObjectReader:
             tally.saw("config")
             return True
         return False
+
+    def _count_pods(self, version: Version, value: Json) -> None:
+        if version.kind in ("podgroup", "vcjob"):
+            self._sheet.running[f"{version.kind}/{version.name}"] = integer(mapping(value, "status"), "running")
+        elif version.kind == "pod" and (spec := version.spec):
+            self._sheet.members[f"podgroup/{spec.group}"] += 1
+            if spec.owner:
+                self._sheet.members[f"vcjob/{namespace_of(version.name)}/{spec.owner.name}"] += 1
 
     def _place(self, record: ObjectRecord, version: Version, source: str, *, has_namespace: bool) -> None:
         sheet, kind, number = self._sheet, version.kind, version.resource_version
@@ -82,7 +92,7 @@ class ObjectReader:
                 sheet.listed.add(kind)
         if number is not None or version.shown_at is not None or record.partial:
             sheet.has_only_manifests = False
-            sheet.latest_version = max(sheet.latest_version, number or 0)
+            sheet.latest_versions[kind] = max(sheet.latest_versions.get(kind, 0), number or 0)
             sheet.shown_at = max(sheet.shown_at or 0, version.shown_at or 0) or None
             self._survey.shown.add(number, version.shown_at)
         origin: Origin = "sheet" if sheet.first_change is None or not record.watch_type else "watch"

@@ -5,6 +5,7 @@ from typing import Any
 
 from lahar.evidence.intake.found import Audit, Found, Irrelevant
 from lahar.evidence.intake.json_values import load_json
+from lahar.evidence.records import GKE_AUDIT
 
 AUDIT_OPENING = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/')
 
@@ -21,6 +22,7 @@ _AKS_COLUMNS = {
 }
 _AKS_DYNAMIC_COLUMNS = {
     "User": "user",
+    "SourceIps": "sourceIPs",
     "ObjectRef": "objectRef",
     "ResponseStatus": "responseStatus",
     "RequestObject": "requestObject",
@@ -39,13 +41,19 @@ def is_audit_line(line: str) -> bool:
 
 
 def is_audit_event(value: dict[str, Any]) -> bool:
-    return "auditID" in value or "AuditId" in value or "protoPayload" in value or ("verb" in value and "stage" in value)
+    is_native = "auditID" in value or ("verb" in value and ("stage" in value or "objectRef" in value))
+    return is_native or "protoPayload" in value or _is_aks_row(value)
+
+
+def _is_aks_row(value: dict[str, Any]) -> bool:
+    """A query may have kept only some of the columns."""
+    return "AuditId" in value or ("Verb" in value and "ObjectRef" in value)
 
 
 def audit_event(value: dict[str, Any]) -> Found:
     if "protoPayload" in value:
         return _from_gke(value)
-    if "AuditId" in value:
+    if _is_aks_row(value):
         return _from_aks(value)
     annotations = _mapping(value.get("annotations"))
     return Audit(_with_dots(value) if any(map(_DEDOTTED_KEY.match, annotations)) else value)
@@ -89,6 +97,7 @@ def _from_gke(entry: dict[str, Any]) -> Found:
     verb = method.rpartition(".")[2]
     request, response = _gke_body(payload.get("request")), _gke_body(payload.get("response"))
     reference, uri = _gke_reference(resource, method)
+    caller = _mapping(payload.get("requestMetadata"))
     is_answered = operation.get("last") or not operation.get("first") or "status" in payload or response
     dry_run = "command.gke.io/dryRun" in _mapping(entry.get("labels"))
     event = {
@@ -100,7 +109,8 @@ def _from_gke(entry: dict[str, Any]) -> Found:
         "requestURI": uri + ("?dryRun=All" if dry_run else ""),
         "verb": verb,
         "user": {"username": _mapping(payload.get("authenticationInfo")).get("principalEmail", "")},
-        "userAgent": _mapping(payload.get("requestMetadata")).get("callerSuppliedUserAgent"),
+        "userAgent": caller.get("callerSuppliedUserAgent"),
+        "sourceIPs": [caller["callerIp"]] if "callerIp" in caller else None,
         "objectRef": reference,
         "responseStatus": _gke_status(_mapping(payload.get("status")), _mapping(response), verb),
         "requestObject": request,
@@ -109,7 +119,7 @@ def _from_gke(entry: dict[str, Any]) -> Found:
         "stageTimestamp": entry.get("timestamp"),
         "annotations": entry.get("labels"),
     }
-    return Audit({field: value for field, value in event.items() if value is not None}, "GKE audit")
+    return Audit({field: value for field, value in event.items() if value is not None}, GKE_AUDIT)
 
 
 def _gke_reference(resource: str, method: str) -> tuple[dict[str, str], str]:

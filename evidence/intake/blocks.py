@@ -161,8 +161,10 @@ class Scanner:
             raise InputError(self._tally.path, document.line, str(error)) from None
 
     def _named(self, found: Found) -> Found:
-        """A fragment of an object takes its kind and name from the command that printed it."""
-        kind, name, namespace = self._command
+        """The command that printed it tells a fragment's kind and name, and whether a List is whole."""
+        kind, name, namespace, is_filtered = self._command
+        if is_filtered and isinstance(found, Object):
+            return found._replace(listed=False)
         fragment = (found.fragment if isinstance(found, Unclear) else None) or {}
         parts = {key: fragment[key] for key in ("spec", "status") if isinstance(fragment.get(key), dict)}
         if not (parts and kind and name):
@@ -176,7 +178,7 @@ class Scanner:
         try:
             for line, findings in json_blocks.entries(cursor):
                 is_begun = True
-                yield from self._log.records(Place(self._name, line), findings, shown)
+                yield from self._log.records(Place(self._name, line), map(self._named, findings), shown)
         except json_values.BrokenJson as fault:
             if is_begun and not self._is_cut_short():
                 raise InputError(self._tally.path, fault.line, f"broken JSON: {fault}") from None

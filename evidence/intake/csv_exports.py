@@ -12,7 +12,7 @@ from lahar.evidence.intake.found import Found, Unclear
 from lahar.evidence.intake.wrappers import PAYLOAD_KEYS, found_in
 
 _HEADER = re.compile(r'(?:"?[\w@][\w@./\[\] -]{0,200}"?|"")(?:([,;\t])|$)')
-_SIGNS = (*PAYLOAD_KEYS, "auditid", "methodname")
+_SIGNS = (*PAYLOAD_KEYS, "auditid", "objectref", "methodname")
 _UTC_COLUMN = " [UTC]"
 _US_TIMES = ("%m/%d/%Y, %I:%M:%S.%f %p", "%m/%d/%Y, %I:%M:%S %p", "%m/%d/%Y %I:%M:%S.%f %p", "%m/%d/%Y %I:%M:%S %p")
 

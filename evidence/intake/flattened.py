@@ -1,4 +1,4 @@
-"""An audit event that an export spread over dotted keys, put together again."""
+"""An audit event or a log entry that an export spread over dotted keys, put together again."""
 
 from typing import Any
 
@@ -12,10 +12,11 @@ _KEYED_BY_USERS = frozenset(
 _ALWAYS_TEXT = frozenset(
     ("name", "namespace", "resourceVersion", "uid", "queue", "status", "id", "insertId", "nodeName")
 )
+_DOTTED_KEYS = (".auditID", "protoPayload.methodName", "objectRef.resource", "sourceLocation.file")
 
 
 def is_flattened(cells: dict[str, Any]) -> bool:
-    return any(key.endswith((".auditID", "protoPayload.methodName", "objectRef.resource")) for key in cells)
+    return any(key.endswith(_DOTTED_KEYS) for key in cells)
 
 
 def unflattened(cells: dict[str, Any]) -> dict[str, Any]:

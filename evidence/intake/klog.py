@@ -17,6 +17,12 @@ _CONTINUATION = re.compile(
     r"\d+: Task \(|goroutine \d+ |created by \S+|\[signal |exit status \d+$|\S+\.(?:go|s):\d+(?: \+0x\w+.*)?$"
     r"|[\w./@*()\[\]-]+\((?:[{}, .?_]|0x[0-9a-f]+\b)*\)$"
 )
+# E-mail wraps long lines. The API server's refusal is the one that people send alone, and its wording is fixed.
+_UNFINISHED_REFUSAL = re.compile(r"(?:Failed to update job|with error:|Operation cannot)(?!.*(?:try again|meta: \w))")
+_REST_OF_REFUSAL = re.compile(
+    r"<\S+/\S+>:|Operation|fulfilled|podgroups\.|StorageError|/registry/|ResourceVersion|AdditionalErrorMsg"
+    r"|Code:|Key:|[Pp]recondition|meta:|^[0-9a-f-]{36}\b|^\"[\w.-]+\":"
+)
 
 
 @dataclass
@@ -53,7 +59,7 @@ class KlogJoiner:
 
     def other_line(self, place: Place, text: str, origin: Origin) -> Iterator[KlogRecord]:
         record = self._open.get(origin.pod)
-        if record and record.has_header and _went_back(record.origin, origin):
+        if record and record.has_header and went_back(record.origin, origin):
             # Newest first: the line belongs to a header that is yet to come.
             self._early.setdefault(origin.pod, []).append((place, text, origin))
         else:
@@ -70,6 +76,9 @@ class KlogJoiner:
     def _follow(self, place: Place, text: str, origin: Origin) -> Iterator[KlogRecord]:
         record, bare = self._open.get(origin.pod), text.strip()
         if not bare:
+            return
+        if record and len(record.lines) == 1 and _was_wrapped(record.lines[0], bare):
+            record.lines[0] += " " + bare
             return
         if record is None or not _continues(record, text, bare):
             remnant = _REST_OF_HEADER.match(bare)
@@ -92,8 +101,14 @@ class KlogJoiner:
         return KlogRecord(record.place, "\n".join(record.lines), record.origin.time, pod)
 
 
-def _went_back(earlier: Origin, later: Origin) -> bool:
+def went_back(earlier: Origin, later: Origin) -> bool:
     return earlier.time is not None and later.time is not None and later.time < earlier.time
+
+
+def _was_wrapped(start: str, rest: str) -> bool:
+    is_open = len(start) < 1000 and _UNFINISHED_REFUSAL.search(start) is not None
+    is_new = any(words in rest and words in start for words in ("Operation", "StorageError"))
+    return is_open and not is_new and len(rest) < 200 and _REST_OF_REFUSAL.search(rest) is not None
 
 
 def _continues(record: _Open, text: str, bare: str) -> bool:

@@ -1,8 +1,8 @@
 """One line of a log, unwrapped layer by layer: prefixes, container runtimes' files and JSON, in any order."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -14,6 +14,7 @@ from lahar.evidence.intake.json_values import load_json_at
 from lahar.evidence.intake.klog import HEADER, KlogJoiner
 from lahar.evidence.intake.origins import ZONED_TIME, instant_of, origin_of_prefix
 from lahar.evidence.intake.prefixes import shape_of, unquoted, without_suffix
+from lahar.evidence.intake.split_lines import SplitLines, WholeLine
 from lahar.evidence.intake.wrappers import found_in
 from lahar.evidence.records import AuditRecord, ObjectRecord, Place, Record, Tally
 
@@ -27,19 +28,13 @@ _QUOTED = re.compile(rf'(?<="log"=>)"|"(?={HEADER.pattern}|\{{\\?"["\w]|{ZONED_T
 _DOCUMENT = re.compile(r"^[ >]*(?:apiVersion:|actions:|```|\{$|NAME  |Name:  )", re.MULTILINE)
 
 
-class _Fragments(NamedTuple):
-    place: Place
-    origin: Origin
-    parts: list[str]
-
-
 class LogLines:
     def __init__(self, tally: Tally, read_document: Callable[[Place, str], Iterator[Record]]) -> None:
         """`read_document` takes what a wrapper holds if that is no log, such as a ticket's body."""
         self._tally, self._read_document = tally, read_document
         self.klog = KlogJoiner()
-        self._fragments: dict[tuple[int, str | None, str], _Fragments] = {}
-        self._fragment_length = 0
+        self._streams: dict[tuple[int, str | None, str], SplitLines] = defaultdict(SplitLines)
+        """By layer, pod and stream."""
         self._prefixes: list[re.Pattern[str]] = []
 
     def line(self, place: Place, text: str, origin: Origin = UNWRAPPED, depth: int = 0) -> Iterator[Record]:
@@ -66,7 +61,7 @@ class LogLines:
                     yield ObjectRecord(place, found.value, found.watch_type, found.listed, found.partial)
                 case Audit():
                     self._tally.saw(found.format)
-                    yield AuditRecord(place, _serialised(found))
+                    yield AuditRecord(place, to_json(found.event, inf_nan_mode="null"))
                 case Text():
                     yield from self._joined(place, found, "", depth + 1)
                 case Irrelevant():
@@ -75,8 +70,10 @@ class LogLines:
                     self._tally.puzzled(place, found.cause, shown)
 
     def flush(self) -> Iterator[Record]:
-        while self._fragments:
-            yield from self._finish(min(self._fragments, key=lambda key: key[0]))
+        while self._streams:
+            outermost = min(self._streams, key=lambda key: key[0])
+            for whole in self._streams.pop(outermost).flush():
+                yield from self._unwrapped(whole, outermost[0])
         yield from self.klog.flush()
 
     def _behind_any_prefix(self, place: Place, text: str, origin: Origin, depth: int) -> Iterator[Record]:
@@ -121,26 +118,13 @@ class LogLines:
         return self._joined(place, fragment, cri[2], depth + 1)
 
     def _joined(self, place: Place, fragment: Text, stream: str, depth: int) -> Iterator[Record]:
-        key = (depth, fragment.origin.pod, stream)
-        if key in self._fragments and (HEADER.match(fragment.text) or AUDIT_OPENING.match(fragment.text)):
-            yield from self._finish(key)
-        self._fragments.setdefault(key, _Fragments(place, fragment.origin, [])).parts.append(fragment.text)
-        self._fragment_length += len(fragment.text)
-        if self._fragment_length > limits.LINE_LENGTH:
-            raise limits.LimitError(limits.LINE_TOO_LONG)
-        if not fragment.unfinished:
-            yield from self._finish(key)
+        for whole in self._streams[depth, fragment.origin.pod, stream].add(place, fragment):
+            yield from self._unwrapped(whole, depth)
 
-    def _finish(self, key: tuple[int, str | None, str]) -> Iterator[Record]:
-        place, origin, parts = self._fragments.pop(key)
-        self._fragment_length -= sum(map(len, parts))
-        text = plain("".join(parts)).rstrip("\r\n").replace("\r\n", "\n")
+    def _unwrapped(self, whole: WholeLine, depth: int) -> Iterator[Record]:
+        text = plain(whole.text).rstrip("\r\n").replace("\r\n", "\n")
         if "\n" in text and not HEADER.match(text) and _DOCUMENT.search(text):
-            yield from self._read_document(place, text)
+            yield from self._read_document(whole.place, text)
             return
         for line in text.split("\n"):
-            yield from self.line(place, line, origin, key[0])
-
-
-def _serialised(audit: Audit) -> bytes:
-    return to_json(audit.event, inf_nan_mode="null")
+            yield from self.line(whole.place, line, whole.origin, depth)

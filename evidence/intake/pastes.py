@@ -22,6 +22,7 @@ _KUBECTL = re.compile(
     r"(?<![\w/-])(kubectl(?:\.exe)?|vcctl|oc|k|kc) +(?=-|get|describe|events|logs|apply|create|job|queue)"
 )
 _FLAGS_WITH_VALUES = ("-n", "--namespace", "-o", "--output", "-l", "--selector", "--context", "--kubeconfig", "-f")
+_SELECTOR = re.compile(r" (?:-l|--selector|--field-selector)")
 _PREFIXED_DOCUMENT = re.compile(r"([^#]{1,200}?[ \t])(?:apiVersion: \S+|actions: .*|\{)$")
 _ESCAPED_CONFIG = re.compile(r'\.conf"?\s*:\s*"(?:\\n|\s)*(actions:.{0,20000}?)"\s*(?:[,}]|\Z)', re.DOTALL)
 
@@ -32,6 +33,8 @@ class Command(NamedTuple):
     kind: str | None = None
     name: str | None = None
     namespace: str | None = None
+    is_filtered: bool = False
+    """It picks objects by name, label or field, so a List that it prints is not whole."""
 
 
 NO_COMMAND = Command()
@@ -58,7 +61,8 @@ def command_in(line: str) -> Command | None:
         namespace = None
     if len(arguments) < 2 or arguments[0] not in ("get", "describe"):
         return Command(namespace=namespace)
-    return Command(kind_called(arguments[1]), arguments[2] if len(arguments) == 3 else None, namespace)
+    is_filtered = len(arguments) > 2 or _SELECTOR.search(line, call.end() - 1) is not None
+    return Command(kind_called(arguments[1]), arguments[2] if len(arguments) == 3 else None, namespace, is_filtered)
 
 
 def document_prefix(cursor: Cursor, line: str) -> re.Pattern[str] | None:

@@ -22,7 +22,7 @@ PAYLOAD_KEYS = (
     "log", "line", "textpayload", "message", "@message", "msg", "log_s", "logmessage", "logentry", "_raw", "body",
     "content", "stringvalue",
 )  # fmt: skip
-_PAYLOAD = re.compile(rf'{HEADER.pattern}|auditID\\*"|apiVersion\\*"?:|^actions:|^H4sI')
+_PAYLOAD = re.compile(rf'{HEADER.pattern}|auditID\\*"|apiVersion\\*"?:|^actions:|^H4sI|^eyJ[\w+/]{{200}}')
 _PARTIAL_MARKS = (("logtag", "P"), ("_p", "P"), ("CONTAINER_PARTIAL_MESSAGE", "true"), ("partial_last", "false"))
 _LABELS = ("sourceLocation", "labels")
 _DOCKER_KEYS = frozenset(("log", "stream", "time", "attrs"))
@@ -136,11 +136,13 @@ def _with_header(found: Text, wrapper: dict[str, Any]) -> Text:
 
 
 def _inflated(text: str) -> str:
-    """CloudWatch hands its subscribers gzip in base64."""
-    if not text.startswith("H4sI"):
+    """Subscribers are handed base64: of gzip by CloudWatch, and of JSON by Pub/Sub."""
+    if not text.startswith(("H4sI", "eyJ")):
         return text
     try:
-        content = zlib.decompressobj(wbits=31).decompress(base64.b64decode(text), limits.LINE_LENGTH + 1)
+        content = base64.b64decode(text, validate=True)
+        if text.startswith("H4sI"):
+            content = zlib.decompressobj(wbits=31).decompress(content, limits.LINE_LENGTH + 1)
     except (binascii.Error, zlib.error, ValueError):
         return text
     if len(content) > limits.LINE_LENGTH:

@@ -72,7 +72,9 @@ def _missed_by_a_list(life: Life, events: list[Event], context: Context) -> Stam
         is_later = at > seen_at or (at == seen_at and not life.steps and not life.held)
         is_newer = not last_version or last_version < sheet.latest_version
         # Where every change is shown and no deletion is, the list was filtered.
-        is_followed = life.kind in timeline.tracked and at <= (timeline.history.last or 0) + SKEW
+        is_followed = (
+            life.kind in timeline.tracked and at <= (timeline.history.last or 0) + SKEW and not timeline.is_outrun
+        )
         is_in_scope = namespace_of(life.name) in sheet.namespaces and precision != "assumed"
         if is_in_scope and is_later and is_newer and not is_followed and not context.is_late(at):
             return Stamp(at, precision, basis="assumed")

@@ -126,8 +126,10 @@ def _claims(context: Context) -> Iterator[_Claim]:
     if (start := survey.audit.first) is not None:
         yield from (_Claim(start, kind, "names", is_followed=False) for kind in survey.bodiless)
         yield from (_Claim(start, kind, "changes", is_followed=True) for kind in survey.audited - survey.bodiless)
+        if survey.hides_pod_status:
+            yield _Claim(start, "pod", "changes", is_followed=False)
     # A watch's end is only a lower bound, so a quiet one may have run for as long as the other evidence.
-    if (end := survey.audit.last) is not None and end + _STRAIGHT_AFTER < timeline.end.at:
+    if (end := survey.audit.last) is not None and (timeline.is_outrun or end + _STRAIGHT_AFTER < timeline.end.at):
         yield from (_Claim(end, kind, "changes", is_followed=False) for kind in timeline.tracked - timeline.watched)
     # Manifests that describe nodes describe a whole cluster, since nobody submits a node.
     are_manifests_whole = any(sheet.has_only_manifests and "node" in sheet.shown for sheet in survey.sheets)

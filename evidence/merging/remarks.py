@@ -121,8 +121,10 @@ def _acceptances(life: Life, remarks: list[Event], changes: list[Event]) -> list
     if not any(isinstance(event, StatusWriteRejected) for event in mine):
         return []
     told = [(event.occurred_at, 0, event.actor, event) for event in mine if not isinstance(event, NoticePosted)]
-    cited = {source for event in mine for source in event.sources}
-    writes = [(time_of(each), 1, each.actor, each) for each in life.did("write") if each.source not in cited]
+    # A place alone does not identify a write: a whole export may be on one line.
+    cited = {(source, event.occurred_at) for event in mine for source in event.sources}
+    untold = (each for each in life.did("write") if (each.source, each.at) not in cited)
+    writes = [(time_of(each), 1, each.actor, each) for each in untold]
     refused: set[str | None] = set()
     accepted: list[Event] = []
     for _, _, actor, what in sorted([*told, *writes], key=lambda entry: entry[:2]):

@@ -13,7 +13,7 @@ from lahar.evidence.merging.lives import Life, split_lives
 from lahar.evidence.merging.pod_acts import merge_bind, merge_release
 from lahar.evidence.merging.remarks import REMARKS, tell_remarks
 from lahar.evidence.merging.timeline import SKEW
-from lahar.evidence.merging.versions import walk_versions
+from lahar.evidence.merging.versions import find_dropped_statuses, walk_versions
 from lahar.evidence.observations import Observation
 
 
@@ -57,6 +57,8 @@ def _tell_life(life: Life, context: Context) -> list[Event]:
     if not life.acts or not (held or _shows_existence(life, context)):
         return []
     apply_sweeps(life, context)
+    if life.kind == "podgroup":
+        find_dropped_statuses(life)
     events = walk_versions(life, held, context)
     if life.kind == "pod":
         merge_bind(life, events, context)

@@ -1,6 +1,7 @@
 """Times for what has none of its own: watch streams, lists and manifests."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -45,6 +46,8 @@ class Timeline:
         self.lists: dict[Kind, list[int]] = {}
         """For each kind, the sheets that list it, earliest first."""
         for number in sorted(range(len(survey.sheets)), key=self._moments.__getitem__):
+            if "pod" in survey.sheets[number].listed and self._lacks_pods(number):
+                survey.sheets[number].listed.remove("pod")
             for kind in survey.sheets[number].listed:
                 self.lists.setdefault(kind, []).append(number)
         starts = [self.history.first, survey.klog.first, *(moment.at for moment in self._moments)]
@@ -79,6 +82,21 @@ class Timeline:
         elif version and version.shown_at and observation.sheet is not None:
             at = version.shown_at if self._survey.sheets[observation.sheet].is_moving else at
         return observation._replace(at=at, precision=precision if version else "assumed")
+
+    @cached_property
+    def is_outrun(self) -> bool:
+        """Whether a list shows a write that the audit log would hold, had it not ended by then."""
+        listed = (sheet.latest_versions.get(kind, 0) for sheet in self._survey.sheets for kind in self.tracked)
+        return bool(self._survey.written.versions) and max(listed, default=0) > self._latest_recorded
+
+    def _lacks_pods(self, number: int) -> bool:
+        """Whether a list was filtered: groups and jobs count more pods than it has. One such count may be stale."""
+        sheets, at = self._survey.sheets, self._moments[number].at
+        together = [sheet for sheet, moment in zip(sheets, self._moments, strict=True) if moment.at == at]
+        shown = sum((sheet.members for sheet in together), Counter[str]())
+        counted = (pair for sheet in together if not sheet.watched for pair in sheet.running.items())
+        short = {owner for owner, running in counted if running > shown[owner]}
+        return len(short) > 1 or any(shown[owner] for owner in short)
 
     def _was_recorded(self, number: int, floor: Instant) -> bool:
         """Whether a listed version dates from before the recording ended, and not from a later time of its own."""

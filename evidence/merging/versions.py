@@ -44,6 +44,8 @@ def walk_versions(life: Life, held: list[Event], context: Context) -> list[Event
         if known is None and seen.act != "create" and not context.survey.is_scheduler(stamp.actor):
             # What an object holds when it is first seen need not be this writer's doing.
             stamp = stamp._replace(actor=None)
+        if known is None and seen.origin == "audit" and "create" not in life.acts:
+            stamp = stamp._replace(witnessed=False)
         for event in advance(known, _version(seen, life, known), stamp):
             known = known or blank(life.kind, life.uid, life.name)
             event.apply(known)
@@ -52,6 +54,23 @@ def walk_versions(life: Life, held: list[Event], context: Context) -> list[Event
                     raise too_late(seen, event)
                 events.append(event)
     return events
+
+
+def find_dropped_statuses(life: Life) -> None:
+    """Requests are taken at their word, unless the stored group later has no phase: no writer takes one away."""
+    stored = [step for step in life.steps if _number(step) is not None]
+    sent = [step for step in life.steps if step.origin == "audit" and _number(step) is None and _phase(step)]
+    is_whole = all(step.version and not step.version.partial for step in stored)
+    if not (stored and sent and is_whole) or any(map(_phase, stored)):
+        return
+    if min(map(time_of, sent)) < max(map(time_of, stored)):
+        life.steps = [step for step in life.steps if not _phase(step)]
+        for step in sent:
+            life.add(step._replace(act="drop", version=None, detail=(step.version and step.version.status, None)))
+
+
+def _phase(step: Observation) -> str | None:
+    return step.version.status.phase if step.version and step.version.status else None
 
 
 def _version(seen: Observation, life: Life, known: Any) -> Version:

@@ -1,5 +1,7 @@
 """The scheduler's log, alone and beside other evidence."""
 
+import json
+import textwrap
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -218,3 +220,29 @@ def test_a_dump_of_the_cache_takes_the_time_of_its_log_record(imported):
 
 def test_a_reason_that_is_cut_short_is_unknown(imported):
     assert evictions(imported(log=[klog(1, "Evicting pod ml/p, because of pre")])) == [("ml/p", None, None)]
+
+
+REFUSED = klog(1, f"Failed to update job <ml/g>: {GONE}", "job_updater.go", "E")
+MANGLED = {
+    "wrapped": textwrap.fill(REFUSED, 72, break_long_words=False, break_on_hyphens=False),
+    "curly quotes": GONE.replace('"g"', "\u201cg\u201d"),
+    "escaped quotes": json.dumps(GONE)[1:-1],
+    "name taken for a tag": REFUSED.replace("<ml/g>", ""),
+    "structured": klog(1, f'"Failed to update job" err={json.dumps(GONE)}', "job_updater.go", "E"),
+}
+
+
+@pytest.mark.parametrize("form", MANGLED)
+def test_an_error_line_survives_a_ticket(imported, form):
+    rejected = imported(ticket=MANGLED[form]).one("status.write-rejected")
+    assert (rejected.name, rejected.uid, rejected.cause) == ("ml/g", UID, "deleted")
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("&lt;", "&gt;"), ("\\<", "\\>")])
+def test_escaped_brackets_hide_no_preemptor(imported, opening, closing):
+    lines = [line.replace("<", opening).replace(">", closing) for line in preemption(1)]
+    assert imported(ticket=lines).one("task.evicted").beneficiary == "ml/urgent-0"
+
+
+def test_a_ticket_may_state_the_release(imported):
+    assert imported(ticket=[*preemption(1), "- Volcano Version: v1.9.0"]).assumed("release") == "1.9.0"

@@ -1,3 +1,4 @@
+import base64
 import json
 
 import pytest
@@ -161,3 +162,25 @@ def test_the_body_of_a_cut_audit_event_is_not_taken_for_an_object(read):
     result = read(f"{cut}\n{AUDIT}2026-03-14T09:26:53Z {cut[30:]}\n")
     assert result.objects == []
     assert (result.tally.not_understood, len(result.texts), len(result.records)) == (1, 1, 5)
+
+
+@pytest.mark.parametrize("split", [forms.split_cri, forms.split_docker])
+def test_split_lines_are_joined_in_a_log_that_runs_backwards(read, split):
+    parts = "\n".join(map(split, forms.stamped(f"{RECORDS[0]}\n{RECORDS[2]}\n{RECORDS[3]}\n"))).splitlines()
+    assert read("\n".join(reversed(parts))).texts == [RECORDS[3], RECORDS[2], RECORDS[0]]
+
+
+def test_an_entry_from_pub_sub_is_decoded(read):
+    data = base64.b64encode(json.dumps(forms.gke_entry(forms.stamped(AUDIT)[0])).encode()).decode()
+    assert json.loads(read(json.dumps([{"message": {"data": data}}])).records[0].json) == EVENTS[0]
+
+
+def test_an_aks_query_need_not_keep_every_column(read):
+    row = {key: cell for key, cell in forms.aks_row(forms.stamped(AUDIT)[0]).items() if key not in ("AuditId", "Stage")}
+    assert json.loads(read(json.dumps([row])).records[0].json)["responseObject"] == POD
+
+
+def test_a_csv_from_cloud_logging_gets_its_headers_back(read):
+    row = {"jsonPayload.message": "Evicting", "sourceLocation.file": "cache.go", "sourceLocation.line": "1"}
+    csv = forms.csv_of([row | {"timestamp": "2026-03-14T09:26:53Z"}])
+    assert read(csv).texts == ["I0314 09:26:53.000000 1 cache.go:1] Evicting"]

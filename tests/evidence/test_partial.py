@@ -1,0 +1,82 @@
+"""Evidence that shows less than it seems to. What it leaves out stays unknown."""
+
+import json
+
+import pytest
+
+from tests.evidence.intake import forms
+from tests.evidence.making import SCHEDULER, at, call, group, listing, node, pod, queue
+from tests.evidence.test_audit import STARTED, refusal, running
+
+
+def counting(name, pods):
+    return group(name, name, 9, 0) | {"status": {"phase": "Running", "running": pods}}
+
+
+def test_an_export_on_one_line_keeps_the_success_that_ends_a_conflict(imported):
+    calls = [
+        call(1, "create", "queues", "q", answer=queue("q", "q", 5, 1)),
+        call(2, "update", "queues/status", "q", by=SCHEDULER, answer=refusal("modified"), code=409),
+        call(3, "update", "queues/status", "q", by=SCHEDULER, answer=queue("q", "q", 6, 1)),
+    ]
+    assert imported(audit=f"[{','.join(calls)}]").one("status.write-accepted").occurred_at == at(3)
+
+
+def test_pods_are_not_followed_between_the_end_of_an_audit_log_and_a_newer_list(imported):
+    imported(audit=STARTED, dump=listing(running(12), pod("ml/later", "2", 40, 30), node()))
+    assert imported.state(5).coverage.follows("pod")
+    assert not imported.state(20).coverage.follows("pod")
+
+
+def test_pods_are_not_followed_by_an_audit_log_that_leaves_out_their_status(imported):
+    finished = pod("ml/p", "1", 15, 0, node="a", phase="Succeeded", deleting=20, grace=0)
+    finished["status"]["startTime"] = "2026-03-14T09:00:05Z"
+    coverage = imported(audit=[*STARTED[:2], call(20, "delete", "pods", "ml/p", answer=finished)]).state(5).coverage
+    assert coverage.covers("pod", "changes")
+    assert not coverage.follows("pod")
+
+
+def test_a_pod_from_just_before_the_window_is_not_created_by_its_first_write(imported):
+    imported(audit=[call(0.9, "update", "pods/status", "ml/p", by=SCHEDULER, answer=pod("ml/p", "1", 11, 0))])
+    created = imported.one("task.created")
+    assert (created.occurred_at, created.precision, created.actor) == (at(0), "second", None)
+
+
+@pytest.mark.parametrize(
+    ("groups", "is_complete"),
+    [
+        ({"ml/g": 1}, True),
+        ({"ml/g": 1, "ml/stale": 2}, True),
+        ({"ml/g": 2}, False),
+        ({"ml/g": 1, "ml/other": 2, "ml/third": 1}, False),
+    ],
+)
+def test_a_list_is_filtered_if_its_groups_count_pods_that_it_lacks(imported, groups, is_complete):
+    imported(dump=listing(running(12), *(counting(*each) for each in groups.items())))
+    assert imported.state().coverage.covers("pod", "complete") == is_complete
+
+
+@pytest.mark.parametrize(("selector", "pods"), [("", ["ml/q"]), ("-l app=q", ["ml/p", "ml/q"])])
+def test_a_later_list_that_was_pasted_with_its_selector_deletes_nothing(imported, selector, pods):
+    later = f"$ kubectl get pods -n ml {selector} -o json\n" + listing(pod("ml/q", "2", 90, 900))
+    imported(before=listing(running(12), pod("ml/q", "2", 13, 2)), later=later)
+    assert sorted(imported.state().tasks) == pods
+
+
+@pytest.mark.parametrize(("listed_at", "drops"), [(30, 1), (1, 0)])
+def test_a_requested_status_was_dropped_if_a_later_list_lacks_it(imported, listed_at, drops):
+    sent = call(5, "update", "podgroups", "ml/g", by=SCHEDULER, sent=group("ml/g", "g", 9, 0, phase="Inqueue"))
+    imported(audit=[sent], dump=listing(group("ml/g", "g", 9, 0), node("a", "a", 10, listed_at)))
+    assert len(imported.events("podgroup.status-dropped")) == drops
+
+
+@pytest.mark.parametrize("form", ["GKE", "AKS"])
+def test_replicas_are_told_apart_by_their_address_on_a_managed_cluster(imported, form):
+    event = json.loads(STARTED[1]) | {"level": "Request", "userAgent": "vc-scheduler"}
+    event["objectRef"]["apiVersion"] = "v1"
+    (line,) = forms.stamped(json.dumps(event))
+    entry = forms.aks_row(line) | {"SourceIps": '["10.0.0.7"]'}
+    if form == "GKE":
+        entry = forms.gke_entry(line)
+        entry["protoPayload"]["requestMetadata"]["callerIp"] = "10.0.0.7"
+    assert imported(audit=json.dumps(entry)).one("task.bound").actor == f"{SCHEDULER}@10.0.0.7"
