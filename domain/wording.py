@@ -156,8 +156,9 @@ def describe_ranking(action: str, reason: r.EvictionReason) -> str:
     allowed = f"{listed(deciders)} allowed it (tier {reason.deciding_tier})."
     if action == "reclaim" and victim.queue_deserved is not None:
         lacked, deserved = {shortfall.resource for shortfall in reason.lacked}, victim.queue_deserved
-        borrowed = {name for name, held in victim.queue_allocated.items() if held > deserved.get(name, 0)} - {PODS}
-        resource = min((borrowed & lacked) or borrowed or lacked or {PODS}, key=by_importance)
+        borrowed = {name for name, has in victim.queue_allocated.items() if has > deserved.get(name, 0)} - {PODS}
+        held = victim.queue_allocated.keys() - {PODS}
+        resource = min((borrowed & lacked) or borrowed or lacked or held or {PODS}, key=by_importance)
         return f"Queue {_holding(victim, resource)}; {_holding(winner, resource)}; {allowed}"
     return f"Plugin{'s' if len(deciders) > 1 else ''} {allowed}"
 

@@ -117,7 +117,7 @@ class _Measure:
 
     def _allowing_for_lag(self, cycle: Round, entries: list[Entry], found: list[Disagreement]) -> list[Disagreement]:
         """Volcano decides on a cache that trails the API server, so what is unexplained is tried a moment earlier."""
-        if not self._second_looks or all(each.cause != "unexplained" for each in found):
+        if not self._second_looks or all(each.cause == "release" for each in found):
             return found
         self._second_looks -= 1
         earlier = self._recording.state(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
@@ -126,7 +126,7 @@ class _Measure:
         still = {each.position for each in self._judge(cycle, entries, earlier, _scheduler_for(earlier))}
         timing = {"cause": "timing", "explanation": "On the cluster of a quarter of a second earlier, the two agree."}
         return [
-            each.model_copy(update=timing) if each.cause == "unexplained" and each.position not in still else each
+            each.model_copy(update=timing) if each.cause != "release" and each.position not in still else each
             for each in found
         ]
 

@@ -18,7 +18,7 @@ from lahar.replay.why.statements import Account, Statement, logged, stated, when
 
 _VERBS = {"preempt": "preempted", "gangpreempt": "preempted", "reclaim": "reclaimed", "gangreclaim": "reclaimed"}
 _GROUNDS = {
-    "only-claimant": "of {reach}, that cycle left only {job} waiting for room on {node}",
+    "only-claimant": "{job} was the only one of {reach} that the cycle left waiting for room on {node}",
     "only-allowed-claimant": "of the jobs waiting for room on {node}, only {job} was allowed to evict it",
     "first-in-line": "of the jobs waiting for room on {node}, {job} ranked highest, and it needed this pod gone",
     "only-entitled": "{job} was the only waiting job that was entitled to evict it",

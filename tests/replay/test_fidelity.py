@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from lahar.domain.events.task import TaskFinished
 from lahar.replay.fidelity import fidelity, measuring
 from lahar.scheduler import Scheduler, decide
@@ -37,8 +39,10 @@ def test_a_bind_into_a_full_node_is_unexplained():
     assert causes(measured(binds(scenario, {"y-0": "a"}))) == [("ml/y-0", "unexplained", None)]
 
 
-def test_a_pod_that_ended_just_before_the_bind_is_put_down_to_timing():
-    scenario = binds(two_nodes(second=16).submit(gang("old", gpu=14)), {"old-0": "b"}).submit(gang("x", gpu=4)).wait(1)
+@pytest.mark.parametrize("features", [(), ("volume claims",)])
+def test_a_pod_that_ended_just_before_the_bind_is_put_down_to_timing(features):
+    scenario = binds(two_nodes(second=16).submit(gang("old", gpu=14)), {"old-0": "b"})
+    scenario.submit(gang("x", gpu=4, unmodelled=features)).wait(1)
     scenario.apply(TaskFinished(**scenario.about(scenario.cluster.tasks["ml/old-0"]), phase="Succeeded"))
     assert causes(measured(binds(scenario.wait(0.05), {"x-0": "a"}))) == [("ml/x-0", "timing", None)]
 

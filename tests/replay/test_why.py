@@ -11,6 +11,7 @@ from lahar.replay.why.explainer import Explainer, explain
 from lahar.testing.scenarios import (
     DEFAULT,
     PREEMPT,
+    RECLAIM,
     amounts,
     gang,
     given,
@@ -201,3 +202,10 @@ def test_a_shared_explainer_gives_the_same_answers_in_any_order():
 def test_a_moment_before_the_object_is_refused():
     with pytest.raises(LaharError, match="no podgroup ml/release yet"):
         why(contested(), "pg", "release", at="00:00:00")
+
+
+def test_shares_are_told_in_gpus_even_when_the_node_lacked_nothing():
+    victims = running("old", pods=2, gpu=1, queue="p", min_member=1)
+    scenario = given(node("a", gpu=8), queue("p"), queue("q"), victims).configure(RECLAIM)
+    evicts(scenario.submit(gang("new", gpu=1, queue="q")).wait(1), "old-1", "reclaim", heir="new-0")
+    assert any(line.startswith("Queue p held 2 GPUs and deserved 2") for line in said(why(scenario, "pod", "old-1")))
