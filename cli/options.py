@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -57,8 +57,8 @@ def reading(location: str | None) -> Iterator["Recording"]:
         yield recording
 
 
-def writing(location: str | None) -> "Log":
-    """The log that --log names, or else a temporary one."""
+def writing(location: str | None) -> AbstractContextManager["str | Log"]:
+    """What --log names, not yet created in case the input is refused, or else a temporary log."""
     from lahar.store.log import Log
 
-    return Log.open(location, create=True) if location else Log.temporary()
+    return nullcontext(location) if location else Log.temporary()

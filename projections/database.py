@@ -1,5 +1,6 @@
 """The file that holds the projections of one log."""
 
+import hashlib
 import os
 import sqlite3
 from pathlib import Path
@@ -11,13 +12,17 @@ from lahar.store.log import Log
 _BUSY_SECONDS = 2
 
 
-def path_for(log: Log) -> Path:
-    """Beside a SQLite log; for any other, or in a read-only folder, in the user's cache."""
+def path_for(log: Log) -> Path | None:
+    """Beside a SQLite log; for any other, or in a read-only folder, in the user's cache. None without a home."""
     if log.path and os.access(log.path.parent, os.W_OK):
         return log.path.with_name(f"{log.path.name}.projections")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    first_hash = log.head_at(min(1, log.head.position)).hash
-    return cache / "lahar" / f"{first_hash[:24]}.projections"
+    try:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    except RuntimeError:
+        return None
+    # Logs of one incident start alike, so the first hash alone would have them overwrite each other's tables.
+    identity = log.path.resolve() if log.path else log.name, log.head_at(min(1, log.head.position)).hash
+    return cache / "lahar" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.projections"
 
 
 def connect(path: Path | None) -> Database:

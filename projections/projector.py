@@ -117,7 +117,9 @@ class Projector:
         """None unless the tables were made by this version of the fold, from this very log."""
         for checkpoint in self._database.table("checkpoints").rows_where("fold = ?", [fold_type.name]):
             if (
-                checkpoint["version"] == fold_type.version
+                checkpoint.keys() == _CHECKPOINT_COLUMNS.keys()
+                and all(isinstance(checkpoint[name], kind) for name, kind in _CHECKPOINT_COLUMNS.items())
+                and checkpoint["version"] == fold_type.version
                 and checkpoint["position"] in range(self.log.head.position + 1)
                 and checkpoint["hash"] == self.log.head_at(checkpoint["position"]).hash
             ):

@@ -40,5 +40,6 @@ class Table(Generic[Row]):
         self, database: Database, where: str = "1", values: Sequence[object] = (), *, last: bool = False
     ) -> Iterator[Row]:
         order = "position DESC LIMIT 1" if last else ", ".join(self.key)
-        make = self.row_type._make  # type: ignore[attr-defined]
-        return map(make, database.execute(f"SELECT * FROM {self.name} WHERE {where} ORDER BY {order}", values))
+        row_type: Any = self.row_type
+        sql = f"SELECT {', '.join(row_type._fields)} FROM {self.name} WHERE {where} ORDER BY {order}"
+        return map(row_type._make, database.execute(sql, values))

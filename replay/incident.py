@@ -1,8 +1,8 @@
 """The main job: from an incident's files to what went wrong."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 
+from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.evidence.intake import Location as Source
 from lahar.evidence.intake import Progress
@@ -12,7 +12,8 @@ from lahar.replay.fidelity import Fidelity, fidelity
 from lahar.replay.import_result import ImportResult
 from lahar.replay.importing import ImportOptions, import_evidence
 from lahar.replay.recording import Recording
-from lahar.store.log import Location, Log
+from lahar.replay.samples import sample_folder
+from lahar.store.log import Location, Log, opened
 
 
 class Extent(Answer):
@@ -38,9 +39,7 @@ def replay_incident(
 ) -> Replay:
     """Import the files, then diagnose the whole log."""
     imported = import_evidence(paths, location, options, progress)
-    with ExitStack() as opened:
-        log = location if isinstance(location, Log) else opened.enter_context(Log.open(location))
-        recording = opened.enter_context(Recording(log, progress))
+    with opened(location) as log, Recording(log, progress) as recording:
         diagnosis = diagnose(recording, grace, progress=progress)
         agreement = fidelity(recording, options.volcano_version if options else None, progress)
         extent = Extent(
@@ -50,3 +49,18 @@ def replay_incident(
             evictions=len(recording.eviction_rows()),
         )
     return Replay(**dict(imported), **dict(diagnosis), extent=extent, fidelity=agreement)
+
+
+def replay_sample(name: str, location: Location | Log, progress: Progress | None = None) -> Replay:
+    """A log that holds anything else is refused, since what is appended can never be taken out."""
+    folder = sample_folder(name)
+    with opened(location, create=True) as log:
+        if log.head.position and not _begins_with(log, folder):
+            raise LaharError(f"{log.name} holds other events, and was left alone. Name a new file with --log.")
+        return replay_incident([folder], log, progress=progress)
+
+
+def _begins_with(log: Log, evidence: Source) -> bool:
+    with Log.temporary() as alone:
+        import_evidence([evidence], alone)
+        return alone.head == log.head_at(min(alone.head.position, log.head.position))

@@ -35,7 +35,7 @@ def moment_of(recording: Recording, text: str | int | None) -> Moment:
     if _POSITION.fullmatch(text):
         if int(text) > head.position:
             raise LaharError(f"There is no position {text}: the log has {head.position} events.")
-        return Moment(int(text), recording.log.head_at(int(text)).logged_at)
+        return Moment(int(text), max(recording.log.head_at(int(text)).logged_at, recording.started_at))
     try:
         at = _within_log(recording, text) if re.match(r"[0-9]{1,2}:", text) else parse_instant(text)
     except ValueError as error:

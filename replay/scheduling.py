@@ -14,7 +14,7 @@ from lahar.extensions import plugins_for
 from lahar.replay.answer import Answer
 from lahar.replay.importing import ImportOptions, import_evidence
 from lahar.scheduler import Cycle, Scheduler
-from lahar.store.log import Log
+from lahar.store.log import Location, Log, opened
 
 _PERIOD = SECOND
 
@@ -45,7 +45,7 @@ class Schedule(Answer):
 
 def schedule(
     paths: Sequence[Path],
-    log: Log,
+    log: Location | Log,
     config: Path | None = None,
     cycles: int = 1,
     scope: Scope = DEFAULT_SCOPE,
@@ -53,6 +53,11 @@ def schedule(
 ) -> Schedule:
     """Import the inputs and run cycles a second apart. Between two, bound pods start and terminating ones go."""
     import_evidence(paths, log, ImportOptions(config=config), progress)
+    with opened(log) as imported:
+        return _run(imported, cycles, scope)
+
+
+def _run(log: Log, cycles: int, scope: Scope) -> Schedule:
     cluster = Cluster.of(entry.event for entry in log.read())
     scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy))
     ran: list[Cycle] = []

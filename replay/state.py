@@ -3,6 +3,7 @@
 from lahar.domain.aggregates.coverage import Extent
 from lahar.domain.cluster import Cluster
 from lahar.domain.identity import Kind
+from lahar.domain.instants import format_instant
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.shares import shares
 from lahar.domain.statuses import TaskStatus
@@ -65,8 +66,8 @@ def state_at(recording: Recording, at: str | int | None = None) -> State:
     moment = moment_of(recording, at)
     cluster = recording.state(moment.position)
     unknown_pods = sum(task.spec is None and not task.is_finished for task in cluster.tasks.values())
-    notes = _gaps(cluster, unknown_pods) if moment.position else ["The log holds nothing this early."]
-    if moment.at > recording.head.logged_at:
+    notes = _gaps(cluster, unknown_pods) if moment.position else [_too_early(recording)]
+    if moment.position and moment.at > recording.head.logged_at:
         notes.append("The log ends before this moment: this is the last state that it shows.")
     return State(
         position=moment.position,
@@ -88,6 +89,12 @@ def state_at(recording: Recording, at: str | int | None = None) -> State:
         sums_are_complete=cluster.coverage.covers("pod", "complete") and not unknown_pods,
         notes=notes,
     )
+
+
+def _too_early(recording: Recording) -> str:
+    if not recording.head.position:
+        return "The log is empty."
+    return f"Nothing is known this early: the log's first event is at {format_instant(recording.started_at)}."
 
 
 def _queues(cluster: Cluster) -> dict[str, QueueState]:

@@ -24,6 +24,7 @@ _SPELLINGS: dict[Kind, tuple[str, ...]] = {
     "evidence": (),
 }
 _KINDS = {spelling: kind for kind, others in _SPELLINGS.items() for spelling in (kind, *others)}
+_UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
 _UID_SUFFIX = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 
 
@@ -53,6 +54,8 @@ def parse_reference(words: Sequence[str], namespace: str | None = None) -> Refer
         raise LaharError(
             f"{spelling!r} is not a kind. Name one of {listed(list(_SPELLINGS)[:7], 'or')}, then the object."
         )
+    if _UNDECODED_BYTE.search(f"{name}{namespace}"):
+        raise LaharError(f"The name of the {kind} is not valid UTF-8.")
     if name and namespace and kind in NAMESPACED:
         if namespace_of(name) not in ("", namespace):
             raise LaharError(f"{name} is not in the namespace {namespace}.")

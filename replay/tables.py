@@ -15,6 +15,8 @@ class Tables(Answer):
 def refresh_tables(recording: Recording) -> Tables:
     """Other questions fold only the tables that they need. This folds them all."""
     wanted = recording.projector.path
+    if wanted is None:
+        raise LaharError("The tables have nowhere to go. Set XDG_CACHE_HOME to a folder that you can write to.")
     rows = {
         table.name: recording.query(fold, f"SELECT count(*) AS n FROM {table.name}")[0]["n"]
         for fold in FOLDS

@@ -4,8 +4,8 @@ import re
 import sqlite3
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import islice
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self, TypeAlias, TypeVar
@@ -98,16 +98,21 @@ class Log:
         return head
 
     def read(self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()) -> Iterator[Entry]:
-        return map(self._application.mapper.to_domain_event, self.read_stored(after, upto, topics))
+        """Without topics, it raises DamagedEvent rather than pass over an event that was removed."""
+        sections = self._sections(after, upto, topics)
+        stored = chain.from_iterable(sections if topics else _gapless(sections, after))
+        return map(self._application.mapper.to_domain_event, stored)
 
-    def read_stored(
-        self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()
-    ) -> Iterator[Notification]:
+    def read_stored(self, after: int = 0, upto: int | None = None) -> Iterator[Notification]:
+        """The rows as they are, however damaged."""
+        return chain.from_iterable(self._sections(after, upto))
+
+    def _sections(self, after: int, upto: int | None, topics: Sequence[str] = ()) -> Iterator[Sequence[Notification]]:
         select = self._application.notification_log.select
         while True:
             with self._translated():
                 section = select(after + 1, _BATCH, upto, topics)
-            yield from section
+            yield section
             if len(section) < _BATCH:
                 return
             after = section[-1].id
@@ -157,6 +162,11 @@ class Log:
             raise LogUnavailable(self._explain(error)) from None
 
 
+def opened(log: Location | Log, *, create: bool = False) -> AbstractContextManager[Log]:
+    """A log that is open already stays open afterwards."""
+    return nullcontext(log) if isinstance(log, Log) else Log.open(log, create=create)
+
+
 def is_file(location: Location) -> bool:
     return not _MEANT_AS_ADDRESS.search(str(location))
 
@@ -183,6 +193,15 @@ def _postgres_backend(url: str, *, create: bool) -> Backend:
 
 def _head(last: Notification | None) -> Head:
     return Head(last.id, link_of(last), logged_at_of(last)) if last else Head()
+
+
+def _gapless(sections: Iterable[Sequence[Notification]], after: int) -> Iterator[Sequence[Notification]]:
+    for section in sections:
+        if section and section[-1].id != after + len(section):
+            missing = next(position for position, stored in enumerate(section, after + 1) if stored.id != position)
+            raise DamagedEvent(missing, "it is missing")
+        after += len(section)
+        yield section
 
 
 def _batches(items: Iterable[_T]) -> Iterator[list[_T]]:

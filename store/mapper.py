@@ -7,6 +7,7 @@ and its head has a fixed width, so reading parses the event alone.
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
@@ -15,7 +16,7 @@ from pydantic import ValidationError
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.registry import TOPICS, UPCASTERS
 from lahar.domain.identity import Kind
-from lahar.domain.instants import Instant
+from lahar.domain.instants import SECOND, Instant
 from lahar.store.errors import DamagedEvent
 
 FIRST_LINK = "0" * 64
@@ -24,6 +25,8 @@ _LINK = slice(9, 73)
 _SEALED = slice(75, None)
 _LOGGED_AT = slice(87, 105)
 _EVENT = slice(114, -1)
+_YEAR_10000 = 253_402_300_800 * SECOND
+_NO_TIME = "it has no log time"
 
 
 class Chained(NamedTuple):
@@ -42,14 +45,10 @@ def link_of(stored: StoredEvent) -> str:
 
 
 def logged_at_of(stored: Notification) -> Instant:
-    try:
-        return int(stored.state[_LOGGED_AT])
-    except ValueError:
-        raise DamagedEvent(stored.id, "it has no log time") from None
-
-
-def event_json_of(stored: StoredEvent) -> bytes:
-    return stored.state[_EVENT]
+    with suppress(ValueError):
+        if 0 <= (logged_at := int(stored.state[_LOGGED_AT])) < _YEAR_10000:
+            return logged_at
+    raise DamagedEvent(stored.id, _NO_TIME)
 
 
 def is_linked(stored: StoredEvent, previous_link: str) -> bool:
@@ -102,7 +101,9 @@ class EntryMapper(Mapper[str]):
         topic, state = stored_event.topic, stored_event.state
         try:
             decode = self._decoders.get(topic) or self._decoders.setdefault(topic, decoder_for(topic))
-            fields = stored_event.id, stored_event.originator_version, int(state[_LOGGED_AT]), decode(state[_EVENT])
+            if not 0 <= (logged_at := int(state[_LOGGED_AT])) < _YEAR_10000:
+                raise ValueError(_NO_TIME)
+            fields = stored_event.id, stored_event.originator_version, logged_at, decode(state[_EVENT])
             return tuple.__new__(Entry, fields)
         except ValueError as error:
             raise DamagedEvent(stored_event.id, first_fault(error)) from None

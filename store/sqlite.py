@@ -1,6 +1,7 @@
 """The log in a SQLite file."""
 
 import os
+import shlex
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Sequence, Sized
@@ -31,7 +32,8 @@ _TRIGGERS = {
                    WHERE originator_id = NEW.originator_id AND originator_version = NEW.originator_version)
         {_REFUSE}""",
 }
-_COLUMNS = "originator_id, originator_version, topic, CAST(ifnull(state, '') AS BLOB), rowid"
+# SQLite stores any type in any column, so an altered row could hand us anything.
+_COLUMNS = "originator_id, ifnull(originator_version, 0) | 0, topic, CAST(ifnull(state, '') AS BLOB), rowid"
 _SELECT = f"SELECT {_COLUMNS} FROM stored_events"
 
 
@@ -55,7 +57,8 @@ def _marks(values: Sized) -> str:
 def sqlite_backend(path: Path, *, create: bool, durable: bool = True) -> Backend:
     # Checked before eventsourcing connects, since that would switch a stranger's database to WAL.
     if not _holds_log(path) and not create:
-        raise LaharError(f"{path} holds no log. Make one with `lahar import FILES --log {path}`.")
+        making = shlex.join(["lahar", "import", "FILES", "--log", str(path)])
+        raise LaharError(f"{path} holds no log. Make one with:", making)
     settings = {
         "PERSISTENCE_MODULE": "eventsourcing.sqlite",
         "SQLITE_DBNAME": _uri(path),

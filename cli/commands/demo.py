@@ -4,7 +4,7 @@ import typer
 
 from lahar.cli.options import Everything, Format, LogLocation, Output, writing
 from lahar.cli.terminal import print_json, progress_bar, say, suggest
-from lahar.replay.samples import DEFAULT_SAMPLE, SAMPLES, sample_folder
+from lahar.replay.samples import DEFAULT_SAMPLE, SAMPLES
 
 
 def _starting_with(incomplete: str) -> list[tuple[str, str]]:
@@ -27,17 +27,16 @@ def command(
       lahar demo preempt-priority --log demo.db
     """
     from lahar.cli.views.incident import show_replay
-    from lahar.replay.incident import replay_incident
+    from lahar.replay.incident import replay_sample
 
-    folder = sample_folder(name)
-    with writing(log) as opened, progress_bar("Replaying") as progress:
-        result = replay_incident([folder], opened, progress=progress)
+    with writing(log) as destination, progress_bar("Replaying") as progress:
+        result = replay_sample(name, destination, progress)
     if output is Format.JSON:
         print_json(result)
         return
     say(f"{name}: {SAMPLES[name]}.", "faint")
-    show_replay(result, is_kept=log is not None, everything=everything)
-    if log is None:
+    show_replay(result, is_kept=bool(log), everything=everything)
+    if not log:
         say()
         suggest("lahar", "demo", name, "--log", "demo.db", lead="To keep the log and ask why: ")
         say(f"Other incidents: {', '.join(other for other in SAMPLES if other != name)}.", "faint")

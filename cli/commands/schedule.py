@@ -31,16 +31,17 @@ def command(
     from lahar.cli.views.schedule import show
     from lahar.domain.scope import Scope
     from lahar.replay.scheduling import schedule
+    from lahar.store.log import is_file
 
     scope = Scope(scheduler_names=tuple(scheduler_names)) if scheduler_names else Scope()
-    with writing(log) as opened, progress_bar("Reading") as progress:
-        result = schedule(paths, opened, config, cycles, scope, progress)
+    with writing(log) as destination, progress_bar("Reading") as progress:
+        result = schedule(paths, destination, config, cycles, scope, progress)
     for warning in result.warnings:
         warn(warning)
     if output is Format.JSON:
         print_json(result)
         return
     show(result)
-    if log and opened.path and result.refusals:
+    if log and is_file(log) and result.refusals:
         say()
-        suggest("lahar", "why", "podgroup", next(iter(result.refusals)), "--log", opened.name)
+        suggest("lahar", "why", "podgroup", next(iter(result.refusals)), "--log", log)

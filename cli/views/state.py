@@ -12,10 +12,14 @@ _MOST_ROWS = 20
 
 
 def show_state(state: State, *, everything: bool) -> None:
+    if not state.position:
+        say(" ".join(state.notes), "strong")
+        return
     statuses = Counter(pod.status for pod in state.pods.values())
     pods = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
     say(f"At {format_instant(state.at)} (position {state.position}):", "strong")
-    say(f"{counted(len(state.pods), 'pod')}{f' ({pods})' if pods else ''} on {counted(len(state.nodes), 'node')}.")
+    shown = f"{counted(len(state.pods), 'pod')}{f' ({pods})' if pods else ''} and {counted(len(state.nodes), 'node')}"
+    say(f"The log shows {shown}.")
     for note in state.notes:
         say(note, "warning")
     limit = None if everything else _MOST_ROWS

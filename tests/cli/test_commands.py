@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -169,3 +170,56 @@ def test_names_from_logs_stay_text(tmp_path):
         assert all(line.isprintable() for line in (result.out + result.err).split("\n"))
     assert "[bold red]x\\x1b[2J\\n'); DROP TABLE history" in lahar("events", "pod", f"ml/{name}", "--log", log).out
     assert list(lahar_json("state", "--log", log)["pods"]) == [f"ml/{name}"]
+
+
+@pytest.mark.parametrize("command", ["import", "replay", "schedule", "simulate", "demo"])
+def test_refused_input_leaves_no_new_file(tmp_path, command):
+    (prose := tmp_path / "prose.txt").write_text("hello\n")
+    assert lahar(command, prose, "--log", tmp_path / "new.db").code == 2
+    assert list(tmp_path.iterdir()) == [prose]
+
+
+def test_the_demo_can_be_repeated_but_never_enters_another_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAHAR_LOG", str(tmp_path / "log.db"))
+    events = lahar_json("demo", "metadata-only")["events"]
+    assert lahar_json("demo", "metadata-only")["events"] == 0
+    assert "holds other events" in lahar("demo", "healthy").err
+    assert lahar_json("state")["position"] == events
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM stored_events",
+        "UPDATE stored_events SET state = substr(state, 1, 87) || '999999999999999999' || substr(state, 106)",
+    ],
+)
+def test_a_damaged_log_gives_no_answer(log, tmp_path, change):
+    tamper(damaged := shutil.copy(log, tmp_path), f"{change} WHERE rowid = 5")
+    for command in "state", "events", "export", "diagnose":
+        result = lahar(command, "--log", damaged)
+        assert result.code == 2
+        assert "event 5 cannot be read" in result.err
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE history ADD COLUMN my_note",
+        "ALTER TABLE checkpoints DROP COLUMN hash",
+        "UPDATE checkpoints SET position = 3, resume_from = 'x'",
+    ],
+)
+def test_tables_that_someone_reshaped_give_the_same_answer(log, tmp_path, change):
+    question = "events", "pod", "ml/sweep-worker-3", "--log", (copy := shutil.copy(log, tmp_path))
+    before = lahar_json(*question)
+    tamper(f"{copy}.projections", change)
+    assert lahar_json(*question) == before
+
+
+def test_a_name_that_is_not_text_is_refused(log):
+    assert "not valid UTF-8" in lahar("events", "pod", os.fsdecode(b"\xff"), "--log", log).err
+
+
+def test_a_moment_before_the_log_says_when_it_starts(log):
+    assert "first event is at 2026-12-25T08:49:30" in lahar("state", "--log", log, "--at", "08:49").out
