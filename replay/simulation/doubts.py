@@ -42,6 +42,8 @@ def doubts(steps: Sequence[Step]) -> list[str]:
     notes = [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
     if targets := {f"{kind}/{name}" for kind, name in _targets(steps) if (kind, name) not in defined}:
         notes.append(f"An action does nothing to what no manifest defines: {some_of(sorted(targets))}.")
+    if not any(order.kind in ("vcjob", "podgroup", "pod") for order in orders):
+        notes.append("The inputs hold no job and no pod.")
     if repeats := sorted(set(_repeats(steps))):
         notes.append(
             f"A later copy of {some_of(repeats)} changes nothing, and is not a new submission. "

@@ -146,6 +146,10 @@ def test_a_job_that_is_applied_twice_is_noted_unless_it_was_deleted_or_edited(wr
     assert notes(at("30s", job("nightly", "1m", replicas=2))) == []
 
 
+def test_an_empty_pod_file_is_noted(write):
+    assert "The inputs hold no job and no pod." in read_scenario([write(NODES_CSV, "x"), write("", "y")]).notes
+
+
 def test_what_is_probably_a_slip_is_noted(write):
     deployment = "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\n"
     notes = " ".join(read_scenario([write(NODE + vcjob(more="queue: reserch") + deployment)]).notes)
