@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.durations import duration_option
-from lahar.cli.options import At, Config, Format, LogLocation, Output, Page, located, reading
+from lahar.cli.options import At, Config, Everything, Format, LogLocation, Output, Page, located, reading
 from lahar.cli.terminal import print_json, progress_bar, say
 
 
@@ -17,7 +17,7 @@ def command(
     ] = None,
     until: Annotated[int | None, duration_option("--until", "How long to rerun. Default: to the log's end.")] = None,
     into: Annotated[str | None, typer.Option("--into", metavar="LOG", help="Keep the rerun in this new log.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="List every job that differs.")] = False,
+    everything: Everything = False,
     page: Page = None,
     log: LogLocation = None,
     output: Output = Format.TEXT,

@@ -21,6 +21,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
+from lahar.replay.fetching import SNAPSHOT
 from lahar.replay.simulation.history.run_times import Life, Slot
 from lahar.replay.simulation.model.controllers import automatic_group
 from lahar.replay.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
@@ -99,11 +100,13 @@ class Causes:
         return next((action.policy for _, action in self._steps if isinstance(action, Configure)), None)
 
     def require_enough(self) -> None:
-        remedy = "Import it again with the output of `kubectl get nodes,queues,podgroups,pods,vcjob -A -o yaml`."
+        remedy = "Import it again with a snapshot:"
         if not self._has_sized_nodes:
-            raise LaharError(f"This log does not show how large any node is, so nothing can be scheduled. {remedy}")
+            raise LaharError(
+                f"This log does not show how large any node is, so nothing can be scheduled. {remedy}", SNAPSHOT
+            )
         if self._unknown_pods and not self.lives:
-            raise LaharError(f"This log names pods and does not show what they ask for. {remedy}")
+            raise LaharError(f"This log names pods and does not show what they ask for. {remedy}", SNAPSHOT)
 
     def notes(self) -> list[str]:
         notes = []
