@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lahar.cli.durations import duration_option
 from lahar.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ VolcanoVersion = Annotated[
     str | None, typer.Option("--volcano-version", metavar="RELEASE", help="The release that ran, such as 1.12.3.")
 ]
 Check = Annotated[bool, typer.Option("--check", help="Exit with 1 if there is a defect.")]
-Grace = Annotated[str, typer.Option("--grace", metavar="DURATION", help="How long a state must last to count.")]
+Grace = Annotated[
+    int | None, duration_option("--grace", "How long a state must last to count. Default: 5s.", bare_unit="s")
+]
 Everything = Annotated[bool, typer.Option("--all", help="Show everything in full, however long.")]
 Page = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Also draw the runs on an HTML page.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="The object's namespace.")]

@@ -3,7 +3,7 @@
 from lahar.domain.aggregates.coverage import Extent
 from lahar.domain.cluster import Cluster
 from lahar.domain.identity import Kind
-from lahar.domain.instants import format_instant
+from lahar.domain.instants import EPOCH, format_instant
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.shares import shares
 from lahar.domain.statuses import TaskStatus
@@ -67,7 +67,9 @@ def state_at(recording: Recording, at: str | int | None = None) -> State:
     cluster = recording.state(moment.position)
     unknown_pods = sum(task.spec is None and not task.is_finished for task in cluster.tasks.values())
     notes = _gaps(cluster, unknown_pods) if moment.position else [_too_early(recording)]
-    if moment.position and moment.at > recording.head.logged_at:
+    if moment.position and recording.head.logged_at == EPOCH:
+        notes.append("The evidence has no times, so 2000-01-01 stands in.")
+    elif moment.position and moment.at > recording.head.logged_at:
         notes.append("The log ends before this moment: this is the last state that it shows.")
     return State(
         position=moment.position,

@@ -11,7 +11,7 @@ Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help=
 def command(
     log: LogLocation = None,
     check: Check = False,
-    grace: Grace = "5s",
+    grace: Grace = None,
     rules: Rules = None,
     everything: Everything = False,
     output: Output = Format.TEXT,
@@ -23,11 +23,10 @@ def command(
       lahar diagnose --log incident.db --rule missed-preemption
     """
     from lahar.cli.views.findings import show_findings
-    from lahar.replay.diagnosis import diagnose, parse_grace
+    from lahar.replay.diagnosis import DEFAULT_GRACE, diagnose
 
-    period = parse_grace(grace)
     with reading(log) as recording, progress_bar("Diagnosing") as progress:
-        diagnosis = diagnose(recording, period, rules or None, progress)
+        diagnosis = diagnose(recording, DEFAULT_GRACE if grace is None else grace, rules or None, progress)
     if output is Format.JSON:
         print_json(diagnosis)
     else:

@@ -21,7 +21,7 @@ def command(
     log: LogLocation = None,
     config: Config = None,
     check: Check = False,
-    grace: Grace = "5s",
+    grace: Grace = None,
     year: Year = None,
     zone: Zone = None,
     volcano_version: VolcanoVersion = None,
@@ -38,14 +38,14 @@ def command(
       kubectl get nodes,queues,podgroups,pods,priorityclasses -A -o yaml | lahar replay -
     """
     from lahar.cli.views.incident import show_replay
-    from lahar.replay.diagnosis import parse_grace
+    from lahar.replay.diagnosis import DEFAULT_GRACE
     from lahar.replay.importing import ImportOptions
     from lahar.replay.incident import replay_incident
     from lahar.replay.locating import with_default_log
 
-    options, period = ImportOptions(config, year, zone, volcano_version), parse_grace(grace)
+    options = ImportOptions(config, year, zone, volcano_version)
     with with_default_log(paths, log, options) as inputs, progress_bar("Replaying") as progress:
-        result = replay_incident(*inputs, period, progress)
+        result = replay_incident(*inputs, DEFAULT_GRACE if grace is None else grace, progress)
     if output is Format.JSON:
         print_json(result)
     else:

@@ -1,7 +1,7 @@
 """Rules that say what went wrong, over a log or over any stream of events."""
 
 from lahar.replay.diagnosis.catalogue import available_rules
-from lahar.replay.diagnosis.examination import DEFAULT_GRACE, Examination, diagnose, diagnose_events, parse_grace
+from lahar.replay.diagnosis.examination import DEFAULT_GRACE, Examination, diagnose, diagnose_events
 from lahar.replay.diagnosis.findings import Diagnosis, Finding, Judgement, Need, Unchecked
 from lahar.replay.diagnosis.rule import Rule, StateRule
 from lahar.replay.diagnosis.scene import Scene
@@ -20,5 +20,4 @@ __all__ = [
     "available_rules",
     "diagnose",
     "diagnose_events",
-    "parse_grace",
 ]

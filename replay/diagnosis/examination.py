@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.task import TaskEvicted
-from lahar.domain.instants import SECOND, Duration, Instant, parse_duration
+from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
 from lahar.replay.diagnosis.findings import VERDICTS, Diagnosis, Finding, Unchecked
 from lahar.replay.diagnosis.rule import Rule
@@ -75,14 +74,6 @@ class Examination:
         if event_type not in self._listeners:
             self._listeners[event_type] = [rule for rule in self._rules if issubclass(event_type, rule.hears)]
         return self._listeners[event_type]
-
-
-def parse_grace(text: str) -> Duration:
-    """A duration such as 5s or 2m. A bare number is seconds."""
-    try:
-        return parse_duration(f"{text}s" if text[-1:].isdigit() else text)
-    except ValueError:
-        raise LaharError(f"--grace takes a duration such as 5s or 2m, not {text!r}.") from None
 
 
 def diagnose_events(events: Iterable[Event], grace: Duration = DEFAULT_GRACE, rules: RuleChoice = None) -> Diagnosis:

@@ -223,3 +223,15 @@ def test_a_name_that_is_not_text_is_refused(log):
 
 def test_a_moment_before_the_log_says_when_it_starts(log):
     assert "first event is at 2026-12-25T08:49:30" in lahar("state", "--log", log, "--at", "08:49").out
+
+
+def test_the_time_of_undated_evidence_is_said_to_stand_in(tmp_path):
+    queue = b"apiVersion: scheduling.volcano.sh/v1beta1\nkind: Queue\nmetadata: {name: a}\nspec: {weight: 1}\n"
+    lahar_json("import", "-", "--log", log := tmp_path / "log.db", stdin=queue)
+    assert "2000-01-01 stands in" in lahar("state", "--log", log).out
+
+
+@pytest.mark.parametrize("grace", ["60", "60s", "1m"])
+def test_a_state_shorter_than_the_grace_is_no_defect(tmp_path, grace):
+    evidence = SAMPLES / "multi-queue-preempt"
+    assert lahar("replay", evidence, "--check", "--grace", grace, "--log", tmp_path / "log.db").code == 0
