@@ -16,7 +16,7 @@ from lahar.replay.samples import sample_folder
 from lahar.store.log import Location, Log, opened
 
 
-class Extent(Answer):
+class Contents(Answer):
     """What the whole log holds."""
 
     events: int
@@ -26,7 +26,7 @@ class Extent(Answer):
 
 
 class Replay(Diagnosis, ImportResult):
-    extent: Extent
+    extent: Contents
     fidelity: Fidelity
 
 
@@ -42,7 +42,7 @@ def replay_incident(
     with opened(location) as log, Recording(log, progress) as recording:
         diagnosis = diagnose(recording, grace, progress=progress)
         agreement = fidelity(recording, options.volcano_version if options else None, progress)
-        extent = Extent(
+        extent = Contents(
             events=recording.head.position,
             since=recording.started_at,
             until=recording.head.logged_at,

@@ -66,7 +66,10 @@ def state_at(recording: Recording, at: str | int | None = None) -> State:
     moment = moment_of(recording, at)
     cluster = recording.state(moment.position)
     unknown_pods = sum(task.spec is None and not task.is_finished for task in cluster.tasks.values())
+    queues = _queues(cluster)
     notes = _gaps(cluster, unknown_pods) if moment.position else [_too_early(recording)]
+    if any(queue.deserved is not None for queue in queues.values()):
+        notes += _assumptions_of_shares(cluster)
     if moment.position and recording.head.logged_at == EPOCH:
         notes.append("The evidence has no times, so 2000-01-01 stands in.")
     elif moment.position and moment.at > recording.head.logged_at:
@@ -74,7 +77,7 @@ def state_at(recording: Recording, at: str | int | None = None) -> State:
     return State(
         position=moment.position,
         at=moment.at,
-        queues=_queues(cluster),
+        queues=queues,
         podgroups=_groups(cluster),
         pods={
             name: PodState(
@@ -150,14 +153,17 @@ def _nodes(cluster: Cluster) -> dict[str, NodeState]:
 
 
 def _gaps(cluster: Cluster, unknown_pods: int) -> list[str]:
-    notes = []
     if unknown_pods:
-        notes.append(f"The requests of {unknown_pods} of the pods are unknown, so sums are lower bounds.")
-    elif not cluster.coverage.covers("pod", "complete"):
-        notes.append("The evidence up to this moment may not show every pod, so sums are lower bounds.")
-    if cluster.nodes and cluster.queues:
-        if not cluster.coverage.covers("node", "complete"):
-            notes.append("Deserved shares divide the nodes that the evidence shows; there may be more.")
-        if cluster.config.policy is None:
-            notes.append("The log holds no scheduler config, so deserved shares assume Volcano's installed default.")
+        return [f"The requests of {unknown_pods} of the pods are unknown, so sums are lower bounds."]
+    if not cluster.coverage.covers("pod", "complete"):
+        return ["The evidence up to this moment may not show every pod, so sums are lower bounds."]
+    return []
+
+
+def _assumptions_of_shares(cluster: Cluster) -> list[str]:
+    notes = []
+    if not cluster.coverage.covers("node", "complete"):
+        notes.append("Deserved shares divide the nodes that the evidence shows; there may be more.")
+    if cluster.config.policy is None:
+        notes.append("The log holds no scheduler config, so deserved shares assume Volcano's installed default.")
     return notes

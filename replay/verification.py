@@ -39,8 +39,8 @@ def verify(log: Log, progress: Progress | None = None) -> Verification:
     problems += [again.difference] if again.difference else []
     return Verification(
         ok=not problems,
-        events=recording.head.position,
-        head=recording.head.hash,
+        events=events,
+        head=log.head_at(events).hash,
         cycles=again.cycles,
         problems=problems,
         unchecked=tuple(again.unchecked),

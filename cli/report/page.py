@@ -14,7 +14,7 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from lahar.cli.report.packing import pack
-from lahar.domain.instants import format_duration, to_datetime
+from lahar.domain.instants import EPOCH, format_duration, to_datetime
 from lahar.domain.units import counted
 from lahar.replay.reporting import Story
 from lahar.replay.subjects import job_name_of
@@ -69,4 +69,4 @@ def _subtitle(story: Story) -> str:
         counted(len(drawn.evictions), "eviction"),
     )
     span = f"{format_duration(drawn.end - drawn.start)} up to {to_datetime(drawn.end):%Y-%m-%d %H:%M:%S} UTC"
-    return " · ".join((span, *counts))
+    return " · ".join((span if drawn.end > EPOCH else "undated", *counts))

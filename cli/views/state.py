@@ -6,7 +6,7 @@ from lahar.cli.terminal import say, table
 from lahar.domain.instants import format_instant
 from lahar.domain.resources import PODS, Resources
 from lahar.domain.units import by_importance, counted, figure
-from lahar.replay.state import NodeState, State
+from lahar.replay.state import NodeState, PodGroupState, State
 
 _MOST_ROWS = 20
 
@@ -22,6 +22,7 @@ def show_state(state: State, *, everything: bool) -> None:
     say(f"The log shows {shown}.")
     for note in state.notes:
         say(note, "warning")
+    at_least = "" if state.sums_are_complete else "+"
     limit = None if everything else _MOST_ROWS
     _section(
         ("QUEUE", "RESOURCE", "ALLOCATED", "REQUESTED", "DESERVED", "REPORTED", "CAPABILITY"), _queue_rows(state), None
@@ -31,10 +32,7 @@ def show_state(state: State, *, everything: bool) -> None:
     )
     _section(
         ("PODGROUP", "QUEUE", "PHASE", "PLACED", "PODS", "MINIMUM"),
-        [
-            (name, g.queue or "?", g.phase or "?", g.placed, g.pods, "?" if g.min_member is None else g.min_member)
-            for name, g in groups
-        ],
+        [_group_row(name, group, at_least) for name, group in groups],
         limit,
     )
     resources = _resources(
@@ -42,7 +40,10 @@ def show_state(state: State, *, everything: bool) -> None:
     )
     _section(
         ("NODE", "STATUS", *(name.upper() for name in resources)),
-        [(name, _health(node), *(_usage(node, each) for each in resources)) for name, node in state.nodes.items()],
+        [
+            (name, _health(node), *(_usage(node, each, at_least) for each in resources))
+            for name, node in state.nodes.items()
+        ],
         limit,
     )
     if everything or not state.podgroups:
@@ -58,6 +59,11 @@ def _section(header: tuple[str, ...], rows: list[tuple[object, ...]], limit: int
             say(f"and {len(rows) - limit:,} more: --all shows them.", "faint")
 
 
+def _group_row(name: str, group: PodGroupState, at_least: str) -> tuple[object, ...]:
+    minimum = "?" if group.min_member is None else group.min_member
+    return name, group.queue or "?", group.phase or "?", f"{group.placed}{at_least}", f"{group.pods}{at_least}", minimum
+
+
 def _queue_rows(state: State) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
     for name, queue in state.queues.items():
@@ -71,7 +77,9 @@ def _queue_rows(state: State) -> list[tuple[object, ...]]:
             limited = queue.capability is None or resource in queue.capability
             rows.append((label, resource, *cells, _cell(queue.capability, resource) if limited else None))
         if not resources:
-            rows.append((label, None, *["0" if state.sums_are_complete else "?"] * 2, None, None, None))
+            held = "0" if state.sums_are_complete else "?"
+            others = queue.deserved, queue.reported, queue.capability
+            rows.append((label, None, held, held, *("?" if amounts is None else None for amounts in others)))
     return rows
 
 
@@ -84,8 +92,8 @@ def _cell(amounts: Resources | None, resource: str) -> str:
     return "?" if amounts is None else figure(resource, amounts.get(resource, 0))
 
 
-def _usage(node: NodeState, resource: str) -> str:
-    return f"{_cell(node.used, resource)} / {_cell(node.allocatable, resource)}"
+def _usage(node: NodeState, resource: str, at_least: str) -> str:
+    return f"{_cell(node.used, resource)}{at_least} / {_cell(node.allocatable, resource)}"
 
 
 def _health(node: NodeState) -> str:

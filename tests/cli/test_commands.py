@@ -235,3 +235,12 @@ def test_the_time_of_undated_evidence_is_said_to_stand_in(tmp_path):
 def test_a_state_shorter_than_the_grace_is_no_defect(tmp_path, grace):
     evidence = SAMPLES / "multi-queue-preempt"
     assert lahar("replay", evidence, "--check", "--grace", grace, "--log", tmp_path / "log.db").code == 0
+
+
+def test_an_audit_log_without_bodies_shows_no_plain_zero(tmp_path):
+    lahar_json("import", SAMPLES / "metadata-only" / "audit.log.gz", "--log", log := tmp_path / "log.db")
+    told = lahar("state", "--log", log).out
+    rows = {words[0][:8]: words[1:] for words in map(str.split, told.splitlines()) if words}
+    assert rows["ml/sweep"] == ["?", "?", "0+", "0+", "?"]
+    assert rows["research"] == ["-", "?", "?", "?", "?", "?"]
+    assert "Deserved shares" not in told

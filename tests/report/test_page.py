@@ -150,3 +150,12 @@ def test_a_log_is_never_overwritten_by_a_page(preemption):
     log = preemption.with_name("log.db")
     assert "is not an HTML page" in lahar("report", log, "--log", log).err
     assert lahar_json("verify", "--log", log)["ok"]
+
+
+def test_a_page_on_too_little_evidence_gives_no_all_clear_and_no_date(tmp_path):
+    (pod := tmp_path / "pod.yaml").write_text(
+        "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{}]}\n"
+    )
+    page = report_on(tmp_path, pod).read_text()
+    assert "Nothing could be checked" in page
+    assert "undated ·" in page
