@@ -20,8 +20,9 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
-from lahar.domain.events.gaps import GapMarked, WatchesAdvanced
+from lahar.domain.events.gaps import ChangesArrivedLate, GapMarked, WatchesAdvanced
 from lahar.domain.identity import Kind
+from lahar.domain.instants import SECOND
 from lahar.evidence.kubernetes.fields import mapping, text
 from lahar.evidence.kubernetes.transitions import Stamp
 
@@ -186,7 +187,11 @@ class Observer:
         if item is not None:
             sources = (checkpoints.source_of(resource, version),)
             stamp = Stamp(at, "neighbour" if is_late else "exact", sources=sources, witnessed=not is_late)
-            self._add(self._feeds[resource].changed(self._journal.cluster, item, stamp, is_deleted=is_deleted))
+            cluster = self._journal.cluster
+            events = self._feeds[resource].changed(cluster, item, stamp, is_deleted=is_deleted)
+            if at - cluster.now > SECOND and any(event.precision == "neighbour" for event in events):
+                self._journal.add([ChangesArrivedLate(occurred_at=at)])
+            self._add(events)
 
     def _add(self, events: Iterable[Event]) -> None:
         self._journal.add(map(self._attribute, events) if self._attribute else events)

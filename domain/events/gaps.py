@@ -16,6 +16,12 @@ class GapMarked(EvidenceEvent):
     cause: str
 
 
+class ChangesArrivedLate(EvidenceEvent):
+    """A resumed watch told of changes that carry no time. They happened between the previous event and this one."""
+
+    topic = "evidence.changes-arrived-late.v1"
+
+
 class WatchesAdvanced(EvidenceEvent):
     """The log holds every change up to these resource versions, so a restart can resume from them."""
 

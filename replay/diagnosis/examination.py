@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
-from lahar.domain.events.gaps import GapMarked
+from lahar.domain.events.gaps import ChangesArrivedLate, GapMarked
+from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.events.task import TaskEvicted
 from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
@@ -38,8 +39,9 @@ class Examination:
 
     def hear(self, event: Event) -> None:
         cluster = self._scene.cluster
-        if isinstance(event, GapMarked):
-            self._review(max(event.since, cluster.now))
+        if isinstance(event, GapMarked | ChangesArrivedLate | EpochStarted):
+            # Nobody watched until now, so no state is known to have lasted.
+            self._review(max(event.since, cluster.now) if isinstance(event, GapMarked) else cluster.now)
             for rule in self._rules:
                 rule.forget()
         elif event.occurred_at > cluster.now or isinstance(event, CycleDecided):

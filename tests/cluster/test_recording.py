@@ -1,9 +1,11 @@
 """The recorder on a real API server."""
 
+import time
+
 import pytest
 
 from lahar.cluster import watching
-from lahar.domain.events.gaps import GapMarked, WatchesAdvanced
+from lahar.domain.events.gaps import ChangesArrivedLate, GapMarked, WatchesAdvanced
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.task import EvictionExplained, TaskCreated, TaskDeleted
 from lahar.domain.events.volcano import SessionOpened
@@ -104,6 +106,22 @@ def test_after_a_kill_it_resumes_with_nothing_missed_or_repeated(plane, daemons,
     assert [each.precision for each in events(log, TaskDeleted)] == ["exact", "neighbour"]
     assert len(events(log, PolicyChanged)) == 1
     assert not events(log, GapMarked)
+
+
+def test_what_happened_while_it_was_down_raises_no_false_alarm(plane, daemons, log, tmp_path):
+    plane.create(node("a", cpu=4), queue("default"), config_map(PREEMPT), *gang("early", 1))
+    scheduler = daemons.serve(tmp_path / "served.db")
+    until(lambda: allocated_cpu(plane, "default") == "1", "the queue's status")
+    snapshot(plane, log)
+    plane.create(*gang("train", 2))
+    until(lambda: phase_of(plane, "train") == "Running" and allocated_cpu(plane, "default") == "3", "the statuses")
+    scheduler.stop()
+    time.sleep(6)  # Longer than the grace that `diagnose` gives.
+
+    snapshot(plane, log)
+
+    assert events(log, ChangesArrivedLate)
+    assert not lahar_json("diagnose", "--log", log)["findings"]
 
 
 def test_after_410_gone_it_lists_again_and_marks_the_gap(plane, daemons, log):
@@ -210,17 +228,9 @@ def test_the_log_of_another_cluster_is_refused(plane, log):
 def test_every_command_reads_a_recording_in_postgresql(plane, database, tmp_path):
     plane.create(node("a", cpu=1), queue("default"), *gang("train", 2))
     assert snapshot(plane, database)["events"] == len(events(database))
-    for command in (
-        "state",
-        "events",
-        "evictions",
-        "diagnose",
-        "verify",
-        "export",
-        "why pg ml/train",
-        "tables",
-        "whatif",
-    ):
+    plain = ("state", "events", "evictions", "diagnose", "verify", "export", "tables", "whatif")
+    for command in (*plain, "why pg ml/train", f"report {tmp_path}/page.html"):
         result = lahar(*command.split(), "--log", database)
         assert result.code == 0, result.err
         assert PASSWORD not in result.out + result.err
+    assert PASSWORD not in (tmp_path / "page.html").read_text()

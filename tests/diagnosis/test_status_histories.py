@@ -2,7 +2,8 @@
 
 import pytest
 
-from lahar.domain.events.gaps import GapMarked
+from lahar.domain.events.gaps import ChangesArrivedLate, GapMarked
+from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.events.podgroup import PodGroupStatusDropped, PodGroupStatusWritten
 from lahar.domain.events.queue import QueueAllocationReported
 from lahar.domain.events.writes import StatusWriteAccepted, StatusWriteRejected
@@ -67,6 +68,13 @@ class TestQueueAllocatedMismatch:
     def test_nothing_is_taken_to_last_through_a_gap(self, cluster):
         since = report(cluster, 4).now
         cluster.wait(600).apply(GapMarked(occurred_at=cluster.now, about="queue", since=since, cause="watch expired"))
+        assert not found(report(cluster, 10), self.rule, after=60)
+
+    @pytest.mark.parametrize(
+        ("resumption", "fields"), [(ChangesArrivedLate, {}), (EpochStarted, {"epoch": 2, "holder": "b", "lease": "x"})]
+    )
+    def test_nothing_is_taken_to_last_while_nobody_watched(self, cluster, resumption, fields):
+        report(cluster, 4).wait(600).apply(resumption(occurred_at=cluster.now, **fields))
         assert not found(report(cluster, 10), self.rule, after=60)
 
 
