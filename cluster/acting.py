@@ -65,10 +65,6 @@ class Actor:
     def is_idle(self) -> bool:
         return not self._under_way and self._notices.is_idle
 
-    @property
-    def is_placing(self) -> bool:
-        return any(write.lane == "placement" for write in self._under_way.values())
-
     def reconsider(self, kind: Kind, names: Iterable[str]) -> None:
         for name in names:
             self._changes.note(kind, name)
@@ -125,7 +121,7 @@ class Actor:
             self._review(key)
         long_ago = time.monotonic() - _FORGIVEN_AFTER
         self._failures = {key: backoff for key, backoff in self._failures.items() if backoff.until > long_ago}
-        if self.is_placing:
+        if any(write.lane == "placement" for write in self._under_way.values()):
             self._notices.calm.clear()
         else:
             self._notices.calm.set()

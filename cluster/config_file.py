@@ -3,10 +3,11 @@
 import logging
 from pathlib import Path
 
-from lahar.domain.errors import InputError
+from lahar.domain.errors import InputError, LaharError
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.evidence.intake.yaml_values import load_yaml
 from lahar.evidence.kubernetes.config import read_config
+from lahar.extensions import plugins_for
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +17,7 @@ class ConfigFile:
         self.path = path
         self._loaded = self._seen = path.read_bytes() if path else b""
         self.policy = _read(path, self._loaded) if path else INSTALLED_POLICY
+        self.plugins = plugins_for(self.policy)
 
     def refresh(self) -> None:
         """A change counts once two calls have seen it, so that a file in mid-write is never used."""
@@ -25,8 +27,9 @@ class ConfigFile:
             earlier, self._seen = self._seen, self.path.read_bytes()
             if self._loaded != self._seen == earlier:
                 self._loaded = self._seen
-                self.policy = _read(self.path, self._loaded)
-        except (InputError, OSError) as error:
+                policy = _read(self.path, self._loaded)
+                self.policy, self.plugins = policy, plugins_for(policy)
+        except (LaharError, OSError) as error:
             logger.warning("Keeping the config in force: %s", error)
 
 

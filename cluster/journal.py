@@ -17,19 +17,23 @@ logger = logging.getLogger(__name__)
 
 
 class Fenced(LaharError):
-    """Another process appended to the log. The journal's cluster no longer follows from it."""
+    """The log is not as the journal left it, so the journal's cluster no longer follows from it."""
 
 
 class Journal:
     def __init__(self, log: Log) -> None:
         self.log = log
-        self.stored = log.head.position
-        """The cluster is ahead of this by the events that wait."""
+        self._head = log.head
         with closing(Projector(log, path_for(log))) as projector:
             self.cluster = projector.state(self.stored)
         self._waiting: list[Event] = []
         self._backoff = Backoff(longest=2)
         self._failing_since: float | None = None
+
+    @property
+    def stored(self) -> int:
+        """The cluster is ahead of this position by the events that wait."""
+        return self._head.position
 
     @property
     def is_stored(self) -> bool:
@@ -45,10 +49,14 @@ class Journal:
             self._waiting.append(event)
 
     def follow(self) -> None:
-        """Fold in what another process has appended."""
-        for entry in self.log.read(self.stored):
+        """Fold in what another process has appended. Raises Fenced."""
+        if (head := self.log.head) == self._head:
+            return
+        if head.position < self.stored or self.log.head_at(self.stored) != self._head:
+            raise Fenced(f"{self.log.name} has lost events that it held, as after a failover or a restore.")
+        for entry in list(self.log.read(self.stored, head.position)):
             self.cluster.apply(entry.event)
-            self.stored = entry.position
+        self._head = head
 
     def flush(self) -> bool:
         """Whether all is stored. While the database is away, events wait in order. Raises Fenced."""
@@ -66,11 +74,11 @@ class Journal:
         """As `flush`, but raises LogUnavailable."""
         while self._waiting:
             try:
-                count = self.log.append(self._waiting, after=self.stored).position - self.stored
+                head = self.log.append(self._waiting, after=self.stored)
             except HeadMoved:
-                count = self._already_stored()
-            self.stored += count
-            del self._waiting[:count]
+                head = self.log.head_at(self.stored + self._already_stored())
+            del self._waiting[: head.position - self.stored]
+            self._head = head
         if self._failing_since is not None:
             logger.info("The log is back, and holds every event.")
         self._failing_since = None

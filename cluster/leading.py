@@ -65,7 +65,7 @@ class Term:
         self._notices, self._group_notices = Notices(gate, replica.scope.scheduler_names[0]), GroupNotices()
         self._actor = Actor(gate, journal, self._observer, self._intents, self._notices, self._inbox, replica.monitor)
         self._volumes = Volumes(replica.api, journal, replica.scope, self._inbox)
-        self._scheduler = Scheduler(self._cluster, replica.scope)
+        self._scheduler = Scheduler(self._cluster, replica.scope, replica.config.plugins)
         self._has_recovered = False
         self._decided_for, self._wake_at = 0, 0
         self._next_cycle = self._next_config = 0.0
@@ -111,17 +111,31 @@ class Term:
             self._follow_config()
             if not self._volumes.is_worth_waiting_for:
                 self._decide_if_due()
-        if self._replica.lease.is_held and self._journal.flush() and self._unsaid:
-            self._explain(self._unsaid)
+        if self._replica.lease.is_held:
+            self._store()
         if self._has_recovered:
             self._actor.act()
         return True
 
+    def _store(self) -> None:
+        was_failing = self._journal.outage_seconds > 0
+        if not self._journal.flush():
+            return
+        if was_failing and self._has_recovered:
+            self._give_up_stale_decisions("after the log's outage")
+        if self._unsaid:
+            self._explain(self._unsaid)
+
+    def _give_up_stale_decisions(self, occasion: str) -> None:
+        self._journal.add(abandoned(self._cluster, self._intents, occasion, self._replica.lease.identity, now()))
+
+    def _open_decisions(self) -> int:
+        return sum(bool(task.binding or task.evicting) for task in self._cluster.tasks.values())
+
     def _recover(self) -> None:
-        cluster = self._cluster
-        self._journal.add(abandoned(cluster, self._intents, self._replica.lease.identity, now()))
+        self._give_up_stale_decisions("at a takeover")
         self._has_recovered = True
-        left = sum(bool(task.binding or task.evicting) for task in cluster.tasks.values())
+        cluster, left = self._cluster, self._open_decisions()
         seen = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.tasks), 'pod')}"
         logger.info("Scheduling %s%s.", seen, f", and finishing {counted(left, 'decision')}" if left else "")
 
@@ -140,6 +154,8 @@ class Term:
                 )
                 self._journal.add([changed])
                 self._warnings.clear()
+                self._scheduler.close()
+                self._scheduler = Scheduler(self._cluster, self._replica.scope, config.plugins)
 
     def _decide_if_due(self) -> None:
         cluster, started, at = self._cluster, time.monotonic(), now()
@@ -172,8 +188,9 @@ class Term:
         """Finish what was decided, so that no gang waits part-bound for a successor."""
         started = time.monotonic()
         while self._turn(may_decide=False):
-            patience = DRAIN_SECONDS if self._actor.is_placing else _COURTESY_SECONDS
-            if self._actor.is_idle or time.monotonic() - started > patience:
+            is_placing = self._open_decisions() > 0
+            patience = DRAIN_SECONDS if is_placing else _COURTESY_SECONDS
+            if (self._actor.is_idle and not is_placing) or time.monotonic() - started > patience:
                 self._observer.sign_off()
                 self._journal.store()
                 return

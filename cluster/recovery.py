@@ -1,6 +1,6 @@
-"""Which of a predecessor's open intents are still worth carrying out.
+"""Which decisions are still worth carrying out, after a takeover or an outage has held them up.
 
-They are carried out where that is safe, even for a gang that has not started: calls that the predecessor had
+They are carried out where that is safe, even for a gang that has not started: calls that a predecessor had
 already sent may yet land, and then they agree with ours.
 """
 
@@ -14,19 +14,21 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.task import BindFailed, EvictionFailed
 from lahar.domain.instants import Instant
 from lahar.domain.resources import minus, shortfall, total
+from lahar.scheduler.admission import admits
 
 
-def abandoned(cluster: Cluster, intents: Intents, actor: str, at: Instant) -> list[Event]:
-    """The failures that close the others, so that the next cycle decides afresh."""
+def abandoned(cluster: Cluster, intents: Intents, occasion: str, actor: str, at: Instant) -> list[Event]:
+    """The failures that close stale decisions, so that the next cycle decides afresh. Calls under way are left."""
 
     def given_up(task: Task, intent: Intent, fault: str) -> dict[str, Any]:
         header = {"uid": task.uid, "name": task.name, "occurred_at": at, "basis": "decided", "actor": actor}
-        return {**header, "message": f"given up at a takeover: {fault}", "decision": intent.position}
+        return {**header, "message": f"given up {occasion}: {fault}", "decision": intent.position}
 
-    return [
+    failures: list[Event] = [
         *(BindFailed(**given_up(*stale), node=stale[1].node) for stale in _stale_binds(cluster)),
         *(EvictionFailed(**given_up(*stale)) for stale in _stale_evictions(cluster, intents)),
     ]
+    return [failure for failure in failures if failure.uid not in intents.under_way]
 
 
 def _stale_binds(cluster: Cluster) -> Iterator[tuple[Task, Intent, str]]:
@@ -42,8 +44,10 @@ def _stale_binds(cluster: Cluster) -> Iterator[tuple[Task, Intent, str]]:
 def bind_fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:
     """Why a bind that was decided some time ago should not be made now."""
     node = cluster.nodes.get(intent.node)
-    if node is None or node.position > intent.position:
-        return f"{intent.node} has changed or gone"
+    if node is None:
+        return f"{intent.node} is gone"
+    if node.position > intent.position and not (task.spec and admits(node, task.spec.constraints)):
+        return f"{node.name} no longer admits it"
     if task.status != "Pending" or task.group not in cluster.groups:
         return "it or its PodGroup is being deleted"
     others = total(other.request for other in cluster.residents(node.name).values() if other is not task)

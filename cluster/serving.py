@@ -67,15 +67,15 @@ def serve(access: Access, location: Location, options: ServeOptions, stop: threa
 
 def _alternate(replica: Replica, first: Journal) -> None:
     log, lease, backoff = first.log, replica.lease, Backoff(longest=5)
-    journal, leader = first, None
+    journal, leader, is_stale = first, None, False
     while not replica.stop.is_set():
         replica.monitor.beat(journal)
         replica.inbox.take(_FOLLOW_SECONDS)
         if backoff.remaining:
             continue
         try:
-            if not journal.is_stored:
-                journal = Journal(log)
+            if is_stale or not journal.is_stored:
+                journal, is_stale = Journal(log), False
             journal.follow()
             lease.stand()
             if lease.is_held:
@@ -87,6 +87,7 @@ def _alternate(replica: Replica, first: Journal) -> None:
             backoff.succeeded()
         except Fenced as error:
             logger.warning("%s", error)
+            is_stale = True
             backoff.failed()
         except LogUnavailable as error:
             if not backoff.is_failing:

@@ -2,12 +2,16 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from lahar.cluster.api import Api, ApiError, Json
 from lahar.cluster.backoff import Backoff
 
 logger = logging.getLogger(__name__)
+
+STARTING_SECONDS = 30
+"""A restarted API server answers 403 to everyone until it has loaded its roles."""
 
 
 class Cancelled(Exception):
@@ -21,6 +25,7 @@ class Throttled:
         self._api, self._may_act = api, may_act
         self._backoff = Backoff(longest=5)
         self._cancelled = threading.Event()
+        self._absent_at: float | None = None
 
     @property
     def is_cancelled(self) -> bool:
@@ -35,7 +40,7 @@ class Throttled:
         if self.is_cancelled or not self._may_act():
             raise Cancelled
         try:
-            answer = self._api.call(method, path, body)
+            answer = self._attempt(method, path, body)
         except ApiError as error:
             if not error.is_overload:
                 self._backoff.succeeded()
@@ -46,3 +51,13 @@ class Throttled:
             raise
         self._backoff.succeeded()
         return answer
+
+    def _attempt(self, method: str, path: str, body: Json | None) -> Json:
+        try:
+            return self._api.call(method, path, body)
+        except ApiError as error:
+            if error.is_overload and error.code != 429:
+                self._absent_at = time.monotonic()
+            elif error.code == 403 and self._absent_at and time.monotonic() - self._absent_at < STARTING_SECONDS:
+                raise ApiError(None, f"the API server may still be starting: {error}") from None
+            raise

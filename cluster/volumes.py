@@ -37,7 +37,7 @@ Terms: TypeAlias = tuple[NodeTerm, ...] | None
 
 _UNCHECKED = "volume claims"
 _ZONE_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
-_SWEEP_SECONDS = 0.05
+_SWEEP_SECONDS = 0.1
 _PATIENCE_SECONDS = 1
 
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from lahar.cluster import checkpoints, monitoring, observing
+from lahar.cluster import checkpoints, monitoring, observing, throttle
 from lahar.cluster.api import Api, ApiError
 from lahar.cluster.backoff import Backoff
 from lahar.cluster.credentials import Access
@@ -72,6 +72,20 @@ def test_every_call_waits_after_a_429_or_a_503(tmp_path):
     first, second, third = (at for at, _, _ in asked)
     assert second - first >= 1
     assert third - second >= 0.15
+
+
+def test_a_403_is_not_final_while_the_server_may_still_be_starting(tmp_path, monkeypatch):
+    with answering((403, {}), (503, {}), (403, {}), (403, {})) as (port, _):
+        gate = Throttled(Api(Access(kubeconfig(tmp_path, port)), "test"), lambda: True)
+
+        def is_retried():
+            with pytest.raises(ApiError) as refusal:
+                gate.call("GET", "/a")
+            return refusal.value.is_transient
+
+        assert [is_retried(), is_retried(), is_retried()] == [False, True, True]
+        monkeypatch.setattr(throttle, "STARTING_SECONDS", 0)
+        assert not is_retried()
 
 
 def test_the_pause_doubles_up_to_its_limit_and_starts_again_after_a_success(monkeypatch):
@@ -189,6 +203,18 @@ def test_a_journal_that_was_overtaken_appends_nothing():
         with pytest.raises(Fenced):
             journal.flush()
         assert log.head.position == 1
+
+
+@pytest.mark.parametrize("rewritten", [[], ["x"], ["x", "y"]])
+def test_a_standby_notices_that_a_failover_lost_events_it_had_followed(rewritten):
+    with Log.temporary() as primary, Log.temporary() as promoted:
+        standby = Journal(primary)
+        primary.append([created("a"), created("lost")], after=0)
+        promoted.append(map(created, ["a", *rewritten]), after=0)
+        standby.follow()
+        standby.log = promoted
+        with pytest.raises(Fenced, match="has lost events"):
+            standby.follow()
 
 
 def test_watches_resume_from_the_last_checkpoint_and_the_events_after_it(monkeypatch):

@@ -27,7 +27,7 @@ from tests.cluster.rig.daemons import leader_among
 from tests.cluster.rig.objects import gang, node, pod, queue
 from tests.cluster.rig.postgres import PASSWORD
 from tests.cluster.rig.programs import until
-from tests.support import lahar
+from tests.support import lahar, lahar_json
 
 pytestmark = pytest.mark.live
 
@@ -164,6 +164,7 @@ def test_kills_an_api_server_restart_and_a_database_outage_lose_nothing(plane, d
         decided.items()
     )
     assert_verified(database)
+    assert not lahar_json("diagnose", "--log", database, "--grace", "1m")["findings"]
 
 
 def test_a_successor_finishes_the_binds_it_inherits_and_decides_again_where_a_node_is_gone(plane, daemons, log):

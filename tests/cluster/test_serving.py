@@ -47,6 +47,15 @@ from tests.support import SHARED, lahar, lahar_json, needs_shared
 
 pytestmark = pytest.mark.live
 
+CLOSED_GATE = """
+from lahar.domain.reasons import PluginRefused
+from lahar.scheduler import Plugin
+
+class Closed(Plugin):
+    def check_valid(self, job):
+        return PluginRefused(gate="closed", message="closed for repairs")
+"""
+
 
 def test_a_gang_is_bound_and_reported_as_kubectl_users_expect(plane, daemons, log):
     plane.create(node("a", cpu=2), node("b", cpu=2), *gang("train", pods=3))
@@ -214,6 +223,23 @@ def test_the_config_is_reloaded_and_a_broken_one_is_not(plane, daemons, log, tmp
 
     assert [len(changed.policy.actions) for changed in events(log, PolicyChanged)] == [1, 3]
     assert_verified(log)
+
+
+def test_an_installed_plugin_takes_part_once_the_config_names_it(plane, daemons, log, tmp_path, monkeypatch):
+    (package := tmp_path / "gates-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: gates\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[lahar.plugins]\nclosed = gates:Closed\n")
+    (tmp_path / "gates.py").write_text(CLOSED_GATE)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (config := tmp_path / "scheduler.yaml").write_text(PREEMPT)
+    scheduler = daemons.serve(log, "--config", config).says("Using the config")
+
+    config.write_text("actions: enqueue, allocate\ntiers: [{plugins: [{name: gang}, {name: closed}]}]")
+    scheduler.says("Using the config", times=2)
+    plane.create(node("a", cpu=1), *gang("train", pods=1))
+
+    notice(plane, "train-0", "FailedScheduling", "closed for repairs")
+    assert not placements(plane)
 
 
 def test_a_refused_bind_is_recorded_shown_and_tried_again(plane, daemons, log):
