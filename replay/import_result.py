@@ -128,6 +128,8 @@ def missing_from(coverage: Coverage, context: Context) -> Iterator[Missing]:
             command=fetching.SNAPSHOT,
         )
     if bodiless := [word for kind, word in _KINDS.items() if kind in survey.bodiless - timeline.watched]:
+        if survey.hides_pod_status:
+            bodiless = ["the status of pods" if word == "pods" else word for word in bodiless]
         yield Missing(
             what="the contents of audited writes to " + ", ".join(bodiless),
             consequence="The audit log shows who wrote and when, but not what. Record the next incident in full.",

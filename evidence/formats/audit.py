@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -114,24 +115,26 @@ class AuditReader:
             kind, subresource = "pod", "binding"
         if kind is None or subresource not in _SUBRESOURCES:
             return
+        if verb == "patch" and code == HTTPStatus.CREATED:
+            verb = "create"  # by server-side apply
         sent = entry.get("requestObject")
         name = text(reference, "name") or (text(mapping(sent, "metadata"), "name") if isinstance(sent, dict) else "")
         namespace, actor = text(reference, "namespace"), self._actor(entry, source)
         request = _Request(kind, namespace, name, verb, subresource, reference, sent, answer, source, at, actor, entry)
         if kind == "pod" and subresource == "status" and verb in _WRITES:
             self._survey.audits_pod_status = True
-        if code >= 300:
-            yield from self._refused(request, code)
-        elif verb not in _WRITES:
-            yield from self._shown(request)
-        elif subresource == "binding":
-            yield from self._bound(request)
-        elif verb == "deletecollection":
-            yield from self._swept(request)
-        elif verb == "delete" or subresource == "eviction":
-            yield from self._deleted(request)
-        else:
-            yield from self._written(request)
+        yield from self._refused(request, code) if code >= 300 else self._granted(request)
+
+    def _granted(self, request: _Request) -> Iterator[Observation | None]:
+        if request.verb not in _WRITES:
+            return self._shown(request)
+        if request.subresource == "binding":
+            return self._bound(request)
+        if request.verb == "deletecollection":
+            return self._swept(request)
+        if request.verb == "delete" or request.subresource == "eviction":
+            return self._deleted(request)
+        return self._written(request)
 
     def _aside(
         self, resource: str, verb: str, body: Json, source: str, at: Instant, entry: Json
@@ -233,7 +236,9 @@ class AuditReader:
             if metadata.get("deletionTimestamp"):
                 self._survey.shown.add(version.resource_version, version.shown_at)
         else:
-            is_forced = options.get("gracePeriodSeconds") == 0 or "gracePeriodSeconds=0" in _uri(request.entry)
+            is_forced = lenient_integer(options, "gracePeriodSeconds") == 0 or "gracePeriodSeconds=0" in _uri(
+                request.entry
+            )
             is_gone = request.kind != "pod" or is_kubelet or is_forced
         if request.kind == "pod" and not is_kubelet:
             yield request.saw("delete", version, "eviction-api" if request.subresource else "delete", uid)
@@ -312,7 +317,7 @@ def _is_finalized(manifest: Json) -> bool:
     """Nothing holds it any longer, so the API server removes it in the same request."""
     metadata = manifest["metadata"]
     return bool(metadata.get("deletionTimestamp")) and not (
-        metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
+        metadata.get("finalizers") or integer(metadata, "deletionGracePeriodSeconds")
     )
 
 

@@ -1,6 +1,6 @@
 """From a user's bytes to records: sources, containers, text, blocks and wrappers, each told from content."""
 
-from lahar.evidence.intake.inputs import ACCEPTED, Input, digest, open_inputs, read_inputs
+from lahar.evidence.intake.inputs import ACCEPTED, Input, digest, open_inputs
 from lahar.evidence.intake.sources import Location, Progress, Source, rereadable
 
 __all__ = [
@@ -11,6 +11,5 @@ __all__ = [
     "Source",
     "digest",
     "open_inputs",
-    "read_inputs",
     "rereadable",
 ]

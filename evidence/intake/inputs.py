@@ -76,14 +76,6 @@ def open_inputs(paths: Iterable[Location], progress: Progress | None = None) -> 
                 progress(done, total)
 
 
-def read_inputs(
-    paths: Iterable[Location], progress: Progress | None = None
-) -> Iterator[tuple[Tally, Iterator[Record]]]:
-    """Each input's tally and records. Take all of one input's records before asking for the next input."""
-    for each in open_inputs(paths, progress):
-        yield each.tally, each.records()
-
-
 def digest(paths: Iterable[Location]) -> str:
     """Of the contents alone, in any order. Skipped files do not count, so a log beside its inputs keeps its name."""
     digests = set()

@@ -135,7 +135,8 @@ def _claims(context: Context) -> Iterator[_Claim]:
     are_manifests_whole = any(sheet.has_only_manifests and "node" in sheet.shown for sheet in survey.sheets)
     for number, sheet in enumerate(survey.sheets):
         for kind in sheet.shown | sheet.watched:
-            is_whole = kind in sheet.listed | sheet.watched or (sheet.has_only_manifests and are_manifests_whole)
+            is_listed = number in timeline.lists.get(kind, ()) or kind in sheet.watched
+            is_whole = is_listed or (sheet.has_only_manifests and are_manifests_whole)
             if sheet.has_only_manifests and timeline.history.first is not None:
                 yield _Claim(timeline.start, kind, "some", is_followed=False)
             elif is_whole:

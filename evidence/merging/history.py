@@ -41,9 +41,6 @@ class History:
                 self._add_story(*tell_story(named, context))
         self._frame(context)
 
-    def __len__(self) -> int:
-        return len(self._events)
-
     def __iter__(self) -> Iterator[Event]:
         return map(itemgetter(1), self._events)
 

@@ -44,12 +44,11 @@ class Timeline:
         self.end = Moment(last or not_before or EPOCH, self._precision_of(last))
         self._moments = self._place_sheets()
         self.lists: dict[Kind, list[int]] = {}
-        """For each kind, the sheets that list it, earliest first."""
+        """For each kind, the sheets that list it in full, earliest first."""
         for number in sorted(range(len(survey.sheets)), key=self._moments.__getitem__):
-            if "pod" in survey.sheets[number].listed and self._lacks_pods(number):
-                survey.sheets[number].listed.remove("pod")
             for kind in survey.sheets[number].listed:
-                self.lists.setdefault(kind, []).append(number)
+                if kind != "pod" or not self._lacks_pods(number):
+                    self.lists.setdefault(kind, []).append(number)
         starts = [self.history.first, survey.klog.first, *(moment.at for moment in self._moments)]
         self.start = min(filter(None, starts), default=self.end.at)
         self.is_one_moment = self.start == self.end.at and not any(sheet.is_moving for sheet in survey.sheets)

@@ -241,3 +241,15 @@ def test_at_metadata_level_a_pod_that_was_never_bound_goes_at_its_first_delete(i
 def test_the_node_in_a_status_request_is_not_a_bind(imported):
     imported(audit=[call(1, "update", "pods/status", "ml/p", by=SCHEDULER, sent=pod("ml/p", "1", 10, 0, node="a"))])
     assert imported.state().tasks["ml/p"].node is None
+
+
+@pytest.mark.parametrize("side", ["sent", "answer"])
+def test_server_side_apply_creates_what_is_not_there(imported, side):
+    imported(audit=[call(0.5, "patch", "queues", "q", code=201, **{side: queue("q", "q", 5, 0, weight=3)})])
+    created = imported.one("queue.created")
+    assert (created.occurred_at, created.actor, created.spec.weight) == (at(0.5), "alice", 3)
+
+
+def test_numbers_may_come_as_text(imported):
+    last = EVICTED[2].replace('"deletionGracePeriodSeconds":0', '"deletionGracePeriodSeconds":"0"')
+    assert imported(audit=[*STARTED, *EVICTED[:2], last]).one("task.deleted").occurred_at == at(25)

@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 import pytest
 
-from lahar.evidence.intake import read_inputs
+from lahar.evidence.intake import open_inputs
 from lahar.evidence.records import KlogRecord, ObjectRecord, Tally
 
 
@@ -35,7 +35,7 @@ def read(tmp_path_factory):
 
     def read(content):
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        inputs = [(tally, list(records)) for tally, records in read_inputs([file])]
+        inputs = [(each.tally, list(each.records())) for each in open_inputs([file])]
         return Read([record for _, records in inputs for record in records], [tally for tally, _ in inputs])
 
     return read

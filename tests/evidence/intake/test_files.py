@@ -12,7 +12,7 @@ import pytest
 import zstandard
 
 from lahar.domain.errors import InputError
-from lahar.evidence.intake import digest, limits, open_inputs, read_inputs, rereadable
+from lahar.evidence.intake import digest, limits, open_inputs, rereadable
 from tests.evidence.intake import forms
 from tests.support import ROOT
 
@@ -21,7 +21,8 @@ LOG = (LINE.format(0) + "\n").encode()
 
 
 def everything(*paths, progress=None):
-    return [(tally.path, tally.notes, list(records)) for tally, records in read_inputs(paths, progress)]
+    inputs = [(each.tally, list(each.records())) for each in open_inputs(paths, progress)]
+    return [(tally.path, tally.notes, records) for tally, records in inputs]
 
 
 def test_order_and_repetition_of_arguments_do_not_matter(tmp_path):
