@@ -113,7 +113,13 @@ class Scene:
             return True
         if self.shows("pod", "changes") or not (self.shows("podgroup") and self._lists(kind, name)):
             return False
+        if any(map(self._counts_unseen_pods, [name] if kind == "podgroup" else self.cluster.groups)):
+            return False
         return self.shows("node") or (kind == "podgroup" and bool(self.cluster.members(name)))
+
+    def _counts_unseen_pods(self, name: str) -> bool:
+        group = self.cluster.groups.get(name)
+        return bool(group and group.reported and group.reported.running > len(self.cluster.members(name)))
 
     def _lists(self, kind: Kind, name: str) -> bool:
         """False when the pod list was plainly filtered: groups run in a namespace of which it shows no pod."""

@@ -7,6 +7,7 @@ import pytest
 from tests.evidence.intake import forms
 from tests.evidence.making import SCHEDULER, at, call, group, listing, node, pod, queue
 from tests.evidence.test_audit import STARTED, refusal, running
+from tests.support import lahar_json
 
 
 def counting(name, pods):
@@ -54,6 +55,13 @@ def test_a_pod_from_just_before_the_window_is_not_created_by_its_first_write(imp
 def test_a_list_is_filtered_if_its_groups_count_pods_that_it_lacks(imported, groups, is_complete):
     imported(dump=listing(running(12), *(counting(*each) for each in groups.items())))
     assert imported.state().coverage.covers("pod", "complete") == is_complete
+
+
+def test_a_filtered_list_of_pods_casts_no_doubt_on_what_is_reported(tmp_path):
+    gang = counting("ml/g", 2)
+    gang["spec"]["minMember"] = 2
+    dump = listing(running(12), gang, queue("q", "q", 5, 0, cpu="2"), node("a", "a", 1, 0))
+    assert lahar_json("replay", "-", "--log", tmp_path / "log.db", stdin=dump.encode())["findings"] == []
 
 
 @pytest.mark.parametrize(("selector", "pods"), [("", ["ml/q"]), ("-l app=q", ["ml/p", "ml/q"])])
