@@ -1,0 +1,61 @@
+"""A log of any released format opens whole. Each folder here was written by its format's code, and is never changed."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from lahar.domain.events.registry import TOPICS
+from lahar.store.format import FORMAT_VERSION
+from tests.support import lahar, lahar_json
+
+FORMATS = [Path(__file__).with_name(f"v{version}") for version in range(1, FORMAT_VERSION + 1)]
+
+
+def answers_in(folder):
+    return json.loads(gzip.decompress((folder / "answers.json.gz").read_bytes()))
+
+
+def cut_to(shape, value):
+    """Without the keys that later releases added."""
+    if isinstance(shape, dict) and isinstance(value, dict):
+        return {key: cut_to(shape[key], value[key]) for key in shape if key in value}
+    if isinstance(shape, list) and isinstance(value, list) and len(shape) == len(value):
+        return list(map(cut_to, shape, value))
+    return value
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+@pytest.fixture(params=["database", "export"])
+def log(request, folder, tmp_path):
+    path = tmp_path / "released.db"
+    if request.param == "database":
+        path.write_bytes(gzip.decompress((folder / "log.db.gz").read_bytes()))
+    else:
+        lahar_json("import", folder / "export.jsonl.gz", "--log", path)
+    return path
+
+
+def test_its_chain_is_intact(folder, log):
+    verdict = lahar_json("verify", "--log", log)
+    assert (verdict["ok"], verdict["head"]) == (True, answers_in(folder)["head"])
+
+
+@pytest.mark.parametrize("command", ["events", "state"])
+def test_it_says_what_it_said(folder, log, command):
+    said = answers_in(folder)[command]
+    assert cut_to(said, lahar_json(command, "--log", log)) == said
+
+
+def test_it_can_be_questioned(log):
+    assert "status-dropped" in {finding["rule"] for finding in lahar_json("diagnose", "--log", log)["findings"]}
+    assert "to make room for ml/release-worker-0" in lahar("why", "pod", "ml/sweep-worker-3", "--log", log).out
+
+
+def test_the_samples_hold_every_topic():
+    assert set(TOPICS) <= {event["topic"] for folder in FORMATS for event in answers_in(folder)["events"]}
