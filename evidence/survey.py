@@ -91,6 +91,10 @@ class Survey:
     sheets: list[Sheet] = field(default_factory=list)
     audit: Span = field(default_factory=Span)
     klog: Span = field(default_factory=Span)
+    announced: Span = field(default_factory=Span)
+    """Binds and evictions in the scheduler's log, which come before their requests."""
+    echoed: Span = field(default_factory=Span)
+    """Creations, deletions and refusals in the scheduler's log, which come after their requests."""
     notices: Span = field(default_factory=Span)
     audited: set[Kind] = field(default_factory=set)
     """The kinds whose audited writes show the object."""
@@ -123,6 +127,10 @@ class Survey:
         """GKE leaves those writes out unless asked, and so may any policy. Then pods start and finish unseen."""
         has_started = any(self.audit.holds(at, -SECOND) for at in self.pod_starts)
         return "pod" in self.audited and not self.audits_pod_status and (self.is_from_gke or has_started)
+
+    def latest_shown(self, kind: Kind) -> int:
+        """The highest resource version of that kind in any file of objects."""
+        return max((sheet.latest_versions.get(kind, 0) for sheet in self.sheets), default=0)
 
     def is_scheduler(self, actor: str | None) -> bool:
         return actor is not None and (actor in self.schedulers or is_named_as_scheduler(actor))

@@ -30,9 +30,19 @@ def read_cycles(
     this_year = (line for line in lines if not line.local or line.local.month >= calendar.first_month)
     next_year = (line for line in lines if line.local and line.local.month < calendar.first_month)
     replicas: dict[str, Replica] = {}
+    spans = {
+        **dict.fromkeys(("bind", "evict"), survey.announced),
+        **dict.fromkeys(("create", "gone", "reject"), survey.echoed),
+    }
+
+    def surveyed(observation: Observation) -> None:
+        if observation.act in spans and observation.precision == "exact":
+            spans[observation.act].extend(observation.at)
+        stage(observation)
+
     for line in chain(this_year, next_year if calendar.first_month > 1 else ()):
         if line.replica not in replicas:
-            replicas[line.replica] = Replica(stage)
+            replicas[line.replica] = Replica(surveyed)
         at = calendar.time_of(line)
         survey.klog.extend(at)
         is_guessed = line.wrapper_time is None and calendar.year_from is None

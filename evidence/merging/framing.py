@@ -11,15 +11,15 @@ from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.identity import Kind
-from lahar.domain.instants import MINUTE, Instant, format_instant
+from lahar.domain.instants import Instant, format_instant
 from lahar.evidence import releases
 from lahar.evidence.merging.context import Context
+from lahar.evidence.merging.gaps import STRAIGHT_AFTER, Gaps
 from lahar.evidence.merging.held import ChangesThePast, Held
 from lahar.evidence.survey import ConfigSighting
 
 _RANKS = get_args(Extent)
 _SELDOM_WRITTEN: tuple[Kind, ...] = ("node", "priorityclass", "pdb")
-_STRAIGHT_AFTER = 5 * MINUTE
 
 
 def policy_events(context: Context, start: Instant) -> list[Event]:
@@ -89,11 +89,11 @@ class _Claim(NamedTuple):
     is_followed: bool
 
 
-def coverage_events(context: Context) -> Iterator[Event]:
+def coverage_events(context: Context, gaps: Gaps) -> Iterator[Event]:
     """Extents only ever grow. Each list of a kind that is not followed is marked, as a fresh look at it."""
     coverage = replace(context.held.coverage, extents=dict(context.held.coverage.extents))
     precision: Precision = "neighbour" if context.timeline.is_dated else "assumed"
-    claims = sorted(_claims(context), key=lambda claim: (claim.at, claim.kind, claim.is_followed))
+    claims = sorted(_claims(context, gaps), key=lambda claim: (claim.at, claim.kind, claim.is_followed))
     for at, simultaneous in groupby(claims, lambda claim: claim.at):
         extents: dict[Kind, Extent] = {}
         is_followed: dict[Kind, bool] = {}
@@ -118,7 +118,7 @@ def _is_news(claim: _Claim, coverage: Coverage, context: Context) -> bool:
     return claim.extent in ("changes", "complete") and claim.at > head
 
 
-def _claims(context: Context) -> Iterator[_Claim]:
+def _claims(context: Context, gaps: Gaps) -> Iterator[_Claim]:
     survey, timeline, _ = context
     if survey.klog.first is not None:
         yield _Claim(survey.klog.first, "pod", "names", is_followed=False)
@@ -128,9 +128,8 @@ def _claims(context: Context) -> Iterator[_Claim]:
         yield from (_Claim(start, kind, "changes", is_followed=True) for kind in survey.audited - survey.bodiless)
         if survey.hides_pod_status:
             yield _Claim(start, "pod", "changes", is_followed=False)
-    # A watch's end is only a lower bound, so a quiet one may have run for as long as the other evidence.
-    if (end := survey.audit.last) is not None and (timeline.is_outrun or end + _STRAIGHT_AFTER < timeline.end.at):
-        yield from (_Claim(end, kind, "changes", is_followed=False) for kind in timeline.tracked - timeline.watched)
+    ends = gaps.followed_until()
+    yield from (_Claim(end, kind, "changes", is_followed=False) for kind, end in ends.items())
     # Manifests that describe nodes describe a whole cluster, since nobody submits a node.
     are_manifests_whole = any(sheet.has_only_manifests and "node" in sheet.shown for sheet in survey.sheets)
     for number, sheet in enumerate(survey.sheets):
@@ -140,15 +139,20 @@ def _claims(context: Context) -> Iterator[_Claim]:
             if sheet.has_only_manifests and timeline.history.first is not None:
                 yield _Claim(timeline.start, kind, "some", is_followed=False)
             elif is_whole:
-                yield _claim_of_list(kind, timeline.moment_of(number).at, context)
+                yield from _claims_of_list(kind, timeline.moment_of(number).at, ends.get(kind), gaps, context)
             else:
                 yield _Claim(timeline.moment_of(number).at, kind, "some", is_followed=False)
 
 
-def _claim_of_list(kind: Kind, at: Instant, context: Context) -> _Claim:
+def _claims_of_list(kind: Kind, at: Instant, end: Instant | None, gaps: Gaps, context: Context) -> Iterator[_Claim]:
     """A list is complete when it is taken, and throughout a recording of changes that it adjoins."""
     survey, timeline, _ = context
     is_recorded = kind in timeline.tracked or (kind in _SELDOM_WRITTEN and kind not in survey.bodiless)
-    if is_recorded and (kind in timeline.watched or timeline.history.holds(at, _STRAIGHT_AFTER)):
-        return _Claim(min(at, timeline.history.first or at), kind, "complete", is_followed=True)
-    return _Claim(at, kind, "complete", is_followed=False)
+    is_adjoined = is_recorded and (kind in timeline.watched or timeline.history.holds(at, STRAIGHT_AFTER))
+    since = min(
+        at, max(timeline.history.first or at, 0 if kind in timeline.watched else gaps.opaque_until.get(kind, 0))
+    )
+    if is_adjoined and (end is None or since < end):
+        yield _Claim(since, kind, "complete", is_followed=True)
+    if not is_adjoined or (end is not None and (end < at or end <= since)):
+        yield _Claim(at, kind, "complete", is_followed=False)

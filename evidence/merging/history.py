@@ -12,6 +12,7 @@ from lahar.domain.identity import NAMESPACED, Kind
 from lahar.domain.instants import Instant
 from lahar.evidence.merging.context import Context
 from lahar.evidence.merging.framing import coverage_events, policy_events, release_events
+from lahar.evidence.merging.gaps import Gaps
 from lahar.evidence.merging.stories import tell_story
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Observation, subject_key
 from lahar.evidence.staging import Spool, Stage
@@ -32,6 +33,7 @@ class History:
         self._events: Spool[tuple[_Order, Event]] = Spool(stage, itemgetter(0))
         self.coverage = Coverage(dict(context.held.coverage.extents), context.held.coverage.unfollowed)
         """Of the log, once these events are in it."""
+        self._gaps = Gaps(context)
         self._first, self._last = context.timeline.start, context.timeline.end.at
         for (kind, _), group in groupby(observations, subject_key):
             if kind == "scheduler":
@@ -50,6 +52,7 @@ class History:
             number = max(number, event.resource_version or 0)
             add(((event.occurred_at, number, _RANKS[event.kind], event.name), event))
         if changes:
+            self._gaps.note(changes)
             self._first, self._last = min(self._first, changes[0].occurred_at), max(self._last, changes[-1].occurred_at)
         for event in remarks:
             add(((event.occurred_at, _LAST, _RANKS[event.kind], event.name), event))
@@ -68,7 +71,7 @@ class History:
         start = self._first if head is None else min(self._first, head)
         for event in (*release_events(context, start), *policy_events(context, start if head is None else head)):
             self._events.add(((event.occurred_at, _FIRST, 0, ""), event))
-        for event in coverage_events(context):
+        for event in coverage_events(context, self._gaps):
             event.apply(self.coverage)
             self._events.add(((event.occurred_at, _LAST, len(_KINDS), ""), event))
         if (len(self._events) and head is None) or self._last > (head or self._last):

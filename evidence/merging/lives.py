@@ -141,7 +141,9 @@ class _Placer:
     def place(self, observations: list[Observation]) -> None:
         untimed = [each for each in observations if each.origin == "sheet" or _is_undated_remark(each)]
         timed = [each for each in observations if each.origin != "sheet" and not _is_undated_remark(each)]
-        timed = [each for each in timed if not self._is_superfluous(each)]
+        recorded = [each for each in timed if each.origin == "audit"]
+        recorded += [each for life in self._lives for each in life.did("create", "gone")]
+        timed = [each for each in timed if not self._is_superfluous(each, recorded)]
         self._creations = sorted(time_of(each) for each in timed if each.act == "create")
         # The audit log goes first, so that other sources are fitted to the lives that it shows.
         timed.sort(key=lambda each: (each.origin != "audit", each.began or time_of(each), each.act != "create"))
@@ -152,7 +154,7 @@ class _Placer:
             if not (observation.version and _is_shown_in_full(life)):
                 life.add(observation)
 
-    def _is_superfluous(self, observation: Observation) -> bool:
+    def _is_superfluous(self, observation: Observation, recorded: list[Observation]) -> bool:
         """The scheduler's cache lags, so what it says of comings and goings counts only where nothing better does."""
         if observation.origin != "klog" or observation.act not in ("create", "gone", "bind"):
             return False
@@ -160,7 +162,12 @@ class _Placer:
         if held.head is not None and time_of(observation) <= held.head:
             return True
         is_followed = "pod" in timeline.tracked or "pod" in survey.bodiless
-        return observation.act != "bind" and is_followed and timeline.history.holds(time_of(observation), SKEW)
+        at = time_of(observation)
+        if observation.act == "bind" or not (is_followed and timeline.history.holds(at, SKEW)):
+            return False
+        if survey.audit.last is None or at <= survey.audit.last or "pod" in timeline.watched:
+            return True
+        return any(each.act == observation.act and at - time_of(each) <= SKEW for each in recorded)
 
     def _place(self, observation: Observation) -> None:
         at = observation.began or time_of(observation)

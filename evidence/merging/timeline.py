@@ -84,9 +84,19 @@ class Timeline:
 
     @cached_property
     def is_outrun(self) -> bool:
-        """Whether a list shows a write that the audit log would hold, had it not ended by then."""
-        listed = (sheet.latest_versions.get(kind, 0) for sheet in self._survey.sheets for kind in self.tracked)
-        return bool(self._survey.written.versions) and max(listed, default=0) > self._latest_recorded
+        """Whether other evidence shows a write that the recording would hold, had it not ended by then."""
+        survey, last = self._survey, self.history.last
+        if last is None:
+            return False
+        announced_by = last if last == survey.audit.last else last + SKEW
+        if (survey.announced.last or 0) > announced_by and "pod" in self.tracked:
+            return True
+        if (survey.echoed.last or 0) > last + SKEW and (survey.audited or "pod" in self.tracked):
+            return True
+        if not self._latest_recorded:
+            # Requests do not show the versions that they made.
+            return any((sheet.shown_at or 0) > last + SKEW for sheet in survey.sheets)
+        return any(survey.latest_shown(kind) > self._latest_recorded for kind in self.tracked)
 
     def _lacks_pods(self, number: int) -> bool:
         """Whether a list was filtered: groups and jobs count more pods than it has. One such count may be stale."""

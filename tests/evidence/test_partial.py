@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.evidence.intake import forms
-from tests.evidence.making import SCHEDULER, at, call, group, listing, node, pod, queue
+from tests.evidence.making import SCHEDULER, at, call, group, klog, listing, node, pod, queue, watch
 from tests.evidence.test_audit import STARTED, refusal, running
 from tests.support import lahar_json
 
@@ -27,6 +27,42 @@ def test_pods_are_not_followed_between_the_end_of_an_audit_log_and_a_newer_list(
     imported(audit=STARTED, dump=listing(running(12), pod("ml/later", "2", 40, 30), node()))
     assert imported.state(5).coverage.follows("pod")
     assert not imported.state(20).coverage.follows("pod")
+
+
+def placed(seconds):
+    return [klog(seconds, "Binding Task <ml/next> to node <a>"), klog(seconds + 0.01, "Committing operations ...")]
+
+
+@pytest.mark.parametrize(("lines", "is_followed"), [(placed(20), False), ([klog(20, "Open Session 1 with")], True)])
+def test_an_audit_log_has_ended_if_the_scheduler_logs_a_change_that_it_lacks(imported, lines, is_followed):
+    assert imported(audit=STARTED, log=lines).state(19).coverage.follows("pod") == is_followed
+
+
+def test_a_deletion_just_after_the_end_of_an_audit_log_is_taken_from_the_scheduler(imported):
+    calls = [*STARTED, call(20, "delete", "pods", "ml/p", answer=pod("ml/p", "1", 15, 0, node="a", deleting=20))]
+    assert not imported(audit=calls, log=[klog(21, "Deleted pod <ml/p> from cache.")]).state().tasks
+
+
+@pytest.mark.parametrize("later", [placed(20), listing(running(12), pod("ml/next", "2", 40, 20))])
+def test_one_watch_may_end_before_the_others(imported, later):
+    pods = watch(("ADDED", pod("ml/p", "1", 10, 0)), ("MODIFIED", running(12)), ("ADDED", pod("ml/next", "2", 13, 3)))
+    queues = watch(("ADDED", queue("q", "q", 5, 0)), ("MODIFIED", queue("q", "q", 50, 0, weight=2)))
+    nodes = watch(
+        ("ADDED", node("a", "a", 4, 0)), ("MODIFIED", node("a", "a", 6, 0)), ("ADDED", node("b", "b", 60, 30))
+    )
+    coverage = imported(pods=pods, queues=queues, nodes=nodes, later=later).state(19).coverage
+    assert (coverage.follows("pod"), coverage.follows("queue")) == (False, True)
+
+
+def test_requests_alone_do_not_show_what_an_older_pod_held(imported):
+    calls = [
+        call(1, "create", "pods", "ml/q", sent=pod("ml/q")),
+        call(9, "patch", "pods/status", "ml/old", sent={"status": {"phase": "Succeeded"}}),
+        call(10, "delete", "pods", "ml/old", sent={"gracePeriodSeconds": 0}),
+    ]
+    imported(audit=calls, dump=listing(pod("ml/q", "2", 20, 1), node("a", "a", 30, 11)))
+    assert not imported.state(5).coverage.covers("pod", "complete")
+    assert imported.state().coverage.covers("pod", "complete")
 
 
 def test_pods_are_not_followed_by_an_audit_log_that_leaves_out_their_status(imported):

@@ -1,0 +1,49 @@
+"""Where a recording shows less than its span suggests, as the merged stories reveal it."""
+
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import TaskBound
+from lahar.domain.identity import Kind
+from lahar.domain.instants import MINUTE, Instant
+from lahar.evidence.merging.context import Context
+
+STRAIGHT_AFTER = 5 * MINUTE
+"""How long after a recording a list may be taken, and still count as its end."""
+
+_NEVER = 2**63
+
+
+class Gaps:
+    def __init__(self, context: Context) -> None:
+        self._survey, self._timeline, _ = context
+        self.opaque_until: dict[Kind, Instant] = {}
+        """The last time at which some object of a kind was known by its name alone."""
+        self._last_unshown_bind = 0
+
+    def note(self, changes: list[Event]) -> None:
+        """Takes the events of one name."""
+        opaque, until = None, 0
+        for event in changes:
+            if event.effect == "create":
+                opaque = event.uid if getattr(event, "spec", True) is None else None
+            elif opaque == event.uid and (event.effect == "delete" or getattr(event, "spec", None)):
+                opaque, until = None, event.occurred_at
+            elif isinstance(event, TaskBound) and event.resource_version is None:
+                self._last_unshown_bind = max(self._last_unshown_bind, event.occurred_at)
+        if opaque or until:
+            kind = changes[0].kind
+            self.opaque_until[kind] = max(self.opaque_until.get(kind, 0), _NEVER if opaque else until)
+
+    def followed_until(self) -> dict[Kind, Instant]:
+        """For each kind whose recording is known to have ended before the other evidence, when it did."""
+        survey, timeline = self._survey, self._timeline
+        ends = dict.fromkeys(timeline.tracked, timeline.history.last or 0) if timeline.is_outrun else {}
+        # A watch's end is only a lower bound, so a quiet one may have run for as long as the other evidence.
+        if (end := survey.audit.last) is not None and (timeline.is_outrun or end + STRAIGHT_AFTER < timeline.end.at):
+            ends |= dict.fromkeys(timeline.tracked - timeline.watched, end)
+        # The API server ends each watch at a time of its own.
+        for kind in timeline.watched - (survey.audited - survey.bodiless):
+            reached = max(sheet.latest_versions.get(kind, 0) for sheet in survey.sheets if kind in sheet.watched)
+            end = max(timeline.time_of(reached) or 0, timeline.history.first or 0)
+            if survey.latest_shown(kind) > reached or (kind == "pod" and self._last_unshown_bind >= end):
+                ends[kind] = end
+        return ends
