@@ -6,7 +6,9 @@ from datetime import tzinfo
 from lahar.domain.instants import Instant
 from lahar.evidence.formats.audit import AuditReader
 from lahar.evidence.formats.klog import KlogReader, Line, line_order
+from lahar.evidence.formats.klog_config import logged_config
 from lahar.evidence.formats.klog_cycles import read_cycles
+from lahar.evidence.formats.klog_replicas import Replicas
 from lahar.evidence.formats.klog_time import Calendar, work_out_calendar
 from lahar.evidence.formats.objects import ObjectReader
 from lahar.evidence.observations import Observation, subject_key
@@ -17,7 +19,7 @@ from lahar.evidence.survey import Survey
 
 class Reading:
     def __init__(self, stage: Stage) -> None:
-        self.survey = Survey()
+        self.survey, self._stage = Survey(), stage
         self.observations: Spool[Observation] = Spool(stage, subject_key)
         self._lines: Spool[Line] = Spool(stage, line_order)
         self._audit = AuditReader(self.survey, self.observations.add)
@@ -43,6 +45,12 @@ class Reading:
             survey.bodiless.add("pod")
         if not len(self._lines):
             return None
+        if (replicas := Replicas(self._lines)).has_aliases:
+            as_read, self._lines = self._lines, Spool(self._stage, line_order)
+            for line in replicas.renamed(as_read):
+                self._lines.add(line)
+        if survey.logs_config and not survey.configs and (config := logged_config(self._lines)):
+            survey.configs.append(config)
         shown = max((sheet.shown_at or 0 for sheet in survey.sheets), default=0)
         reference = survey.audit.last or shown or log_time
         calendar = work_out_calendar(self._lines, _lazily(self.observations), reference, year, zone)

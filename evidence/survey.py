@@ -115,6 +115,7 @@ class Survey:
     """To Volcano's release, each with where it was first read."""
     sweeps: dict[tuple[Kind, str], list[Sweep]] = field(default_factory=dict)
     """By kind and namespace."""
+    logs_config: bool = False
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""
 

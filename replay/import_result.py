@@ -5,7 +5,7 @@ from typing import Literal
 
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.identity import Kind
-from lahar.domain.policy import INSTALLED_POLICY
+from lahar.domain.policy import ACTIONS, INSTALLED_POLICY
 from lahar.evidence import releases
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.merging.context import Context
@@ -116,6 +116,8 @@ def _config(context: Context) -> Iterator[Assumption]:
         since = "throughout" if held.head is None else "from the log's head on, and not before"
         others = " It is the last of several; choose with --config." * any(c.policy != last.policy for c in undated)
         statement = f"The config in {last.source.rpartition(':')[0]} is taken to hold {since}.{others}"
+        if survey.loaded_actions not in ((), tuple(action for action in last.policy.actions if action in ACTIONS)):
+            statement += f" The scheduler's log shows other actions: {', '.join(survey.loaded_actions)}."
         yield Assumption(about="config", value=last.source, statement=statement)
 
 

@@ -66,6 +66,9 @@ _RUNTIME = re.compile(
     r"goroutine \d+ \[|\S+\.go:\d+|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d |created by |\[signal |[\w./*()-]+\(.*\)$"
 )
 _LOADED = re.compile(r"(?:Successfully loaded|Finished loading) [Ss]cheduler conf.*?actions[:=] ?\[([^\]]*)\]")
+_LOADING = "Successfully loaded Scheduler conf as follows"
+_SETTING = re.compile(r" (\s+\S.*|- .*|[\"']?[a-z][\w.]*[\"']?:(?: .*)?)$")
+_LONGEST_FOLDED = 400
 _ESCAPES = {
     **dict.fromkeys(("&lt;", "\\<", "\\u003c"), "<"),
     **dict.fromkeys(("&gt;", "\\>", "\\u003e"), ">"),
@@ -129,12 +132,19 @@ class KlogReader:
         self._survey, self._stage = survey, stage
         self._local: LocalTime | None = None
         self._extremes: dict[int, tuple[Line, Line]] = {}
+        self._is_schedulers = False
+        """Whether any line is the scheduler's. kubectl, the controllers and the API server write klog too."""
+        self._unmatched: tuple[KlogRecord, re.Match[str], list[str]] | None = None
+        """The last record and its readings so far, if it may be the start of a folded line."""
 
     def read(self, record: KlogRecord, tally: Tally) -> None:
         first_line = _as_logged(record.text.partition("\n")[0])
         if header := _HEADER.match(first_line):
             self._read_record(record, header, first_line[header.end() :], tally)
+        elif self._completes(first_line):
+            tally.used += 1
         elif match := _MESSAGE.search(first_line[:4000]):
+            self._unmatched = None
             # Without a header it follows the last line that had one, as a panic does.
             self._stage(self._line(record, None if record.wrapper_time else self._local, match, ""))
             tally.saw("klog")
@@ -151,18 +161,23 @@ class KlogReader:
         """Stage an object from a dump of the cache, to take the time of the record that showed it."""
         header = _HEADER.match(record.text)
         line = self._line(record, header and _local_time(header), None, "")
+        self._is_schedulers = True
         self._stage(line._replace(form="cached", values=(observation,)))
 
     def finish(self) -> None:
         """The first and last lines show how far the log reaches, whatever they say."""
-        for pair in self._extremes.values():
+        for pair in self._extremes.values() if self._is_schedulers else ():
             for line in pair:
                 self._stage(line)
 
     def _read_record(self, record: KlogRecord, header: re.Match[str], message: str, tally: Tally) -> None:
         severity, file = header[1], header[8]
         local = self._local = _local_time(header)
+        self._unmatched = None
         self._note_reach(record, local)
+        if file == "scheduler.go" and self._read_setting(record, header):
+            tally.used += 1
+            return
         if "  " in message:
             message = " ".join(message.split())
         if wording := _WORDING.match(message):
@@ -170,15 +185,47 @@ class KlogReader:
         if loaded := _LOADED.match(message):
             self._survey.loaded_actions = tuple(action for action in loaded[1].split() if action in ACTIONS)
         elif match := _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None):
-            line = self._line(record, local, match, file)
-            # Up to 1.12 reclaim logs at error level, and evicts at once.
-            self._stage(line._replace(form="reclaim-now") if line.form == "reclaim" and severity == "E" else line)
+            self._stage_message(record, header, match)
         elif severity == "F":
             self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
         elif not wording:
-            tally.ignored += 1
-            return
+            self._unmatched = record, header, [message]
+            # A row that begins with a space was taken for part of the record.
+            if not any(self._completes(row.strip()) for row in record.text.split("\n", 4)[1:4]):
+                tally.ignored += 1
+                return
+        self._is_schedulers |= severity != "F"
         tally.used += 1
+
+    def _stage_message(self, record: KlogRecord, header: re.Match[str], match: re.Match[str]) -> None:
+        line = self._line(record, self._local, match, header[8])
+        # Up to 1.12 reclaim logs at error level, and evicts at once.
+        self._stage(line._replace(form="reclaim-now") if line.form == "reclaim" and header[1] == "E" else line)
+
+    def _completes(self, rest: str) -> bool:
+        """A line is unfolded, at a space or within a word, only where that makes a message of it."""
+        if self._unmatched is None or _MESSAGE.match(rest):
+            return False
+        record, header, starts = self._unmatched
+        readings = [start + joint + rest for start in starts for joint in (" ", "")]
+        match = next(filter(None, map(_MESSAGE.match, readings)), None)
+        may_go_on = match is None and len(readings) < 8 and len(readings[0]) < _LONGEST_FOLDED
+        self._unmatched = (record, header, readings) if may_go_on else None
+        if match:
+            self._stage_message(record, header, match)
+            self._is_schedulers = True
+        return match is not None
+
+    def _read_setting(self, record: KlogRecord, header: re.Match[str]) -> bool:
+        message = header.string[len(header[0].rstrip()) :]
+        setting = _SETTING.match(message)
+        if setting or _LOADING in message:
+            line = self._line(record, self._local, None, header[8])
+            self._stage(
+                line._replace(form="setting", values=setting.groups()) if setting else line._replace(form="loading")
+            )
+            self._survey.logs_config = True
+        return bool(setting) or _LOADING in message
 
     def _note_reach(self, record: KlogRecord, local: LocalTime) -> None:
         known = self._extremes.get(local.month)

@@ -17,6 +17,8 @@ from lahar.evidence.observations import Observation
 _STEP = 15 * MINUTE
 _LARGEST_OFFSET = 14 * HOUR
 _LAG = 20 * SECOND
+_LONGEST_DELAY = 50 * MINUTE
+"""A shipper may stamp a line when it arrives. No zone is less than an hour behind UTC."""
 _MOST_MARKS = 2000
 _MOST_REPEATS = 5
 _ACTS = {"added": "create", "place": "bind", "evict": "delete", "group-update": "reject", "queue-call": "reject"}
@@ -55,6 +57,8 @@ class Calendar:
         if line.wrapper_time is None:
             return self.instant(line.local)
         # The wrapper gives the date and zone; the header, written first, is the more exact.
+        if (delay := (line.wrapper_time - line.local.microsecond) % DAY) < _LONGEST_DELAY:
+            return line.wrapper_time - delay
         drift = (line.local.microsecond - line.wrapper_time + _STEP // 2) % _STEP - _STEP // 2
         return line.wrapper_time + drift
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from lahar.evidence.intake import limits
+from lahar.evidence.intake import folded_lines, limits
 from lahar.evidence.intake.found import Origin
 from lahar.evidence.records import KlogRecord, Place
 
@@ -17,12 +17,6 @@ _CONTINUATION = re.compile(
     r"\d+: Task \(|goroutine \d+ |created by \S+|\[signal |exit status \d+$|\S+\.(?:go|s):\d+(?: \+0x\w+.*)?$"
     r"|[\w./@*()\[\]-]+\((?:[{}, .?_]|0x[0-9a-f]+\b)*\)$"
 )
-# E-mail wraps long lines. The API server's refusal is the one that people send alone, and its wording is fixed.
-_UNFINISHED_REFUSAL = re.compile(r"(?:Failed to update job|with error:|Operation cannot)(?!.*(?:try again|meta: \w))")
-_REST_OF_REFUSAL = re.compile(
-    r"<\S+/\S+>:|Operation|fulfilled|podgroups\.|StorageError|/registry/|ResourceVersion|AdditionalErrorMsg"
-    r"|Code:|Key:|[Pp]recondition|meta:|^[0-9a-f-]{36}\b|^\"[\w.-]+\":"
-)
 
 
 @dataclass
@@ -34,6 +28,8 @@ class _Open:
     length: int = 0
     in_block: bool = False
     """Within the `key=<` and `>` that enclose a value of several lines."""
+    folds: list[str] = field(default_factory=list)
+    """The rest of the first line."""
 
 
 class KlogJoiner:
@@ -77,8 +73,8 @@ class KlogJoiner:
         record, bare = self._open.get(origin.pod), text.strip()
         if not bare:
             return
-        if record and len(record.lines) == 1 and _was_wrapped(record.lines[0], bare):
-            record.lines[0] += " " + bare
+        if record and len(record.lines) == 1 and folded_lines.is_rest_of([*record.lines, *record.folds], text):
+            record.folds.append(text.rstrip())
             return
         if record is None or not _continues(record, text, bare):
             remnant = _REST_OF_HEADER.match(bare)
@@ -98,17 +94,13 @@ class KlogJoiner:
 
     def _close(self, pod: str | None) -> KlogRecord:
         record = self._open.pop(pod)
+        if record.folds:
+            record.lines[0] = folded_lines.unfolded([record.lines[0], *record.folds])
         return KlogRecord(record.place, "\n".join(record.lines), record.origin.time, pod)
 
 
 def went_back(earlier: Origin, later: Origin) -> bool:
     return earlier.time is not None and later.time is not None and later.time < earlier.time
-
-
-def _was_wrapped(start: str, rest: str) -> bool:
-    is_open = len(start) < 1000 and _UNFINISHED_REFUSAL.search(start) is not None
-    is_new = any(words in rest and words in start for words in ("Operation", "StorageError"))
-    return is_open and not is_new and len(rest) < 200 and _REST_OF_REFUSAL.search(rest) is not None
 
 
 def _continues(record: _Open, text: str, bare: str) -> bool:

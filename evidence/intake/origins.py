@@ -11,7 +11,7 @@ ZONED_TIME = TIME + r"(?:Z| ?[+-]\d\d:?\d\d)"
 
 _ZONED_TIME = re.compile(ZONED_TIME)
 _UTC_TIME = re.compile(rf"({TIME})(?: UTC)?")
-_UNIX_TIME = re.compile(r"(\d{10})\.?(\d{0,9})")
+_UNIX_TIME = re.compile(r"(\d{10})(?:\.?(\d{0,9})|(\d{3})\.(\d{1,9}))")
 _POD_IN_PREFIX = re.compile(
     r"""\bpod(?:_?name)?(?:/|="?)([a-z0-9][\w.-]*)"""
     r"""|(?<![\w.-])(?=[a-z0-9-]{0,60}(?:sched|volcano))([a-z][a-z0-9-]{0,240}-(?:[a-z0-9]{5}|\d{1,3}))"""
@@ -40,7 +40,8 @@ def instant_of(value: Any, *, utc: bool = False) -> Instant | None:
         return None
     text = str(value)
     if unix := _UNIX_TIME.fullmatch(text):
-        return int(unix[1]) * SECOND + int(unix[2][:6].ljust(6, "0"))
+        seconds, *fraction = unix.groups("")
+        return int(seconds) * SECOND + int("".join(fraction)[:6].ljust(6, "0"))
     if (bare := _UTC_TIME.fullmatch(text)) and (utc or text.endswith("UTC")):
         text = bare[1] + "Z"
     try:

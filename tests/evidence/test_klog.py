@@ -13,7 +13,7 @@ from lahar.evidence.following import KlogFollower
 from lahar.evidence.kubernetes.objects import read_object
 from lahar.evidence.kubernetes.transitions import Stamp, events_for
 from lahar.evidence.records import KlogRecord, Place
-from tests.evidence.making import SCHEDULER, START, at, call, klog, listing, pod, preemption
+from tests.evidence.making import CONFIG, SCHEDULER, START, at, call, klog, listing, pod, preemption
 from tests.evidence.test_audit import EVICTED, STARTED
 
 UID = "655e1ae8-ff21-4f85-ba71-c76bd84a341d"
@@ -246,3 +246,69 @@ def test_escaped_brackets_hide_no_preemptor(imported, opening, closing):
 
 def test_a_ticket_may_state_the_release(imported):
     assert imported(ticket=[*preemption(1), "- Volcano Version: v1.9.0"]).assumed("release") == "1.9.0"
+
+
+REFUSED = (
+    'Failed to update job <ml/g>: Operation cannot be fulfilled on podgroups.scheduling.volcano.sh "g": StorageError: '
+    "invalid object, Code: 4, Key: /registry/scheduling.volcano.sh/podgroups/ml/g, ResourceVersion: 0, "
+    "AdditionalErrorMsg: Precondition failed: UID in precondition: 0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f, "
+    "UID in object meta: "
+)
+FOLDINGS = {
+    "e-mail": lambda line, width: textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False),
+    "terminal": lambda line, width: [line[start : start + width].rstrip() for start in range(0, len(line), width)],
+}
+
+
+@pytest.mark.parametrize("width", [72, 80, 100, 132])
+@pytest.mark.parametrize("fold", FOLDINGS.values(), ids=FOLDINGS)
+def test_folded_lines_are_put_together(imported, fold, width):
+    lines = [*preemption(1), klog(2, REFUSED, "job_updater.go", "E")]
+    imported(log=[*(row for line in lines for row in fold(line, width)), "Any idea?"])
+    refusal = imported.one("status.write-rejected")
+    assert imported.one("task.evicted").beneficiary == "ml/urgent-0"
+    assert (refusal.name, refusal.uid, refusal.cause) == ("ml/g", "0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f", "deleted")
+    assert "idea" not in refusal.message
+
+
+def test_one_log_under_two_names_is_told_once(imported):
+    lines = [klog(1.000123, REFUSED, "job_updater.go", "E"), klog(2.000456, REFUSED, "job_updater.go", "E")]
+    imported(export=[f"[pod/volcano-scheduler-x2k4q/c] {line}" for line in lines[1:]], scheduler=lines)
+    assert [each.actor for each in imported.events("status.write-rejected")] == ["volcano-scheduler-x2k4q"] * 2
+
+
+def test_a_cycle_may_be_split_between_files_of_any_name(imported):
+    lines = preemption(1)
+    assert imported(xab=lines[2:], xaa=lines[:2]).one("task.evicted").beneficiary == "ml/urgent-0"
+
+
+def test_another_programs_klog_is_not_the_schedulers_log(imported):
+    imported(paste=[klog(1, "couldn't get resource list", "memcache.go", "E"), listing(pod())])
+    assert "the scheduler's log" in [each.what for each in imported.result.missing]
+
+
+@pytest.mark.parametrize("stamp", ["2026-03-14T09:20:00Z", 1773480000000.123])
+def test_a_line_that_was_shipped_late_keeps_its_own_time(imported, stamp):
+    imported(log=[json.dumps({"ts": stamp, "log": line}) for line in preemption(1)])
+    assert imported.one("task.evicted").occurred_at == at(1.003)
+
+
+def printed(config, seconds):
+    lines = ["Successfully loaded Scheduler conf as follows:", *config.splitlines(), "Open Session 1 with"]
+    return [klog(seconds + number / 10_000, line, "scheduler.go") for number, line in enumerate(lines)]
+
+
+def test_the_config_is_read_from_a_log_that_prints_it(imported):
+    policy = imported(log=printed(CONFIG + "    enablePreemptable: false\n", 1)[::-1]).state().policy
+    assert policy.actions == ("enqueue", "allocate", "preempt")
+    assert policy.tiers[0][0].switches == {"enablePreemptable": False}
+
+
+def test_a_printed_config_that_changes_is_not_taken_to_hold_throughout(imported):
+    lines = [*printed(CONFIG, 1), *printed(CONFIG.replace("preempt", "reclaim"), 9)]
+    assert imported(log=lines).assumed("config") == "default"
+
+
+def test_a_config_that_the_log_contradicts_is_doubted(imported):
+    imported(log=[klog(1, "Successfully loaded Scheduler conf, actions: [allocate], plugins: []")], config=CONFIG)
+    assert any("shows other actions: allocate." in each.statement for each in imported.result.assumptions)
