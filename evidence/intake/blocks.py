@@ -109,6 +109,9 @@ class Scanner:
             return self._nested(Cursor(pastes.without_prefix(cursor, prefix), cursor.line))
         if '.conf"' in line and (config := pastes.config_in_string(cursor)):
             return self._wrapped_document(place, config)
+        if length := pastes.lead_in(cursor, line):
+            cursor.at += length
+            return self._boundary(None)
         if _METRIC.match(line):
             cursor.drop(line)
             self._tally.note("Prometheus metrics are not used: `kubectl get queues -o yaml` shows what queues report")

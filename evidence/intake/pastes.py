@@ -10,7 +10,7 @@ from lahar.evidence.intake.prefixes import shape_of
 
 FENCE = re.compile(
     r"\s*(?:`{3,}+|~{3,}+)(?:[\w +-]{0,20}$)?"
-    r"|\s*(?:\{code(?::\w+)?\}|\{noformat\}|</?(?:details|pre|code)>|EOF|END)\s*$"
+    r"|\s*(?:\{code(?::[^}]*)?\}|\{noformat\}|</?(?:details|pre|code)>|EOF|END)\s*$"
 )
 QUOTE = re.compile(r" {0,8}> ?")
 
@@ -23,7 +23,9 @@ _KUBECTL = re.compile(
 )
 _FLAGS_WITH_VALUES = ("-n", "--namespace", "-o", "--output", "-l", "--selector", "--context", "--kubeconfig", "-f")
 _SELECTOR = re.compile(r" (?:-l|--selector|--field-selector)")
-_PREFIXED_DOCUMENT = re.compile(r"([^#]{1,200}?[ \t])(?:apiVersion: \S+|actions: .*|\{)$")
+_PREFIXED_DOCUMENT = re.compile(r"([^#]{0,200}?[ \t])(?:apiVersion: \S+|actions: .*|\{)$")
+_LEAD_IN = re.compile(r"[^#]{1,300}?(?<![\w\"'.-])(?=(?:apiVersion|kind): \S+$|actions: \S)")
+_KEY = re.compile(r"\s*[a-z]\w*:(?:\s|$)")
 _ESCAPED_CONFIG = re.compile(r'\.conf"?\s*:\s*"(?:\\n|\s)*(actions:.{0,20000}?)"\s*(?:[,}]|\Z)', re.DOTALL)
 
 
@@ -66,13 +68,19 @@ def command_in(line: str) -> Command | None:
 
 
 def document_prefix(cursor: Cursor, line: str) -> re.Pattern[str] | None:
-    """The shape of a time or number that stands before each line of a document, as in a CI log or `cat -n`."""
+    """The shape of what stands before each line of a document, as in a CI log, `cat -n` or a shell's heredoc."""
     opening = _PREFIXED_DOCUMENT.match(line)
-    if opening is None or not re.search(r"\d", opening[1]):
+    if opening is None:
         return None
     shape = shape_of(opening[1])
     following = cursor.following(2)
     return shape if len(following) == 2 and all(map(shape.match, following)) else None
+
+
+def lead_in(cursor: Cursor, line: str) -> int:
+    """The length of the words or markup before a document that begins within the line, or 0."""
+    found = _LEAD_IN.match(line)
+    return found.end() if found and any(map(_KEY.match, cursor.following())) else 0
 
 
 def without_prefix(cursor: Cursor, prefix: re.Pattern[str]) -> Iterator[str]:

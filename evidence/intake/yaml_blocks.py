@@ -26,6 +26,10 @@ _WORDY_KEYS = ("description", "message", "actions", "textPayload", "apiVersion",
 _ANY_KEY = re.compile(r"\s*(?:- +)?[\w./-]+:(?:\s|$)")
 _NOT_YAML = re.compile(r"\s*(?:```|~~~|---|\.\.\.|Name:  |NAME  |[>$])")
 _FENCE = re.compile(r" {0,3}(?:```|~~~)")
+_CLOSING = re.compile(
+    r"(?<=[^\s`])(?:```|\{code\}|\{noformat\}|(?:</code>|</pre>)+|\[[\w.-]+@[\w.-]+ [^\]\n]*\][$#](?: .*)?)\s*\Z"
+)
+"""A fence or the next prompt, on a document's last line."""
 _ITEMS = re.compile(r"^items: *(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", re.MULTILINE)
 _SMALL = 8 * limits.MIB
 
@@ -69,6 +73,10 @@ def take_document(cursor: Cursor, opening: str) -> Document:
         length += len(text) + len(inner[0])
         if length > limits.YAML_LENGTH:
             raise limits.LimitError(limits.YAML_TOO_LONG)
+        last = -1 if inner[0].strip() else -3
+        if closing := _CLOSING.search(parts[last], max(len(parts[last]) - 500, 0)):
+            parts[last] = parts[last][: closing.start()]
+            break
     whole = "".join(parts).rstrip().removesuffix("```") + "\n"
     return Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
 
@@ -86,7 +94,8 @@ def _belongs(cursor: Cursor, text: str, indent: str, keys: list[str], is_sequenc
     # A stray line with more of the document after it is a fault in the document, and not its end.
     rest = [line for line in cursor.following() if _ANY_KEY.match(line) and not _NOT_YAML.match(text)]
     is_new = _OPENING.match(text) or any(_OPENING.match(line) and _begins_document(line, keys) for line in rest)
-    return not is_new and any(_fits(line, indent, keys, is_sequence) for line in rest)
+    is_whole = keys[-3:] == ["items", "kind", "metadata"] and not any(line.startswith(indent + " ") for line in rest)
+    return not (is_new or is_whole) and any(_fits(line, indent, keys, is_sequence) for line in rest)
 
 
 def _begins_document(line: str, keys: list[str]) -> bool:
@@ -139,7 +148,10 @@ def _entries(document: Document) -> Iterator[Entry]:
     lines = list(_item_spans(document, start, end, indent))
     try:
         listing = _load(text[:start] + text[end:])[0] or {}
-    except BrokenYaml:
+    except BrokenYaml as fault:
+        if not ANCHOR.search(text):
+            yield from _items_of_a_broken_list(document, lines, fault)
+            return
         listing = None
     if not isinstance(listing, dict) or ("*" in text and ANCHOR.search(text)):
         whole = _entry(document.line, text, None)
@@ -149,6 +161,18 @@ def _entries(document: Document) -> Iterator[Entry]:
         yield from (Entry(line, [found]) for (line, _, _), found in zip(lines, whole.findings, strict=True))
         return
     yield from _items(text, listing, lines)
+
+
+def _items_of_a_broken_list(
+    document: Document, spans: list[tuple[int, int, int]], fault: BrokenYaml
+) -> Iterator[Entry]:
+    """`fault` is in what surrounds the items. The last of them may be cut by it, and more may have followed."""
+    for line, start, end in spans:
+        yield _marked(_entry(line, document.text[start:end], {}), listed=False, partial=line == spans[-1][0])
+    line = document.line + fault.line - 1
+    if line >= spans[0][0]:
+        line += document.text.count("\n", spans[0][1], spans[-1][2])
+    yield Entry(line, [], BrokenYaml(line, fault.cause))
 
 
 def _item_spans(document: Document, start: int, end: int, indent: str) -> Iterator[tuple[int, int, int]]:

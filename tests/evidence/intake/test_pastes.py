@@ -267,3 +267,45 @@ def test_a_cache_dump_in_the_log_gives_objects_in_kubernetes_units(read):
     assert (running["spec"]["nodeName"], pipelined["spec"].get("nodeName")) == ("gpu-0", None)
     assert group["spec"] == {"queue": "research", "minMember": 2}
     assert {record.logged.text for record in result.records} == {header}
+
+
+LIST = """apiVersion: v1
+items:
+- kind: Queue
+  metadata:
+    name: a
+- kind: Queue
+  metadata:
+    name: b
+kind: List
+metadata:
+  resourceVersion: ""
+"""
+BARE_CONFIG = "actions: enqueue, allocate\ntiers:\n- plugins:\n  - name: gang\n"
+SURROUNDINGS = {
+    "Slack": lambda text: f"alice 10:02\nhere: ```{text.rstrip()}```\nbob: thanks",
+    "Jira": lambda text: f"{{code:language=yaml|title=mine}}{text.rstrip()}{{code}}\n",
+    "HTML": lambda text: f'<pre><code class="yaml">{text.rstrip()}</code></pre>',
+    "a sentence": lambda text: f"this is ours: {text}",
+    "zsh's heredoc": lambda text: "% cat <<EOF\n" + textwrap.indent(text + "EOF\n", "heredoc> "),
+    "a heredoc with tabs": lambda text: textwrap.indent(f"cat <<-EOF\n{text}EOF\n", "\t"),
+    "no last line end": lambda text: f"[me@host ~]$ cat it\n{text.rstrip()}[me@host ~]$ \n",
+}
+
+
+@pytest.mark.parametrize("document", [LIST, BARE_CONFIG], ids=["list", "config"])
+@pytest.mark.parametrize("surround", SURROUNDINGS.values(), ids=SURROUNDINGS)
+def test_a_document_may_share_its_lines_with_what_surrounds_it(read, surround, document):
+    expected = [(each.value, each.listed) for each in read(document).objects]
+    assert expected
+    assert [(each.value, each.listed) for each in read(surround(document)).objects] == expected
+
+
+def test_a_signature_after_a_list_is_no_part_of_it(read):
+    assert [each.listed for each in read(LIST + "Regards,\nphone: 123\n").objects] == [True, True]
+
+
+def test_the_items_of_a_pasted_list_outlive_a_fault_after_them(read):
+    found = read("See:\n" + LIST.replace('""', '"" x "'))
+    assert [(each.value["metadata"]["name"], each.listed) for each in found.objects] == [("a", False), ("b", False)]
+    assert found.tally.samples[0][0].line == 12
