@@ -8,6 +8,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskEvicted
 from lahar.domain.identity import Kind, derived_uid, is_derived
 from lahar.domain.instants import SECOND, Duration, Instant
+from lahar.evidence.kubernetes.pod_states import JUST_CREATED
 from lahar.evidence.merging.context import Context, time_of
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Act, Observation
@@ -149,10 +150,45 @@ class _Placer:
         timed.sort(key=lambda each: (each.origin != "audit", each.began or time_of(each), each.act != "create"))
         for observation in timed:
             self._place(observation)
-        for observation in untimed:
+        acts = [each for each in untimed if each.act in ("bind", "evict")]
+        for observation in (each for each in untimed if each.act not in ("bind", "evict")):
             life = self._lives[-1] if self._lives else self._begin(time_of(observation))
             if not (observation.version and _is_shown_in_full(life)):
                 life.add(observation)
+        if acts:
+            self._place_undated(acts)
+
+    def _place_undated(self, acts: list[Observation]) -> None:
+        """A table of events has an order but no times, and holds those of earlier pods of the name too."""
+        if not any(map(_has_a_state, self._lives)):
+            self._tell_in_order(acts)
+            return
+        eviction = next((each for each in reversed(acts) if each.act == "evict"), None)
+        victim = next((life for life in reversed(self._lives) if self._may_be_victim(life)), None)
+        first = self._lives[0]
+        if eviction and victim:
+            victim.add(eviction)
+        elif eviction and not first.held and not self._context.is_late(first.start):
+            self._lives.insert(0, victim := Life(self._kind, self._name, next(self._spare_uids), first.start))
+            bind = [each for each in acts[: acts.index(eviction)] if each.act == "bind"][-1:]
+            for observation in (*bind, eviction):
+                victim.add(observation._replace(at=first.start))
+
+    def _tell_in_order(self, acts: list[Observation]) -> None:
+        """A pod is bound once, so each further bind is another pod's. A table may have been pasted twice."""
+        life = self._lives[-1] if self._lives else self._begin(time_of(acts[0]))
+        distinct: dict[tuple[Act, object], Observation] = {}
+        for observation in acts:
+            distinct.setdefault((observation.act, observation.detail), observation)
+        for observation in distinct.values():
+            if observation.act == "bind" and life.did("bind", "evict"):
+                life = self._begin(max(time_of(observation), life.start))
+            life.add(observation)
+
+    def _may_be_victim(self, life: Life) -> bool:
+        if deleters := [each.actor for each in life.did("delete")]:
+            return any(map(self._context.survey.is_scheduler, deleters)) or "evict" in life.acts
+        return _shows_an_end(life) or bool(life.did("evict", "gone"))
 
     def _is_superfluous(self, observation: Observation, recorded: list[Observation]) -> bool:
         """The scheduler's cache lags, so what it says of comings and goings counts only where nothing better does."""
@@ -266,6 +302,13 @@ def _distance_to_end(life: Life, at: Instant) -> Duration:
     ends = [time_of(each) for each in life.did(*_ENDINGS) if each.uid or each.origin == "audit"]
     ends += [event.occurred_at for event in life.held_ends]
     return min((abs(end - at) for end in ends), default=_LARGEST_DRIFT)
+
+
+def _has_a_state(life: Life) -> bool:
+    """Whether anything but a manifest or a remark tells how far the pod got."""
+    states = (step.version.status for step in life.steps if step.version)
+    is_shown = any(state and state is not JUST_CREATED for state in states)
+    return is_shown or bool(life.held or life.did("create", "write", "bind", "delete", "evict", "gone"))
 
 
 def _is_undated_remark(observation: Observation) -> bool:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.evidence.intake import forms
-from tests.evidence.making import SCHEDULER, at, call, group, klog, listing, node, pod, queue, watch
+from tests.evidence.making import SCHEDULER, at, call, group, klog, listing, node, pod, preemption, queue, watch
 from tests.evidence.test_audit import STARTED, refusal, running
 from tests.support import lahar_json
 
@@ -124,3 +124,40 @@ def test_replicas_are_told_apart_by_their_address_on_a_managed_cluster(imported,
         entry = forms.gke_entry(line)
         entry["protoPayload"]["requestMetadata"]["callerIp"] = "10.0.0.7"
     assert imported(audit=json.dumps(entry)).one("task.bound").actor == f"{SCHEDULER}@10.0.0.7"
+
+
+EVENT_TABLE = """NAMESPACE   LAST SEEN   TYPE      REASON      OBJECT   MESSAGE
+ml          5m          Normal    Scheduled   pod/p    Successfully assigned ml/p to a
+ml          2m          Warning   Evict       pod/p    Pod is evicted, because of preempt
+"""
+REPLACEMENT = pod("ml/p", "2", 40, 22)
+REPLACED = {
+    "a list": listing(REPLACEMENT),
+    "a table": "NAMESPACE NAME READY STATUS RESTARTS AGE\nml p 0/1 Pending 0 1m",
+    "the scheduler's log": [
+        *preemption(20),
+        klog(21, "Deleted pod <ml/p> from cache."),
+        klog(22, "Added pod <ml/p> into cache."),
+    ],
+    "an audit log": [
+        *STARTED,
+        call(
+            20, "delete", "pods", "ml/p", by=SCHEDULER, answer=pod("ml/p", "1", 15, 0, node="a", deleting=20, grace=0)
+        ),
+        call(22, "create", "pods", "ml/p", answer=REPLACEMENT),
+    ],
+}
+
+
+@pytest.mark.parametrize("other", REPLACED.values(), ids=REPLACED)
+def test_a_table_of_events_neither_binds_nor_evicts_a_pods_replacement(imported, other):
+    eviction = imported(events=EVENT_TABLE, other=other).one("task.evicted")
+    assert (eviction.node, eviction.action) == ("a", "preempt")
+    assert not any(task.node or task.releasing_since for task in imported.state().tasks.values())
+    assert imported(events=EVENT_TABLE, other=other).result.events == 0
+
+
+def test_a_bind_that_follows_an_eviction_in_a_table_is_of_the_replacement(imported):
+    rebound = "ml          1m          Normal    Scheduled   pod/p    Successfully assigned ml/p to b"
+    assert imported(events=EVENT_TABLE + rebound).one("task.evicted").node == "a"
+    assert (imported.state().tasks["ml/p"].status, imported.state().tasks["ml/p"].node) == ("Bound", "b")
