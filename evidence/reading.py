@@ -9,7 +9,8 @@ from lahar.evidence.formats.klog import KlogReader, Line, line_order
 from lahar.evidence.formats.klog_config import logged_config
 from lahar.evidence.formats.klog_cycles import read_cycles
 from lahar.evidence.formats.klog_replicas import Replicas
-from lahar.evidence.formats.klog_time import Calendar, work_out_calendar
+from lahar.evidence.formats.klog_skew import work_out_skews
+from lahar.evidence.formats.klog_time import NO_CALENDAR, Calendar, work_out_calendar
 from lahar.evidence.formats.objects import ObjectReader
 from lahar.evidence.observations import Observation, subject_key
 from lahar.evidence.records import GKE_AUDIT, AuditRecord, KlogRecord, Record, Tally
@@ -54,7 +55,8 @@ class Reading:
         shown = max((sheet.shown_at or 0 for sheet in survey.sheets), default=0)
         reference = survey.audit.last or shown or log_time
         calendar = work_out_calendar(self._lines, _lazily(self.observations), reference, year, zone)
-        read_cycles(self._lines, calendar, survey, self.observations.add)
+        survey.skews = work_out_skews(self._lines, _lazily(self.observations), calendar or NO_CALENDAR)
+        read_cycles(self._lines, calendar or NO_CALENDAR, survey, self.observations.add)
         return calendar
 
 

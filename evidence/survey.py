@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lahar.domain.identity import Kind
-from lahar.domain.instants import SECOND, Instant
+from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.domain.policy import Policy
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.releases import Clue
@@ -115,6 +115,8 @@ class Survey:
     """To Volcano's release, each with where it was first read."""
     sweeps: dict[tuple[Kind, str], list[Sweep]] = field(default_factory=dict)
     """By kind and namespace."""
+    skews: dict[str, Duration] = field(default_factory=dict)
+    """By how much the clock of a scheduler's replica is ahead of the API server's, where that matters."""
     logs_config: bool = False
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.identity import Kind
+from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.policy import ACTIONS, INSTALLED_POLICY
 from lahar.evidence import releases
 from lahar.evidence.formats.klog_time import Calendar
@@ -41,7 +42,7 @@ class InputSummary(Answer):
 
 
 class Assumption(Answer):
-    about: Literal["time", "year", "zone", "config", "release"]
+    about: Literal["time", "year", "zone", "clock", "config", "release"]
     value: str | None
     statement: str
     """A sentence that says where the value is from, and how to override it."""
@@ -79,6 +80,10 @@ def assumptions_of(context: Context, calendar: Calendar | None) -> Iterator[Assu
         yield from _calendar(calendar)
     elif not context.timeline.is_dated and context.held.head is None:
         yield Assumption(about="time", value="2000-01-01", statement="The input has no times; 2000-01-01 stands in.")
+    for replica, skew in context.survey.skews.items():
+        off = f"{format_duration(round(abs(skew) / SECOND) * SECOND)} {'fast' if skew > 0 else 'slow'}"
+        statement = f"The clock of {replica} ran about {off}, by the other evidence, and its times are corrected."
+        yield Assumption(about="clock", value=off, statement=statement)
     yield from _config(context)
     known = (releases.Clue(event.earliest, event.latest, event.clue) for event in context.held.releases[-1:])
     if clue := releases.conclude(context.survey.clues) or next(known, None):

@@ -8,6 +8,11 @@ _PRECONDITION = re.compile(r"UID in precondition: ([\w-]+), UID in object meta: 
 _CODES: dict[int | None, RejectionCause] = {404: "deleted", 409: "conflict", 422: "invalid", 403: "forbidden"}
 _WORDS = {"Operation cannot be fulfilled": 409, "not found": 404, "is invalid": 422, "is forbidden": 403}
 _LONGEST = 600
+_SECRET = re.compile(
+    r"""(?<=://)[^/\s@]+(?=@)|(?<=\w\?)[^\s"]*=[^\s"]*|(?<=bearer )\S+|(?:(?<=token)|(?<=password))[=:] ?[^\s"]+"""
+    r"|(?<=[\w\]]\{).+",
+    re.IGNORECASE,
+)
 
 
 def read_refusal(message: str, code: int | None = None) -> tuple[RejectionCause, int | None, str, str | None]:
@@ -18,4 +23,9 @@ def read_refusal(message: str, code: int | None = None) -> tuple[RejectionCause,
     cause = _CODES.get(code, "other")
     # A validation error quotes the value, and a webhook may quote anything.
     kept = re.split(r"(?<=Invalid value)|(?<=denied the request)|\n", message, maxsplit=1)[0]
-    return cause, code, kept[:_LONGEST].strip(), None
+    return cause, code, without_secrets(kept[:_LONGEST]).strip(), None
+
+
+def without_secrets(message: str) -> str:
+    """Leaves out a URL's user and query, a token, and the fields of a Go value, which may be a whole pod."""
+    return _SECRET.sub("…", message)

@@ -29,6 +29,7 @@ _FORMS = {
     "commit": r"Committing operations",
     "discard": r"Discarding operations",
     "place": rf"Binding Task <{_NAME}> to node <([^\s<>]+)>",
+    "allocated": rf"After allocated Task <{_NAME}> to Node <([^\s<>]+)>",
     "unbound": rf"Failed to bind pod <{_NAME}>(?: to node ([\w.-]+))?",
     "evict": rf"Evicting pod {_NAME}, because of (\w+)",
     "spare": rf"Failed to (?:evict pod <{_NAME}>|update pod <{_NAME}> status)",

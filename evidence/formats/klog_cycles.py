@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC
 from itertools import chain
 
 from lahar.domain.events.base import Event, Precision
 from lahar.domain.events.volcano import SchedulerPanicked, SessionOpened
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, MINUTE, Instant
-from lahar.evidence.formats.failures import read_refusal
+from lahar.evidence.formats.failures import read_refusal, without_secrets
 from lahar.evidence.formats.klog import Line
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observation, Origin, Plan
@@ -19,14 +18,12 @@ _SUBJECT = re.compile(r'(podgroup|queue)s?\.scheduling\.[\w.]+ "([^"/\s]+)"', re
 _KEY = re.compile(r"Key: /\S*/podgroups/([^/\s]+)/")
 _JOB_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _REASONS = ("preempt", "reclaim", "shuffle", "evict", "gangpreempt", "gangreclaim")
-_NO_CALENDAR = Calendar(2000, 1, UTC, None, None)
 
 
 def read_cycles(
-    lines: Iterable[Line], calendar: Calendar | None, survey: Survey, stage: Callable[[Observation], None]
+    lines: Iterable[Line], calendar: Calendar, survey: Survey, stage: Callable[[Observation], None]
 ) -> None:
     """`lines` are sorted by replica and local time, and can be read twice."""
-    calendar = calendar or _NO_CALENDAR
     this_year = (line for line in lines if not line.local or line.local.month >= calendar.first_month)
     next_year = (line for line in lines if line.local and line.local.month < calendar.first_month)
     replicas: dict[str, Replica] = {}
@@ -43,7 +40,8 @@ def read_cycles(
     for line in chain(this_year, next_year if calendar.first_month > 1 else ()):
         if line.replica not in replicas:
             replicas[line.replica] = Replica(surveyed)
-        at = calendar.time_of(line)
+        if (at := calendar.time_of(line)) is not None:
+            at -= survey.skews.get(line.replica, 0)
         survey.klog.extend(at)
         is_guessed = line.wrapper_time is None and calendar.year_from is None
         replicas[line.replica].read(line, at, "assumed" if at is None or is_guessed else "exact")
@@ -142,6 +140,11 @@ class Replica:
         else:
             self._placements.append(placement)
 
+    def allocated(self, pod: str, node: str) -> None:
+        """In 1.15 a job with a network topology is tried and discarded, and its best trial is then redone."""
+        if self._line.file == "statement.go" and not any(each.name == pod for each in self._placements[-1:]):
+            self.placed(pod, node)
+
     def committed(self) -> None:
         for observation in (*self._open_plans, *self._placements):
             self._stage(observation)
@@ -194,7 +197,7 @@ class Replica:
         self._stage(self._saw(kind, name, "reject", Failure(cause, code, message, self._line.form), uid))
 
     def panicked(self, message: str) -> None:
-        self._tell(SchedulerPanicked, message=message.partition(" stacktrace=")[0][:300])
+        self._tell(SchedulerPanicked, message=without_secrets(message.partition(" stacktrace=")[0])[:300])
 
 
 _STEPS: dict[str, Callable[..., None]] = {
@@ -207,6 +210,7 @@ _STEPS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), Replica.planned),
     "unreclaim": Replica.unplanned,
     "place": Replica.placed,
+    "allocated": Replica.allocated,
     "commit": Replica.committed,
     "discard": Replica.discarded,
     "evict": Replica.evicting,

@@ -63,6 +63,10 @@ class Calendar:
         return line.wrapper_time + drift
 
 
+NO_CALENDAR = Calendar(2000, 1, UTC, None, None)
+"""For lines that are all dated by their wrappers, or not at all."""
+
+
 def parse_zone(name: str) -> tzinfo:
     if name.upper() in ("Z", "UTC", "GMT"):
         return UTC
@@ -143,14 +147,14 @@ def _coincidences(marks: _Marks, others: Iterable[Observation]) -> Iterator[_Pai
         _Pair(other.name, local, at)
         for other in (others if marks else ())
         if other.name in names and other.precision != "assumed"
-        for act, at in _dated_acts(other)
+        for act, at in dated_acts(other)
         if at is not None
         for local in marks.get((act, other.name), ())
     )
     return islice(pairs, 50 * _MOST_MARKS)
 
 
-def _dated_acts(other: Observation) -> Iterator[tuple[str, Instant | None]]:
+def dated_acts(other: Observation) -> Iterator[tuple[str, Instant | None]]:
     if other.origin == "log":
         yield from ((act, other.at) for act in dict.fromkeys(_ACTS.values()))
     yield "delete" if other.act == "evict" else other.act, other.at

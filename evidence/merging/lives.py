@@ -16,6 +16,8 @@ from lahar.evidence.observations import Act, Observation
 _ENDINGS: tuple[Act, ...] = ("delete", "gone", "evict", "plan", "spare")
 _JITTER = SECOND // 10
 _LARGEST_DRIFT = 30 * SECOND
+_LATEST_BIRTH = SECOND + SKEW
+"""How long after a creation time that is cut to the second a log may tell of it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -232,7 +234,7 @@ class _Placer:
             return False
         if any(time_of(end) + (0 if end.precision == "exact" else SECOND) <= at for end in life.did(*_ENDINGS)):
             return False
-        slack = _JITTER if life.is_start_exact else SKEW if life.is_start_birth else SECOND
+        slack = _JITTER if life.is_start_exact else _LATEST_BIRTH if life.is_start_birth else SECOND
         if life.is_start_birth or life.held:
             return life.start - _JITTER <= at <= life.start + slack
         # It is known from later mentions alone, and began with the last creation before them.
@@ -257,11 +259,20 @@ class _Placer:
         life, at = self._lives[index], observation.began or time_of(observation)
         if observation.act not in _ENDINGS or _distance_to_end(life, at) < SECOND:
             return False
-        if not life.is_start_exact and at < life.start + SECOND:
+        if not life.is_start_exact and (at < life.start + SECOND or self._is_yet_to_be_added(life, at)):
             return index > 0 or not _shows_an_end(life)
         if index == 0 or not self._is_echo(observation, predecessor := self._lives[index - 1]):
             return False
         return _distance_to_end(predecessor, at) < _distance_to_end(life, at)
+
+    def _is_yet_to_be_added(self, life: Life, at: Instant) -> bool:
+        """Whether its creation is logged after this time, by a clock or a cache that is a little off."""
+        following = self._creations[(index := bisect_right(self._creations, at)) : index + 1]
+        return (
+            life.is_start_birth
+            and not life.did("create")
+            and any(each <= life.start + _LATEST_BIRTH for each in following)
+        )
 
     def _is_echo(self, observation: Observation, life: Life) -> bool:
         """Whether the scheduler tells of an end that was recorded anyway, by a clock that may be off."""
@@ -292,7 +303,7 @@ def _has_outlived(observation: Observation, life: Life, last: Life) -> bool:
 
 def _may_be_older(life: Life, observation: Observation) -> bool:
     """Whether a life that is first seen after this observation could already have been there."""
-    if observation.act in ("delete", "gone", "evict"):
+    if observation.act in _ENDINGS:
         return not life.is_start_birth and _shows_an_end(life)
     return not life.is_start_birth or life.start <= time_of(observation) + SKEW
 

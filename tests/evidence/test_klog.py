@@ -312,3 +312,52 @@ def test_a_printed_config_that_changes_is_not_taken_to_hold_throughout(imported)
 def test_a_config_that_the_log_contradicts_is_doubted(imported):
     imported(log=[klog(1, "Successfully loaded Scheduler conf, actions: [allocate], plugins: []")], config=CONFIG)
     assert any("shows other actions: allocate." in each.statement for each in imported.result.assumptions)
+
+
+def replaced_pods(skew):
+    """A list of three pods that replaced evicted ones, and the log of that by a clock that is `skew` seconds ahead."""
+    pods, lines = [], [klog(-100, "Open Session 1 with"), klog(200, "Open Session 2 with")]
+    for number, start in enumerate((10, 20, 40)):
+        name, logged = f"ml/p{number}", start + skew
+        pods.append(pod(name, str(number), 50 + number, start + 2, node="a", bound=start + 5))
+        lines += [
+            *preemption(logged, name),
+            klog(logged + 1.9, f"Deleted pod <{name}> from cache."),
+            klog(logged + 2.1, f"Added pod <{name}> into cache."),
+            klog(logged + 5.1, f"Binding Task <{name}> to node <a>"),
+            klog(logged + 5.2, "Committing operations ..."),
+        ]
+    return {"dump": listing(*pods), "log": lines}
+
+
+@pytest.mark.parametrize(("skew", "noted"), [(0, []), (1.2, []), (7, ["7 s fast"]), (-70, ["1 min 10 s slow"])])
+def test_a_clock_that_is_off_is_corrected(imported, skew, noted):
+    imported(**replaced_pods(skew))
+    assert [each.value for each in imported.result.assumptions if each.about == "clock"] == noted
+    evicted = [(each.occurred_at - at(0)) / 1e6 for each in imported.events("task.evicted")]
+    assert evicted == pytest.approx([10, 20, 40], abs=1.5)
+    assert {task.uid for task in imported.state().tasks.values()} == {"0", "1", "2"}
+
+
+def test_the_best_of_several_trials_is_the_bind(imported):
+    messages = [
+        *("Binding Task <ml/p> to node <a>", "Discarding operations ..."),
+        *("Binding Task <ml/p> to node <b>", "Discarding operations ..."),
+        *("After allocated Task <ml/p> to Node <a>: idle <cpu 0.00>", "Committing operations ..."),
+    ]
+    imported(log=[klog(1 + number / 100, message, "statement.go") for number, message in enumerate(messages)])
+    assert imported.one("task.bound").node == "a"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        klog(1, "Observed a panic: &v1.Pod{Env:[{Name:KEY Value:hunter2}]}", "runtime.go", "E"),
+        klog(1, "cannot reach https://me:hunter2@host with Bearer hunter2", "main.go", "F"),
+        klog(1, 'Failed to update job <ml/g>: Put "https://host/g?key=hunter2": EOF', "job_updater.go", "E"),
+    ],
+)
+def test_secrets_in_an_error_are_not_stored(imported, line):
+    (message,) = (event.message for event in imported(log=[line]).events() if hasattr(event, "message"))
+    assert "hunter2" not in message
+    assert message[:12] in line
