@@ -67,14 +67,13 @@ def _missed_by_a_list(life: Life, events: list[Event], context: Context) -> Stam
     seen_at = max([*(event.occurred_at for event in past), *map(time_of, life.steps)])
     numbers = [step.version.resource_version for step in life.steps if step.version]
     last_version = max(filter(None, [*numbers, *(event.resource_version for event in past)]), default=0)
+    is_recorded = life.kind in timeline.tracked and (bool(life.steps) or seen_at >= (timeline.history.first or 0))
     for number in lists:
         sheet, (at, precision) = survey.sheets[number], timeline.moment_of(number)
         is_later = at > seen_at or (at == seen_at and not life.steps and not life.held)
         is_newer = not last_version or last_version < sheet.latest_version
         # Where every change is shown and no deletion is, the list was filtered.
-        is_followed = (
-            life.kind in timeline.tracked and at <= (timeline.history.last or 0) + SKEW and not timeline.is_outrun
-        )
+        is_followed = is_recorded and at <= (timeline.history.last or 0) + SKEW and not timeline.is_outrun
         is_in_scope = namespace_of(life.name) in sheet.namespaces and precision != "assumed"
         if is_in_scope and is_later and is_newer and not is_followed and not context.is_late(at):
             return Stamp(at, precision, basis="assumed")

@@ -24,7 +24,8 @@ class Gaps:
         opaque, until = None, 0
         for event in changes:
             if event.effect == "create":
-                opaque = event.uid if getattr(event, "spec", True) is None else None
+                is_opaque = getattr(event, "spec", True) is None and self._is_in_the_audit_log(event.uid, changes)
+                opaque = event.uid if is_opaque else None
             elif opaque == event.uid and (event.effect == "delete" or getattr(event, "spec", None)):
                 opaque, until = None, event.occurred_at
             elif isinstance(event, TaskBound) and event.resource_version is None:
@@ -32,6 +33,11 @@ class Gaps:
         if opaque or until:
             kind = changes[0].kind
             self.opaque_until[kind] = max(self.opaque_until.get(kind, 0), _NEVER if opaque else until)
+
+    def _is_in_the_audit_log(self, uid: str, changes: list[Event]) -> bool:
+        """Events and the scheduler's log also name objects that were gone before it began."""
+        holds = self._survey.audit.holds
+        return any(each.uid == uid and each.basis == "observed" and holds(each.occurred_at) for each in changes)
 
     def followed_until(self) -> dict[Kind, Instant]:
         """For each kind whose recording is known to have ended before the other evidence, when it did."""

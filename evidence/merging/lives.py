@@ -240,7 +240,8 @@ class _Placer:
         # It is known from later mentions alone, and began with the last creation before them.
         first_end = min(map(time_of, life.did(*_ENDINGS)), default=life.start + slack)
         upto = bisect_right(self._creations, min(life.start + slack, first_end + _JITTER))
-        return upto > 0 and self._creations[upto - 1] == at and not is_derived(life.uid)
+        may_be_missed = not is_derived(life.uid) or at < (self._context.survey.audit.first or 0)
+        return upto > 0 and self._creations[upto - 1] == at and may_be_missed
 
     def _bearer(self, observation: Observation, at: Instant) -> Life | None:
         """The life that this is about, begun here if none fits. None when it tells of nothing."""
@@ -304,7 +305,8 @@ def _has_outlived(observation: Observation, life: Life, last: Life) -> bool:
 def _may_be_older(life: Life, observation: Observation) -> bool:
     """Whether a life that is first seen after this observation could already have been there."""
     if observation.act in _ENDINGS:
-        return not life.is_start_birth and _shows_an_end(life)
+        is_ending = _shows_an_end(life) or _distance_to_end(life, time_of(observation)) < _LARGEST_DRIFT
+        return not life.is_start_birth and is_ending
     return not life.is_start_birth or life.start <= time_of(observation) + SKEW
 
 

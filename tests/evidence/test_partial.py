@@ -161,3 +161,23 @@ def test_a_bind_that_follows_an_eviction_in_a_table_is_of_the_replacement(import
     rebound = "ml          1m          Normal    Scheduled   pod/p    Successfully assigned ml/p to b"
     assert imported(events=EVENT_TABLE + rebound).one("task.evicted").node == "a"
     assert (imported.state().tasks["ml/p"].status, imported.state().tasks["ml/p"].node) == ("Bound", "b")
+
+
+def test_a_pod_that_only_an_old_event_names_casts_no_doubt_on_a_list(imported):
+    notice = {
+        "kind": "Event",
+        "metadata": {"name": "old.1", "namespace": "ml"},
+        "involvedObject": {"kind": "Pod", "name": "old", "namespace": "ml", "uid": "0"},
+        "reason": "Evict",
+        "message": "Pod is evicted, because of preempt",
+        "firstTimestamp": "2026-03-14T08:30:00Z",
+    }
+    imported(audit=STARTED, dump=listing(running(12), notice))
+    assert imported.state(1).coverage.covers("pod", "complete")
+    assert list(imported.state().tasks) == ["ml/p"]
+
+
+@pytest.mark.parametrize("added", [[], [klog(1, "Added pod <ml/p> into cache.")]], ids=["older", "added"])
+def test_a_pod_from_before_an_audit_log_without_bodies_is_evicted_once(imported, added):
+    calls = [call(10, "update", "queues", "q"), call(20.1, "delete", "pods", "ml/p", by=SCHEDULER)]
+    assert imported(audit=calls, log=[*added, *preemption(20)]).one("task.evicted").beneficiary == "ml/urgent-0"
