@@ -1,4 +1,4 @@
-"""What a recomputation takes on trust about unmodelled features, and the evidence that can contradict it."""
+"""What a recomputation takes on trust, and the evidence that can contradict it."""
 
 import re
 from collections.abc import Iterable
@@ -39,3 +39,12 @@ def with_volume_trouble(pods: Iterable[Task]) -> Task | None:
         if task.status == "Pending" and task.condition and _VOLUME_TROUBLE.search(task.condition.message)
     )
     return min(troubled, key=lambda task: task.name, default=None)
+
+
+def unlisted_nodes(cluster: Cluster) -> list[str]:
+    """Those that have pods and are not in the evidence. With any, the cluster may be larger than it seems."""
+    unlisted = sorted(name for name in cluster.occupied_nodes() if name not in cluster.nodes)
+    if not cluster.coverage.covers("node", "complete"):
+        return unlisted
+    # Daemons and terminating pods linger for a while on a node that has been scaled away.
+    return [name for name in unlisted if any(t.group and t.is_allocated for t in cluster.residents(name).values())]

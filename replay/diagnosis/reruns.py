@@ -1,6 +1,6 @@
 """Running our scheduler on the history as it passes, to find jobs that waited and need not have."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from lahar.domain import reasons as r
@@ -34,7 +34,7 @@ _MATERIAL = (
 )
 """Events that can change a decision. So can a change of phase."""
 
-QUOTA_REASONS = (
+_QUOTA_REASONS = (
     r.QueueLimit,
     r.QueueOverused,
     r.ClusterFull,
@@ -44,6 +44,12 @@ QUOTA_REASONS = (
     r.ActionTooEarly,
     r.Missing,
 )
+
+
+def quota_refusal(refusals: Iterable[r.Refusal]) -> r.Refusal | None:
+    """The first that keeps a job from idle room. A limit that only bars it from evicting does not."""
+    placing = (x for x in refusals if x.action not in ("preempt", "reclaim") or isinstance(x.reason, r.ActionTooEarly))
+    return next((refusal for refusal in placing if isinstance(refusal.reason, _QUOTA_REASONS)), None)
 
 
 class Chance(NamedTuple):
@@ -140,9 +146,11 @@ class Reruns:
         return until >= max(since, self._ran_at) + min(SECOND, self._scene.grace)
 
     def sees_enough(self) -> bool:
-        """A node's idle room is an illusion unless all its pods are known."""
+        """A node's idle room is an illusion unless all its pods are known, and a share unless all nodes are."""
         scene, nodes = self._scene, self._cluster.nodes
-        return scene.shows("node") and bool(nodes) and all(scene.may_show_all_pods_of("node", name) for name in nodes)
+        if not (scene.shows("node") and nodes) or scene.lacks_nodes():
+            return False
+        return all(scene.may_show_all_pods_of("node", name) for name in nodes)
 
     def _rerun(self, idle: Mapping[str, Chance], evicting: Mapping[str, Chance], looks_further: bool) -> None:
         """Unless it `looks_further`, groups that are still refused keep the chances that they had."""
@@ -182,9 +190,7 @@ class Reruns:
         shadow.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
         for name in refused:
             shadow.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
-        limited = [
-            name for name, refusals in refused.items() if any(isinstance(x.reason, QUOTA_REASONS) for x in refusals)
-        ]
+        limited = [name for name, refusals in refused.items() if quota_refusal(refusals)]
         if limited or unbuilt:
             for name, chance in shadow.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
                 self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))

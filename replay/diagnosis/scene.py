@@ -20,7 +20,9 @@ from lahar.domain.policy import Policy
 from lahar.domain.scope import EXPLAINING_SCOPE, Scope
 from lahar.domain.statuses import TaskStatus
 from lahar.replay.diagnosis.ledger import Ledger, Touched
+from lahar.replay.priorities import imply_classes_after
 from lahar.replay.releases import UNKNOWN_RELEASE, first_difference
+from lahar.replay.waivers import unlisted_nodes
 
 _Shared = TypeVar("_Shared")
 _NOTEWORTHY = frozenset(
@@ -66,8 +68,9 @@ class Scene:
             is_seen = event.precision == "exact" and event.created_at is not None and self.shows("pod", "changes")
             (self._born_in_view.add if is_seen else self._born_in_view.discard)((event.kind, event.name))
         self.cluster.apply(event)
-        for follower in self.followers:
-            follower(event)
+        for applied in event, *imply_classes_after(self.cluster, event):
+            for follower in self.followers:
+                follower(applied)
 
     def _note(self, event: Event) -> None:
         match event:
@@ -125,6 +128,10 @@ class Scene:
         """False when the pod list was plainly filtered: groups run in a namespace of which it shows no pod."""
         return namespace_of(name) not in self._unlisted if kind == "podgroup" else not self._unlisted
 
+    def lacks_nodes(self) -> bool:
+        """Whether pods are on nodes that a snapshot leaves out. In a history, such a node was seen to go."""
+        return not self.cluster.coverage.follows("node") and bool(unlisted_nodes(self.cluster))
+
     def follows(self, kind: Kind) -> bool:
         """Whether the evidence shows each change from here on. A snapshot does not, however long other logs go on."""
         return self.cluster.coverage.follows(kind) or (self.last_cycle is not None and self.shows(kind))
@@ -167,15 +174,8 @@ class Scene:
         return group.phase == "Pending" and not pods.total() and (group.reported is None or group.reported.is_known)
 
     def priority_of(self, name: str) -> int:
-        """Where the evidence lacks a group's PriorityClass, its pods show the value."""
         spec = self.cluster.groups[name].spec
-        if spec is None:
-            return 0
-        if spec.priority_class and spec.priority_class not in self.cluster.priority_classes:
-            for task in self.cluster.members(name).values():
-                if task.spec and task.spec.priority_class == spec.priority_class and task.spec.priority is not None:
-                    return task.spec.priority
-        return job_priority(self.cluster, spec)
+        return job_priority(self.cluster, spec) if spec else 0
 
     def family_of(self, queue: str) -> list[str]:
         """The queue and its descendants."""

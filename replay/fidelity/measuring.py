@@ -16,6 +16,7 @@ from lahar.replay.evictions import evictions
 from lahar.replay.fidelity.comparison import Comparison, Objection
 from lahar.replay.fidelity.figures import Cause, Decision, Disagreement, Fidelity, Tally
 from lahar.replay.fidelity.rounds import Round, rounds
+from lahar.replay.priorities import imply_classes
 from lahar.replay.recording import Recording
 from lahar.replay.releases import first_difference, release_of
 from lahar.replay.waivers import describe_waived, waived_for
@@ -74,6 +75,7 @@ class _Measure:
             checkable = []
         if checkable:
             self._checked.update("bind" if isinstance(entry.event, TaskBound) else "eviction" for entry in checkable)
+            imply_classes(self.cluster, self.cluster.tasks.values())
             self._scheduler = self._scheduler or _scheduler_for(self.cluster)
             found = list(self._judge(cycle, checkable, self.cluster, self._scheduler))
             self._disagreements += self._allowing_for_lag(cycle, checkable, found)
@@ -123,6 +125,7 @@ class _Measure:
         earlier = self._recording.state(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
         if not all(entry.event.name in earlier.tasks for entry in entries):
             return found
+        imply_classes(earlier, earlier.tasks.values())
         still = {each.position for each in self._judge(cycle, entries, earlier, _scheduler_for(earlier))}
         timing = {"cause": "timing", "explanation": "On the cluster of a quarter of a second earlier, the two agree."}
         return [

@@ -25,7 +25,8 @@ def free_to_evict(policy: Policy) -> Policy:
     placing = [option for option in options if option.name in ("predicates", "nodeorder", "binpack")]
     voters = (PluginOption(name="priority"), PluginOption(name="conformance"))
     tier = (voters[0], PluginOption(name="gang", switches=_SILENT), *queues[:1], voters[1], *placing)
-    return Policy(actions=("allocate", "preempt", *(("reclaim",) if queues else ())), tiers=(tier,))
+    actions = ("allocate", "preempt", *(("reclaim",) if queues else ()))
+    return Policy(actions=actions, tiers=(tier,), action_arguments=policy.action_arguments)
 
 
 def _switched(option: PluginOption, switches: dict[str, bool]) -> PluginOption:

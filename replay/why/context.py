@@ -10,11 +10,12 @@ from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.units import some_of
 from lahar.replay import fetching
 from lahar.replay.evictions import Casebook
+from lahar.replay.priorities import implied_classes
 from lahar.replay.recording import Recording
 from lahar.replay.releases import Difference, Release, release_of
 from lahar.replay.remedies import Remedy
 from lahar.replay.subjects import job_name_of
-from lahar.replay.waivers import describe_waived, waived_for
+from lahar.replay.waivers import describe_waived, unlisted_nodes, waived_for
 from lahar.replay.why.cursor import Cursor
 from lahar.replay.why.statements import Account, Blocker, Statement, stated
 
@@ -60,7 +61,7 @@ class Context:
         waiting = (task for task in cluster.tasks.values() if task.status == "Pending")
         if waived := waived_for(waiting, cluster, self.cursor.scope):
             yield stated("assumed", describe_waived(waived))
-        if cluster.config.policy is None and not self.cursor.is_own:
+        if not self.cursor.knows_config:
             text = f"The evidence has no scheduler config, so Volcano's default is taken. `{fetching.CONFIG}` gets it."
             yield stated("assumed", text)
         if not all(cluster.coverage.covers(kind, "complete") for kind in ("pod", "node")):
@@ -68,10 +69,17 @@ class Context:
                 "assumed", "No full listing covers this moment: what the evidence lacks is taken not to exist."
             )
         named = {group.spec.priority_class for group in cluster.groups.values() if group.spec}
+        if implied := [name for name in implied_classes(cluster) if name in named]:
+            yield stated("assumed", f"The evidence lacks {_classes(implied)}, so the priority on the pods is taken.")
         if unknown := sorted(name for name in filter(None, named) if name not in cluster.priority_classes):
-            yield stated(
-                "assumed", f"The evidence lacks priority class {some_of(unknown)}, which counts as the default."
-            )
+            yield stated("assumed", f"The evidence lacks {_classes(unknown)}, so the default priority is taken.")
+        if unlisted := unlisted_nodes(cluster):
+            text = f"Pods are on {some_of(unlisted)}, which the evidence lacks. Shares are of the nodes that it shows."
+            yield stated("assumed", text)
+
+
+def _classes(names: list[str]) -> str:
+    return f"priority class{'es' * (len(names) > 1)} {some_of(names)}"
 
 
 def has_nodes(cluster: Cluster) -> bool:

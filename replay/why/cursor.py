@@ -8,6 +8,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.scope import EXPLAINING_SCOPE, Scope
 from lahar.projections.history import HistoryFold
 from lahar.projections.snapshots import MIN_INTERVAL
+from lahar.replay.priorities import imply_classes, imply_classes_after
 from lahar.replay.recording import Recording
 
 if TYPE_CHECKING:
@@ -28,8 +29,10 @@ class Cursor:
         if not 0 <= position - self.cluster.position <= MIN_INTERVAL:
             self.cluster, self._scheduler = self.recording.state(position), None
             self._own_cycle = self._last_own_cycle(position)
+            imply_classes(self.cluster, self.cluster.tasks.values())
         for entry in self.recording.entries(self.cluster.position, position):
             self.cluster.apply(entry.event)
+            imply_classes_after(self.cluster, entry.event)
             if isinstance(entry.event, CycleDecided):
                 self._scheduler = self._scheduler if entry.event.scope == self.scope else None
                 self._own_cycle = entry.event
@@ -39,6 +42,10 @@ class Cursor:
     def is_own(self) -> bool:
         """Whether it is our scheduler that was deciding by now."""
         return self._own_cycle is not None
+
+    @property
+    def knows_config(self) -> bool:
+        return self.is_own or self.cluster.config.policy is not None
 
     @property
     def policy(self) -> Policy:

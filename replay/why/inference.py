@@ -13,6 +13,7 @@ from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS, minus, shortfall, total
 from lahar.domain.shares import Shares, shares
 from lahar.projections.history import EvictionRow
+from lahar.replay.waivers import unlisted_nodes
 from lahar.replay.why.cursor import Cursor
 from lahar.replay.why.cycles import EvictingCycle, pipelined_to
 
@@ -187,7 +188,7 @@ class Inquiry:
             cluster.config.policy is not None
             and cluster.coverage.covers("pod", "changes")
             and all(name in cluster.priority_classes or name.startswith("system-") for name in filter(None, classes))
-            and all(name in cluster.nodes for name in cluster.occupied_nodes())
+            and not unlisted_nodes(cluster)
         )
 
     @cached_property

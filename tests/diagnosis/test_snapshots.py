@@ -409,3 +409,32 @@ class TestConfigTrap:
     )
     def test_near_twins(self, replay, documents):
         assert not of(replay(*documents), "config-trap")
+
+
+class TestPartialEvidence:
+    def ranked(self, name, rank, value, **fields):
+        return a_job(name, priorityClassName=rank, pod={"priorityClassName": rank, "priority": value}, **fields)
+
+    def jobs(self):
+        return *self.ranked("low", "low", 10, pods=2, on="a"), *self.ranked("urgent", "high", 1000)
+
+    def test_pods_show_the_priority_of_a_class_that_was_not_listed(self, replay):
+        (finding,) = of(replay(a_config(), a_node("a"), DEFAULT, *self.jobs()), "missed-preemption")
+        assert finding["details"] == ["urgent (priority high, 1000) outranks low (low, 10) in queue default."]
+
+    def test_a_class_that_a_full_list_lacks_is_gone_whatever_its_pods_say(self, replay):
+        listing = {"apiVersion": "v1", "kind": "List", "items": [a_node("a"), DEFAULT, CLASSES[0], *self.jobs()]}
+        assert not of(replay(a_config(), listing), "missed-preemption")
+
+    def test_no_share_is_judged_while_pods_are_on_nodes_that_are_not_listed(self, replay):
+        promised = a_queue("vip", guarantee={"resource": {GPU: 12}})
+        result = replay(a_config(), a_node("a"), DEFAULT, promised, a_job("x", 2, on="unlisted"), a_job("w"))
+        assert result["findings"] == []
+        assert {"pending-but-fits", "unfundable-guarantee"} <= unchecked(result)
+
+
+def test_a_limit_on_reclaim_is_not_what_keeps_a_job_from_room_that_another_takes(replay):
+    config = a_config(RECLAIM, proportion={"name": "capacity"})
+    queues = a_queue("q1"), a_queue("q2", priority=10)
+    result = replay(config, a_node("a", gpu=4), *queues, a_job("first", queue="q1"), a_job("second", queue="q2"))
+    assert judged(result, "pending-but-fits") == {"podgroup/ml/second": "suspected"}

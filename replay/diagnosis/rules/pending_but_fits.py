@@ -7,7 +7,7 @@ from lahar.domain.resources import total
 from lahar.domain.units import describe_resources, some_of
 from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.diagnosis.packing import missing_requests
-from lahar.replay.diagnosis.reruns import QUOTA_REASONS, Chance
+from lahar.replay.diagnosis.reruns import Chance, quota_refusal
 from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
 from lahar.replay.remedies import SETTINGS
 
@@ -79,4 +79,4 @@ class PendingButFits(WaitingRule):
 
 
 def _quota_refusal(chance: Chance) -> r.Refusal:
-    return next(refusal for refusal in chance.refusals if isinstance(refusal.reason, QUOTA_REASONS))
+    return quota_refusal(chance.refusals) or chance.refusals[0]

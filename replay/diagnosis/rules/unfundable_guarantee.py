@@ -83,6 +83,8 @@ class UnfundableGuarantee(StateRule):
         sizes = [node.allocatable for node in self.cluster.nodes.values() if node.allocatable is not None]
         if not sizes or len(sizes) < len(self.cluster.nodes) or not self.scene.shows("node"):
             return {}
+        if self.scene.lacks_nodes():
+            return {}
         excess = node_excess(total(promised.values()), total(sizes))
         is_complete = self.scene.shows("node", "complete")
         funder = "the cluster has" if is_complete else f"the evidence shows {counted(len(sizes), 'node')} with"
@@ -104,7 +106,7 @@ class UnfundableGuarantee(StateRule):
         )
 
     def lacks(self) -> Need | None:
-        has_enough = self.scene.shows("node", "complete") or not self._has_guarantees
+        has_enough = not self._has_guarantees or (self.scene.shows("node", "complete") and not self.scene.lacks_nodes())
         return None if self.scene.shows("queue") and has_enough else needs.SNAPSHOT
 
 

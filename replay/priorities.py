@@ -1,0 +1,48 @@
+"""Priority classes that the evidence lacks, read off the pods that use them.
+
+A class is made once and seldom touched, so audit logs and most snapshots miss it. Its value is copied into each pod.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Event
+from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.events.priority_class import PriorityClassCreated, PriorityClassDeleted
+from lahar.domain.events.task import TaskCreated, TaskRespecified
+from lahar.domain.specs import PriorityClassSpec
+
+_IMPLIED = "implied-by-pods"
+
+
+def implied_classes(cluster: Cluster) -> list[str]:
+    return sorted(name for name, known in cluster.priority_classes.items() if known.uid == _IMPLIED)
+
+
+def imply_classes(cluster: Cluster, pods: Iterable[Task]) -> list[Event]:
+    """Returns the events that it applied. They are in no log, so the cluster's position stays as it is."""
+    about: dict[str, Any] = {"uid": _IMPLIED, "occurred_at": cluster.now, "basis": "assumed"}
+    if cluster.coverage.covers("priorityclass", "complete"):
+        events: list[Event] = [PriorityClassDeleted(name=name, **about) for name in implied_classes(cluster)]
+    else:
+        specs = {
+            spec.priority_class: PriorityClassSpec(value=spec.priority)
+            for spec in (task.spec for task in pods)
+            if spec and spec.priority_class and spec.priority is not None
+            if not ((known := cluster.priority_classes.get(spec.priority_class)) and known.spec)
+        }
+        events = [PriorityClassCreated(name=name, spec=spec, **about) for name, spec in specs.items()]
+    position = cluster.position
+    for event in events:
+        cluster.apply(event)
+    cluster.position = position
+    return events
+
+
+def imply_classes_after(cluster: Cluster, event: Event) -> list[Event]:
+    """For a cluster that follows a log, and has just applied this event."""
+    if isinstance(event, TaskCreated | TaskRespecified) and (task := cluster.tasks.get(event.name)):
+        return imply_classes(cluster, [task]) if task.spec and task.spec.priority_class else []
+    return imply_classes(cluster, ()) if isinstance(event, CoverageEstablished) else []
