@@ -145,7 +145,7 @@ def describe_ranking(action: str, reason: r.EvictionReason) -> str:
     victim, winner = reason.victim, reason.beneficiary
     deciders = [vote.plugin for vote in reason.votes if vote.tier == reason.deciding_tier and vote.allows]
     if "priority" in deciders and victim.group != winner.group:
-        return f"{_ranked(winner, 'priority ')} outranks {_ranked(victim)} in queue {victim.queue}."
+        return describe_priorities(winner, victim)
     if "priority" in deciders and winner.task_priority > victim.task_priority:
         return f"Within {bare_name(victim.group)}, priority {winner.task_priority} outranks {victim.task_priority}."
     if "drf" in deciders and victim.job_share is not None and winner.job_share is not None:
@@ -155,12 +155,22 @@ def describe_ranking(action: str, reason: r.EvictionReason) -> str:
         )
     allowed = f"{listed(deciders)} allowed it (tier {reason.deciding_tier})."
     if action == "reclaim" and victim.queue_deserved is not None:
-        lacked, deserved = {shortfall.resource for shortfall in reason.lacked}, victim.queue_deserved
-        borrowed = {name for name, has in victim.queue_allocated.items() if has > deserved.get(name, 0)} - {PODS}
-        held = victim.queue_allocated.keys() - {PODS}
-        resource = min((borrowed & lacked) or borrowed or lacked or held or {PODS}, key=by_importance)
-        return f"Queue {_holding(victim, resource)}; {_holding(winner, resource)}; {allowed}"
+        return f"{describe_holdings(reason)}; {allowed}"
     return f"Plugin{'s' if len(deciders) > 1 else ''} {allowed}"
+
+
+def describe_priorities(winner: r.Standing, victim: r.Standing) -> str:
+    return f"{_ranked(winner, 'priority ')} outranks {_ranked(victim)} in queue {victim.queue}."
+
+
+def describe_holdings(reason: r.EvictionReason) -> str:
+    """Queue a held 8 GPUs and deserved 4; b held 0 GPUs and deserved 4"""
+    victim = reason.victim
+    lacked, deserved = {shortfall.resource for shortfall in reason.lacked}, victim.queue_deserved or {}
+    borrowed = {name for name, has in victim.queue_allocated.items() if has > deserved.get(name, 0)} - {PODS}
+    held = victim.queue_allocated.keys() - {PODS}
+    resource = min((borrowed & lacked) or borrowed or lacked or held or {PODS}, key=by_importance)
+    return f"Queue {_holding(victim, resource)}; {_holding(reason.beneficiary, resource)}"
 
 
 def describe_lack(node: str, beneficiary: str, reason: r.EvictionReason) -> list[str]:

@@ -1,4 +1,4 @@
-"""Priority classes that the evidence lacks, read off the pods that use them.
+"""What pods show of their jobs' priorities.
 
 A class is made once and seldom touched, so audit logs and most snapshots miss it. Its value is copied into each pod.
 """
@@ -6,12 +6,14 @@ A class is made once and seldom touched, so audit logs and most snapshots miss i
 from collections.abc import Iterable
 from typing import Any
 
+from lahar.domain.admission import admitted
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.priority_class import PriorityClassCreated, PriorityClassDeleted
 from lahar.domain.events.task import TaskCreated, TaskRespecified
+from lahar.domain.invariants import job_priority
 from lahar.domain.specs import PriorityClassSpec
 
 _IMPLIED = "implied-by-pods"
@@ -46,3 +48,14 @@ def imply_classes_after(cluster: Cluster, event: Event) -> list[Event]:
     if isinstance(event, TaskCreated | TaskRespecified) and (task := cluster.tasks.get(event.name)):
         return imply_classes(cluster, [task]) if task.spec and task.spec.priority_class else []
     return imply_classes(cluster, ()) if isinstance(event, CoverageEstablished) else []
+
+
+def class_on_pods_only(cluster: Cluster, group: str) -> str | None:
+    """A class that all of a group's pods name and that would raise it, had the group named it too."""
+    spec = cluster.groups[group].spec
+    if spec is None or spec.priority_class:
+        return None
+    pods = [task.spec for task in cluster.members(group).values() if task.spec]
+    if len({pod.priority_class for pod in pods}) != 1:
+        return None
+    return pods[0].priority_class if (admitted(cluster, pods[0]).priority or 0) > job_priority(cluster, spec) else None

@@ -15,7 +15,17 @@ from lahar.replay.diagnosis.reruns import Reruns
 from lahar.replay.diagnosis.scene import Scene
 
 Wish: TypeAlias = Literal[
-    "priorities", "sharing", "gangs", "sla", "best-effort", "placement", "capability", "guarantee", "deserved", "tree"
+    "priorities",
+    "sharing",
+    "gangs",
+    "sla",
+    "best-effort",
+    "placement",
+    "capability",
+    "guarantee",
+    "deserved",
+    "weight",
+    "tree",
 ]
 
 
@@ -61,6 +71,8 @@ class Asks:
         for wish, value in fields.items():
             if value:
                 self._note(wish, f"queue {name} sets spec.{wish}", position)
+        if spec.weight > 1 and not spec.deserved:
+            self._note("weight", f"queue {name} has weight {spec.weight} and no spec.deserved", position)
         if spec.parent not in (None, ROOT):
             self._note("tree", f"queue {name} has the parent {spec.parent}", position)
 

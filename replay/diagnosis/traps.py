@@ -115,6 +115,8 @@ def _obstacle(policy: Policy, wish: Wish, has_pods_to_spare: bool) -> tuple[str,
             return f"nothing enforces a {wish} without the proportion or the capacity plugin", "Add one of the two."
         case "deserved" if not policy.plugin("capacity"):
             return "only the capacity plugin reads spec.deserved", "Use capacity instead of proportion, or set weights."
+        case "weight" if policy.plugin("capacity") and not policy.plugin("proportion"):
+            return "the capacity plugin ignores weights", "Set spec.deserved on each queue, or use proportion instead."
         case "tree" if not has_queue_tree(policy):
             return "the config treats queues as flat", "Use the capacity plugin with enableHierarchy: true."
     return None

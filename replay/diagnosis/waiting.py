@@ -7,7 +7,7 @@ from lahar.domain import reasons as r
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.units import listed
-from lahar.domain.wording import describe
+from lahar.replay.causes import Causes
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need, capitalised
 from lahar.replay.diagnosis.ledger import Touched
@@ -36,6 +36,7 @@ class WaitingRule(StateRule):
         self._runs = 0
         self._chances: Mapping[str, Chance] = {}
         self._revised: list[str] = []
+        self._causes = Causes(self.cluster, scene.policy)
         self._searches = 0
         self._explained: dict[str, Judgement] = {}
 
@@ -56,6 +57,7 @@ class WaitingRule(StateRule):
         if self._runs != self._reruns.runs:
             before, self._runs = self._chances, self._reruns.runs
             self._chances = self._reruns.eviction_chances if self.evicts else self._reruns.idle_chances
+            self._causes = Causes(self.cluster, self.scene.policy)
             self._revised = [*before, *self._chances]
             for name in before.keys() & self._chances.keys():
                 if bool(before[name].refusals) != bool(self._chances[name].refusals):
@@ -91,9 +93,14 @@ class WaitingRule(StateRule):
 
     def _doubt(self, name: str, chance: Chance, lasted: bool) -> str | None:
         """Why this may be no fault, and what would settle it."""
+        if lasted:
+            return self.unseen_obstacle(chance) or self._unseen_history(name, chance)
+        if obstacle := self.unseen_obstacle(chance):
+            return f"The scheduler may be about to act, so read the group again. {obstacle}"
+        return "The scheduler may be about to act. Read the group again: if it still waits, this is a fault."
+
+    def unseen_obstacle(self, chance: Chance) -> str | None:
         scene = self.scene
-        if not lasted:
-            return "The scheduler may be about to act. Read the group again: if it still waits, this is a fault."
         if chance.waived:
             return f"Check the {listed(chance.waived)} of its pods: they may rule those nodes out."
         if not scene.knows_config:
@@ -101,6 +108,10 @@ class WaitingRule(StateRule):
         plugins = [option.name for tier in scene.policy.tiers for option in tier]
         if unknown := [plugin for plugin in plugins if plugin not in BUILT_IN and plugin not in _HARMLESS_PLUGINS]:
             return f"Lahar does not model {listed(unknown)}, which may have refused. A log at -v=4 would show it."
+        return None
+
+    def _unseen_history(self, name: str, chance: Chance) -> str | None:
+        scene = self.scene
         known: list[tuple[Kind, str]] = [("podgroup", name), ("queue", self.cluster.groups[name].queue or "")]
         known += [("node", node) for node in chance.places.values()]
         if not all(scene.shows_all_pods_of(*each) for each in known):
@@ -121,6 +132,12 @@ class WaitingRule(StateRule):
     def usual_cure(self, name: str, chance: Chance) -> str:
         raise NotImplementedError
 
+    def gate_sentence(self, refusal: r.Refusal) -> str:
+        gate = refusal.reason.gate
+        return (
+            f"At {refusal.action}{f' ({gate})' if gate in BUILT_IN else ''}, {self._causes.describe(refusal.reason)}."
+        )
+
     def evidence(self, name: str, chance: Chance) -> list[int]:
         pods = [*chance.places, *(eviction.name for eviction in chance.evictions)]
         positions = [self.cluster.tasks[pod].position for pod in pods if pod in self.cluster.tasks]
@@ -132,8 +149,3 @@ class WaitingRule(StateRule):
         if not self.scene.knows_config:
             return needs.CONFIG
         return needs.EVERY_MOMENT if self._reruns.is_thinned else None
-
-
-def gate_sentence(refusal: r.Refusal) -> str:
-    gate = refusal.reason.gate
-    return f"At {refusal.action}{f' ({gate})' if gate in BUILT_IN else ''}, {describe(refusal.reason)}."

@@ -55,9 +55,8 @@ COSTS: Mapping[ChangeKind, int] = {
 }
 """What "smallest" means: undo an oversight, then edit a queue or the config, then the job, and buy hardware last."""
 
-SETTINGS: frozenset[ChangeKind] = frozenset(
-    {"open-queue", "capability", "share", "guarantee", "reclaimable", "overcommit", "action", "switch", "admission"}
-)
+CONFIG_CHANGES: frozenset[ChangeKind] = frozenset({"overcommit", "action", "switch", "admission"})
+SETTINGS: frozenset[ChangeKind] = CONFIG_CHANGES | {"open-queue", "capability", "share", "guarantee", "reclaimable"}
 """The scheduler's config and the queues. The jobs and the nodes stay as they are."""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import dropwhile
 
 from lahar.domain import reasons as r
 from lahar.domain.admission import admitted, priority_class
@@ -12,6 +13,7 @@ from lahar.domain.events.task import TaskCreated
 from lahar.domain.resources import PODS, largest, total
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.units import counted, describe_resources, listed
+from lahar.replay.priorities import class_on_pods_only
 from lahar.replay.remedies.changes import Change
 from lahar.replay.remedies.levers import Impasse, Lever, pods_needed
 from lahar.replay.remedies.sandbox import MOST_SUPPLIED_PODS, Sandbox
@@ -78,6 +80,10 @@ def _priority(impasse: Impasse) -> Iterator[Lever]:
         for name, known in impasse.cluster.priority_classes.items()
         if known.spec and known.spec.value > own and not name.startswith("system-")
     )
+
+    if impasse.goal.group in impasse.cluster.groups:
+        meant = class_on_pods_only(impasse.cluster, impasse.goal.group)
+        higher = list(dropwhile(lambda each: each[1] != meant, higher)) or higher
 
     def turn(sandbox: Sandbox, setting: int) -> Change:
         value, name = higher[setting]

@@ -77,15 +77,29 @@ def _add_nodes(impasse: Impasse) -> Iterator[Lever]:
 def _wait(jobs: list[str]) -> Lever:
     def turn(sandbox: Sandbox, setting: int) -> Change:
         cluster, ending = sandbox.cluster, jobs[: setting + 1]
+        stuck = [name for name in ending if _cannot_end(cluster, name)]
         for name in ending:
             for task in list(cluster.members(name).values()) or filter(None, [cluster.tasks.get(name)]):
                 sandbox.write(TaskDeleted, task)
             if name in cluster.groups:
                 sandbox.write(PodGroupDeleted, cluster.groups[name])
-        text = f"wait for {some_of([job_name_of(name) for name in ending], _MOST_NAMED)} to end"
-        return Change(kind="wait", text=text, awaited=tuple(ending))
+        doubt = f" ({_named(stuck)} {'is' if len(stuck) == 1 else 'are'} not running, and may have to be deleted)"
+        return Change(kind="wait", text=f"wait for {_named(ending)} to end{doubt * bool(stuck)}", awaited=tuple(ending))
 
     return Lever("wait", "", turn, len(jobs), lambda item: _wait([*jobs[:item], *jobs[item + 1 :]]))
+
+
+def _cannot_end(cluster: Cluster, name: str) -> bool:
+    """Neither half a gang nor a group without a live pod does any work, so the wait for one may never end."""
+    group, pods = cluster.groups.get(name), cluster.members(name).values()
+    if not (group and group.spec) or group.phase == "Running":
+        return False
+    holding, done = sum(task.is_allocated for task in pods), sum(task.phase == "Succeeded" for task in pods)
+    return holding + done < group.spec.min_member if holding else all(task.is_finished for task in pods)
+
+
+def _named(jobs: list[str]) -> str:
+    return some_of([job_name_of(name) for name in jobs], _MOST_NAMED)
 
 
 def _jobs_in_the_way(impasse: Impasse) -> list[str]:

@@ -12,7 +12,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.shares import claim_of
 from lahar.domain.units import by_importance
-from lahar.domain.wording import describe, summarise
+from lahar.replay.causes import Causes
 from lahar.replay.remedies.levers import pods_needed
 from lahar.replay.remedies.lifted import without_overcommit, without_quotas
 from lahar.replay.remedies.room_levers import suitable_nodes
@@ -31,13 +31,15 @@ def gates(refusals: tuple[r.Refusal, ...]) -> list[r.Refusal]:
     return sorted(causes or placing, key=lambda refusal: isinstance(refusal.reason, r.AwaitingRoom))
 
 
-def outlooks(cluster: Cluster, cycle: Cycle) -> dict[str, str]:
+def outlooks(cluster: Cluster, policy: Policy, cycle: Cycle) -> dict[str, str]:
     """For each job that waits as a cycle begins, a clause on what that cycle makes of it."""
-    told = {}
+    told, causes = {}, Causes(cluster, policy)
     for job, refusals in cycle.refusals.items():
         if found := gates(refusals):
             is_in_line = isinstance(found[0].reason, r.AwaitingRoom)
-            told[job] = "it is in line for room that is being freed" if is_in_line else summarise(found[0].reason)
+            told[job] = (
+                "it is in line for room that is being freed" if is_in_line else causes.summarise(found[0].reason)
+            )
     told |= {job: "our scheduler would admit it" for job in cycle.admitted if not cluster.members(job)}
     told |= {cluster.tasks[e.beneficiary].group or "": "our scheduler would evict for it" for e in cycle.evictions}
     return told | {cluster.tasks[pod].group or "": "our scheduler would bind it" for pod in cycle.binds}
@@ -49,6 +51,7 @@ class Impediment:
     def __init__(self, sandbox: Sandbox, cycle: Cycle, goal: Goal) -> None:
         self.sandbox, self.goal = sandbox, goal
         self._cluster, self._cycle, self._is_tree = sandbox.cluster, cycle, has_queue_tree(sandbox.policy)
+        self.causes = Causes(sandbox.cluster, sandbox.policy)
         own = cycle.pod_refusals.get(goal.pod or "")
         self.refusals = tuple(sorted(cycle.refusals.get(goal.group, ()), key=lambda refusal: refusal is not own))
         self.needed = pods_needed(self._cluster, goal)
@@ -60,10 +63,10 @@ class Impediment:
     def blockers(self) -> tuple[Blocker, ...]:
         return tuple(blocker for refusal in gates(self.refusals) for blocker in self.blockers_of(refusal))
 
-    def further(self) -> tuple[Blocker, ...]:
+    def further(self) -> list[tuple["Impediment", r.Refusal]]:
         """A cycle names only the first quota that refuses a job. These are the gates that it would meet next."""
         reasons, policy = [refusal.reason for refusal in gates(self.refusals)], self.sandbox.policy
-        found: list[Blocker] = []
+        found: list[tuple[Impediment, r.Refusal]] = []
         if any(isinstance(reason, r.ClusterFull) for reason in reasons):
             found += self._met_in(self.sandbox.fork(), without_overcommit(policy), r.QueueLimit)
         if all(isinstance(reason, r.ClusterFull | r.QueueLimit | r.QueueOverused) for reason in reasons):
@@ -72,17 +75,17 @@ class Impediment:
                 if task.expected_status == "Pending" and task.group != self.goal.group:
                     alone.write(TaskDeleted, task)
             found += self._met_in(alone, without_quotas(policy), r.NoNode)
-        return tuple(found)
+        return found
 
-    def _met_in(self, sandbox: Sandbox, policy: Policy, gate: type[r.Reason]) -> list[Blocker]:
+    def _met_in(self, sandbox: Sandbox, policy: Policy, gate: type[r.Reason]) -> list[tuple["Impediment", r.Refusal]]:
         other = Impediment(sandbox, sandbox.decide(policy), self.goal)
         refusals = [refusal for refusal in gates(other.refusals) if isinstance(refusal.reason, gate)]
-        return [blocker for refusal in refusals[:1] for blocker in other.blockers_of(refusal)]
+        return [(other, refusal) for refusal in refusals[:1]]
 
     def blockers_of(self, refusal: r.Refusal) -> list[Blocker]:
         """One for each resource, scarcest first."""
         reason = self._for_whole_job(refusal)
-        text = describe(refusal.reason if isinstance(reason, r.NoNode) else reason)
+        text = self.causes.describe(refusal.reason if isinstance(reason, r.NoNode) else reason)
         blocker = partial(Blocker, gate=reason.gate, action=refusal.action, reason=text)
         if isinstance(reason, r.TooFewPods | r.GangIncomplete):
             return [blocker(resource=PODS, needed=reason.needs, available=reason.has)]

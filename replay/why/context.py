@@ -44,6 +44,11 @@ class Context:
     def release(self) -> Release:
         return self._named_release or release_of(self.recording)
 
+    @property
+    def is_config_refuted(self) -> bool:
+        """The default that stands in for a missing config never evicts, so any eviction proves it wrong."""
+        return not self.cursor.knows_config and bool(self.casebook.rows)
+
     def entry(self, position: int | None) -> Entry | None:
         return self.recording.log.entry(position) if position else None
 
@@ -62,8 +67,9 @@ class Context:
         if waived := waived_for(waiting, cluster, self.cursor.scope):
             yield stated("assumed", describe_waived(waived))
         if not self.cursor.knows_config:
-            text = f"The evidence has no scheduler config, so Volcano's default is taken. `{fetching.CONFIG}` gets it."
-            yield stated("assumed", text)
+            doubt = ", though the evictions show that the real one differs" * self.is_config_refuted
+            text = f"The evidence has no scheduler config, so Volcano's default is taken{doubt}."
+            yield stated("assumed", f"{text} `{fetching.CONFIG}` gets it.")
         if not all(cluster.coverage.covers(kind, "complete") for kind in ("pod", "node")):
             yield stated(
                 "assumed", "No full listing covers this moment: what the evidence lacks is taken not to exist."

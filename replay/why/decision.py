@@ -9,7 +9,14 @@ from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.identity import bare_name
 from lahar.domain.reasons import EvictionReason, PassedOver, Standing
 from lahar.domain.units import counted, some_of
-from lahar.domain.wording import describe_lack, describe_passed_over, describe_ranking, describe_votes
+from lahar.domain.wording import (
+    describe_holdings,
+    describe_lack,
+    describe_passed_over,
+    describe_priorities,
+    describe_ranking,
+    describe_votes,
+)
 from lahar.replay.evictions import Eviction
 from lahar.replay.fidelity.comparison import Comparison, Objection
 from lahar.replay.releases import first_difference
@@ -47,7 +54,10 @@ def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingC
         lacking = "Priorities, shares and votes need both pods, their PodGroups and queues, and the node, as they were."
         yield stated("unknown", f"{lacking} An audit log with bodies has them, or a watch.")
         return
-    yield from _describe(eviction, heir, audit.reason, cycle, "recomputed", config)
+    if context.cursor.knows_config:
+        yield from _describe(eviction, heir, audit.reason, cycle, "recomputed", config)
+    else:
+        yield from _without_votes(eviction, heir, audit.reason, cycle)
     if not audit.reason.lacked and not audit.reason.obstacle:
         yield stated("recomputed", f"When the cycle began, {eviction.node} had room for {short(heir, eviction.pod)}.")
     if action in sandbox.policy.actions:
@@ -56,6 +66,18 @@ def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingC
     elif context.cursor.cluster.config.policy:
         yield stated("recomputed", f"The config has no {action} action, so it was not the one in force then.", config)
     yield from context.caveats()
+
+
+def _without_votes(eviction: Eviction, heir: str, reason: EvictionReason, cycle: EvictingCycle) -> Iterator[Statement]:
+    """Which plugins were asked is all in the config, and the default is not the one that evicted."""
+    if eviction.action == "reclaim" and reason.victim.queue_deserved is not None:
+        yield stated("recomputed", f"{describe_holdings(reason)}.")
+    elif eviction.action == "preempt" and reason.beneficiary.job_priority > reason.victim.job_priority:
+        yield stated("recomputed", describe_priorities(_named(reason.beneficiary), _named(reason.victim)))
+    yield from _describe(
+        eviction, heir, reason.model_copy(update={"votes": (), "passed_over": ()}), cycle, "recomputed", None
+    )
+    yield stated("unknown", "Which plugins allowed it, and why its neighbours were spared, depends on the config.")
 
 
 def _second_opinion(context: Context, objection: Objection | None) -> Iterator[Statement]:

@@ -8,12 +8,13 @@ from lahar.domain.events.base import Entry
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
 from lahar.domain.identity import bare_name, namespace_of, subject
 from lahar.domain.instants import format_instant
+from lahar.domain.units import counted
 from lahar.projections.history import EvictionRow, HistoryFold
 from lahar.replay.evictions import Eviction
 from lahar.replay.moments import Moment, moment_of
 from lahar.replay.recording import Recording
 from lahar.replay.subjects import Incarnation, Reference, find, job_name_of
-from lahar.replay.why.context import Context, Told, why
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, why
 from lahar.replay.why.eviction import describe_briefly, explain_eviction
 from lahar.replay.why.jobs import explain_group, explain_job_without_group, job_status
 from lahar.replay.why.lives import spec_of
@@ -127,8 +128,11 @@ class Explainer:
             case "node" if _is_live(context, each, moment):
                 return [explain_node(context, history, moment)]
         end = history[-1]
-        fate = f"was deleted{when(end)}{by(end)}" if end.event.effect == "delete" else "is named, and no more is known"
-        return [Told(Account(uid=each.uid, headline=logged(f"{each.kind.capitalize()} {each.name} {fate}.", end)))]
+        title = f"{each.kind.capitalize()} {each.name}"
+        if end.event.effect == "delete":
+            return [Told(Account(uid=each.uid, headline=logged(f"{title} was deleted{when(end)}{by(end)}.", end)))]
+        headline = stated("unknown", f"{title} is named in the evidence, which does not show its spec.", end)
+        return [Told(Account(uid=each.uid, headline=headline, statements=(stated("unknown", SNAPSHOT_HINT),)))]
 
     def _tell_job(self, job: Incarnation, life: list[Entry], moment: Moment, in_depth: bool) -> list[Told]:
         """A restart deletes a job's PodGroup and makes another, so each of them is told."""
@@ -155,8 +159,14 @@ class Explainer:
         evictions = self._context.casebook.evictions(latest)[::-1]
         accounts, further = [one.account for one in told], told[0].next
         if kind != "pod" and evictions:
-            accounts[0] = accounts[0].extended(self._list_evictions(evictions, len(rows), name))
+            text = f"{counted(len(rows), 'of its pods was', 'of its pods were')} evicted"
+            accounts[0] = accounts[0].extended(self._list_evictions(text, evictions, len(rows), name))
             further = further or (why("pod", evictions[0].pod, evictions[0].position),)
+        if kind in ("podgroup", "vcjob") and (gains := self._rows_for(found, moment)):
+            victims = self._context.casebook.evictions(gains[-_EVICTIONS_SHOWN:])[::-1]
+            text = f"{counted(len(gains), 'pod was', 'pods were')} evicted for it"
+            accounts[0] = accounts[0].extended(self._list_evictions(text, victims, len(gains), name))
+            further = further or (why("pod", victims[0].pod, victims[0].position),)
         if moment.position < self._recording.head.position:
             further = tuple(c if c[1] != "why" or "--at" in c else (*c, "--at", str(moment.position)) for c in further)
         cited = {p for account in accounts for said in (account.headline, *account.statements) for p in said.positions}
@@ -179,15 +189,23 @@ class Explainer:
         if kind == "pod":
             uids = {each.uid for each in found}
             return [row for row in rows if row.uid in uids]
-        names = {each.name for each in found}
-        if kind == "vcjob":
-            names = {life[0].event.name for job in found for life in self._groups_of(job, moment)}
-        column = "podgroup" if kind == "vcjob" else kind
+        names, column = self._names(found, moment), "podgroup" if kind == "vcjob" else kind
         return [row for row in rows if getattr(row, column) in names and row.position > found[-1].first_position]
 
-    def _list_evictions(self, evictions: list[Eviction], count: int, name: str) -> Statement:
+    def _rows_for(self, found: list[Incarnation], moment: Moment) -> list[EvictionRow]:
+        """The evictions that the log says were for this job."""
+        names, since = self._names(found, moment), found[-1].first_position
+        rows = self._context.casebook.rows
+        return [row for row in rows if row.beneficiary_podgroup in names and since < row.position <= moment.position]
+
+    def _names(self, found: list[Incarnation], moment: Moment) -> set[str]:
+        """A vcjob goes by those of its PodGroups."""
+        if found[0].kind == "vcjob":
+            return {life[0].event.name for job in found for life in self._groups_of(job, moment)}
+        return {each.name for each in found}
+
+    def _list_evictions(self, text: str, evictions: list[Eviction], count: int, name: str) -> Statement:
         shown = evictions[:_EVICTIONS_SHOWN]
-        text = f"{count:,} of its pods {'was' if count == 1 else 'were'} evicted"
         entries = list(self._recording.log.entries(eviction.position for eviction in shown))
         lines = [describe_briefly(eviction, name if namespace_of(name) else "") for eviction in shown]
         return stated(

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from lahar.domain import reasons as r
 from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS
-from lahar.domain.shares import shares
-from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
+from lahar.domain.units import counted, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
-from lahar.replay.remedies import Sandbox
+from lahar.replay.priorities import class_on_pods_only
 from lahar.replay.remedies.job_levers import barring_taints, spell_taint
 from lahar.replay.why.blockers import EVICTING, Impediment, gates
 from lahar.replay.why.context import short
@@ -17,23 +16,6 @@ from lahar.replay.why.statements import Blocker, Holder, Statement, sentence, st
 
 _HOW = {"holds": "", "admitted": ", admitted but not running", "ahead": ", placed in the same cycle"}
 _MOST_HOLDERS = 5
-
-
-def plain_cause(sandbox: Sandbox, reason: r.Reason) -> str:
-    """A clause for the headline. A share that is only a cap, or the whole cluster, is called that."""
-    division = shares(sandbox.cluster, sandbox.policy).division if isinstance(reason, r.QueueLimit) else None
-    if not (isinstance(reason, r.QueueLimit) and reason.shortfalls and division and reason.queue in division.queues):
-        return summarise(reason)
-    resource = min((short.resource for short in reason.shortfalls), key=by_importance)
-    due, spec = division.queues[reason.queue], sandbox.cluster.queues[reason.queue].spec
-    limit = (due.deserved if reason.limit == "deserved" else due.real_capability).get(resource, 0)
-    if not division.total.get(resource):
-        return f"no node has any {resource}"
-    if spec and limit == spec.capability.get(resource):
-        return f"queue {reason.queue} would exceed its capability of {resource}"
-    if limit == division.total[resource]:
-        return f"the cluster has too little {resource} left for queue {reason.queue}"
-    return summarise(reason)
 
 
 def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> Iterator[Statement]:
@@ -46,20 +28,25 @@ def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> 
         yield from _holders(blocker, impediment.goal.group)
 
 
-def describe_further(blockers: tuple[Blocker, ...]) -> Iterator[Statement]:
-    for gate, reason in dict.fromkeys((blocker.gate, blocker.reason) for blocker in blockers):
-        opening = "Quotas aside," if gate == "nodes" else f"The {gate} plugin would refuse it too:"
-        yield stated("recomputed", f"{opening} {reason}.")
+def describe_further(further: list[tuple[Impediment, r.Refusal]]) -> Iterator[Statement]:
+    for impediment, refusal in further:
+        blocker = impediment.blockers_of(refusal)[0]
+        if isinstance(refusal.reason, r.NoNode):
+            yield stated("recomputed", f"Quotas aside, {_of_gang(impediment, blocker.reason)}.")
+        else:
+            yield stated("recomputed", f"The {blocker.gate} plugin would refuse it too: {blocker.reason}.")
 
 
-def describe_bars(impediment: Impediment) -> Iterator[Statement]:
+def describe_bars(impediment: Impediment, *, knows_config: bool) -> Iterator[Statement]:
     """Why evicting does not help, where it conceivably could."""
     gate, actions = gates(impediment.refusals)[0], impediment.sandbox.policy.actions
     if not isinstance(gate.reason, r.NoNode | r.QueueLimit | r.QueueOverused | r.ClusterFull | r.GangIncomplete):
         return
     if isinstance(gate.reason, r.NoNode) and not gate.reason.shortfalls and not set(EVICTING) & set(actions):
         return
-    if not set(EVICTING) & set(actions):
+    if not knows_config:
+        yield stated("unknown", "Whether it may preempt or reclaim depends on the config. The default does neither.")
+    elif not set(EVICTING) & set(actions):
         yield stated("recomputed", "It may not evict anyone: the config's actions have neither preempt nor reclaim.")
     elif gate.action == "enqueue":
         yield stated(
@@ -72,19 +59,27 @@ def describe_bars(impediment: Impediment) -> Iterator[Statement]:
 
 
 def _figures(reason: r.Reason, description: str) -> str:
+    if isinstance(reason, r.QueueLimit):
+        return description.partition(": ")[2]
     return description.removeprefix(summarise(reason)).removeprefix(": ")
+
+
+def _of_gang(impediment: Impediment, text: str) -> str:
+    """The scheduler's words are about one pod, on nodes that the pods before it have filled."""
+    if len(impediment.needed) < 2:
+        return text
+    pods = f"of the {len(impediment.needed)} pods that it needs at once"
+    if placed := len(impediment.placed):
+        return f"{pods}, only {placed} can be placed. For the next pod, {text}"
+    return f"{pods}, none can be placed. For the first, {text}"
 
 
 def _gate(impediment: Impediment, refusal: r.Refusal, blocker: Blocker, text: str) -> Statement:
     reason, sandbox, details = refusal.reason, impediment.sandbox, []
     if isinstance(reason, r.NoNode) and reason.filtered:
         details = list(_filters(impediment))
-    if isinstance(reason, r.NoNode) and len(impediment.needed) > 1:
-        pods = f"Of the {len(impediment.needed)} pods that it needs at once"
-        if placed := len(impediment.placed):
-            text = f"{pods}, only {placed} can be placed. For the next pod, {text}"
-        else:
-            text = f"{pods}, none can be placed. For the first, {text}"
+    if isinstance(reason, r.NoNode):
+        text = _of_gang(impediment, text)
     if isinstance(reason, r.QueueLimit | r.QueueOverused) and blocker.resource:
         is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
         word = describe_capability if is_cap else describe_deserved
@@ -134,5 +129,7 @@ def _bar(impediment: Impediment, action: str) -> str:
     cluster, text = impediment.sandbox.cluster, _figures(reasons[0], describe(reasons[0])) or summarise(reasons[0])
     group = cluster.groups.get(impediment.goal.group)
     if "priority" in reasons[0].vetoed and group and group.spec:
-        return f"{text}. It may evict only jobs below its own priority, {job_priority(cluster, group.spec)}"
+        text += f". It may evict only jobs below its own priority, {job_priority(cluster, group.spec)}"
+        if named := class_on_pods_only(cluster, group.name):
+            text += f". Its pods have priority class {named}, but a job's priority is its PodGroup's, which names none"
     return text

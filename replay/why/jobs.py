@@ -10,6 +10,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.job import JobDeleted, JobStatusWritten
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGroupStatusDropped, PodGroupStatusWritten
+from lahar.domain.events.volcano import PreemptorsLost
 from lahar.domain.instants import format_clock, format_duration
 from lahar.domain.resources import total
 from lahar.domain.units import counted, describe_resources, listed, some_of
@@ -18,7 +19,7 @@ from lahar.replay.remedies.trials import Goal
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted
-from lahar.replay.why.past import explain_past
+from lahar.replay.why.past import describe_skips, explain_past
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
 
@@ -35,13 +36,16 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     group, pods = cluster.groups.get(name), _pods(cluster, name)
     if not (group and group.spec):
         text = f"{title} is named in the evidence, which does not show its spec."
-        told = [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
+        told = list(describe_skips(context, [entry for entry, _ in each(history, PreemptorsLost)]))
+        told += [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
         hint = stated("unknown", SNAPSHOT_HINT)
         return Told(Account(uid=uid, headline=stated("unknown", text, history[0]), statements=(*told, hint)))
     ready = sum(task.is_allocated or task.phase == "Succeeded" for task in pods)
     is_waiting = any(task.status == "Pending" for task in pods) or (not pods and group.phase in ("Pending", "Inqueue"))
     if deletion or not is_waiting:
-        headline = _settled(title, pods, history, deletion, has_started=started is not None)
+        # A list of pods may be partial, so only a failure shows that one is missing.
+        missing = min(max(group.spec.min_member - ready, 0), sum(task.phase == "Failed" for task in pods))
+        headline = _settled(title, pods, history, deletion, missing, has_started=started is not None)
         statements = (*_census(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
         return Told(Account(uid=uid, headline=headline, statements=statements))
     if chosen := [task.binding for task in pods if task.binding]:
@@ -52,8 +56,9 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     pending = sum(task.status == "Pending" for task in pods)
     if ready and ready >= group.spec.min_member:
         opening = f"{title} runs with {counted(ready, 'pod')}, and {pending} more {'waits' if pending == 1 else 'wait'}"
-    elif started:
-        opening = f"{title} has {ready} of the {counted(group.spec.min_member, 'pod')} that it needs, and waits again"
+    elif started or ready:
+        has = f"{title} has {ready} of the {counted(group.spec.min_member, 'pod')} that it needs"
+        opening = f"{has}, and waits {'again' if started else 'for the rest'}"
     else:
         opening = f"{title} has waited{waited}" if (waited := lasted(born(history), moment.at)) else f"{title} waits"
     return _told(uid, opening, wait, *_last_word(history), *past, *_afterwards(life[len(history) :]))
@@ -130,7 +135,7 @@ def _wait_before(
 
 
 def _settled(
-    title: str, pods: list[Task], history: list[Entry], deletion: Entry | None, *, has_started: bool
+    title: str, pods: list[Task], history: list[Entry], deletion: Entry | None, missing: int, *, has_started: bool
 ) -> Statement:
     phases = {task.phase for task in pods}
     status = last(history, PodGroupStatusWritten) or history[0]
@@ -147,6 +152,7 @@ def _settled(
     nodes = sorted({task.node for task in held if task.node})
     amount = describe_resources(total(task.request for task in held))
     state = "is running" if "Running" in phases else "has its nodes"
+    state += f", {counted(missing, 'pod')} short of its minimum" if missing else ""
     return logged(f"{title} {state}: it holds {amount}{f' on {some_of(nodes)}' if nodes else ''}.", status)
 
 

@@ -106,7 +106,7 @@ def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) ->
     """The jobs with a Pending pod that would fit, and what each waits for."""
     cursor, cluster = context.cursor, context.cursor.cluster
     cycle = cursor.scheduler.preview(cursor.policy, moment.at)
-    told, causes = outlooks(cluster, cycle), dict[str, str]()
+    told, causes = outlooks(cluster, cursor.policy, cycle), dict[str, str]()
     for task in _fitting(_pending(cluster), free):
         if task.group not in cluster.groups or task.group not in told or task.group in causes:
             continue

@@ -10,8 +10,9 @@ from lahar.domain.events.volcano import PreemptorsLost
 from lahar.domain.instants import SECOND, Instant, format_clock, format_duration
 from lahar.domain.reasons import AwaitingRoom, Refusal, TooFewPods
 from lahar.domain.units import counted, some_of
-from lahar.domain.wording import describe, summarise
+from lahar.domain.wording import describe
 from lahar.projections.snapshots import MIN_INTERVAL
+from lahar.replay.causes import Causes
 from lahar.replay.moments import Moment
 from lahar.replay.releases import LOST_PREEMPTORS, Topic, differences
 from lahar.replay.remedies.trials import Goal
@@ -90,16 +91,18 @@ def _sample(context: Context, goal: Goal, start: Moment, end: Moment) -> Iterato
         elif goal.group in cycle.admitted and not members:
             yield _Sample(at, "our scheduler would have admitted it", "admission")
         elif refusals := gates(cycle.refusals.get(goal.group, ())):
-            yield _Sample(at, _cause(cycle.pod_refusals.get(goal.pod or ""), refusals[0]))
+            yield _Sample(
+                at, _cause(Causes(cluster, cursor.policy), cycle.pod_refusals.get(goal.pod or ""), refusals[0])
+            )
         elif not members:
             yield _Sample(at, _PODS_TO_COME)
 
 
-def _cause(own: Refusal | None, first: Refusal) -> str:
+def _cause(causes: Causes, own: Refusal | None, first: Refusal) -> str:
     reason = (own if own and gates((own,)) else first).reason
     if isinstance(reason, AwaitingRoom):
         return "room was being freed for it"
-    return _PODS_TO_COME if isinstance(reason, TooFewPods) else summarise(reason)
+    return _PODS_TO_COME if isinstance(reason, TooFewPods) else causes.summarise(reason)
 
 
 def _delay(context: Context, samples: list[_Sample], lost: list[Entry]) -> Iterator[Statement]:
@@ -113,12 +116,17 @@ def _delay(context: Context, samples: list[_Sample], lost: list[Entry]) -> Itera
     text = f"Our scheduler would have {verb} it at {format_clock(missed[0].at)}, and still would {lasted} later."
     yield stated("recomputed", text)
     if move == "preempt" and lost and LOST_PREEMPTORS.may_affect(context.release):
-        cycles = counted(len(lost), "cycle")
-        yield logged(f"In {cycles}, Volcano's preempt found no pod to try for it, though it had one.", *lost[:3])
-        yield stated("inferred", f"That is the trace of a known fault: {LOST_PREEMPTORS.describe()}.")
+        yield from describe_skips(context, lost)
     elif not context.cursor.is_own and (possible := differences(context.release, move)):
         text = f"The log is from {context.release}, which may differ from 1.15 in ways that would explain that:"
         yield stated("unknown", text, details=(known.describe() for known in possible[:3]))
+
+
+def describe_skips(context: Context, lost: list[Entry]) -> Iterator[Statement]:
+    if lost and LOST_PREEMPTORS.may_affect(context.release):
+        cycles = counted(len(lost), "cycle")
+        yield logged(f"In {cycles}, Volcano's preempt found no pod to try for it, though it had one.", *lost[:3])
+        yield stated("inferred", f"That is the trace of a known fault: {LOST_PREEMPTORS.describe()}.")
 
 
 def _line(run: list[_Sample]) -> str:

@@ -129,7 +129,9 @@ def _ended(context: Context, history: list[Entry], ending: Entry) -> tuple[State
     if via == "eviction-api":
         return _through_eviction_api(context, history, ending)
     had_node = "" if first(history, TaskBound) or not spec_of(history) else ", before it had a node"
-    headline = logged(f"was deleted{when(ending)}{by(ending)}{had_node}", ending)
+    is_leaving = place and spec_of(history) and not first(history, TaskDeleted, TaskFinished)
+    lingers = f", and is still terminating{place}" if is_leaving else ""
+    headline = logged(f"was deleted{when(ending)}{by(ending)}{had_node}{lingers}", ending)
     if isinstance(event, TaskDeletionRequested) and event.reason in _DISRUPTIONS:
         return headline, [logged(f"Kubernetes gave the reason {event.reason}: {_DISRUPTIONS[event.reason]}.", ending)]
     if event.actor:

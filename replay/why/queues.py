@@ -153,7 +153,7 @@ def _waiting(context: Context, name: str, moment: Moment) -> dict[str, str]:
     cursor, cluster = context.cursor, context.cursor.cluster
     if not has_nodes(cluster):
         return {}
-    causes = outlooks(cluster, cursor.scheduler.preview(cursor.policy, moment.at))
+    causes = outlooks(cluster, cursor.policy, cursor.scheduler.preview(cursor.policy, moment.at))
     groups = [group for job in causes if (group := cluster.groups.get(job)) and group.queue == name]
     return {group.name: causes[group.name] for group in sorted(groups, key=lambda g: (g.created_at or 0, g.name))}
 

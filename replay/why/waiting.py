@@ -7,18 +7,20 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.instants import Instant
+from lahar.domain.resources import largest
 from lahar.domain.specs import NodeSpec
-from lahar.domain.units import listed, some_of
+from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
 from lahar.extensions import plugins_for
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
+from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 from lahar.replay.remedies.levers import pods_needed
 from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 from lahar.replay.remedies.trials import Goal, run
 from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import EVICTING, Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
-from lahar.replay.why.gates import describe_bars, describe_further, describe_gates, plain_cause
+from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 from lahar.replay.why.lives import last_word
 from lahar.replay.why.statements import Blocker, Statement, sentence, stated
 from lahar.scheduler import Cycle
@@ -118,54 +120,84 @@ def _about_to_start(sandbox: Sandbox, cycle: Cycle, goal: Goal, outcome: Trial) 
     impediment = Impediment(sandbox, sandbox.decide(sandbox.policy.model_copy(update={"actions": actions})), goal)
     then = stated("recomputed", f"Our scheduler would then {binding}.")
     if outcome.evictions:
-        action = listed(list(dict.fromkeys(eviction.action for eviction in outcome.evictions)))
-        victims = some_of([f"{short(e.name, goal.group)} on {e.node}" for e in outcome.evictions])
-        cause = stated("recomputed", f"it lacks room, and our scheduler would {action} {victims} for it")
+        cause = stated("recomputed", f"it lacks room, and {_would_evict(outcome, goal)}")
         return Wait(cause, (*describe_gates(impediment), then), impediment.blockers(), next=_DIAGNOSE)
     leaving = [task for _, task in sorted(sandbox.cluster.tasks.items()) if task.expected_status == "Releasing"]
     if names := [short(task.name, goal.group) for task in leaving if task.node in outcome.binds.values()]:
         cause = stated("recomputed", f"it needs the room of {some_of(names)}, still terminating")
+    elif goal.group in cycle.admitted and not (cycle.binds or cycle.pipelined):
+        cause = stated("recomputed", "our scheduler would admit it now, and place it in the next cycle")
     else:
         cause = stated("recomputed", "other jobs go first, and its turn comes in a later cycle")
     return Wait(cause, (then,), impediment.blockers())
+
+
+def _would_evict(outcome: Trial, goal: Goal) -> str:
+    action = listed(list(dict.fromkeys(eviction.action for eviction in outcome.evictions)))
+    victims = some_of(list(dict.fromkeys(f"{short(e.name, goal.group)} on {e.node}" for e in outcome.evictions)))
+    return f"our scheduler would {action} {victims} for it"
 
 
 def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
     sandbox, goal = impediment.sandbox, impediment.goal
     reasons = [refusal.reason for refusal in gates(impediment.refusals)]
     if all(isinstance(reason, r.AwaitingRoom) for reason in reasons):
-        return _outrun(sandbox, goal, outcome)
+        return _outrun(context, sandbox, goal, outcome)
     if isinstance(reasons[0], r.Missing) and not _is_surely_missing(reasons[0], sandbox):
         kind = "PodGroup" if reasons[0].gate == "podgroup" else reasons[0].gate
         cause = stated("unknown", f"its {kind} {reasons[0].name} is not in the evidence, so the cause is unknown")
         return Wait(cause, (stated("unknown", f"If it does not exist, that is the cause. {SNAPSHOT_HINT}"),))
-    remedies, further = _remedies(sandbox, goal), impediment.further()
+    remedies, further = _remedies(context, sandbox, goal), impediment.further()
+    oversize = _oversize(context, impediment) if reasons[0].shortfalls else None
     statements = (
-        *describe_gates(impediment, has_named_first=True),
+        *describe_gates(impediment, has_named_first=not oversize),
         *describe_further(further),
-        *describe_bars(impediment),
+        *(() if oversize else describe_bars(impediment, knows_config=context.cursor.knows_config)),
         _describe_remedies(remedies, goal),
     )
     queues = [reason.queue for reason in reasons if isinstance(reason, r.QueueLimit | r.QueueOverused | r.QueueNotOpen)]
-    cause = stated("recomputed", plain_cause(sandbox, reasons[0]))
+    cause = stated("recomputed", oversize or impediment.causes.summarise(reasons[0]))
     return Wait(
         cause,
         statements,
-        (*impediment.blockers(), *further),
+        (*impediment.blockers(), *(each for other, refusal in further for each in other.blockers_of(refusal))),
         remedies,
         tuple(why("queue", name) for name in queues[:1]),
     )
 
 
-def _outrun(sandbox: Sandbox, goal: Goal, outcome: Trial) -> Wait:
+def _oversize(context: Context, impediment: Impediment) -> str | None:
+    """A pod that no node could hold matters more than the quota that happens to refuse it first."""
+    sandbox, goal = impediment.sandbox, impediment.goal
+    most = largest(node.allocatable or {} for node in sandbox.cluster.nodes.values())
+    # Pods that are made up from minResources have no known size.
+    pods = [t for t in sandbox.waiting_pods(goal.group) if goal.pod in (None, t.name)]
+    known = [task for task in pods if task.name in context.cursor.cluster.tasks or (task.spec and task.spec.owner)]
+    over = {
+        task.name: found for task in known if (found := [n for n, a in task.request.items() if a > most.get(n, 0) > 0])
+    }
+    if not over or (not goal.pod and len(pods) - len(over) >= len(impediment.needed)):
+        return None
+    task = sandbox.cluster.tasks[min(over)]
+    resource = min(over[task.name], key=by_importance)
+    needs = f"{short(task.name, goal.group)} needs {describe_amount(resource, task.request[resource])}"
+    return f"{needs}, and the largest node has only {figure(resource, most[resource])}"
+
+
+def _outrun(context: Context, sandbox: Sandbox, goal: Goal, outcome: Trial) -> Wait:
     """This cycle has no objection to the job, and yet it does not start."""
     if not (later := gates(outcome.refusals)):
         return Wait(stated("unknown", "our scheduler neither places it nor names a reason"))
-    remedies = _remedies(sandbox, goal)
-    cause = stated("recomputed", "room is being freed, but other jobs will take it")
-    statements = stated("recomputed", f"After that, {describe(later[0].reason)}."), _describe_remedies(remedies, goal)
-    blockers = Impediment(sandbox, Cycle(0, refusals={goal.group: outcome.refusals}), goal).blockers()
-    return Wait(cause, statements, blockers, remedies)
+    remedies, reason = _remedies(context, sandbox, goal), later[0].reason
+    impediment = Impediment(sandbox, Cycle(0, refusals={goal.group: outcome.refusals}), goal)
+    freeing = _would_evict(outcome, goal) if outcome.evictions else "room is being freed"
+    if reason.shortfalls:
+        cause = f"{freeing}, but other jobs would take the room"
+        statements = [stated("recomputed", f"After that, {impediment.causes.describe(reason)}.")]
+    else:
+        cause, statements = f"{freeing}, but then {describe(reason)}", []
+    statements.append(_describe_remedies(remedies, goal))
+    return Wait(stated("recomputed", cause), tuple(statements), impediment.blockers(), remedies)
 
 
 def _without_nodes(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
@@ -195,8 +227,11 @@ def _is_surely_missing(missing: r.Missing, sandbox: Sandbox) -> bool:
     return is_listed and not missing.is_named_only
 
 
-def _remedies(sandbox: Sandbox, goal: Goal) -> tuple[Remedy, ...]:
-    found = find_remedies(sandbox.cluster, sandbox.policy, sandbox.now, goal.group, pod=goal.pod, scope=sandbox.scope)
+def _remedies(context: Context, sandbox: Sandbox, goal: Goal) -> tuple[Remedy, ...]:
+    kinds = COSTS.keys() - CONFIG_CHANGES if context.is_config_refuted else None
+    found = find_remedies(
+        sandbox.cluster, sandbox.policy, sandbox.now, goal.group, pod=goal.pod, kinds=kinds, scope=sandbox.scope
+    )
     return tuple(found)
 
 

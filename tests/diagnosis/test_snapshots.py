@@ -184,6 +184,15 @@ class TestPendingButFits:
         assert finding["verdict"] == "policy"
         assert "vip's guarantee" in finding["remedy"]
 
+    def test_a_plugin_that_is_not_modelled_keeps_a_long_wait_from_being_called_a_fault(self, replay):
+        (finding,) = of(replay(a_config(drf={"name": "usage"}), a_node("a"), DEFAULT, a_job("x")), self.rule)
+        assert "Lahar does not model usage, which may have refused" in finding["remedy"]
+
+    def test_quota_that_a_dead_group_may_hold_is_pointed_out(self, replay):
+        groups = a_group("dead", phase="Inqueue", minResources={GPU: 8}), a_group("x", minResources={GPU: 4})
+        (finding,) = of(replay(a_config(), a_node("a"), DEFAULT, *groups), self.rule)
+        assert "delete any that are dead" in finding["details"][0]
+
     def test_a_queue_that_does_not_exist_is_named(self, replay):
         (finding,) = of(replay(a_config(), a_node("a"), DEFAULT, a_job("x", queue="reserch")), self.rule)
         assert finding["verdict"] == "policy"
@@ -273,6 +282,11 @@ class TestPartialGang:
     def test_with_room_to_spare_they_are_not(self, replay):
         findings = of(replay(a_node("a", gpu=12), DEFAULT, self.fragment("x"), self.fragment("y")), "partial-gang")
         assert [finding["related"] for finding in findings] == [[], []]
+
+    def test_a_member_that_failed_is_named(self, replay):
+        pods = a_pod("x-0", "x", on="a"), a_pod("x-1", "x", on="a", phase="Failed")
+        (finding,) = of(replay(a_node("a"), DEFAULT, a_group("x", 2, phase="Running"), *pods), "partial-gang")
+        assert finding["summary"].endswith("since ml/x-1 failed.")
 
     def test_members_that_have_succeeded_count(self, replay):
         pods = a_pod("x-0", "x", on="a"), a_pod("x-1", "x", on="a", phase="Succeeded")
@@ -376,6 +390,7 @@ class TestConfigTrap:
             ([a_config(), *shared, *a_job("late", queue="q2")], "no reclaim action", "Add reclaim"),
             ([a_config(without=("gang",)), a_group("x", 2)], "no gang plugin", "Add the gang"),
             ([a_config(without=("proportion",)), a_queue("q", capability={GPU: 1})], "enforces a capability", "Add"),
+            ([a_config(proportion={"name": "capacity"}), a_queue("q", weight=3)], "ignores weights", "spec.deserved"),
             ([a_config(), a_queue("q", deserved={GPU: 1})], "spec.deserved", "capacity"),
         ],
         ids=lambda value: value if isinstance(value, str) else "",

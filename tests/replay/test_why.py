@@ -23,6 +23,7 @@ from lahar.testing.scenarios import (
     running,
 )
 from tests.replay.volcano import binds, evicts, recorded
+from tests.support import SAMPLES, lahar_json
 
 
 def why(scenario, *words, **options):
@@ -71,6 +72,31 @@ def test_volcanos_eviction_is_recomputed_on_the_cluster_before_it():
     assert lines["It had not paid off when the log ended, 0 s later: release-0 still waited."] == "observed"
 
 
+def test_without_a_config_no_vote_is_made_up_and_no_change_to_it_is_advised():
+    scenario = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_member=1))
+    evicts(scenario.submit(gang("release", gpu=8, priority=1000)), "sweep-1", heir="release-0")
+    lines = said(why(scenario, "pod", "sweep-1"))
+    assert "release (priority p1000, 1000) outranks sweep (p10, 10) in queue default." in lines
+    assert not any(line.startswith("Votes") for line in lines)
+    waiting = why(scenario, "pg", "release")
+    assert (
+        said(waiting)["Whether it may preempt or reclaim depends on the config. The default does neither."] == "unknown"
+    )
+    assert {change.kind for remedy in waiting.remedies for change in remedy.changes} == {"wait", "add-nodes"}
+
+
+def test_a_job_is_told_what_was_evicted_for_it():
+    lines = said(why(evicts(contested(), "sweep-1", heir="release-0"), "pg", "release"))
+    assert lines.keys() >= {"1 pod was evicted for it:", "00:00:01: sweep-1 on a was preempted for release-0"}
+
+
+def test_a_scheduler_log_alone_shows_that_a_job_was_skipped(tmp_path):
+    evidence = SAMPLES / "multi-queue-preempt" / "volcano-scheduler-0.log.gz"
+    log = lahar_json("import", evidence, "--log", tmp_path / "log.db")["log"]
+    (account,) = lahar_json("why", "pg", "ml/urgent", "--log", log)["accounts"]
+    assert account["statements"][0]["text"].startswith("In 10 cycles, Volcano's preempt found no pod to try for it")
+
+
 def test_a_victim_that_our_plugins_would_refuse_is_not_justified():
     scenario = given(node("a", gpu=8), running("vip", pods=2, gpu=4, priority=1000)).configure(PREEMPT)
     lines = said(why(evicts(scenario.submit(gang("low", gpu=4, priority=10)), "vip-1", heir="low-0"), "pod", "vip-1"))
@@ -99,7 +125,7 @@ def test_a_reused_name_is_told_newest_first_and_can_be_picked_apart():
 @pytest.mark.parametrize(
     ("via", "is_cordoned", "summary"),
     [
-        ("delete", False, "ml/sweep-0 was deleted at 00:00:01 by ops."),
+        ("delete", False, "ml/sweep-0 was deleted at 00:00:01 by ops, and is still terminating on a."),
         ("eviction-api", True, "ml/sweep-0 was drained from a at 00:00:01 by ops."),
         ("eviction-api", False, "ml/sweep-0 was removed through the eviction API at 00:00:01 by ops."),
     ],
@@ -134,7 +160,7 @@ def test_a_blocker_is_of_the_whole_gang_and_not_of_the_pod_that_was_refused():
 
 def test_free_room_that_is_split_across_nodes_does_not_count():
     scenario = given(node("a", gpu=8), node("b", gpu=8), running("x", pods=2, gpu=4, on=["a", "b"]))
-    answer = why(scenario.submit(gang("train", gpu=8)), "pod", "train-0")
+    answer = why(scenario.configure(DEFAULT).submit(gang("train", gpu=8)), "pod", "train-0")
     assert blockers(answer) == [("nodes", GPU, 8, 4, ["ml/x"])]
     assert "It may not evict anyone: the config's actions have neither preempt nor reclaim." in said(answer)
 
@@ -169,7 +195,7 @@ def test_a_past_wait_says_when_our_scheduler_would_have_ended_it():
     binds(scenario.wait(5).delete("old").wait(10), {"train-0": "a"}).kubelet()
     assert said(why(scenario, "pod", "train-0")).keys() >= {
         "It waited 15 s for a node.",
-        "00:00:01 to 00:00:05: queue default would exceed its deserved share of nvidia.com/gpu",
+        "00:00:01 to 00:00:05: the cluster has too little nvidia.com/gpu left for queue default",
         "Our scheduler would have bound it at 00:00:06, and still would 9 s later.",
     }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnosis.support import GPU, a_class, a_config, a_group, a_job, a_node, a_queue, replayed
+from tests.diagnosis.support import GPU, a_class, a_config, a_group, a_job, a_node, a_pod, a_queue, replayed
 from tests.support import lahar_json
 
 WAITS = a_job("w", phase=None)
@@ -42,7 +42,9 @@ def test_a_cap_behind_the_overcommit_gate_is_listed_too(why):
     admitted = a_job("dead", 0, minimum=1, minResources={GPU: 8})
     answer = why(a_node("a"), a_queue("default"), admitted, a_job("w", phase=None, minResources={GPU: 4}))
     assert blockers(answer) == [("overcommit", 4, 1, ["ml/dead"]), ("proportion", 4, 0, ["ml/dead"])]
-    assert answer["remedies"][0]["text"] == "wait for ml/dead to end"
+    assert (
+        answer["remedies"][0]["text"] == "wait for ml/dead to end (ml/dead is not running, and may have to be deleted)"
+    )
 
 
 def test_a_closed_queue_is_named_even_when_nothing_is_known_of_the_pods(why):
@@ -70,3 +72,63 @@ def test_a_class_that_never_preempts_is_the_thing_to_change(why):
 def test_the_filter_that_rules_the_nodes_out_is_named(why, node, pod, named):
     answer = why(a_node("a", **node), a_queue("default"), a_job("w", pod=pod))
     assert answer["accounts"][0]["statements"][0]["details"] == [named]
+
+
+def said(answer):
+    return " ".join(statement["text"] for statement in answer["accounts"][0]["statements"])
+
+
+def test_what_guarantees_leave_is_not_called_the_queues_capability(why):
+    answer = why(a_node("a"), a_queue("default"), a_queue("vip", guarantee={"resource": {GPU: 6}}), WAITS)
+    assert answer["summary"] == f"ml/w waits: the guarantees of other queues leave too little {GPU} for queue default."
+    assert "capability of" not in said(answer)
+
+
+def test_a_pod_that_no_node_could_hold_is_not_blamed_on_the_share(why):
+    cluster = a_node("a"), a_node("b"), a_queue("default"), a_job("x", gpu=8, on="a")
+    assert why(*cluster, a_job("w", gpu=12))["summary"].endswith("w-0 needs 12 GPUs, and the largest node has only 8.")
+    assert "largest" not in why(*cluster, a_group("w", minResources={GPU: 12}))["summary"]
+
+
+def test_room_that_the_gangs_first_pods_take_is_not_called_full(why):
+    answer = why(a_node("a"), a_queue("default"), a_job("x", on="a"), a_job("w", 2))
+    assert "Quotas aside, of the 2 pods that it needs at once, only 1 can be placed." in said(answer)
+
+
+def test_a_class_on_the_pods_alone_is_pointed_out_and_is_the_one_to_give(why):
+    cluster = a_node("a"), a_queue("default"), a_class("low", 10), a_class("high", 1000), a_job("x", 2, on="a")
+    answer = why(*cluster, a_job("w", pod={"priorityClassName": "high"}), actions="enqueue, allocate, preempt")
+    assert "Its pods have priority class high, but a job's priority is its PodGroup's" in said(answer)
+    assert answer["remedies"][0]["text"] == "give it priority class high (1000)"
+
+
+def test_no_rival_is_invented_for_a_job_that_is_alone(why):
+    assert why(a_node("a"), a_queue("default"), WAITS, actions="allocate, enqueue")["summary"] == (
+        "ml/w waits: our scheduler would admit it now, and place it in the next cycle."
+    )
+
+
+def test_room_that_nothing_will_allocate_is_not_said_to_go_to_others(why):
+    cluster = a_node("a"), a_queue("default"), a_class("high", 1000), a_job("x", 2, on="a")
+    assert why(*cluster, a_job("w", priorityClassName="high"), actions="preempt")["summary"] == (
+        "ml/w waits: our scheduler would preempt x-1 on a for it, but then the config has no allocate action."
+    )
+
+
+@pytest.mark.parametrize(
+    ("other", "opening"),
+    [
+        (a_pod("w-1", "w", gpu=8), "ml/w has 1 of the 2 pods that it needs, and waits for the rest:"),
+        (a_pod("w-1", "w", on="a", phase="Failed"), "ml/w is running, 1 pod short of its minimum:"),
+    ],
+    ids=["pending", "failed"],
+)
+def test_half_a_gang_is_called_that(why, other, opening):
+    answer = why(a_node("a"), a_queue("default"), a_group("w", 2, phase="Inqueue"), a_pod("w-0", "w", on="a"), other)
+    assert answer["summary"].startswith(opening)
+
+
+def test_a_deleted_pod_that_still_holds_its_room_says_so(tmp_path):
+    leaving = a_pod("w-0", "w", on="a", metadata={"deletionTimestamp": "2026-03-14T09:00:30Z"})
+    log = replayed(tmp_path, a_node("a"), a_group("w"), leaving)["log"]
+    assert lahar_json("why", "pod", "ml/w-0", "--log", log)["summary"].endswith("and is still terminating on a.")

@@ -18,8 +18,9 @@ from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.reruns import Chance
 from lahar.replay.diagnosis.rule import Spell
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
+from lahar.replay.diagnosis.waiting import WaitingRule
 from lahar.replay.releases import LOST_PREEMPTORS
+from lahar.replay.remedies.changes import CONFIG_CHANGES
 from lahar.replay.remedies.config_levers import victim_switch
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
@@ -39,7 +40,7 @@ class _Loss(NamedTuple):
 class MissedPreemption(WaitingRule):
     name = "missed-preemption"
     hears = (SessionOpened, PreemptorsLost, TaskEvicted)
-    cures = ("action", "switch", "admission", "overcommit")
+    cures = CONFIG_CHANGES
     evicts = True
 
     def __init__(self, scene: Scene) -> None:
@@ -170,7 +171,7 @@ class MissedPreemption(WaitingRule):
         action = chance.evictions[0].action
         if action not in self.scene.policy.actions:
             return f"The {'' if self.scene.knows_config else 'default '}config has no {action} action."
-        return gate_sentence(_telling_refusal(chance))
+        return self.gate_sentence(_telling_refusal(chance))
 
     def usual_cure(self, name: str, chance: Chance) -> str:
         action, refusal = chance.evictions[0].action, _telling_refusal(chance)

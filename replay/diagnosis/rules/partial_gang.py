@@ -111,7 +111,10 @@ class PartialGang(StateRule):
             return "policy", f", since {blow.action or 'the scheduler'} evicted {blow.name}", f"{cure}; or {_RESTART}"
         if isinstance(blow, BindFailed):
             return "suspected", f", since the bind of {blow.name} failed", f"See why it failed; if it lasts, {_RESTART}"
-        if lasted and name in self._seen_empty and not self.scene.headcount(name)["Failed"]:
+        failed = sorted(pod for pod, task in self.cluster.members(name).items() if task.phase == "Failed")
+        if failed and not self.scene.headcount(name)["Pending"]:
+            return "suspected", f", since {some_of(failed)} failed", f"See why; if no pod replaces it, {_RESTART}"
+        if lasted and name in self._seen_empty and not failed:
             cure = "Check that minMember was set before the pods were made, and that one scheduler places them all;"
             return "defect", ": it was started in part", f"{cure} then delete the pods that it holds."
         if lasted:

@@ -8,8 +8,13 @@ from lahar.domain.units import describe_resources, some_of
 from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.diagnosis.packing import missing_requests
 from lahar.replay.diagnosis.reruns import Chance, quota_refusal
-from lahar.replay.diagnosis.waiting import WaitingRule, gate_sentence
+from lahar.replay.diagnosis.waiting import WaitingRule
 from lahar.replay.remedies import SETTINGS
+
+_RESERVED = (
+    "Inqueue is the quota of jobs that are admitted and not running. `lahar why` names them:"
+    " delete any that are dead before changing a limit."
+)
 
 
 class PendingButFits(WaitingRule):
@@ -20,9 +25,10 @@ class PendingButFits(WaitingRule):
     def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         members = self.cluster.members(name).values()
         said = next((task.condition.message for task in members if task.condition and task.condition.message), None)
+        scope = "that Lahar can see" if self.unseen_obstacle(chance) else "in the config"
         return Judgement(
             "suspected" if doubt else "defect",
-            f"{self._opening(name, chance)}, and nothing in the config refuses it.",
+            f"{self._opening(name, chance)}, and nothing {scope} refuses it.",
             doubt
             or "Check that the scheduler is running and watches these nodes, and that its binds succeed."
             " If so, restart it: its cache has drifted from the API server.",
@@ -31,11 +37,14 @@ class PendingButFits(WaitingRule):
         )
 
     def refused(self, name: str, chance: Chance) -> Judgement:
+        refusal = _quota_refusal(chance)
+        is_reserved = any(short.terms.get("inqueue") for short in refusal.reason.shortfalls)
         return Judgement(
             "policy",
-            f"{self._opening(name, chance)}. {gate_sentence(_quota_refusal(chance))}",
+            f"{self._opening(name, chance)}. {self.gate_sentence(refusal)}",
             self.remedy(name, chance)[0],
             self.evidence(name, chance),
+            [_RESERVED] if is_reserved else [],
         )
 
     def _opening(self, name: str, chance: Chance) -> str:
