@@ -12,6 +12,14 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def capitalised(clause: str) -> str:
+    return clause[:1].upper() + clause[1:]
+
+
 def listed(items: Sequence[str], conjunction: str = "and") -> str:
     """a, b and c."""
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
@@ -37,7 +45,7 @@ def describe_amount(resource: str, amount: float) -> str:
     number = figure(resource, amount)
     if resource in _NOUNS:
         return f"{number} {_NOUNS[resource]}{'' if number == '1' else 's'}"
-    return f"{number} of {resource}" if is_bytes(resource) else f"{number} {resource}"
+    return f"{number if amount else '0 B'} of {resource}" if is_bytes(resource) else f"{number} {resource}"
 
 
 def by_importance(resource: str) -> tuple[int, str]:

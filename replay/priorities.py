@@ -23,6 +23,13 @@ def implied_classes(cluster: Cluster) -> list[str]:
     return sorted(name for name, known in cluster.priority_classes.items() if known.uid == _IMPLIED)
 
 
+def unknown_class(cluster: Cluster, group: str | None) -> str | None:
+    """The class that a group names, if the evidence shows neither its value nor that it does not exist."""
+    known = cluster.groups.get(group or "")
+    name = known.spec.priority_class if known and known.spec else None
+    return None if name in cluster.priority_classes or cluster.coverage.covers("priorityclass", "complete") else name
+
+
 def imply_classes(cluster: Cluster, pods: Iterable[Task]) -> list[Event]:
     """Returns the events that it applied. They are in no log, so the cluster's position stays as it is."""
     about: dict[str, Any] = {"uid": _IMPLIED, "occurred_at": cluster.now, "basis": "assumed"}

@@ -20,6 +20,7 @@ from lahar.domain.specs import DEFAULT_QUEUE, QueueSpec
 from lahar.replay.diagnosis.budget import Budget
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.priorities import unknown_class
 from lahar.replay.remedies import Sandbox
 from lahar.replay.remedies.lifted import free_to_evict, without_quotas
 from lahar.replay.waivers import waived_for, with_volume_trouble
@@ -247,7 +248,9 @@ def _chances(
             continue
         waived = waived_for(pods, cluster, scope)
         if name in victims:
-            evicting[name] = Chance(places[name], tuple(victims[name]), waived=waived)
+            preempted = (cluster.tasks[e.name].group for e in victims[name] if e.action == "preempt")
+            if not any(unknown_class(cluster, group) for group in preempted):
+                evicting[name] = Chance(places[name], tuple(victims[name]), waived=waived)
         elif bound := {pod: node_name for pod, node_name in places[name].items() if pod in cycle.binds}:
             idle[name] = Chance(bound, waived=waived)
     return idle, evicting

@@ -22,9 +22,9 @@ def free_to_evict(policy: Policy) -> Policy:
     """Lower jobs of the same queue, and queues above their share, give way. Caps and protected pods still stand."""
     options = [option for tier in policy.tiers for option in tier]
     queues = [_switched(option, {"enableReclaimable": True}) for option in options if option.name in QUEUE_PLUGINS]
-    placing = [option for option in options if option.name in ("predicates", "nodeorder", "binpack")]
+    kept = [option for option in options if option.name in ("pdb", "predicates", "nodeorder", "binpack")]
     voters = (PluginOption(name="priority"), PluginOption(name="conformance"))
-    tier = (voters[0], PluginOption(name="gang", switches=_SILENT), *queues[:1], voters[1], *placing)
+    tier = (voters[0], PluginOption(name="gang", switches=_SILENT), *queues[:1], voters[1], *kept)
     actions = ("allocate", "preempt", *(("reclaim",) if queues else ()))
     return Policy(actions=actions, tiers=(tier,), action_arguments=policy.action_arguments)
 

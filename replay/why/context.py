@@ -78,7 +78,9 @@ class Context:
         if implied := [name for name in implied_classes(cluster) if name in named]:
             yield stated("assumed", f"The evidence lacks {_classes(implied)}, so the priority on the pods is taken.")
         if unknown := sorted(name for name in filter(None, named) if name not in cluster.priority_classes):
-            yield stated("assumed", f"The evidence lacks {_classes(unknown)}, so the default priority is taken.")
+            is_listed = cluster.coverage.covers("priorityclass", "complete")
+            lacking = "The full list has no" if is_listed else "The evidence lacks"
+            yield stated("assumed", f"{lacking} {_classes(unknown)}, so the default priority is taken.")
         if unlisted := unlisted_nodes(cluster):
             text = f"Pods are on {some_of(unlisted)}, which the evidence lacks. Shares are of the nodes that it shows."
             yield stated("assumed", text)

@@ -16,6 +16,10 @@ from lahar.replay.why.statements import Blocker, Holder, Statement, sentence, st
 
 _HOW = {"holds": "", "admitted": ", admitted but not running", "ahead": ", placed in the same cycle"}
 _MOST_HOLDERS = 5
+_CANDIDATES = {
+    "preempt": "Preempt takes only preemptable pods of its own queue",
+    "reclaim": "Reclaim takes only preemptable pods of other queues that are reclaimable",
+}
 
 
 def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> Iterator[Statement]:
@@ -84,6 +88,13 @@ def _gate(impediment: Impediment, refusal: r.Refusal, blocker: Blocker, text: st
         is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
         word = describe_capability if is_cap else describe_deserved
         details = word(sandbox.cluster, sandbox.policy, reason.queue, blocker.resource)
+    if refusal.action == "enqueue" and blocker.resource and impediment.needed:
+        members = sandbox.cluster.members(impediment.goal.group).values()
+        asked = sum(task.request.get(blocker.resource, 0) for task in members)
+        if asked < (blocker.needed or 0):
+            details.append(
+                f"That is its minResources. Its pods request only {describe_amount(blocker.resource, asked)}."
+            )
     if isinstance(reason, r.NoNode) or sandbox.policy.plugin(reason.gate) is None:
         return stated("recomputed", sentence(text), details=details)
     return stated("recomputed", f"At {refusal.action}, {reason.gate} refuses it: {text}.", details=details)
@@ -128,6 +139,8 @@ def _bar(impediment: Impediment, action: str) -> str:
         return summarise(reasons[0])
     cluster, text = impediment.sandbox.cluster, _figures(reasons[0], describe(reasons[0])) or summarise(reasons[0])
     group = cluster.groups.get(impediment.goal.group)
+    if reasons[0].without_candidates and not reasons[0].vetoed:
+        return f"{text}. {_CANDIDATES[action]}"
     if "priority" in reasons[0].vetoed and group and group.spec:
         text += f". It may evict only jobs below its own priority, {job_priority(cluster, group.spec)}"
         if named := class_on_pods_only(cluster, group.name):

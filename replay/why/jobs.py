@@ -48,6 +48,11 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
         headline = _settled(title, pods, history, deletion, missing, has_started=started is not None)
         statements = (*_census(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
         return Told(Account(uid=uid, headline=headline, statements=statements))
+    owner = cluster.jobs.get(job_rules.owning_job(name, group.spec) or "")
+    if owner and not pods and _phase(owner) not in job_rules.ACTIVE:
+        text = f"{title} is {_phase(owner)}, so no pod is being made for it, though its PodGroup is {group.phase}."
+        headline = stated("observed", text, context.entry(owner.position), history[-1])
+        return Told(Account(uid=uid, headline=headline, statements=tuple(past)))
     if chosen := [task.binding for task in pods if task.binding]:
         text = "the scheduler has chosen nodes for it, and the binds have not yet taken effect"
         wait = Wait(stated("decided", text, context.entry(chosen[0].position)))

@@ -87,18 +87,22 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
 def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait:
     """Past admission, what the job waits for first is its pods. The rest is what they would meet."""
     group = sandbox.cluster.groups.get(goal.group)
+    hints: tuple[Statement, ...] = ()
     if goal.group in cycle.admitted:
         opening = "our scheduler would admit it now"
     elif group and group.expected_phase != "Pending":
         opening = "it is admitted, but has no pods"
+        events = f"`kubectl get events -n {namespace_of(goal.group)}`"
+        hints = (stated("unknown", f"If that lasts, its controller cannot create them. {events} may say why."),)
     else:
         return wait
     if not sandbox.cluster.members(goal.group):
         unknown = stated("unknown", "The evidence does not say what its pods need.")
         if not (closed := _closed_queue(sandbox, goal)):
-            return Wait(stated("recomputed", opening), (unknown,))
+            return Wait(stated("recomputed", opening), (*hints, unknown))
         wait = Wait(stated("recomputed", closed.reason), (unknown,), (closed,))
-    return wait._replace(cause=stated("recomputed", f"{opening}; once it has pods, {wait.cause.text}"))
+    cause = stated("recomputed", f"{opening}; once it has pods, {wait.cause.text}")
+    return wait._replace(cause=cause, statements=(*hints, *wait.statements))
 
 
 def _closed_queue(sandbox: Sandbox, goal: Goal) -> Blocker | None:

@@ -143,6 +143,16 @@ class TestMissedPreemption:
     def test_no_lawful_victim_would_help(self, replay, actions, twin):
         assert not of(replay(*self.cluster(a_config(actions), **twin)), self.rule)
 
+    @pytest.mark.parametrize(("allowed", "verdicts"), [(0, []), (1, ["suspected"])])
+    def test_a_disruption_budget_protects_its_pods(self, replay, allowed, verdicts):
+        config = a_config(PREEMPT)
+        config["tiers"][0]["plugins"].append({"name": "pdb"})
+        spec, status = {"selector": {"matchLabels": {"app": "low"}}}, {"disruptionsAllowed": allowed}
+        budget = {**manifest("PodDisruptionBudget", "low", "ml", spec=spec, status=status), "apiVersion": "policy/v1"}
+        low = a_job("low", 2, on="a", metadata={"labels": {"app": "low"}})
+        result = replay(config, a_node("a"), DEFAULT, CLASSES, budget, low, a_job("urgent", priorityClassName="high"))
+        assert list(judged(result, self.rule).values()) == verdicts
+
     def test_a_queue_above_its_share_could_be_reclaimed_from(self, replay):
         jobs = a_job("hog", 2, on="a", minimum=1, queue="q1"), a_job("late", queue="q2")
         (finding,) = of(replay(a_config(), a_node("a"), a_queue("q1"), a_queue("q2"), *jobs), self.rule)
@@ -440,6 +450,10 @@ class TestPartialEvidence:
     def test_a_class_that_a_full_list_lacks_is_gone_whatever_its_pods_say(self, replay):
         listing = {"apiVersion": "v1", "kind": "List", "items": [a_node("a"), DEFAULT, CLASSES[0], *self.jobs()]}
         assert not of(replay(a_config(), listing), "missed-preemption")
+
+    def test_a_job_whose_priority_is_unknown_is_no_victim(self, replay):
+        jobs = a_job("x", 2, on="a", priorityClassName="unlisted"), self.ranked("w", "low", 10)
+        assert not of(replay(a_config(), a_node("a"), DEFAULT, *jobs), "missed-preemption")
 
     def test_no_share_is_judged_while_pods_are_on_nodes_that_are_not_listed(self, replay):
         promised = a_queue("vip", guarantee={"resource": {GPU: 12}})

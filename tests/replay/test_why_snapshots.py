@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnosis.support import GPU, a_class, a_config, a_group, a_job, a_node, a_pod, a_queue, replayed
+from tests.diagnosis.support import GPU, a_class, a_config, a_group, a_job, a_node, a_pod, a_queue, manifest, replayed
 from tests.support import lahar_json
 
 WAITS = a_job("w", phase=None)
@@ -132,3 +132,17 @@ def test_a_deleted_pod_that_still_holds_its_room_says_so(tmp_path):
     leaving = a_pod("w-0", "w", on="a", metadata={"deletionTimestamp": "2026-03-14T09:00:30Z"})
     log = replayed(tmp_path, a_node("a"), a_group("w"), leaving)["log"]
     assert lahar_json("why", "pod", "ml/w-0", "--log", log)["summary"].endswith("and is still terminating on a.")
+
+
+def test_an_aborted_job_is_not_said_to_wait(why):
+    owner = {"ownerReferences": [{"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "w"}]}
+    job = manifest("Job", "w", "ml", spec={"tasks": []}, status={"state": {"phase": "Aborted"}})
+    answer = why(a_node("a"), a_queue("default"), job, a_group("w", phase="Pending", metadata=owner))
+    assert answer["summary"].startswith("ml/w is Aborted, so no pod is being made for it")
+
+
+def test_a_minimum_above_what_the_pods_request_is_pointed_out(why):
+    answer = why(a_node("a"), a_queue("default"), a_job("w", phase="Pending", minResources={GPU: 64}))
+    assert answer["accounts"][0]["statements"][0]["details"] == [
+        "That is its minResources. Its pods request only 4 GPUs."
+    ]

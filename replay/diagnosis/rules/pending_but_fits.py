@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lahar.domain import reasons as r
-from lahar.domain.resources import total
+from lahar.domain.resources import PODS, total
 from lahar.domain.units import describe_resources, some_of
 from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.diagnosis.packing import missing_requests
@@ -50,7 +50,7 @@ class PendingButFits(WaitingRule):
     def _opening(self, name: str, chance: Chance) -> str:
         spec = self.cluster.groups[name].spec
         minimum = total(missing_requests(self.scene, name)) or (spec.min_resources if spec else None)
-        needed = f" ({describe_resources(minimum)})" if minimum else ""
+        needed = f" ({describe_resources(minimum)})" if minimum and minimum.keys() - {PODS} else ""
         nodes = some_of(sorted(set(chance.places.values())))
         return f"PodGroup {name} waited though its minimum{needed} fit idle room on {nodes}"
 
