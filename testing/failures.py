@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from pydantic import Field
 
 from lahar.domain.invariants import Violation
+from lahar.domain.units import capitalised
 from lahar.replay.answer import Answer
 from lahar.replay.diagnosis import Finding, available_rules, diagnose_events
 from lahar.replay.diagnosis.catalogue import chosen_rules
@@ -119,7 +120,7 @@ class Sightings:
 
 def _sentence(message: str) -> str:
     starts_with_a_name = not message.partition(" ")[0].isalpha()
-    return (message if starts_with_a_name else message[0].upper() + message[1:]).rstrip(".") + "."
+    return (message if starts_with_a_name else capitalised(message)).rstrip(".") + "."
 
 
 def _header(rule: str, message: str, steps: list[str]) -> str:

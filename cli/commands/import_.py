@@ -1,5 +1,5 @@
 from lahar.cli.options import Config, Format, LogLocation, Output, Paths, VolcanoVersion, Year, Zone
-from lahar.cli.terminal import print_json, progress_bar, say, suggest
+from lahar.cli.terminal import print_json, progress_bar
 
 
 def command(
@@ -17,8 +17,7 @@ def command(
     Example:
       lahar import audit.log.gz dump.yaml --log incident.db
     """
-    from lahar.cli.views.imports import show_assumptions, show_doubts, show_inputs, show_missing
-    from lahar.domain.units import counted
+    from lahar.cli.views.imports import show_import
     from lahar.replay.importing import ImportOptions, import_evidence
     from lahar.replay.locating import with_default_log
 
@@ -26,11 +25,6 @@ def command(
     with with_default_log(paths, log, options) as inputs, progress_bar("Reading") as progress:
         result = import_evidence(*inputs, progress)
     if output is Format.JSON:
-        return print_json(result)
-    added = f"Added {counted(result.events, 'event')} to" if result.events else "Nothing is new to"
-    say(f"{added} {result.log}.", "strong")
-    show_inputs(result)
-    show_doubts(result)
-    show_assumptions(result)
-    show_missing(result)
-    return suggest("lahar", "diagnose", "--log", result.log)
+        print_json(result)
+    else:
+        show_import(result)

@@ -14,7 +14,7 @@ def show_evictions(evictions: list[Eviction], log_name: str) -> None:
         ("AT", "POD", "NODE", "ACTION", "FOR", "BASIS"),
         ((format_instant(e.at), e.pod, e.node, e.action, _beneficiary(e), e.basis) for e in evictions),
     )
-    suggest("lahar", "why", "pod", evictions[0].pod, "--log", log_name)
+    suggest("lahar", "why", "pod", evictions[0].pod, "--at", str(evictions[0].position), "--log", log_name)
 
 
 def _beneficiary(eviction: Eviction) -> str | None:

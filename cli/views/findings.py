@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from lahar.cli.terminal import Tone, say, suggest
 from lahar.domain.instants import DAY, EPOCH, SECOND, format_clock, format_duration, to_datetime
-from lahar.domain.units import counted, listed, some_of
-from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict, times, with_job_names
+from lahar.domain.units import counted, listed, some_of, times
+from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict, with_job_names
 
 _TONES: dict[Verdict, Tone] = {"defect": "bad", "suspected": "warning", "policy": "strong"}
 _NOUNS: dict[Verdict, str] = {"defect": "defect", "suspected": "suspected fault", "policy": "policy effect"}

@@ -2,9 +2,19 @@
 
 from collections.abc import Collection
 
-from lahar.cli.terminal import say, table
+from lahar.cli.terminal import say, suggest, table
 from lahar.domain.units import counted
 from lahar.replay.import_result import ImportResult
+
+
+def show_import(result: ImportResult) -> None:
+    added = f"Added {counted(result.events, 'event')} to" if result.events else "Nothing is new to"
+    say(f"{added} {result.log}.", "strong")
+    show_inputs(result)
+    show_doubts(result)
+    show_assumptions(result)
+    show_missing(result)
+    suggest("lahar", "diagnose", "--log", result.log)
 
 
 def show_inputs(result: ImportResult) -> None:

@@ -84,11 +84,3 @@ def cited(positions: Iterable[int]) -> tuple[int, ...]:
 def with_job_names(text: str) -> str:
     """A vcjob's PodGroup goes by the job's name, which every command accepts. A name in quotes is left as it is."""
     return _JOB_UID.sub("", text)
-
-
-def times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
-
-
-def capitalised(clause: str) -> str:
-    return clause[:1].upper() + clause[1:]

@@ -22,7 +22,7 @@ from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.priorities import unknown_class
 from lahar.replay.remedies import Sandbox
-from lahar.replay.remedies.lifted import free_to_evict, without_quotas
+from lahar.replay.remedies.lifted import EVICTING, free_to_evict, without_quotas
 from lahar.replay.waivers import waived_for, with_volume_trouble
 from lahar.scheduler import Cycle, Scheduler
 
@@ -49,7 +49,7 @@ _QUOTA_REASONS = (
 
 def quota_refusal(refusals: Iterable[r.Refusal]) -> r.Refusal | None:
     """The first that keeps a job from idle room. A limit that only bars it from evicting does not."""
-    placing = (x for x in refusals if x.action not in ("preempt", "reclaim") or isinstance(x.reason, r.ActionTooEarly))
+    placing = (x for x in refusals if x.action not in EVICTING or isinstance(x.reason, r.ActionTooEarly))
     return next((refusal for refusal in placing if isinstance(refusal.reason, _QUOTA_REASONS)), None)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import ACTIONS, SWITCHES, PluginOption, Policy
+from lahar.domain.units import capitalised
 from lahar.replay.diagnosis.asks import Ask, Wish
-from lahar.replay.diagnosis.findings import capitalised
 from lahar.replay.remedies.config_levers import victim_switch
 from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 from lahar.scheduler.support import VOLCANO_PLUGINS

@@ -6,10 +6,10 @@ from typing import ClassVar
 from lahar.domain import reasons as r
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
-from lahar.domain.units import listed
+from lahar.domain.units import capitalised, listed
 from lahar.replay.causes import Causes
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Judgement, Need, capitalised
+from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.reruns import Chance, Reruns
 from lahar.replay.diagnosis.rule import StateRule

@@ -2,8 +2,9 @@
 
 from lahar.domain.policy import PluginOption, Policy
 
+EVICTING = ("preempt", "reclaim")
 QUEUE_PLUGINS = ("proportion", "capacity")
-_QUOTA_PLUGINS = (*QUEUE_PLUGINS, "overcommit")
+QUOTA_PLUGINS = (*QUEUE_PLUGINS, "overcommit")
 _SILENT = {"enablePreemptable": False, "enableReclaimable": False}
 
 
@@ -14,7 +15,7 @@ def without_overcommit(policy: Policy) -> Policy:
 
 def without_quotas(policy: Policy) -> Policy:
     """Only the nodes can refuse a gang."""
-    kept = [option for tier in policy.tiers for option in tier if option.name not in (*_QUOTA_PLUGINS, "gang")]
+    kept = [option for tier in policy.tiers for option in tier if option.name not in (*QUOTA_PLUGINS, "gang")]
     return Policy(actions=("allocate", "backfill"), tiers=((*kept, PluginOption(name="gang")),))
 
 

@@ -14,14 +14,12 @@ from lahar.domain.shares import claim_of
 from lahar.domain.units import by_importance
 from lahar.replay.causes import Causes
 from lahar.replay.remedies.levers import pods_needed
-from lahar.replay.remedies.lifted import without_overcommit, without_quotas
+from lahar.replay.remedies.lifted import EVICTING, without_overcommit, without_quotas
 from lahar.replay.remedies.room_levers import suitable_nodes
 from lahar.replay.remedies.sandbox import Sandbox
 from lahar.replay.remedies.trials import Goal
 from lahar.replay.why.statements import Blocker, Holder, Holding
 from lahar.scheduler import Cycle
-
-EVICTING = ("preempt", "reclaim")
 
 
 def gates(refusals: tuple[r.Refusal, ...]) -> list[r.Refusal]:

@@ -20,6 +20,7 @@ from lahar.domain.wording import (
 from lahar.replay.evictions import Eviction
 from lahar.replay.fidelity.comparison import Comparison, Objection
 from lahar.replay.releases import first_difference
+from lahar.replay.remedies.lifted import EVICTING, QUEUE_PLUGINS
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import Context, short
 from lahar.replay.why.cycles import EvictingCycle
@@ -35,7 +36,7 @@ def explain_decision(context: Context, eviction: Eviction, decision: Entry | Non
     cycle = context.casebook.cycle_of(eviction.position)
     if decision and isinstance(decision.event, EvictionDecided) and decision.event.reason:
         return list(_describe(eviction, decision.event.beneficiary, decision.event.reason, cycle, "decided", decision))
-    if not eviction.heirs or eviction.action not in ("preempt", "reclaim"):
+    if not eviction.heirs or eviction.action not in EVICTING:
         return []
     return list(_recompute(context, eviction, eviction.heirs[0], cycle))
 
@@ -126,7 +127,7 @@ def _was_within_share(eviction: Eviction, reason: EvictionReason) -> bool:
     asked = {vote.plugin for vote in reason.votes if vote.tier == reason.deciding_tier}
     victim = reason.victim
     is_within_share = victim.queue_deserved is not None and is_within(victim.queue_allocated, victim.queue_deserved)
-    return eviction.action == "reclaim" and is_within_share and bool(asked) and not asked & {"proportion", "capacity"}
+    return eviction.action == "reclaim" and is_within_share and bool(asked) and asked.isdisjoint(QUEUE_PLUGINS)
 
 
 def _neighbours(spared: list[PassedOver], victim: str) -> list[str]:

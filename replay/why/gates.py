@@ -9,7 +9,8 @@ from lahar.domain.units import counted, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
 from lahar.replay.priorities import class_on_pods_only
 from lahar.replay.remedies.job_levers import barring_taints, spell_taint
-from lahar.replay.why.blockers import EVICTING, Impediment, gates
+from lahar.replay.remedies.lifted import EVICTING
+from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import short
 from lahar.replay.why.entitlement import describe_capability, describe_deserved
 from lahar.replay.why.statements import Blocker, Holder, Statement, sentence, stated

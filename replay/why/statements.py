@@ -8,6 +8,7 @@ from pydantic import Field, computed_field, field_validator
 from lahar.domain.events.base import Entry
 from lahar.domain.instants import SECOND, format_clock
 from lahar.domain.resources import Resources
+from lahar.domain.units import capitalised
 from lahar.replay.answer import Answer, Time
 from lahar.replay.evictions import Eviction
 from lahar.replay.remedies.changes import Remedy
@@ -128,4 +129,4 @@ def by(entry: Entry) -> str:
 
 
 def sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:]}."
+    return f"{capitalised(clause)}."

@@ -15,10 +15,10 @@ from lahar.extensions import plugins_for
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
 from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 from lahar.replay.remedies.levers import pods_needed
-from lahar.replay.remedies.lifted import QUEUE_PLUGINS
+from lahar.replay.remedies.lifted import EVICTING, QUEUE_PLUGINS
 from lahar.replay.remedies.trials import Goal, run
 from lahar.replay.waivers import with_volume_trouble
-from lahar.replay.why.blockers import EVICTING, Impediment, gates
+from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 from lahar.replay.why.lives import last_word

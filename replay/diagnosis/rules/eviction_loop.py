@@ -14,9 +14,9 @@ from lahar.domain.events.queue import QueueRespecified
 from lahar.domain.events.task import TaskEvicted, TaskFinished
 from lahar.domain.identity import subject
 from lahar.domain.instants import SECOND, Instant, format_duration
-from lahar.domain.units import listed, some_of
+from lahar.domain.units import listed, some_of, times
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Finding, Judgement, Need, times
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.remedies.config_levers import victim_switch

@@ -11,9 +11,9 @@ from lahar.domain.events.writes import StatusWriteRejected
 from lahar.domain.instants import Instant
 from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import Resources, minus, total
-from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
+from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of, times
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Judgement, Need, times
+from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import Spell, StateRule
 from lahar.replay.diagnosis.scene import Scene

@@ -12,6 +12,7 @@ from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
 from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
+from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 
 
 class QueueOverCapability(ExcessRule):
@@ -77,7 +78,7 @@ class QueueOverCapability(ExcessRule):
 
     def _lapse(self) -> tuple[str, str] | None:
         """Why the config does not enforce caps, and the cure."""
-        plugins = [option for name in ("proportion", "capacity") if (option := self.scene.policy.plugin(name))]
+        plugins = [option for name in QUEUE_PLUGINS if (option := self.scene.policy.plugin(name))]
         if not plugins:
             return (
                 "nothing enforces it, since the config has neither the proportion nor the capacity plugin",

@@ -15,9 +15,9 @@ from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.remedies.lifted import QUOTA_PLUGINS
 
 _ENDED = ("Completed", "Failed", "Aborted", "Terminated")
-_ADMITTERS = ("proportion", "capacity", "overcommit")
 _TIME_TO_MAKE_PODS = 10 * MINUTE
 _OWNERS = {
     "none": "no owner",
@@ -65,7 +65,7 @@ class StaleReservation(StateRule):
         if pods.total() > pods["Succeeded"] + pods["Failed"] or not self.scene.may_show_all_pods_of("podgroup", name):
             return False
         policy = self.scene.policy
-        if "enqueue" not in policy.actions or not any(map(policy.plugin, _ADMITTERS)):
+        if "enqueue" not in policy.actions or not any(map(policy.plugin, QUOTA_PLUGINS)):
             return False
         owner = self._owner(group)
         if owner == "unknown" and not self.is_followed():

@@ -9,9 +9,9 @@ from lahar.domain.events.writes import NoticePosted
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.domain.statuses import PodGroupStatus
-from lahar.domain.units import counted
+from lahar.domain.units import capitalised, counted
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Finding, Judgement, Need, capitalised
+from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
