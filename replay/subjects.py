@@ -9,6 +9,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
 from lahar.domain.identity import NAMESPACED, Kind, bare_name, namespace_of, subject
 from lahar.domain.units import listed
+from lahar.replay import fetching
 from lahar.replay.recording import Recording
 
 _SPELLINGS: dict[Kind, tuple[str, ...]] = {
@@ -24,6 +25,7 @@ _SPELLINGS: dict[Kind, tuple[str, ...]] = {
     "evidence": (),
 }
 _KINDS = {spelling: kind for kind, others in _SPELLINGS.items() for spelling in (kind, *others)}
+_IN_A_SNAPSHOT = ("pod", "podgroup", "vcjob", "queue", "node", "priorityclass")
 _UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
 _UID_SUFFIX = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 
@@ -83,6 +85,9 @@ def find(recording: Recording, reference: Reference, uid: str | None = None) -> 
 
 def _names_meant(recording: Recording, kind: Kind, wanted: str) -> list[str]:
     known = recording.names(kind)
+    if not known:
+        command = fetching.SNAPSHOT if kind in _IN_A_SNAPSHOT else None
+        raise LaharError(f"The log holds no {kind} object, so it cannot say how {wanted} stood.", command)
     names = [name for name in known if wanted == bare_name(name)]
     if not names and kind == "podgroup":
         names = _groups_of_job(recording, wanted, known)
@@ -106,8 +111,6 @@ def _groups_of_job(recording: Recording, job: str, groups: list[str]) -> list[st
 
 
 def _not_found(kind: Kind, wanted: str, known: list[str]) -> str:
-    if not known:
-        return f"The log holds no {kind} at all, so nothing is known of {wanted}."
     by_bare_name: dict[str, list[str]] = {}
     for name in dict.fromkeys(map(job_name_of, known)):
         by_bare_name.setdefault(bare_name(name), []).append(name)

@@ -47,8 +47,9 @@ class Inquiry:
     def __init__(self, cursor: Cursor, cycle: EvictingCycle) -> None:
         self._cursor, self._cycle = cursor, cycle
         self._cluster = cursor.seek(cycle.before)
-        bound = {bind.uid for bind in cycle.binds}
-        waiting = (task for task in self._cluster.tasks.values() if task.status == "Pending" and task.uid not in bound)
+        # A victim that the evidence only names looks Pending too.
+        placed = {*(bind.uid for bind in cycle.binds), *cycle.victims}
+        waiting = (task for task in self._cluster.tasks.values() if task.status == "Pending" and task.uid not in placed)
         self._waiting = sorted((task for task in waiting if task.group or not task.spec), key=lambda task: task.name)
 
     def infer(self, row: EvictionRow) -> Inference:

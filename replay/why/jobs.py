@@ -19,7 +19,7 @@ from lahar.replay.remedies.trials import Goal
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted
-from lahar.replay.why.past import describe_skips, explain_past
+from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
 
@@ -30,8 +30,9 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     name, uid, title = life[0].event.name, life[0].event.uid, job_name_of(life[0].event.name)
     deletion = first(history, PodGroupDeleted)
     end = Moment(deletion.position - 1, deletion.logged_at) if deletion else moment
+    is_watched = _is_watched_from_birth(context, history)
     started = _start(context, history, end)
-    past = list(_wait_before(context, history, started, end, in_depth=in_depth))
+    past = list(_wait_before(context, history, started, end, is_watched=is_watched, in_depth=in_depth))
     cluster = context.cursor.seek(end.position)
     group, pods = cluster.groups.get(name), _pods(cluster, name)
     if not (group and group.spec):
@@ -65,7 +66,8 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
         has = f"{title} has {ready} of the {counted(group.spec.min_member, 'pod')} that it needs"
         opening = f"{has}, and waits {'again' if started else 'for the rest'}"
     else:
-        opening = f"{title} has waited{waited}" if (waited := lasted(born(history), moment.at)) else f"{title} waits"
+        waited = _waited(born(history), pods, moment, is_watched=is_watched)
+        opening = f"{title} has waited{waited}" if waited else f"{title} waits"
     return _told(uid, opening, wait, *_last_word(history), *past, *_afterwards(life[len(history) :]))
 
 
@@ -127,12 +129,28 @@ def _start(context: Context, history: list[Entry], end: Moment) -> Moment | None
     return Moment(min(context.recording.log.position_at(times[0] - 1), position), times[needed - 1])
 
 
+def _is_watched_from_birth(context: Context, history: list[Entry]) -> bool:
+    """If not, it may have run and lost its pods unseen. Moves the cursor."""
+    return context.cursor.seek(history[0].position).coverage.covers("pod", "changes")
+
+
+def _waited(since: Moment | None, pods: list[Task], moment: Moment, *, is_watched: bool) -> str:
+    oldest = min((task.created_at for task in pods if task.created_at), default=None)
+    if since and oldest and oldest - since.at >= ROUTINE and not is_watched:
+        return lasted(since._replace(at=oldest), moment.at, "for at least")
+    return lasted(since, moment.at)
+
+
 def _wait_before(
-    context: Context, history: list[Entry], started: Moment | None, end: Moment, *, in_depth: bool
+    context: Context, history: list[Entry], started: Moment | None, end: Moment, *, is_watched: bool, in_depth: bool
 ) -> Iterator[Statement]:
     if not (since := born(history)):
         return
-    if started:
+    if started and started.at - since.at >= ROUTINE and not is_watched:
+        made, placed = format_clock(since.at), format_clock(started.at)
+        text = f"It was created at {made}, and its present pods got their nodes at {placed}."
+        yield logged(text, history[0])
+    elif started:
         waited = format_duration(max(started.at - since.at, 0))
         yield logged(f"It waited {waited}, and got its nodes at {format_clock(started.at)}.", history[0])
     if in_depth:

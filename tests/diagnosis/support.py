@@ -77,6 +77,22 @@ def a_job(name, pods=1, gpu=4, on=None, minimum=None, metadata=(), pod=(), **gro
     ]
 
 
+def evict_events(pod, count):
+    """What `kubectl get events` keeps of that many pods of one name, evicted a minute apart."""
+    return [
+        {
+            **manifest("Event", f"{pod}.{n}", "ml"),
+            "apiVersion": "v1",
+            "involvedObject": {"kind": "Pod", "namespace": "ml", "name": pod, "uid": f"uid-{n}"},
+            "reason": "Evict",
+            "message": "Pod is evicted, because of preempt",
+            "source": {"component": "volcano"},
+            "lastTimestamp": f"2026-03-14T09:{10 + n}:00Z",
+        }
+        for n in range(count)
+    ]
+
+
 def a_config(actions="enqueue, allocate, backfill", without=(), **changes):
     """The installed default. Keywords add keys to a plugin's entry."""
     silent = {"enablePreemptable": False}

@@ -13,6 +13,7 @@ from tests.diagnosis.support import (
     a_node,
     a_pod,
     a_queue,
+    evict_events,
     judged,
     manifest,
     of,
@@ -337,6 +338,13 @@ class TestStaleReservation:
 
     def test_a_lone_podgroup_says_nothing_of_its_pods(self, replay):
         assert replay(self.admitted())["findings"] == []
+
+
+@pytest.mark.parametrize(("count", "verdicts"), [(5, {"podgroup/ml/x": "suspected"}), (4, {})])
+def test_events_alone_show_an_eviction_loop_once_it_is_long(replay, count, verdicts):
+    job = a_group("x", phase="Running"), a_pod("x-0", "x", on="a", metadata={**created(30), "uid": "newest"})
+    result = replay(a_node("a"), DEFAULT, *job, evict_events("x-0", count))
+    assert judged(result, "eviction-loop") == verdicts
 
 
 class TestStarvation:

@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.diagnosis.support import GPU, a_class, a_config, a_group, a_job, a_node, a_pod, a_queue, manifest, replayed
+from tests.diagnosis.support import (
+    GPU,
+    a_class,
+    a_config,
+    a_group,
+    a_job,
+    a_node,
+    a_pod,
+    a_queue,
+    evict_events,
+    manifest,
+    replayed,
+)
 from tests.support import lahar_json
 
 WAITS = a_job("w", phase=None)
@@ -146,3 +158,18 @@ def test_a_minimum_above_what_the_pods_request_is_pointed_out(why):
     assert answer["accounts"][0]["statements"][0]["details"] == [
         "That is its minResources. Its pods request only 4 GPUs."
     ]
+
+
+def made(minute):
+    return {"creationTimestamp": f"2026-03-14T09:{minute:02}:00Z"}
+
+
+def test_a_wait_is_dated_from_the_pods_when_earlier_ones_may_have_run(why):
+    cluster = a_node("a"), a_queue("default"), a_job("x", gpu=8, on="a", metadata=made(50))
+    answer = why(*cluster, a_group("w", metadata=made(0)), a_pod("w-0", "w", metadata=made(40)))
+    assert answer["summary"].startswith("ml/w has waited for at least 10 min:")
+
+
+def test_a_pod_is_no_candidate_to_have_gained_from_its_own_eviction(tmp_path):
+    log = replayed(tmp_path, a_node("a"), a_job("w", on="a", metadata=made(30)), evict_events("w-0", 2))["log"]
+    assert [eviction["candidates"] for eviction in lahar_json("evictions", "--log", log)] == [[], []]

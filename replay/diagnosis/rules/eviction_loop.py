@@ -22,6 +22,8 @@ from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.remedies.config_levers import victim_switch
 
 _FEWEST_ROUNDS = 3
+_FEWEST_BLIND_ROUNDS = 5
+"""Kubernetes Events name no beneficiary, and a snapshot misses the jobs that came and went."""
 _ROLE_AND_INDEX = re.compile(r"(-[a-z0-9]+)?-\d+$")
 _OUTSIDE_CHANGES = (NodeAdded, NodeRemoved, NodeResized, NodeCordoned, NodeUncordoned, PolicyChanged, QueueRespecified)
 
@@ -96,13 +98,14 @@ class EvictionLoop(Rule):
         elif is_anonymous and task and (task.created_at or 0) < slot.rounds[-1].eviction.occurred_at - SECOND:
             return
         slot.rounds.append(latest)
-        if len(slot.rounds) >= max(_FEWEST_ROUNDS, len(self._loops.get(slot.group, slot).rounds)):
+        fewest = _FEWEST_ROUNDS if latest.winner or self.scene.follows("podgroup") else _FEWEST_BLIND_ROUNDS
+        if len(slot.rounds) >= max(fewest, len(self._loops.get(slot.group, slot).rounds)):
             self._loops[slot.group] = slot
 
     def _continues(self, before: _Round, latest: _Round) -> bool:
         if latest.winner is not None and latest.winner == before.winner:
             return True
-        return latest.era == before.era and self.scene.follows("podgroup")
+        return latest.era == before.era and (self.scene.follows("podgroup") or not (latest.winner or before.winner))
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         for group, slot in self._loops.items():
