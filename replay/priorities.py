@@ -17,6 +17,7 @@ from lahar.domain.invariants import job_priority
 from lahar.domain.specs import PriorityClassSpec
 
 _IMPLIED = "implied-by-pods"
+_TELLING = frozenset((TaskCreated, TaskRespecified, CoverageEstablished))
 
 
 def implied_classes(cluster: Cluster) -> list[str]:
@@ -52,9 +53,12 @@ def imply_classes(cluster: Cluster, pods: Iterable[Task]) -> list[Event]:
 
 def imply_classes_after(cluster: Cluster, event: Event) -> list[Event]:
     """For a cluster that follows a log, and has just applied this event."""
-    if isinstance(event, TaskCreated | TaskRespecified) and (task := cluster.tasks.get(event.name)):
-        return imply_classes(cluster, [task]) if task.spec and task.spec.priority_class else []
-    return imply_classes(cluster, ()) if isinstance(event, CoverageEstablished) else []
+    if type(event) not in _TELLING:
+        return []
+    if event.kind != "pod":
+        return imply_classes(cluster, ())
+    task = cluster.tasks.get(event.name)
+    return imply_classes(cluster, [task]) if task and task.spec and task.spec.priority_class else []
 
 
 def class_on_pods_only(cluster: Cluster, group: str) -> str | None:
