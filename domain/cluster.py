@@ -75,7 +75,7 @@ class Cluster:
         """An independent cluster. Specs and statuses are immutable, so they are shared."""
         objects = ("jobs", "groups", "tasks", "queues", "nodes", "priority_classes", "budgets")
         copies: dict[str, Any] = {
-            attribute: {name: replace(aggregate) for name, aggregate in getattr(self, attribute).items()}
+            attribute: {name: aggregate.copy() for name, aggregate in getattr(self, attribute).items()}
             for attribute in objects
         }
         return replace(
