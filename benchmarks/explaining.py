@@ -1,6 +1,6 @@
 """`why` and `evictions` on a log of a million events, and fidelity as history grows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -59,7 +59,7 @@ def _questions(path: Path) -> dict[str, tuple[object, ...]]:
     }
 
 
-def _timed(work, path: Path, events: int) -> float:
+def _timed(work: Callable[[Recording], object], path: Path, events: int) -> float:
     if not path.exists():
         with Log.open(path, create=True) as log:
             log.append(map(_anonymous, history(events)), after=0)
