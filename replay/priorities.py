@@ -31,18 +31,25 @@ def unknown_class(cluster: Cluster, group: str | None) -> str | None:
     return None if name in cluster.priority_classes or cluster.coverage.covers("priorityclass", "complete") else name
 
 
+def classes_shown_by(cluster: Cluster, pods: Iterable[Task]) -> dict[str, PriorityClassSpec]:
+    """Those that the evidence lacks. One that a full list lacks is gone, whatever old pods say."""
+    if cluster.coverage.covers("priorityclass", "complete"):
+        return {}
+    return {
+        spec.priority_class: PriorityClassSpec(value=spec.priority)
+        for spec in (task.spec for task in pods)
+        if spec and spec.priority_class and spec.priority is not None
+        if not ((known := cluster.priority_classes.get(spec.priority_class)) and known.spec)
+    }
+
+
 def imply_classes(cluster: Cluster, pods: Iterable[Task]) -> list[Event]:
     """Returns the events that it applied. They are in no log, so the cluster's position stays as it is."""
     about: dict[str, Any] = {"uid": _IMPLIED, "occurred_at": cluster.now, "basis": "assumed"}
     if cluster.coverage.covers("priorityclass", "complete"):
         events: list[Event] = [PriorityClassDeleted(name=name, **about) for name in implied_classes(cluster)]
     else:
-        specs = {
-            spec.priority_class: PriorityClassSpec(value=spec.priority)
-            for spec in (task.spec for task in pods)
-            if spec and spec.priority_class and spec.priority is not None
-            if not ((known := cluster.priority_classes.get(spec.priority_class)) and known.spec)
-        }
+        specs = classes_shown_by(cluster, pods)
         events = [PriorityClassCreated(name=name, spec=spec, **about) for name, spec in specs.items()]
     position = cluster.position
     for event in events:

@@ -22,6 +22,8 @@ def show_whatif(result: WhatIf, *, everything: bool) -> None:
     runs = [result.happened, result.unchanged, *([result.changed] if result.changed else [])]
     before, after = runs[-2:]
     lead = f"With {listed(result.change)}" if result.changed else "With Lahar's scheduler and nothing changed"
+    for doubt in result.doubts:
+        say(doubt, "warning")
     say(f"{lead}, {_verdict(result, before, after)}.", "strong")
     _show_evictions(before, after)
     for report in runs[1:]:

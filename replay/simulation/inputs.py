@@ -134,5 +134,5 @@ def _from_log(events: list[Event]) -> Scenario:
     position = first_full_view(enumerate(events, 1)) or len(events)
     cluster = Cluster.of(events[:position])
     history = read_history(cluster, cluster.now, events[position:])
-    notes = [*history.scenario.notes, *describe_run_times(history.run_times)]
+    notes = [*history.doubts, *history.scenario.notes, *describe_run_times(history.run_times)]
     return replace(history.scenario, earlier=lambda: events[:position], notes=notes)

@@ -78,6 +78,8 @@ class WhatIf(Answer):
     """For each of the runs."""
     agreement: Agreement
     run_times: dict[Knowledge, int]
+    doubts: list[str]
+    """What the log lacks that can overturn the whole answer."""
     notes: list[str]
 
 
@@ -115,8 +117,6 @@ def whatif(
     reruns = {report.name: report for report in run_all(scenarios, locations, until, progress)}
     happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
     runs = {"happened": happened, "unchanged": reruns["unchanged"], **reruns}
-    if unchanged.policy is None:
-        notes.append(_describe_assumed_config(happened))
     return WhatIf(
         at=moment.at,
         position=moment.position,
@@ -130,6 +130,7 @@ def whatif(
         evictions={name: report.evicted for name, report in runs.items()},
         agreement=_agreement(happened, runs["unchanged"]),
         run_times=dict(sorted(history.run_times.items())),
+        doubts=[*([] if unchanged.policy else [_describe_assumed_config(happened)]), *history.doubts],
         notes=[
             *notes,
             *_release_notes(recording, happened, runs["unchanged"]),

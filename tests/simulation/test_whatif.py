@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
@@ -173,9 +175,29 @@ def test_a_finished_job_whose_podgroup_is_not_in_the_dump_counts_once(tmp_path):
 
 
 def test_evictions_that_the_assumed_config_cannot_make_are_pointed_out(tmp_path):
-    result = lahar_json("whatif", "--log", imported(tmp_path, SAMPLES / "preempt-priority" / "audit.log.gz"))
+    log = imported(tmp_path, SAMPLES / "preempt-priority" / "audit.log.gz")
+    result = lahar_json("whatif", "--log", log)
     assert (result["happened"]["evictions"], result["unchanged"]["evictions"]) == (2, 0)
-    assert any("That default never evicts" in note for note in result["notes"])
+    assert "That default never evicts" in result["doubts"][0]
+    assert lahar("whatif", "--log", log).out.startswith("The log holds no scheduler config")
+
+
+def audit_without(tmp_path, *words):
+    folder = SAMPLES / "preempt-priority"
+    lines = gzip.decompress((folder / "audit.log.gz").read_bytes()).decode().splitlines(keepends=True)
+    (audit := tmp_path / "audit.log").write_text("".join(line for line in lines if not any(w in line for w in words)))
+    return imported(tmp_path, audit, folder / "scheduler.yaml")
+
+
+def test_priorities_are_read_off_pods_where_the_log_lacks_the_classes(tmp_path):
+    result = lahar_json("whatif", "--log", audit_without(tmp_path, '"resource":"priorityclasses"'))
+    assert (result["happened"]["evictions"], result["unchanged"]["evictions"], result["doubts"]) == (2, 2, [])
+    assert "The priority of high and low is taken from pods of that class." in result["notes"]
+
+
+def test_a_priority_that_nothing_shows_casts_doubt_on_the_rerun(tmp_path):
+    result = lahar_json("whatif", "--log", audit_without(tmp_path, '"resource":"priorityclasses"', "release-worker"))
+    assert result["doubts"] == ["The log does not show the priority of high, so it counts as 0."]
 
 
 def test_a_lone_snapshot_is_run_forward(tmp_path):

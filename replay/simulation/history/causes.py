@@ -18,10 +18,11 @@ from lahar.domain.events.queue import QueueStateChanged
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
-from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
-from lahar.domain.units import counted
+from lahar.domain.specs import VOLCANO, JobSpec, PodSpec, PriorityClassSpec
+from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.fetching import SNAPSHOT
+from lahar.replay.priorities import classes_shown_by, unknown_class
 from lahar.replay.simulation.history.run_times import Life, Slot
 from lahar.replay.simulation.model.controllers import automatic_group
 from lahar.replay.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
@@ -51,6 +52,8 @@ class Causes:
         self._specs: dict[str, object] = {}
         self._unknown_pods: set[str] = set()
         self._gaps = 0
+        self._implied_classes: dict[str, PriorityClassSpec] = {}
+        self._unseen_classes = {unknown_class(cluster, group) for group in cluster.groups}
         self.finished_before = {name for name, task in cluster.tasks.items() if task.is_finished}
         self._has_sized_nodes = any(node.allocatable for node in cluster.nodes.values())
         for job in cluster.jobs.values():
@@ -94,7 +97,8 @@ class Causes:
     def steps(self) -> list[Step]:
         """Where times are coarse, a finished group's clean-up can come just before the news that its pods finished."""
         clean_ups = {index for index, lives in self._bereft.items() if all(life.finished_at for life in lives)}
-        return [step for index, step in enumerate(self._steps) if index not in clean_ups]
+        implied = (Step(0, Apply(name, spec)) for name, spec in sorted(self._implied_classes.items()))
+        return [*implied, *(step for index, step in enumerate(self._steps) if index not in clean_ups)]
 
     def first_policy(self) -> Policy | None:
         return next((action.policy for _, action in self._steps if isinstance(action, Configure)), None)
@@ -112,6 +116,8 @@ class Causes:
         notes = []
         if unknown := len(self._unknown_pods):
             notes.append(f"The log does not show what {counted(unknown, 'pod')} asked for; the rerun leaves them out.")
+        if self._implied_classes:
+            notes.append(f"The priority of {some_of(sorted(self._implied_classes))} is taken from pods of that class.")
         if self._gaps:
             notes.append(f"The recorder missed changes {counted(self._gaps, 'time')}; arrivals then may be missing.")
         if not self.cluster.coverage.covers("pod", "complete"):
@@ -120,14 +126,21 @@ class Causes:
             )
         return notes
 
+    def doubts(self) -> list[str]:
+        known = {*self._implied_classes, *self.cluster.priority_classes}
+        unknown = sorted(name for name in self._unseen_classes if name and name not in known)
+        return [f"The log does not show the priority of {some_of(unknown)}, so it counts as 0."] if unknown else []
+
     def _step(self, action: Action) -> None:
         self._steps.append(Step(self.now - self.start, action))
 
     def _take_spec(self, subject: Any) -> None:
         is_new = subject.uid not in self._specs
         self._specs[subject.uid] = subject.spec
-        if isinstance(subject, PodGroup) and self._job_of(subject):
-            return
+        if isinstance(subject, PodGroup):
+            self._unseen_classes.add(unknown_class(self.cluster, subject.name))
+            if self._job_of(subject):
+                return
         if isinstance(subject, Job) and subject.spec:
             self.job_specs[subject.uid] = subject.name, subject.spec
         self._has_sized_nodes |= bool(getattr(subject, "allocatable", None))
@@ -175,6 +188,7 @@ class Causes:
             return False
         self._unknown_pods.discard(task.uid)
         self._specs[task.uid] = task.spec
+        self._implied_classes = classes_shown_by(self.cluster, [task]) | self._implied_classes
         if task.is_finished:
             return False
         if task.spec.group and task.spec.scheduler_name != KUBE_SCHEDULER:

@@ -38,6 +38,8 @@ class History(NamedTuple):
     """How many pods' run times are known in each way."""
     guessed_jobs: set[str]
     """The jobs, by UID or by name, that have a pod whose end was not seen."""
+    doubts: list[str]
+    """What the log lacks that can overturn a rerun."""
 
 
 def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None) -> History:
@@ -65,7 +67,7 @@ def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon:
         past=Past(cluster, at, [script.filled_order(order) for order in causes.standing]),
         notes=[*causes.notes(), *([describe_waived(waived)] if waived else [])],
     )
-    return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs)
+    return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs, causes.doubts())
 
 
 class _Script:
