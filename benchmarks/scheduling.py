@@ -153,7 +153,8 @@ def _whole_command(nodes: int, jobs: int) -> float:
     with TemporaryDirectory() as folder:
         snapshot = Path(folder, "cluster.json")
         snapshot.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(_manifests(nodes, jobs))}))
-        return lahar("schedule", snapshot, "--log", Path(folder, "log.db"), "-o", "json").seconds
+        runs = (lahar("schedule", snapshot, "--log", Path(folder, f"{run}.db"), "-o", "json") for run in range(3))
+        return min(run.seconds for run in runs)
 
 
 def figures() -> Iterator[Figure]:

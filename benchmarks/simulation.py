@@ -26,7 +26,9 @@ def figures() -> Iterator[Figure]:
         yield Figure("verify that log, deciding every cycle again", verified, "simulating it", once)
         write_denser(folder / "tenfold.csv", copies=10)
         tenfold = lahar("simulate", NODES, folder / "tenfold.csv", "--log", folder / "tenfold.db").seconds
-        yield Figure("simulate ten times the tasks", tenfold, "the trace", once, at_most=12)
+        # A machine's speed drifts over the minutes that this takes.
+        around = (once + lahar("simulate", NODES, PODS, "--log", folder / "again.db").seconds) / 2
+        yield Figure("simulate ten times the tasks", tenfold, "the trace, before and after", around, at_most=12)
 
 
 def write_denser(path: Path, copies: int) -> None:
