@@ -46,6 +46,8 @@ class Observation(NamedTuple):
     """When the request arrived. A slow one is logged after requests that took effect later."""
     sheet: int | None = None
     """Its file's number in the survey, for an object that has no time of its own."""
+    request: tuple[str, str, str, str] | None = None
+    """An audited request's ID, verb, subresource and time of arrival, as logged."""
 
 
 class Plan(NamedTuple):

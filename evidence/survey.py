@@ -110,6 +110,8 @@ class Survey:
     """Times that versions show, and so were not written before."""
     schedulers: set[str] = field(default_factory=set)
     """The actors that were seen to bind or to mark a victim."""
+    pods_at: dict[str, set[str]] = field(default_factory=dict)
+    """The scheduler pods that called as each `user@address`, which is all that some exports keep of them."""
     configs: list[ConfigSighting] = field(default_factory=list)
     clues: dict[Clue, str] = field(default_factory=dict)
     """To Volcano's release, each with where it was first read."""
@@ -130,6 +132,11 @@ class Survey:
         """GKE leaves those writes out unless asked, and so may any policy. Then pods start and finish unseen."""
         has_started = any(self.audit.holds(at, -SECOND) for at in self.pod_starts)
         return "pod" in self.audited and not self.audits_pod_status and (self.is_from_gke or has_started)
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The pod of each scheduler that one export names only by its address, where another leaves no doubt."""
+        return {name: min(pods) for name, pods in self.pods_at.items() if len(pods) == 1 and name in self.schedulers}
 
     def latest_shown(self, kind: Kind) -> int:
         """The highest resource version of that kind in any file of objects."""

@@ -49,7 +49,9 @@ class _Request(NamedTuple):
     def saw(self, act: Act, version: Version | None = None, detail: object = None, uid: str = "") -> Observation:
         name = version.name if version else qualified(self.kind, self.namespace, self.name)
         uid = (version and version.uid) or uid or text(self.reference, "uid")
-        began = _time(self.entry, "requestReceivedTimestamp") if act in ("delete", "gone") else None
+        entry = self.entry
+        began = _time(entry, "requestReceivedTimestamp") if act in ("delete", "gone") else None
+        identity, received = entry.get("auditID"), text(entry, "requestReceivedTimestamp")
         return Observation(
             self.kind,
             name,
@@ -63,6 +65,8 @@ class _Request(NamedTuple):
             version,
             detail,
             began,
+            None,
+            (str(identity), text(entry, "verb"), self.subresource, received) if identity else None,
         )
 
 
@@ -160,8 +164,12 @@ class AuditReader:
         pods = words(mapping(user, "extra"), _POD_NAME)
         actor = pods[0] if pods else username
         if _is_scheduler(username, agent):
-            if not pods and (addresses := words(entry, "sourceIPs")):
-                actor = f"{username}@{addresses[0]}"
+            if addresses := words(entry, "sourceIPs"):
+                by_address = f"{username}@{addresses[0]}"
+                if pods:
+                    self._survey.pods_at.setdefault(by_address, set()).add(actor)
+                else:
+                    actor = by_address
             self._survey.schedulers.add(actor)
             if agent not in self._agents:
                 self._agents.add(agent)

@@ -11,6 +11,7 @@ from lahar.domain.events.evidence import ObservationEnded
 from lahar.domain.identity import NAMESPACED, Kind
 from lahar.domain.instants import Instant
 from lahar.evidence.merging.context import Context
+from lahar.evidence.merging.copies import reconciled
 from lahar.evidence.merging.framing import coverage_events, policy_events, release_events
 from lahar.evidence.merging.gaps import Gaps
 from lahar.evidence.merging.stories import tell_story
@@ -35,11 +36,15 @@ class History:
         """Of the log, once these events are in it."""
         self._gaps = Gaps(context)
         self._first, self._last = context.timeline.start, context.timeline.end.at
+        aliases = context.survey.aliases
         for (kind, _), group in groupby(observations, subject_key):
             if kind == "scheduler":
                 self._add_cycles(list(group))
                 continue
-            for named in _by_name(list(map(context.timeline.dated, group))):
+            dated = list(map(context.timeline.dated, group))
+            if aliases:
+                dated = [each._replace(actor=aliases[each.actor]) if each.actor in aliases else each for each in dated]
+            for named in _by_name(reconciled(dated)):
                 self._add_story(*tell_story(named, context))
         self._frame(context)
 

@@ -12,6 +12,7 @@ from lahar.domain.events.writes import NoticePosted, RejectionCause, StatusWrite
 from lahar.domain.instants import Instant
 from lahar.domain.statuses import PodGroupStatus
 from lahar.evidence.merging.context import Context, header_of, sources_of, time_of
+from lahar.evidence.merging.copies import may_end_at
 from lahar.evidence.merging.lives import Life
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Act, Observation
@@ -102,8 +103,9 @@ def _may_join(report: Observation, incident: _Incident) -> bool:
             is_dated = report.precision != "assumed" or report.source == other.source
             return other.at == report.at and other.actor == report.actor and (is_dated or other.detail == report.detail)
     if incident.held and report.origin == "audit" and report.at != incident.at:
-        # Two audited failures are never one, however close.
-        return not incident.reports and report.source in incident.held.sources
+        # Two audited failures are never one, however close, but two exports of one may differ in its time.
+        is_copy = may_end_at(report, incident.at) and getattr(incident.held, "code", None) == report.detail.code
+        return not incident.reports and (is_copy or report.source in incident.held.sources)
     code = getattr(incident.held, "code", None) if incident.held else incident.reports[0].detail.code
     return None in (code, report.detail.code) or code == report.detail.code
 
@@ -124,7 +126,8 @@ def _acceptances(life: Life, remarks: list[Event], changes: list[Event]) -> list
     # A place alone does not identify a write: a whole export may be on one line.
     cited = {(source, event.occurred_at) for event in mine for source in event.sources}
     untold = (each for each in life.did("write") if (each.source, each.at) not in cited)
-    writes = [(time_of(each), 1, each.actor, each) for each in untold]
+    held = sorted((event.actor, event.occurred_at) for event in life.held if event.actor and _is_a_success(event))
+    writes = [(time_of(each), 1, each.actor, each) for each in untold if not _is_among(each, held)]
     refused: set[str | None] = set()
     accepted: list[Event] = []
     for _, _, actor, what in sorted([*told, *writes], key=lambda entry: entry[:2]):
@@ -135,6 +138,16 @@ def _acceptances(life: Life, remarks: list[Event], changes: list[Event]) -> list
             if isinstance(what, Observation):
                 accepted.append(StatusWriteAccepted(**header_of(life.uid, what, (what.source,)), about=life.kind))
     return accepted
+
+
+def _is_a_success(event: Event) -> bool:
+    return isinstance(event, StatusWriteAccepted) or not isinstance(event, REMARKS)
+
+
+def _is_among(write: Observation, held: list[tuple[str, Instant]]) -> bool:
+    """Whether the log has it from another export. `held` are writers and times, sorted."""
+    index = bisect_left(held, (write.actor or "", time_of(write)))
+    return any(actor == write.actor and may_end_at(write, at) for actor, at in held[max(index - 1, 0) : index + 1])
 
 
 def _traces(life: Life) -> Iterator[Event]:
