@@ -3,12 +3,13 @@
 from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 from itertools import count
+from operator import itemgetter
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskEvicted
 from lahar.domain.identity import Kind, derived_uid, is_derived
 from lahar.domain.instants import SECOND, Duration, Instant
-from lahar.evidence.kubernetes.pod_states import JUST_CREATED
+from lahar.evidence.kubernetes.pod_states import JUST_CREATED, PodState
 from lahar.evidence.merging.context import Context, time_of
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Act, Observation
@@ -144,6 +145,7 @@ class _Placer:
     def place(self, observations: list[Observation]) -> None:
         untimed = [each for each in observations if each.origin == "sheet" or _is_undated_remark(each)]
         timed = [each for each in observations if each.origin != "sheet" and not _is_undated_remark(each)]
+        born = self._begin_shown(untimed)
         recorded = [each for each in timed if each.origin == "audit"]
         recorded += [each for life in self._lives for each in life.did("create", "gone")]
         timed = [each for each in timed if not self._is_superfluous(each, recorded)]
@@ -153,12 +155,37 @@ class _Placer:
         for observation in timed:
             self._place(observation)
         acts = [each for each in untimed if each.act in ("bind", "evict")]
-        for observation in (each for each in untimed if each.act not in ("bind", "evict")):
-            life = self._lives[-1] if self._lives else self._begin(time_of(observation))
+        for observation in (each for each in untimed if each.act not in ("bind", "evict") and id(each) not in born):
+            life = self._last_bearer(observation)
             if not (observation.version and _is_shown_in_full(life)):
                 life.add(observation)
         if acts:
             self._place_undated(acts)
+
+    def _begin_shown(self, untimed: list[Observation]) -> set[int]:
+        """An object that shows its creation time is placed by it, UID or not. Gives the ids of those so placed."""
+        begun: dict[Instant, Life] = {}
+        placed = set()
+        for at, shown in sorted(_births(untimed), key=itemgetter(0)):
+            if at not in begun and all(_precedes(life, at, shown) or life in begun.values() for life in self._lives):
+                life = begun[at] = self._begin(at)
+                life.is_start_exact, life.is_start_birth = False, True
+            if at in begun:
+                begun[at].add(shown)
+                placed.add(id(shown))
+        return placed
+
+    def _last_bearer(self, untimed: Observation) -> Life:
+        """A description has no creation time, but a pod that starts after an eviction was not its victim."""
+        state = untimed.version.status if untimed.version and not untimed.version.created_at else None
+        if not self._lives:
+            return self._begin(time_of(untimed))
+        if isinstance(state, PodState) and state.started_at and not state.is_deleting:
+            ends = [time_of(each) for each in self._lives[-1].did("evict", "delete", "gone")]
+            ends += [event.occurred_at for event in self._lives[-1].held_ends]
+            if ends and max(ends) < state.started_at and self._lives[-1].start < state.started_at:
+                return self._begin(state.started_at)
+        return self._lives[-1]
 
     def _place_undated(self, acts: list[Observation]) -> None:
         """A table of events has an order but no times, and holds those of earlier pods of the name too."""
@@ -291,6 +318,20 @@ class _Placer:
         life = Life(self._kind, self._name, next(self._spare_uids), at, is_start_exact=True)
         insort(self._lives, life, key=lambda each: each.start)
         return life
+
+
+def _births(observations: list[Observation]) -> list[tuple[Instant, Observation]]:
+    return [(each.version.created_at, each) for each in observations if each.version and each.version.created_at]
+
+
+def _precedes(life: Life, born_at: Instant, shown: Observation) -> bool:
+    """Whether this life cannot be that of an object which was created then, to the second."""
+    if life.held and life.held[0].precision == "assumed":
+        return False
+    if life.start < born_at - SKEW:
+        return True
+    is_ending = getattr(shown.version and shown.version.status, "is_deleting", False)
+    return not is_ending and any(time_of(end) < born_at + SECOND for end in life.did(*_ENDINGS))
 
 
 def _has_outlived(observation: Observation, life: Life, last: Life) -> bool:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.evidence.intake import forms
-from tests.evidence.making import SCHEDULER, at, call, group, klog, listing, node, pod, preemption, queue, watch
+from tests.evidence.making import SCHEDULER, at, call, clock, group, klog, listing, node, pod, preemption, queue, watch
 from tests.evidence.test_audit import STARTED, refusal, running
 from tests.support import lahar_json
 
@@ -181,3 +181,51 @@ def test_a_pod_that_only_an_old_event_names_casts_no_doubt_on_a_list(imported):
 def test_a_pod_from_before_an_audit_log_without_bodies_is_evicted_once(imported, added):
     calls = [call(10, "update", "queues", "q"), call(20.1, "delete", "pods", "ml/p", by=SCHEDULER)]
     assert imported(audit=calls, log=[*added, *preemption(20)]).one("task.evicted").beneficiary == "ml/urgent-0"
+
+
+def evict_event(seconds, uid):
+    return {
+        "kind": "Event",
+        "metadata": {"name": "p.1", "namespace": "ml"},
+        "involvedObject": {"kind": "Pod", "name": "p", "namespace": "ml", "uid": uid},
+        "reason": "Evict",
+        "message": "Pod is evicted, because of preempt",
+        "firstTimestamp": clock(seconds),
+    }
+
+
+EVICTED_AT_20 = {
+    "an Event": listing(evict_event(20, "1")),
+    "an Event without a UID": listing(evict_event(20, None)),
+    "a log": preemption(20),
+}
+DESCRIBED = """Name:         p
+Namespace:    ml
+Node:         b/10.0.0.2
+Start Time:   Sat, 14 Mar 2026 09:00:50 +0000
+Status:       Running
+Containers:
+  c:
+    Image:  trainer
+"""
+WITHOUT_A_UID = {
+    **{f"created at {n}": listing(pod("ml/p", None, None, n, node="b", phase="Running", bound=50)) for n in (20, 45)},
+    "described": DESCRIBED,
+}
+
+
+@pytest.mark.parametrize("eviction", EVICTED_AT_20.values(), ids=EVICTED_AT_20)
+@pytest.mark.parametrize("shown", WITHOUT_A_UID.values(), ids=WITHOUT_A_UID)
+def test_a_pod_without_a_uid_is_not_evicted_before_it_was_there(imported, eviction, shown):
+    evicted = imported(eviction=eviction, shown=shown).one("task.evicted")
+    task = imported.state().tasks["ml/p"]
+    assert (task.status, task.node, task.releasing_since) == ("Running", "b", None)
+    assert evicted.node != "b"
+    assert evicted.uid != task.uid
+    assert imported(eviction=eviction, shown=shown).result.events == 0
+
+
+@pytest.mark.parametrize("eviction", EVICTED_AT_20.values(), ids=EVICTED_AT_20)
+def test_a_pod_without_a_uid_is_the_victim_of_a_later_eviction(imported, eviction):
+    imported(eviction=eviction, shown=listing(pod("ml/p", None, None, 3, node="a", phase="Running", bound=5)))
+    assert imported.one("task.evicted").uid == imported.one("task.bound").uid
