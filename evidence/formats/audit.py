@@ -23,6 +23,8 @@ from lahar.evidence.records import AuditRecord, Tally
 from lahar.evidence.survey import ConfigSighting, Survey, Sweep, is_named_as_scheduler
 
 _RESOURCES = {(group, resource): kind for kind, resource, groups in KINDS.values() for group in groups}
+# A query may have left the group out, and the core group has no resources of these names.
+_RESOURCES |= {("", resource): _RESOURCES["scheduling.volcano.sh", resource] for resource in ("podgroups", "queues")}
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 _SUBRESOURCES = ("", "status", "binding", "eviction", "resize")
 _POD_NAME = "authentication.kubernetes.io/pod-name"
@@ -90,6 +92,8 @@ class AuditReader:
                 self._stage(observation)
         if observations:
             tally.used += 1
+            if "responseStatus" not in entry and "responseObject" not in entry:
+                tally.note("some audit events have no response status, and their requests are taken to have succeeded")
         else:
             tally.ignored += 1
 

@@ -3,8 +3,11 @@
 import re
 from typing import Any
 
-from lahar.evidence.intake.found import Audit, Found, Irrelevant
+from lahar.domain.instants import Instant, format_instant
+from lahar.evidence.intake.flattened import is_flattened, unflattened
+from lahar.evidence.intake.found import Audit, Found, Irrelevant, Unclear
 from lahar.evidence.intake.json_values import load_json
+from lahar.evidence.intake.origins import instant_of
 from lahar.evidence.records import GKE_AUDIT
 
 AUDIT_OPENING = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/')
@@ -20,6 +23,7 @@ _AKS_COLUMNS = {
     "RequestReceivedTime": "requestReceivedTimestamp",
     "StageReceivedTime": "stageTimestamp",
 }
+_AKS_TIMES = ("TimeGenerated", "StageReceivedTime", "RequestReceivedTime")
 _AKS_DYNAMIC_COLUMNS = {
     "User": "user",
     "SourceIps": "sourceIPs",
@@ -32,6 +36,9 @@ _AKS_DYNAMIC_COLUMNS = {
 _HTTP_OF_GRPC = {0: 200, 1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 14: 503, 16: 401}
 _REASON_OF_GRPC = {5: "NotFound", 6: "AlreadyExists", 10: "Conflict"}
 _GKE_TYPE = re.compile(r"[\w.-]+/v\w+\.(\w+)")
+_BIGQUERY_PAYLOAD = "protopayload_auditlog"
+_NO_OUTCOME = Unclear("an audit event without its response status, so it may have been refused: export that column too")
+_NO_TIME = Unclear("an AKS row whose time is local or day first: export it with `az monitor log-analytics query`")
 _DEDOTTED_KEY = re.compile(r"[a-z0-9_-]+_(?:io|sh|com)/")
 
 
@@ -42,7 +49,7 @@ def is_audit_line(line: str) -> bool:
 
 def is_audit_event(value: dict[str, Any]) -> bool:
     is_native = "auditID" in value or ("verb" in value and ("stage" in value or "objectRef" in value))
-    return is_native or "protoPayload" in value or _is_aks_row(value)
+    return is_native or "protoPayload" in value or _BIGQUERY_PAYLOAD in value or _is_aks_row(value)
 
 
 def _is_aks_row(value: dict[str, Any]) -> bool:
@@ -50,13 +57,27 @@ def _is_aks_row(value: dict[str, Any]) -> bool:
     return "AuditId" in value or ("Verb" in value and "ObjectRef" in value)
 
 
-def audit_event(value: dict[str, Any]) -> Found:
+def audit_event(value: dict[str, Any], shipped_at: Instant | None = None) -> Found:
+    """`shipped_at` is the time of its row or wrapper, for a query that left out the event's own."""
+    is_spread = is_flattened(value)
+    value = unflattened(value) if is_spread else value
+    if _BIGQUERY_PAYLOAD in value:
+        return _from_bigquery(value)
     if "protoPayload" in value:
         return _from_gke(value)
     if _is_aks_row(value):
         return _from_aks(value)
+    if is_spread and _lacks_outcome(value):
+        return _NO_OUTCOME
+    if shipped_at and not value.keys() & {"stageTimestamp", "requestReceivedTimestamp"}:
+        value = {**value, "stageTimestamp": format_instant(shipped_at)}
     annotations = _mapping(value.get("annotations"))
     return Audit(_with_dots(value) if any(map(_DEDOTTED_KEY.match, annotations)) else value)
+
+
+def _lacks_outcome(event: dict[str, Any]) -> bool:
+    is_answered = event.get("stage", "ResponseComplete") == "ResponseComplete"
+    return is_answered and not (event.get("responseStatus") or event.get("responseObject"))
 
 
 def _with_dots(value: Any) -> Any:
@@ -76,6 +97,10 @@ def _from_aks(row: dict[str, Any]) -> Found:
     if time := event.get("stageTimestamp") or row.get("TimeGenerated") or event.get("requestReceivedTimestamp"):
         event["stageTimestamp"] = time
         event.setdefault("requestReceivedTimestamp", time)
+    if instant_of(time) is None and any(column.startswith(_AKS_TIMES) for column in row):
+        return _NO_TIME
+    if _lacks_outcome(event):
+        return _NO_OUTCOME
     return Audit({"kind": "Event", "apiVersion": "audit.k8s.io/v1", **event}, "AKS audit")
 
 
@@ -89,6 +114,15 @@ def _dynamic(cell: Any) -> Any:
     return cell if isinstance(cell, dict | list) else None
 
 
+def _from_bigquery(row: dict[str, Any]) -> Found:
+    """A sink keeps the bodies as text, and `bq` prints numbers as text and times without their zone."""
+    payload = {key: value for key, value in _mapping(row[_BIGQUERY_PAYLOAD]).items() if value is not None}
+    payload |= {side: _dynamic(payload.get(f"{side}Json")) for side in ("request", "response")}
+    at = instant_of(row.get("timestamp"), utc=True)
+    operation = {key: value for key, value in _mapping(row.get("operation")).items() if value != "false"}
+    return _from_gke({**row, "protoPayload": payload, "operation": operation, "timestamp": at and format_instant(at)})
+
+
 def _from_gke(entry: dict[str, Any]) -> Found:
     payload, operation = _mapping(entry["protoPayload"]), _mapping(entry.get("operation"))
     method, resource = str(payload.get("methodName")), str(payload.get("resourceName"))
@@ -99,7 +133,8 @@ def _from_gke(entry: dict[str, Any]) -> Found:
     reference, uri = _gke_reference(resource, method)
     caller = _mapping(payload.get("requestMetadata"))
     is_answered = operation.get("last") or not operation.get("first") or "status" in payload or response
-    dry_run = "command.gke.io/dryRun" in _mapping(entry.get("labels"))
+    labels = _mapping(entry.get("labels"))
+    dry_run = "command.gke.io/dryRun" in labels or labels.get("command_gke_io_dryrun")
     event = {
         "kind": "Event",
         "apiVersion": "audit.k8s.io/v1",
@@ -156,8 +191,9 @@ def _with_integers(value: Any) -> Any:
 def _gke_status(status: dict[str, Any], response: dict[str, Any], verb: str) -> dict[str, Any]:
     if response.get("kind") == "Status" and isinstance(response.get("code"), int):
         return response
-    grpc = status.get("code", 0)
-    code = _HTTP_OF_GRPC.get(grpc, 500) if isinstance(grpc, int) else 500
+    stated = str(status.get("code") or 0)
+    grpc = int(stated) if re.fullmatch(r"[0-9]{1,2}", stated) else -1
+    code = _HTTP_OF_GRPC.get(grpc, 500)
     if code == 200:
         return {"code": 201 if verb == "create" else 200}
     reason = {"reason": _REASON_OF_GRPC[grpc]} if code in (404, 409) else {}

@@ -10,7 +10,7 @@ from lahar.evidence.intake.found import Object
 from lahar.evidence.intake.kinds import GROUP_ANNOTATION, UNKNOWN_TIME, number, partial_object, shown
 
 ENTRY = re.compile(
-    r"^\s*(?:Node \((?P<node>[\w.-]+)\): allocatable<(?P<allocatable>[^>]*)>"
+    r"(?:^|(?<=\]))\s*(?:Node \((?P<node>[\w.-]+)\): allocatable<(?P<allocatable>[^>]*)>"
     r"|Job \(\S*\): namespace (?P<namespace>\S+) \((?P<queue>\S*)\), name (?P<group>\S+), "
     r"minAvailable (?P<minimum>\d+))",
     re.MULTILINE,

@@ -14,11 +14,14 @@ from lahar.evidence.intake.wrappers import PAYLOAD_KEYS, found_in
 _HEADER = re.compile(r'(?:"?[\w@][\w@./\[\] -]{0,200}"?|"")(?:([,;\t])|$)')
 _SIGNS = (*PAYLOAD_KEYS, "auditid", "objectref", "methodname")
 _UTC_COLUMN = " [UTC]"
+_ZONE_OF_COLUMN = re.compile(r"(?:(?<=Time)|(?<=TimeGenerated)) \[(?!UTC\])[^\]]{1,100}\]")
+"""Azure's portal names a zone by a list of cities, which may hold the delimiter."""
 _US_TIMES = ("%m/%d/%Y, %I:%M:%S.%f %p", "%m/%d/%Y, %I:%M:%S %p", "%m/%d/%Y %I:%M:%S.%f %p", "%m/%d/%Y %I:%M:%S %p")
 
 
 def header_of(line: str) -> tuple[list[str], str] | None:
     """The columns and the delimiter, if the line names columns and one of them would hold a log."""
+    line = _ZONE_OF_COLUMN.sub(" [Local]", line) if len(line) <= 200_000 else line
     first = _HEADER.match(line)
     if first is None or len(line) > 200_000 or not (first[1] or line in ("@message", "message", "log_s")):
         return None

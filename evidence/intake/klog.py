@@ -9,6 +9,8 @@ from lahar.evidence.intake.found import Origin
 from lahar.evidence.records import KlogRecord, Place
 
 HEADER = re.compile(r"[IWEF][01]\d[0-3]\d[ \t]+\d\d:\d\d:\d\d(?:\.\d{1,9})?[ \t]+\d+[ \t]+[\w./<>-]+:\d+\]")
+DUMP_LINE = re.compile(r"(?:Node|Job|\d+: Task) \(\S{1,600}\): ")
+"""How a line of a cache dump begins. None has a header."""
 
 _FUSED_HEADER = re.compile(r"""[IWEF](?<!["'=].)""" + HEADER.pattern.removeprefix("[IWEF]"))
 _REST_OF_HEADER = re.compile(r"[\w :.\t-]{0,60}?\w\.go:\d+\] ?")
@@ -103,8 +105,16 @@ def went_back(earlier: Origin, later: Origin) -> bool:
     return earlier.time is not None and later.time is not None and later.time < earlier.time
 
 
+def _awaits_dump(record: _Open) -> bool:
+    """Newest first, the tasks come before their node or job."""
+    first, *rest = record.lines
+    if not rest:
+        return first.endswith("]")
+    return not first.startswith(("Node (", "Job (")) and all(": Task (" in line for line in rest)
+
+
 def _continues(record: _Open, text: str, bare: str) -> bool:
     is_indented = text[0] == "\t" or (record.has_header and text[0] == " ")
     # The cache dumper begins each message with a line end.
-    is_dump = bare.startswith(("Node (", "Job (")) and len(record.lines) == 1 and record.lines[0].endswith("]")
+    is_dump = bare.startswith(("Node (", "Job (")) and _awaits_dump(record)
     return record.in_block or is_indented or is_dump or _CONTINUATION.match(bare, 0, 2000) is not None

@@ -9,12 +9,12 @@ from typing import Any
 
 from lahar.domain.instants import to_datetime
 from lahar.evidence.intake import limits
-from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event
+from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event, is_audit_line
 from lahar.evidence.intake.cache_dumps import cached_objects, is_cache_entry
 from lahar.evidence.intake.flattened import is_flattened, unflattened
 from lahar.evidence.intake.found import UNWRAPPED, Found, Irrelevant, Origin, Text
 from lahar.evidence.intake.json_values import Piece
-from lahar.evidence.intake.klog import HEADER
+from lahar.evidence.intake.klog import DUMP_LINE, HEADER
 from lahar.evidence.intake.objects import is_list, is_object, item_of, objects_in
 from lahar.evidence.intake.origins import instant_of, origin_of_wrapper
 
@@ -22,7 +22,9 @@ PAYLOAD_KEYS = (
     "log", "line", "textpayload", "message", "@message", "msg", "log_s", "logmessage", "logentry", "_raw", "body",
     "content", "stringvalue",
 )  # fmt: skip
-_PAYLOAD = re.compile(rf'{HEADER.pattern}|auditID\\*"|apiVersion\\*"?:|^actions:|^H4sI|^eyJ[\w+/]{{200}}')
+_PAYLOAD = re.compile(
+    rf'{HEADER.pattern}|auditID\\*"|apiVersion\\*"?:|^actions:|^H4sI|^eyJ[\w+/]{{200}}|^\s*{DUMP_LINE.pattern}'
+)
 _PARTIAL_MARKS = (("logtag", "P"), ("_p", "P"), ("CONTAINER_PARTIAL_MESSAGE", "true"), ("partial_last", "false"))
 _LABELS = ("sourceLocation", "labels")
 _DOCKER_KEYS = frozenset(("log", "stream", "time", "attrs"))
@@ -73,8 +75,10 @@ def found_in(value: Any, origin: Origin = UNWRAPPED) -> Iterator[Found]:
 
 
 def _in_object(value: dict[str, Any], origin: Origin) -> Iterator[Found]:
-    if is_audit_event(value):
-        yield audit_event(unflattened(value) if is_flattened(value) else value)
+    if whole := _whole_event(value):
+        yield Text(whole, origin)
+    elif is_audit_event(value):
+        yield audit_event(value, None if "stageTimestamp" in value else origin_of_wrapper(value).within(origin).time)
     elif is_list(value) or is_object(value):
         yield from objects_in(value)
     elif is_cache_entry(value):
@@ -86,9 +90,19 @@ def _in_object(value: dict[str, Any], origin: Origin) -> Iterator[Found]:
     elif isinstance(value.get("rows"), list):
         yield from found_in([_row(value, row) for row in value["rows"]], origin)
     elif is_flattened(value):
-        yield from _in_wrapper({"": unflattened(value)}, origin)
+        entry = unflattened(value)
+        if is_audit_event(entry):
+            yield audit_event(value, origin_of_wrapper(value).within(origin).time)
+        else:
+            yield from _in_wrapper({"": entry}, origin)
     else:
         yield from _in_wrapper(value, origin_of_wrapper(value).within(origin))
+
+
+def _whole_event(row: dict[str, Any]) -> str | None:
+    """A query may list some fields of an audit event beside the message that they came from."""
+    message = row.get("@message")
+    return message if isinstance(message, str) and is_audit_line(message) else None
 
 
 def _in_wrapper(wrapper: dict[str, Any], origin: Origin) -> Iterator[Found]:
@@ -105,7 +119,7 @@ def _in_wrapper(wrapper: dict[str, Any], origin: Origin) -> Iterator[Found]:
                 yield _with_header(found, wrapper) if key == "jsonPayload" and isinstance(found, Text) else found
         if not (is_empty and named):
             return
-        payload = named[0]
+        payload = next(filter(None, named), "")
     yield _with_header(Text(_inflated(payload), origin, _is_unfinished(wrapper, payload)), wrapper)
 
 

@@ -136,7 +136,8 @@ def test_a_body_that_aks_skipped_is_absent(read):
 
 
 def test_times_in_a_csv_from_the_azure_portal_are_utc(read):
-    row = {"AuditId": "a", "Verb": "delete", "StageReceivedTime [UTC]": "3/4/2026, 9:26:53.589 PM"}
+    row = {"Verb": "delete", "StageReceivedTime [UTC]": "3/4/2026, 9:26:53.589 PM"}
+    row |= {"AuditId": "a", "ResponseStatus": '{"code":200}'}
     event = json.loads(read(forms.csv_of([row])).records[0].json)
     assert parse_instant(event["stageTimestamp"]) == parse_instant("2026-03-04T21:26:53.589Z")
 
