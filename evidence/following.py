@@ -12,8 +12,9 @@ from lahar.domain.events.writes import NoticePosted, StatusWriteRejected
 from lahar.domain.identity import derived_uid
 from lahar.domain.instants import Instant, to_datetime
 from lahar.evidence import releases
-from lahar.evidence.formats.klog import KlogReader, Line
+from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.klog_cycles import Replica
+from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.formats.notices import read_notice
 from lahar.evidence.kubernetes.fields import Json

@@ -5,11 +5,13 @@ from datetime import tzinfo
 
 from lahar.domain.instants import Instant
 from lahar.evidence.formats.audit import AuditReader
-from lahar.evidence.formats.klog import KlogReader, Line, line_order
+from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.klog_config import logged_config
 from lahar.evidence.formats.klog_cycles import read_cycles
+from lahar.evidence.formats.klog_lines import Line, line_order
 from lahar.evidence.formats.klog_replicas import Replicas
 from lahar.evidence.formats.klog_skew import work_out_skews
+from lahar.evidence.formats.klog_ties import InWrittenOrder
 from lahar.evidence.formats.klog_time import NO_CALENDAR, Calendar, work_out_calendar
 from lahar.evidence.formats.objects import ObjectReader
 from lahar.evidence.observations import Observation, subject_key
@@ -27,7 +29,8 @@ class Reading:
 
     def read(self, records: Iterable[Record], tally: Tally) -> None:
         """One file."""
-        klog, objects = KlogReader(self.survey, self._lines.add), None
+        lines = InWrittenOrder(self._lines.add)
+        klog, objects = KlogReader(self.survey, lines.add), None
         for record in records:
             if isinstance(record, AuditRecord):
                 self._audit.read(record, tally)
@@ -37,6 +40,7 @@ class Reading:
                 objects = objects or ObjectReader(self.survey, self.observations.add, klog)
                 objects.read(record, tally)
         klog.finish()
+        lines.finish()
         self.survey.is_from_gke |= GKE_AUDIT in tally.formats
 
     def finish(self, year: int | None, zone: tzinfo | None, log_time: Instant | None) -> Calendar | None:

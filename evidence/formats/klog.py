@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
-from lahar.domain.instants import SECOND, Instant
+from lahar.domain.instants import SECOND
 from lahar.domain.policy import ACTIONS
+from lahar.evidence.formats.klog_lines import Line, LocalTime
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import KlogRecord, Tally
 from lahar.evidence.releases import FORMS, TICKET, Clue
@@ -80,32 +80,6 @@ _TICKET_RELEASE = re.compile(
     r"[-*# ]*volcano[ -]version\W{1,8}v?(\d\.\d{1,2}(?:\.\d{1,2})?)(?![\d.])\W*$", re.IGNORECASE
 )
 _SUFFIXES = re.compile(r"(\.(log|txt|jsonl?|out|gz|zst|previous|[0-9-]+)){1,8}$")
-
-
-class LocalTime(NamedTuple):
-    """All that a klog header holds: no year, and no zone."""
-
-    month: int
-    day: int
-    microsecond: int
-    """Of the day."""
-
-
-class Line(NamedTuple):
-    replica: str
-    """The file stands in for the pod when nothing names it."""
-    local: LocalTime | None
-    wrapper_time: Instant | None
-    form: str
-    values: tuple[Any, ...]
-    file: str
-    """Of Volcano's source, such as preempt.go."""
-    source: str
-    actor: str | None
-
-
-def line_order(line: Line) -> tuple[object, ...]:
-    return line.replica, line.local or (), 0 if line.local else line.wrapper_time or 0
 
 
 def _local_time(header: re.Match[str]) -> LocalTime:

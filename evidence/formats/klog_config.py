@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from lahar.evidence.formats.klog import Line
+from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.kubernetes.config import read_config_text
 from lahar.evidence.survey import ConfigSighting
 

@@ -9,7 +9,8 @@ from lahar.domain.events.volcano import SchedulerPanicked, SessionOpened
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, MINUTE, Instant
 from lahar.evidence.formats.failures import read_refusal, without_secrets
-from lahar.evidence.formats.klog import Line
+from lahar.evidence.formats.klog_lines import Line
+from lahar.evidence.formats.klog_ties import without_cut_copies
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observation, Origin, Plan
 from lahar.evidence.survey import Survey
@@ -37,7 +38,7 @@ def read_cycles(
             spans[observation.act].extend(observation.at)
         stage(observation)
 
-    for line in chain(this_year, next_year if calendar.first_month > 1 else ()):
+    for line in without_cut_copies(chain(this_year, next_year if calendar.first_month > 1 else ())):
         if line.replica not in replicas:
             replicas[line.replica] = Replica(surveyed)
         if (at := calendar.time_of(line)) is not None:
@@ -68,6 +69,7 @@ class Replica:
         self._trying: dict[str, None] = {}
         self._has_pipelined = False
         self._recent: set[tuple[object, ...]] = set()
+        self._is_repeating = False
         self._at: Instant | None = None
 
     def read(self, line: Line, at: Instant | None, precision: Precision) -> None:
@@ -75,8 +77,9 @@ class Replica:
             self._recent.clear()
         self._line, self._at, self._precision = line, at, precision
         if line.file:
-            # Overlapping files repeat lines.
-            if (line.form, line.values) in self._recent:
+            # Overlapping files repeat lines. But two commits read alike, and may share a millisecond.
+            self._is_repeating = (line.form, line.values) in self._recent and (bool(line.values) or self._is_repeating)
+            if self._is_repeating:
                 return
             self._recent.add((line.form, line.values))
         if step := _STEPS.get(line.form):

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from lahar.domain.instants import SECOND
-from lahar.evidence.formats.klog import Line, LocalTime
+from lahar.evidence.formats.klog_lines import Line, LocalTime
 
 _FINGERPRINTS = 20
+_UID_LENGTH = 36
 _WITHIN_A_CYCLE = SECOND // 10
 
 
@@ -20,7 +21,7 @@ class Replicas:
         self._same: dict[str, str] = {}
         openings = self._openings(lines)
         for line in lines if len(self._spans) > 1 else ():
-            for other in openings.get((line.local, line.form, line.values), ()) if _is_distinctive(line) else ():
+            for other in openings.get(_fingerprint(line), ()):
                 self._unite(line.replica, other)
         self._join_pieces()
 
@@ -36,16 +37,17 @@ class Replicas:
     def _openings(self, lines: Iterable[Line]) -> dict[tuple[object, ...], list[str]]:
         """Where two files overlap, one of them begins."""
         openings: dict[tuple[object, ...], list[str]] = {}
-        taken = 0
+        taken = [0, 0]
         for line in lines:
             if line.local is None:
                 continue
             if line.replica not in self._spans:
-                self._spans[line.replica], self._actors[line.replica], taken = (line.local,) * 2, line.actor, 0
+                self._spans[line.replica], self._actors[line.replica], taken = (line.local,) * 2, line.actor, [0, 0]
             self._spans[line.replica] = self._spans[line.replica][0], line.local
-            if taken < _FINGERPRINTS and _is_distinctive(line):
-                openings.setdefault((line.local, line.form, line.values), []).append(line.replica)
-                taken += 1
+            is_open = line.form == "open"
+            if taken[is_open] < _FINGERPRINTS and (fingerprint := _fingerprint(line)):
+                openings.setdefault(fingerprint, []).append(line.replica)
+                taken[is_open] += 1
         return openings
 
     def _join_pieces(self) -> None:
@@ -67,7 +69,10 @@ class Replicas:
         return replica
 
 
-def _is_distinctive(line: Line) -> bool:
-    """No two processes log the same names in the same microsecond."""
-    is_precise = line.local is not None and line.local.microsecond % 1000 != 0
-    return is_precise and bool(line.file) and bool(line.values)
+def _fingerprint(line: Line) -> tuple[object, ...]:
+    """No two processes log the same names in the same microsecond, or open the same session."""
+    if line.local is None or not (line.file and line.values):
+        return ()
+    if line.form == "open" and len(line.values[0]) >= _UID_LENGTH:
+        return line.values
+    return (line.local, line.form, line.values) if line.local.microsecond % 1000 else ()

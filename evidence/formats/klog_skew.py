@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from lahar.domain.instants import MINUTE, SECOND, Duration, Instant
-from lahar.evidence.formats.klog import Line
+from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.klog_time import Calendar, dated_acts
 from lahar.evidence.observations import Observation
 from lahar.evidence.survey import Span

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import DAY, EPOCH, HOUR, MINUTE, SECOND, Duration, Instant, from_datetime, to_datetime
-from lahar.evidence.formats.klog import Line, LocalTime
+from lahar.evidence.formats.klog_lines import Line, LocalTime
 from lahar.evidence.observations import Observation
 
 _STEP = 15 * MINUTE

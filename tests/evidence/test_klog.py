@@ -361,3 +361,33 @@ def test_secrets_in_an_error_are_not_stored(imported, line):
     (message,) = (event.message for event in imported(log=[line]).events() if hasattr(event, "message"))
     assert "hunter2" not in message
     assert message[:12] in line
+
+
+def burst():
+    """Two gangs are bound and a pod is preempted, all in one millisecond."""
+    messages = [
+        *("Binding Task <ml/a> to node <a>", "Committing operations ..."),
+        *("Binding Task <ml/b> to node <b>", "Committing operations ..."),
+        *("Binding Task <ml/c> to node <b>", "Discarding operations ..."),
+        *("Try to preempt Task <ml/p> for Task <ml/urgent-0>", "Committing operations ..."),
+        "Evicting pod ml/p, because of preempt",
+        'Failed to update job <ml/g>: podgroups.scheduling.volcano.sh "g" not found',
+    ]
+    opening = [klog(n + 0.000123, f"Open Session {n:036} with <1> Job") for n in (1, 2)]
+    return [opening[0], *(klog(1.005 + n / 1e5, message) for n, message in enumerate(messages, 1)), opening[1]]
+
+
+CUT = [line[:18] + line[21:] for line in burst()]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"a": CUT}, {"a": CUT[::-1]}, {"a": CUT, "b": CUT[::-1]}, {"a": CUT, "b": burst()}, {"a": burst(), "b": CUT}],
+    ids=["alone", "newest first", "twice", "before the exact log", "after the exact log"],
+)
+def test_times_that_are_cut_to_milliseconds_lose_and_double_nothing(imported, files):
+    imported({"year": 2026}, **files)
+    assert [(each.name, each.node) for each in imported.events("task.bound")] == [("ml/a", "a"), ("ml/b", "b")]
+    assert imported.one("task.evicted").beneficiary == "ml/urgent-0"
+    assert len(imported.events("status.write-rejected")) == 1
+    assert len(imported.events("volcano.session-opened")) == 2
