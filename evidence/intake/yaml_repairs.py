@@ -1,5 +1,6 @@
 """Undoes what pasting does to YAML, where there is only one way to undo it. Lines keep their numbers."""
 
+import html
 import re
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ _CUT = r"[ \t]*(?:- )?(?:[(<\[]?(?:\.{3,}|…+|。{3,}|(?:\. ){2,}\.)[)>\]]?|[<\
 _CUT_LINE = re.compile(rf"^{_CUT}$", re.MULTILINE)
 _CUT_VALUE = re.compile(rf"^[ \t]*[\w./-]+: [{{\[]?{_CUT}[}}\]]?$", re.MULTILINE)
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "：": ": ", "，": ",", "\u3000": "  "})  # noqa: RUF001
+_ESCAPED_VALUE = re.compile(r"[:-] +[\[{]?&(?:quot|apos|gt|#34|#39|#x22|#x27);")
 _CONFIG_SECTIONS = ("actions", "tiers", "configurations", "metrics")
 _TYPESET_VALUE = re.compile(r"^[ \t]*(?:- )?[\w./-]+(?:：|: +[“‘])|^\u3000", re.MULTILINE)  # noqa: RUF001
 
@@ -26,6 +28,10 @@ def without_cuts(text: str) -> str:
 
 def repairs(text: str) -> Iterator[str]:
     """The text, and then what it may have been, most likely first."""
+    is_escaped = "&" in text and _ESCAPED_VALUE.search(text) is not None
+    # Where some quotes are bare, the escapes may be what a string really holds.
+    if is_escaped and '"' not in text:
+        text, is_escaped = html.unescape(text), False
     if not text.isascii() and _TYPESET_VALUE.search(text):
         text = "\n".join(
             line.translate(_TYPOGRAPHY) if _TYPESET_VALUE.match(line) else line for line in text.split("\n")
@@ -33,6 +39,8 @@ def repairs(text: str) -> Iterator[str]:
     if text.startswith(_CONFIG_SECTIONS) and not re.search(r"^[ \t]+\S", text, re.MULTILINE):
         yield _indented_config(text)
     yield text
+    if is_escaped:
+        yield html.unescape(text)
     # A selection that began at the first word leaves only the first line without its indentation.
     first, _, rest = text.partition("\n")
     if margin := min((len(line) - len(line.lstrip(" ")) for line in rest.split("\n") if line.strip()), default=0):

@@ -1,3 +1,4 @@
+import html
 import json
 import textwrap
 from pathlib import Path
@@ -309,3 +310,25 @@ def test_the_items_of_a_pasted_list_outlive_a_fault_after_them(read):
     found = read("See:\n" + LIST.replace('""', '"" x "'))
     assert [(each.value["metadata"]["name"], each.listed) for each in found.objects] == [("a", False), ("b", False)]
     assert found.tally.samples[0][0].line == 12
+
+
+ESCAPABLE = """kind: Node
+metadata:
+  name: a
+  labels: {gpu: "true", zone: 'b'}
+  annotations:
+    note: >-
+      a & b
+"""
+
+
+@pytest.mark.parametrize("quote", [True, False], ids=["quotes too", "brackets only"])
+def test_yaml_that_was_escaped_for_html_gives_its_values(read, quote):
+    (node,) = read(f"<pre><code>{html.escape(ESCAPABLE, quote)}</code></pre>").values
+    assert node["metadata"]["labels"] == {"gpu": "true", "zone": "b"}
+    assert node["metadata"]["annotations"] == {"note": "a & b"}
+
+
+def test_an_escape_within_a_string_is_kept(read):
+    (node,) = read('kind: Node\nmetadata:\n  name: a\n  annotations: {note: "said: &quot;b&quot;"}\n').values
+    assert node["metadata"]["annotations"] == {"note": "said: &quot;b&quot;"}
