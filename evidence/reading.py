@@ -59,7 +59,7 @@ class Reading:
         shown = max((sheet.shown_at or 0 for sheet in survey.sheets), default=0)
         reference = survey.audit.last or shown or log_time
         calendar = work_out_calendar(self._lines, _lazily(self.observations), reference, year, zone)
-        survey.skews = work_out_skews(self._lines, _lazily(self.observations), calendar or NO_CALENDAR)
+        work_out_skews(self._lines, _lazily(self.observations), calendar or NO_CALENDAR, survey)
         read_cycles(self._lines, calendar or NO_CALENDAR, survey, self.observations.add)
         return calendar
 

@@ -119,6 +119,8 @@ class Survey:
     """By kind and namespace."""
     skews: dict[str, Duration] = field(default_factory=dict)
     """By how much the clock of a scheduler's replica is ahead of the API server's, where that matters."""
+    possible_skews: dict[str, Duration] = field(default_factory=dict)
+    """The same, where pods that were replaced and went through it all again would look no different."""
     logs_config: bool = False
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""

@@ -339,6 +339,26 @@ def test_a_clock_that_is_off_is_corrected(imported, skew, noted):
     assert {task.uid for task in imported.state().tasks.values()} == {"0", "1", "2"}
 
 
+def short_log(skew, *audit):
+    """A log of a few seconds, by a clock that is off by more, and an audit log of the same acts."""
+    lines = [klog(0.1 + skew, "Added pod <ml/p> into cache."), klog(1.4 + skew, "Binding Task <ml/p> to node <a>")]
+    lines += [klog(1.45 + skew, "Committing operations ..."), *preemption(20 + skew)]
+    return {"log": lines, "audit": [*STARTED, *EVICTED, *audit]}
+
+
+@pytest.mark.parametrize("skew", [-100, 100])
+def test_an_audit_log_that_spans_a_short_log_shows_its_clock_to_be_off(imported, skew):
+    imported(**short_log(skew, *(call(seconds, "get", "pods", "ml/other") for seconds in (-200, 200))))
+    assert imported.assumed("clock") == ("1 min 40 s fast" if skew > 0 else "1 min 40 s slow")
+    assert imported.one("task.evicted").beneficiary == "ml/urgent-0"
+
+
+def test_a_short_log_that_may_tell_of_later_pods_is_believed_with_a_warning(imported):
+    (doubt,) = (each for each in imported(**short_log(100)).result.assumptions if each.about == "clock")
+    assert "ran 1 min 40 s fast, pods and evictions are counted twice" in doubt.statement
+    assert len(imported.events("task.evicted")) == 2
+
+
 def test_the_best_of_several_trials_is_the_bind(imported):
     messages = [
         *("Binding Task <ml/p> to node <a>", "Discarding operations ..."),
