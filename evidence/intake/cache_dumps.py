@@ -10,6 +10,8 @@ _METADATA = (
     "name", "namespace", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "labels", "annotations",
     "ownerReferences",
 )  # fmt: skip
+_UNBOUND = (1, 2, 4, 8)
+"""A task's status when it is Pending, Allocated, Pipelined or Binding."""
 _KEYED_BY_USERS = ("minResources", "minTaskMember")
 
 
@@ -20,11 +22,11 @@ def is_cache_entry(value: dict[str, Any]) -> bool:
 
 def cached_objects(entry: dict[str, Any]) -> Iterator[Found]:
     tasks = entry.get("Tasks")
-    pods = [task.get("Pod") for task in tasks.values() if isinstance(task, dict)] if isinstance(tasks, dict) else []
+    pods = [_pod(task) for task in tasks.values() if isinstance(task, dict)] if isinstance(tasks, dict) else []
     held = [
         ("Node", "v1", entry.get("Node")),
         ("PodGroup", "scheduling.volcano.sh/v1beta1", _pod_group(entry.get("PodGroup"))),
-        *(("Pod", "v1", pod) for pod in [entry.get("Pod"), *pods]),
+        *(("Pod", "v1", pod) for pod in [_pod(entry), *pods]),
     ]
     objects: list[Found] = [
         Object({**value, "kind": kind, "apiVersion": version}, _FORMAT)
@@ -32,6 +34,14 @@ def cached_objects(entry: dict[str, Any]) -> Iterator[Found]:
         if isinstance(value, dict) and isinstance(value.get("metadata"), dict)
     ]
     yield from objects or [Irrelevant()]
+
+
+def _pod(task: dict[str, Any]) -> Any:
+    """The scheduler writes each node that it tries into its own copy of the pod, and leaves it there on a rollback."""
+    pod = task.get("Pod")
+    if task.get("Status") in _UNBOUND and isinstance(pod, dict) and isinstance(spec := pod.get("spec"), dict):
+        return {**pod, "spec": {key: value for key, value in spec.items() if key != "nodeName"}}
+    return pod
 
 
 def _pod_group(value: Any) -> Any:

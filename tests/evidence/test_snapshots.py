@@ -1,5 +1,7 @@
 """Lists, watch streams and manifests, which have no times of their own."""
 
+import json
+
 import pytest
 
 from lahar.domain.errors import InputError
@@ -123,3 +125,10 @@ def test_each_list_is_a_fresh_look_and_only_a_watch_follows_changes(imported):
         ("DELETED", pod("ml/other", "2", 22, 900)),
     )
     assert imported(pods=changes).state().coverage.follows("pod")
+
+
+@pytest.mark.parametrize(("status", "bound_to"), [(1, None), (8, None), (16, "a")], ids=["Pending", "Binding", "Bound"])
+def test_a_node_that_the_scheduler_only_tried_is_no_bind_in_its_dump(imported, status, bound_to):
+    task = {"Resreq": {}, "Status": status, "Pod": pod("ml/p", "1", 10, 0, node="a")}
+    job = {"Tasks": {"1": task}, "TaskStatusIndex": {status: {"1": task}}, "PodGroup": group("ml/g", "2", 9, 0)}
+    assert imported(dump=json.dumps({"ml/g": job})).state().tasks["ml/p"].node == bound_to
