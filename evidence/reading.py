@@ -25,12 +25,12 @@ class Reading:
         self.survey, self._stage = Survey(), stage
         self.observations: Spool[Observation] = Spool(stage, subject_key)
         self._lines: Spool[Line] = Spool(stage, line_order)
+        self._ordered = InWrittenOrder(self._lines.add)
         self._audit = AuditReader(self.survey, self.observations.add)
 
     def read(self, records: Iterable[Record], tally: Tally) -> None:
         """One file."""
-        lines = InWrittenOrder(self._lines.add)
-        klog, objects = KlogReader(self.survey, lines.add), None
+        klog, objects = KlogReader(self.survey, self._ordered.add), None
         for record in records:
             if isinstance(record, AuditRecord):
                 self._audit.read(record, tally)
@@ -40,7 +40,7 @@ class Reading:
                 objects = objects or ObjectReader(self.survey, self.observations.add, klog)
                 objects.read(record, tally)
         klog.finish()
-        lines.finish()
+        self._ordered.finish()
         self.survey.is_from_gke |= GKE_AUDIT in tally.formats
 
     def finish(self, year: int | None, zone: tzinfo | None, log_time: Instant | None) -> Calendar | None:

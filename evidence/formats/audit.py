@@ -53,7 +53,7 @@ class _Request(NamedTuple):
         uid = (version and version.uid) or uid or text(self.reference, "uid")
         entry = self.entry
         began = _time(entry, "requestReceivedTimestamp") if act in ("delete", "gone") else None
-        identity, received = entry.get("auditID"), text(entry, "requestReceivedTimestamp")
+        identity, received = entry.get("auditID"), entry.get("requestReceivedTimestamp")
         return Observation(
             self.kind,
             name,
@@ -68,7 +68,7 @@ class _Request(NamedTuple):
             detail,
             began,
             None,
-            (str(identity), text(entry, "verb"), self.subresource, received) if identity else None,
+            (str(identity), entry["verb"], self.subresource, str(received)) if identity else None,
         )
 
 

@@ -9,7 +9,7 @@ from lahar.domain.events.volcano import SchedulerPanicked, SessionOpened
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, MINUTE, Instant
 from lahar.evidence.formats.failures import read_refusal, without_secrets
-from lahar.evidence.formats.klog_lines import Line
+from lahar.evidence.formats.klog_lines import Line, is_cut
 from lahar.evidence.formats.klog_ties import without_cut_copies
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observation, Origin, Plan
@@ -69,7 +69,6 @@ class Replica:
         self._trying: dict[str, None] = {}
         self._has_pipelined = False
         self._recent: set[tuple[object, ...]] = set()
-        self._is_repeating = False
         self._at: Instant | None = None
 
     def read(self, line: Line, at: Instant | None, precision: Precision) -> None:
@@ -77,10 +76,11 @@ class Replica:
             self._recent.clear()
         self._line, self._at, self._precision = line, at, precision
         if line.file:
-            # Overlapping files repeat lines. But two commits read alike, and may share a millisecond.
-            self._is_repeating = (line.form, line.values) in self._recent and (bool(line.values) or self._is_repeating)
-            if self._is_repeating:
+            # Overlapping files repeat lines. Within a millisecond a scheduler may too, but not twice running.
+            if (line.form, line.values) in self._recent:
                 return
+            if is_cut(line):
+                self._recent.clear()
             self._recent.add((line.form, line.values))
         if step := _STEPS.get(line.form):
             step(self, *line.values)

@@ -9,8 +9,7 @@ _UNITS = (SECOND, SECOND // 1000, 1)
 
 def reconciled(observations: list[Observation]) -> list[Observation]:
     """Every copy of a request says what the fullest one says, and keeps its own source. They share a subject."""
-    requests = [(each.request[0], each.source, each.at) for each in observations if each.request]
-    if len({identity for identity, _, _ in requests}) == len(set(requests)):
+    if not _has_copies(observations):
         return observations
     by_request: dict[tuple[str, ...], list[Observation]] = {}
     for each in observations:
@@ -21,6 +20,16 @@ def reconciled(observations: list[Observation]) -> list[Observation]:
         for copies in _by_time(same_id):
             agreed += _agreed(copies)
     return agreed
+
+
+def _has_copies(observations: list[Observation]) -> bool:
+    firsts: dict[str, Observation] = {}
+    for each in observations:
+        if each.request:
+            first = firsts.setdefault(each.request[0], each)
+            if first is not each and (first.source != each.source or first.at != each.at):
+                return True
+    return False
 
 
 def _agreed(copies: list[Observation]) -> list[Observation]:

@@ -387,6 +387,7 @@ def burst():
     """Two gangs are bound and a pod is preempted, all in one millisecond."""
     messages = [
         *("Binding Task <ml/a> to node <a>", "Committing operations ..."),
+        *("Binding Task <ml/b> to node <b>", "Discarding operations ..."),
         *("Binding Task <ml/b> to node <b>", "Committing operations ..."),
         *("Binding Task <ml/c> to node <b>", "Discarding operations ..."),
         *("Try to preempt Task <ml/p> for Task <ml/urgent-0>", "Committing operations ..."),
@@ -402,8 +403,15 @@ CUT = [line[:18] + line[21:] for line in burst()]
 
 @pytest.mark.parametrize(
     "files",
-    [{"a": CUT}, {"a": CUT[::-1]}, {"a": CUT, "b": CUT[::-1]}, {"a": CUT, "b": burst()}, {"a": burst(), "b": CUT}],
-    ids=["alone", "newest first", "twice", "before the exact log", "after the exact log"],
+    [
+        {"a": CUT},
+        {"a": CUT[::-1]},
+        {"a": CUT * 2},
+        {"a": CUT, "b": CUT[::-1]},
+        {"a": CUT, "b": burst()},
+        {"a": burst(), "b": CUT},
+    ],
+    ids=["alone", "newest first", "repeated", "twice", "before the exact log", "after the exact log"],
 )
 def test_times_that_are_cut_to_milliseconds_lose_and_double_nothing(imported, files):
     imported({"year": 2026}, **files)
