@@ -150,9 +150,7 @@ class _Placer:
         recorded += [each for life in self._lives for each in life.did("create", "gone")]
         timed = [each for each in timed if not self._is_superfluous(each, recorded)]
         self._creations = sorted(time_of(each) for each in timed if each.act == "create")
-        # The audit log goes first, so that other sources are fitted to the lives that it shows.
-        timed.sort(key=lambda each: (each.origin != "audit", each.began or time_of(each), each.act != "create"))
-        for observation in timed:
+        for observation in sorted(timed, key=_placing_order):
             self._place(observation)
         acts = [each for each in untimed if each.act in ("bind", "evict")]
         for observation in (each for each in untimed if each.act not in ("bind", "evict") and id(each) not in born):
@@ -318,6 +316,15 @@ class _Placer:
         life = Life(self._kind, self._name, next(self._spare_uids), at, is_start_exact=True)
         insort(self._lives, life, key=lambda each: each.start)
         return life
+
+
+def _placing_order(observation: Observation) -> tuple[bool, Instant, bool]:
+    """The audit log goes first, so that other sources are fitted to the lives that it shows.
+
+    So does a creation among equal times, but a scheduler may log a pod's end and its replacement in one millisecond.
+    """
+    may_lead = observation.act == "create" or (observation.origin, observation.act) == ("klog", "gone")
+    return observation.origin != "audit", observation.began or time_of(observation), not may_lead
 
 
 def _births(observations: list[Observation]) -> list[tuple[Instant, Observation]]:

@@ -419,3 +419,12 @@ def test_times_that_are_cut_to_milliseconds_lose_and_double_nothing(imported, fi
     assert imported.one("task.evicted").beneficiary == "ml/urgent-0"
     assert len(imported.events("status.write-rejected")) == 1
     assert len(imported.events("volcano.session-opened")) == 2
+
+
+def test_a_pod_may_be_replaced_within_a_millisecond(imported):
+    def bound(seconds, to):
+        return [klog(seconds, f"Binding Task <ml/p> to node <{to}>"), klog(seconds, "Committing operations ...")]
+
+    replaced = [klog(5, "Deleted pod <ml/p> from cache."), klog(5, "Added pod <ml/p> into cache.")]
+    imported({"year": 2026}, log=[klog(1, "Added pod <ml/p> into cache."), *bound(2, "a"), *replaced, *bound(6, "b")])
+    assert imported.story() == ["created", "bound", "deleted", "created", "bound"]
