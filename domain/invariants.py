@@ -90,7 +90,13 @@ def bind_fits_node(cluster: Cluster, event: Event) -> Violation | None:
     return None
 
 
-def bind_within_capability(cluster: Cluster, event: Event) -> Violation | None:
+def binds_within_capability(cluster: Cluster, decisions: Sequence[Event]) -> Iterable[Violation]:
+    """Judged on the whole cycle, which lists its binds first though an eviction may have made room for one."""
+    found = filter(None, (_over_capability(cluster, event) for event in decisions))
+    return {violation.subject: violation for violation in found}.values()
+
+
+def _over_capability(cluster: Cluster, event: Event) -> Violation | None:
     """Of the pod's queue, and in a queue tree of each ancestor."""
     if not isinstance(event, BindDecided) or not (task := cluster.tasks.get(event.name)):
         return None
@@ -170,13 +176,14 @@ def allocations_add_up(cluster: Cluster) -> Iterator[Violation]:
 
 def violations(cluster: Cluster, event: Event) -> list[Violation]:
     """What this event would break. Call it before the event is applied."""
-    checks = (writes_to_live_uid, bind_fits_node, bind_within_capability, victim_is_lawful)
+    checks = (writes_to_live_uid, bind_fits_node, victim_is_lawful)
     return [violation for check in checks if (violation := check(cluster, event))]
 
 
 def cycle_violations(cluster: Cluster, decisions: Sequence[Event]) -> list[Violation]:
     """What a cycle broke. Call it once all its decisions are applied, and before any outcome is."""
-    return [*gangs_start_whole(cluster, decisions), *evictions_have_beneficiaries(cluster, decisions)]
+    checks = (binds_within_capability, gangs_start_whole, evictions_have_beneficiaries)
+    return [violation for check in checks for violation in check(cluster, decisions)]
 
 
 def rest_violations(cluster: Cluster) -> list[Violation]:

@@ -53,6 +53,12 @@ def test_and_in_a_queue(cap, expected):
     assert broken(decide(cluster, bind("x-0"), bind("x-1"))) == expected
 
 
+def test_a_bind_may_take_the_quota_that_an_earlier_action_of_its_cycle_reclaimed():
+    capped = queue("default", capability=amounts(gpu=4)), running("old", gpu=4, on="a"), gang("next", gpu=2)
+    cluster = given(node("a", cpu=8, gpu=6), *capped, queue("other"), gang("urgent", gpu=4, queue="other"))
+    assert broken(decide(cluster, bind("next-0"), evict("old-0", "reclaim"), PIPELINE)) == []
+
+
 def test_a_bind_is_not_blamed_for_an_excess_of_what_it_does_not_request():
     cluster = given(node("a", gpu=2), running("old", gpu=4, on="a"), gang("x", cpu=1))
     assert broken(decide(cluster, bind("x-0"))) == []
