@@ -9,7 +9,7 @@ SYSTEM_CLASSES = {
     "system-node-critical": PriorityClassSpec(value=2_000_001_000),
 }
 _NO_CLASS = PriorityClassSpec(value=0)
-_OUTAGE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+OUTAGE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 def priority_class(cluster: Cluster, name: str | None) -> PriorityClassSpec:
@@ -32,6 +32,6 @@ def admitted(cluster: Cluster, spec: PodSpec) -> PodSpec:
 
 def with_outage_taint(spec: NodeSpec) -> NodeSpec:
     """It is this taint, and not the condition, that keeps pods off a node that is not ready."""
-    if any(taint.key in _OUTAGE_TAINTS for taint in spec.taints):
+    if any(taint.key in OUTAGE_TAINTS for taint in spec.taints):
         return spec
-    return spec.model_copy(update={"taints": (*spec.taints, Taint(key=_OUTAGE_TAINTS[0]))})
+    return spec.model_copy(update={"taints": (*spec.taints, Taint(key=OUTAGE_TAINTS[0]))})

@@ -106,5 +106,8 @@ class Constraints(Value):
     preferred_anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
 
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
 
 UNCONSTRAINED = Constraints()

@@ -14,6 +14,11 @@ from lahar.domain.specs import JobSpec, LifecyclePolicy, Owner, PodGroupSpec, Po
 JOB_API_GROUP = "batch.volcano.sh"
 ACTIVE = ("Pending", "Running")
 FINISHED = ("Completed", "Failed", "Terminated", "Aborted")
+POLICY_EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "JobUpdated", "Unknown")
+POLICY_ACTIONS = (
+    *("AbortJob", "TerminateJob", "CompleteJob", "ResumeJob"),
+    *("RestartJob", "RestartTask", "RestartPod", "RestartPartition"),
+)
 
 
 def owning_job(name: str, spec: PodSpec | PodGroupSpec | None) -> str | None:
@@ -56,12 +61,18 @@ def pod_spec(cluster: Cluster, job: Job, spec: JobSpec, role: RoleSpec, group: s
                 {
                     **role.template.labels,
                     "volcano.sh/job-name": bare_name(job.name),
+                    "volcano.sh/job-namespace": namespace_of(job.name),
+                    "volcano.sh/queue-name": spec.queue,
                     "volcano.sh/task-spec": role.name,
                 }.items()
             )
         ),
     }
     return admitted(cluster, role.template.model_copy(update=stamped))
+
+
+def all_policies(spec: JobSpec) -> list[LifecyclePolicy]:
+    return [*spec.policies, *(policy for role in spec.roles for policy in role.policies)]
 
 
 def matching_policy(spec: JobSpec, role: str | None, event: str, exit_code: int | None) -> LifecyclePolicy | None:

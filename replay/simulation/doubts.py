@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from lahar.domain.admission import SYSTEM_CLASSES
 from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.identity import Kind
-from lahar.domain.job_rules import owning_job
+from lahar.domain.instants import Duration
+from lahar.domain.job_rules import all_policies, owning_job
 from lahar.domain.scope import Scope
-from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, JobSpec, PodGroupSpec, PodSpec
+from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
 from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
@@ -44,11 +45,7 @@ def doubts(steps: Sequence[Step]) -> list[str]:
         notes.append(f"An action does nothing to what no manifest defines: {some_of(sorted(targets))}.")
     if not any(order.kind in ("vcjob", "podgroup", "pod") for order in orders):
         notes.append("The inputs hold no job and no pod.")
-    if repeats := sorted(set(_repeats(steps))):
-        notes.append(
-            f"A later copy of {some_of(repeats)} changes nothing, and is not a new submission. "
-            "To run a name again, give the earlier one lahar/delete-after."
-        )
+    notes += [text.format(some_of(names)) for find, text in _SUSPECTS if (names := sorted(set(find(steps))))]
     ours = scope_of(steps).scheduler_names
     if foreign := sum(_scheduler(order) not in (None, *ours) for order in orders):
         notes.append(f"Another scheduler is not simulated, so its pods never start ({counted(foreign, 'manifest')}).")
@@ -82,6 +79,60 @@ def _repeats(steps: Sequence[Step]) -> Iterator[str]:
             if earlier and earlier.after < after and earlier.action == action:
                 yield action.name
             standing[action.kind, action.name] = Step(after, action)
+
+
+def _twins(steps: Sequence[Step]) -> Iterator[str]:
+    seen: dict[tuple[Kind, str], Step] = {}
+    for step in steps:
+        after, action = step
+        if isinstance(action, Delete):
+            seen.pop((action.kind, action.name), None)
+        elif isinstance(action, Apply) and action.kind in ("vcjob", "podgroup", "pod"):
+            earlier = seen.get((action.kind, action.name))
+            if earlier and earlier.after == after and earlier.action != action:
+                yield action.name
+            seen[action.kind, action.name] = step
+
+
+def _early_groups(steps: Sequence[Step]) -> Iterator[str]:
+    """Those of the first instant, which is when a manifest without a time is applied."""
+    first_pods: dict[str | None, Duration] = {}
+    for after, action in steps:
+        if isinstance(action, Apply) and isinstance(action.spec, PodSpec):
+            first_pods.setdefault(action.spec.group, after)
+    for after, action in steps:
+        if not after and isinstance(action, Apply) and action.kind == "podgroup" and first_pods.get(action.name):
+            yield action.name
+
+
+def _idle_policies(steps: Sequence[Step]) -> Iterator[str]:
+    for order in _orders(steps):
+        for policy in all_policies(order.spec) if isinstance(order.spec, JobSpec) else ():
+            if policy.events and {*policy.events} <= {"TaskFailed", "JobUpdated"}:
+                yield order.name
+
+
+def _spent_budgets(steps: Sequence[Step]) -> Iterator[str]:
+    for order in _orders(steps):
+        if isinstance(order.spec, BudgetSpec) and not order.spec.disruptions_allowed:
+            yield order.name
+
+
+_SUSPECTS = (
+    (
+        _repeats,
+        "A later copy of {} changes nothing, and is not a new submission. "
+        "To run a name again, give the earlier one lahar/delete-after.",
+    ),
+    (_twins, "Two different manifests give {} at the same moment, and only the later counts."),
+    (
+        _early_groups,
+        "A PodGroup that comes before all of its pods holds quota and waits from then on: {}. "
+        "Give it their lahar/submit-after, if they arrive together.",
+    ),
+    (_idle_policies, "The events TaskFailed and JobUpdated never occur here, so a policy does nothing in {}."),
+    (_spent_budgets, "A budget keeps its given status.disruptionsAllowed, so the pdb plugin allows none under {}."),
+)
 
 
 def _scheduler(order: Apply) -> str | None:

@@ -1,6 +1,6 @@
 """How nodes' labels and taints meet a pod's constraints. Filters and scores both need it."""
 
-from lahar.domain.constraints import Constraints, NodeTerm, Taint
+from lahar.domain.constraints import Constraints, NodeTerm
 from lahar.scheduler.nodes import Mask, NodeTable, Numbers
 
 
@@ -23,14 +23,10 @@ def selected(table: NodeTable, constraints: Constraints) -> Mask:
     return mask & any_term
 
 
-def tolerates(constraints: Constraints, taint: Taint) -> bool:
-    return any(toleration.tolerates(taint) for toleration in constraints.tolerations)
-
-
 def untolerated(table: NodeTable, constraints: Constraints, effects: tuple[str, ...]) -> Numbers:
     """How many taints with these effects each node has that the pod does not tolerate."""
     return table.partition("taints", lambda spec: spec.taints).spread(
-        lambda taints: sum(taint.effect in effects and not tolerates(constraints, taint) for taint in taints), float
+        lambda taints: sum(taint.effect in effects and not constraints.tolerates(taint) for taint in taints), float
     )
 
 

@@ -4,7 +4,7 @@ from lahar.domain.constraints import Taint
 from lahar.domain.policy import PluginOption, flag
 from lahar.scheduler.plugin import NodeFilter, Plugin
 from lahar.scheduler.plugins.neighbours import affinity_filters, port_filters, spread_filters
-from lahar.scheduler.plugins.node_traits import selected, tolerated, tolerates
+from lahar.scheduler.plugins.node_traits import selected, tolerated
 from lahar.scheduler.views import Shape, TaskView
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
@@ -21,11 +21,11 @@ class Predicates(Plugin):
 
     def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
         table, constraints, filters = self.state.table, shape.constraints, []
-        if not tolerates(constraints, _CORDON):
+        if not constraints.tolerates(_CORDON):
             filters.append(
                 NodeFilter("cordoned", ~table.partition("cordoned", lambda spec: spec.cordoned).spread(bool))
             )
-        if not tolerates(constraints, _NOT_READY):
+        if not constraints.tolerates(_NOT_READY):
             filters.append(NodeFilter("not ready", table.partition("ready", lambda spec: spec.ready).spread(bool)))
         if "NodeAffinity" in self._checks:
             filters.append(NodeFilter("ruled out by its node selector or affinity", selected(table, constraints)))

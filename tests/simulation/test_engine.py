@@ -1,6 +1,7 @@
 """Time, kubelets, nodes and queues."""
 
 from lahar.domain.cluster import Cluster
+from lahar.domain.constraints import Constraints, PodTerm, Taint, Toleration
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.queue import QueueStateChanged
 from lahar.domain.events.task import (
@@ -19,7 +20,7 @@ from lahar.replay.simulation.engine import EventList, Simulation
 from lahar.replay.simulation.model import loops
 from lahar.replay.simulation.model.kubelets import Delays
 from lahar.replay.simulation.workload import Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
-from lahar.testing.scenarios import amounts, config
+from lahar.testing.scenarios import amounts, config, having
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, run, runs
 
 LOW, HIGH = {"priority_class": "low"}, {"priority_class": "high"}
@@ -112,6 +113,13 @@ def test_a_node_that_is_not_ready_gets_no_pods_and_loses_its_own_after_five_minu
     ran = run(node("a"), pod("old"), at("1m", node("a", ready=False)), at("2m", pod("new")))
     assert ran.times(TaskDeleted, "old") == [6 * 60 + 2]
     assert ran.outcome("new") == "waiting"
+
+
+def test_a_no_execute_taint_stops_the_pods_that_do_not_tolerate_it():
+    hardy = pod("hardy", constraints=Constraints(tolerations=(Toleration(key="broken", operator="Exists"),)))
+    tainted = (node("a", taints=(Taint(key="broken", effect=effect),)) for effect in ("NoSchedule", "NoExecute"))
+    ran = run(node("a"), pod("frail"), hardy, *map(at, ("1m", "2m"), tainted))
+    assert (ran.times(TaskDeleted, "frail"), ran.outcome("frail"), ran.outcome("hardy")) == ([122], "lost", "running")
 
 
 def test_a_node_that_recovers_in_time_keeps_its_pods():
@@ -249,3 +257,9 @@ def test_steps_done_one_by_one_replay_as_a_workload():
     simulation.do(node("a", gpu=16))
     simulation.run()
     assert run(*simulation.steps, policy=EVICTING).events == events
+
+
+def test_a_jobs_pods_can_be_selected_by_their_queue():
+    apart = PodTerm(topology_key="host", selector=having(**{"volcano.sh/queue-name": "default"}))
+    shy = pod("shy", constraints=Constraints(required_anti_affinity=(apart,)))
+    assert run(node("a", labels={"host": "a"}), job("j", "1m"), at("5s", shy)).times(TaskBound, "shy") == [61]

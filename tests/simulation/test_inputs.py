@@ -126,6 +126,11 @@ def test_a_dump_of_a_cluster_is_simulated_from_where_it_stands():
         (vcjob("{lahar/submit-after: 1m, lahar/delete-after: 5s}"), "counts from the start"),
         (vcjob("{lahar/action: drain}"), "one of delete, abort"),
         (vcjob("{lahar/failed-binds: lots}"), "whole number"),
+        (vcjob("{lahar.io/duration: 5s}"), "Did you mean lahar/duration"),
+        (vcjob("{}, labels: {lahar/duration: 5s}"), "belongs under metadata.annotations"),
+        (vcjob("{}, lahar/duration: 5s"), "belongs under metadata.annotations"),
+        (vcjob(more="policies: [{event: PodFail, action: AbortJob}]"), "event is one of .* not 'PodFail'"),
+        (vcjob(more="policies: [{exitCode: 3, action: Abort}]"), "action is one of .* not 'Abort'"),
         (vcjob(more="minAvailable: 3"), "minAvailable 3 and only 2 replicas"),
         ("kind: Node\nmetadata: {name: b}\n", "no status.allocatable"),
         ("apiVersion: v1\nkind: Pod\nmetadata: {name: [p\nspec: {}\n", "workload.yaml:"),
@@ -144,6 +149,38 @@ def test_a_job_that_is_applied_twice_is_noted_unless_it_was_deleted_or_edited(wr
     assert "ml/nightly changes nothing" in notes(again)[0]
     assert notes(at("30m", Delete("vcjob", "ml/nightly")), again) == []
     assert notes(at("30s", job("nightly", "1m", replicas=2))) == []
+
+
+@pytest.mark.parametrize(
+    ("workload", "note"),
+    [
+        ((job("j", "1m"), job("j", "2m")), "give ml/j at the same moment"),
+        ((group("g"), at("1h", pod("p", group="ml/g"))), "before all of its pods holds quota and waits from then on"),
+        ((job("j", policies=on("TaskFailed", "RestartJob")),), "a policy does nothing in ml/j"),
+        ((Apply("ml/b", BudgetSpec(selector=having(app="x"))),), "allows none under ml/b"),
+    ],
+)
+def test_what_would_silently_change_the_answer_is_noted(write, workload, note):
+    (noted,) = read_scenario([write(workload_yaml(steps_of(node("a"), pod("other"), *workload)))]).notes
+    assert note in noted
+
+
+def test_each_manifest_with_a_generated_name_is_a_job_of_its_own(write):
+    text = vcjob("{lahar/duration: 1m}").replace("name: j,", "generateName: j-,")
+    assert lahar_json("simulate", write(f"{NODE}{text}---\n{text}"))["jobs"]["completed"] == 2
+
+
+def test_a_pod_takes_its_duration_from_the_copy_of_its_group_that_stands_when_it_comes(write):
+    def copy(kind, name, annotations):
+        return f"kind: {kind}\nmetadata: {{name: {name}, annotations: {{{annotations}}}}}\nspec: {{%s}}\n---\n"
+
+    groups = ("lahar/submit-after: 1s, lahar/duration: 1m", "lahar/submit-after: 1h, lahar/duration: 2m")
+    text = "".join(copy("PodGroup", "g", marks) % "minMember: 1" for marks in groups)
+    for after in ("0s", "5s", "2h"):
+        marks = f"scheduling.k8s.io/group-name: g, lahar/submit-after: {after}"
+        text += copy("Pod", f"p-{after}", marks) % "containers: [{name: c}]"
+    orders = (order for _, order in read_scenario([write(NODE + text)]).steps)
+    assert [order.run.duration for order in orders if order.kind == "pod"] == [MINUTE, MINUTE, 2 * MINUTE]
 
 
 def test_an_empty_pod_file_is_noted(write):

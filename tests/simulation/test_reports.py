@@ -2,6 +2,7 @@ import pytest
 
 from lahar.domain.resources import GPU
 from lahar.replay.simulation.workload import Delete
+from lahar.testing import config
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, role, run
 
 
@@ -55,3 +56,12 @@ def test_queues_that_never_compete_have_no_fairness():
 def test_a_job_deleted_while_it_waits_is_not_finished():
     report = run(node("a"), job("huge", gpu=9), at("1m", Delete("vcjob", "ml/huge"))).report
     assert (report.jobs.deleted, report.jobs.finished, report.wait.never_started) == (1, 0, 1)
+
+
+def test_a_pod_whose_group_is_still_to_come_competes_for_no_share():
+    rivals = [job(name, "100s", roles=[role(replicas=8, minimum=1)], queue=name) for name in "ab"]
+    workload = node("a"), queue("a"), queue("b"), *rivals
+    late = pod("late", "1s", gpu=8, group="ml/g"), at("1h", group("g", queue="a"))
+    first_come = config("enqueue, allocate", ["gang"])
+    assert run(*workload, policy=first_come).report.fairness == 0.5
+    assert run(*workload, *late, policy=first_come).report.fairness == 0.5

@@ -1,5 +1,6 @@
 """The `lahar/` annotations that turn manifests into a workload."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 
@@ -7,13 +8,13 @@ from lahar.domain.instants import HOUR, MINUTE, SECOND, Duration, parse_duration
 from lahar.evidence.kubernetes.fields import Json, boolean, integer, mapping, text
 from lahar.replay.simulation.workload import Run
 
-PREFIX = "lahar/"
 SUBMIT_AFTER = "lahar/submit-after"
 DELETE_AFTER = "lahar/delete-after"
 ACTION = "lahar/action"
 EXIT_CODE = "lahar/exit-code"
 MID_CYCLE = "lahar/mid-cycle"
 
+_MEANT_FOR_US = re.compile(r"lahar(\.[a-z]+)?/", re.IGNORECASE)
 _DURATIONS = {"duration": "lahar/duration", "start_up": "lahar/start-up", "shut_down": "lahar/shut-down"}
 _COUNTS = {"exit_code": EXIT_CODE, "failed_binds": "lahar/failed-binds"}
 _RECREATED = "lahar/recreated"
@@ -22,8 +23,11 @@ _KNOWN = (SUBMIT_AFTER, DELETE_AFTER, ACTION, MID_CYCLE, *_DURATIONS.values(), *
 
 def own_annotations(manifest: Json) -> Json:
     """Raises ValueError for one that we do not know: a misspelt duration would make a pod run for ever."""
-    annotations = mapping(mapping(manifest, "metadata"), "annotations")
-    ours = {key: value for key, value in annotations.items() if str(key).lower().startswith(PREFIX)}
+    metadata = mapping(manifest, "metadata")
+    for key in (*metadata, *mapping(metadata, "labels")):
+        if key in _KNOWN:
+            raise ValueError(f"{key} belongs under metadata.annotations")
+    ours = {key: value for key, value in mapping(metadata, "annotations").items() if _MEANT_FOR_US.match(str(key))}
     for key in ours:
         if key not in _KNOWN:
             nearest = get_close_matches(key, _KNOWN, n=1, cutoff=0)[0]

@@ -1,5 +1,6 @@
 """Reading manifests as the steps of a workload."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from lahar.domain.errors import InputError
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, SECOND, Duration
-from lahar.domain.job_rules import FINISHED
+from lahar.domain.job_rules import FINISHED, POLICY_ACTIONS, POLICY_EVENTS, all_policies
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, boolean, entries, mapping, optional_integer, text
@@ -48,7 +49,9 @@ def read_manifests(records: Sequence[ObjectRecord]) -> Manifests:
 class _Reader:
     def __init__(self) -> None:
         self.ignored_kinds: set[str] = set()
-        self._group_marks: dict[str, Json] = {}
+        self._group_marks: dict[str, list[tuple[Duration, Json]]] = {}
+        """Of each copy of a PodGroup, with its time."""
+        self._generated: Counter[str] = Counter()
 
     def steps(self, record: ObjectRecord) -> Iterator[Step]:
         own = marks.own_annotations(record.value)
@@ -63,12 +66,12 @@ class _Reader:
             yield Step(after or 0, _action(manifest, own))
         elif policy := read_config(manifest):
             yield Step(after or 0, workload.Configure(policy))
-        elif version := read_object(manifest, partial=record.partial):
+        elif version := read_object(self._named(manifest), partial=record.partial):
             if version.spec is None:
                 raise ValueError(f"{version.kind} {version.name} is not shown whole; a workload needs full manifests")
             if after is None:
                 after = min(_template_times(manifest), default=0) if version.kind == "vcjob" else 0
-            yield from (Step(after, action) for action in self._actions(version, record, own))
+            yield from (Step(after, action) for action in self._actions(version, record, own, after))
             if (deleted_after := marks.duration_in(own, marks.DELETE_AFTER)) is not None:
                 if deleted_after < after:
                     raise ValueError(f"{marks.DELETE_AFTER} counts from the start, and is before {marks.SUBMIT_AFTER}")
@@ -76,12 +79,20 @@ class _Reader:
         else:
             self.ignored_kinds.add(" ".join(str(manifest.get(key, "")) for key in ("apiVersion", "kind")).strip()[:80])
 
-    def _actions(self, version: Version, record: ObjectRecord, own: Json) -> Iterator[Action]:
+    def _named(self, manifest: Json) -> Json:
+        """Each manifest with a `generateName` is an object of its own."""
+        metadata = mapping(manifest, "metadata")
+        if metadata.get("name") or not (prefix := text(metadata, "generateName")):
+            return manifest
+        self._generated[prefix] += 1
+        return {**manifest, "metadata": {**metadata, "name": f"{prefix}{self._generated[prefix]:05}"}}
+
+    def _actions(self, version: Version, record: ObjectRecord, own: Json, after: Duration) -> Iterator[Action]:
         order = Apply(
             version.name, version.spec, uid=version.uid, created_at=version.created_at, source=str(record.place)
         )
         if version.kind == "pod":
-            yield from self._pod(order, version, record.value, own)
+            yield from self._pod(order, version, record.value, {**self._lent_to(version.spec, after), **own})
         elif version.kind == "vcjob":
             if not (version.status and version.status.phase in FINISHED):
                 yield _job(order, version.spec, record.value, own)
@@ -91,9 +102,15 @@ class _Reader:
             yield order
         if version.kind == "podgroup":
             marks.read_run(own)
-            self._group_marks[version.name] = own
+            self._group_marks.setdefault(version.name, []).append((after, own))
         elif version.kind == "queue" and version.status:
             yield Command("queue", version.name, "open" if version.status.state == "Open" else "close")
+
+    def _lent_to(self, pod: PodSpec, after: Duration) -> Json:
+        """The annotations of its PodGroup as it stands when the pod comes, or as it first comes after the pod."""
+        copies = sorted(self._group_marks.get(pod.group or "", ()), key=lambda copy: copy[0])
+        standing = [own for time, own in copies if time <= after]
+        return standing[-1] if standing else copies[0][1] if copies else {}
 
     def _pod(self, order: Apply, version: Version, manifest: Json, own: Json) -> Iterator[Action]:
         spec: PodSpec = version.spec
@@ -103,7 +120,7 @@ class _Reader:
             return
         if not state.node and not text(mapping(manifest, "spec"), "schedulerName"):
             spec = spec.model_copy(update={"scheduler_name": VOLCANO})
-        run = marks.read_run({**self._group_marks.get(spec.group or "", {}), **own}, recreated=is_controlled(spec))
+        run = marks.read_run(own, recreated=is_controlled(spec))
         yield replace(order, spec=spec, run=run, node=state.node)
         if has_ended:
             yield workload.Finish(order.name, state.exit_code or int(state.phase == "Failed"))
@@ -124,6 +141,7 @@ def _job(order: Apply, spec: JobSpec, manifest: Json, own: Json) -> Apply:
         raise ValueError(f"vcjob {order.name} has minAvailable {spec.min_available} and only {total} replicas")
     if len({role.name for role in spec.roles}) < len(spec.roles):
         raise ValueError(f"vcjob {order.name} has two tasks of one name")
+    _check_policies(order.name, spec)
     runs: dict[str, Run] = {}
     for role, template in zip(spec.roles, _templates(manifest), strict=True):
         if of_template := marks.own_annotations(template):
@@ -131,6 +149,15 @@ def _job(order: Apply, spec: JobSpec, manifest: Json, own: Json) -> Apply:
     seconds = optional_integer(mapping(manifest, "spec"), "ttlSecondsAfterFinished")
     time_to_live = None if seconds is None else min(max(seconds, 0), 2**31) * SECOND
     return replace(order, run=marks.read_run(own), runs=runs, time_to_live=time_to_live)
+
+
+def _check_policies(job: str, spec: JobSpec) -> None:
+    """As Volcano's webhook does. A misspelt policy would silently never fire."""
+    for policy in all_policies(spec):
+        words = [("event", event, POLICY_EVENTS) for event in policy.events]
+        for noun, word, known in (*words, ("action", policy.action, POLICY_ACTIONS)):
+            if word not in known:
+                raise ValueError(f"vcjob {job}: a policy's {noun} is one of {', '.join(known)}, not {word[:60]!r}")
 
 
 def _templates(job: Json) -> list[Json]:

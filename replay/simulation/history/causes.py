@@ -155,7 +155,7 @@ class Causes:
             return
         verb = "resume" if (before, job.reported.phase) == ("Aborted", "Restarting") else None
         verb = verb or _COMMANDED.get(job.reported.phase)
-        policies = (*job.spec.policies, *(policy for role in job.spec.roles for policy in role.policies))
+        policies = job_rules.all_policies(job.spec)
         if verb and all(policy.action != f"{verb.capitalize()}Job" for policy in policies):
             self._step(Command("vcjob", job.name, verb))
 

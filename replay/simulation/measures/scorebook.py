@@ -189,7 +189,9 @@ class Scorebook:
             record.fates[name] = "Bound" if self.meter.is_holding(uid) else "Pending"
             self._claim(record, {})
             self.redone.update(self._interrupted.pop((record.uid, name), {}))
-        self.meter.ask(uid, record.queue if record else None, spec.request)
+        # Until its group comes, a pod is in no queue, and must not compete for a share.
+        is_queued = record and record.uid != f"awaiting {spec.group}"
+        self.meter.ask(uid, record.queue if record and is_queued else None, spec.request)
 
     def _without_group(self, pod: str, spec: PodSpec, group: str) -> JobRecord:
         """A dump keeps a finished Volcano Job and its pods, but not their PodGroup. Others' groups may yet come."""

@@ -3,9 +3,10 @@
 from functools import partial
 from typing import NamedTuple
 
+from lahar.domain.admission import OUTAGE_TAINTS
 from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.task import Task
-from lahar.domain.events.node import NodeAdded, NodeReadinessChanged, NodeRemoved
+from lahar.domain.events.node import NodeAdded, NodeReadinessChanged, NodeRemoved, NodeTaintsChanged
 from lahar.domain.events.task import (
     TaskBound,
     TaskDeleted,
@@ -42,6 +43,7 @@ class Kubelets:
             world.watch(event_type, lambda _, task: self.tend(task))
         world.watch(NodeAdded, self._time_outage)
         world.watch(NodeReadinessChanged, self._time_outage)
+        world.watch(NodeTaintsChanged, self._expel_intolerant)
         world.watch(NodeRemoved, self._collect_orphans)
 
     def tend(self, task: Task) -> None:
@@ -81,6 +83,13 @@ class Kubelets:
     def _give_up_on(self, node: str) -> None:
         for task in residents(self._world, node):
             stop(self._world, task, NODE_CONTROLLER, reason="DeletionByTaintManager")
+
+    def _expel_intolerant(self, _: object, node: Node) -> None:
+        """Every pod tolerates the taints of an outage for a while, which `_time_outage` sees to."""
+        taints = [taint for taint in node.spec.taints if taint.effect == "NoExecute" and taint.key not in OUTAGE_TAINTS]
+        for task in residents(self._world, node.name):
+            if task.spec and not all(map(task.spec.constraints.tolerates, taints)):
+                stop(self._world, task, NODE_CONTROLLER, reason="DeletionByTaintManager")
 
     def _collect_orphans(self, _: object, node: Node) -> None:
         self._world.clock.cancel(("node", node.name))
