@@ -165,6 +165,18 @@ def test_what_would_silently_change_the_answer_is_noted(write, workload, note):
     assert note in noted
 
 
+@pytest.mark.parametrize(
+    ("marks", "preemptable"),
+    [
+        ('{volcano.sh/preemptable: "false"}', [False, False]),
+        ('{}, labels: {volcano.sh/preemptable: "false"}', [True, False]),
+    ],
+)
+def test_a_jobs_preemptable_mark_goes_to_its_pods(write, marks, preemptable):
+    _, order = read_scenario([write(NODE + vcjob(marks, '{volcano.sh/preemptable: "true"}'))]).steps[-1]
+    assert [role.template.preemptable for role in order.spec.roles] == preemptable
+
+
 def test_each_manifest_with_a_generated_name_is_a_job_of_its_own(write):
     text = vcjob("{lahar/duration: 1m}").replace("name: j,", "generateName: j-,")
     assert lahar_json("simulate", write(f"{NODE}{text}---\n{text}"))["jobs"]["completed"] == 2
