@@ -7,9 +7,11 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskDeleted, TaskStarted
 from lahar.domain.instants import SECOND, Instant, format_instant
+from lahar.domain.job_rules import owning_job
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import EvictionReason, Refusal
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.units import some_of
 from lahar.extensions import plugins_for
 from lahar.replay.answer import Answer
 from lahar.replay.importing import ImportOptions, import_evidence
@@ -61,13 +63,21 @@ def _run(log: Log, cycles: int, scope: Scope) -> Schedule:
     cluster = Cluster.of(entry.event for entry in log.read())
     scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy))
     ran: list[Cycle] = []
-    while len(ran) < cycles and (not ran or ran[-1].events):
-        now = cluster.now + _PERIOD * bool(ran)
+    start, number = cluster.now, 0
+    while True:
+        now = start + number * _PERIOD
         if ran:
             _record(log, cluster, list(_kubelets(cluster, now)))
         ran.append(cycle := scheduler.decide(cluster.policy, now))
         _record(log, cluster, [*cycle.events, *successes(cycle.events, cycle.read, now)])
-    return _summary(cluster, ran, scope)
+        if cycle.events or any(_kubelets(cluster, now)):
+            following = number + 1
+        else:
+            # The cycles before the next deadline would all be as idle as this one.
+            following = cycles if cycle.wake_at is None else -((start - cycle.wake_at) // _PERIOD)
+        if following >= cycles:
+            return _summary(cluster, ran, number + 1, scope)
+        number = following
 
 
 def _record(log: Log, cluster: Cluster, events: list[Event]) -> None:
@@ -84,7 +94,7 @@ def _kubelets(cluster: Cluster, now: Instant) -> Iterator[Event]:
             yield kind(uid=task.uid, name=name, occurred_at=now, basis="assumed")
 
 
-def _summary(cluster: Cluster, ran: list[Cycle], scope: Scope) -> Schedule:
+def _summary(cluster: Cluster, ran: list[Cycle], cycles: int, scope: Scope) -> Schedule:
     ours = (task for task in cluster.tasks.values() if task.spec and task.spec.scheduler_name in scope.scheduler_names)
     evictions = [eviction for cycle in ran for eviction in cycle.evictions]
     pipelined: dict[str, set[str]] = {}
@@ -101,20 +111,35 @@ def _summary(cluster: Cluster, ran: list[Cycle], scope: Scope) -> Schedule:
         ],
         refusals=ran[-1].refusals,
         pending=sum(task.status == "Pending" for task in ours),
-        cycles=len(ran),
-        warnings=_warnings(cluster, ran),
+        cycles=cycles,
+        warnings=_warnings(cluster, ran, scope),
     )
 
 
-def _warnings(cluster: Cluster, ran: list[Cycle]) -> list[str]:
+def _warnings(cluster: Cluster, ran: list[Cycle], scope: Scope) -> list[str]:
     warnings = list(dict.fromkeys(warning for cycle in ran for warning in cycle.warnings))
     if cluster.config.policy is None:
         warnings.insert(0, "the input holds no scheduler config, so Volcano's installed default is assumed")
     if not (cluster.tasks or cluster.groups):
         warnings.append("the input holds no pod or PodGroup, so there is nothing to schedule")
+    warnings += _left_out(cluster, scope)
     if (deadline := ran[-1].wake_at) is not None:
         warnings.append(
             f"the time is taken from the input as {format_instant(cluster.now)}, "
             f"so a job's deadline at {format_instant(deadline)} has not passed"
         )
     return warnings
+
+
+def _left_out(cluster: Cluster, scope: Scope) -> Iterator[str]:
+    """What its author probably expected to see placed."""
+    owners = {owning_job(name, group.spec) for name, group in cluster.groups.items()}
+    if unborn := sorted(name for name, job in cluster.jobs.items() if not job.reported and name not in owners):
+        yield f"left out, since only `lahar simulate` makes the PodGroup and pods of a Volcano Job: {some_of(unborn)}"
+    foreign: dict[str, list[str]] = {}
+    for name, task in sorted(cluster.tasks.items()):
+        if task.status == "Pending" and task.spec and task.group:
+            foreign.setdefault(task.spec.scheduler_name, []).append(name)
+    for scheduler, pods in sorted(foreign.items()):
+        if scheduler not in scope.scheduler_names:
+            yield f"left to the scheduler {scheduler}, though they are in a PodGroup: {some_of(pods)}"

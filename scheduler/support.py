@@ -1,5 +1,6 @@
 """Names what a config or a cluster asks for that is not modelled, so that nothing is guessed in silence."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from lahar.domain.policy import WITHHELD, Policy
@@ -30,6 +31,11 @@ _UNMODELLED_ARGUMENTS = (
     ("predicates", "predicate.GPUNumberEnable"),
     ("predicates", "predicate.ProportionalEnable"),
 )
+_WHOLE_NUMBERS = {
+    "binpack": re.compile(r"binpack\.(weight|cpu|memory|resources\..+)"),
+    "capacity": re.compile("ancestorReclaimLevel"),
+    "nodeorder": re.compile(r".+\.weight"),
+}
 
 
 def config_warnings(policy: Policy, plugins: Plugins | None = None) -> Iterator[str]:
@@ -49,10 +55,21 @@ def config_warnings(policy: Policy, plugins: Plugins | None = None) -> Iterator[
         for key, value in option.arguments.items():
             if value and (option.name, key) in _UNMODELLED_ARGUMENTS:
                 yield f"{key} of the {option.name} plugin is not modelled"
+            elif wanted := _wanted_instead(option.name, key, value):
+                yield f"{key} of the {option.name} plugin is ignored, as in Volcano, since it is not {wanted}"
             elif value == WITHHELD and option.name in (plugins or BUILT_IN):
                 yield f"{key} of the {option.name} plugin could be a secret, so its value was not read"
     for key in policy.ignored_keys:
         yield f"{key} in the config is not a key that Volcano reads, so it is ignored"
+
+
+def _wanted_instead(plugin: str, key: str, value: object) -> str | None:
+    """The type that Volcano reads, if this value is of another."""
+    if (plugin, key) == ("overcommit", "overcommit-factor"):
+        return None if type(value) in (int, float) else "a number without quotes"
+    if plugin in _WHOLE_NUMBERS and _WHOLE_NUMBERS[plugin].fullmatch(key):
+        return None if type(value) is int else "a whole number without quotes"
+    return None
 
 
 def cluster_warnings(mirror: Mirror) -> Iterator[str]:

@@ -73,6 +73,45 @@ def test_a_deadline_that_the_snapshot_does_not_reach_is_named(snapshot, tmp_path
     assert "deadline at 2024-05-01T09:00:00" in warning
 
 
+@pytest.mark.parametrize(("cycles", "phase"), [(60, "Pending"), (61, "Inqueue")])
+def test_idle_cycles_lead_up_to_a_deadline(snapshot, cycles, phase):
+    cluster = json.loads(snapshot[0].read_text())
+    cluster["items"][-2]["metadata"]["creationTimestamp"] = "2024-05-01T08:00:00Z"
+    cluster["items"][-2]["spec"]["minResources"] = {"cpu": "9"}
+    snapshot[0].write_text(json.dumps(cluster))
+    sla = "{name: sla, arguments: {sla-waiting-time: 1m}}"
+    snapshot[2].write_text(f"actions: enqueue\ntiers:\n- plugins: [{sla}]\n- plugins: [{{name: overcommit}}]\n")
+    assert lahar_json("schedule", *snapshot, "--cycles", cycles)["phases"]["ml/urgent"] == phase
+
+
+def test_a_volcano_job_and_a_member_that_names_no_scheduler_are_said_to_be_left_out(snapshot):
+    cluster = json.loads(snapshot[0].read_text())
+    del cluster["items"][-1]["spec"]["schedulerName"]
+    spec = {"tasks": [{"replicas": 1, "template": {"spec": {"containers": [{"name": "c"}]}}}]}
+    vcjob = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "train"}, "spec": spec}
+    snapshot[0].write_text(json.dumps({**cluster, "items": [*cluster["items"], vcjob]}))
+    unborn, foreign = lahar_json("schedule", *snapshot)["warnings"]
+    assert unborn.endswith("pods of a Volcano Job: default/train")
+    assert foreign == "left to the scheduler default-scheduler, though they are in a PodGroup: ml/urgent"
+
+
+@pytest.mark.parametrize(
+    ("plugin", "key", "ignored", "read"),
+    [
+        ("binpack", "binpack.weight", '"10"', "10"),
+        ("nodeorder", "leastrequested.weight", "0.5", "5"),
+        ("overcommit", "overcommit-factor", '"1.5"', "1.5"),
+    ],
+)
+def test_a_number_of_a_type_that_volcano_ignores_is_named(snapshot, plugin, key, ignored, read):
+    def warnings(value):
+        snapshot[2].write_text(f"{CONFIG}  - {{name: {plugin}, arguments: {{{key}: {value}}}}}\n")
+        return lahar_json("schedule", *snapshot)["warnings"]
+
+    assert warnings(ignored)[0].startswith(f"{key} of the {plugin} plugin is ignored")
+    assert warnings(read) == []
+
+
 def test_an_input_with_nothing_to_schedule_is_said_to_be_so(snapshot):
     (warning,) = lahar_json("schedule", snapshot[-1])["warnings"]
     assert "no pod or PodGroup" in warning
