@@ -11,6 +11,7 @@ from lahar.replay.simulation.reports import Report, Waits, Work
 from lahar.replay.simulation.simulate import Simulated
 
 _SHOWN = 5
+_CAUSES_SHOWN = 3
 _RESOURCES = {CPU: "CPU", GPU: "GPU", MEMORY: "memory"}
 _UNFINISHED = {
     "waiting": "still waiting",
@@ -99,6 +100,8 @@ def _show_run(report: Report) -> None:
         if names := [row.name for row in report.unfinished if row.outcome == outcome]:
             label = _FOR_EVER.get(outcome, words) if report.ending == "settled" else words
             say(f"{len(names):,} {label}: {some_of(names)}.", "warning" if outcome == "waiting" else "plain", indent=2)
+            for line in _causes(report, outcome):
+                say(line, indent=4)
     in_gpus = has_gpus(report)
     if report.evictions:
         say(f"Evicted pods lost {describe_work(report.lost, in_gpus=in_gpus)}.", indent=2)
@@ -110,6 +113,13 @@ def _show_run(report: Report) -> None:
         say(f"Fairness among queues: {report.fairness:.2f}, where 1 is even.", indent=2)
     if report.queues:
         _show_tables(report)
+
+
+def _causes(report: Report, outcome: str) -> list[str]:
+    if outcome == "running" and report.ending == "settled":
+        return ["A pod without lahar/duration never ends."]
+    rows = (row for row in report.unfinished if row.outcome == outcome and row.waits_because)
+    return [f"{row.name}: {row.waits_because}." for row in rows][:_CAUSES_SHOWN]
 
 
 def _show_tables(report: Report) -> None:

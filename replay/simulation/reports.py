@@ -9,6 +9,7 @@ from pydantic import Field
 
 from lahar.domain.instants import HOUR, SECOND, Duration, Instant
 from lahar.domain.resources import CPU, PODS, Resources, is_gpu, nonzero, total
+from lahar.domain.wording import describe_refusal
 from lahar.replay.answer import Answer, Time
 from lahar.replay.simulation.engine import Cause
 from lahar.replay.simulation.measures.meter import Meter
@@ -76,6 +77,7 @@ class JobRow(Answer):
     ended_at: Time | None
     outcome: Outcome
     evictions: int
+    waits_because: str | None = None
 
 
 class RunEviction(Answer):
@@ -238,6 +240,7 @@ def _row(key: str, record: JobRecord) -> JobRow:
         ended_at=None if outcome in ("running", "waiting") else record.ended_at,
         outcome=outcome,
         evictions=record.evictions,
+        waits_because=describe_refusal(record.refusals[0]) if record.refusals and outcome == "waiting" else None,
     )
 
 

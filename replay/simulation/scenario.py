@@ -70,6 +70,7 @@ def play(
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
     scorebook.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
+    scorebook.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
     simulation.close(ending)
     if log:
         writer.flush()

@@ -195,6 +195,14 @@ def test_a_pod_takes_its_duration_from_the_copy_of_its_group_that_stands_when_it
     assert [order.run.duration for order in orders if order.kind == "pod"] == [MINUTE, MINUTE, 2 * MINUTE]
 
 
+def test_a_job_that_waits_for_ever_is_told_why_in_the_last_figures(write):
+    workload = write(workload_yaml(steps_of(node("a"), job("endless", gpu=8), job("next", "1m", gpu=8))))
+    endless, waiting = lahar_json("simulate", workload)["unfinished"]
+    assert endless["waits_because"] is None
+    assert waiting["waits_because"].startswith("enqueue (overcommit)")
+    assert "used 8" in waiting["waits_because"]
+
+
 def test_an_empty_pod_file_is_noted(write):
     assert "The inputs hold no job and no pod." in read_scenario([write(NODES_CSV, "x"), write("", "y")]).notes
 

@@ -1,7 +1,7 @@
 """What became of each job, folded from any log: a simulated one and a real one are measured alike."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -13,6 +13,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.job_rules import FINISHED, owning_job
+from lahar.domain.reasons import Refusal
 from lahar.domain.resources import Resources
 from lahar.domain.specs import DEFAULT_QUEUE, JobSpec, PodGroupSpec, PodSpec
 from lahar.replay.simulation.measures.meter import Meter, accrue
@@ -45,6 +46,7 @@ class JobRecord:
     ever_bound: set[str] = field(default_factory=set)
     claim: Resources = field(default_factory=dict)
     """What it asks for while it has no pods to ask for it."""
+    refusals: tuple[Refusal, ...] = ()
 
     @property
     def outcome(self) -> Outcome:
@@ -110,6 +112,11 @@ class Scorebook:
         if not self._is_closed:
             self.meter.advance(max(at, self.meter.now), cluster)
         self._is_closed = True
+
+    def note_refusals(self, refusals: Mapping[str, tuple[Refusal, ...]]) -> None:
+        """Those of the last cycle, by PodGroup. The logged ones keep the figures of when they were first true."""
+        for group, record in self._of_group.items():
+            record.refusals = refusals.get(group, record.refusals)
 
     def _adopt(self, cluster: Cluster) -> None:
         now = self.meter.now
