@@ -1,7 +1,7 @@
 """What in a workload is probably not what its author meant."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from lahar.domain.admission import SYSTEM_CLASSES
 from lahar.domain.aggregates.queue import ROOT
@@ -14,6 +14,11 @@ from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
 
+_BUILT_IN: set[tuple[Kind, str]] = {
+    ("queue", DEFAULT_QUEUE),
+    ("queue", ROOT),
+    *(("priorityclass", name) for name in SYSTEM_CLASSES),
+}
 _CONSEQUENCES: dict[Kind, str] = {
     "queue": "Jobs never start in a queue that no manifest defines: {}.",
     "priorityclass": "A priority class that no manifest defines counts as priority 0: {}.",
@@ -30,17 +35,20 @@ def scope_of(steps: Sequence[Step]) -> Scope:
     return Scope(scheduler_names=tuple(sorted(names - {KUBE_SCHEDULER})))
 
 
+def undefined(steps: Sequence[Step], defined: Container[tuple[Kind, str]]) -> list[str]:
+    """Of the queues, classes and PodGroups that these steps name."""
+    missing: defaultdict[Kind, set[str]] = defaultdict(set)
+    for order in _orders(steps):
+        for kind, name in _references(order.name, order.spec):
+            if name and (kind, name) not in defined and (kind, name) not in _BUILT_IN:
+                missing[kind].add(name)
+    return [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
+
+
 def doubts(steps: Sequence[Step]) -> list[str]:
     orders = list(_orders(steps))
-    defined: set[tuple[Kind, str]] = {(order.kind, order.name) for order in orders}
-    defined |= {("queue", DEFAULT_QUEUE), ("queue", ROOT)}
-    defined |= {("priorityclass", name) for name in SYSTEM_CLASSES}
-    missing: defaultdict[Kind, set[str]] = defaultdict(set)
-    for order in orders:
-        for kind, name in _references(order.name, order.spec):
-            if name and (kind, name) not in defined:
-                missing[kind].add(name)
-    notes = [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
+    defined = {(order.kind, order.name) for order in orders} | _BUILT_IN
+    notes = undefined(steps, defined)
     if targets := {f"{kind}/{name}" for kind, name in _targets(steps) if (kind, name) not in defined}:
         notes.append(f"An action does nothing to what no manifest defines: {some_of(sorted(targets))}.")
     if not any(order.kind in ("vcjob", "podgroup", "pod") for order in orders):

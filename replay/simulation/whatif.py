@@ -134,7 +134,7 @@ def whatif(
         notes=[
             *notes,
             *_release_notes(recording, happened, runs["unchanged"]),
-            *unchanged.notes,
+            *scenarios.get("changed", unchanged).notes,
             *describe_run_times(history.run_times),
         ],
     )

@@ -233,3 +233,9 @@ def test_most_of_a_busy_cluster_is_retraced(tmp_path):
     result = lahar_json("whatif", "--log", imported(tmp_path, SHARED / "recordings" / "busy-cluster"))
     assert result["happened"]["evictions"] == 34
     assert result["agreement"]["same_start"] >= 0.8 * result["agreement"]["jobs"] == 48
+
+
+def test_a_change_that_names_a_queue_or_class_that_nothing_defines_is_noted(rerun):
+    known = job("known", queue="old", priority_class="low"), job("too", queue="new"), queue("new")
+    result = rerun(*CONTENDED, *CLASSES, queue("old"), change=[*known, job("x", queue="odl", priority_class="lwo")])
+    assert [note.rpartition(": ")[2] for note in result.notes if "no manifest defines" in note] == ["odl.", "lwo."]

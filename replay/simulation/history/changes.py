@@ -8,6 +8,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import Duration
 from lahar.replay.answer import Answer
+from lahar.replay.simulation.doubts import undefined
 from lahar.replay.simulation.scenario import Scenario
 from lahar.replay.simulation.workload import Apply, Command, Configure, Delete, Drain, Step, in_order
 
@@ -37,7 +38,8 @@ def with_changes(scenario: Scenario, changes: Sequence[Step]) -> tuple[Scenario,
         elif isinstance(action, Command | Drain):
             overlay.require((action.kind if isinstance(action, Command) else "node", action.name))
         overlay.own.append(Step(after, action))
-    return replace(scenario, steps=overlay.steps()), overlay.edits
+    notes = [*scenario.notes, *undefined(changes, overlay)]
+    return replace(scenario, steps=overlay.steps(), notes=notes), overlay.edits
 
 
 class _Overlay:
@@ -50,6 +52,9 @@ class _Overlay:
         for index, (_, action) in self._history.items():
             if isinstance(action, Apply | Delete | Command):
                 self._indices.setdefault((action.kind, action.name), []).append(index)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._indices or bool(self._versions(key))
 
     def steps(self) -> list[Step]:
         return in_order([*self._history.values(), *self.own])
@@ -86,7 +91,7 @@ class _Overlay:
 
     def require(self, key: _Key) -> None:
         """Pods are not checked, since a job makes its own."""
-        if key[0] != "pod" and key not in self._indices and not self._versions(key):
+        if key[0] != "pod" and key not in self:
             raise LaharError(f"The change names {subject(*key)}, which the log does not have from that moment on.")
 
     def _from(self, after: Duration, key: _Key) -> list[tuple[int, Step]]:
