@@ -15,7 +15,7 @@ from lahar.replay.simulation.history.reading import read_history
 from lahar.replay.simulation.reports import report_of
 from lahar.replay.simulation.scenario import Scenario, play
 from lahar.replay.simulation.whatif import whatif
-from lahar.replay.simulation.workload import Command, Delete, Drain
+from lahar.replay.simulation.workload import Command, Delete, Drain, Finish
 from lahar.store.log import Log
 from lahar.testing.scenarios import DEFAULT, amounts
 from tests.histories import histories
@@ -239,3 +239,15 @@ def test_a_change_that_names_a_queue_or_class_that_nothing_defines_is_noted(reru
     known = job("known", queue="old", priority_class="low"), job("too", queue="new"), queue("new")
     result = rerun(*CONTENDED, *CLASSES, queue("old"), change=[*known, job("x", queue="odl", priority_class="lwo")])
     assert [note.rpartition(": ")[2] for note in result.notes if "no manifest defines" in note] == ["odl.", "lwo."]
+
+
+@pytest.mark.parametrize("ending", [Finish("ml/g-0"), Delete("node", "a")])
+def test_a_gang_that_is_submitted_again_under_its_name_is_a_new_job(rerun, ending):
+    submission = group("g"), pod("g-0", "1h", group="ml/g")
+    result = rerun(
+        *(node("a"), *submission, at("1m", ending), at("2m", node("b"))),
+        *(at("3m", action) for action in (Delete("pod", "ml/g-0"), Delete("podgroup", "ml/g"))),
+        *(at("4m", order) for order in submission),
+    )
+    assert len(result.happened.timeline) == 2
+    assert result.unchanged.timeline == result.happened.timeline

@@ -49,6 +49,8 @@ class Causes:
         self.standing: list[Apply] = []
         self._vacancies: defaultdict[str, list[Slot]] = defaultdict(list)
         """By owner: pods that were forced out, whose replacements are no new arrivals."""
+        self._former: defaultdict[str, dict[Slot, str]] = defaultdict(dict)
+        """By PodGroup: its pods that are gone, each with its family."""
         self._specs: dict[str, object] = {}
         self._unknown_pods: set[str] = set()
         self._gaps = 0
@@ -141,6 +143,8 @@ class Causes:
             self._unseen_classes.add(unknown_class(self.cluster, subject.name))
             if self._job_of(subject):
                 return
+            if is_new:
+                self._end_earlier_job(subject.name)
         if isinstance(subject, Job) and subject.spec:
             self.job_specs[subject.uid] = subject.name, subject.spec
         self._has_sized_nodes |= bool(getattr(subject, "allocatable", None))
@@ -148,6 +152,15 @@ class Causes:
         is_ours = isinstance(subject, PodGroup) and bare_name(subject.name).startswith("podgroup-")
         uid = None if is_ours else subject.uid
         self._step(Apply(subject.name, subject.spec, uid=uid, created_at=subject.created_at, if_present=not is_new))
+
+    def _end_earlier_job(self, group: str) -> None:
+        """A name that is used again is a new job: the old pods are not its members, and its own replace none."""
+        filled = {self.lives[task.uid].slot for task in self.cluster.members(group).values() if task.uid in self.lives}
+        for slot, family in self._former.pop(group, {}).items():
+            if slot in self._vacancies[family]:
+                self._vacancies[family].remove(slot)
+            if slot not in filled and slot.name not in self.cluster.tasks:
+                self._step(Delete("pod", slot.name))
 
     def _take_command(self, job: Job, before: str | None) -> None:
         """A phase that none of the job's policies can lead to was asked for by a person."""
@@ -232,6 +245,8 @@ class Causes:
                     self._take_stop(event, task, spec, life)
                 if event.effect == "delete":
                     life.gone_at = event.occurred_at
+                    if spec.group and spec.group != automatic_group(task) and not self._job_of(task):
+                        self._former[spec.group][life.slot] = _family(task.name, spec)
 
     def _arrive(self, task: Task, spec: PodSpec) -> None:
         node = task.node if is_foreign(spec) else None
