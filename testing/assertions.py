@@ -15,7 +15,7 @@ from lahar.replay.recording import Recording
 from lahar.replay.simulation.inputs import is_log
 from lahar.store.log import Log
 from lahar.testing.scenarios import Scenario
-from lahar.testing.setups import Invariant
+from lahar.testing.setups import Invariant, consult
 
 Source: TypeAlias = str | PathLike[str] | Scenario
 """A log or a scenario on its own, or any number of files and folders that `lahar replay` reads."""
@@ -89,7 +89,7 @@ def _broken(recording: Recording, invariants: Sequence[Invariant]) -> list[str]:
             lines.setdefault((name, about), f"{name} {about}, at event {position}: {message}")
 
     for position, _, _, event in recording.entries():
-        note([*auditor.hear(event, cluster), *(invariant(cluster, event) for invariant in invariants)], position)
+        note([*auditor.hear(event, cluster), *(consult(each, cluster, event) for each in invariants)], position)
         cluster.apply(event)
     note(auditor.flush(cluster), cluster.position)
     return list(lines.values())

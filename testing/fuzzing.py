@@ -71,6 +71,8 @@ def fuzz(
     setup, machine = (target, ClusterMachine) if isinstance(target, Setup) else (target.setup, target)
     if examples < 1:
         raise LaharError(f"The number of examples must be at least 1, not {examples}.")
+    if idle := sorted(name for name in setup.plugins if setup.policy.plugin(name) is None):
+        raise LaharError(f"No tier of the config names the plugin {idle[0]}, so it would never be tested.")
     if save_in and not _is_writable_folder(save_in):
         raise LaharError(f"{save_in} is not a folder that can be written to, so a failure could not be saved there.")
     rules = chosen_rules(rule for rule in setup.rules if rule not in _IMPLIED)

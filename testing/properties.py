@@ -9,7 +9,7 @@ from lahar.domain.identity import subject
 from lahar.domain.invariants import Auditor, Violation, rest_violations, writes_to_live_uid
 from lahar.domain.reasons import NoNode, QueueLimit, QueueOverused
 from lahar.scheduler import Cycle
-from lahar.testing.setups import Invariant
+from lahar.testing.setups import Invariant, consult
 
 REPLAY = "nondeterministic-replay"
 EXCEPTION = "exception"
@@ -43,7 +43,7 @@ class Watch:
 
     def __call__(self, event: Event, cluster: Cluster) -> None:
         self.note(self._auditor.hear(event, cluster))
-        self.note(invariant(cluster, event) for invariant in self._invariants)
+        self.note(consult(invariant, cluster, event) for invariant in self._invariants)
         if isinstance(event, CycleDecided):
             self._check_statuses(cluster)
         elif isinstance(event, PodGroupStatusDecided):

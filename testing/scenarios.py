@@ -10,7 +10,7 @@ A queue or priority class that a job names is created for it, unless the scenari
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.cluster import Cluster
@@ -34,6 +34,7 @@ from lahar.domain.resources import CPU, GPU, MEMORY, PODS, Resources, scaled, sh
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.domain.specs import DEFAULT_QUEUE, BudgetSpec, NodeSpec, PodGroupSpec, PodSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.statuses import PodGroupStatus
+from lahar.domain.value import Value
 from lahar.scheduler import Cycle, Plugins, decide
 
 NAMESPACE = "ml"
@@ -42,10 +43,13 @@ HOSTNAME = "kubernetes.io/hostname"
 Quantity: TypeAlias = int | float | str | None
 Part: TypeAlias = Callable[["Scenario"], Iterable[Event]]
 """Something in a cluster. Each event is applied before the next is made."""
+_V = TypeVar("_V", bound=Value)
 
 
 def config(actions: str, *tiers: Sequence[str | Mapping[str, Any]], **arguments: Mapping[str, Any]) -> Policy:
     """Each tier lists plugins by name, or as in Volcano's file. Keywords give an action's arguments."""
+    if any(isinstance(tier, str) for tier in tiers):
+        raise TypeError('a tier is a list of plugins, as in config("allocate", ["gang", "predicates"])')
     return read_policy(
         {
             "actions": actions,
@@ -82,14 +86,14 @@ def node(
 ) -> Part:
     """Further keywords are fields of NodeSpec."""
     fields = {"allocatable": amounts(cpu, memory, gpu, pods), "labels": {HOSTNAME: name, **(labels or {})}, **spec}
-    return lambda scenario: [NodeAdded(**scenario.new(name), spec=NodeSpec(taints=tuple(taints), **fields))]
+    return lambda scenario: [NodeAdded(**scenario.new(name), spec=_built(NodeSpec, taints=tuple(taints), **fields))]
 
 
 def queue(name: str, *, state: str = "Open", **spec: Any) -> Part:
     """Keywords are fields of QueueSpec."""
 
     def events(scenario: Scenario) -> Iterator[Event]:
-        yield QueueCreated(**scenario.new(name), spec=QueueSpec(**spec))
+        yield QueueCreated(**scenario.new(name), spec=_built(QueueSpec, **spec))
         if state != "Open":
             yield QueueStateChanged(**scenario.about(scenario.cluster.queues[name]), state=state)
 
@@ -105,7 +109,7 @@ def group(name: str, *, priority: int | None = None, phase: str | None = None, *
     """A PodGroup without pods. Keywords are fields of PodGroupSpec."""
 
     def events(scenario: Scenario) -> Iterator[Event]:
-        fields = PodGroupSpec(**{"priority_class": None if priority is None else f"p{priority}", **spec})
+        fields = _built(PodGroupSpec, **{"priority_class": None if priority is None else f"p{priority}", **spec})
         if fields.queue not in scenario.cluster.queues:
             yield from queue(fields.queue)(scenario)
         if priority is not None and fields.priority_class not in scenario.cluster.priority_classes:
@@ -133,7 +137,7 @@ def pod(
     """Pending, or running `on` a node. Further keywords are fields of PodSpec or of Constraints."""
     if constraints := {key: spec.pop(key) for key in Constraints.model_fields if key in spec}:
         spec["constraints"] = Constraints(**constraints)
-    fields = PodSpec(**{"request": amounts(cpu, memory, gpu, 1), "group": group and _full(group), **spec})
+    fields = _built(PodSpec, **{"request": amounts(cpu, memory, gpu, 1), "group": group and _full(group), **spec})
 
     def events(scenario: Scenario) -> Iterator[Event]:
         yield TaskCreated(**scenario.new(_full(name)), spec=fields)
@@ -304,6 +308,13 @@ def given(*parts: Part) -> Scenario:
     return (
         Scenario().apply(CoverageEstablished(occurred_at=EPOCH, extents=dict.fromkeys(kinds, "complete"))).add(*parts)
     )
+
+
+def _built(spec_type: type[_V], /, **fields: Any) -> _V:
+    """A model ignores a field that it does not have, and a test with a misspelt one would test something else."""
+    if unknown := sorted(fields.keys() - spec_type.model_fields.keys()):
+        raise TypeError(f"{unknown[0]} is neither an argument of this builder nor a field of {spec_type.__name__}")
+    return spec_type(**fields)
 
 
 def _first_with_room(cluster: Cluster, request: Resources) -> str:

@@ -33,6 +33,15 @@ _FIXTURES: tuple[Kind, ...] = ("node", "queue", "priorityclass")
 _S = TypeVar("_S")
 
 
+def consult(invariant: Invariant, cluster: Cluster, event: Event) -> Violation | None:
+    """Raises LaharError for any other answer: one that says False for broken would otherwise always hold."""
+    answer: object = invariant(cluster, event)
+    if answer is None or isinstance(answer, Violation):
+        return answer
+    name = getattr(invariant, "__name__", invariant)
+    raise LaharError(f"An invariant returns a Violation, or None where it holds. {name} returned {answer!r:.60}.")
+
+
 @dataclass(frozen=True)
 class Setup:
     """Nodes, queues and priority classes that are left out are generated for each example."""

@@ -8,7 +8,20 @@ import lahar.testing
 from lahar.domain.errors import LaharError
 from lahar.domain.events.decisions import BindDecided
 from lahar.replay.importing import import_evidence
-from lahar.testing import Violation, amounts, assert_finding, assert_no_defects, config, gang, given, node, queue
+from lahar.scheduler import Plugin
+from lahar.testing import (
+    Setup,
+    Violation,
+    amounts,
+    assert_finding,
+    assert_no_defects,
+    config,
+    fuzz,
+    gang,
+    given,
+    node,
+    queue,
+)
 from tests.support import ROOT, SAMPLES, lahar_json
 
 
@@ -78,3 +91,29 @@ def test_the_example_in_the_docs_passes(source, monkeypatch):
 def test_each_saved_pathology_is_an_endless_eviction_loop(workload, tmp_path):
     assert lahar_json("simulate", workload, "--log", tmp_path / "run.db")["ending"] == "eviction-loop"
     assert_finding(tmp_path / "run.db", rule="eviction-loop", verdict="policy")
+
+
+@pytest.mark.parametrize(
+    ("build", "complaint"),
+    [
+        (lambda: given(node("a", gpus=8)), "gpus is neither"),
+        (lambda: given(node("a"), gang("x", gpus=4)), "gpus is neither"),
+        (lambda: given(queue("q", capabilty=amounts(gpu=1))), "capabilty is neither"),
+        (lambda: config("allocate", "gang"), "a tier is a list"),
+    ],
+)
+def test_a_slip_in_a_builder_is_an_error(build, complaint):
+    with pytest.raises(TypeError, match=complaint):
+        build()
+
+
+def test_a_check_that_could_never_fail_is_refused():
+    def holds(cluster, event):
+        return False
+
+    with pytest.raises(LaharError, match="holds returned False"):
+        assert_no_defects(given(node("a")), invariants=[holds])
+    with pytest.raises(LaharError, match="holds returned False"):
+        fuzz(Setup(invariants=[holds]), examples=1)
+    with pytest.raises(LaharError, match="names the plugin mine"):
+        fuzz(Setup(plugins={"mine": Plugin}), examples=1)
