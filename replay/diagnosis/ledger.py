@@ -46,6 +46,8 @@ class Ledger:
         """By node: what its unfinished pods request."""
         self.headcounts: defaultdict[str, Counter[TaskStatus]] = defaultdict(Counter)
         """By PodGroup: its pods in each status."""
+        self.unqueued = 0
+        """How many Bound and Running pods have a PodGroup and no known queue."""
 
     def catch_up(self) -> None:
         changes, touched = self._changes.drain(), self._touched
@@ -87,6 +89,8 @@ class Ledger:
         if node is not None:
             _add(self.used[node], request, sign)
             self._touched.nodes[node] = None
+        if queue is None and group is not None and status in ("Bound", "Running"):
+            self.unqueued += sign
         if queue is not None and status in ("Bound", "Running"):
             _add(self.allocated[queue], request, sign)
             if status == "Running":

@@ -115,6 +115,8 @@ class StateRule(Rule):
         names = self.affected(touched)
         if not (names or self._open or touched.everything):
             return
+        if self._glimpses:
+            self._withdraw_passing_glimpses(names)
         is_followed = self.is_followed()
         if not (is_followed or self.scene.is_first_sight or self._open):
             return
@@ -129,6 +131,15 @@ class StateRule(Rule):
             self.forget()
         while self.is_due(until):
             self.count_now(next(iter(self._young)))
+
+    def _withdraw_passing_glimpses(self, names: Iterable[str]) -> None:
+        """Evidence that cannot show a state lasting may still show it ending within the grace period."""
+        live = self.cluster.objects(self.kind)
+        for name in names:
+            glimpse = self._glimpses.get(subject(self.kind, name))
+            is_young = glimpse is not None and self.cluster.now - glimpse.since < self.scene.grace
+            if is_young and not (name in live and self.holds(name)):
+                del self._glimpses[subject(self.kind, name)]
 
     def began_at(self) -> Instant:
         """When a state that was just found began."""

@@ -108,6 +108,8 @@ class Scene:
 
     def shows_all_pods_of(self, kind: Kind, name: str) -> bool:
         """A log of changes misses old pods, but an object that was created under its eyes has none."""
+        if kind == "queue" and self.ledger.unqueued and not self.shows("podgroup", "complete"):
+            return False
         return (kind, name) in self._born_in_view or (self.shows("pod", "complete") and self._lists(kind, name))
 
     def may_show_all_pods_of(self, kind: Kind, name: str) -> bool:
@@ -115,6 +117,9 @@ class Scene:
         if self.shows_all_pods_of(kind, name):
             return True
         if self.shows("pod", "changes") or not (self.shows("podgroup") and self._lists(kind, name)):
+            return False
+        # While a history runs, a later snapshot shows only the pods that survived until it.
+        if self.follows("podgroup") or self.follows("node"):
             return False
         if any(map(self._counts_unseen_pods, [name] if kind == "podgroup" else self.cluster.groups)):
             return False

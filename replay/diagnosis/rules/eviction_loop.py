@@ -98,14 +98,18 @@ class EvictionLoop(Rule):
         elif is_anonymous and task and (task.created_at or 0) < slot.rounds[-1].eviction.occurred_at - SECOND:
             return
         slot.rounds.append(latest)
-        fewest = _FEWEST_ROUNDS if latest.winner or self.scene.follows("podgroup") else _FEWEST_BLIND_ROUNDS
+        fewest = _FEWEST_ROUNDS if latest.winner or self._sees_eras() else _FEWEST_BLIND_ROUNDS
         if len(slot.rounds) >= max(fewest, len(self._loops.get(slot.group, slot).rounds)):
             self._loops[slot.group] = slot
+
+    def _sees_eras(self) -> bool:
+        """Arrivals show in PodGroups, and completions in pods."""
+        return self.scene.follows("podgroup") and self.scene.follows("pod")
 
     def _continues(self, before: _Round, latest: _Round) -> bool:
         if latest.winner is not None and latest.winner == before.winner:
             return True
-        return latest.era == before.era and (self.scene.follows("podgroup") or not (latest.winner or before.winner))
+        return latest.era == before.era and (self._sees_eras() or not (latest.winner or before.winner))
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         for group, slot in self._loops.items():
@@ -117,11 +121,12 @@ class EvictionLoop(Rule):
         rounds, last = slot.rounds, slot.rounds[-1]
         winners = sorted({each.winner for each in rounds if each.winner})
         actions = sorted({each.eviction.action for each in rounds if each.eviction.action})
-        is_unprovoked = self.scene.follows("podgroup") and rounds[-_FEWEST_ROUNDS].era == last.era
+        is_unprovoked = self._sees_eras() and rounds[-_FEWEST_ROUNDS].era == last.era
         summary = f"{last.eviction.name} was evicted {times(len(rounds))} in {format_duration(span)}"
         summary += f" by {listed(actions)}" if actions else ""
         summary += f" for {some_of(winners)}" if winners else ""
-        summary += ", though no job arrived or finished and no node changed." if is_unprovoked else "."
+        nodes = " and no node changed" if self.scene.follows("node") else ""
+        summary += f", though no job arrived or finished{nodes}." if is_unprovoked else "."
         switch = victim_switch(last.eviction.action)
         shield = 'nnotate the job\'s pods with volcano.sh/preemptable: "false" to break the loop'
         evidence, related = [each.position for each in rounds], [subject("podgroup", name) for name in winners]

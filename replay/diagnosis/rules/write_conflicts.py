@@ -11,7 +11,7 @@ from lahar.domain.events.queue import QueueAllocationReported, QueueDeleted, Que
 from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskDeleted, TaskEvicted, TaskNominated
 from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.events.writes import RejectionCause, StatusWriteAccepted, StatusWriteRejected
-from lahar.domain.identity import subject
+from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import MINUTE, SECOND, Instant, format_duration
 from lahar.domain.units import counted
 from lahar.replay.diagnosis import needs
@@ -55,6 +55,8 @@ class _Run:
     settled_at: Instant | None = None
     cycle: int = 0
     """The writer's, at the last failure."""
+    sees_successes: bool = False
+    """Whether the evidence would have shown one between the failures."""
 
     @property
     def span(self) -> int:
@@ -74,6 +76,8 @@ class WriteConflicts(Rule):
         self._open: dict[str, dict[str | None, _Run]] = {}
         self._cycles: Counter[str | None] = Counter()
         self._closed: dict[str, list[_Run]] = {}
+        self._is_timed: dict[Kind, bool] = {}
+        """By the latest write of each kind. A saved watch shows that writes succeeded, and not when."""
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, StatusWriteRejected):
@@ -81,10 +85,16 @@ class WriteConflicts(Rule):
                 self._fail(event, position)
         elif isinstance(event, SessionOpened):
             self._cycles[event.actor] += 1
-        elif self._open and (runs := self._open.get(about := subject(event.kind, event.name))):
-            for writer in list(runs):
-                if event.effect == "delete" or None in (writer, event.actor) or writer == event.actor:
-                    self._close(about, writer, event.occurred_at)
+        else:
+            self._is_timed[event.kind] = event.precision == "exact"
+            if self._open:
+                self._settle(event)
+
+    def _settle(self, event: Event) -> None:
+        about = subject(event.kind, event.name)
+        for writer in list(self._open.get(about, ())):
+            if event.effect == "delete" or None in (writer, event.actor) or writer == event.actor:
+                self._close(about, writer, event.occurred_at)
 
     def _fail(self, event: StatusWriteRejected, position: int) -> None:
         about = subject(event.about, event.name)
@@ -94,7 +104,7 @@ class WriteConflicts(Rule):
         run = self._open.setdefault(about, {}).setdefault(event.actor, _Run())
         run.failures.append(event)
         run.positions.append(position)
-        run.cycle = self._cycles[event.actor]
+        run.cycle, run.sees_successes = self._cycles[event.actor], self._sees_successes(event)
 
     def _has_paused(self, run: _Run, failure: StatusWriteRejected) -> bool:
         """A scheduler retries in every cycle. Where successes are not logged, a cycle without a failure was one."""
@@ -118,7 +128,7 @@ class WriteConflicts(Rule):
         return len(run.failures) >= _FEWEST_CONFLICTS and run.span >= self.scene.grace
 
     def _sees_successes(self, failure: StatusWriteRejected) -> bool:
-        return self.scene.follows(failure.about)
+        return self.scene.follows(failure.about) and self._is_timed.get(failure.about, True)
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         for about in {**self._closed, **self._open}:
@@ -140,7 +150,7 @@ class WriteConflicts(Rule):
             details.append("Up to Volcano 1.8, the queue controller writes its counters to the same status.")
             if not self.scene.release.may_be("1.12", None):
                 remedy = "Upgrade Volcano to 1.12 or later, whose queue controller no longer writes those counters."
-        if run.cause in ("invalid", "forbidden") or self._sees_successes(last):
+        if run.cause in ("invalid", "forbidden") or run.sees_successes:
             return Judgement("defect", f"{summary}: {because}.", remedy, run.positions, details)
         doubt = "An audit log would show whether writes succeeded in between, which the scheduler does not log."
         summary = summary.replace(" in a row", "")
