@@ -176,11 +176,19 @@ class StateRule(Rule):
             last = spells[-1].until
             if worst.judgement:
                 until = now if last is None else last
-                about, final = subject(self.kind, name), self.final_judgement(worst, worst.judgement)
+                about = subject(self.kind, name)
+                final = self._doubted(worst, self.final_judgement(worst, worst.judgement))
                 yield self.finding(about, final, spells[0].since, until, len(spells), ongoing=last is None)
         glimpses = {} if self.scene.last_cycle else dict(self._glimpses)
         glimpses.update({finding.subject: finding for finding in self._glimpsed(now)})
         yield from (finding for about, finding in glimpses.items() if about.partition("/")[2] not in self._counted)
+
+    def _doubted(self, spell: Spell, judgement: Judgement) -> Judgement:
+        pod = self.scene.unseen_ends.witness_against(self.kind, spell.name, spell.since)
+        if pod is None or judgement.verdict != "defect":
+            return judgement
+        doubt = f"This counts {pod}, which finished at an unknown time. Replay with evidence that starts earlier."
+        return judgement._replace(verdict="suspected", remedy=doubt)
 
     def _glimpsed(self, now: Instant) -> Iterator[Finding]:
         for name, spell in self._young.items():

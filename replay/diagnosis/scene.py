@@ -20,6 +20,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.scope import EXPLAINING_SCOPE, Scope
 from lahar.domain.statuses import TaskStatus
 from lahar.replay.diagnosis.ledger import Ledger, Touched
+from lahar.replay.diagnosis.unseen_ends import UnseenEnds
 from lahar.replay.priorities import imply_classes_after
 from lahar.replay.releases import UNKNOWN_RELEASE, first_difference
 from lahar.replay.waivers import unlisted_nodes
@@ -43,6 +44,7 @@ class Scene:
         self._beneficiaries = beneficiaries
         self.cluster = Cluster()
         self.ledger = Ledger(self.cluster)
+        self.unseen_ends = UnseenEnds(self.cluster)
         self.release = UNKNOWN_RELEASE
         self.last_cycle: CycleDecided | None = None
         """Set once Lahar's own scheduler is the one that decides."""
@@ -52,7 +54,7 @@ class Scene:
         """Whether the evidence has only just begun to show the cluster, or to show it again."""
         self.seen_since: Instant = 0
         """When it last did. What is dated earlier was not seen happening, so its order is not to be trusted."""
-        self.followers: list[Callable[[Event], None]] = []
+        self.followers: list[Callable[[Event], None]] = [self.unseen_ends.follow]
         """Shared helpers, told of each event once it is applied."""
         self._born_in_view: set[tuple[Kind, str]] = set()
         self._families: dict[str, list[str]] | None = None

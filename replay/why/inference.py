@@ -59,7 +59,10 @@ class Inquiry:
         claimants = [task for task in suspects if row.node and self._claims[task.uid].node == row.node]
         found = self._among_claimants(row, claimants) if claimants else self._by_elimination(row, suspects)
         positions = (self._claims[task.uid].position for task in found.candidates if claimants)
-        return found._replace(evidence=tuple(sorted(filter(None, positions))))
+        evidence = tuple(sorted(filter(None, positions)))
+        # Once a recording has ended, the pods that waited then say nothing of who waits now.
+        is_current = evidence or self._cluster.coverage.follows("pod")
+        return found._replace(evidence=evidence) if is_current else Inference(found.candidates)
 
     def _among_claimants(self, row: EvictionRow, claimants: list[Task]) -> Inference:
         """A scheduler says on each pod that it pipelines, for whatever cause, which node it waits for."""

@@ -1,5 +1,8 @@
 """Fewer files may hide a fault. They never make one up."""
 
+import gzip
+import json
+
 import pytest
 
 from tests.support import SAMPLES, SHARED, lahar_json, needs_shared
@@ -27,6 +30,30 @@ def picked(folder, prefixes):
 def test_some_of_an_incidents_files_raise_no_alarm_that_all_of_them_do_not(tmp_path, sample, files):
     folder = SAMPLES / sample
     assert alarms(tmp_path / "some.db", *picked(folder, files)) <= alarms(tmp_path / "all.db", folder)
+
+
+def audit_window(path, folder, since="", until="24"):
+    lines = gzip.decompress((folder / "audit.log.gz").read_bytes()).decode().splitlines(keepends=True)
+    path.write_text("".join(line for line in lines if since <= json.loads(line)["stageTimestamp"][11:] < until))
+    return path
+
+
+def test_a_pod_that_finished_at_an_unknown_time_proves_no_defect(tmp_path):
+    folder = SAMPLES / "healthy"
+    audit = audit_window(tmp_path / "audit.log", folder, since="08:52:31.08")
+    (finding,) = lahar_json("replay", audit, folder / "dump.yaml.gz", "--log", tmp_path / "log.db")["findings"]
+    assert (finding["rule"], finding["verdict"]) == ("queue-allocated-mismatch", "suspected")
+    assert "finished at an unknown time" in finding["remedy"]
+
+
+@needs_shared
+def test_no_beneficiary_is_inferred_from_who_waited_when_the_audit_log_ended(tmp_path):
+    folder, log = SHARED / "recordings" / "busy-cluster", tmp_path / "log.db"
+    audit = audit_window(tmp_path / "audit.log", folder, until="08:53:58")
+    lahar_json("import", audit, folder / "dump.yaml.gz", folder / "scheduler.yaml", "--log", log)
+    later = [each for each in lahar_json("evictions", "--log", log) if each["at"][11:] > "08:54:00"]
+    assert later
+    assert [each["for"] for each in later] == [None] * len(later)
 
 
 @needs_shared
