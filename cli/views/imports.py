@@ -34,8 +34,11 @@ def show_doubts(result: ImportResult) -> None:
 
 
 def show_assumptions(result: ImportResult) -> None:
-    if result.assumptions:
-        say(" ".join(each.statement for each in result.assumptions), "faint")
+    for each in result.assumptions:
+        if each.about == "clock":
+            say(each.statement, "warning")
+    if routine := [each.statement for each in result.assumptions if each.about != "clock"]:
+        say(" ".join(routine), "faint")
 
 
 def show_missing(result: ImportResult, already_suggested: Collection[str] = ()) -> None:
