@@ -25,10 +25,10 @@ GROUP = "scheduling.k8s.io/group-name"
 
 _QUEUE_KEYS = ("volcano.sh/queue-name", "scheduling.volcano.sh/queue-name")
 _ROLE = "volcano.sh/task-spec"
-_PREEMPTABLE = "volcano.sh/preemptable"
+PREEMPTABLE = "volcano.sh/preemptable"
 _TASK_PRIORITY = "volcano.sh/task-priority"
 _NUMA = "volcano.sh/numa-topology-policy"
-_ANNOTATIONS = (GROUP, *_QUEUE_KEYS, _ROLE, _PREEMPTABLE, _TASK_PRIORITY, _NUMA)
+_ANNOTATIONS = (GROUP, *_QUEUE_KEYS, _ROLE, PREEMPTABLE, _TASK_PRIORITY, _NUMA)
 _GO_TRUE = ("1", "t", "T", "true", "TRUE", "True")
 _SCORED_WHEN_UNSET = {CPU: 100, MEMORY: 200 * 2**20}
 _SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
@@ -76,7 +76,7 @@ def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, res
         priority_class=text(spec, "priorityClassName") or None,
         task_priority=lenient_integer(annotations, _TASK_PRIORITY),
         may_preempt=text(spec, "preemptionPolicy") != "Never",
-        preemptable=marks.get(_PREEMPTABLE, "true") in _GO_TRUE,
+        preemptable=marks.get(PREEMPTABLE, "true") in _GO_TRUE,
         labels=own_labels,
         constraints=read_constraints(spec, own_labels),
         gates=tuple(text(gate, "name") for gate in entries(spec, "schedulingGates")),

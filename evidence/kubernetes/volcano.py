@@ -17,7 +17,7 @@ from lahar.evidence.kubernetes.fields import (
     text,
     words,
 )
-from lahar.evidence.kubernetes.pod_specs import read_owner, read_pod_spec
+from lahar.evidence.kubernetes.pod_specs import PREEMPTABLE, read_owner, read_pod_spec
 from lahar.evidence.kubernetes.pod_states import read_condition
 
 _SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
@@ -79,12 +79,17 @@ def read_queue_status(status: Json) -> QueueStatus:
 
 def read_job_spec(namespace: str, metadata: Json, spec: Json) -> JobSpec:
     """With the defaults that Volcano's admission webhook fills in."""
-    return _job_specs(namespace, spec, _sla(metadata))
+    marks = {
+        field: own[PREEMPTABLE]
+        for field in ("annotations", "labels")
+        if PREEMPTABLE in (own := mapping(metadata, field))
+    }
+    return _job_specs(namespace, spec, _sla(metadata), marks)
 
 
-def _job_spec(namespace: str, spec: Json, sla: Duration | None) -> JobSpec:
+def _job_spec(namespace: str, spec: Json, sla: Duration | None, marks: Json) -> JobSpec:
     scheduler = text(spec, "schedulerName", VOLCANO)
-    roles = tuple(_role(namespace, index, task, scheduler) for index, task in enumerate(entries(spec, "tasks")))
+    roles = tuple(_role(namespace, index, task, scheduler, marks) for index, task in enumerate(entries(spec, "tasks")))
     return JobSpec(
         queue=text(spec, "queue", DEFAULT_QUEUE),
         min_available=_count(spec, "minAvailable") or sum(role.min_available for role in roles),
@@ -103,13 +108,16 @@ def read_job_status(status: Json) -> JobStatus | None:
     return _job_statuses(phase, integer(status, "retryCount")) if phase else None
 
 
-def _role(namespace: str, index: int, task: Json, scheduler: str) -> RoleSpec:
+def _role(namespace: str, index: int, task: Json, scheduler: str, marks: Json) -> RoleSpec:
+    """`marks` are the job's own preemptable annotation and label, which its controller copies onto each pod."""
     template, replicas = mapping(task, "template"), _count(task, "replicas")
+    own = mapping(template, "metadata")
+    metadata = {**own, **{field: {**mapping(own, field), PREEMPTABLE: mark} for field, mark in marks.items()}}
     return RoleSpec(
         name=text(task, "name", f"default{index}"),
         replicas=replicas,
         min_available=replicas if task.get("minAvailable") is None else _count(task, "minAvailable"),
-        template=read_pod_spec(namespace, mapping(template, "metadata"), mapping(template, "spec"), NOTHING, scheduler),
+        template=read_pod_spec(namespace, metadata, mapping(template, "spec"), NOTHING, scheduler),
         policies=_policies(task),
         depends_on=words(mapping(task, "dependsOn"), "name"),
     )

@@ -21,7 +21,6 @@ from lahar.replay.simulation.workload import VERBS, Action, Apply, Command, Dele
 SCHEDULER_KIND = "Scheduler"
 """Not a Kubernetes kind: it gives `lahar/action: crash` something to be about."""
 
-_PREEMPTABLE = "volcano.sh/preemptable"
 _MOST_REPLICAS = 1_000_000
 _FIXTURES = ("priorityclass", "queue", "node")
 _PLAIN_VERBS: Mapping[Kind, tuple[str, ...]] = {"pod": ("finish", "fail-bind"), "node": ("drain",)}
@@ -67,7 +66,7 @@ class _Reader:
             yield Step(after or 0, _action(manifest, own))
         elif policy := read_config(manifest):
             yield Step(after or 0, workload.Configure(policy))
-        elif version := read_object(_handed_down(self._named(manifest)), partial=record.partial):
+        elif version := read_object(self._named(manifest), partial=record.partial):
             if version.spec is None:
                 raise ValueError(f"{version.kind} {version.name} is not shown whole; a workload needs full manifests")
             if after is None:
@@ -150,20 +149,6 @@ def _job(order: Apply, spec: JobSpec, manifest: Json, own: Json) -> Apply:
     seconds = optional_integer(mapping(manifest, "spec"), "ttlSecondsAfterFinished")
     time_to_live = None if seconds is None else min(max(seconds, 0), 2**31) * SECOND
     return replace(order, run=marks.read_run(own), runs=runs, time_to_live=time_to_live)
-
-
-def _handed_down(manifest: Json) -> Json:
-    """Volcano's controller copies a job's own preemptable mark onto each of its pods."""
-    metadata = mapping(manifest, "metadata")
-    fields = [field for field in ("annotations", "labels") if _PREEMPTABLE in mapping(metadata, field)]
-    if not fields or kind_of(manifest) != "vcjob":
-        return manifest
-    spec, tasks = mapping(manifest, "spec"), []
-    for task, template in zip(entries(spec, "tasks"), _templates(manifest), strict=True):
-        own = mapping(template, "metadata")
-        marked = {field: {**mapping(own, field), _PREEMPTABLE: metadata[field][_PREEMPTABLE]} for field in fields}
-        tasks.append({**task, "template": {**template, "metadata": {**own, **marked}}})
-    return {**manifest, "spec": {**spec, "tasks": tasks}}
 
 
 def _check_policies(job: str, spec: JobSpec) -> None:
