@@ -65,10 +65,12 @@ def import_evidence(
     location: Location | Log,
     options: ImportOptions | None = None,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    keep: list[Event] | None = None,
 ) -> ImportResult:
     """Append what is new in one transaction. Bad input raises LaharError, and leaves no new file and no change.
 
-    `progress` is given the bytes read so far and their total.
+    `progress` is given the bytes read so far and their total. The new events are also added to `keep`, if given.
     """
     options = options or ImportOptions()
     zone = parse_zone(options.zone) if options.zone else None
@@ -97,7 +99,10 @@ def import_evidence(
             raise _refusal(refusal, held, tallies, paths) from None
 
         log = log or _opened(location, resources)
-        head = log.append(chain(export.after(position) if export else (), history), after=position)
+        events: Iterable[Event] = chain(export.after(position) if export else (), history)
+        if keep is not None:
+            keep.extend(events := list(events))
+        head = log.append(events, after=position)
         return ImportResult(
             log=log.name,
             events=head.position - position,

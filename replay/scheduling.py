@@ -54,13 +54,14 @@ def schedule(
     progress: Callable[[int, int], None] | None = None,
 ) -> Schedule:
     """Import the inputs and run cycles a second apart. Between two, bound pods start and terminating ones go."""
-    import_evidence(paths, log, ImportOptions(config=config), progress)
+    new: list[Event] = []
+    import_evidence(paths, log, ImportOptions(config=config), progress, keep=new)
     with opened(log) as imported:
-        return _run(imported, cycles, scope)
+        events = new if len(new) == imported.head.position else (entry.event for entry in imported.read())
+        return _run(imported, Cluster.of(events), cycles, scope)
 
 
-def _run(log: Log, cycles: int, scope: Scope) -> Schedule:
-    cluster = Cluster.of(entry.event for entry in log.read())
+def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope) -> Schedule:
     scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy))
     ran: list[Cycle] = []
     start, number = cluster.now, 0
