@@ -1,10 +1,11 @@
 """Diagnosing a history, against importing it and against a history a tenth as long."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Figure, lahar
+from benchmarks.harness import Figure, lahar, side_by_side
 from benchmarks.history import write_history
 from benchmarks.importing import write_audit_log
 
@@ -24,8 +25,10 @@ def figures() -> Iterator[Figure]:
             diagnosed.append(lahar("diagnose", "--log", log).seconds)
             yield Figure(f"diagnose {label} of audit log", diagnosed[-1], "importing it", imported, at_most=3)
         yield Figure("diagnose 400 MiB of audit log", diagnosed[1], "a tenth of it", diagnosed[0], at_most=12)
-        short, long = (
-            lahar("diagnose", "--log", write_history(folder / f"{events}.db", events)).seconds
-            for events in (_EVENTS, 10 * _EVENTS)
+        small, large = (write_history(folder / f"{events}.db", events) for events in (_EVENTS, 10 * _EVENTS))
+        long, short = side_by_side(
+            lambda: lahar("diagnose", "--log", large),
+            # A copy has no projections yet, as the long log has none.
+            lambda number: lahar("diagnose", "--log", shutil.copy(small, folder / f"copy-{number}.db")),
         )
-        yield Figure(f"diagnose {10 * _EVENTS:,} events of one cluster", long, "a tenth of them", short, at_most=12)
+        yield Figure(f"diagnose {10 * _EVENTS:,} events of one cluster", long, "a tenth, beside it", short, at_most=12)

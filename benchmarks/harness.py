@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -45,6 +47,18 @@ def seconds(work: Callable[[], object], best_of: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def side_by_side(long: Callable[[], Run], short: Callable[[int], Run]) -> tuple[float, float]:
+    """Seconds for one long process, and the mean of short ones that take turns on another core for as long.
+
+    A shared machine's speed drifts by the minute, and this way both meet the same drift. `short` gets the run's number.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        running, times = pool.submit(long), [short(0).seconds]
+        while not running.done():
+            times.append(short(len(times)).seconds)
+    return running.result().seconds, fmean(times)
 
 
 def run(*command: object) -> Run:

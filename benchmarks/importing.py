@@ -1,4 +1,4 @@
-"""Importing a large audit log, against `jq -c .` on the same file. It needs 2.5 GB in the temporary folder."""
+"""Importing a large audit log, against `jq -c .` on the same file. It needs 4 GB in the temporary folder."""
 
 import gzip
 import json
@@ -7,10 +7,11 @@ import shutil
 import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import SHARED, Figure, lahar, run
+from benchmarks.harness import SHARED, Figure, Run, lahar, run, side_by_side
 
 _BUSY = SHARED / "recordings" / "busy-cluster" / "audit.log.gz"
 _BUNDLED = Path(__file__).resolve().parents[1] / "logs" / "samples" / "stale-podgroup-update" / "audit.log.gz"
@@ -38,19 +39,22 @@ def figures() -> Iterator[Figure]:
         print("Skipped: the baseline is jq, which is not installed.", file=sys.stderr)
         return
     with TemporaryDirectory() as folder:
-        audit = Path(folder, "audit.log")
+        small, large = Path(folder, "small.log"), Path(folder, "large.log")
 
-        def measure(size: int, *, newest_first: bool = False) -> tuple[float, int]:
-            write_audit_log(audit, size, newest_first=newest_first)
-            return lahar("import", audit, "--log", Path(folder, f"{size}-{newest_first}.db"))
+        def imported(audit: Path, label: object) -> Run:
+            return lahar("import", audit, "--log", Path(folder, f"{audit.stem}-{label}.db"))
 
-        small, _ = measure(_SMALL)
-        yield Figure("jq -c . on 200 MiB", run("jq", "-c", ".", audit).seconds, "import", small, at_least=1.5)
-        large, peak = measure(_LARGE)
-        jq = run("jq", "-c", ".", audit).seconds
-        yield Figure("jq -c . on 2 GiB", jq, "import", large, at_least=1.5)
-        yield Figure("import of 2 GiB", large, "of a tenth of that", small, at_most=12)
+        write_audit_log(small, _SMALL)
+        jq = run("jq", "-c", ".", small).seconds
+        yield Figure("jq -c . on 200 MiB", jq, "import", imported(small, "alone").seconds, at_least=1.5)
+        write_audit_log(large, _LARGE)
+        long, short = side_by_side(partial(imported, large, "beside"), partial(imported, small))
+        yield Figure("import of 2 GiB", long, "a tenth, beside it", short, at_most=12)
+        took, peak = imported(large, "alone")
+        jq = run("jq", "-c", ".", large).seconds
+        yield Figure("jq -c . on 2 GiB", jq, "import", took, at_least=1.5)
         yield Figure("peak memory on 2 GiB", peak, "the limit", 400, at_most=1, unit="MiB")
-        reverse, peak = measure(_LARGE, newest_first=True)
-        yield Figure("jq -c . on 2 GiB", jq, "import, newest first", reverse, at_least=1.5)
+        write_audit_log(large, _LARGE, newest_first=True)
+        took, peak = imported(large, "newest-first")
+        yield Figure("jq -c . on 2 GiB", jq, "import, newest first", took, at_least=1.5)
         yield Figure("peak memory, newest first", peak, "the limit", 400, at_most=1, unit="MiB")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Figure, lahar, seconds
@@ -24,14 +25,9 @@ def figures() -> Iterator[Figure]:
         path = write_history(Path(folder, "lahar.db"), EVENTS)
         stock = StockLog(Path(folder, "stock.db"))
         stock.write(history(EVENTS))
-        ours = seconds(lambda: rebuild(path), best_of=2)
-        yield Figure(
-            "Rebuild from 1,000,000 events",
-            ours,
-            "stock `@event` aggregates",
-            seconds(stock.rebuild, best_of=2),
-            at_most=0.5,
-        )
+        turns = [(seconds(lambda: rebuild(path)), seconds(stock.rebuild)) for _ in range(3)]
+        ours, theirs = map(fmean, zip(*turns, strict=True))
+        yield Figure("Rebuild from 1,000,000 events", ours, "stock `@event` aggregates", theirs, at_most=0.5)
         stock.close()
 
         yield Figure(

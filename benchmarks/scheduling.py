@@ -27,6 +27,8 @@ from lahar.testing.scenarios import (
 )
 from tests.scheduler.reference import reference
 
+_CONFIG = Path(__file__).resolve().parents[1] / "logs" / "samples" / "healthy" / "scheduler.yaml"
+
 NEAR_LINEAR = 15
 """The most that ten times the input may cost, as a multiple."""
 
@@ -153,8 +155,8 @@ def _whole_command(nodes: int, jobs: int) -> float:
     with TemporaryDirectory() as folder:
         snapshot = Path(folder, "cluster.json")
         snapshot.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(_manifests(nodes, jobs))}))
-        runs = (lahar("schedule", snapshot, "--log", Path(folder, f"{run}.db"), "-o", "json") for run in range(3))
-        return min(run.seconds for run in runs)
+        command = "schedule", snapshot, "--config", _CONFIG, "-o", "json"
+        return min(lahar(*command, "--log", Path(folder, f"{run}.db")).seconds for run in range(3))
 
 
 def figures() -> Iterator[Figure]:

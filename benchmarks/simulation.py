@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import SHARED, Figure, lahar
+from benchmarks.harness import SHARED, Figure, lahar, side_by_side
 
 NODES = SHARED / "traces" / "openb_node_list_all_node.csv"
 PODS = SHARED / "traces" / "openb_pod_list_default.csv"
@@ -25,10 +25,11 @@ def figures() -> Iterator[Figure]:
         verified = lahar("verify", "--log", folder / "once.db").seconds
         yield Figure("verify that log, deciding every cycle again", verified, "simulating it", once)
         write_denser(folder / "tenfold.csv", copies=10)
-        tenfold = lahar("simulate", NODES, folder / "tenfold.csv", "--log", folder / "tenfold.db").seconds
-        # A machine's speed drifts over the minutes that this takes.
-        around = (once + lahar("simulate", NODES, PODS, "--log", folder / "again.db").seconds) / 2
-        yield Figure("simulate ten times the tasks", tenfold, "the trace, before and after", around, at_most=12)
+        tenfold, beside = side_by_side(
+            lambda: lahar("simulate", NODES, folder / "tenfold.csv", "--log", folder / "tenfold.db"),
+            lambda number: lahar("simulate", NODES, PODS, "--log", folder / f"{number}.db"),
+        )
+        yield Figure("simulate ten times the tasks", tenfold, "the trace, beside it", beside, at_most=12)
 
 
 def write_denser(path: Path, copies: int) -> None:
