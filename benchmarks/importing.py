@@ -47,9 +47,10 @@ def figures() -> Iterator[Figure]:
         write_audit_log(small, _SMALL)
         jq = run("jq", "-c", ".", small).seconds
         yield Figure("jq -c . on 200 MiB", jq, "import", imported(small, "alone").seconds, at_least=1.5)
+        write_audit_log(small, _LARGE // 4)
         write_audit_log(large, _LARGE)
         long, short = side_by_side(partial(imported, large, "beside"), partial(imported, small))
-        yield Figure("import of 2 GiB", long, "a tenth, beside it", short, at_most=12)
+        yield Figure("import of 2 GiB", long, "a quarter, beside it", short, at_most=4.8)
         took, peak = imported(large, "alone")
         jq = run("jq", "-c", ".", large).seconds
         yield Figure("jq -c . on 2 GiB", jq, "import", took, at_least=1.5)

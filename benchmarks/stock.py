@@ -11,6 +11,8 @@ from eventsourcing.domain import Aggregate, event
 from lahar.domain.events.base import Event
 
 _BATCH = 1000
+_SECTION = 250
+"""As Lahar reads."""
 
 
 class Tracked(Aggregate):
@@ -55,7 +57,7 @@ class StockLog(Application[UUID]):
     def rebuild(self) -> dict[UUID, Tracked]:
         live: dict[UUID, Tracked] = {}
         start = 1
-        while section := self.notification_log.select(start, _BATCH):
+        while section := self.notification_log.select(start, _SECTION):
             for notification in section:
                 each = self.mapper.to_domain_event(notification)
                 live[each.originator_id] = each.mutate(live.get(each.originator_id))

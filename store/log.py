@@ -25,6 +25,8 @@ Location: TypeAlias = str | Path
 """A SQLite path or a postgresql:// URL."""
 
 _BATCH = LogApplication.log_section_size
+_SECTION = 250
+"""How many events are read at once. Many more would outlive a garbage collection, which slows a rebuild by half."""
 _MEANT_AS_ADDRESS = re.compile(r"://|^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
 _T = TypeVar("_T")
 
@@ -111,9 +113,9 @@ class Log:
         select = self._application.notification_log.select
         while True:
             with self._translated():
-                section = select(after + 1, _BATCH, upto, topics)
+                section = select(after + 1, _SECTION, upto, topics)
             yield section
-            if len(section) < _BATCH:
+            if len(section) < _SECTION:
                 return
             after = section[-1].id
 
