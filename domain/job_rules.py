@@ -54,7 +54,6 @@ def pod_spec(cluster: Cluster, job: Job, spec: JobSpec, role: RoleSpec, group: s
         "role": role.name,
         "queue": spec.queue,
         "owner": _as_owner(job),
-        "scheduler_name": spec.scheduler_name,
         "priority_class": role.template.priority_class or spec.priority_class,
         "labels": dict(
             sorted(

@@ -14,7 +14,7 @@ from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.priority_class import PriorityClassCreated, PriorityClassDeleted
 from lahar.domain.events.task import TaskCreated, TaskRespecified
 from lahar.domain.invariants import job_priority
-from lahar.domain.specs import PriorityClassSpec
+from lahar.domain.specs import PodGroupSpec, PriorityClassSpec
 
 _IMPLIED = "implied-by-pods"
 _TELLING = frozenset((TaskCreated, TaskRespecified, CoverageEstablished))
@@ -27,8 +27,12 @@ def implied_classes(cluster: Cluster) -> list[str]:
 def unknown_class(cluster: Cluster, group: str | None) -> str | None:
     """The class that a group names, if the evidence shows neither its value nor that it does not exist."""
     known = cluster.groups.get(group or "")
-    name = known.spec.priority_class if known and known.spec else None
-    return None if name in cluster.priority_classes or cluster.coverage.covers("priorityclass", "complete") else name
+    return known.spec.priority_class if known and known.spec and not has_known_priority(cluster, known.spec) else None
+
+
+def has_known_priority(cluster: Cluster, spec: PodGroupSpec) -> bool:
+    name = spec.priority_class
+    return not name or name in cluster.priority_classes or cluster.coverage.covers("priorityclass", "complete")
 
 
 def classes_shown_by(cluster: Cluster, pods: Iterable[Task]) -> dict[str, PriorityClassSpec]:

@@ -11,3 +11,7 @@ class Job(Aggregate):
 
     spec: JobSpec | None = None
     reported: JobStatus | None = None
+
+    @property
+    def phase(self) -> str:
+        return (self.reported.phase if self.reported else None) or "Pending"

@@ -2,17 +2,22 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from lahar.domain import job_rules
+from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.events.base import Event
+from lahar.domain.events.job import JobRespecified, JobSubmitted
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
 from lahar.domain.events.queue import QueueCreated, QueueRespecified
 from lahar.domain.events.task import TaskCreated
 from lahar.domain.instants import Instant
+from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS
-from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
+from lahar.domain.specs import JobSpec, PodGroupSpec, PodSpec, QueueSpec
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.reruns import Reruns
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.priorities import has_known_priority
 
 Wish: TypeAlias = Literal[
     "priorities",
@@ -36,14 +41,19 @@ class Ask(NamedTuple):
 
 
 class Asks:
-    hears = (PodGroupCreated, PodGroupRespecified, QueueCreated, QueueRespecified, TaskCreated)
+    hears = (
+        *(JobSubmitted, JobRespecified, PodGroupCreated, PodGroupRespecified),
+        *(QueueCreated, QueueRespecified, TaskCreated),
+    )
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._cluster = scene, scene.cluster
         self.first: dict[Wish, Ask] = {}
         self.has_pods_to_spare = False
         """Whether any job has had more pods than its minimum."""
-        self._ranks: dict[str, tuple[int, str]] = {}
+        self._rivals: dict[str, tuple[str, PodGroupSpec]] = {}
+        """Each queue's first job, with which the later ones are compared."""
+        self._new_jobs: dict[str, None] = {}
         self._reruns = scene.shared(Reruns)
         self._runs = 0
 
@@ -52,15 +62,25 @@ class Asks:
         if isinstance(spec, QueueSpec) and event.name != ROOT:
             self._hear_queue(event.name, spec, position)
         elif isinstance(spec, PodGroupSpec):
-            if spec.min_member > 1:
-                self._note("gangs", f"PodGroup {event.name} needs {spec.min_member} pods at once", position)
-            if spec.sla_waiting_time:
-                self._note("sla", f"PodGroup {event.name} sets an sla-waiting-time", position)
-        elif isinstance(spec, PodSpec) and spec.group and spec.scheduler_name in self._scene.scope.scheduler_names:
-            if not spec.request.keys() - {PODS}:
-                self._note("best-effort", f"pod {event.name} requests nothing", position)
-            if spec.constraints.node_selector or spec.constraints.required_nodes:
-                self._note("placement", f"pod {event.name} asks for certain nodes", position)
+            self._hear_group(f"PodGroup {event.name}", spec, position)
+        elif isinstance(spec, PodSpec) and spec.group:
+            self._hear_pod(f"pod {event.name}", spec, position)
+        elif isinstance(spec, JobSpec):
+            self._new_jobs[event.name] = None
+
+    def _hear_group(self, title: str, spec: PodGroupSpec, position: int) -> None:
+        if spec.min_member > 1:
+            self._note("gangs", f"{title} needs {spec.min_member} pods at once", position)
+        if spec.sla_waiting_time:
+            self._note("sla", f"{title} sets an sla-waiting-time", position)
+
+    def _hear_pod(self, title: str, spec: PodSpec, position: int) -> None:
+        if spec.scheduler_name not in self._scene.scope.scheduler_names:
+            return
+        if not spec.request.keys() - {PODS}:
+            self._note("best-effort", f"{title} requests nothing", position)
+        if spec.constraints.node_selector or spec.constraints.required_nodes:
+            self._note("placement", f"{title} asks for certain nodes", position)
 
     def _hear_queue(self, name: str, spec: QueueSpec, position: int) -> None:
         fields: dict[Wish, object] = {
@@ -81,20 +101,38 @@ class Asks:
         for name in self._cluster.groups if touched.everything else touched.groups:
             if (group := self._cluster.groups.get(name)) and group.spec:
                 self.has_pods_to_spare |= self._scene.headcount(name).total() > group.spec.min_member
-                if "priorities" not in self.first:
-                    self._compare(name, group.spec, group.position)
+                self._compare(name, group.spec, group.position)
+        for name in self._cluster.jobs if touched.everything else self._new_jobs:
+            if (job := self._cluster.jobs.get(name)) and job.spec and job.phase in job_rules.ACTIVE:
+                self._review_job(job, job.spec)
+        self._new_jobs.clear()
         self._reruns.catch_up(touched, until, at_once=False)
         if self._runs != self._reruns.runs:
             self._runs = self._reruns.runs
             self._look_for_sharing()
 
+    def _review_job(self, job: Job, spec: JobSpec) -> None:
+        """People often hold only the manifest that they submitted, so it stands for its PodGroup and pods."""
+        if spec.scheduler_name not in self._scene.scope.scheduler_names:
+            return
+        group = job_rules.group_spec(self._cluster, job, spec)
+        self.has_pods_to_spare |= sum(role.replicas for role in spec.roles) > spec.min_available
+        self._hear_group(f"vcjob {job.name}", group, job.position)
+        for role in spec.roles:
+            self._hear_pod(f"task {role.name} of vcjob {job.name}", role.template, job.position)
+        self._compare(job.name, group, job.position)
+
     def _compare(self, name: str, spec: PodGroupSpec, position: int) -> None:
-        rank = self._scene.priority_of(name), name
-        low, high = sorted((rank, self._ranks.setdefault(spec.queue, rank)))
-        winner = self._cluster.groups.get(high[1])
-        known = self._cluster.priority_classes.get((winner and winner.spec and winner.spec.priority_class) or "")
-        if low[0] < high[0] and low[1] != high[1] and not (known and known.spec and not known.spec.may_preempt):
-            clause = f"{high[1]} (priority {high[0]}) outranks {low[1]} ({low[0]}) in queue {spec.queue}"
+        cluster = self._cluster
+        if "priorities" in self.first or not has_known_priority(cluster, spec):
+            return
+        job = job_rules.owning_job(name, spec) or name, spec
+        rival = self._rivals.setdefault(spec.queue, job)
+        (loser, lower), (winner, higher) = sorted((job, rival), key=lambda each: job_priority(cluster, each[1]))
+        low, high = job_priority(cluster, lower), job_priority(cluster, higher)
+        known = cluster.priority_classes.get(higher.priority_class or "")
+        if low < high and loser != winner and not (known and known.spec and not known.spec.may_preempt):
+            clause = f"{winner} (priority {high}) outranks {loser} ({low}) in queue {spec.queue}"
             self._note("priorities", clause, position)
 
     def _look_for_sharing(self) -> None:

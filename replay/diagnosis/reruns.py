@@ -16,7 +16,7 @@ from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import Scope
-from lahar.domain.specs import DEFAULT_QUEUE, QueueSpec
+from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.replay.diagnosis.budget import Budget
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
@@ -190,7 +190,7 @@ class Reruns:
         shadow = self._shadow = self._shadow or _Shadow(self._scene)
         shadow.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
         for name in refused:
-            shadow.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
+            shadow.sandbox.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
         limited = [name for name, refusals in refused.items() if quota_refusal(refusals)]
         if limited or unbuilt:
             for name, chance in shadow.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
@@ -218,10 +218,6 @@ class _Shadow:
             if not sandbox.cluster.members(name):
                 sandbox.supply_pods(name)
                 self._supplied[name] = list(sandbox.cluster.members(name).values())
-
-    def supply_queue(self, name: str) -> None:
-        if name not in self.sandbox.cluster.queues:
-            self.sandbox.create(queue.QueueCreated, name, spec=QueueSpec())
 
     def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
         if purpose not in self._schedulers:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import ACTIONS, SWITCHES, PluginOption, Policy
-from lahar.domain.units import capitalised
+from lahar.domain.units import capitalised, listed
 from lahar.replay.diagnosis.asks import Ask, Wish
 from lahar.replay.remedies.config_levers import victim_switch
 from lahar.replay.remedies.lifted import QUEUE_PLUGINS
@@ -138,8 +138,10 @@ def _cannot_evict(policy: Policy, action: str, has_pods_to_spare: bool) -> tuple
     wanted = ("priority",) if action == "preempt" else QUEUE_PLUGINS
     if any(plugin in tier for tier in tiers[1:] for plugin in wanted):
         return None
+    later = [plugin for tier in tiers[1:] for plugin in tier]
+    way_out = f" and leaves at most {listed(later)}, in a later tier, to pick any" if later else ""
     return (
-        f"no job has more pods than its minimum, so the gang plugin vetoes every victim of {action}",
+        f"no job has more pods than its minimum, so the gang plugin vetoes every victim of {action}{way_out}",
         f"Set {victim_switch(action)}: false on plugin gang, or lower minAvailable of the jobs that should give way.",
     )
 

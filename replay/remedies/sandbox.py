@@ -12,13 +12,13 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.events.podgroup import PodGroupRespecified
-from lahar.domain.events.queue import QueueRespecified
+from lahar.domain.events.queue import QueueCreated, QueueRespecified
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.resources import PODS, nonzero
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
-from lahar.domain.specs import PodGroupSpec, PodSpec
+from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
 from lahar.domain.units import counted, describe_resources
 from lahar.extensions import plugins_for
 from lahar.scheduler import Cycle, Scheduler, decide
@@ -78,6 +78,11 @@ class Sandbox:
                 self.create(TaskCreated, task.name, spec=task.spec)
         return bool(leaving)
 
+    def supply_queue(self, name: str) -> None:
+        """One that the evidence lacks is taken to be open, with the default weight and no limits."""
+        if name not in self.cluster.queues:
+            self.create(QueueCreated, name, spec=QueueSpec())
+
     def supply_pods(self, name: str) -> tuple[str, ...]:
         """Create the pods that a group's controller has yet to. Returns what had to be assumed about them."""
         group = self.cluster.groups.get(name)
@@ -91,9 +96,8 @@ class Sandbox:
         return self._supply_from_minimum(name, group.spec)
 
     def _supply_from_job(self, group: PodGroup, job: Job) -> tuple[str, ...]:
-        phase = (job.reported.phase if job.reported else None) or "Pending"
         # Once the group is admitted and has pods, one that is absent is absent for a reason that we cannot see.
-        if not job.spec or phase not in job_rules.ACTIVE or self.cluster.members(group.name):
+        if not job.spec or job.phase not in job_rules.ACTIVE or self.cluster.members(group.name):
             return ()
         if sum(role.replicas for role in job.spec.roles) > MOST_SUPPLIED_PODS:
             return ()

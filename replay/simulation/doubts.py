@@ -30,7 +30,9 @@ def scope_of(steps: Sequence[Step]) -> Scope:
     """Volcano may have been installed under any scheduler name that its jobs give."""
     names = {VOLCANO}
     for order in _orders(steps):
-        if isinstance(order.spec, JobSpec) or (isinstance(order.spec, PodSpec) and order.spec.group):
+        if isinstance(order.spec, JobSpec):
+            names.update((order.spec.scheduler_name, *(role.template.scheduler_name for role in order.spec.roles)))
+        elif isinstance(order.spec, PodSpec) and order.spec.group:
             names.add(order.spec.scheduler_name)
     return Scope(scheduler_names=tuple(sorted(names - {KUBE_SCHEDULER})))
 
@@ -55,7 +57,7 @@ def doubts(steps: Sequence[Step]) -> list[str]:
         notes.append("The inputs hold no job and no pod.")
     notes += [text.format(some_of(names)) for find, text in _SUSPECTS if (names := sorted(set(find(steps))))]
     ours = scope_of(steps).scheduler_names
-    if foreign := sum(_scheduler(order) not in (None, *ours) for order in orders):
+    if foreign := sum(not _schedulers(order).issubset(ours) for order in orders):
         notes.append(f"Another scheduler is not simulated, so its pods never start ({counted(foreign, 'manifest')}).")
     return notes
 
@@ -143,8 +145,10 @@ _SUSPECTS = (
 )
 
 
-def _scheduler(order: Apply) -> str | None:
-    return order.spec.scheduler_name if isinstance(order.spec, JobSpec | PodSpec) and not order.node else None
+def _schedulers(order: Apply) -> set[str]:
+    if isinstance(order.spec, JobSpec):
+        return {role.template.scheduler_name for role in order.spec.roles}
+    return {order.spec.scheduler_name} if isinstance(order.spec, PodSpec) and not order.node else set()
 
 
 def _references(name: str, spec: Spec) -> Iterator[tuple[Kind, str | None]]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lahar.domain import job_rules
-from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
@@ -50,8 +49,8 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
         statements = (*_census(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
         return Told(Account(uid=uid, headline=headline, statements=statements))
     owner = cluster.jobs.get(job_rules.owning_job(name, group.spec) or "")
-    if owner and not pods and _phase(owner) not in job_rules.ACTIVE:
-        text = f"{title} is {_phase(owner)}, so no pod is being made for it, though its PodGroup is {group.phase}."
+    if owner and not pods and owner.phase not in job_rules.ACTIVE:
+        text = f"{title} is {owner.phase}, so no pod is being made for it, though its PodGroup is {group.phase}."
         headline = stated("observed", text, context.entry(owner.position), history[-1])
         return Told(Account(uid=uid, headline=headline, statements=tuple(past)))
     if chosen := [task.binding for task in pods if task.binding]:
@@ -76,11 +75,9 @@ def explain_job_without_group(context: Context, life: list[Entry], moment: Momen
     history = [entry for entry in life if entry.position <= moment.position]
     name, uid = life[0].event.name, life[0].event.uid
     job = context.cursor.seek(moment.position).jobs.get(name)
-    if not job or job.uid != uid or not job.spec or _phase(job) not in job_rules.ACTIVE:
+    if not job or job.uid != uid or not job.spec or job.phase not in job_rules.ACTIVE:
         ending = first(history, JobDeleted)
-        state = (
-            f"was deleted{when(ending)}{by(ending)}" if ending else f"is {_phase(job)}" if job and job.spec else None
-        )
+        state = f"was deleted{when(ending)}{by(ending)}" if ending else f"is {job.phase}" if job and job.spec else None
         text = f"{name} {state or 'is named in the evidence'}, and the evidence shows no PodGroup of its."
         return Told(Account(uid=uid, headline=logged(text, history[-1])))
     sandbox, group = open_sandbox(context, moment.at), f"{name}-{uid}"
@@ -106,10 +103,6 @@ def _told(uid: str, opening: str, wait: Wait, *more: Statement) -> Told:
     headline = wait.cause.model_copy(update={"text": f"{opening}: {wait.cause.text}."})
     account = Account(uid=uid, headline=headline, statements=(*wait.statements, *more))
     return Told(account, wait.blockers, wait.remedies, wait.next)
-
-
-def _phase(job: Job) -> str:
-    return (job.reported.phase if job.reported else None) or "Pending"
 
 
 def _pods(cluster: Cluster, group: str) -> list[Task]:

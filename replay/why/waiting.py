@@ -8,7 +8,7 @@ from lahar.domain.events.node import NodeAdded
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.resources import largest
-from lahar.domain.specs import NodeSpec
+from lahar.domain.specs import DEFAULT_QUEUE, NodeSpec
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
 from lahar.extensions import plugins_for
@@ -72,6 +72,7 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     assumed = [stated("assumed", sentence(clause)) for clause in sandbox.supply_pods(goal.group)]
     if not has_nodes(sandbox.cluster):
         return _without_nodes(context, sandbox, goal)
+    assumed += _supply_default_queue(sandbox)
     cycle, outcome = sandbox.decide(), run(sandbox.fork(), goal)
     if outcome.starts:
         wait = _about_to_start(sandbox, cycle, goal, outcome)
@@ -82,6 +83,17 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
     notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
     return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(sandbox.cluster), *notes))
+
+
+def _supply_default_queue(sandbox: Sandbox) -> list[Statement]:
+    """Volcano makes it, so people seldom think of showing it."""
+    cluster = sandbox.cluster
+    is_used = any(group.queue == DEFAULT_QUEUE for group in cluster.groups.values())
+    if not is_used or DEFAULT_QUEUE in cluster.queues or cluster.coverage.covers("queue", "complete"):
+        return []
+    sandbox.supply_queue(DEFAULT_QUEUE)
+    text = "The evidence lacks queue default, so it is taken as Volcano makes it: open, of weight 1, with no limits."
+    return [stated("assumed", text)]
 
 
 def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait:
@@ -166,7 +178,7 @@ def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
         statements,
         (*impediment.blockers(), *(each for other, refusal in further for each in other.blockers_of(refusal))),
         remedies,
-        tuple(why("queue", name) for name in queues[:1]),
+        tuple(why("queue", name) for name in queues[:1] if name in context.cursor.cluster.queues),
     )
 
 

@@ -77,6 +77,14 @@ def a_job(name, pods=1, gpu=4, on=None, minimum=None, metadata=(), pod=(), **gro
     ]
 
 
+def a_vcjob(name, pods=1, gpu=4, phase=None, pod=(), **spec):
+    """As submitted: its controller has made no PodGroup and no pods of it."""
+    template = {"spec": {"containers": [{"name": "main", "resources": {"limits": {GPU: gpu}}}], **dict(pod)}}
+    status = {"status": {"state": {"phase": phase}}} if phase else {}
+    tasks = [{"name": "w", "replicas": pods, "template": template}]
+    return manifest("Job", name, "ml", spec={"tasks": tasks, **spec}, **status)
+
+
 def evict_events(pod, count):
     """What `kubectl get events` keeps of that many pods of one name, evicted a minute apart."""
     return [

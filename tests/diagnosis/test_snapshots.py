@@ -13,6 +13,7 @@ from tests.diagnosis.support import (
     a_node,
     a_pod,
     a_queue,
+    a_vcjob,
     evict_events,
     judged,
     manifest,
@@ -385,6 +386,7 @@ def test_rules_that_need_a_history_say_so(replay):
 
 class TestConfigTrap:
     ranked = (*CLASSES, *a_job("lo", priorityClassName="low"), *a_job("hi", priorityClassName="high"))
+    submitted = (*CLASSES, a_vcjob("lo", priorityClassName="low"), a_vcjob("hi", priorityClassName="high"))
     shared = (a_node("a"), a_queue("q1"), a_queue("q2"), *a_job("hog", 2, on="a", minimum=1, queue="q1"))
 
     @pytest.mark.parametrize(
@@ -405,6 +407,16 @@ class TestConfigTrap:
             ([a_config(PREEMPT, without=("priority", "conformance"))], "No plugin votes", "Add priority"),
             ([a_config(), *ranked], "no preempt action", "Add preempt"),
             ([a_config(PREEMPT, gang={}), *ranked], "vetoes every victim", "enablePreemptable: false"),
+            ([a_config(PREEMPT, gang={}, drf={}), *ranked], "leaves at most drf, in a later tier", "on plugin gang"),
+            ([a_config(), *submitted], "no preempt action, yet ml/hi (priority 1000) outranks ml/lo", "Add preempt"),
+            ([a_config(PREEMPT, gang={}), *submitted], "vetoes every victim of preempt, yet", "on plugin gang"),
+            ([a_config(without=("gang",)), a_vcjob("x", 2)], "vcjob ml/x needs 2 pods at once", "Add the gang"),
+            ([a_config("enqueue, allocate"), a_vcjob("x", gpu=0)], "task w of vcjob ml/x requests nothing", "backfill"),
+            (
+                [a_config(without=("predicates",)), a_vcjob("x", pod={"nodeSelector": {"zone": "a"}})],
+                "task w of vcjob ml/x asks for certain nodes",
+                "Add the predicates",
+            ),
             ([a_config(), *shared, *a_job("late", queue="q2")], "no reclaim action", "Add reclaim"),
             ([a_config(without=("gang",)), a_group("x", 2)], "no gang plugin", "Add the gang"),
             ([a_config(without=("proportion",)), a_queue("q", capability={GPU: 1})], "enforces a capability", "Add"),
@@ -429,6 +441,11 @@ class TestConfigTrap:
             [a_config(), *shared],
             [a_config(), a_queue("q1", reclaimable=False), a_queue("q2", reclaimable=False)],
             list(ranked),
+            [a_config(PREEMPT), *submitted],
+            [a_config(PREEMPT, gang={}), *submitted, a_vcjob("elastic", 2, minAvailable=1)],
+            [a_config(without=("gang",)), a_vcjob("x", 2, phase="Completed")],
+            [a_config(without=("gang",)), a_vcjob("x", 2, schedulerName="another")],
+            [a_config(), CLASSES[1], *a_job("hi", priorityClassName="high"), *a_job("x", priorityClassName="top")],
         ],
         ids=[
             "spelt right",
@@ -438,6 +455,11 @@ class TestConfigTrap:
             "nobody waits",
             "not reclaimable",
             "no config to blame",
+            "vcjobs with preempt",
+            "vcjob with pods to spare",
+            "finished vcjob",
+            "another scheduler's vcjob",
+            "class of unknown value",
         ],
     )
     def test_near_twins(self, replay, documents):

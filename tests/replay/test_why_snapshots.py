@@ -40,6 +40,19 @@ def test_a_share_that_is_only_the_cap_is_called_the_cap(why):
     assert blockers(answer) == [("proportion", 4, 2, ["ml/hog"])]
 
 
+def test_the_default_queue_need_not_be_shown(why):
+    answer = why(a_node("a"), a_job("hog", gpu=8, on="a"), WAITS)
+    assert blockers(answer) == [("proportion", 4, 0, ["ml/hog"]), ("nodes", 4, 0, ["ml/hog"])]
+    assumed = [each["text"] for each in answer["accounts"][0]["statements"] if each["basis"] == "assumed"]
+    assert any(text.startswith("The evidence lacks queue default") for text in assumed)
+    assert not any("why queue" in command for command in answer["next"])
+
+
+def test_another_queue_that_is_not_shown_leaves_the_cause_unknown(why):
+    answer = why(a_node("a"), a_job("w", phase=None, queue="team"))
+    assert answer["summary"] == "ml/w waits: its queue team is not in the evidence, so the cause is unknown."
+
+
 def test_a_share_that_is_the_whole_cluster_is_called_the_cluster(why):
     answer = why(a_node("a"), a_queue("default"), a_job("hog", gpu=8, on="a"), WAITS)
     assert answer["summary"] == f"ml/w waits: the cluster has too little {GPU} left for queue default."

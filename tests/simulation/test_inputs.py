@@ -43,6 +43,14 @@ spec:
 """
 
 
+@pytest.mark.parametrize(("scheduler", "finished"), [("volcano-b", 1), ("default-scheduler", 0)])
+def test_a_template_keeps_the_scheduler_that_it_names(write, scheduler, finished):
+    manifest = vcjob("{lahar/duration: 1m}").replace("spec: {", f"spec: {{schedulerName: {scheduler}, ", 1)
+    result = lahar_json("simulate", write(NODE + manifest))
+    assert result["jobs"]["finished"] == finished
+    assert any("Another scheduler is not simulated" in note for note in result["notes"]) == (not finished)
+
+
 def test_every_kind_of_step_is_read_back_as_it_was_written(write):
     term = c.PodTerm(topology_key="zone", selector=having(app="db"))
     fussy = c.Constraints(

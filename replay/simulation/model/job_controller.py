@@ -211,7 +211,7 @@ class JobController:
 
 
 def _status(job: Job) -> tuple[str, int]:
-    return (job.reported.phase or "Pending", job.reported.retries) if job.reported else ("Pending", 0)
+    return job.phase, job.reported.retries if job.reported else 0
 
 
 def _is_restarted(task: Task, action: str, cause: Task | None) -> bool:
