@@ -8,13 +8,14 @@ from typing import NamedTuple
 from lahar.cli.terminal import Tone, say, suggest
 from lahar.domain.instants import DAY, EPOCH, SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed, some_of, times
-from lahar.replay.diagnosis.findings import Diagnosis, Finding, Unchecked, Verdict, with_job_names
+from lahar.replay.diagnosis.findings import Crash, Diagnosis, Finding, Unchecked, Verdict, with_job_names
 
 _TONES: dict[Verdict, Tone] = {"defect": "bad", "suspected": "warning", "policy": "strong"}
 _NOUNS: dict[Verdict, str] = {"defect": "defect", "suspected": "suspected fault", "policy": "policy effect"}
 _SCREEN_LINES = 20
 _SCREEN_WIDTH = 110
 _SOURCES_SHOWN = 3
+_CRASHES_SHOWN = 2
 
 
 class _Line(NamedTuple):
@@ -25,6 +26,7 @@ class _Line(NamedTuple):
 
 def show_findings(diagnosis: Diagnosis, log_name: str | None, everything: bool = False) -> None:
     """Unless `everything`, like findings fold into the worst of them, and the lesser kinds shrink to fit a screen."""
+    _show_crashes(diagnosis.crashes, everything)
     _show_headline(diagnosis)
     if everything:
         blocks = [_in_full([finding]) for finding in diagnosis.findings]
@@ -64,18 +66,32 @@ def _height(block: Sequence[_Line]) -> int:
     return sum(len(line.text) // _SCREEN_WIDTH + 1 for line in block) + (len(block) > 1)
 
 
+def _show_crashes(crashes: Sequence[Crash], everything: bool) -> None:
+    shown = crashes if everything else crashes[:_CRASHES_SHOWN]
+    for crash in shown:
+        when = f" at {format_clock(crash.since)}" if crash.since > EPOCH else ""
+        again = f", and again up to {format_clock(crash.until)}" if crash.until - crash.since >= SECOND else ""
+        say(f"The scheduler crashed{when}{again}: {crash.cause}", "bad")
+        say(f"Evidence: {some_of(crash.sources, _SOURCES_SHOWN)}", "faint", indent=2)
+    if hidden := len(crashes) - len(shown):
+        say(f"It crashed with {counted(hidden, 'other message')} too, which --all shows.")
+    if crashes:
+        say()
+
+
 def _show_headline(diagnosis: Diagnosis) -> None:
     counts = Counter(finding.verdict for finding in diagnosis.findings)
     checked = len(diagnosis.checked)
     scope = f"{checked} of {counted(checked + len(diagnosis.unchecked), 'rule')} had the evidence they need"
+    nothing = f"Found nothing{' else' if diagnosis.crashes else ''} wrong"
     if counts:
         say(f"Found {listed([counted(count, _NOUNS[verdict]) for verdict, count in counts.items()])}.", "strong")
     elif not checked:
         say("Nothing could be checked: no rule had the evidence that it needs.", "strong")
     elif diagnosis.unchecked:
-        say(f"Found nothing wrong, but only {scope}.", "strong")
+        say(f"{nothing}, but only {scope}.", "strong")
     else:
-        say(f"Found nothing wrong under {counted(checked, 'rule')}.", "good")
+        say(f"{nothing} under {counted(checked, 'rule')}.", "good")
 
 
 def _in_full(like: Sequence[Finding]) -> list[_Line]:

@@ -16,6 +16,7 @@ from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observa
 from lahar.evidence.survey import Survey
 
 _SUBJECT = re.compile(r'(podgroup|queue)s?\.scheduling\.[\w.]+ "([^"/\s]+)"', re.IGNORECASE)
+_GO_ERROR = re.compile(r'(?<=panic: )&errors\.errorString\{s:"([^"]*)"\}.*')
 _KEY = re.compile(r"Key: /\S*/podgroups/([^/\s]+)/")
 _JOB_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _REASONS = ("preempt", "reclaim", "shuffle", "evict", "gangpreempt", "gangreclaim")
@@ -200,7 +201,8 @@ class Replica:
         self._stage(self._saw(kind, name, "reject", Failure(cause, code, message, self._line.form), uid))
 
     def panicked(self, message: str) -> None:
-        self._tell(SchedulerPanicked, message=without_secrets(message.partition(" stacktrace=")[0])[:300])
+        plain = _GO_ERROR.sub(r"\1", message.partition(" stacktrace=")[0])
+        self._tell(SchedulerPanicked, message=without_secrets(plain)[:300])
 
 
 _STEPS: dict[str, Callable[..., None]] = {

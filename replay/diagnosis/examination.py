@@ -7,8 +7,10 @@ from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.gaps import ChangesArrivedLate, GapMarked
 from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.events.task import TaskEvicted
+from lahar.domain.events.volcano import SchedulerPanicked
 from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
+from lahar.replay.diagnosis.crashes import crashes
 from lahar.replay.diagnosis.findings import VERDICTS, Diagnosis, Finding, Unchecked
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Beneficiary, Scene
@@ -36,6 +38,7 @@ class Examination:
         self._rules = [rule(self._scene) for rule in chosen_rules(rules)]
         self._reviewers = [rule for rule in self._rules if type(rule).review is not Rule.review]
         self._listeners: dict[type[Event], list[Rule]] = {}
+        self._panics: list[tuple[int, SchedulerPanicked]] = []
 
     def hear(self, event: Event) -> None:
         cluster = self._scene.cluster
@@ -48,6 +51,8 @@ class Examination:
             self._review(max(event.occurred_at, cluster.now))
         for rule in self._listening_to(type(event)):
             rule.hear(event, cluster.position + 1)
+        if type(event) is SchedulerPanicked:
+            self._panics.append((cluster.position + 1, event))
         self._scene.apply(event)
 
     def findings(self, now: Instant | None = None) -> list[Finding]:
@@ -64,6 +69,7 @@ class Examination:
             findings=findings,
             unchecked=tuple(Unchecked(rule=name, needs=n.what, command=n.command) for name, n in needs.items() if n),
             checked=tuple(name for name, need in needs.items() if need is None),
+            crashes=crashes(self._panics),
         )
 
     def _review(self, until: Instant) -> None:

@@ -63,12 +63,24 @@ class Unchecked(Answer):
     """It fetches what is missing."""
 
 
+class Crash(Answer):
+    """The panics or fatal errors of one cause in the scheduler's log."""
+
+    cause: str
+    since: Time
+    until: Time
+    evidence: tuple[int, ...]
+    sources: tuple[str, ...]
+    """Of the first."""
+
+
 class Diagnosis(Answer):
     findings: tuple[Finding, ...]
     """Worst first."""
     unchecked: tuple[Unchecked, ...]
     checked: tuple[str, ...]
     """The rules that had all the evidence they need."""
+    crashes: tuple[Crash, ...] = ()
 
     @property
     def defects(self) -> list[Finding]:

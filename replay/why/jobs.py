@@ -19,6 +19,7 @@ from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted
 from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
+from lahar.replay.why.reports import failed_creations, refused_admission, with_reports
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
 
@@ -36,7 +37,7 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     group, pods = cluster.groups.get(name), _pods(cluster, name)
     if not (group and group.spec):
         text = f"{title} is named in the evidence, which does not show its spec."
-        told = list(describe_skips(context, [entry for entry, _ in each(history, PreemptorsLost)]))
+        told = [*refused_admission(history), *describe_skips(context, [e for e, _ in each(history, PreemptorsLost)])]
         told += [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
         hint = stated("unknown", SNAPSHOT_HINT)
         return Told(Account(uid=uid, headline=stated("unknown", text, history[0]), statements=(*told, hint)))
@@ -58,6 +59,7 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
         wait = Wait(stated("decided", text, context.entry(chosen[0].position)))
     else:
         wait = explain_wait(context, open_sandbox(context, moment.at), Goal(name))
+        wait = with_reports(context, wait, group, history)
     pending = sum(task.status == "Pending" for task in pods)
     if ready and ready >= group.spec.min_member:
         opening = f"{title} runs with {counted(ready, 'pod')}, and {pending} more {'waits' if pending == 1 else 'wait'}"
@@ -95,6 +97,7 @@ def job_status(life: list[Entry], moment: Moment) -> Iterator[Statement]:
         since = f", set{when_seen(entry)}" if when_seen(entry) else ""
         restarts = f", after {counted(event.status.retries, 'restart')}" if event.status.retries else ""
         yield logged(f"The vcjob's phase is {event.status.phase or 'Pending'}{since}{restarts}.", entry)
+    yield from failed_creations(history)
     if deletion := first(history, JobDeleted):
         yield logged(f"The vcjob was deleted{when(deletion)}{by(deletion)}.", deletion)
 

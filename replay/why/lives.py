@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lahar.domain.events.base import Creation, Entry
 from lahar.domain.events.task import TaskConditionWritten, TaskCreated, TaskRespecified
+from lahar.domain.events.writes import NoticePosted
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import SECOND, Instant, format_duration
 from lahar.domain.specs import PodSpec
@@ -18,10 +19,13 @@ def spec_of(history: list[Entry]) -> PodSpec | None:
 
 
 def last_word(history: list[Entry]) -> Iterator[Statement]:
-    """What a scheduler last wrote in a pod's PodScheduled condition."""
-    for entry, event in each(history, TaskConditionWritten)[-1:]:
-        if message := event.condition.message:
-            yield logged(f'The scheduler last wrote on {bare_name(event.name)}{when(entry)}: "{message}"', entry)
+    """What a scheduler last wrote in a pod's PodScheduled condition, or else in a FailedScheduling Event."""
+    said = [(entry, event.condition.message) for entry, event in each(history, TaskConditionWritten)] or [
+        (entry, event.message) for entry, event in each(history, NoticePosted) if event.reason == "FailedScheduling"
+    ]
+    for entry, message in said[-1:]:
+        if message:
+            yield logged(f'The scheduler last wrote on {bare_name(entry.event.name)}{when(entry)}: "{message}"', entry)
 
 
 def born(history: list[Entry]) -> Moment | None:

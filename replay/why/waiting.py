@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.instants import Instant
+from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import largest
 from lahar.domain.specs import DEFAULT_QUEUE, NodeSpec
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
@@ -17,6 +19,7 @@ from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 from lahar.replay.remedies.levers import pods_needed
 from lahar.replay.remedies.lifted import EVICTING, QUEUE_PLUGINS
 from lahar.replay.remedies.trials import Goal, run
+from lahar.replay.subjects import job_name_of
 from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
@@ -80,6 +83,8 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
         wait = _stuck(context, Impediment(sandbox, cycle, goal), outcome)
     if not has_pods:
         wait = _before_pods(sandbox, cycle, goal, wait)
+    if not wait.blockers and (unshown := _unshown_pods(context.cursor.cluster)):
+        wait = _in_doubt(wait, unshown)
     warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
     notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
     return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(sandbox.cluster), *notes))
@@ -94,6 +99,30 @@ def _supply_default_queue(sandbox: Sandbox) -> list[Statement]:
     sandbox.supply_queue(DEFAULT_QUEUE)
     text = "The evidence lacks queue default, so it is taken as Volcano makes it: open, of weight 1, with no limits."
     return [stated("assumed", text)]
+
+
+def _unshown_pods(cluster: Cluster) -> list[str]:
+    """Whose status counts pods that a partial snapshot leaves out. In a history, a status merely lags."""
+    if cluster.coverage.covers("pod", "complete") or cluster.coverage.covers("pod", "changes"):
+        return []
+    groups = [
+        job_name_of(name)
+        for name, group in sorted(cluster.groups.items())
+        if group.reported and group.reported.running > len(cluster.members(name))
+    ]
+    held = cluster.allocated()
+    return groups or [
+        f"queue {name}"
+        for name, queue in sorted(cluster.queues.items())
+        if any(gap > 0 for gap in allocation_gap(queue.reported.allocated or {}, held.get(name, {})).values())
+    ]
+
+
+def _in_doubt(wait: Wait, unshown: list[str]) -> Wait:
+    """Room that is free only because its holders are not shown explains nothing."""
+    cause = stated("unknown", f"the evidence lacks pods of {some_of(unshown)}, so the cause is unknown")
+    without = stated(wait.cause.basis, f"Without the pods that are not shown, {wait.cause.text}.")
+    return Wait(cause, (without, *wait.statements, stated("unknown", SNAPSHOT_HINT)))
 
 
 def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait:

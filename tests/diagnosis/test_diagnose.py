@@ -1,6 +1,7 @@
 """The command, on the bundled recordings and on logs that Lahar wrote itself; and the frame around the rules."""
 
 import gzip
+import html
 import re
 from importlib.metadata import EntryPoint
 
@@ -10,6 +11,7 @@ from lahar.domain.errors import LaharError
 from lahar.replay.diagnosis import Examination, available_rules, catalogue, diagnose_events
 from lahar.testing.scenarios import DEFAULT, gang, given, node, queue, running
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, judged, of, replayed, unchecked, verdicts
+from tests.evidence.making import klog
 from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
 
 
@@ -29,6 +31,30 @@ def alarms(result):
 @pytest.mark.parametrize("files", ["*", "audit*", "volcano*", "watch*", "*.yaml*"])
 def test_a_healthy_cluster_raises_no_alarm(replay, files):
     assert alarms(replay("healthy", files)) == []
+
+
+SHORT = "resource is not sufficient to do operation: <cpu 16000.00> sub <cpu 20000.00>"
+
+
+@pytest.mark.parametrize(
+    "observed",
+    [
+        f'Observed a panic: &errors.errorString{{s:"{SHORT}"}} ({SHORT})',
+        f'"Observed a panic" panic="{SHORT}" panicGoValue="&errors.errorString{{s:\\"{SHORT}\\"}}" stacktrace=<',
+    ],
+    ids=["older", "structured"],
+)
+def test_a_crash_comes_first_and_once(tmp_path, observed):
+    opened = "Open Session abc with <1> Job and <1> Queues"
+    lines = [klog(1, opened), klog(2, observed, "runtime.go", "E"), f"panic: {SHORT} [recovered]", klog(60, opened)]
+    (path := tmp_path / "scheduler.log").write_text("\n".join([*lines, f"panic: {SHORT}\n"]))
+    (crash,) = lahar_json("replay", path, "--log", tmp_path / "log.db")["crashes"]
+    assert (crash["cause"], crash["sources"]) == (SHORT, ["scheduler.log:2"])
+    text = lahar("diagnose", "--log", tmp_path / "log.db").out
+    assert re.match(rf"The scheduler crashed at [\d:]+02, and again up to [\d:]+00: {SHORT}\n", text)
+    assert "Found nothing else wrong" in text
+    lahar("report", tmp_path / "page.html", "--log", tmp_path / "log.db")
+    assert f"The scheduler crashed: {html.escape(SHORT)}" in (tmp_path / "page.html").read_text()
 
 
 def test_the_lost_preemptor(replay):

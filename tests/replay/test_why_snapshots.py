@@ -11,6 +11,7 @@ from tests.diagnosis.support import (
     a_node,
     a_pod,
     a_queue,
+    a_vcjob,
     evict_events,
     manifest,
     replayed,
@@ -186,3 +187,58 @@ def test_a_wait_is_dated_from_the_pods_when_earlier_ones_may_have_run(why):
 def test_a_pod_is_no_candidate_to_have_gained_from_its_own_eviction(tmp_path):
     log = replayed(tmp_path, a_node("a"), a_job("w", on="a", metadata=made(30)), evict_events("w-0", 2))["log"]
     assert [eviction["candidates"] for eviction in lahar_json("evictions", "--log", log)] == [[], []]
+
+
+def an_event(kind, name, reason, message, type="Normal"):
+    about = {"kind": kind, "namespace": "ml", "name": name}
+    fields = {"involvedObject": about, "type": type, "reason": reason, "message": message}
+    return {**manifest("Event", f"{name}.{type}", "ml"), "apiVersion": "v1", **fields}
+
+
+def texts(answer):
+    return [statement["text"] for statement in answer["accounts"][0]["statements"]]
+
+
+class TestWhatTheClusterReports:
+    pending = a_group("w", phase="Pending", minResources={GPU: 4})
+    refused = an_event("PodGroup", "w", "Unschedulable", "queue resource quota insufficient")
+    vague = an_event("PodGroup", "w", "Unschedulable", "0/0 tasks in gang unschedulable", "Warning")
+    quoted = 'queue\'s quota refused to admit it, with the Event "queue resource quota insufficient".'
+
+    @pytest.mark.parametrize("nodes", [[], [a_node("a", gpu=16)]], ids=["no nodes", "no pods"])
+    def test_a_queue_that_reports_itself_full(self, why, nodes):
+        answer = why(*nodes, a_queue("default", 6, capability={GPU: 8}), self.pending, self.refused)
+        said = "it needs 4 GPUs, and queue default reports that it holds 6 of its capability of 8."
+        assert (answer["summary"], answer["accounts"][0]["headline"]["basis"]) == (f"ml/w waits: {said}", "inferred")
+        assert blockers(answer) == [("proportion", 4, 2, [])]
+        assert f"Its {self.quoted}" in texts(answer)
+
+    def test_a_queue_with_room_by_its_own_report_is_not_blamed(self, why):
+        answer = why(a_queue("default", 4, capability={GPU: 8}), self.pending, self.vague)
+        assert answer["summary"] == "ml/w waits: the evidence does not show why."
+
+    def test_the_pods_outweigh_a_stale_report(self, why):
+        pods = {"apiVersion": "v1", "kind": "List", "items": a_job("small", gpu=1, on="a")}
+        answer = why(a_node("a"), a_queue("default", 6, capability={GPU: 8}), pods, self.pending)
+        assert "our scheduler would admit it now" in answer["summary"]
+
+    def test_the_event_leads_when_there_is_nothing_else(self, why):
+        assert why(self.pending, self.refused, self.vague)["summary"] == f"ml/w waits: its {self.quoted}"
+        assert f"Its {self.quoted}" in texts(why(self.refused))
+
+    def test_the_event_is_outdated_by_an_admission(self, why):
+        answer = why(a_group("w", phase="Inqueue"), self.refused)
+        assert "refused" not in " ".join([answer["summary"], *texts(answer)])
+
+    def test_room_that_unshown_pods_may_hold_is_not_called_free(self, why):
+        running = {**a_group("hog", metadata={"resourceVersion": "7"}), "status": {"phase": "Running", "running": 2}}
+        answer = why(a_node("a"), a_queue("default"), running, WAITS)
+        assert answer["summary"] == "ml/w waits: the evidence lacks pods of ml/hog, so the cause is unknown."
+
+    def test_events_about_a_vcjob_and_a_pod(self, tmp_path):
+        quota = an_event("Job", "j", "FailedCreate", "exceeded quota: gpus", "Warning")
+        no_node = an_event("Pod", "p", "FailedScheduling", "0/3 nodes are unavailable", "Warning")
+        log = replayed(tmp_path, a_vcjob("j"), quota, no_node)["log"]
+        of_job, of_pod = (lahar_json("why", name, "-n", "ml", "--log", log) for name in ("vcjob/j", "pod/p"))
+        assert 'Its controller could not create a pod: "exceeded quota: gpus"' in texts(of_job)
+        assert 'The scheduler last wrote on p: "0/3 nodes are unavailable"' in texts(of_pod)
