@@ -19,7 +19,7 @@ from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted
 from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
-from lahar.replay.why.reports import failed_creations, refused_admission, with_reports
+from lahar.replay.why.reports import events_of_group, failed_creations, with_reports
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
 
@@ -37,7 +37,8 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     group, pods = cluster.groups.get(name), _pods(cluster, name)
     if not (group and group.spec):
         text = f"{title} is named in the evidence, which does not show its spec."
-        told = [*refused_admission(history), *describe_skips(context, [e for e, _ in each(history, PreemptorsLost)])]
+        told = list(describe_skips(context, [entry for entry, _ in each(history, PreemptorsLost)]))
+        told += [*_last_word(history), *events_of_group(history)]
         told += [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
         hint = stated("unknown", SNAPSHOT_HINT)
         return Told(Account(uid=uid, headline=stated("unknown", text, history[0]), statements=(*told, hint)))

@@ -16,6 +16,7 @@ from lahar.replay.remedies.job_levers import spell_taint
 from lahar.replay.subjects import job_name_of
 from lahar.replay.why.blockers import gates, outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
+from lahar.replay.why.omissions import of_unknown_size
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
 
 _MOST_PODS = 10
@@ -28,14 +29,14 @@ def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told
     node = cluster.nodes[history[0].event.name]
     residents = [task for _, task in sorted(cluster.residents(node.name).items()) if task.node]
     statements = [*_condition(node, history), *_residents(context, residents)]
-    if node.allocatable is None or not cluster.coverage.covers("pod", "some"):
-        lacking = "its size" if node.allocatable is None else "its pods"
-        headline = stated("unknown", f"What is free on {node.name} is unknown: the evidence does not show {lacking}.")
+    if lacking := _lacking(cluster, node):
+        place = f"{node.name}, which is {state}," if (state := _state(node)) else node.name
+        headline = stated("unknown", f"What is free on {place} is unknown: the evidence does not show {lacking}.")
         statements.append(stated("unknown", SNAPSHOT_HINT))
         return Told(Account(uid=node.uid, headline=headline, statements=tuple(statements)))
-    used = cluster.used(node.name)
-    free = minus(node.allocatable, used)
-    if excess := node_excess(used, node.allocatable):
+    size, used = node.allocatable or {}, cluster.used(node.name)
+    free = minus(size, used)
+    if excess := node_excess(used, size):
         over = listed([describe_amount(resource, amount) for resource, amount in excess.items()])
         statements.append(stated("recomputed", f"Its pods request {over} more than it has."))
     passed_by = _passed_by(context, node, free, moment)
@@ -51,12 +52,23 @@ def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told
     return Told(account, next=tuple(why("podgroup", job_name_of(job)) for job in list(passed_by)[:1]))
 
 
+def _lacking(cluster: Cluster, node: Node) -> str | None:
+    if node.allocatable is None:
+        return "its size"
+    if of_unknown_size(cluster, node.name):
+        return "what each of its pods requests"
+    return None if cluster.coverage.covers("pod", "some") else "its pods"
+
+
+def _state(node: Node) -> str:
+    return listed(["cordoned"] * node.spec.cordoned + ["not Ready"] * (not node.spec.ready))
+
+
 def _headline(node: Node, used: Resources, free: Resources) -> Statement:
     size = node.allocatable or {}
     shown = [r for r in size if r != PODS and size[r] and (r in (CPU, MEMORY) or "/" in r or used.get(r))]
     room = [f"{figure(r, max(free[r], 0))} of {describe_amount(r, size[r])}" for r in sorted(shown, key=by_importance)]
-    states = ["cordoned"] * node.spec.cordoned + ["not Ready"] * (not node.spec.ready)
-    state = f"is {listed(states)}, and " if states else ""
+    state = f"is {_state(node)}, and " if _state(node) else ""
     return stated("recomputed", f"{node.name} {state}has {listed(room) or 'nothing'} free.")
 
 

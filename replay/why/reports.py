@@ -26,10 +26,18 @@ def with_reports(context: Context, wait: Wait, group: PodGroup, history: list[En
             wait = wait._replace(cause=capped[0], blockers=(capped[1],))
         elif refusal := _refusal(history):
             return wait._replace(cause=logged(*refusal))
-    return wait._replace(statements=(*refused_admission(history), *wait.statements))
+    return wait._replace(statements=(*_refused_admission(history), *wait.statements))
 
 
-def refused_admission(history: list[Entry]) -> Iterator[Statement]:
+def events_of_group(history: list[Entry]) -> Iterator[Statement]:
+    """For a group of which nothing else is known."""
+    yield from _refused_admission(history)
+    warnings = [(entry, notice) for entry, notice in each(history, NoticePosted) if notice.type == "Warning"]
+    for entry, notice in warnings[-1:]:
+        yield logged(f'The scheduler warned{when_seen(entry)}: "{notice.message}"', entry)
+
+
+def _refused_admission(history: list[Entry]) -> Iterator[Statement]:
     if refusal := _refusal(history):
         clause, entry = refusal
         yield logged(sentence(clause), entry)

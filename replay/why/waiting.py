@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
-from lahar.domain.cluster import Cluster
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.instants import Instant
-from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import largest
-from lahar.domain.specs import DEFAULT_QUEUE, NodeSpec
+from lahar.domain.specs import NodeSpec
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
 from lahar.extensions import plugins_for
@@ -19,12 +17,12 @@ from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 from lahar.replay.remedies.levers import pods_needed
 from lahar.replay.remedies.lifted import EVICTING, QUEUE_PLUGINS
 from lahar.replay.remedies.trials import Goal, run
-from lahar.replay.subjects import job_name_of
 from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 from lahar.replay.why.lives import last_word
+from lahar.replay.why.omissions import supply_default_queue, unshown_holders
 from lahar.replay.why.statements import Blocker, Statement, sentence, stated
 from lahar.scheduler import Cycle
 from lahar.scheduler.support import config_warnings
@@ -75,7 +73,7 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     assumed = [stated("assumed", sentence(clause)) for clause in sandbox.supply_pods(goal.group)]
     if not has_nodes(sandbox.cluster):
         return _without_nodes(context, sandbox, goal)
-    assumed += _supply_default_queue(sandbox)
+    assumed += supply_default_queue(sandbox)
     cycle, outcome = sandbox.decide(), run(sandbox.fork(), goal)
     if outcome.starts:
         wait = _about_to_start(sandbox, cycle, goal, outcome)
@@ -83,45 +81,16 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
         wait = _stuck(context, Impediment(sandbox, cycle, goal), outcome)
     if not has_pods:
         wait = _before_pods(sandbox, cycle, goal, wait)
-    if not wait.blockers and (unshown := _unshown_pods(context.cursor.cluster)):
-        wait = _in_doubt(wait, unshown)
+    if not wait.blockers and (lacking := unshown_holders(context.cursor.cluster, outcome.binds.values())):
+        wait = _in_doubt(wait, lacking)
     warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
     notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
     return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(sandbox.cluster), *notes))
 
 
-def _supply_default_queue(sandbox: Sandbox) -> list[Statement]:
-    """Volcano makes it, so people seldom think of showing it."""
-    cluster = sandbox.cluster
-    is_used = any(group.queue == DEFAULT_QUEUE for group in cluster.groups.values())
-    if not is_used or DEFAULT_QUEUE in cluster.queues or cluster.coverage.covers("queue", "complete"):
-        return []
-    sandbox.supply_queue(DEFAULT_QUEUE)
-    text = "The evidence lacks queue default, so it is taken as Volcano makes it: open, of weight 1, with no limits."
-    return [stated("assumed", text)]
-
-
-def _unshown_pods(cluster: Cluster) -> list[str]:
-    """Whose status counts pods that a partial snapshot leaves out. In a history, a status merely lags."""
-    if cluster.coverage.covers("pod", "complete") or cluster.coverage.covers("pod", "changes"):
-        return []
-    groups = [
-        job_name_of(name)
-        for name, group in sorted(cluster.groups.items())
-        if group.reported and group.reported.running > len(cluster.members(name))
-    ]
-    held = cluster.allocated()
-    return groups or [
-        f"queue {name}"
-        for name, queue in sorted(cluster.queues.items())
-        if any(gap > 0 for gap in allocation_gap(queue.reported.allocated or {}, held.get(name, {})).values())
-    ]
-
-
-def _in_doubt(wait: Wait, unshown: list[str]) -> Wait:
-    """Room that is free only because its holders are not shown explains nothing."""
-    cause = stated("unknown", f"the evidence lacks pods of {some_of(unshown)}, so the cause is unknown")
-    without = stated(wait.cause.basis, f"Without the pods that are not shown, {wait.cause.text}.")
+def _in_doubt(wait: Wait, lacking: str) -> Wait:
+    cause = stated("unknown", f"the evidence lacks {lacking}, so the cause is unknown")
+    without = stated(wait.cause.basis, f"With those left out, {wait.cause.text}.")
     return Wait(cause, (without, *wait.statements, stated("unknown", SNAPSHOT_HINT)))
 
 

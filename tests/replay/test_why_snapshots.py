@@ -224,7 +224,8 @@ class TestWhatTheClusterReports:
 
     def test_the_event_leads_when_there_is_nothing_else(self, why):
         assert why(self.pending, self.refused, self.vague)["summary"] == f"ml/w waits: its {self.quoted}"
-        assert f"Its {self.quoted}" in texts(why(self.refused))
+        warning = 'The scheduler warned: "0/0 tasks in gang unschedulable"'
+        assert texts(why(self.refused, self.vague))[:2] == [f"Its {self.quoted}", warning]
 
     def test_the_event_is_outdated_by_an_admission(self, why):
         answer = why(a_group("w", phase="Inqueue"), self.refused)
@@ -234,6 +235,16 @@ class TestWhatTheClusterReports:
         running = {**a_group("hog", metadata={"resourceVersion": "7"}), "status": {"phase": "Running", "running": 2}}
         answer = why(a_node("a"), a_queue("default"), running, WAITS)
         assert answer["summary"] == "ml/w waits: the evidence lacks pods of ml/hog, so the cause is unknown."
+
+    def test_a_pod_that_is_only_named_may_fill_its_node(self, why, tmp_path):
+        named = manifest("Pod", "other", "ml", spec={"nodeName": "a"}, status={"phase": "Running"})
+        summary = why(a_node("a"), a_queue("default"), named, WAITS)["summary"]
+        assert summary == "ml/w waits: the evidence lacks the requests of ml/other, so the cause is unknown."
+        log = replayed(tmp_path, a_node("a", unschedulable=True), named, WAITS)["log"]
+        assert lahar_json("why", "node", "a", "--log", log)["summary"] == (
+            "What is free on a, which is cordoned, is unknown: "
+            "the evidence does not show what each of its pods requests."
+        )
 
     def test_events_about_a_vcjob_and_a_pod(self, tmp_path):
         quota = an_event("Job", "j", "FailedCreate", "exceeded quota: gpus", "Warning")
