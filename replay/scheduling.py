@@ -11,6 +11,7 @@ from lahar.domain.job_rules import owning_job
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import EvictionReason, Refusal
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.domain.units import some_of
 from lahar.extensions import plugins_for
 from lahar.replay.answer import Answer
@@ -137,6 +138,8 @@ def _left_out(cluster: Cluster, scope: Scope) -> Iterator[str]:
     owners = {owning_job(name, group.spec) for name, group in cluster.groups.items()}
     if unborn := sorted(name for name, job in cluster.jobs.items() if not job.reported and name not in owners):
         yield f"left out, since only `lahar simulate` makes the PodGroup and pods of a Volcano Job: {some_of(unborn)}"
+    if DEFAULT_QUEUE not in cluster.queues and any(group.queue == DEFAULT_QUEUE for group in cluster.groups.values()):
+        yield "Volcano would make the queue default when it starts, but here its jobs need its manifest in the input"
     foreign: dict[str, list[str]] = {}
     for name, task in sorted(cluster.tasks.items()):
         if task.status == "Pending" and task.spec and task.group:
