@@ -74,6 +74,8 @@ class QueueSpec(Value):
 class NodeSpec(Value):
     allocatable: Resources | None = None
     """None when the evidence names the node without its size."""
+    unhealthy: Resources = Field(default_factory=dict)
+    """Devices that count in its capacity and are not allocatable."""
     labels: Mapping[str, str] = Field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False

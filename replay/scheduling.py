@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskDeleted, TaskStarted
 from lahar.domain.instants import SECOND, Instant, format_instant
+from lahar.domain.invariants import has_queue_tree
 from lahar.domain.job_rules import owning_job
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import EvictionReason, Refusal
@@ -138,8 +140,10 @@ def _left_out(cluster: Cluster, scope: Scope) -> Iterator[str]:
     owners = {owning_job(name, group.spec) for name, group in cluster.groups.items()}
     if unborn := sorted(name for name, job in cluster.jobs.items() if not job.reported and name not in owners):
         yield f"left out, since only `lahar simulate` makes the PodGroup and pods of a Volcano Job: {some_of(unborn)}"
-    if DEFAULT_QUEUE not in cluster.queues and any(group.queue == DEFAULT_QUEUE for group in cluster.groups.values()):
-        yield "Volcano would make the queue default when it starts, but here its jobs need its manifest in the input"
+    used = {group.queue for group in cluster.groups.values()} | ({ROOT} if has_queue_tree(cluster.policy) else set())
+    for name in DEFAULT_QUEUE, ROOT:
+        if name in used and name not in cluster.queues:
+            yield f"Volcano would make the queue {name} when it starts, but here its manifest must be in the input"
     foreign: dict[str, list[str]] = {}
     for name, task in sorted(cluster.tasks.items()):
         if task.status == "Pending" and task.spec and task.group:

@@ -104,7 +104,8 @@ def _in_full(like: Sequence[Finding]) -> list[_Line]:
 
 def _in_short(like: Sequence[Finding]) -> list[_Line]:
     finding = like[0]
-    others = [_Line(f"Also: {_subjects(like[1:])}.")] if len(like) > 1 else []
+    differ = finding.verdict == "policy" and any(other.remedy != finding.remedy for other in like)
+    others = [_Line(f"Also{', not all with this remedy' * differ}: {_subjects(like[1:])}.")] if len(like) > 1 else []
     return [_heading(finding, f"{with_job_names(finding.subject)}  {_when(finding)}"), _Line(finding.summary), *others]
 
 

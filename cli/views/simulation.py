@@ -151,6 +151,8 @@ def _wait_cells(wait: Waits) -> list[object]:
 def _measures(reports: Sequence[Report]) -> Iterator[tuple[str, Callable[[Report], object]]]:
     in_gpus = any(map(has_gpus, reports))
     yield "jobs finished", lambda report: f"{report.jobs.finished:,} of {report.jobs.submitted:,}"
+    if any(report.jobs.failed for report in reports):
+        yield "  of them failed", lambda report: report.jobs.failed
     yield "jobs never started", lambda report: report.wait.never_started
     yield "evictions", lambda report: report.evictions
     yield "lost to eviction", lambda report: describe_work(report.lost, in_gpus=in_gpus)

@@ -62,6 +62,8 @@ def _verdict(result: WhatIf, before: Report, after: Report) -> str:
     clauses = [f"{counted(n, 'job starts', 'jobs start')} {words}" for words, n in counts.items() if n]
     if stopped := sum(_starts(old) and not _starts(new) for old, new, _ in pairs):
         clauses.append(f"{counted(stopped, 'job no longer starts', 'jobs no longer start')} by the end")
+    if failing := sum(_fails(new) and not _fails(old) for old, new, _ in pairs):
+        clauses.append(f"{counted(failing, 'job fails', 'jobs fail')} that otherwise would not")
     return listed(clauses) or f"no job's start moves by more than {SAME_START // SECOND} s"
 
 
@@ -86,6 +88,10 @@ def _show_edits(result: WhatIf) -> None:
 
 def _starts(course: Course | None) -> bool:
     return course is not None and course.started_at is not None
+
+
+def _fails(course: Course | None) -> bool:
+    return course is not None and course.outcome == "failed"
 
 
 def _show_differences(result: WhatIf, runs: list[Report], everything: bool) -> None:

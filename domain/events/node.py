@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import Field
+
 from lahar.domain.aggregates.node import Node
 from lahar.domain.constraints import Taint
 from lahar.domain.events.base import Creation, Event
@@ -35,9 +37,10 @@ class NodeResized(NodeEvent):
 
     topic = "node.resized.v1"
     allocatable: Resources
+    unhealthy: Resources = Field(default_factory=dict)
 
     def apply(self, node: Node) -> None:
-        _change(node, allocatable=self.allocatable)
+        _change(node, allocatable=self.allocatable, unhealthy=self.unhealthy)
 
 
 class NodeRelabelled(NodeEvent):

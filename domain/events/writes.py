@@ -45,3 +45,8 @@ class NoticePosted(AnyKindEvent):
     type: str = "Normal"
     reason: str
     message: str = ""
+
+    @property
+    def is_refused_admission(self) -> bool:
+        """Enqueue posts a Normal Event. The Warning beside it says only that the gang is not ready."""
+        return (self.about, self.type, self.reason) == ("podgroup", "Normal", "Unschedulable")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from lahar.domain.instants import SECOND
 from lahar.domain.policy import ACTIONS
+from lahar.evidence.formats.klog_crashes import is_schedulers_crash
 from lahar.evidence.formats.klog_lines import Line, LocalTime
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import KlogRecord, Tally
@@ -107,8 +108,8 @@ class KlogReader:
         self._survey, self._stage = survey, stage
         self._local: LocalTime | None = None
         self._extremes: dict[int, tuple[Line, Line]] = {}
-        self._is_schedulers = False
-        """Whether any line is the scheduler's. kubectl, the controllers and the API server write klog too."""
+        self._schedulers: set[str | None] = set()
+        """The pods with a line that is the scheduler's. kubectl, the controllers and the API server write klog too."""
         self._unmatched: tuple[KlogRecord, re.Match[str], list[str]] | None = None
         """The last record and its readings so far, if it may be the start of a folded line."""
 
@@ -120,6 +121,8 @@ class KlogReader:
             tally.used += 1
         elif match := _MESSAGE.search(first_line[:4000]):
             self._unmatched = None
+            if match.lastgroup == "panic" and self._sets_crash_aside(record, tally):
+                return
             # Without a header it follows the last line that had one, as a panic does.
             self._stage(self._line(record, None if record.wrapper_time else self._local, match, ""))
             tally.saw("klog")
@@ -136,12 +139,12 @@ class KlogReader:
         """Stage an object from a dump of the cache, to take the time of the record that showed it."""
         header = _HEADER.match(record.text)
         line = self._line(record, header and _local_time(header), None, "")
-        self._is_schedulers = True
+        self._schedulers.add(record.pod)
         self._stage(line._replace(form="cached", values=(observation,)))
 
     def finish(self) -> None:
         """The first and last lines show how far the log reaches, whatever they say."""
-        for pair in self._extremes.values() if self._is_schedulers else ():
+        for pair in self._extremes.values() if self._schedulers else ():
             for line in pair:
                 self._stage(line)
 
@@ -157,9 +160,13 @@ class KlogReader:
             message = " ".join(message.split())
         if wording := _WORDING.match(message):
             self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
+        match = _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None)
+        is_crash = match.lastgroup == "panic" if match else severity == "F"
+        if is_crash and self._sets_crash_aside(record, tally):
+            return
         if loaded := _LOADED.match(message):
             self._survey.loaded_actions = tuple(action for action in loaded[1].split() if action in ACTIONS)
-        elif match := _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None):
+        elif match:
             self._stage_message(record, header, match)
         elif severity == "F":
             self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
@@ -169,8 +176,16 @@ class KlogReader:
             if not any(self._completes(row.strip()) for row in record.text.split("\n", 4)[1:4]):
                 tally.ignored += 1
                 return
-        self._is_schedulers |= severity != "F"
+        if severity != "F":
+            self._schedulers.add(record.pod)
         tally.used += 1
+
+    def _sets_crash_aside(self, record: KlogRecord, tally: Tally) -> bool:
+        if is_schedulers_crash(record, follows_its_lines=record.pod in self._schedulers):
+            return False
+        tally.ignored += 1
+        tally.note("a panic or fatal error is left out, since nothing ties it to Volcano's scheduler")
+        return True
 
     def _stage_message(self, record: KlogRecord, header: re.Match[str], match: re.Match[str]) -> None:
         line = self._line(record, self._local, match, header[8])
@@ -188,7 +203,7 @@ class KlogReader:
         self._unmatched = (record, header, readings) if may_go_on else None
         if match:
             self._stage_message(record, header, match)
-            self._is_schedulers = True
+            self._schedulers.add(record.pod)
         return match is not None
 
     def _read_setting(self, record: KlogRecord, header: re.Match[str]) -> bool:

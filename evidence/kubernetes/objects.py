@@ -140,9 +140,11 @@ def _job(manifest: Json, metadata: Json, namespace: str, partial: bool) -> _Read
 def _node(manifest: Json, metadata: Json, namespace: str, partial: bool) -> _Reading:
     spec, status = mapping(manifest, "spec"), mapping(manifest, "status")
     ready = next((entry for entry in entries(status, "conditions") if entry.get("type") == "Ready"), {})
-    size = "allocatable" if status.get("allocatable") else "capacity"
+    capacity, allocatable = (_sizes({size: status.get(size) or None}, size) for size in ("capacity", "allocatable"))
+    devices = (name for name in capacity if "/" in name and name in allocatable)
     node = NodeSpec(
-        allocatable=_sizes({size: status[size]}, size) if status.get(size) else None,
+        allocatable=allocatable or capacity or None,
+        unhealthy={name: gap for name in devices if (gap := capacity[name] - allocatable[name]) > 0},
         labels=labels(metadata),
         taints=tuple(
             Taint(key=text(taint, "key"), value=text(taint, "value"), effect=text(taint, "effect", "NoSchedule"))

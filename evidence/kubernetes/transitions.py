@@ -221,8 +221,9 @@ def _node_changes(known: Node, version: Version, header: _Header) -> Iterator[Ev
     old, new, fields = known.spec, version.spec, header.fields
     if new is None:
         return
-    if new.allocatable is not None and new.allocatable != old.allocatable and not (version.partial and old.allocatable):
-        yield node.NodeResized(**fields, allocatable=new.allocatable)
+    is_resized = (new.allocatable, new.unhealthy) != (old.allocatable, old.unhealthy)
+    if new.allocatable is not None and is_resized and not (version.partial and old.allocatable):
+        yield node.NodeResized(**fields, allocatable=new.allocatable, unhealthy=new.unhealthy)
     if new.labels != old.labels and not (version.partial and old.labels):
         yield node.NodeRelabelled(**fields, labels=new.labels)
     if new.taints != old.taints and not (version.partial and old.taints):

@@ -15,4 +15,5 @@ EVERY_MOMENT = Need(
 )
 OWNERS = Need("the owners of PodGroups that have no pods", fetching.SNAPSHOT)
 
+UNCONFIRMED = "No run has confirmed that this is enough: try it with `lahar whatif`."
 ASSUMED_CONFIG = "The evidence holds no scheduler config, so Volcano's installed default was assumed."

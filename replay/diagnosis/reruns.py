@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from lahar.domain import reasons as r
+from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events import node, podgroup, priority_class, queue, task
@@ -181,6 +182,8 @@ class Reruns:
         if isinstance(reason, r.Missing):
             is_absent = reason.gate == "queue" and not reason.is_named_only and self._scene.may_show_all("queue")
             return is_absent and reason.name != DEFAULT_QUEUE
+        if isinstance(reason, r.QueueTreeBroken):
+            return ROOT in self._cluster.queues
         return not isinstance(reason, r.AwaitingRoom)
 
     def _look_past_obstacles(

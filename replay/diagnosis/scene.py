@@ -116,6 +116,8 @@ class Scene:
 
     def may_show_all_pods_of(self, kind: Kind, name: str) -> bool:
         """Also true of manifests that look like a whole cluster. That is ground for a suspicion, and no more."""
+        if kind != "podgroup" and not self.follows("pod") and self._has_unsized_pods(kind, name):
+            return False
         if self.shows_all_pods_of(kind, name):
             return True
         if self.shows("pod", "changes") or not (self.shows("podgroup") and self._lists(kind, name)):
@@ -126,6 +128,11 @@ class Scene:
         if any(map(self._counts_unseen_pods, [name] if kind == "podgroup" else self.cluster.groups)):
             return False
         return self.shows("node") or (kind == "podgroup" and bool(self.cluster.members(name)))
+
+    def _has_unsized_pods(self, kind: Kind, name: str) -> bool:
+        """Of a node or a queue. A placed pod that is only named may be in any queue."""
+        nodes = [name] if kind == "node" else self.cluster.occupied_nodes()
+        return any(task.spec is None for node in nodes for task in self.cluster.residents(node).values())
 
     def _counts_unseen_pods(self, name: str) -> bool:
         group = self.cluster.groups.get(name)

@@ -127,7 +127,7 @@ class WaitingRule(StateRule):
                 self.cluster, scene.policy, now, name, 1, kinds=self.cures, evicting=self.evicts, scope=scene.scope
             ):
                 return f"{capitalised(found.text)}. With that, our scheduler starts it.", found
-        return f"{capitalised(self.usual_cure(name, chance))}.", None
+        return f"{capitalised(self.usual_cure(name, chance))}. {needs.UNCONFIRMED}", None
 
     def usual_cure(self, name: str, chance: Chance) -> str:
         raise NotImplementedError

@@ -31,7 +31,7 @@ def job_levers(impasse: Impasse) -> Iterator[Lever]:
     if any(ban.because == "policy-never" for ban in impasse.reasons(r.MayNotEvict)):
         yield Lever("preemption-policy", group, partial(_allow_preempting, group))
     for few in impasse.reasons(r.TooFewPods):
-        if impasse.waiting and few.needs <= MOST_SUPPLIED_PODS:
+        if any(not few.role or spec.role == few.role for spec in impasse.waiting) and few.needs <= MOST_SUPPLIED_PODS:
             yield Lever("create", f"{group} {few.role}", partial(_create_pods, impasse, few))
     if any(impasse.reasons(r.NoVictims, "preempt")):
         yield from _priority(impasse)
@@ -49,10 +49,10 @@ def _create_group(group: str, sandbox: Sandbox, _: int) -> Change:
 
 
 def _create_pods(impasse: Impasse, few: r.TooFewPods, sandbox: Sandbox, _: int) -> Change:
-    like = next((spec for spec in impasse.waiting if spec.role == few.role), impasse.waiting[0])
+    like = next(spec for spec in impasse.waiting if not few.role or spec.role == few.role)
     for index in range(few.has, few.needs):
         name = f"{impasse.goal.group}-{few.role or 'missing'}-{index}"
-        sandbox.create(TaskCreated, name, spec=like.model_copy(update={"role": few.role or like.role}))
+        sandbox.create(TaskCreated, name, spec=like)
     role = f" of role {few.role}" if few.role else ""
     return Change(kind="create", text=f"create {counted(few.needs - few.has, 'more pod')}{role} like its others")
 

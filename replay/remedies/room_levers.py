@@ -92,7 +92,7 @@ def _wait(jobs: list[str]) -> Lever:
 def _cannot_end(cluster: Cluster, name: str) -> bool:
     """Neither half a gang nor a group without a live pod does any work, so the wait for one may never end."""
     group, pods = cluster.groups.get(name), cluster.members(name).values()
-    if not (group and group.spec) or group.phase == "Running":
+    if not (group and group.spec) or group.phase == "Running" or (group.expected_phase == "Pending" and not pods):
         return False
     holding, done = sum(task.is_allocated for task in pods), sum(task.phase == "Succeeded" for task in pods)
     return holding + done < group.spec.min_member if holding else all(task.is_finished for task in pods)
@@ -123,7 +123,17 @@ def _jobs_in_the_way(impasse: Impasse) -> list[str]:
         usable = suitable_nodes(cluster, impasse.waiting, usable_only=True)
         blocking = [_jobs_to_clear(impasse, node) for node in usable]
         first = [name for names in sorted(blocking, key=len) for name in names if name in held]
-    return list(dict.fromkeys([*first, *ranked]))
+    return list(dict.fromkeys([*first, *ranked, *_unadmitted_rivals(impasse)]))
+
+
+def _unadmitted_rivals(impasse: Impasse) -> list[str]:
+    """They hold nothing yet, but may take what is freed. Oldest first."""
+    pending = [group for group in impasse.cluster.groups.values() if group.expected_phase == "Pending"]
+    return [
+        group.name
+        for group in sorted(pending, key=lambda group: (group.created_at or 0, group.name))
+        if group.name != impasse.goal.group and group.spec and impasse.need.keys() & (group.spec.min_resources or {})
+    ]
 
 
 def _fit(held: Resources, missing: Resources) -> tuple[float, float]:

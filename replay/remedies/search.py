@@ -113,7 +113,7 @@ class _Search:
             if self._succeeds(without := tuple(other for other in plan if other is not step)):
                 plan = without
         for index in range(len(plan)):
-            plan = self._pruned(self._turned_back(plan, index), index)
+            plan = self._singled_out(self._pruned(self._turned_back(plan, index), index), index)
         return plan
 
     def _turned_back(self, plan: _Plan, index: int) -> _Plan:
@@ -134,6 +134,17 @@ class _Search:
             lever, setting = plan[index]
             if lever.without and self._succeeds(fewer := _with(plan, index, lever.without(item), setting - 1)):
                 plan = fewer
+        return plan
+
+    def _singled_out(self, plan: _Plan, index: int) -> _Plan:
+        """One item further down a list may do what several at its head do together."""
+        lever, setting = plan[index]
+        for _ in range(min(lever.settings - 1, _MOST_PRUNED) if setting else 0):
+            if not lever.without:
+                break
+            lever = lever.without(0)
+            if self._succeeds(single := _with(plan, index, lever, 0)):
+                return single
         return plan
 
     def _succeeds(self, plan: _Plan) -> bool:

@@ -8,6 +8,7 @@ from lahar.domain.events.task import TaskStarted
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import Refusal
 from lahar.replay.remedies.sandbox import Sandbox
+from lahar.scheduler import Scheduler
 
 _MOST_CYCLES = 5
 
@@ -38,6 +39,7 @@ def run(sandbox: Sandbox, goal: Goal) -> Trial:
     binds: dict[str, str] = {}
     evictions: list[EvictionDecided] = []
     for _ in range(_MOST_CYCLES):
+        _supply_rivals(sandbox, scheduler)
         cycle = scheduler.decide(sandbox.policy, sandbox.now)
         members = cluster.members(goal.group)
         binds |= {pod: node for pod, node in cycle.binds.items() if pod in members}
@@ -50,6 +52,14 @@ def run(sandbox: Sandbox, goal: Goal) -> Trial:
         if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted):
             break
     return Trial(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())))
+
+
+def _supply_rivals(sandbox: Sandbox, scheduler: Scheduler) -> None:
+    """Jobs that this cycle admits get their pods at once, as the goal's has, or they would never compete with it."""
+    cluster = sandbox.cluster
+    if any(group.expected_phase == "Pending" and not cluster.members(name) for name, group in cluster.groups.items()):
+        for name in scheduler.preview(sandbox.policy, sandbox.now).admitted:
+            sandbox.supply_pods(name)
 
 
 def _is_reached(cluster: Cluster, goal: Goal, binds: dict[str, str]) -> bool:

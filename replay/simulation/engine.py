@@ -241,6 +241,7 @@ class Simulation:
     def _configure(self, policy: Policy) -> None:
         if policy != self.cluster.config.policy:
             self._world.emit(PolicyChanged(occurred_at=self.now, actor=WORKLOAD, policy=policy))
+        self._queues.ensure_root()
 
     def _restart(self, cluster: Cluster) -> None:
         self._scheduler.close()

@@ -19,7 +19,7 @@ from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
 from lahar.replay.why.lives import born, lasted
 from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
-from lahar.replay.why.reports import events_of_group, failed_creations, with_reports
+from lahar.replay.why.reports import events_of_group, failed_creations, unmade_pods, with_reports
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
 
@@ -61,6 +61,7 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     else:
         wait = explain_wait(context, open_sandbox(context, moment.at), Goal(name))
         wait = with_reports(context, wait, group, history)
+        wait = wait._replace(statements=(*(unmade_pods(context, owner, name) if owner else ()), *wait.statements))
     pending = sum(task.status == "Pending" for task in pods)
     if ready and ready >= group.spec.min_member:
         opening = f"{title} runs with {counted(ready, 'pod')}, and {pending} more {'waits' if pending == 1 else 'wait'}"
@@ -78,7 +79,7 @@ def explain_job_without_group(context: Context, life: list[Entry], moment: Momen
     history = [entry for entry in life if entry.position <= moment.position]
     name, uid = life[0].event.name, life[0].event.uid
     job = context.cursor.seek(moment.position).jobs.get(name)
-    if not job or job.uid != uid or not job.spec or job.phase not in job_rules.ACTIVE:
+    if not job or job.uid != uid or not job.spec or job.phase != "Pending":
         ending = first(history, JobDeleted)
         state = f"was deleted{when(ending)}{by(ending)}" if ending else f"is {job.phase}" if job and job.spec else None
         text = f"{name} {state or 'is named in the evidence'}, and the evidence shows no PodGroup of its."
@@ -168,6 +169,8 @@ def _settled(
         early = "" if has_started else ", and is not seen to have started"
         return logged(f"{title}'s PodGroup was deleted{when(deletion)}{by(deletion)}{early}.", deletion)
     if not (held := [task for task in pods if task.is_allocated]):
+        if not pods and isinstance(status.event, PodGroupStatusWritten) and (running := status.event.status.running):
+            return logged(f"{title} reports {counted(running, 'running pod')}, and the evidence shows none.", status)
         return logged(f"{title} has no pod that runs or waits.", status)
     nodes = sorted({task.node for task in held if task.node})
     amount = describe_resources(total(task.request for task in held))

@@ -80,9 +80,11 @@ def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
         yield logged(f"It stopped being Ready{when_seen(entry)}.", entry)
     if spec.taints and (entry := last(history, NodeTaintsChanged, NodeAdded)):
         yield logged(f"Its taints: {listed([spell_taint(taint) for taint in spec.taints])}.", entry)
+    if spec.unhealthy and (entry := last(history, NodeResized, NodeAdded)):
+        yield logged(f"Of its capacity, {describe_resources(spec.unhealthy)} cannot be allocated.", entry)
     sizes = [event.spec.allocatable for _, event in each(history, NodeAdded)]
     sizes += [event.allocatable for _, event in each(history, NodeResized)]
-    if len(sizes) > 1 and sizes[-2] and sizes[-1] and (entry := last(history, NodeResized)):
+    if len(sizes) > 1 and sizes[-2] and sizes[-1] and sizes[-2] != sizes[-1] and (entry := last(history, NodeResized)):
         before, after = sizes[-2], sizes[-1]
         changed = sorted((r for r in {*before, *after} if before.get(r, 0) != after.get(r, 0)), key=by_importance)
         steps = [f"from {figure(r, before.get(r, 0))} to {describe_amount(r, after.get(r, 0))}" for r in changed]
@@ -121,6 +123,9 @@ def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) ->
     told, causes = outlooks(cluster, cursor.policy, cycle), dict[str, str]()
     for task in _fitting(_pending(cluster), free):
         if task.group not in cluster.groups or task.group not in told or task.group in causes:
+            continue
+        if cluster.queue_of(task) not in cluster.queues and not cluster.coverage.covers("queue", "complete"):
+            causes[task.group] = "its queue is not in the evidence"
             continue
         refusals, target = gates(cycle.refusals.get(task.group, ())), cycle.binds.get(task.name)
         causes[task.group] = told[task.group] + (f" {'here' if target == node.name else 'elsewhere'}" if target else "")

@@ -16,6 +16,7 @@ from lahar.replay.subjects import job_name_of
 from lahar.replay.why.blockers import outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
 from lahar.replay.why.entitlement import derivation, describe_capability
+from lahar.replay.why.omissions import of_unknown_size
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
 
 _MOST_JOBS = 5
@@ -26,8 +27,11 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Told:
     cluster = context.cursor.seek(moment.position)
     queue, known = cluster.queues[name], shares(cluster, context.cursor.policy)
     share = known.queues[name]
-    if not cluster.coverage.covers("pod", "some"):
-        headline = stated("unknown", f"What queue {name} holds is unknown: the evidence does not show its pods.")
+    is_snapshot = not cluster.coverage.follows("pod")
+    has_unsized = is_snapshot and any(of_unknown_size(cluster, node) for node in cluster.occupied_nodes())
+    if has_unsized or not cluster.coverage.covers("pod", "some"):
+        lacking = "what each placed pod requests" if has_unsized else "its pods"
+        headline = stated("unknown", f"What queue {name} holds is unknown: the evidence does not show {lacking}.")
         hint = stated("unknown", SNAPSHOT_HINT)
         statements = (*_state(context, name, moment), *_reported(context, name, moment, None), hint)
         return Told(Account(uid=queue.uid, headline=headline, statements=statements))
@@ -38,7 +42,7 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Told:
     statements = (
         *_state(context, name, moment),
         _deserved(context, known, name, resources),
-        *_allocated(cluster, share, name, resources),
+        *_allocated(context, share, name, resources),
         *_admission(cluster, context, share, name),
         *_reported(context, name, moment, held),
         *_describe_waiting(waiting, share),
@@ -98,7 +102,8 @@ def _deserved(context: Context, known: Shares, name: str, resources: list[str]) 
     return stated("recomputed", f"The {division.plugin} plugin sets what it deserves, {use}:", config, details=lines)
 
 
-def _allocated(cluster: Cluster, share: QueueShare, name: str, resources: list[str]) -> Iterator[Statement]:
+def _allocated(context: Context, share: QueueShare, name: str, resources: list[str]) -> Iterator[Statement]:
+    cluster = context.cursor.cluster
     by_job: dict[str, list[Resources]] = {}
     for task in cluster.tasks_by_queue()[name]:
         if task.expected_status in ("Bound", "Running"):
@@ -113,13 +118,16 @@ def _allocated(cluster: Cluster, share: QueueShare, name: str, resources: list[s
         children = [child for child in sorted(cluster.queues) if cluster.ancestors(child)[:1] == [name]]
         yield stated("recomputed", f"Its figures include those of its children, {some_of(children)}.")
     if share.deserved is not None:
+        # Reclaim compares only the resources that deserved names, if it names any.
         over = {
             r: share.allocated[r] - due
-            for r in resources
+            for r in [r for r in resources if share.deserved.get(r)] or resources
             if share.allocated.get(r, 0) > (due := share.deserved.get(r, 0))
         }
         if over and (spec := cluster.queues[name].spec):
             risk = "other queues may reclaim from it" if spec.reclaimable else "it is not reclaimable"
+            if context.cursor.knows_config and not any("reclaim" in each for each in context.cursor.policy.actions):
+                risk = "the config has no reclaim action to take that back"
             excess = some_of([describe_amount(resource, amount) for resource, amount in over.items()])
             yield stated("recomputed", f"It holds {excess} more than it deserves, and {risk}.")
 

@@ -2,45 +2,48 @@
 
 from collections.abc import Iterator
 
+from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.events.base import Entry
 from lahar.domain.events.writes import NoticePosted
+from lahar.domain.identity import Kind
 from lahar.domain.invariants import capability_excess
 from lahar.domain.resources import total
-from lahar.domain.units import by_importance, describe_amount, figure
+from lahar.domain.units import by_importance, describe_amount, figure, listed
 from lahar.replay.remedies.lifted import QUEUE_PLUGINS
 from lahar.replay.why.context import Context, each
+from lahar.replay.why.lives import last_word
 from lahar.replay.why.statements import Blocker, Statement, logged, sentence, stated, when_seen
 from lahar.replay.why.waiting import Wait
 
 _GATES = {"queue resource quota": "its queue's quota", "resource in cluster": "the overcommit plugin"}
 """By how the message of a refused admission begins."""
+_MOST_QUOTED = 3
 
 
 def with_reports(context: Context, wait: Wait, group: PodGroup, history: list[Entry]) -> Wait:
-    """The cursor is at the moment that is asked about. A report leads only where the rerun found no cause."""
+    """The cursor is at the moment that is asked about. A report leads only where the rerun found no obstacle."""
+    wait = wait._replace(statements=(*wait.statements, *_word_on_pods(context, group)))
     if group.phase != "Pending":
         return wait
-    if wait.cause.basis == "unknown":
-        if capped := _reported_cap(context, group):
-            wait = wait._replace(cause=capped[0], blockers=(capped[1],))
-        elif refusal := _refusal(history):
-            return wait._replace(cause=logged(*refusal))
-    return wait._replace(statements=(*_refused_admission(history), *wait.statements))
+    refusal, is_unknown = _refusal(history), wait.cause.basis == "unknown"
+    if is_unknown and (capped := _reported_cap(context, group)):
+        wait = wait._replace(cause=capped[0], blockers=(capped[1],))
+    elif refusal and is_unknown:
+        return wait._replace(cause=refusal)
+    elif refusal and not (wait.blockers or context.cursor.cluster.coverage.follows("pod")):
+        rerun = stated(wait.cause.basis, f"On what the evidence shows, {wait.cause.text}.")
+        return wait._replace(cause=refusal, statements=(rerun, *wait.statements))
+    return wait._replace(statements=(*_as_sentence(refusal), *wait.statements))
 
 
 def events_of_group(history: list[Entry]) -> Iterator[Statement]:
     """For a group of which nothing else is known."""
-    yield from _refused_admission(history)
+    yield from _as_sentence(_refusal(history))
     warnings = [(entry, notice) for entry, notice in each(history, NoticePosted) if notice.type == "Warning"]
     for entry, notice in warnings[-1:]:
         yield logged(f'The scheduler warned{when_seen(entry)}: "{notice.message}"', entry)
-
-
-def _refused_admission(history: list[Entry]) -> Iterator[Statement]:
-    if refusal := _refusal(history):
-        clause, entry = refusal
-        yield logged(sentence(clause), entry)
 
 
 def failed_creations(history: list[Entry]) -> Iterator[Statement]:
@@ -50,13 +53,45 @@ def failed_creations(history: list[Entry]) -> Iterator[Statement]:
         yield logged(f'Its controller could not create a pod{when_seen(entry)}: "{notice.message}"', entry)
 
 
-def _refusal(history: list[Entry]) -> tuple[str, Entry] | None:
-    """Enqueue posts a Normal Event. The Warning beside it says only that the gang is not ready."""
-    for entry, notice in reversed(each(history, NoticePosted)):
-        if (notice.type, notice.reason) == ("Normal", "Unschedulable"):
-            gate = next((gate for opening, gate in _GATES.items() if notice.message.startswith(opening)), "enqueue")
-            return f'{gate} refused to admit it{when_seen(entry)}, with the Event "{notice.message}"', entry
-    return None
+def unmade_pods(context: Context, job: Job, group: str) -> Iterator[Statement]:
+    """Why a vcjob has a task without pods."""
+    made = {task.spec.role for task in context.cursor.cluster.members(group).values() if task.spec}
+    unmade = [role for role in (job.spec.roles if job.spec else ()) if role.replicas and role.name not in made]
+    if unmade:
+        yield from failed_creations(_history(context, "vcjob", job))
+    for role in unmade:
+        if role.depends_on:
+            text = f"Task {role.name} gets its pods only once {listed(role.depends_on)} is ready (dependsOn)."
+            yield stated("observed", text, context.entry(job.position))
+
+
+def _history(context: Context, kind: Kind, about: Aggregate) -> list[Entry]:
+    life = context.recording.history(kind, about.name, about.uid)
+    return [entry for entry in life if entry.position <= context.cursor.cluster.position]
+
+
+def _word_on_pods(context: Context, group: PodGroup) -> Iterator[Statement]:
+    members = context.cursor.cluster.members(group.name)
+    refused = [name for name, task in members.items() if task.status == "Pending" and task.condition]
+    return last_word(_history(context, "pod", members[min(refused)]) if refused else [])
+
+
+def _as_sentence(clause: Statement | None) -> Iterator[Statement]:
+    if clause:
+        yield clause.model_copy(update={"text": sentence(clause.text)})
+
+
+def _refusal(history: list[Entry]) -> Statement | None:
+    """A repeat is not stored, so of several messages the current one is not known."""
+    refusals = [(entry, notice.message) for entry, notice in each(history, NoticePosted) if notice.is_refused_admission]
+    if not refusals:
+        return None
+    entries, messages = zip(*refusals[-_MOST_QUOTED:], strict=True)
+    quoted = listed([f'"{message}"' for message in messages])
+    if len(messages) > 1:
+        return logged(f"enqueue has refused to admit it, with the Events {quoted}", *entries)
+    gate = next((gate for opening, gate in _GATES.items() if messages[0].startswith(opening)), "enqueue")
+    return logged(f"{gate} refused to admit it{when_seen(entries[0])}, with the Event {quoted}", *entries)
 
 
 def _reported_cap(context: Context, group: PodGroup) -> tuple[Statement, Blocker] | None:

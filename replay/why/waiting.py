@@ -22,7 +22,7 @@ from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 from lahar.replay.why.lives import last_word
-from lahar.replay.why.omissions import supply_default_queue, unshown_holders
+from lahar.replay.why.omissions import supply_built_in_queues, unshown_holders, unshown_nodes
 from lahar.replay.why.statements import Blocker, Statement, sentence, stated
 from lahar.scheduler import Cycle
 from lahar.scheduler.support import config_warnings
@@ -73,7 +73,7 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     assumed = [stated("assumed", sentence(clause)) for clause in sandbox.supply_pods(goal.group)]
     if not has_nodes(sandbox.cluster):
         return _without_nodes(context, sandbox, goal)
-    assumed += supply_default_queue(sandbox)
+    assumed += supply_built_in_queues(sandbox)
     cycle, outcome = sandbox.decide(), run(sandbox.fork(), goal)
     if outcome.starts:
         wait = _about_to_start(sandbox, cycle, goal, outcome)
@@ -81,7 +81,9 @@ def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
         wait = _stuck(context, Impediment(sandbox, cycle, goal), outcome)
     if not has_pods:
         wait = _before_pods(sandbox, cycle, goal, wait)
-    if not wait.blockers and (lacking := unshown_holders(context.cursor.cluster, outcome.binds.values())):
+    shown = context.cursor.cluster
+    holders = None if wait.blockers else unshown_holders(shown, outcome.binds.values())
+    if lacking := holders or unshown_nodes(shown, goal.group):
         wait = _in_doubt(wait, lacking)
     warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
     notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
@@ -195,7 +197,9 @@ def _oversize(context: Context, impediment: Impediment) -> str | None:
     task = sandbox.cluster.tasks[min(over)]
     resource = min(over[task.name], key=by_importance)
     needs = f"{short(task.name, goal.group)} needs {describe_amount(resource, task.request[resource])}"
-    return f"{needs}, and the largest node has only {figure(resource, most[resource])}"
+    ailing = [name for name, node in sorted(sandbox.cluster.nodes.items()) if node.spec.unhealthy.get(resource)]
+    lost = f"; part of the capacity of {some_of(ailing)} is not allocatable" if ailing else ""
+    return f"{needs}, and the largest node has only {figure(resource, most[resource])}{lost}"
 
 
 def _outrun(context: Context, sandbox: Sandbox, goal: Goal, outcome: Trial) -> Wait:

@@ -165,6 +165,8 @@ class TestStarvation:
     def test_later_lower_jobs_keep_passing(self):
         (finding,) = found(self.overtaken(4), "starvation")
         assert (finding.subject, finding.verdict, len(finding.related)) == ("podgroup/ml/big", "policy", 4)
+        assert "sla plugin in the first tier" in finding.remedy
+        assert "No run has confirmed" in finding.remedy
 
     def test_a_job_that_only_a_cordoned_node_could_hold_is_not_starved(self):
         cluster = given(node("a", gpu=4), node("b", gpu=8, cordoned=True)).submit(gang("big", gpu=8, priority=9))

@@ -161,6 +161,30 @@ def test_the_release_is_narrowed_by_wording_and_overridden_by_the_option(importe
     assert imported({"volcano_version": "v1.12.3"}, log=lines).events("volcano.release")[-1].latest == "1.12.3"
 
 
+OPENED = klog(1, "Open Session abc with <1> Job and <1> Queues")
+
+
+def stack(frame):
+    return ["goroutine 1 [running]:", f"{frame}.run(0x0)", f"\t/go/src/{frame}/run.go:3 +0x9"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_the_schedulers"),
+    [
+        (["panic: boom", *stack("volcano.sh/volcano/pkg/scheduler"), OPENED], True),
+        ([OPENED, "panic: boom", *stack("k8s.io/client-go/tools/cache")], True),
+        ([OPENED, klog(2, "leaderelection lost", "server.go", "F")], True),
+        ([OPENED, "panic: boom", *stack("volcano.sh/volcano/pkg/controllers/job")], False),
+        ([OPENED, "panic: boom", *stack("example.org/trainer")], False),
+        ([OPENED, "ops.cpp:1:10: fatal error: Python.h: No such file or directory"], False),
+        ([f"[pod/vc-0/a] {OPENED}", f"[pod/admission-0/a] {klog(2, 'cannot listen', 'server.go', 'F')}"], False),
+    ],
+)
+def test_only_the_schedulers_own_crashes_are_kept(imported, lines, is_the_schedulers):
+    assert bool(imported(ticket=lines).events("volcano.panicked")) == is_the_schedulers
+    assert bool(imported.result.inputs[0].notes) != is_the_schedulers
+
+
 def test_cycles_and_panics_name_their_replica(imported):
     lines = [klog(1, "Open Session abc with <1> Job and <1> Queues"), "panic: runtime error: index out of range"]
     imported(**{"volcano-scheduler-1.log": lines})
@@ -378,7 +402,7 @@ def test_the_best_of_several_trials_is_the_bind(imported):
     ],
 )
 def test_secrets_in_an_error_are_not_stored(imported, line):
-    (message,) = (event.message for event in imported(log=[line]).events() if hasattr(event, "message"))
+    (message,) = (event.message for event in imported(scheduler=[line]).events() if hasattr(event, "message"))
     assert "hunter2" not in message
     assert message[:12] in line
 

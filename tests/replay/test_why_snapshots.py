@@ -16,7 +16,7 @@ from tests.diagnosis.support import (
     manifest,
     replayed,
 )
-from tests.support import lahar_json
+from tests.support import lahar, lahar_json
 
 WAITS = a_job("w", phase=None)
 TAINT = {"key": "team", "value": "ads", "effect": "NoSchedule"}
@@ -253,3 +253,135 @@ class TestWhatTheClusterReports:
         of_job, of_pod = (lahar_json("why", name, "-n", "ml", "--log", log) for name in ("vcjob/j", "pod/p"))
         assert 'Its controller could not create a pod: "exceeded quota: gpus"' in texts(of_job)
         assert 'The scheduler last wrote on p: "0/3 nodes are unavailable"' in texts(of_pod)
+
+    def test_of_several_refusals_none_is_called_the_current_one(self, why):
+        other = an_event("PodGroup", "w", "Unschedulable", "resource in cluster is overused")
+        summary = why(self.pending, self.refused, {**other, "metadata": {"name": "other", "namespace": "ml"}})[
+            "summary"
+        ]
+        assert all(event["message"] in summary for event in (self.refused, other))
+
+    def test_the_event_leads_when_a_snapshot_shows_no_obstacle(self, why):
+        answer = why(a_node("a"), self.pending, self.refused)
+        assert answer["summary"] == f"ml/w waits: its {self.quoted}"
+        assert texts(answer)[0].startswith("On what the evidence shows, our scheduler would admit it now")
+
+    def test_nodes_that_the_scheduler_counted_and_the_evidence_lacks(self, why):
+        group, pod = a_job("w", gpu=16, metadata={"resourceVersion": "7"})
+        refusal = {"type": "PodScheduled", "status": "False", "message": "0/12 nodes are unavailable: 12 tainted."}
+        pod["status"]["conditions"] = [refusal]
+        answer = why(a_node("a"), a_queue("default"), group, pod)
+        assert "lacks 11 of the 12 nodes that the scheduler tried" in answer["summary"]
+        assert f'The scheduler last wrote on w-0: "{refusal["message"]}"' in texts(answer)
+
+    def test_a_job_that_reports_running_pods_is_not_said_to_wait_or_have_none(self, why, tmp_path):
+        running = {**a_group("w"), "status": {"phase": "Running", "running": 2}}
+        assert why(running)["summary"] == "ml/w reports 2 running pods, and the evidence shows none."
+        log = replayed(tmp_path, a_node("a"), a_vcjob("old", phase="Running"), a_vcjob("new"))["log"]
+        old, new = (lahar_json("why", "vcjob", name, "--log", log)["summary"] for name in ("ml/old", "ml/new"))
+        assert old.startswith("ml/old is Running")
+        assert new == "ml/new waits: the evidence lacks pods of ml/old, so the cause is unknown."
+
+    def test_a_task_that_waits_for_another_is_named_and_not_conjured_up(self, why):
+        job = a_vcjob("w")
+        job["spec"]["tasks"].append({**job["spec"]["tasks"][0], "name": "main", "dependsOn": {"name": ["w"]}})
+        owner = {"apiVersion": job["apiVersion"], "kind": "Job", "name": "w", "controller": True}
+        roles = {"minTaskMember": {"w": 1, "main": 1}}
+        group = a_group("w", 2, phase="Inqueue", metadata={"ownerReferences": [owner]}, **roles)
+        pod = a_pod("w-w-0", "w", annotations={"volcano.sh/task-spec": "w"})
+        quota = an_event("Job", "w", "FailedCreate", "exceeded quota", "Warning")
+        answer = why(a_node("a"), a_queue("default"), job, group, pod, quota)
+        assert texts(answer)[:2] == [
+            'Its controller could not create a pod: "exceeded quota"',
+            "Task main gets its pods only once w is ready (dependsOn).",
+        ]
+        assert [remedy["text"] for remedy in answer["remedies"]] == ["lower its minMember from 2 to 1"]
+
+
+def ask(tmp_path, question, *documents):
+    return lahar_json("why", *question.split(), "--log", replayed(tmp_path, *documents)["log"])
+
+
+TREE = {"name": "capacity", "enableHierarchy": True}
+
+
+def test_a_tree_whose_root_is_not_shown_is_not_broken(tmp_path):
+    documents = a_config(proportion=TREE), a_node("a"), a_queue("default"), a_job("hog", gpu=8, on="a"), WAITS
+    assert blockers(ask(tmp_path, "pg ml/w", *documents))[0] == ("nodes", 4, 0, ["ml/hog"])
+    assert replayed(tmp_path, *documents[:3], WAITS)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("actions", "deserved", "said"),
+    [
+        ("allocate, reclaim", 4, ["4 GPUs more than it deserves, and other queues may reclaim from it."]),
+        ("allocate", 4, ["4 GPUs more than it deserves, and the config has no reclaim action to take that back."]),
+        ("allocate, reclaim", 8, []),
+    ],
+)
+def test_what_may_be_reclaimed_from_a_queue(tmp_path, actions, deserved, said):
+    group, pod = a_job("hog", gpu=8, on="a")
+    pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = 1
+    config = a_config(actions, proportion={"name": "capacity"})
+    answer = ask(
+        tmp_path, "queue default", config, a_node("a"), a_queue("default", deserved={GPU: deserved}), group, pod
+    )
+    assert [text.removeprefix("It holds ") for text in texts(answer) if text.startswith("It holds ")] == said
+
+
+def test_a_device_that_is_not_allocatable_is_named(tmp_path):
+    node = a_node("a", gpu=7)
+    node["status"]["capacity"] = {**node["status"]["allocatable"], GPU: 8, "cpu": 65}
+    assert "Of its capacity, 1 GPU cannot be allocated." in texts(ask(tmp_path, "node a", node))
+    summary = ask(tmp_path, "pg ml/w", node, a_queue("default"), a_job("w", gpu=8))["summary"]
+    assert summary.endswith("has only 7; part of the capacity of a is not allocatable.")
+    for pods, cause in (2, "That points to lost hardware"), (3, "does not show whether a bad bind or lost hardware"):
+        (finding,) = replayed(tmp_path, node, a_job("x", pods, on="a"))["findings"]
+        assert cause in finding["summary"]
+
+
+def test_a_node_does_not_take_an_unshown_queue_for_a_missing_one(tmp_path):
+    statements = ask(tmp_path, "node a", a_node("a"), WAITS)["accounts"][0]["statements"]
+    assert ["ml/w: its queue is not in the evidence"] in [statement["details"] for statement in statements]
+
+
+def test_pods_of_unknown_size_leave_sums_unknown(tmp_path):
+    named = manifest("Pod", "other", "ml", spec={"nodeName": "a"}, status={"phase": "Running"})
+    documents = a_config(), a_node("a"), a_queue("default", 8), named, WAITS
+    assert replayed(tmp_path, *documents)["findings"] == []
+    assert ask(tmp_path, "queue default", *documents)["summary"].startswith("What queue default holds is unknown")
+
+
+def test_an_older_job_without_pods_competes_in_a_remedy(tmp_path):
+    def unadmitted(name, minute):
+        return a_group(name, minResources={GPU: 8}, metadata={"creationTimestamp": f"2026-03-14T09:0{minute}:00Z"})
+
+    cluster = a_config(), a_node("a"), a_queue("default"), a_job("hog", gpu=8, on="a")
+    answer = ask(tmp_path, "pg ml/w", *cluster, unadmitted("older", 1), unadmitted("w", 2), unadmitted("younger", 3))
+    awaited = [change["awaited"] for remedy in answer["remedies"] for change in remedy["changes"] if change["awaited"]]
+    assert awaited
+    assert all(jobs == ["ml/hog", "ml/older"] for jobs in awaited)
+
+
+def test_a_refused_admission_is_quoted_where_the_job_seems_to_fit(tmp_path):
+    refused = TestWhatTheClusterReports.refused
+    result = replayed(tmp_path, a_config(), a_node("a"), a_queue("default"), WAITS, refused)
+    assert result["findings"][0]["details"] == [f"The scheduler's own reason: {refused['message']}"]
+
+
+def test_one_large_job_is_awaited_rather_than_two_small_ones(tmp_path):
+    holders = a_job("large", gpu=8, on="a"), a_job("small-1", on="b"), a_job("small-2", on="b")
+    queued = [
+        a_group(name, minResources={GPU: 4}, metadata={"creationTimestamp": f"2026-03-14T09:0{minute}:00Z"})
+        for minute, name in enumerate(("older", "w"))
+    ]
+    answer = ask(tmp_path, "pg ml/w", a_config(), a_node("a"), a_node("b"), a_queue("default"), *holders, queued)
+    assert answer["remedies"][0]["text"] == "wait for ml/large to end"
+
+
+def test_folded_findings_do_not_pass_off_one_remedy_as_all(tmp_path):
+    closed = {**a_queue("closed"), "status": {"state": "Closed"}}
+    queues = closed, a_queue("capped", capability={GPU: 1})
+    jobs = a_job("x", queue="closed"), a_job("y", queue="capped")
+    log = replayed(tmp_path, a_config(), a_node("a"), *queues, *jobs)["log"]
+    assert "Also, not all with this remedy: podgroup/ml/y." in lahar("diagnose", "--log", log).out

@@ -263,3 +263,12 @@ def test_a_jobs_pods_can_be_selected_by_their_queue():
     apart = PodTerm(topology_key="host", selector=having(**{"volcano.sh/queue-name": "default"}))
     shy = pod("shy", constraints=Constraints(required_anti_affinity=(apart,)))
     assert run(node("a", labels={"host": "a"}), job("j", "1m"), at("5s", shy)).times(TaskBound, "shy") == [61]
+
+
+def test_a_tree_gets_its_root_though_no_queue_names_it():
+    tree = config("enqueue, allocate", ["gang", {"name": "capacity", "enableHierarchy": True}])
+    workload = node("n"), queue("org"), queue("team", parent="org"), job("j", "1m", queue="team")
+    assert run(*workload, policy=tree).outcome("j") == "completed"
+    stuck = config("enqueue, backfill", ["gang"])
+    assert run(*workload, at("1m", Configure(tree)), policy=stuck).outcome("j") == "completed"
+    assert "root" not in run(*workload).simulation.cluster.queues

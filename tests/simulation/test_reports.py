@@ -46,6 +46,11 @@ def test_a_starved_queue_shows_in_fairness_and_reclaim_mends_it():
     assert mended.queues["b"].fair_share > starved.queues["b"].fair_share
 
 
+def test_a_queue_that_does_not_exist_is_owed_nothing():
+    report = run(node("n"), queue("a"), job("fine", "1h", queue="a"), job("lost", queue="typo")).report
+    assert (report.queues["typo"].fair_share, report.fairness) == (None, None)
+
+
 def test_queues_that_never_compete_have_no_fairness():
     assert (
         run(node("n"), queue("a"), queue("b"), pod("x", "1h", queue="a"), pod("y", "1h", queue="b")).report.fairness

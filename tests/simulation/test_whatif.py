@@ -19,7 +19,7 @@ from lahar.replay.simulation.workload import Command, Delete, Drain, Finish
 from lahar.store.log import Log
 from lahar.testing.scenarios import DEFAULT, amounts
 from tests.histories import histories
-from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, role, runs, steps_of
+from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
 from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
 
 FIRST_COME = ROOT / "examples" / "configs" / "first-come.yaml"
@@ -251,3 +251,13 @@ def test_a_gang_that_is_submitted_again_under_its_name_is_a_new_job(rerun, endin
     )
     assert len(result.happened.timeline) == 2
     assert result.unchanged.timeline == result.happened.timeline
+
+
+def test_a_job_that_the_change_makes_fail_is_in_the_verdict(tmp_path):
+    frail = job("frail", "1h", gpu=8, max_retry=1, policies=on("PodEvicted", "RestartJob"))
+    (workload := tmp_path / "workload.yaml").write_text(workload_yaml(steps_of(node("a"), frail, at("2h", node("b")))))
+    (change := tmp_path / "change.yaml").write_text(workload_yaml(steps_of(at("1m", Drain("a")))))
+    lahar("simulate", workload, "--log", tmp_path / "run.db")
+    text = lahar("whatif", "--log", tmp_path / "run.db", "--apply", change).out
+    assert "1 job fails that otherwise would not" in text
+    assert ["of", "them", "failed", "0", "0", "1"] in [line.split() for line in text.splitlines()]

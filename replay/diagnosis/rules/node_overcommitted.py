@@ -63,21 +63,31 @@ class NodeOvercommitted(ExcessRule):
                 details,
                 related,
             )
+        inspect = f"The logs of the kubelet and the device plugin on {name} will say what was lost. Drain it meanwhile."
         if isinstance(event, NodeResized):
             return Judgement(
                 "suspected",
                 f"{state}: its allocatable shrank at {format_clock(event.occurred_at)}, under pods that were already"
                 " there. This is lost hardware, and no bind is to blame.",
-                f"The logs of the kubelet and the device plugin on {name} will say what was lost. Drain it until then.",
+                inspect,
                 [position, *evidence],
+                details,
+                related,
+            )
+        if (lost := node.spec.unhealthy.get(resource, 0)) >= self.excess(name)[resource]:
+            return Judgement(
+                "suspected",
+                f"{state}: its capacity is {describe_amount(resource, lost)} more than is allocatable."
+                " That points to lost hardware, and not to a bad bind.",
+                inspect,
+                evidence,
                 details,
                 related,
             )
         return Judgement(
             "suspected",
             f"{state}. The evidence does not show whether a bad bind or lost hardware caused it.",
-            f"Compare capacity with allocatable in `kubectl describe node {name}`: a gap means a lost device."
-            " Otherwise an audit log of the binds will name the scheduler at fault.",
+            "An audit log of the binds and of the node's status will show which.",
             evidence,
             details,
             related,

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from lahar.domain import reasons as r
+from lahar.domain.events.base import Event
+from lahar.domain.events.writes import NoticePosted
 from lahar.domain.resources import PODS, total
 from lahar.domain.units import describe_resources, some_of
 from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.diagnosis.packing import missing_requests
 from lahar.replay.diagnosis.reruns import Chance, quota_refusal
+from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.waiting import WaitingRule
 from lahar.replay.remedies import SETTINGS
 
@@ -21,10 +24,21 @@ class PendingButFits(WaitingRule):
     name = "pending-but-fits"
     cures = (*sorted(SETTINGS), "create")
     evicts = False
+    hears = (NoticePosted,)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._refusals: dict[str, str] = {}
+
+    def hear(self, event: Event, position: int) -> None:
+        if isinstance(event, NoticePosted) and event.is_refused_admission:
+            self._refusals[event.uid] = event.message
 
     def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         members = self.cluster.members(name).values()
         said = next((task.condition.message for task in members if task.condition and task.condition.message), None)
+        if (group := self.cluster.groups[name]).phase == "Pending":
+            said = self._refusals.get(group.uid, said)
         scope = "that Lahar can see" if self.unseen_obstacle(chance) else "in the config"
         return Judgement(
             "suspected" if doubt else "defect",

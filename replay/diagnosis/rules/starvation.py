@@ -121,15 +121,15 @@ class Starvation(Rule):
             cause, cure = "The config has no priority plugin.", "Add the priority plugin to the first tier."
         else:
             cause = "Volcano keeps neither room nor quota for a job that does not fit yet, so smaller ones pass it."
-            cures = [] if "preempt" in policy.actions else ["add the preempt action"]
-            cures += [] if policy.plugin("sla") else ["add the sla plugin with an sla-waiting-time"]
-            cure = f"To bound the wait, {', or '.join(cures or ['shorten its sla-waiting-time'])}."
+            has_sla = any(option.name == "sla" for tier in policy.tiers[:1] for option in tier)
+            sla = "shorten" if has_sla else "put the sla plugin in the first tier, above any quota, and set"
+            cure = f"To bound the wait, {sla} its sla-waiting-time, or let the job preempt."
         return Judgement(
             "policy",
             f"PodGroup {wait.group.name} (priority {wait.priority}) waited {format_duration(waited)} while"
             f" {counted(len(overtakers), 'later job')} of lower priority started in queue {wait.group.queue}:"
             f" {some_of(overtakers)}.",
-            cure,
+            f"{cure} {needs.UNCONFIRMED}",
             [*wait.overtakers.values()],
             [cause],
             [subject("podgroup", name) for name in overtakers],

@@ -84,6 +84,8 @@ class Meter:
     def _weigh_shares(self, elapsed: int, cluster: Cluster) -> None:
         """Fair shares are always by weight, whatever the config, so that configs are judged by one standard."""
         asking = {queue: wanted for queue, asked in self._asked.items() if queue and (wanted := +asked)}
+        if cluster.coverage.covers("queue", "complete"):
+            asking = {queue: wanted for queue, wanted in asking.items() if queue in cluster.queues}
         if len(asking) < 2 or all(asked == self._held[queue] for queue, asked in asking.items()):
             return
         specs = {name: (name in cluster.queues and cluster.queues[name].spec) or _PLAIN_QUEUE for name in asking}

@@ -7,6 +7,7 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
 from lahar.domain.identity import bare_name, namespace_of
+from lahar.domain.invariants import has_queue_tree
 from lahar.domain.job_rules import owning_job
 from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, Owner, PodGroupSpec, QueueSpec
 from lahar.replay.simulation.model.job_controller import GARBAGE_COLLECTOR
@@ -73,6 +74,7 @@ class QueueController:
         self._closed_by_parent: set[str] = set()
         world.watch(PodGroupCreated, lambda _, group: self._ensure_built_in(group.queue))
         world.watch(QueueCreated, lambda _, queue: self._ensure_built_in(queue.spec.parent if queue.spec else None))
+        world.watch(PodGroupCreated, lambda *_: self.ensure_root())
         world.watch(PodGroupDeleted, self._finish_closing)
 
     def command(self, name: str, verb: str) -> None:
@@ -105,6 +107,12 @@ class QueueController:
         world = self._world
         if name in (DEFAULT_QUEUE, ROOT) and name not in world.cluster.queues:
             world.create(QueueCreated, "queue", str(name), QUEUE_CONTROLLER, spec=QueueSpec(), created_at=world.start)
+
+    def ensure_root(self) -> None:
+        """In a tree, a queue without a parent names it."""
+        cluster = self._world.cluster
+        if cluster.groups and has_queue_tree(cluster.policy):
+            self._ensure_built_in(ROOT)
 
     def _finish_closing(self, _: PodGroupDeleted, group: PodGroup) -> None:
         queue = self._world.cluster.queues.get(group.queue or "")
