@@ -35,7 +35,7 @@ def with_reports(context: Context, wait: Wait, group: PodGroup, history: list[En
     elif refusal and not (wait.blockers or context.cursor.cluster.coverage.follows("pod")):
         rerun = stated(wait.cause.basis, f"On what the evidence shows, {wait.cause.text}.")
         return wait._replace(cause=refusal, statements=(rerun, *wait.statements))
-    return wait._replace(statements=(*_as_sentence(refusal), *wait.statements))
+    return wait._replace(statements=(*wait.statements, *_as_sentence(refusal)))
 
 
 def events_of_group(history: list[Entry]) -> Iterator[Statement]:
@@ -71,8 +71,14 @@ def _history(context: Context, kind: Kind, about: Aggregate) -> list[Entry]:
 
 
 def _word_on_pods(context: Context, group: PodGroup) -> Iterator[Statement]:
+    """Unless it only repeats the group's own status."""
     members = context.cursor.cluster.members(group.name)
-    refused = [name for name, task in members.items() if task.status == "Pending" and task.condition]
+    known = {condition.message for condition in group.reported.conditions} if group.reported else set()
+    refused = [
+        name
+        for name, task in members.items()
+        if task.status == "Pending" and task.condition and task.condition.message not in known
+    ]
     return last_word(_history(context, "pod", members[min(refused)]) if refused else [])
 
 
