@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -51,11 +51,20 @@ def figures() -> Iterator[Figure]:
         write_audit_log(large, _LARGE)
         long, short = side_by_side(partial(imported, large, "beside"), partial(imported, small))
         yield Figure("import of 2 GiB", long, "a quarter, beside it", short, at_most=4.8)
-        took, peak = imported(large, "alone")
-        jq = run("jq", "-c", ".", large).seconds
-        yield Figure("jq -c . on 2 GiB", jq, "import", took, at_least=1.5)
-        yield Figure("peak memory on 2 GiB", peak, "the limit", 400, at_most=1, unit="MiB")
+        yield from _against_jq("oldest first", partial(imported, large, "oldest-first"), large, small)
         write_audit_log(large, _LARGE, newest_first=True)
-        took, peak = imported(large, "newest-first")
-        yield Figure("jq -c . on 2 GiB", jq, "import, newest first", took, at_least=1.5)
-        yield Figure("peak memory, newest first", peak, "the limit", 400, at_most=1, unit="MiB")
+        yield from _against_jq("newest first", partial(imported, large, "newest-first"), large, small)
+
+
+def _against_jq(order: str, importing: Callable[[], Run], large: Path, small: Path) -> Iterator[Figure]:
+    """jq streams, so its time on the small file scales to the large one."""
+    runs: list[Run] = []
+
+    def measured() -> Run:
+        runs.append(importing())
+        return runs[0]
+
+    took, jq = side_by_side(measured, lambda _: run("jq", "-c", ".", small))
+    scaled = jq * large.stat().st_size / small.stat().st_size
+    yield Figure("jq -c . at its rate beside it", scaled, f"import of 2 GiB, {order}", took, at_least=1.5)
+    yield Figure(f"peak memory, {order}", runs[0].peak_mib, "the limit", 400, at_most=1, unit="MiB")
