@@ -26,7 +26,7 @@ def figures() -> Iterator[Figure]:
             yield Figure(f"diagnose {label} of audit log", diagnosed[-1], "importing it", imported, at_most=3)
         yield Figure("diagnose 400 MiB of audit log", diagnosed[1], "a tenth of it", diagnosed[0], at_most=12)
         small, large = (write_history(folder / f"{events}.db", events) for events in (_EVENTS, 10 * _EVENTS))
-        long, short = side_by_side(
+        (long, _), short = side_by_side(
             lambda: lahar("diagnose", "--log", large),
             # A copy has no projections yet, as the long log has none.
             lambda number: lahar("diagnose", "--log", shutil.copy(small, folder / f"copy-{number}.db")),

@@ -49,8 +49,8 @@ def seconds(work: Callable[[], object], best_of: int = 1) -> float:
     return min(times)
 
 
-def side_by_side(long: Callable[[], Run], short: Callable[[int], Run]) -> tuple[float, float]:
-    """Seconds for one long process, and the mean of short ones that take turns on another core for as long.
+def side_by_side(long: Callable[[], Run], short: Callable[[int], Run]) -> tuple[Run, float]:
+    """One long process, and the mean seconds of short ones that take turns on another core for as long.
 
     A shared machine's speed drifts by the minute, and this way both meet the same drift. `short` gets the run's number.
     """
@@ -58,7 +58,7 @@ def side_by_side(long: Callable[[], Run], short: Callable[[int], Run]) -> tuple[
         running, times = pool.submit(long), [short(0).seconds]
         while not running.done():
             times.append(short(len(times)).seconds)
-    return running.result().seconds, fmean(times)
+    return running.result(), fmean(times)
 
 
 def run(*command: object) -> Run:

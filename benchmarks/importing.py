@@ -49,7 +49,7 @@ def figures() -> Iterator[Figure]:
         yield Figure("jq -c . on 200 MiB", jq, "import", imported(small, "alone").seconds, at_least=1.5)
         write_audit_log(small, _LARGE // 4)
         write_audit_log(large, _LARGE)
-        long, short = side_by_side(partial(imported, large, "beside"), partial(imported, small))
+        (long, _), short = side_by_side(partial(imported, large, "beside"), partial(imported, small))
         yield Figure("import of 2 GiB", long, "a quarter, beside it", short, at_most=4.8)
         yield from _against_jq("oldest first", partial(imported, large, "oldest-first"), large, small)
         write_audit_log(large, _LARGE, newest_first=True)
@@ -58,13 +58,7 @@ def figures() -> Iterator[Figure]:
 
 def _against_jq(order: str, importing: Callable[[], Run], large: Path, small: Path) -> Iterator[Figure]:
     """jq streams, so its time on the small file scales to the large one."""
-    runs: list[Run] = []
-
-    def measured() -> Run:
-        runs.append(importing())
-        return runs[0]
-
-    took, jq = side_by_side(measured, lambda _: run("jq", "-c", ".", small))
+    (took, peak), jq = side_by_side(importing, lambda _: run("jq", "-c", ".", small))
     scaled = jq * large.stat().st_size / small.stat().st_size
     yield Figure("jq -c . at its rate beside it", scaled, f"import of 2 GiB, {order}", took, at_least=1.5)
-    yield Figure(f"peak memory, {order}", runs[0].peak_mib, "the limit", 400, at_most=1, unit="MiB")
+    yield Figure(f"peak memory, {order}", peak, "the limit", 400, at_most=1, unit="MiB")

@@ -25,7 +25,7 @@ def figures() -> Iterator[Figure]:
         verified = lahar("verify", "--log", folder / "once.db").seconds
         yield Figure("verify that log, deciding every cycle again", verified, "simulating it", once)
         write_denser(folder / "tenfold.csv", copies=10)
-        tenfold, beside = side_by_side(
+        (tenfold, _), beside = side_by_side(
             lambda: lahar("simulate", NODES, folder / "tenfold.csv", "--log", folder / "tenfold.db"),
             lambda number: lahar("simulate", NODES, PODS, "--log", folder / f"{number}.db"),
         )

@@ -48,3 +48,14 @@ def unlisted_nodes(cluster: Cluster) -> list[str]:
         return unlisted
     # Daemons and terminating pods linger for a while on a node that has been scaled away.
     return [name for name in unlisted if any(t.group and t.is_allocated for t in cluster.residents(name).values())]
+
+
+def unsized_pods(cluster: Cluster, nodes: Iterable[str]) -> list[str]:
+    """The pods on these nodes that the evidence only names, as a table does."""
+    return [name for node in nodes for name, task in sorted(cluster.residents(node).items()) if task.spec is None]
+
+
+def counts_unseen_pods(cluster: Cluster, name: str) -> bool:
+    """Whether a group's status counts more running pods than the evidence has of it."""
+    group = cluster.groups.get(name)
+    return bool(group and group.reported and group.reported.running > len(cluster.members(name)))

@@ -23,7 +23,7 @@ from lahar.replay.diagnosis.ledger import Ledger, Touched
 from lahar.replay.diagnosis.unseen_ends import UnseenEnds
 from lahar.replay.priorities import imply_classes_after
 from lahar.replay.releases import UNKNOWN_RELEASE, first_difference
-from lahar.replay.waivers import unlisted_nodes
+from lahar.replay.waivers import counts_unseen_pods, unlisted_nodes, unsized_pods
 
 _Shared = TypeVar("_Shared")
 _NOTEWORTHY = frozenset(
@@ -125,18 +125,14 @@ class Scene:
         # While a history runs, a later snapshot shows only the pods that survived until it.
         if self.follows("podgroup") or self.follows("node"):
             return False
-        if any(map(self._counts_unseen_pods, [name] if kind == "podgroup" else self.cluster.groups)):
+        groups = [name] if kind == "podgroup" else self.cluster.groups
+        if any(counts_unseen_pods(self.cluster, group) for group in groups):
             return False
         return self.shows("node") or (kind == "podgroup" and bool(self.cluster.members(name)))
 
     def _has_unsized_pods(self, kind: Kind, name: str) -> bool:
         """Of a node or a queue. A placed pod that is only named may be in any queue."""
-        nodes = [name] if kind == "node" else self.cluster.occupied_nodes()
-        return any(task.spec is None for node in nodes for task in self.cluster.residents(node).values())
-
-    def _counts_unseen_pods(self, name: str) -> bool:
-        group = self.cluster.groups.get(name)
-        return bool(group and group.reported and group.reported.running > len(self.cluster.members(name)))
+        return bool(unsized_pods(self.cluster, [name] if kind == "node" else self.cluster.occupied_nodes()))
 
     def _lists(self, kind: Kind, name: str) -> bool:
         """False when the pod list was plainly filtered: groups run in a namespace of which it shows no pod."""

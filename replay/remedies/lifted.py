@@ -32,3 +32,7 @@ def free_to_evict(policy: Policy) -> Policy:
 
 def _switched(option: PluginOption, switches: dict[str, bool]) -> PluginOption:
     return option.model_copy(update={"switches": {**option.switches, **switches}})
+
+
+def queue_plugin(policy: Policy) -> str | None:
+    return next(filter(policy.plugin, QUEUE_PLUGINS), None)

@@ -14,9 +14,9 @@ from lahar.domain.units import by_importance, counted, describe_amount, describe
 from lahar.replay.moments import Moment
 from lahar.replay.remedies.job_levers import spell_taint
 from lahar.replay.subjects import job_name_of
+from lahar.replay.waivers import unsized_pods
 from lahar.replay.why.blockers import gates, outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
-from lahar.replay.why.omissions import of_unknown_size
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
 
 _MOST_PODS = 10
@@ -55,7 +55,7 @@ def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told
 def _lacking(cluster: Cluster, node: Node) -> str | None:
     if node.allocatable is None:
         return "its size"
-    if of_unknown_size(cluster, node.name):
+    if unsized_pods(cluster, [node.name]):
         return "what each of its pods requests"
     return None if cluster.coverage.covers("pod", "some") else "its pods"
 

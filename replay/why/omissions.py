@@ -11,6 +11,7 @@ from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.domain.units import some_of
 from lahar.replay.remedies import Sandbox
 from lahar.replay.subjects import job_name_of
+from lahar.replay.waivers import counts_unseen_pods, unsized_pods
 from lahar.replay.why.statements import Statement, stated
 
 _NODE_COUNT = re.compile(r"0/(\d{1,6}) nodes are (?:un)?available")
@@ -33,7 +34,7 @@ def supply_built_in_queues(sandbox: Sandbox) -> list[Statement]:
 
 def unshown_holders(cluster: Cluster, nodes: Iterable[str]) -> str | None:
     """What the evidence lacks that may hold the room which looks free on these nodes."""
-    if unsized := [pod for node in dict.fromkeys(nodes) for pod in of_unknown_size(cluster, node)]:
+    if unsized := unsized_pods(cluster, dict.fromkeys(nodes)):
         return f"the requests of {some_of(unsized)}"
     return f"pods of {some_of(owners)}" if (owners := _unshown_pods(cluster)) else None
 
@@ -48,29 +49,18 @@ def unshown_nodes(cluster: Cluster, group: str) -> str | None:
     return f"{missing} of the {counted} nodes that the scheduler tried" if missing > 0 else None
 
 
-def of_unknown_size(cluster: Cluster, node: str) -> list[str]:
-    """A node's pods that the evidence only names, as a table does."""
-    return sorted(name for name, task in cluster.residents(node).items() if task.spec is None)
-
-
 def _unshown_pods(cluster: Cluster) -> list[str]:
     """Whose status counts pods that a partial snapshot leaves out. In a history, a status merely lags."""
-    if cluster.coverage.covers("pod", "complete") or cluster.coverage.covers("pod", "changes"):
+    if cluster.coverage.covers("pod", "changes"):
         return []
-    groups = [
-        job_name_of(name)
-        for name, group in sorted(cluster.groups.items())
-        if group.reported and group.reported.running > len(cluster.members(name))
-    ]
+    if groups := [job_name_of(name) for name in sorted(cluster.groups) if counts_unseen_pods(cluster, name)]:
+        return groups
     owners = {owning_job(name, task.spec) for name, task in cluster.tasks.items()}
-    jobs = [name for name, job in sorted(cluster.jobs.items()) if job.phase == "Running" and name not in owners]
+    if jobs := [name for name, job in sorted(cluster.jobs.items()) if job.phase == "Running" and name not in owners]:
+        return jobs
     held = cluster.allocated()
-    return (
-        groups
-        or jobs
-        or [
-            f"queue {name}"
-            for name, queue in sorted(cluster.queues.items())
-            if any(gap > 0 for gap in allocation_gap(queue.reported.allocated or {}, held.get(name, {})).values())
-        ]
-    )
+    return [
+        f"queue {name}"
+        for name, queue in sorted(cluster.queues.items())
+        if any(gap > 0 for gap in allocation_gap(queue.reported.allocated or {}, held.get(name, {})).values())
+    ]

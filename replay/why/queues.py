@@ -13,10 +13,10 @@ from lahar.domain.units import by_importance, counted, describe_amount, describe
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.moments import Moment
 from lahar.replay.subjects import job_name_of
+from lahar.replay.waivers import unsized_pods
 from lahar.replay.why.blockers import outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
 from lahar.replay.why.entitlement import derivation, describe_capability
-from lahar.replay.why.omissions import of_unknown_size
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
 
 _MOST_JOBS = 5
@@ -28,7 +28,7 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Told:
     queue, known = cluster.queues[name], shares(cluster, context.cursor.policy)
     share = known.queues[name]
     is_snapshot = not cluster.coverage.follows("pod")
-    has_unsized = is_snapshot and any(of_unknown_size(cluster, node) for node in cluster.occupied_nodes())
+    has_unsized = is_snapshot and bool(unsized_pods(cluster, cluster.occupied_nodes()))
     if has_unsized or not cluster.coverage.covers("pod", "some"):
         lacking = "what each placed pod requests" if has_unsized else "its pods"
         headline = stated("unknown", f"What queue {name} holds is unknown: the evidence does not show {lacking}.")

@@ -11,7 +11,7 @@ from lahar.domain.identity import Kind
 from lahar.domain.invariants import capability_excess
 from lahar.domain.resources import total
 from lahar.domain.units import by_importance, describe_amount, figure, listed
-from lahar.replay.remedies.lifted import QUEUE_PLUGINS
+from lahar.replay.remedies.lifted import queue_plugin
 from lahar.replay.why.context import Context, each
 from lahar.replay.why.lives import last_word
 from lahar.replay.why.statements import Blocker, Statement, logged, sentence, stated, when_seen
@@ -103,7 +103,7 @@ def _refusal(history: list[Entry]) -> Statement | None:
 def _reported_cap(context: Context, group: PodGroup) -> tuple[Statement, Blocker] | None:
     """Inferred, since the status may be stale, and elastic pods do not count against an admission."""
     queue = context.cursor.cluster.queues.get(group.queue or "")
-    plugin = next(filter(context.cursor.policy.plugin, QUEUE_PLUGINS), None)
+    plugin = queue_plugin(context.cursor.policy)
     if not (plugin and queue and queue.spec and queue.reported.allocated and group.spec and group.spec.min_resources):
         return None
     held, asked = queue.reported.allocated, group.spec.min_resources

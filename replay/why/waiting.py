@@ -15,7 +15,7 @@ from lahar.extensions import plugins_for
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
 from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 from lahar.replay.remedies.levers import pods_needed
-from lahar.replay.remedies.lifted import EVICTING, QUEUE_PLUGINS
+from lahar.replay.remedies.lifted import EVICTING, queue_plugin
 from lahar.replay.remedies.trials import Goal, run
 from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import Impediment, gates
@@ -120,7 +120,7 @@ def _before_pods(sandbox: Sandbox, cycle: Cycle, goal: Goal, wait: Wait) -> Wait
 def _closed_queue(sandbox: Sandbox, goal: Goal) -> Blocker | None:
     """Enqueue admits a group without minResources unasked, and the queue's state then refuses any pod of its."""
     queue = sandbox.cluster.queues.get(sandbox.cluster.groups[goal.group].queue or "")
-    plugin = next(filter(sandbox.policy.plugin, QUEUE_PLUGINS), None)
+    plugin = queue_plugin(sandbox.policy)
     if not (queue and plugin) or queue.is_open:
         return None
     return Blocker(gate=plugin, action="allocate", reason=f"queue {queue.name} is {queue.reported.state}")
