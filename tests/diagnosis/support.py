@@ -128,3 +128,12 @@ def judged(result, rule):
 
 def unchecked(result):
     return {entry["rule"] for entry in result["unchecked"]}
+
+
+CLASSES = [a_class("low", 10), a_class("high", 1000)]
+PREEMPT = "enqueue, allocate, preempt, backfill"
+RECLAIM = "enqueue, allocate, reclaim, backfill"
+
+
+def created(minute):
+    return {"creationTimestamp": f"2026-03-14T09:{minute:02}:00Z"}

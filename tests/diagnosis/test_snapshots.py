@@ -5,8 +5,10 @@ from functools import partial
 import pytest
 
 from tests.diagnosis.support import (
+    CLASSES,
     GPU,
-    a_class,
+    PREEMPT,
+    RECLAIM,
     a_config,
     a_group,
     a_job,
@@ -14,6 +16,7 @@ from tests.diagnosis.support import (
     a_pod,
     a_queue,
     a_vcjob,
+    created,
     evict_events,
     judged,
     manifest,
@@ -23,18 +26,11 @@ from tests.diagnosis.support import (
 )
 
 DEFAULT = a_queue("default")
-CLASSES = [a_class("low", 10), a_class("high", 1000)]
-PREEMPT = "enqueue, allocate, preempt, backfill"
-RECLAIM = "enqueue, allocate, reclaim, backfill"
 
 
 @pytest.fixture
 def replay(tmp_path):
     return partial(replayed, tmp_path)
-
-
-def created(minute):
-    return {"creationTimestamp": f"2026-03-14T09:{minute:02}:00Z"}
 
 
 @pytest.mark.parametrize("metadata", [{}, created(0)], ids=["undated", "dated"])
@@ -318,8 +314,7 @@ class TestStaleReservation:
         return a_group("x", **{"phase": "Inqueue", "minResources": {GPU: 8}, **fields})
 
     def vcjob(self, phase, name="x"):
-        tasks = [{"name": "worker", "replicas": 1, "template": {"spec": a_pod("", "")["spec"]}}]
-        return manifest("Job", name, "ml", spec={"tasks": tasks}, status={"state": {"phase": phase}})
+        return a_vcjob(name, phase=phase)
 
     def test_no_pods_and_no_owner(self, replay):
         blocked = a_group("next", minResources={GPU: 8}, phase="Pending")
@@ -382,88 +377,6 @@ def test_rules_that_need_a_history_say_so(replay):
     result = replay(a_config(), a_node("a"), DEFAULT, a_job("x", on="a"))
     assert {"useless-eviction", "eviction-loop", "write-to-deleted", "write-conflicts"} <= unchecked(result)
     assert all(entry["needs"] and entry["command"] for entry in result["unchecked"])
-
-
-class TestConfigTrap:
-    ranked = (*CLASSES, *a_job("lo", priorityClassName="low"), *a_job("hi", priorityClassName="high"))
-    submitted = (*CLASSES, a_vcjob("lo", priorityClassName="low"), a_vcjob("hi", priorityClassName="high"))
-    shared = (a_node("a"), a_queue("q1"), a_queue("q2"), *a_job("hog", 2, on="a", minimum=1, queue="q1"))
-
-    @pytest.mark.parametrize(
-        ("documents", "said", "remedy"),
-        [
-            (
-                [a_config(gang={"enabledPreemptable": False})],
-                "enablePreemptable stays on",
-                "Spell it enablePreemptable",
-            ),
-            ([a_config(proportion={"enableOverused": False})], "enableOverused", "Spell it enabledOverused"),
-            ([a_config(overcommit={"overcommit-factor": 2})], "overcommit-factor", "under arguments"),
-            ([a_config(overcommit={"arguments": {"overcommit_factor": 2}})], "no argument", "overcommit-factor"),
-            ([a_config(gang={"arguments": {"enablePreemptable": False}})], "under arguments", "beside"),
-            ([a_config(drf={"name": "binpak"})], "no plugin called 'binpak'", "Spell it binpack"),
-            ([{**a_config(), "configuration": []}], "key configuration", "Spell it configurations"),
-            ([a_config("enqueue, backfill")], "no allocate action", "Add allocate"),
-            ([a_config(PREEMPT, without=("priority", "conformance"))], "No plugin votes", "Add priority"),
-            ([a_config(), *ranked], "no preempt action", "Add preempt"),
-            ([a_config(PREEMPT, gang={}), *ranked], "vetoes every victim", "enablePreemptable: false"),
-            ([a_config(PREEMPT, gang={}, drf={}), *ranked], "leaves at most drf, in a later tier", "on plugin gang"),
-            ([a_config(), *submitted], "no preempt action, yet ml/hi (priority 1000) outranks ml/lo", "Add preempt"),
-            ([a_config(PREEMPT, gang={}), *submitted], "vetoes every victim of preempt, yet", "on plugin gang"),
-            ([a_config(without=("gang",)), a_vcjob("x", 2)], "vcjob ml/x needs 2 pods at once", "Add the gang"),
-            ([a_config("enqueue, allocate"), a_vcjob("x", gpu=0)], "task w of vcjob ml/x requests nothing", "backfill"),
-            (
-                [a_config(without=("predicates",)), a_vcjob("x", pod={"nodeSelector": {"zone": "a"}})],
-                "task w of vcjob ml/x asks for certain nodes",
-                "Add the predicates",
-            ),
-            ([a_config(), *shared, *a_job("late", queue="q2")], "no reclaim action", "Add reclaim"),
-            ([a_config(without=("gang",)), a_group("x", 2)], "no gang plugin", "Add the gang"),
-            ([a_config(without=("proportion",)), a_queue("q", capability={GPU: 1})], "enforces a capability", "Add"),
-            ([a_config(proportion={"name": "capacity"}), a_queue("q", weight=3)], "ignores weights", "spec.deserved"),
-            ([a_config(), a_queue("q", deserved={GPU: 1})], "spec.deserved", "capacity"),
-        ],
-        ids=lambda value: value if isinstance(value, str) else "",
-    )
-    def test_each_trap(self, replay, documents, said, remedy):
-        (finding,) = of(replay(*documents), "config-trap")
-        assert (finding["subject"], finding["verdict"]) == ("policy/scheduler", "policy")
-        assert said in finding["summary"]
-        assert remedy in finding["remedy"]
-
-    @pytest.mark.parametrize(
-        "documents",
-        [
-            [a_config(overcommit={"arguments": {"overcommit-factor": 2}}, proportion={"enabledOverused": False})],
-            [a_config(PREEMPT), *ranked],
-            [a_config(PREEMPT, gang={}), *ranked, *a_job("elastic", 2, minimum=1)],
-            [a_config(RECLAIM), *shared, *a_job("late", queue="q2")],
-            [a_config(), *shared],
-            [a_config(), a_queue("q1", reclaimable=False), a_queue("q2", reclaimable=False)],
-            list(ranked),
-            [a_config(PREEMPT), *submitted],
-            [a_config(PREEMPT, gang={}), *submitted, a_vcjob("elastic", 2, minAvailable=1)],
-            [a_config(without=("gang",)), a_vcjob("x", 2, phase="Completed")],
-            [a_config(without=("gang",)), a_vcjob("x", 2, schedulerName="another")],
-            [a_config(), CLASSES[1], *a_job("hi", priorityClassName="high"), *a_job("x", priorityClassName="top")],
-        ],
-        ids=[
-            "spelt right",
-            "preempt",
-            "pods to spare",
-            "reclaim",
-            "nobody waits",
-            "not reclaimable",
-            "no config to blame",
-            "vcjobs with preempt",
-            "vcjob with pods to spare",
-            "finished vcjob",
-            "another scheduler's vcjob",
-            "class of unknown value",
-        ],
-    )
-    def test_near_twins(self, replay, documents):
-        assert not of(replay(*documents), "config-trap")
 
 
 class TestPartialEvidence:

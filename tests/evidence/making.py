@@ -171,3 +171,21 @@ class Importer:
 
     def assumed(self, about):
         return next(each.value for each in self.result.assumptions if each.about == about)
+
+
+UID = "655e1ae8-ff21-4f85-ba71-c76bd84a341d"
+GONE = (
+    'Operation cannot be fulfilled on podgroups.scheduling.volcano.sh "g": StorageError: invalid object, Code: 4, '
+    "Key: /registry/scheduling.volcano.sh/podgroups/ml/g, ResourceVersion: 0, AdditionalErrorMsg: Precondition failed: "
+    f"UID in precondition: {UID}, UID in object meta: "
+)
+LONG_REFUSAL = (
+    'Failed to update job <ml/g>: Operation cannot be fulfilled on podgroups.scheduling.volcano.sh "g": StorageError: '
+    "invalid object, Code: 4, Key: /registry/scheduling.volcano.sh/podgroups/ml/g, ResourceVersion: 0, "
+    "AdditionalErrorMsg: Precondition failed: UID in precondition: 0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f, "
+    "UID in object meta: "
+)
+
+
+def evictions(imported):
+    return [(event.name, event.action, event.beneficiary) for event in imported.events("task.evicted")]
