@@ -14,9 +14,9 @@ from lahar.domain.events.task import TaskEvicted
 from lahar.domain.instants import MINUTE
 from lahar.domain.resources import GPU
 from lahar.domain.specs import PodGroupSpec
-from lahar.replay.evictions import evictions
+from lahar.replay.core.recording import Recording
+from lahar.replay.evictions.listing import evictions
 from lahar.replay.fidelity import fidelity
-from lahar.replay.recording import Recording
 from lahar.store.log import Log
 
 _SHORT = 25_000

@@ -12,7 +12,7 @@ from lahar.cli.durations import duration_option
 from lahar.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from lahar.replay.recording import Recording
+    from lahar.replay.core.recording import Recording
     from lahar.store.log import Log
 
 
@@ -47,14 +47,14 @@ Uid = Annotated[str | None, typer.Option("--uid", help="Picks one incarnation of
 
 def located(location: str | None) -> str | Path:
     """The log that --log names, or else the only one that `replay` left in this folder."""
-    from lahar.replay.locating import only_log
+    from lahar.replay.importing.locating import only_log
 
     return location or only_log(Path())
 
 
 @contextmanager
 def reading(location: str | None) -> Iterator["Recording"]:
-    from lahar.replay.recording import Recording
+    from lahar.replay.core.recording import Recording
 
     with progress_bar("Indexing") as progress, Recording.open(located(location), progress) as recording:
         yield recording

@@ -10,9 +10,9 @@ from lahar.domain.events.registry import TOPICS
 from lahar.domain.identity import namespace_of, subject
 from lahar.domain.instants import format_instant
 from lahar.domain.units import listed
-from lahar.replay.moments import first_position_since, moment_of
-from lahar.replay.recording import Recording
-from lahar.replay.subjects import Reference, find
+from lahar.replay.core.moments import first_position_since, moment_of
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.subjects import Reference, find
 
 _TIMES = ("occurred_at", "created_at", "since")
 

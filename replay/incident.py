@@ -6,12 +6,12 @@ from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.evidence.intake import Location as Source
 from lahar.evidence.intake import Progress
-from lahar.replay.answer import Answer, Time
+from lahar.replay.core.answer import Answer, Time
+from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis import DEFAULT_GRACE, Diagnosis, diagnose
 from lahar.replay.fidelity import Fidelity, fidelity
-from lahar.replay.import_result import ImportResult
-from lahar.replay.importing import ImportOptions, import_evidence
-from lahar.replay.recording import Recording
+from lahar.replay.importing.importer import ImportOptions, import_evidence
+from lahar.replay.importing.result import ImportResult
 from lahar.replay.samples import sample_folder
 from lahar.store.log import Location, Log, opened
 

@@ -9,9 +9,9 @@ from lahar.domain.shares import shares
 from lahar.domain.statuses import TaskStatus
 from lahar.projections.ledger import REQUESTING
 from lahar.projections.usage import whole_shares
-from lahar.replay.answer import Answer, Time
-from lahar.replay.moments import moment_of
-from lahar.replay.recording import Recording
+from lahar.replay.core.answer import Answer, Time
+from lahar.replay.core.moments import moment_of
+from lahar.replay.core.recording import Recording
 
 
 class QueueState(Answer):

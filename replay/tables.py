@@ -2,8 +2,8 @@
 
 from lahar.domain.errors import LaharError
 from lahar.projections.audit import FOLDS
-from lahar.replay.answer import Answer
-from lahar.replay.recording import Recording
+from lahar.replay.core.answer import Answer
+from lahar.replay.core.recording import Recording
 
 
 class Tables(Answer):

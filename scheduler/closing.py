@@ -18,8 +18,8 @@ from lahar.domain.events.decisions import (
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
 from lahar.domain.resources import nonzero
+from lahar.scheduler.cache import Mirror
 from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.mirror import Mirror
 from lahar.scheduler.refusals import RefusalDesk
 from lahar.scheduler.session import Session, Step
 from lahar.scheduler.status import group_status, queue_allocation

@@ -9,10 +9,9 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.scheduler.actions import ACTIONS
-from lahar.scheduler.clearing import Clearing
+from lahar.scheduler.cache import Mirror
 from lahar.scheduler.closing import Closing
 from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.mirror import Mirror
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
@@ -20,6 +19,7 @@ from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
+from lahar.scheduler.victim_search import Clearing
 from lahar.scheduler.victims import Audit, rivals_for
 
 VERSION = "1"

@@ -2,8 +2,8 @@
 
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
-from lahar.scheduler.census import Census
 from lahar.scheduler.nodes import NodeTable, NodeView
+from lahar.scheduler.pod_index import Census
 from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, TaskView, add_to
 
 

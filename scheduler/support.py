@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from lahar.domain.policy import WITHHELD, Policy
 from lahar.domain.units import counted, listed
 from lahar.scheduler.actions import ACTIONS
-from lahar.scheduler.mirror import Mirror
+from lahar.scheduler.cache import Mirror
 from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
 

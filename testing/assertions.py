@@ -8,11 +8,11 @@ from typing import TypeAlias
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.invariants import Auditor, Violation
+from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis import DEFAULT_GRACE, Diagnosis, Finding, Rule, diagnose
 from lahar.replay.diagnosis.findings import Verdict
-from lahar.replay.importing import ImportOptions, import_evidence
-from lahar.replay.recording import Recording
-from lahar.replay.simulation.inputs import is_log
+from lahar.replay.importing.importer import ImportOptions, import_evidence
+from lahar.simulation.inputs import is_log
 from lahar.store.log import Log
 from lahar.testing.scenarios import Scenario
 from lahar.testing.setups import Invariant, consult

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from lahar.domain.invariants import Violation
 from lahar.domain.units import capitalised
-from lahar.replay.answer import Answer
+from lahar.replay.core.answer import Answer
 from lahar.replay.diagnosis import Finding, available_rules, diagnose_events
 from lahar.replay.diagnosis.catalogue import chosen_rules
-from lahar.replay.simulation.formats.writing import workload_yaml
-from lahar.replay.simulation.workload import Step
+from lahar.simulation.formats.writing import workload_yaml
+from lahar.simulation.workload import Step
 from lahar.testing.moves import Move
 from lahar.testing.properties import EXCEPTION, REPLAY
 from lahar.testing.setups import Setup

@@ -14,7 +14,7 @@ from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS
 from hypothesis.stateful import run_state_machine_as_test
 
 from lahar.domain.errors import LaharError
-from lahar.replay.answer import Answer
+from lahar.replay.core.answer import Answer
 from lahar.replay.diagnosis.catalogue import chosen_rules
 from lahar.scheduler.support import config_warnings
 from lahar.testing.failures import Failure, Sightings

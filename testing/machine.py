@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import PODS
-from lahar.replay.simulation.workload import Command, Crash, Delete, Drain, FailBind, Finish
+from lahar.simulation.workload import Command, Crash, Delete, Drain, FailBind, Finish
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw, resized
 from lahar.testing.setups import Setup
 from lahar.testing.story import tell

@@ -10,7 +10,7 @@ from lahar.domain.invariants import node_excess
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.specs import JobSpec, LifecyclePolicy, PodGroupSpec, PodSpec, RoleSpec
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
-from lahar.replay.simulation.workload import Action, Apply, Delete, MidCycle, Run
+from lahar.simulation.workload import Action, Apply, Delete, MidCycle, Run
 
 _RESTART = LifecyclePolicy(action="RestartJob", events=("PodEvicted",))
 

@@ -18,10 +18,10 @@ from lahar.domain.units import counted
 from lahar.extensions import plugins_for
 from lahar.replay.diagnosis import Rule
 from lahar.replay.diagnosis.findings import Verdict
-from lahar.replay.simulation.inputs import Argument, read_config, read_contents
-from lahar.replay.simulation.simulate import ASSUMED_CONFIG
-from lahar.replay.simulation.workload import Apply, Configure, Spec
 from lahar.scheduler import Plugins
+from lahar.simulation.inputs import Argument, read_config, read_contents
+from lahar.simulation.simulate import ASSUMED_CONFIG
+from lahar.simulation.workload import Apply, Configure, Spec
 
 Invariant: TypeAlias = Callable[[Cluster, Event], Violation | None]
 """Called with every event, and the cluster as it is before that event."""

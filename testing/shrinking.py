@@ -12,7 +12,7 @@ from lahar.domain.instants import SECOND
 from lahar.domain.resources import PODS
 from lahar.domain.specs import PodSpec, QueueSpec
 from lahar.domain.units import by_importance
-from lahar.replay.simulation.workload import Apply, FailBind, Finish
+from lahar.simulation.workload import Apply, FailBind, Finish
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw, resized
 from lahar.testing.setups import Setup
 

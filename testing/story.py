@@ -7,7 +7,7 @@ from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import PODS, Resources
 from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.units import counted, describe_resources
-from lahar.replay.simulation.workload import Apply, Command, Crash, Delete, Drain, FailBind, Finish
+from lahar.simulation.workload import Apply, Command, Crash, Delete, Drain, FailBind, Finish
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw
 
 

@@ -15,7 +15,7 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
 from lahar.domain.specs import BudgetSpec, NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
-from lahar.replay.simulation.workload import Apply
+from lahar.simulation.workload import Apply
 from lahar.testing.moves import Submit
 from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having
 from lahar.testing.setups import Setup

@@ -15,9 +15,9 @@ from lahar.domain.instants import SECOND, Instant
 from lahar.domain.invariants import Violation
 from lahar.domain.policy import Policy
 from lahar.replay.diagnosis import Finding, diagnose_events
-from lahar.replay.simulation.engine import EventList, Simulation
-from lahar.replay.simulation.workload import Crash, Step
 from lahar.scheduler import Cycle, Plugins, Scheduler, decide
+from lahar.simulation.engine import EventList, Simulation
+from lahar.simulation.workload import Crash, Step
 from lahar.store.log import Log
 from lahar.testing.moves import Move, Wait, actions_of
 from lahar.testing.properties import EXCEPTION, REPLAY, Watch, first_difference

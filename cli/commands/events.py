@@ -30,8 +30,8 @@ def command(
       lahar events --type TaskEvicted --since 08:49:40
     """
     from lahar.cli.views.events import show_events
+    from lahar.replay.core.subjects import parse_reference
     from lahar.replay.events import as_json, select_events
-    from lahar.replay.subjects import parse_reference
 
     reference = parse_reference(about, namespace) if about else None
     with reading(log) as recording:

@@ -12,7 +12,7 @@ def command(log: LogLocation = None, output: Output = Format.TEXT) -> None:
       lahar evictions --log incident.db
     """
     from lahar.cli.views.evictions import show_evictions
-    from lahar.replay.evictions import evictions
+    from lahar.replay.evictions.listing import evictions
 
     with reading(log) as recording:
         found = evictions(recording)

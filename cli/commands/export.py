@@ -20,8 +20,8 @@ def command(
     Example:
       lahar export --redact > incident.jsonl
     """
-    from lahar.replay.redaction import redacted_lines
     from lahar.store.export import export_lines
+    from lahar.store.redaction import redacted_lines
 
     with reading(log) as recording:
         sys.stdout.buffer.writelines((redacted_lines if redact else export_lines)(recording.log))

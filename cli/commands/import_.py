@@ -18,8 +18,8 @@ def command(
       lahar import audit.log.gz dump.yaml --log incident.db
     """
     from lahar.cli.views.imports import show_import
-    from lahar.replay.importing import ImportOptions, import_evidence
-    from lahar.replay.locating import with_default_log
+    from lahar.replay.importing.importer import ImportOptions, import_evidence
+    from lahar.replay.importing.locating import with_default_log
 
     options = ImportOptions(config, year, zone, volcano_version)
     with with_default_log(paths, log, options) as inputs, progress_bar("Reading") as progress:

@@ -39,9 +39,9 @@ def command(
     """
     from lahar.cli.views.incident import show_replay
     from lahar.replay.diagnosis import DEFAULT_GRACE
-    from lahar.replay.importing import ImportOptions
+    from lahar.replay.importing.importer import ImportOptions
+    from lahar.replay.importing.locating import with_default_log
     from lahar.replay.incident import replay_incident
-    from lahar.replay.locating import with_default_log
 
     options = ImportOptions(config, year, zone, volcano_version)
     with with_default_log(paths, log, options) as inputs, progress_bar("Replaying") as progress:

@@ -25,7 +25,7 @@ def command(
     Example:
       lahar report incident.html --log incident.db
     """
-    from lahar.cli.report.writing import Side, show_written, write_sides
+    from lahar.cli.page_writing import Side, show_written, write_sides
 
     sides = [Side(location) for location in (located(log), *(compare or ()))]
     unexplained = write_sides(file, sides, explaining_time=explain)

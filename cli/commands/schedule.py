@@ -30,7 +30,7 @@ def command(
     """
     from lahar.cli.views.schedule import show
     from lahar.domain.scope import Scope
-    from lahar.replay.scheduling import schedule
+    from lahar.simulation.scheduling import schedule
     from lahar.store.log import is_file
 
     scope = Scope(scheduler_names=tuple(scheduler_names)) if scheduler_names else Scope()

@@ -35,14 +35,14 @@ def command(
       lahar simulate workload.yaml --config today.yaml --config proposed.yaml
     """
     from lahar.cli.views.simulation import show_simulated
-    from lahar.replay.simulation.simulate import simulate
+    from lahar.simulation.simulate import simulate
 
     with progress_bar("Simulating") as progress:
         run = partial(
             simulate, paths, configs or (), until=until, start_up=start_up, shut_down=shut_down, progress=progress
         )
         if page:
-            from lahar.cli.report.runs import draw_simulated, log_to_draw
+            from lahar.cli.comparison_page import draw_simulated, log_to_draw
 
             with log_to_draw(page, log) as run_log:
                 result = draw_simulated(page, run(run_log), log)

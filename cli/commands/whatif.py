@@ -30,9 +30,9 @@ def command(
     Example:
       lahar whatif --config no-preemption.yaml --apply one-more-node.yaml
     """
-    from lahar.cli.report.runs import draw_whatif, log_to_draw
+    from lahar.cli.comparison_page import draw_whatif, log_to_draw
     from lahar.cli.views.whatif import show_whatif
-    from lahar.replay.simulation.whatif import whatif
+    from lahar.simulation.whatif import whatif
 
     with log_to_draw(page, into) as rerun_log:
         with reading(log) as recording, progress_bar("Rerunning") as progress:

@@ -26,7 +26,7 @@ def command(
       lahar why queue research
     """
     from lahar.cli.views.why import show_explanation
-    from lahar.replay.subjects import parse_reference
+    from lahar.replay.core.subjects import parse_reference
     from lahar.replay.why.explainer import explain
 
     reference = parse_reference(about, namespace)

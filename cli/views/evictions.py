@@ -2,8 +2,8 @@
 
 from lahar.cli.terminal import say, suggest, table
 from lahar.domain.instants import format_instant
-from lahar.replay.evictions import Eviction
-from lahar.replay.subjects import job_name_of
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.evictions.listing import Eviction
 
 
 def show_evictions(evictions: list[Eviction], log_name: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from lahar.cli.terminal import say, suggest, table
 from lahar.domain.units import counted
-from lahar.replay.import_result import ImportResult
+from lahar.replay.importing.result import ImportResult
 
 
 def show_import(result: ImportResult) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sized
 from lahar.cli.terminal import say, table
 from lahar.domain.units import counted
 from lahar.domain.wording import describe_lack, describe_ranking, describe_refusal
-from lahar.replay.scheduling import Schedule
+from lahar.simulation.scheduling import Schedule
 
 _SHOWN = 20
 

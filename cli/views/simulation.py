@@ -7,8 +7,8 @@ from lahar.cli.terminal import say, suggest, table
 from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import CPU, GPU, MEMORY, is_gpu
 from lahar.domain.units import by_importance, counted, some_of
-from lahar.replay.simulation.reports import Report, Waits, Work
-from lahar.replay.simulation.simulate import Simulated
+from lahar.simulation.reports import Report, Waits, Work
+from lahar.simulation.simulate import Simulated
 
 _SHOWN = 5
 _CAUSES_SHOWN = 3

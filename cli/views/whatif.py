@@ -11,8 +11,8 @@ from lahar.cli.views.simulation import (
 )
 from lahar.domain.instants import SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed, some_of
-from lahar.replay.simulation.reports import Report
-from lahar.replay.simulation.whatif import SAME_START, Course, JobDifference, WhatIf
+from lahar.simulation.reports import Report
+from lahar.simulation.whatif import SAME_START, Course, JobDifference, WhatIf
 
 _SHOWN = 8
 _EDITS = {"added": "Added", "changed": "Changed", "deleted": "Deleted", "unchanged": "Already so in the log"}

@@ -5,7 +5,7 @@ from lahar.domain.events.task import TaskBound, TaskFinished
 from lahar.domain.identity import namespace_of
 from lahar.evidence.kubernetes.transitions import Stamp, deletion
 from lahar.evidence.merging.context import Context, by_trust, sources_of, stamp_of, time_of
-from lahar.evidence.merging.lives import Life
+from lahar.evidence.merging.incarnations import Life
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Act, Observation
 

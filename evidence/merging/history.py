@@ -12,9 +12,9 @@ from lahar.domain.identity import NAMESPACED, Kind
 from lahar.domain.instants import Instant
 from lahar.evidence.merging.context import Context
 from lahar.evidence.merging.copies import reconciled
-from lahar.evidence.merging.framing import coverage_events, policy_events, release_events
+from lahar.evidence.merging.coverage_events import coverage_events, policy_events, release_events
 from lahar.evidence.merging.gaps import Gaps
-from lahar.evidence.merging.stories import tell_story
+from lahar.evidence.merging.object_history import tell_story
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Observation, subject_key
 from lahar.evidence.staging import Spool, Stage
 

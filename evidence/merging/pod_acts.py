@@ -7,7 +7,7 @@ from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeletionR
 from lahar.domain.instants import SECOND, Instant
 from lahar.evidence.kubernetes.pod_states import PodState
 from lahar.evidence.merging.context import Context, by_trust, header_of, sources_of, time_of
-from lahar.evidence.merging.lives import Life
+from lahar.evidence.merging.incarnations import Life
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Observation, Plan
 

@@ -11,7 +11,7 @@ from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.patches import Patch
 from lahar.evidence.kubernetes.transitions import advance, blank
 from lahar.evidence.merging.context import Context, by_trust, sources_of, stamp_of, time_of, too_late
-from lahar.evidence.merging.lives import Life
+from lahar.evidence.merging.incarnations import Life
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Observation
 

@@ -9,13 +9,13 @@ from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.events.task import TaskEvicted
 from lahar.domain.events.volcano import SchedulerPanicked
 from lahar.domain.instants import SECOND, Duration, Instant
+from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
 from lahar.replay.diagnosis.crashes import crashes
 from lahar.replay.diagnosis.findings import VERDICTS, Diagnosis, Finding, Unchecked
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Beneficiary, Scene
-from lahar.replay.evictions import evictions
-from lahar.replay.recording import Recording
+from lahar.replay.evictions.listing import evictions
 
 DEFAULT_GRACE: Duration = 5 * SECOND
 

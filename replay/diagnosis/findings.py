@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from lahar.replay.answer import Answer, Time
+from lahar.replay.core.answer import Answer, Time
 
 Verdict: TypeAlias = Literal["defect", "suspected", "policy"]
 """defect: something broke its own rules. suspected: the evidence cannot settle it. policy: a setting causes it."""

@@ -1,6 +1,6 @@
 """The evidence that rules can lack."""
 
-from lahar.replay import fetching
+from lahar.replay.core import fetching
 from lahar.replay.diagnosis.findings import Need
 
 SNAPSHOT = Need("a full snapshot of the cluster", fetching.SNAPSHOT)

@@ -18,13 +18,13 @@ from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import Scope
 from lahar.domain.specs import DEFAULT_QUEUE
+from lahar.replay.core.priorities import unknown_class
+from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
+from lahar.replay.core.waivers import waived_for, with_volume_trouble
 from lahar.replay.diagnosis.budget import Budget
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.priorities import unknown_class
 from lahar.replay.remedies import Sandbox
-from lahar.replay.remedies.lifted import EVICTING, free_to_evict, without_quotas
-from lahar.replay.waivers import waived_for, with_volume_trouble
 from lahar.scheduler import Cycle, Scheduler
 
 _MATERIAL = (

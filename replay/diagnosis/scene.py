@@ -19,11 +19,11 @@ from lahar.domain.invariants import job_priority
 from lahar.domain.policy import Policy
 from lahar.domain.scope import EXPLAINING_SCOPE, Scope
 from lahar.domain.statuses import TaskStatus
+from lahar.replay.core.priorities import imply_classes_after
+from lahar.replay.core.releases import UNKNOWN_RELEASE, first_difference
+from lahar.replay.core.waivers import counts_unseen_pods, unlisted_nodes, unsized_pods
 from lahar.replay.diagnosis.ledger import Ledger, Touched
 from lahar.replay.diagnosis.unseen_ends import UnseenEnds
-from lahar.replay.priorities import imply_classes_after
-from lahar.replay.releases import UNKNOWN_RELEASE, first_difference
-from lahar.replay.waivers import counts_unseen_pods, unlisted_nodes, unsized_pods
 
 _Shared = TypeVar("_Shared")
 _NOTEWORTHY = frozenset(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import ACTIONS, SWITCHES, PluginOption, Policy
 from lahar.domain.units import capitalised, listed
-from lahar.replay.diagnosis.asks import Ask, Wish
-from lahar.replay.remedies.config_levers import victim_switch
-from lahar.replay.remedies.lifted import QUEUE_PLUGINS
+from lahar.replay.core.relaxed_policy import QUEUE_PLUGINS
+from lahar.replay.diagnosis.config_requirements import Ask, Wish
+from lahar.replay.remedies.config_changes import victim_switch
 from lahar.scheduler.support import VOLCANO_PLUGINS
 
 _VOTERS = {

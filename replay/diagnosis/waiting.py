@@ -8,6 +8,7 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.units import capitalised, listed
 from lahar.replay.causes import Causes
+from lahar.replay.core.waivers import describe_waived
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
@@ -15,7 +16,6 @@ from lahar.replay.diagnosis.reruns import Chance, Reruns
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.remedies import ChangeKind, Remedy, find_remedies
-from lahar.replay.waivers import describe_waived
 from lahar.scheduler.plugins import BUILT_IN
 
 _MOST_SEARCHES = 4

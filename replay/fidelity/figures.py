@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import computed_field
 
-from lahar.replay.answer import Answer, Time
+from lahar.replay.core.answer import Answer, Time
 
 Decision: TypeAlias = Literal["bind", "preempt", "reclaim"]
 

@@ -12,14 +12,14 @@ from lahar.domain.instants import SECOND, Instant
 from lahar.domain.scope import EXPLAINING_SCOPE
 from lahar.extensions import plugins_for
 from lahar.projections.projector import Progress
-from lahar.replay.evictions import evictions
-from lahar.replay.fidelity.comparison import Comparison, Objection
+from lahar.replay.core.priorities import imply_classes
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.releases import first_difference, release_of
+from lahar.replay.core.waivers import describe_waived, waived_for
+from lahar.replay.evictions.comparison import Comparison, Objection
+from lahar.replay.evictions.listing import evictions
 from lahar.replay.fidelity.figures import Cause, Decision, Disagreement, Fidelity, Tally
 from lahar.replay.fidelity.rounds import Round, rounds
-from lahar.replay.priorities import imply_classes
-from lahar.replay.recording import Recording
-from lahar.replay.releases import first_difference, release_of
-from lahar.replay.waivers import describe_waived, waived_for
 from lahar.scheduler import Scheduler
 
 _TOGETHER = 2 * SECOND

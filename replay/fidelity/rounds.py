@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskDeleted, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
-from lahar.replay.why.cycles import LONGEST_CYCLE, QUIET, SCHEDULER_WRITES, pipelined_to
+from lahar.replay.core.cycles import LONGEST_CYCLE, QUIET, SCHEDULER_WRITES, pipelined_to
 
 
 class Round(NamedTuple):

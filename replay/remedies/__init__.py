@@ -1,7 +1,7 @@
 """The smallest change that would let a waiting job start, confirmed by running the scheduler with it."""
 
+from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.remedies.changes import SETTINGS, Change, ChangeKind, Remedy
-from lahar.replay.remedies.sandbox import Sandbox
 from lahar.replay.remedies.search import find_remedies
 from lahar.replay.remedies.trials import Trial
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from pydantic import computed_field
 
 from lahar.domain.units import listed
-from lahar.replay.answer import Answer
+from lahar.replay.core.answer import Answer
 
 ChangeKind: TypeAlias = Literal[
     "create",

@@ -10,13 +10,13 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import NoVictims, Refusal
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.remedies.candidate_changes import Impasse, Lever
 from lahar.replay.remedies.changes import COSTS, Change, ChangeKind, Remedy
-from lahar.replay.remedies.config_levers import config_levers
-from lahar.replay.remedies.job_levers import job_levers
-from lahar.replay.remedies.levers import Impasse, Lever
-from lahar.replay.remedies.queue_levers import queue_levers
-from lahar.replay.remedies.room_levers import room_levers
-from lahar.replay.remedies.sandbox import Sandbox
+from lahar.replay.remedies.config_changes import config_levers
+from lahar.replay.remedies.job_changes import job_levers
+from lahar.replay.remedies.queue_changes import queue_levers
+from lahar.replay.remedies.room_changes import room_levers
 from lahar.replay.remedies.trials import Goal, Trial, run
 
 _MOST_CHANGES = 4

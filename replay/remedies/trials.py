@@ -7,7 +7,7 @@ from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.events.task import TaskStarted
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import Refusal
-from lahar.replay.remedies.sandbox import Sandbox
+from lahar.replay.core.sandbox import Sandbox
 from lahar.scheduler import Scheduler
 
 _MOST_CYCLES = 5

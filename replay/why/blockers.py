@@ -13,10 +13,10 @@ from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.shares import claim_of
 from lahar.domain.units import by_importance
 from lahar.replay.causes import Causes
-from lahar.replay.remedies.levers import pods_needed
-from lahar.replay.remedies.lifted import EVICTING, without_overcommit, without_quotas
-from lahar.replay.remedies.room_levers import suitable_nodes
-from lahar.replay.remedies.sandbox import Sandbox
+from lahar.replay.core.relaxed_policy import EVICTING, without_overcommit, without_quotas
+from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.remedies.candidate_changes import pods_needed
+from lahar.replay.remedies.room_changes import suitable_nodes
 from lahar.replay.remedies.trials import Goal
 from lahar.replay.why.statements import Blocker, Holder, Holding
 from lahar.scheduler import Cycle

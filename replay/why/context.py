@@ -8,15 +8,15 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.units import some_of
-from lahar.replay import fetching
-from lahar.replay.evictions import Casebook
-from lahar.replay.priorities import implied_classes
-from lahar.replay.recording import Recording
-from lahar.replay.releases import Difference, Release, release_of
+from lahar.replay.core import fetching
+from lahar.replay.core.priorities import implied_classes
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.releases import Difference, Release, release_of
+from lahar.replay.core.replayer import Cursor
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.core.waivers import describe_waived, unlisted_nodes, waived_for
+from lahar.replay.evictions.listing import Casebook
 from lahar.replay.remedies import Remedy
-from lahar.replay.subjects import job_name_of
-from lahar.replay.waivers import describe_waived, unlisted_nodes, waived_for
-from lahar.replay.why.cursor import Cursor
 from lahar.replay.why.statements import Account, Blocker, Statement, stated
 
 SNAPSHOT_HINT = f"`{fetching.SNAPSHOT}` gets what is needed."

@@ -17,13 +17,13 @@ from lahar.domain.wording import (
     describe_ranking,
     describe_votes,
 )
-from lahar.replay.evictions import Eviction
-from lahar.replay.fidelity.comparison import Comparison, Objection
-from lahar.replay.releases import first_difference
-from lahar.replay.remedies.lifted import EVICTING, QUEUE_PLUGINS
-from lahar.replay.subjects import job_name_of
+from lahar.replay.core.cycles import EvictingCycle
+from lahar.replay.core.relaxed_policy import EVICTING, QUEUE_PLUGINS
+from lahar.replay.core.releases import first_difference
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.evictions.comparison import Comparison, Objection
+from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import Context, short
-from lahar.replay.why.cycles import EvictingCycle
 from lahar.replay.why.statements import Basis, Statement, stated
 from lahar.replay.why.waiting import open_sandbox
 from lahar.scheduler.tiers import Evicting

@@ -7,13 +7,13 @@ from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeleted, 
 from lahar.domain.instants import format_clock, format_duration
 from lahar.domain.units import describe_resources, some_of
 from lahar.projections.history import EvictionRow
-from lahar.replay.evictions import Eviction
-from lahar.replay.subjects import job_name_of
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.evictions.inference import WITHOUT_BENEFICIARY
+from lahar.replay.evictions.listing import Eviction
+from lahar.replay.evictions.outcomes import Payoff, payoff
 from lahar.replay.why.context import Context, Told, each, first, short, why
 from lahar.replay.why.decision import explain_decision
-from lahar.replay.why.inference import WITHOUT_BENEFICIARY
-from lahar.replay.why.lives import spec_of
-from lahar.replay.why.payoff import Payoff, payoff
+from lahar.replay.why.object_events import spec_of
 from lahar.replay.why.statements import Account, Statement, logged, stated, when
 
 _VERBS = {"preempt": "preempted", "gangpreempt": "preempted", "reclaim": "reclaimed", "gangreclaim": "reclaimed"}

@@ -10,15 +10,15 @@ from lahar.domain.identity import bare_name, namespace_of, subject
 from lahar.domain.instants import format_instant
 from lahar.domain.units import counted
 from lahar.projections.history import EvictionRow, HistoryFold
-from lahar.replay.evictions import Eviction
-from lahar.replay.moments import Moment, moment_of
-from lahar.replay.recording import Recording
-from lahar.replay.subjects import Incarnation, Reference, find, job_name_of
+from lahar.replay.core.moments import Moment, moment_of
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.subjects import Incarnation, Reference, find, job_name_of
+from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, why
 from lahar.replay.why.eviction import describe_briefly, explain_eviction
 from lahar.replay.why.jobs import explain_group, explain_job_without_group, job_status
-from lahar.replay.why.lives import spec_of
 from lahar.replay.why.nodes import explain_node
+from lahar.replay.why.object_events import spec_of
 from lahar.replay.why.pods import explain_pod
 from lahar.replay.why.queues import explain_queue
 from lahar.replay.why.statements import Account, Explanation, Statement, by, logged, stated, when

@@ -7,9 +7,9 @@ from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS
 from lahar.domain.units import counted, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
-from lahar.replay.priorities import class_on_pods_only
-from lahar.replay.remedies.job_levers import barring_taints, spell_taint
-from lahar.replay.remedies.lifted import EVICTING
+from lahar.replay.core.priorities import class_on_pods_only
+from lahar.replay.core.relaxed_policy import EVICTING
+from lahar.replay.remedies.job_changes import barring_taints, spell_taint
 from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import short
 from lahar.replay.why.entitlement import describe_capability, describe_deserved

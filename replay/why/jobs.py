@@ -13,11 +13,11 @@ from lahar.domain.events.volcano import PreemptorsLost
 from lahar.domain.instants import format_clock, format_duration
 from lahar.domain.resources import total
 from lahar.domain.units import counted, describe_resources, listed, some_of
-from lahar.replay.moments import Moment
+from lahar.replay.core.moments import Moment
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.remedies.trials import Goal
-from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
-from lahar.replay.why.lives import born, lasted
+from lahar.replay.why.object_events import born, lasted
 from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
 from lahar.replay.why.reports import events_of_group, failed_creations, unmade_pods, with_reports
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen

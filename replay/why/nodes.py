@@ -11,10 +11,10 @@ from lahar.domain.invariants import node_excess
 from lahar.domain.reasons import NoNode
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, shortfall
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, listed, some_of
-from lahar.replay.moments import Moment
-from lahar.replay.remedies.job_levers import spell_taint
-from lahar.replay.subjects import job_name_of
-from lahar.replay.waivers import unsized_pods
+from lahar.replay.core.moments import Moment
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.core.waivers import unsized_pods
+from lahar.replay.remedies.job_changes import spell_taint
 from lahar.replay.why.blockers import gates, outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen

@@ -9,9 +9,9 @@ from lahar.domain.invariants import allocation_gap, has_queue_tree
 from lahar.domain.job_rules import owning_job
 from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.domain.units import some_of
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.core.waivers import counts_unseen_pods, unsized_pods
 from lahar.replay.remedies import Sandbox
-from lahar.replay.subjects import job_name_of
-from lahar.replay.waivers import counts_unseen_pods, unsized_pods
 from lahar.replay.why.statements import Statement, stated
 
 _NODE_COUNT = re.compile(r"0/(\d{1,6}) nodes are (?:un)?available")

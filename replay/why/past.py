@@ -13,8 +13,8 @@ from lahar.domain.units import counted, some_of
 from lahar.domain.wording import describe
 from lahar.projections.snapshots import MIN_INTERVAL
 from lahar.replay.causes import Causes
-from lahar.replay.moments import Moment
-from lahar.replay.releases import LOST_PREEMPTORS, Topic, differences
+from lahar.replay.core.moments import Moment
+from lahar.replay.core.releases import LOST_PREEMPTORS, Topic, differences
 from lahar.replay.remedies.trials import Goal
 from lahar.replay.why.blockers import gates
 from lahar.replay.why.context import Context, each, has_nodes, short

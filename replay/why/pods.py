@@ -20,12 +20,12 @@ from lahar.domain.identity import namespace_of
 from lahar.domain.instants import format_duration
 from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, PodGroupSpec
 from lahar.domain.units import counted
-from lahar.replay.moments import Moment
+from lahar.replay.core.moments import Moment
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.remedies.trials import Goal
-from lahar.replay.subjects import job_name_of
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last, why
 from lahar.replay.why.eviction import explain_eviction
-from lahar.replay.why.lives import born, last_word, lasted, spec_of
+from lahar.replay.why.object_events import born, last_word, lasted, spec_of
 from lahar.replay.why.past import explain_past
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
 from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox

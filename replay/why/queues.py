@@ -11,9 +11,9 @@ from lahar.domain.resources import PODS, Resources, minus, total
 from lahar.domain.shares import QueueShare, Shares, shares
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, some_of
 from lahar.projections.history import HISTORY, HistoryFold
-from lahar.replay.moments import Moment
-from lahar.replay.subjects import job_name_of
-from lahar.replay.waivers import unsized_pods
+from lahar.replay.core.moments import Moment
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.core.waivers import unsized_pods
 from lahar.replay.why.blockers import outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
 from lahar.replay.why.entitlement import derivation, describe_capability

@@ -11,9 +11,9 @@ from lahar.domain.identity import Kind
 from lahar.domain.invariants import capability_excess
 from lahar.domain.resources import total
 from lahar.domain.units import by_importance, describe_amount, figure, listed
-from lahar.replay.remedies.lifted import queue_plugin
+from lahar.replay.core.relaxed_policy import queue_plugin
 from lahar.replay.why.context import Context, each
-from lahar.replay.why.lives import last_word
+from lahar.replay.why.object_events import last_word
 from lahar.replay.why.statements import Blocker, Statement, logged, sentence, stated, when_seen
 from lahar.replay.why.waiting import Wait
 

@@ -9,8 +9,8 @@ from lahar.domain.events.base import Entry
 from lahar.domain.instants import SECOND, format_clock
 from lahar.domain.resources import Resources
 from lahar.domain.units import capitalised
-from lahar.replay.answer import Answer, Time
-from lahar.replay.evictions import Eviction
+from lahar.replay.core.answer import Answer, Time
+from lahar.replay.evictions.listing import Eviction
 from lahar.replay.remedies.changes import Remedy
 
 Basis: TypeAlias = Literal["observed", "decided", "assumed", "recomputed", "inferred", "unknown"]

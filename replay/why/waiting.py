@@ -12,16 +12,16 @@ from lahar.domain.specs import NodeSpec
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
 from lahar.extensions import plugins_for
+from lahar.replay.core.relaxed_policy import EVICTING, queue_plugin
+from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
+from lahar.replay.remedies.candidate_changes import pods_needed
 from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
-from lahar.replay.remedies.levers import pods_needed
-from lahar.replay.remedies.lifted import EVICTING, queue_plugin
 from lahar.replay.remedies.trials import Goal, run
-from lahar.replay.waivers import with_volume_trouble
 from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
-from lahar.replay.why.lives import last_word
+from lahar.replay.why.object_events import last_word
 from lahar.replay.why.omissions import supply_built_in_queues, unshown_holders, unshown_nodes
 from lahar.replay.why.statements import Blocker, Statement, sentence, stated
 from lahar.scheduler import Cycle

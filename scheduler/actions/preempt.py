@@ -2,8 +2,8 @@
 
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.domain.resources import PODS
-from lahar.scheduler.clearing import Clearing
 from lahar.scheduler.session import Session, Statement
+from lahar.scheduler.victim_search import Clearing
 from lahar.scheduler.victims import Rivals
 from lahar.scheduler.views import JobView, TaskView
 

@@ -1,8 +1,8 @@
 """Evicts across queues, for the starving jobs of queues that hold less than they deserve."""
 
 from lahar.domain.reasons import MayNotEvict, Reason
-from lahar.scheduler.clearing import Clearing
 from lahar.scheduler.session import Session, Statement
+from lahar.scheduler.victim_search import Clearing
 from lahar.scheduler.views import JobView, TaskView
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from lahar.domain.constraints import PodTerm, Requirement, Selector, Spread
-from lahar.scheduler.census import Headcount, PodQuery
 from lahar.scheduler.nodes import Mask, NodeTable, Numbers
 from lahar.scheduler.plugin import NodeFilter, Preference
 from lahar.scheduler.plugins.node_traits import selected, tolerated
+from lahar.scheduler.pod_index import Headcount, PodQuery
 from lahar.scheduler.state import State
 from lahar.scheduler.views import TaskView
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import from_datetime
-from lahar.replay.importing import ImportOptions, import_evidence
+from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.store.log import Log
 
 START = datetime(2026, 3, 14, 9, 0, tzinfo=UTC)

@@ -27,7 +27,7 @@ from tests.support import SAMPLES, lahar
 KILLED_WHILE_APPENDING = """
 import os, signal, sys
 from lahar.evidence.merging.history import History
-from lahar.replay.importing import import_evidence
+from lahar.replay.importing.importer import import_evidence
 from lahar.store import log
 
 log._BATCH = 10

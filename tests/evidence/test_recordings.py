@@ -10,7 +10,7 @@ import pytest
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import parse_instant
 from lahar.evidence import staging
-from lahar.replay.importing import import_evidence
+from lahar.replay.importing.importer import import_evidence
 from lahar.store.export import export_lines
 from lahar.store.log import Log
 from tests.support import EXECUTABLE, FACTS, SAMPLES, lahar

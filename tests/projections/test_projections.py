@@ -17,7 +17,7 @@ from lahar.projections.audit import FOLDS
 from lahar.projections.history import HistoryFold
 from lahar.projections.projector import Projector
 from lahar.projections.usage import NODE_USAGE, QUEUE_ALLOCATIONS, UsageFold
-from lahar.replay.recording import Recording
+from lahar.replay.core.recording import Recording
 from lahar.replay.state import state_at
 from lahar.replay.verification import verify
 from lahar.store.log import Log

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lahar.domain.events.task import TaskNominated
-from lahar.replay.evictions import evictions
+from lahar.replay.evictions.listing import evictions
 from lahar.testing.scenarios import PREEMPT, gang, given, node, running
 from tests.replay.volcano import binds, evicts, pipelines, recorded
 from tests.support import FACTS, SAMPLES, lahar, lahar_json

@@ -17,9 +17,9 @@ from lahar.domain.identity import derived_uid
 from lahar.domain.policy import read_policy
 from lahar.domain.specs import NodeSpec, PodSpec
 from lahar.domain.statuses import Condition
-from lahar.replay.redaction.pseudonyms import Pseudonyms
-from lahar.replay.redaction.redactor import redacted
 from lahar.replay.samples import SAMPLES as INCIDENTS
+from lahar.store.redaction.pseudonyms import Pseudonyms
+from lahar.store.redaction.redactor import redacted
 from tests.support import SAMPLES, lahar, lahar_json
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.volcano import ReleaseIdentified
-from lahar.replay.releases import LOST_PREEMPTORS, UNKNOWN_RELEASE, differences, named_release
+from lahar.replay.core.releases import LOST_PREEMPTORS, UNKNOWN_RELEASE, differences, named_release
 
 
 def sign(earliest=None, latest=None):

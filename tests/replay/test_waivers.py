@@ -5,10 +5,10 @@ import pytest
 from lahar.domain.events.task import TaskConditionWritten, TaskFinished
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.statuses import Condition
+from lahar.replay.core.subjects import Reference
 from lahar.replay.fidelity import fidelity
-from lahar.replay.simulation.whatif import whatif
-from lahar.replay.subjects import Reference
 from lahar.replay.why.explainer import explain
+from lahar.simulation.whatif import whatif
 from lahar.testing.scenarios import DEFAULT, amounts, gang, given, node, queue
 from tests.diagnosis.support import found, happen
 from tests.replay.volcano import binds, recorded

@@ -6,7 +6,7 @@ from lahar.domain.events.node import NodeCordoned
 from lahar.domain.events.task import TaskDeletionRequested
 from lahar.domain.resources import GPU
 from lahar.domain.specs import JobSpec, PodSpec, RoleSpec
-from lahar.replay.subjects import parse_reference
+from lahar.replay.core.subjects import parse_reference
 from lahar.replay.why.explainer import Explainer, explain
 from lahar.testing.scenarios import (
     DEFAULT,

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskEvicted
 from lahar.domain.statuses import Condition
-from lahar.replay.recording import Recording
+from lahar.replay.core.recording import Recording
 from lahar.store.log import Log
 
 

@@ -16,10 +16,10 @@ from lahar.domain.events.task import (
 )
 from lahar.domain.instants import EPOCH, HOUR, MINUTE, SECOND
 from lahar.domain.specs import Owner
-from lahar.replay.simulation.engine import EventList, Simulation
-from lahar.replay.simulation.model import loops
-from lahar.replay.simulation.model.kubelets import Delays
-from lahar.replay.simulation.workload import Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
+from lahar.simulation.engine import EventList, Simulation
+from lahar.simulation.model import loops
+from lahar.simulation.model.kubelets import Delays
+from lahar.simulation.workload import Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
 from lahar.testing.scenarios import amounts, config, having
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, run, runs
 

@@ -7,9 +7,9 @@ from lahar.domain.errors import LaharError
 from lahar.domain.instants import HOUR, MINUTE, SECOND
 from lahar.domain.resources import GPU
 from lahar.domain.specs import BudgetSpec, Owner, PriorityClassSpec
-from lahar.replay.simulation.formats.writing import workload_yaml
-from lahar.replay.simulation.inputs import read_scenario
-from lahar.replay.simulation.workload import Apply, Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
+from lahar.simulation.formats.writing import workload_yaml
+from lahar.simulation.inputs import read_scenario
+from lahar.simulation.workload import Apply, Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
 from lahar.testing.scenarios import RECLAIM, amounts, having
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
 from tests.support import SAMPLES, lahar_json

@@ -4,7 +4,7 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskStarted
 from lahar.domain.instants import MINUTE
 from lahar.domain.resources import GPU
-from lahar.replay.simulation.workload import Command, Delete, Finish
+from lahar.simulation.workload import Command, Delete, Finish
 from tests.simulation.workloads import CLASSES, EVICTING, at, job, node, on, role, run, runs
 
 URGENT = at("10s", job("urgent", "5s", gpu=4, priority_class="high"))

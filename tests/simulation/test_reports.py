@@ -1,7 +1,7 @@
 import pytest
 
 from lahar.domain.resources import GPU
-from lahar.replay.simulation.workload import Delete
+from lahar.simulation.workload import Delete
 from lahar.testing import config
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, role, run
 

@@ -8,14 +8,14 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import EPOCH, MINUTE
 from lahar.domain.specs import Owner
-from lahar.replay.importing import ImportOptions, import_evidence
-from lahar.replay.recording import Recording
-from lahar.replay.simulation.formats.writing import workload_yaml
-from lahar.replay.simulation.history.reading import read_history
-from lahar.replay.simulation.reports import report_of
-from lahar.replay.simulation.scenario import Scenario, play
-from lahar.replay.simulation.whatif import whatif
-from lahar.replay.simulation.workload import Command, Delete, Drain, Finish
+from lahar.replay.core.recording import Recording
+from lahar.replay.importing.importer import ImportOptions, import_evidence
+from lahar.simulation.formats.writing import workload_yaml
+from lahar.simulation.history.reading import read_history
+from lahar.simulation.reports import report_of
+from lahar.simulation.scenario import Scenario, play
+from lahar.simulation.whatif import whatif
+from lahar.simulation.workload import Command, Delete, Drain, Finish
 from lahar.store.log import Log
 from lahar.testing.scenarios import DEFAULT, amounts
 from tests.histories import histories

@@ -14,11 +14,11 @@ from lahar.domain.specs import (
     QueueSpec,
     RoleSpec,
 )
-from lahar.replay.simulation.engine import Ending, EventList, Simulation
-from lahar.replay.simulation.measures.scorebook import Scorebook
-from lahar.replay.simulation.model.kubelets import DEFAULT_DELAYS
-from lahar.replay.simulation.reports import Report, report_of
-from lahar.replay.simulation.workload import Apply, Run, Step, in_order
+from lahar.simulation.engine import Ending, EventList, Simulation
+from lahar.simulation.measures.job_metrics import Scorebook
+from lahar.simulation.model.kubelets import DEFAULT_DELAYS
+from lahar.simulation.reports import Report, report_of
+from lahar.simulation.workload import Apply, Run, Step, in_order
 from lahar.testing.scenarios import DEFAULT, amounts, config
 
 EVICTING = config(

@@ -2,10 +2,10 @@
 
 from lahar.domain.events.decisions import PodGroupStatusDecided
 from lahar.domain.statuses import PodGroupStatus
-from lahar.replay.simulation.model import writes
 from lahar.scheduler import state
 from lahar.scheduler.actions import ACTIONS, allocate, preempt
 from lahar.scheduler.session import Statement
+from lahar.simulation.model import writes
 
 
 def shared_preemptor_list(monkeypatch):

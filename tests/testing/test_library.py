@@ -7,7 +7,7 @@ import pytest
 import lahar.testing
 from lahar.domain.errors import LaharError
 from lahar.domain.events.decisions import BindDecided
-from lahar.replay.importing import import_evidence
+from lahar.replay.importing.importer import import_evidence
 from lahar.scheduler import Plugin
 from lahar.testing import (
     Setup,

@@ -7,9 +7,9 @@ from lahar.domain.events.decisions import BindDecided
 from lahar.domain.instants import SECOND
 from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec
-from lahar.replay.simulation.formats.writing import workload_yaml
-from lahar.replay.simulation.simulate import simulate
-from lahar.replay.simulation.workload import Apply, Crash
+from lahar.simulation.formats.writing import workload_yaml
+from lahar.simulation.simulate import simulate
+from lahar.simulation.workload import Apply, Crash
 from lahar.store.log import Log
 from lahar.testing import ClusterMachine, Setup, Submit, Trial, Violation, Wait, amounts, config, fuzz
 from tests.support import ROOT

@@ -7,7 +7,7 @@ from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.asks import Asks
+from lahar.replay.diagnosis.config_requirements import Asks
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import Rule

@@ -19,7 +19,7 @@ from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies.config_levers import victim_switch
+from lahar.replay.remedies.config_changes import victim_switch
 
 _FEWEST_ROUNDS = 3
 _FEWEST_BLIND_ROUNDS = 5

@@ -14,14 +14,14 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.resources import shortfall, total
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
+from lahar.replay.core.releases import LOST_PREEMPTORS
 from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.reruns import Chance
 from lahar.replay.diagnosis.rule import Spell
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.waiting import WaitingRule
-from lahar.replay.releases import LOST_PREEMPTORS
 from lahar.replay.remedies.changes import CONFIG_CHANGES
-from lahar.replay.remedies.config_levers import victim_switch
+from lahar.replay.remedies.config_changes import victim_switch
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _FEWEST_TRACES = 3

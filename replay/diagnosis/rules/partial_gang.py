@@ -14,7 +14,7 @@ from lahar.replay.diagnosis.findings import Judgement, Need, Verdict
 from lahar.replay.diagnosis.packing import idle_room, missing_requests, packs, room_without
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies.config_levers import victim_switch
+from lahar.replay.remedies.config_changes import victim_switch
 
 _PRESENT: tuple[TaskStatus, ...] = ("Bound", "Running", "Releasing", "Succeeded", "Unknown")
 _MOST_RIVALS = 20

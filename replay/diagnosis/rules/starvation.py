@@ -9,14 +9,14 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import capability_excess, node_excess
 from lahar.domain.resources import total
 from lahar.domain.units import counted, some_of
+from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.packing import missing_requests, packs
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies.room_levers import suitable_nodes
-from lahar.replay.waivers import with_volume_trouble
+from lahar.replay.remedies.room_changes import suitable_nodes
 
 _FEWEST_OVERTAKERS = 3
 

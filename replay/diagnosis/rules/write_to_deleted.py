@@ -11,11 +11,11 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import writes_to_live_uid
 from lahar.domain.units import times
+from lahar.replay.core.releases import WRITE_TO_DELETED
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.releases import WRITE_TO_DELETED
 
 
 class _Sighting(NamedTuple):

@@ -1,0 +1,120 @@
+"""Finding an object by the names that kubectl accepts."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
+from lahar.domain.identity import NAMESPACED, Kind, bare_name, namespace_of, subject
+from lahar.domain.units import listed
+from lahar.replay.core import fetching
+from lahar.replay.core.recording import Recording
+
+_SPELLINGS: dict[Kind, tuple[str, ...]] = {
+    "pod": ("pods", "po", "task", "tasks"),
+    "podgroup": ("podgroups", "pg", "podgroup-v1beta1"),
+    "vcjob": ("vcjobs", "vj", "job", "jobs"),
+    "queue": ("queues", "q", "queue-v1beta1"),
+    "node": ("nodes", "no"),
+    "priorityclass": ("priorityclasses", "pc"),
+    "pdb": ("pdbs", "poddisruptionbudget", "poddisruptionbudgets"),
+    "policy": ("config",),
+    "scheduler": (),
+    "evidence": (),
+}
+_KINDS = {spelling: kind for kind, others in _SPELLINGS.items() for spelling in (kind, *others)}
+_IN_A_SNAPSHOT = ("pod", "podgroup", "vcjob", "queue", "node", "priorityclass")
+_UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
+_UID_SUFFIX = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+
+
+class Reference(NamedTuple):
+    """An object as someone typed it."""
+
+    kind: Kind
+    name: str | None
+
+
+class Incarnation(NamedTuple):
+    kind: Kind
+    name: str
+    uid: str
+    first_position: int
+    last_position: int
+
+    def __str__(self) -> str:
+        return subject(self.kind, self.name)
+
+
+def parse_reference(words: Sequence[str], namespace: str | None = None) -> Reference:
+    """`pod ml/train-0`, `pod/train-0` with a namespace, `pod/ml/train-0`, or a kind alone."""
+    spelling, _, name = "/".join(words).partition("/")
+    kind = _KINDS.get(spelling.lower().partition(".")[0])
+    if kind is None:
+        raise LaharError(
+            f"{spelling!r} is not a kind. Name one of {listed(list(_SPELLINGS)[:7], 'or')}, then the object."
+        )
+    if _UNDECODED_BYTE.search(f"{name}{namespace}"):
+        raise LaharError(f"The name of the {kind} is not valid UTF-8.")
+    if name and namespace and kind in NAMESPACED:
+        if namespace_of(name) not in ("", namespace):
+            raise LaharError(f"{name} is not in the namespace {namespace}.")
+        name = f"{namespace}/{bare_name(name)}"
+    return Reference(kind, name or None)
+
+
+def job_name_of(group: str) -> str:
+    """A PodGroup's name without the UID that Volcano's job controller appends."""
+    return _UID_SUFFIX.sub("", group)
+
+
+def find(recording: Recording, reference: Reference, uid: str | None = None) -> list[Incarnation]:
+    """Every incarnation that the reference names, newest first. `uid` may be cut short. Raises LaharError for none."""
+    kind, wanted = reference
+    if wanted is None:
+        raise LaharError(f"Name the {kind}, as in `{kind} {'NAMESPACE/' if kind in NAMESPACED else ''}NAME`.")
+    names = [wanted] if recording.spans(kind, wanted) else _names_meant(recording, kind, wanted)
+    found = [Incarnation(kind, name, *span) for name in names for span in recording.spans(kind, name)]
+    found.sort(key=lambda each: -each.first_position)
+    if chosen := [each for each in found if each.uid.startswith(uid or "")]:
+        return chosen
+    raise LaharError(f"No {kind} {wanted} has the UID {uid}. The log has {listed([each.uid for each in found])}.")
+
+
+def _names_meant(recording: Recording, kind: Kind, wanted: str) -> list[str]:
+    known = recording.names(kind)
+    if not known:
+        command = fetching.SNAPSHOT if kind in _IN_A_SNAPSHOT else None
+        raise LaharError(f"The log holds no {kind} object, so it cannot say how {wanted} stood.", command)
+    names = [name for name in known if wanted == bare_name(name)]
+    if not names and kind == "podgroup":
+        names = _groups_of_job(recording, wanted, known)
+    if not names:
+        raise LaharError(_not_found(kind, wanted, known))
+    if len({namespace_of(name) for name in names}) > 1:
+        raise LaharError(f"{wanted} is in several namespaces: {listed(names)}. Name one.")
+    return names
+
+
+def _groups_of_job(recording: Recording, job: str, groups: list[str]) -> list[str]:
+    if by_name := [group for group in groups if job in (job_name_of(group), bare_name(job_name_of(group)))]:
+        return by_name
+    owned: dict[str, None] = {}
+    for entry in recording.entries(topics=[PodGroupCreated.topic, PodGroupRespecified.topic]):
+        event = entry.event
+        owner = event.spec.owner if isinstance(event, PodGroupCreated | PodGroupRespecified) and event.spec else None
+        if owner and job in (owner.name, f"{namespace_of(event.name)}/{owner.name}"):
+            owned[event.name] = None
+    return list(owned)
+
+
+def _not_found(kind: Kind, wanted: str, known: list[str]) -> str:
+    by_bare_name: dict[str, list[str]] = {}
+    for name in dict.fromkeys(map(job_name_of, known)):
+        by_bare_name.setdefault(bare_name(name), []).append(name)
+    close = get_close_matches(bare_name(wanted), by_bare_name, n=3)
+    suggestions = [name for bare in close for name in by_bare_name[bare]][:3]
+    hint = f"Did you mean {listed(suggestions, 'or')}?" if suggestions else f"`lahar events {kind}` shows what it has."
+    return f"The log has no {kind} {wanted}. {hint}"

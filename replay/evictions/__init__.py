@@ -1,0 +1,1 @@
+"""Evictions: whom each was for, what came of it, and whether our scheduler agrees."""

@@ -1,0 +1,1 @@
+"""From the files that people hold to a log."""

@@ -1,0 +1,1 @@
+"""What a report shows of a log: its timeline, findings and explanations."""

@@ -1,1 +1,0 @@
-"""A log as spans and series over time, for drawing."""

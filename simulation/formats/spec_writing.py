@@ -1,0 +1,224 @@
+"""The domain's specs in Kubernetes' own shapes, with nothing that is a default."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias, assert_never
+
+from lahar.domain import specs
+from lahar.domain.constraints import Constraints, NodeTerm, PodTerm, Requirement, Selector, Spread
+from lahar.domain.identity import bare_name
+from lahar.domain.instants import SECOND, Duration
+from lahar.domain.policy import Policy
+from lahar.domain.quantities import format_quantities
+from lahar.domain.resources import CPU, MEMORY, PODS
+from lahar.simulation.formats.annotations import go_duration
+from lahar.simulation.workload import Spec
+
+Manifest: TypeAlias = dict[str, Any]
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def pruned(**fields: Any) -> Manifest:
+    return {key: value for key, value in fields.items() if value not in (None, "", {}, [])}
+
+
+def config_of(policy: Policy) -> Manifest:
+    tiers = [
+        {"plugins": [pruned(name=each.name, **each.switches, arguments=dict(each.arguments)) for each in tier]}
+        for tier in policy.tiers
+    ]
+    arguments = [{"name": name, "arguments": dict(values)} for name, values in policy.action_arguments.items()]
+    return {"actions": ", ".join(policy.actions), "tiers": tiers, **pruned(configurations=arguments)}
+
+
+def body_of(spec: Spec) -> Manifest:
+    """Everything but the kind and the name."""
+    match spec:
+        case specs.PodSpec():
+            return _pod(spec)
+        case specs.JobSpec():
+            return _job(spec)
+        case specs.PodGroupSpec():
+            return _group(spec)
+        case specs.QueueSpec():
+            return _queue(spec)
+        case specs.NodeSpec():
+            return _node(spec)
+        case specs.PriorityClassSpec():
+            never = None if spec.may_preempt else "Never"
+            return pruned(value=spec.value, globalDefault=spec.global_default or None, preemptionPolicy=never)
+        case specs.BudgetSpec():
+            disrupted = dict.fromkeys(spec.disrupted_pods, "2000-01-01T00:00:00Z")
+            status = pruned(disruptionsAllowed=spec.disruptions_allowed, disruptedPods=disrupted)
+            return {"spec": _selector("selector", spec.selector), "status": status}
+    assert_never(spec)
+
+
+def _node(spec: specs.NodeSpec) -> Manifest:
+    taints = [pruned(key=taint.key, value=taint.value, effect=taint.effect) for taint in spec.taints]
+    conditions = None if spec.ready else [{"type": "Ready", "status": "False"}]
+    return pruned(
+        metadata=pruned(labels=dict(spec.labels)),
+        spec=pruned(unschedulable=spec.cordoned or None, taints=taints),
+        status=pruned(allocatable=format_quantities(spec.allocatable or {}), conditions=conditions),
+    )
+
+
+def _queue(spec: specs.QueueSpec) -> Manifest:
+    fields = pruned(
+        weight=spec.weight,
+        priority=spec.priority or None,
+        reclaimable=None if spec.reclaimable else False,
+        parent=spec.parent,
+        capability=format_quantities(spec.capability),
+        guarantee=pruned(resource=format_quantities(spec.guarantee)),
+        deserved=format_quantities(spec.deserved),
+    )
+    return {"spec": fields}
+
+
+def _group(spec: specs.PodGroupSpec) -> Manifest:
+    fields = pruned(
+        queue=spec.queue,
+        minMember=spec.min_member,
+        minTaskMember=dict(spec.min_task_member),
+        priorityClassName=spec.priority_class,
+    )
+    if spec.min_resources is not None:
+        fields["minResources"] = format_quantities(spec.min_resources)
+    metadata = pruned(annotations=_sla(spec.sla_waiting_time), ownerReferences=_owners(spec.owner))
+    return {"metadata": metadata, "spec": fields}
+
+
+def _job(spec: specs.JobSpec) -> Manifest:
+    tasks = [
+        pruned(
+            name=role.name,
+            replicas=role.replicas,
+            minAvailable=None if role.min_available == role.replicas else role.min_available,
+            policies=_policies(role.policies),
+            dependsOn=pruned(name=list(role.depends_on)),
+            template=_pod(role.template, spec.scheduler_name),
+        )
+        for role in spec.roles
+    ]
+    fields = pruned(
+        schedulerName=spec.scheduler_name,
+        queue=spec.queue,
+        priorityClassName=spec.priority_class,
+        minAvailable=spec.min_available,
+        minSuccess=spec.min_success,
+        maxRetry=None if spec.max_retry == 3 else spec.max_retry,
+        policies=_policies(spec.policies),
+        tasks=tasks,
+    )
+    return {"metadata": pruned(annotations=_sla(spec.sla_waiting_time)), "spec": fields}
+
+
+def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifest:
+    annotations = {
+        "scheduling.k8s.io/group-name": spec.group and bare_name(spec.group),
+        "scheduling.volcano.sh/queue-name": spec.queue,
+        "volcano.sh/task-spec": spec.role,
+        "volcano.sh/task-priority": None if spec.task_priority is None else str(spec.task_priority),
+        "volcano.sh/preemptable": None if spec.preemptable else "false",
+    }
+    # Node scores count an unset cpu or memory request as a small one, and a zero as nothing.
+    zeros = {} if spec.scoring_request else {CPU: 0, MEMORY: 0}
+    requests = format_quantities({**zeros, **{name: amount for name, amount in spec.request.items() if name != PODS}})
+    ports = [
+        {"containerPort": port.port, "hostPort": port.port, "protocol": port.protocol, "hostIP": port.ip}
+        for port in spec.constraints.host_ports
+    ]
+    fields = pruned(
+        schedulerName=None if spec.scheduler_name == inherited_scheduler else spec.scheduler_name,
+        priorityClassName=spec.priority_class,
+        priority=spec.priority,
+        preemptionPolicy=None if spec.may_preempt else "Never",
+        terminationGracePeriodSeconds=None if spec.grace_period == 30 * SECOND else spec.grace_period // SECOND,
+        schedulingGates=[{"name": gate} for gate in spec.gates],
+        **_constraints(spec.constraints),
+        containers=[pruned(name="main", resources=pruned(requests=requests), ports=ports)],
+    )
+    metadata = pruned(annotations=pruned(**annotations), labels=dict(spec.labels), ownerReferences=_owners(spec.owner))
+    return pruned(metadata=metadata, spec=fields)
+
+
+def _constraints(constraints: Constraints) -> Manifest:
+    preferred = [{"weight": term.weight, "preference": _node_term(term)} for term in constraints.preferred_nodes]
+    nodes = pruned(**{_PREFERRED: preferred})
+    if constraints.required_nodes is not None:
+        nodes[_REQUIRED] = {"nodeSelectorTerms": [_node_term(term) for term in constraints.required_nodes]}
+    return {
+        "nodeSelector": {requirement.key: requirement.values[0] for requirement in constraints.node_selector},
+        "affinity": pruned(
+            nodeAffinity=nodes,
+            podAffinity=_pod_terms(constraints.required_affinity, constraints.preferred_affinity),
+            podAntiAffinity=_pod_terms(constraints.required_anti_affinity, constraints.preferred_anti_affinity),
+        ),
+        "tolerations": [pruned(**toleration.model_dump()) for toleration in constraints.tolerations],
+        "topologySpreadConstraints": [_spread(spread) for spread in constraints.spread],
+    }
+
+
+def _node_term(term: NodeTerm) -> Manifest:
+    return pruned(matchExpressions=_requirements(term.labels), matchFields=_requirements(term.fields))
+
+
+def _pod_terms(required: Iterable[PodTerm], preferred: Iterable[PodTerm]) -> Manifest:
+    weighted = [{"weight": term.weight, "podAffinityTerm": _pod_term(term)} for term in preferred]
+    return pruned(**{_REQUIRED: [_pod_term(term) for term in required], _PREFERRED: weighted})
+
+
+def _pod_term(term: PodTerm) -> Manifest:
+    return {
+        **pruned(topologyKey=term.topology_key, namespaces=list(term.namespaces)),
+        **_selector("labelSelector", term.selector),
+        **_selector("namespaceSelector", term.namespace_selector),
+    }
+
+
+def _spread(spread: Spread) -> Manifest:
+    fields = pruned(
+        topologyKey=spread.topology_key,
+        maxSkew=spread.max_skew,
+        whenUnsatisfiable="DoNotSchedule" if spread.is_required else "ScheduleAnyway",
+        minDomains=None if spread.min_domains == 1 else spread.min_domains,
+        matchLabelKeys=list(spread.match_label_keys),
+        nodeAffinityPolicy=None if spread.honours_node_affinity else "Ignore",
+        nodeTaintsPolicy="Honor" if spread.honours_taints else None,
+    )
+    return {**fields, **_selector("labelSelector", spread.selector)}
+
+
+def _selector(key: str, selector: Selector | None) -> Manifest:
+    """An empty selector matches everything and an absent one nothing, so it is never pruned."""
+    return {} if selector is None else {key: pruned(matchExpressions=_requirements(selector.requirements))}
+
+
+def _requirements(requirements: Iterable[Requirement]) -> list[Manifest]:
+    return [pruned(key=each.key, operator=each.operator, values=list(each.values)) for each in requirements]
+
+
+def _policies(policies: Iterable[specs.LifecyclePolicy]) -> list[Manifest]:
+    return [
+        pruned(
+            events=list(policy.events),
+            exitCode=policy.exit_code,
+            action=policy.action,
+            timeout=None if policy.timeout is None else go_duration(policy.timeout),
+        )
+        for policy in policies
+    ]
+
+
+def _owners(owner: specs.Owner | None) -> list[Manifest]:
+    if owner is None:
+        return []
+    api_version = f"{owner.api_group}/v1".lstrip("/")
+    return [pruned(apiVersion=api_version, kind=owner.kind, name=owner.name, uid=owner.uid, controller=True)]
+
+
+def _sla(waiting_time: Duration | None) -> Manifest:
+    return {"volcano.sh/sla-waiting-time": go_duration(waiting_time)} if waiting_time else {}

@@ -1,0 +1,282 @@
+"""Telling, in a log, what people and hardware did from what schedulers and controllers made of it."""
+
+from collections import defaultdict
+from typing import Any
+
+from lahar.domain import job_rules
+from lahar.domain.aggregates.job import Job
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
+from lahar.domain.errors import LaharError
+from lahar.domain.events import task as pod_events
+from lahar.domain.events.base import Event
+from lahar.domain.events.gaps import GapMarked
+from lahar.domain.events.job import JobStatusWritten
+from lahar.domain.events.policy import PolicyChanged
+from lahar.domain.events.queue import QueueStateChanged
+from lahar.domain.identity import bare_name
+from lahar.domain.instants import Instant
+from lahar.domain.policy import Policy
+from lahar.domain.specs import VOLCANO, JobSpec, PodSpec, PriorityClassSpec
+from lahar.domain.units import counted, some_of
+from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
+from lahar.replay.core.fetching import SNAPSHOT
+from lahar.replay.core.priorities import classes_shown_by, unknown_class
+from lahar.replay.core.waivers import unmodelled_in
+from lahar.simulation.history.run_times import Life, Slot
+from lahar.simulation.model.controllers import automatic_group
+from lahar.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
+
+_MACHINERY = ("controller", "garbage-collector", "kubelet", "system:node:")
+_COMMANDED = {"Aborting": "abort", "Aborted": "abort", "Terminating": "terminate", "Terminated": "terminate"}
+_FORCED = ("DeletionByTaintManager", "DeletionByPodGC")
+
+
+class Causes:
+    """Takes the events after a moment one by one, and gathers steps and the lives of pods."""
+
+    def __init__(self, cluster: Cluster, at: Instant) -> None:
+        self.cluster, self.start = cluster, at
+        self._steps: list[Step] = []
+        self._bereft: dict[int, list[Life]] = {}
+        """For each step that deletes a PodGroup, the pods that it left behind."""
+        self.lives: dict[str, Life] = {}
+        self.scheduler_names: set[str] = set()
+        self.unmodelled: set[str] = set()
+        self.job_specs: dict[str, tuple[str, JobSpec]] = {}
+        self.replaced: set[Slot] = set()
+        self.standing: list[Apply] = []
+        self._vacancies: defaultdict[str, list[Slot]] = defaultdict(list)
+        """By owner: pods that were forced out, whose replacements are no new arrivals."""
+        self._former: defaultdict[str, dict[Slot, str]] = defaultdict(dict)
+        """By PodGroup: its pods that are gone, each with its family."""
+        self._specs: dict[str, object] = {}
+        self._unknown_pods: set[str] = set()
+        self._gaps = 0
+        self._implied_classes: dict[str, PriorityClassSpec] = {}
+        self._unseen_classes = {unknown_class(cluster, group) for group in cluster.groups}
+        self.finished_before = {name for name, task in cluster.tasks.items() if task.is_finished}
+        self._has_sized_nodes = any(node.allocatable for node in cluster.nodes.values())
+        for job in cluster.jobs.values():
+            if job.spec:
+                self.job_specs[job.uid] = job.name, job.spec
+                self.standing.append(Apply(job.name, job.spec, uid=job.uid))
+        for task in cluster.tasks.values():
+            self._meet(task)
+            if task.spec and task.uid in self.lives and not self._job_of(task):
+                self.standing.append(Apply(task.name, task.spec, uid=task.uid))
+        for kind in ("node", "queue", "priorityclass", "pdb", "podgroup", "vcjob"):
+            self._specs.update((known.uid, known.spec) for known in cluster.objects(kind).values() if known.spec)
+
+    @property
+    def now(self) -> Instant:
+        return max(self.cluster.now, self.start)
+
+    def take(self, event: Event) -> None:
+        objects = self.cluster.objects(event.kind)
+        known = objects.get(event.name)
+        phase = known.reported.phase if isinstance(known, Job) and known.reported else None
+        self.cluster.apply(event)
+        subject = objects.get(event.name, known)
+        if isinstance(event, PolicyChanged):
+            self._step(Configure(event.policy))
+        elif isinstance(event, GapMarked):
+            self._gaps += 1
+        elif subject is None or subject.uid != event.uid:
+            return
+        elif isinstance(subject, Task):
+            self._take_pod(event, subject)
+        elif isinstance(event, QueueStateChanged):
+            self._step(Command("queue", event.name, "open" if event.state == "Open" else "close"))
+        elif isinstance(event, JobStatusWritten):
+            self._take_command(subject, phase)
+        elif event.effect == "delete":
+            self._take_deletion(event, subject)
+        elif subject.spec and subject.spec is not self._specs.get(subject.uid):
+            self._take_spec(subject)
+
+    def steps(self) -> list[Step]:
+        """Where times are coarse, a finished group's clean-up can come just before the news that its pods finished."""
+        clean_ups = {index for index, lives in self._bereft.items() if all(life.finished_at for life in lives)}
+        implied = (Step(0, Apply(name, spec)) for name, spec in sorted(self._implied_classes.items()))
+        return [*implied, *(step for index, step in enumerate(self._steps) if index not in clean_ups)]
+
+    def first_policy(self) -> Policy | None:
+        return next((action.policy for _, action in self._steps if isinstance(action, Configure)), None)
+
+    def require_enough(self) -> None:
+        remedy = "Import it again with a snapshot:"
+        if not self._has_sized_nodes:
+            raise LaharError(
+                f"This log does not show how large any node is, so nothing can be scheduled. {remedy}", SNAPSHOT
+            )
+        if self._unknown_pods and not self.lives:
+            raise LaharError(f"This log names pods and does not show what they ask for. {remedy}", SNAPSHOT)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if unknown := len(self._unknown_pods):
+            notes.append(f"The log does not show what {counted(unknown, 'pod')} asked for; the rerun leaves them out.")
+        if self._implied_classes:
+            notes.append(f"The priority of {some_of(sorted(self._implied_classes))} is taken from pods of that class.")
+        if self._gaps:
+            notes.append(f"The recorder missed changes {counted(self._gaps, 'time')}; arrivals then may be missing.")
+        if not self.cluster.coverage.covers("pod", "complete"):
+            notes.append(
+                "The log may lack pods that were there before it began, so nodes may look emptier than they were."
+            )
+        return notes
+
+    def doubts(self) -> list[str]:
+        known = {*self._implied_classes, *self.cluster.priority_classes}
+        unknown = sorted(name for name in self._unseen_classes if name and name not in known)
+        return [f"The log does not show the priority of {some_of(unknown)}, so it counts as 0."] if unknown else []
+
+    def _step(self, action: Action) -> None:
+        self._steps.append(Step(self.now - self.start, action))
+
+    def _take_spec(self, subject: Any) -> None:
+        is_new = subject.uid not in self._specs
+        self._specs[subject.uid] = subject.spec
+        if isinstance(subject, PodGroup):
+            self._unseen_classes.add(unknown_class(self.cluster, subject.name))
+            if self._job_of(subject):
+                return
+            if is_new:
+                self._end_earlier_job(subject.name)
+        if isinstance(subject, Job) and subject.spec:
+            self.job_specs[subject.uid] = subject.name, subject.spec
+        self._has_sized_nodes |= bool(getattr(subject, "allocatable", None))
+        # Our own controller will have made the group of a plain pod already, under the same name.
+        is_ours = isinstance(subject, PodGroup) and bare_name(subject.name).startswith("podgroup-")
+        uid = None if is_ours else subject.uid
+        self._step(Apply(subject.name, subject.spec, uid=uid, created_at=subject.created_at, if_present=not is_new))
+
+    def _end_earlier_job(self, group: str) -> None:
+        """A name that is used again is a new job: the old pods are not its members, and its own replace none."""
+        filled = {self.lives[task.uid].slot for task in self.cluster.members(group).values() if task.uid in self.lives}
+        for slot, family in self._former.pop(group, {}).items():
+            if slot in self._vacancies[family]:
+                self._vacancies[family].remove(slot)
+            if slot not in filled and slot.name not in self.cluster.tasks:
+                self._step(Delete("pod", slot.name))
+
+    def _take_command(self, job: Job, before: str | None) -> None:
+        """A phase that none of the job's policies can lead to was asked for by a person."""
+        if not (job.spec and job.reported and job.reported.phase):
+            return
+        verb = "resume" if (before, job.reported.phase) == ("Aborted", "Restarting") else None
+        verb = verb or _COMMANDED.get(job.reported.phase)
+        policies = job_rules.all_policies(job.spec)
+        if verb and all(policy.action != f"{verb.capitalize()}Job" for policy in policies):
+            self._step(Command("vcjob", job.name, verb))
+
+    def _take_deletion(self, event: Event, subject: Any) -> None:
+        """Deleting what has finished is no reason to stop it at that time in a rerun, where it may run later."""
+        if isinstance(subject, Job) and subject.reported and subject.reported.phase in job_rules.FINISHED:
+            return
+        if isinstance(subject, PodGroup):
+            if subject.phase == "Completed" or self._job_of(subject):
+                return
+            if members := self.cluster.members(subject.name).values():
+                self._bereft[len(self._steps)] = [self.lives[task.uid] for task in members if task.uid in self.lives]
+        self._step(Delete(event.kind, event.name))
+
+    def _job_of(self, subject: Task | PodGroup) -> Job | None:
+        """Its Volcano Job, if the log shows enough of that for our job controller to take over."""
+        owner = subject.spec.owner if subject.spec else None
+        name = job_rules.owning_job(subject.name, subject.spec)
+        if not (owner and name):
+            return None
+        job = self.cluster.jobs.get(name)
+        if owner.uid in self.job_specs:
+            return Job(owner.uid, name)
+        return job if job and job.spec else None
+
+    def _meet(self, task: Task) -> bool:
+        """Start the record of a pod's life. True when it is a new arrival."""
+        if task.spec is None:
+            self._unknown_pods.add(task.uid)
+            return False
+        self._unknown_pods.discard(task.uid)
+        self._specs[task.uid] = task.spec
+        self._implied_classes = classes_shown_by(self.cluster, [task]) | self._implied_classes
+        if task.is_finished:
+            return False
+        if task.spec.group and task.spec.scheduler_name != KUBE_SCHEDULER:
+            self.scheduler_names.add(task.spec.scheduler_name)
+            self.unmodelled |= unmodelled_in(task, self.cluster)
+        job, vacancies = self._job_of(task), self._vacancies[_family(task.name, task.spec)]
+        slot = Slot(job.uid if job else task.uid, task.name)
+        if is_replacement := bool(vacancies and not job):
+            slot = next((vacancy for vacancy in vacancies if vacancy.name == task.name), vacancies[0])
+            vacancies.remove(slot)
+            self.replaced.add(slot)
+        kin = None if is_foreign(task.spec) else (job.uid if job else _job_name(task), task.spec.role)
+        life = Life(slot, kin, task.bound_at, task.started_at, released_at=task.releasing_since)
+        self.lives[task.uid] = life
+        if task.evicted_by:
+            vacancies.append(slot)
+        return not (job or is_replacement)
+
+    def _take_pod(self, event: Event, task: Task) -> None:
+        if task.uid not in self._specs:
+            if self._meet(task) and task.spec and (task.node or not is_foreign(task.spec)):
+                self._arrive(task, task.spec)
+            return
+        life, spec = self.lives.get(task.uid), task.spec
+        if not (life and spec):
+            return
+        match event:
+            case pod_events.TaskRespecified() if not self._job_of(task):
+                self._step(Apply(life.slot.name, spec, uid=life.slot.owner, if_present=True))
+            case pod_events.TaskBound():
+                life.bound_at = life.bound_at or event.occurred_at
+                if is_foreign(spec) and not self._job_of(task):
+                    self._arrive(task, spec)
+            case pod_events.TaskStarted():
+                life.started_at = life.started_at or event.occurred_at
+            case pod_events.TaskFinished() if life.released_at is None:
+                life.finished_at = event.occurred_at
+                life.exit_code = event.exit_code or int(event.phase == "Failed")
+            case pod_events.TaskEvicted() | pod_events.TaskDeletionRequested() | pod_events.TaskDeleted():
+                if life.released_at is None and life.finished_at is None:
+                    self._take_stop(event, task, spec, life)
+                if event.effect == "delete":
+                    life.gone_at = event.occurred_at
+                    if spec.group and spec.group != automatic_group(task) and not self._job_of(task):
+                        self._former[spec.group][life.slot] = _family(task.name, spec)
+
+    def _arrive(self, task: Task, spec: PodSpec) -> None:
+        node = task.node if is_foreign(spec) else None
+        self._step(Apply(task.name, spec, node=node, uid=task.uid, created_at=task.created_at))
+
+    def _take_stop(self, event: Event, task: Task, spec: PodSpec, life: Life) -> None:
+        is_forced = isinstance(event, pod_events.TaskEvicted)
+        node = self.cluster.nodes.get(task.node or "")
+        if event.effect != "delete":
+            life.released_at = event.occurred_at
+        if isinstance(event, pod_events.TaskDeletionRequested) and node:
+            is_drained = event.via == "eviction-api" and node.spec.cordoned
+            is_forced = is_drained or event.reason in _FORCED
+            if is_drained:
+                self._step(Drain(node.name))
+        is_forced |= task.node is not None and node is None and self._has_sized_nodes
+        if is_forced and not is_foreign(spec):
+            self._vacancies[_family(task.name, spec)].append(life.slot)
+        elif not self._job_of(task) or (event.actor and not any(word in event.actor for word in _MACHINERY)):
+            self._step(Delete("pod", life.slot.name))
+
+
+def is_foreign(spec: PodSpec) -> bool:
+    """Another scheduler places it, so in a rerun it lands where and when it really did."""
+    return spec.scheduler_name == KUBE_SCHEDULER or (spec.scheduler_name != VOLCANO and spec.group is None)
+
+
+def _job_name(task: Task) -> str:
+    return job_rules.owning_job(task.name, task.spec) or task.group or automatic_group(task)
+
+
+def _family(name: str, spec: PodSpec) -> str:
+    return spec.owner.uid or spec.owner.name if spec.owner else name

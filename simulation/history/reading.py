@@ -1,0 +1,139 @@
+"""A stretch of a log as a scenario: the same arrivals, run times and node changes, to be scheduled again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from lahar.domain import job_rules
+from lahar.domain.aggregates.coverage import Coverage
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Event
+from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.instants import Instant
+from lahar.domain.scope import WAIVERS, Scope
+from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
+from lahar.domain.units import counted, listed
+from lahar.replay.core.waivers import describe_waived
+from lahar.simulation.engine import Past
+from lahar.simulation.formats.manifests import is_controlled
+from lahar.simulation.history.causes import Causes, is_foreign
+from lahar.simulation.history.run_times import Knowledge, RunTimes
+from lahar.simulation.measures.job_metrics import Scorebook
+from lahar.simulation.scenario import Scenario
+from lahar.simulation.workload import Action, Apply, Run, Step
+
+_UNSEEN: Mapping[Knowledge, str] = {
+    "still_running": "still running at the end",
+    "cut_short": "evicted or deleted before finishing",
+    "never_started": "never started",
+}
+
+
+class History(NamedTuple):
+    scenario: Scenario
+    happened: Scorebook
+    end: Instant
+    run_times: Counter[Knowledge]
+    """How many pods' run times are known in each way."""
+    guessed_jobs: set[str]
+    """The jobs, by UID or by name, that have a pod whose end was not seen."""
+    doubts: list[str]
+    """What the log lacks that can overturn a rerun."""
+
+
+def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None) -> History:
+    """From a cluster at one moment, and the events that follow it. Raises LaharError if they show too little.
+
+    What happened is measured up to the horizon. Run times are taken from the whole log.
+    """
+    causes = Causes(cluster.copy(), at)
+    happened = Scorebook(cluster, at)
+    for event in later:
+        if horizon is not None and event.occurred_at > horizon:
+            happened.close(horizon, causes.cluster)
+        happened(event, causes.cluster)
+        causes.take(event)
+    happened.close(causes.now, causes.cluster)
+    causes.require_enough()
+    script = _Script(causes)
+    names = tuple(sorted(causes.scheduler_names)) or (VOLCANO,)
+    waived = tuple(feature for feature in WAIVERS if feature in causes.unmodelled)
+    scenario = Scenario(
+        steps=[Step(after, script.filled(action)) for after, action in causes.steps()],
+        policy=cluster.config.policy or causes.first_policy(),
+        delays=script.times.usual_delays(),
+        scope=Scope(scheduler_names=names, waived=waived),
+        past=Past(cluster, at, [script.filled_order(order) for order in causes.standing]),
+        notes=[*causes.notes(), *([describe_waived(waived)] if waived else [])],
+    )
+    return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs, causes.doubts())
+
+
+class _Script:
+    """Fills in how each job and pod runs, which is known only once the whole log has been read."""
+
+    def __init__(self, causes: Causes) -> None:
+        self._causes = causes
+        self.times = RunTimes(causes.lives.values(), causes.now)
+        self.knowledge: Counter[Knowledge] = Counter()
+        self.guessed_jobs: set[str] = set()
+        self._runs: defaultdict[str, dict[str, Run]] = defaultdict(dict)
+        kin = {life.slot: life.kin for life in causes.lives.values()}
+        for slot in self.times.slots():
+            self._runs[slot.owner][slot.name], knowledge = self.times.run(slot)
+            if of_kin := kin[slot]:
+                self._count(knowledge, of_kin[0])
+        for uid, (name, spec) in causes.job_specs.items():
+            self._cover_unborn(uid, name, spec)
+
+    def filled(self, action: Action) -> Action:
+        return self.filled_order(action) if isinstance(action, Apply) else action
+
+    def filled_order(self, order: Apply) -> Apply:
+        if isinstance(order.spec, JobSpec):
+            return replace(order, runs=self._runs[order.uid or ""])
+        if not isinstance(order.spec, PodSpec):
+            return order
+        slot = self._causes.lives[order.uid or ""].slot
+        comes_back = not is_foreign(order.spec) and (slot in self._causes.replaced or is_controlled(order.spec))
+        return replace(order, run=self._runs[slot.owner][slot.name]._replace(recreated=comes_back))
+
+    def _cover_unborn(self, uid: str, name: str, spec: JobSpec) -> None:
+        runs = self._runs[uid]
+        job = self._causes.cluster.jobs.get(name)
+        if not runs and job and job.reported and job.reported.phase in job_rules.FINISHED:
+            return
+        for pod, role in job_rules.replicas(name, spec):
+            if pod not in runs and pod not in self._causes.finished_before:
+                duration = self.times.of_kin.get((uid, role.name))
+                runs[pod] = Run(duration)
+                self._count("never_started" if duration is None else "estimated", uid)
+
+    def _count(self, knowledge: Knowledge, job: str) -> None:
+        self.knowledge[knowledge] += 1
+        if knowledge != "observed":
+            self.guessed_jobs.add(job)
+
+
+def first_full_view(events: Iterable[tuple[int, Event]]) -> int | None:
+    """The position from which a log shows what happens to pods. Before it, a snapshot shows only the survivors."""
+    coverage = Coverage()
+    for position, event in events:
+        if isinstance(event, CoverageEstablished):
+            event.apply(coverage)
+            if coverage.covers("pod", "changes"):
+                return position
+    return None
+
+
+def describe_run_times(known: Mapping[Knowledge, int]) -> list[str]:
+    """What the rerun assumes, in sentences."""
+    total, notes = sum(known.values()), []
+    if known.get("observed", 0) < total:
+        notes.append(f"The log shows the whole run time of {known.get('observed', 0):,} of {counted(total, 'pod')}.")
+    if estimated := known.get("estimated"):
+        notes.append(f"For {estimated:,}, it is taken from the pods of the same job and role that finished.")
+    if open_ended := [f"{known[key]:,} {words}" for key, words in _UNSEEN.items() if known.get(key)]:
+        notes.append(f"Unknown, and taken to run until something stops them: {listed(open_ended)}.")
+    return notes

@@ -1,0 +1,138 @@
+"""From a command's arguments to a scenario: manifests, CSV traces, a log or an export, each told from content."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TypeAlias
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.errors import InputError, LaharError
+from lahar.domain.events.base import Event
+from lahar.domain.policy import Policy
+from lahar.domain.units import listed
+from lahar.evidence.intake import Input, open_inputs
+from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord
+from lahar.simulation.formats.manifests import read_manifests
+from lahar.simulation.formats.traces import is_trace, read_trace
+from lahar.simulation.history.changes import with_changes
+from lahar.simulation.history.reading import describe_run_times, first_full_view, read_history
+from lahar.simulation.scenario import Scenario
+from lahar.simulation.workload import Apply, Configure, Step, in_order
+from lahar.simulation.workload_lint import doubts, scope_of
+from lahar.store.export import is_export, read_export
+from lahar.store.log import Log
+
+Argument: TypeAlias = str | PathLike[str]
+
+_SQLITE = b"SQLite format 3\0"
+_NOT_A_WORKLOAD = "this is evidence of a real cluster. Run `lahar import` on it, and give the log to simulate or whatif"
+
+
+@dataclass
+class Contents:
+    steps: list[Step] = field(default_factory=list)
+    logs: list[list[Event]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_scenario(paths: Sequence[Argument]) -> Scenario:
+    """Manifests beside a log are changes to it. Raises LaharError."""
+    contents = read_contents(paths)
+    if len(contents.logs) > 1:
+        raise LaharError(f"A simulation starts from one log, and these inputs hold {len(contents.logs)}.")
+    if contents.logs:
+        scenario, _ = with_changes(_from_log(contents.logs[0]), contents.steps)
+        return replace(scenario, notes=[*contents.notes, *scenario.notes])
+    if not any(isinstance(action, Apply) and action.kind == "node" for _, action in contents.steps):
+        raise LaharError(
+            " ".join(
+                ["The inputs hold no node. A workload is manifests, a trace's CSV files or a log.", *contents.notes]
+            )
+        )
+    initial = [action.policy for after, action in contents.steps if isinstance(action, Configure) and not after]
+    if any(policy != initial[-1] for policy in initial):
+        contents.notes.append("The inputs hold several scheduler configs, and the last by file name is used.")
+    steps = [step for step in contents.steps if step.after or not isinstance(step.action, Configure)]
+    policy = initial[-1] if initial else None
+    return Scenario(steps, policy, scope=scope_of(steps), notes=[*contents.notes, *doubts(steps)])
+
+
+def read_config(path: Argument) -> Policy:
+    """The one scheduler config in a file, bare or in its ConfigMap."""
+    policies = [action.policy for _, action in read_contents([path]).steps if isinstance(action, Configure)]
+    if not policies:
+        raise InputError(fspath(path), None, "this holds no scheduler config, which has `actions` and `tiers`")
+    return policies[0]
+
+
+def read_contents(paths: Sequence[Argument]) -> Contents:
+    contents, records, trace_steps = Contents(), list[ObjectRecord](), list[Step]()
+    logs = [path for path in paths if is_log(fspath(path))]
+    for location in logs:
+        with Log.open(fspath(location)) as log:
+            contents.logs.append([entry.event for entry in log.read()])
+    for each in open_inputs([path for path in paths if path not in logs]):
+        if is_export(each.first_line.encode()):
+            contents.logs.append(list(read_export((line.encode() for line in each.lines()), each.tally.path)))
+        elif is_trace(each.first_line):
+            trace = read_trace(each.lines(), each.name)
+            trace_steps += trace.steps
+            contents.notes += trace.notes
+        else:
+            records += _objects(each, contents.notes)
+        contents.notes += [f"{each.name}: {note}." for note in each.tally.notes]
+    manifests = read_manifests(records)
+    if manifests.ignored_kinds:
+        contents.notes.append(f"Not simulated, and ignored: {listed(manifests.ignored_kinds)}.")
+    contents.steps = _merged(manifests.steps, trace_steps)
+    return contents
+
+
+def _merged(manifests: list[Step], trace: list[Step]) -> list[Step]:
+    """Manifests beside a trace can give its classes other values, and its queue limits."""
+    defined = {(action.kind, action.name) for after, action in manifests if isinstance(action, Apply) and not after}
+    fixtures, jobs = list[Step](), list[Step]()
+    for step in trace:
+        if isinstance(order := step.action, Apply) and (order.kind, order.name) not in defined:
+            (jobs if order.kind == "vcjob" else fixtures).append(step)
+    return in_order([*fixtures, *manifests, *jobs])
+
+
+def _objects(source: Input, notes: list[str]) -> list[ObjectRecord]:
+    """A manifest that cannot be read is an error here: a workload with a job missing would give a wrong answer."""
+    objects, prose = [], None
+    for record in source.records():
+        if isinstance(record, AuditRecord) or (isinstance(record, ObjectRecord) and record.watch_type):
+            raise InputError(source.tally.path, record.place.line, _NOT_A_WORKLOAD)
+        if isinstance(record, KlogRecord):
+            if is_trace(record.text):
+                raise InputError(source.tally.path, record.place.line, "a trace's header must be its first line")
+            prose = prose or record.place
+        else:
+            objects.append(record)
+    for place, cause, _ in source.tally.samples:
+        raise InputError(source.tally.path, place.line, cause)
+    if prose:
+        notes.append(f"{prose} is not a manifest, and was ignored." if objects else f"{source.name} holds no manifest.")
+    return objects
+
+
+def is_log(location: str) -> bool:
+    if "://" in location:
+        return True
+    try:
+        if not Path(location).is_file():
+            return False
+        with Path(location).open("rb") as file:
+            return file.read(len(_SQLITE)) == _SQLITE
+    except OSError:
+        return False
+
+
+def _from_log(events: list[Event]) -> Scenario:
+    position = first_full_view(enumerate(events, 1)) or len(events)
+    cluster = Cluster.of(events[:position])
+    history = read_history(cluster, cluster.now, events[position:])
+    notes = [*history.doubts, *history.scenario.notes, *describe_run_times(history.run_times)]
+    return replace(history.scenario, earlier=lambda: events[:position], notes=notes)

@@ -1,0 +1,108 @@
+"""Everything that a run needs, and running it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from lahar.domain.cluster import Cluster
+from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import CycleDecided
+from lahar.domain.instants import EPOCH, Duration
+from lahar.domain.policy import INSTALLED_POLICY, Policy
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.evidence.intake import Progress
+from lahar.extensions import plugins_for
+from lahar.scheduler import Scheduler
+from lahar.simulation.engine import Ending, Past, Simulation
+from lahar.simulation.measures.job_metrics import Scorebook
+from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays
+from lahar.simulation.model.world import Observer
+from lahar.simulation.workload import Configure, Step
+from lahar.store.log import Log
+
+_BATCH = 5000
+
+
+@dataclass(frozen=True)
+class Scenario:
+    steps: Sequence[Step]
+    """In order of time."""
+    policy: Policy | None = None
+    """None: Volcano's installed default."""
+    delays: Delays = DEFAULT_DELAYS
+    scope: Scope = DEFAULT_SCOPE
+    past: Past | None = None
+    earlier: Callable[[], Iterable[Event]] = field(default=tuple)
+    """The events that led to `past`. A kept log starts with them."""
+    notes: Sequence[str] = ()
+
+    def under(self, policy: Policy) -> "Scenario":
+        """With this config from start to end."""
+        return replace(self, policy=policy, steps=[step for step in self.steps if type(step.action) is not Configure])
+
+
+class Played(NamedTuple):
+    scorebook: Scorebook
+    ending: Ending
+    warnings: list[str]
+
+
+def play(
+    scenario: Scenario, log: Log | None = None, until: Duration | None = None, progress: Progress | None = None
+) -> Played:
+    """Run it, into an empty log if one is given. The scorebook is left at the moment when the run ended."""
+    past = scenario.past or Past(Cluster(), EPOCH)
+    past = past._replace(cluster=past.cluster.copy())
+    scorebook = Scorebook(past.cluster, past.at)
+    observers: list[Observer] = [scorebook]
+    if log:
+        observers.append(writer := _LogWriter(log, scenario.earlier()))
+    policy = scenario.policy or INSTALLED_POLICY
+    later = (action.policy for _, action in scenario.steps if isinstance(action, Configure))
+    simulation = Simulation(
+        policy,
+        observers,
+        delays=scenario.delays,
+        scheduler=partial(Scheduler, scope=scenario.scope, plugins=plugins_for(policy, *later)),
+        past=past,
+    )
+    ending = simulation.run(_reported(scenario.steps, progress), until)
+    scorebook.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
+    scorebook.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
+    simulation.close(ending)
+    if log:
+        writer.flush()
+    return Played(scorebook, ending, list(simulation.warnings))
+
+
+def require_empty(log: Log) -> None:
+    if events := log.head.position:
+        raise LaharError(f"{log.name} already holds {events:,} events. A simulation needs a new log: name another.")
+
+
+class _LogWriter:
+    """Appends in batches, and never between a cycle's decisions, so that an interrupted log is still whole."""
+
+    def __init__(self, log: Log, earlier: Iterable[Event]) -> None:
+        require_empty(log)
+        self._log = log
+        self._position = log.append(earlier, 0).position
+        self._waiting: list[Event] = []
+
+    def __call__(self, event: Event, _: Cluster) -> None:
+        if len(self._waiting) >= _BATCH and isinstance(event, CycleDecided):
+            self.flush()
+        self._waiting.append(event)
+
+    def flush(self) -> None:
+        self._position = self._log.append(self._waiting, self._position).position
+        self._waiting = []
+
+
+def _reported(steps: Sequence[Step], progress: Progress | None) -> Iterable[Step]:
+    for done, step in enumerate(steps):
+        if progress and done % 100 == 0:
+            progress(done, len(steps))
+        yield step

@@ -1,0 +1,91 @@
+"""`lahar simulate`: one workload, under one config or several."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from os import fspath
+from os.path import exists
+from pathlib import Path
+
+from pydantic import Field
+
+from lahar.domain.errors import LaharError
+from lahar.domain.instants import Duration
+from lahar.evidence.intake import Progress
+from lahar.replay.core.answer import Answer
+from lahar.simulation.inputs import Argument, read_config, read_scenario
+from lahar.simulation.reports import Report, report_of
+from lahar.simulation.scenario import Scenario, play, require_empty
+from lahar.store.log import Log
+
+ASSUMED_CONFIG = "The inputs hold no scheduler config, so Volcano's installed default is assumed."
+
+
+class Simulated(Answer):
+    runs: list[Report]
+    """One for each config, in the order given."""
+    notes: list[str] = Field(default_factory=list)
+
+    def as_json(self) -> dict[str, object]:
+        """The first run's keys are at the top, and several runs are also listed under `runs`."""
+        several = {"runs": self.runs} if len(self.runs) > 1 else {}
+        return {**self.runs[0].model_dump(mode="json"), "notes": self.notes, **several}
+
+
+def simulate(
+    paths: Sequence[Argument],
+    configs: Sequence[Argument] = (),
+    log: str | None = None,
+    *,
+    until: Duration | None = None,
+    start_up: Duration | None = None,
+    shut_down: Duration | None = None,
+    progress: Progress | None = None,
+) -> Simulated:
+    """With `log`, the first run is kept there and the others beside it. Raises LaharError."""
+    policies = [read_config(config) for config in configs]
+    scenario = read_scenario(paths)
+    delays = {name: value for name, value in (("start_up", start_up), ("shut_down", shut_down)) if value is not None}
+    scenario = replace(scenario, delays=scenario.delays._replace(**delays))
+    names = _names(configs) or ["workload's config" if scenario.policy else "default config"]
+    scenarios = [scenario.under(policy) for policy in policies] or [scenario]
+    locations = [log, *(beside(log, f"{number}-{name}") for number, name in enumerate(names[1:], 2))] if log else []
+    runs = run_all(dict(zip(names, scenarios, strict=True)), locations, until, progress)
+    return Simulated(runs=runs, notes=[*scenario.notes, *([] if policies or scenario.policy else [ASSUMED_CONFIG])])
+
+
+def run_all(
+    scenarios: dict[str, Scenario], locations: Sequence[str], until: Duration | None, progress: Progress | None
+) -> list[Report]:
+    """With a location for each scenario, or none. Every log is checked before anything runs."""
+    reports = []
+    with ExitStack() as stack:
+        logs = {}
+        # Those that exist come first, so that a refusal leaves no new file behind.
+        for location in sorted(locations, key=exists, reverse=True):
+            logs[location] = stack.enter_context(Log.open(location, create=True))
+            require_empty(logs[location])
+        for index, (name, scenario) in enumerate(scenarios.items()):
+            log = logs[locations[index]] if locations else None
+            scorebook, ending, warnings = play(scenario, log, until, progress)
+            outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings}
+            reports.append(report_of(scorebook, name, log=log.name if log else None, **outcome))
+    return reports
+
+
+def beside(log: str, label: str) -> str:
+    """The path of a further log: run.db becomes run.LABEL.db."""
+    if "://" in log:
+        raise LaharError("Several runs need a log each, and a PostgreSQL URL names one. Give a SQLite path.")
+    path = Path(log)
+    return str(path.parent / f"{path.stem}.{re.sub(r'[^-_A-Za-z0-9]+', '-', label)}{path.suffix}")
+
+
+def _names(configs: Sequence[Argument]) -> list[str]:
+    """The shortest that tell them apart."""
+    paths = [fspath(config) for config in configs]
+    for names in ([Path(path).stem for path in paths], paths):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{path} ({number})" for number, path in enumerate(paths, 1)]

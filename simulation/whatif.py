@@ -1,0 +1,244 @@
+"""`lahar whatif`: a stretch of real history, scheduled again with a change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lahar.domain.errors import LaharError
+from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.instants import MINUTE, SECOND, Duration, format_duration, format_instant
+from lahar.evidence.intake import Progress
+from lahar.replay.core.answer import Answer, Time
+from lahar.replay.core.moments import Moment, moment_of
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.releases import differences, release_of
+from lahar.simulation.history.changes import Edit, with_changes
+from lahar.simulation.history.reading import History, describe_run_times, first_full_view, read_history
+from lahar.simulation.history.run_times import Knowledge
+from lahar.simulation.inputs import Argument, read_config, read_contents
+from lahar.simulation.measures.job_metrics import Outcome
+from lahar.simulation.reports import JobRow, Report, RunEviction, report_of, seconds
+from lahar.simulation.scenario import Scenario
+from lahar.simulation.simulate import beside, run_all
+
+SAME_START = 5 * SECOND
+"""Starts this close count as the same: a real scheduler's cycles and controllers drift by a few seconds."""
+LOOK_AHEAD = MINUTE
+"""How far a rerun goes from a moment that the log does not outlast, such as a snapshot."""
+
+
+class Course(Answer):
+    """One job in one run."""
+
+    started_at: Time | None
+    wait: float | None
+    ended_at: Time | None
+    outcome: Outcome
+    evictions: int
+
+
+class JobDifference(Answer):
+    kind: str
+    name: str
+    queue: str
+    priority_class: str | None
+    happened: Course | None
+    unchanged: Course | None
+    changed: Course | None
+    """None when the job is not in that run."""
+    starts_later_by: float | None
+    """In seconds, and negative when sooner. None unless it starts on both sides of the comparison."""
+    run_time_known: bool
+
+
+class Agreement(Answer):
+    """How well our scheduler, with nothing changed, retraces what happened."""
+
+    jobs: int
+    """That had not started at the moment. 0 when the log does not outlast it."""
+    same_start: int
+    """Of those, the ones that start when they really did, and the ones that start in neither."""
+
+
+class WhatIf(Answer):
+    at: Time
+    position: int
+    until: Time
+    change: list[str]
+    """The files that describe it."""
+    edits: list[Edit]
+    """What the applied manifests do to each object."""
+    happened: Report
+    unchanged: Report
+    changed: Report | None
+    """None when no change was asked for."""
+    differences: list[JobDifference]
+    """Of `changed` against `unchanged`, or without a change, of `unchanged` against `happened`. Largest first."""
+    evictions: dict[str, list[RunEviction]]
+    """For each of the runs."""
+    agreement: Agreement
+    run_times: dict[Knowledge, int]
+    doubts: list[str]
+    """What the log lacks that can overturn the whole answer."""
+    notes: list[str]
+
+
+def whatif(
+    recording: Recording,
+    at: str | None = None,
+    config: Argument | None = None,
+    apply: Sequence[Argument] = (),
+    *,
+    until: Duration | None = None,
+    into: str | None = None,
+    progress: Progress | None = None,
+) -> WhatIf:
+    """The recording is only read. With `into`, the rerun is kept there, and the unchanged one beside it.
+
+    Raises LaharError.
+    """
+    moment, notes = _moment(recording, at)
+    later = (entry.event for entry in recording.entries(moment.position))
+    history = read_history(
+        recording.state(moment.position), moment.at, later, None if until is None else moment.at + until
+    )
+    unchanged = replace(history.scenario, earlier=lambda: (e.event for e in recording.entries(upto=moment.position)))
+    scenarios = {"unchanged": unchanged}
+    edits: list[Edit] = []
+    if config or apply:
+        changed, edits = _changed(unchanged, config, apply, notes)
+        scenarios = {"changed": changed, **scenarios}
+    recorded = history.end - moment.at
+    if until is None:
+        until = recorded if recorded > SAME_START else LOOK_AHEAD
+    if until > recorded:
+        notes.append(f"The reruns go {format_duration(until - recorded)} past the log's end, with no new arrivals.")
+    locations = [into, *(beside(into, name) for name in list(scenarios)[1:])] if into else []
+    reruns = {report.name: report for report in run_all(scenarios, locations, until, progress)}
+    happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
+    runs = {"happened": happened, "unchanged": reruns["unchanged"], **reruns}
+    return WhatIf(
+        at=moment.at,
+        position=moment.position,
+        until=moment.at + until,
+        change=[Path(path).name for path in (config, *apply) if path],
+        edits=edits,
+        happened=happened,
+        unchanged=runs["unchanged"],
+        changed=runs.get("changed"),
+        differences=sorted(_job_differences(runs, history), key=_largest_first),
+        evictions={name: report.evicted for name, report in runs.items()},
+        agreement=_agreement(happened, runs["unchanged"]),
+        run_times=dict(sorted(history.run_times.items())),
+        doubts=[*([] if unchanged.policy else [_describe_assumed_config(happened)]), *history.doubts],
+        notes=[
+            *notes,
+            *_release_notes(recording, happened, runs["unchanged"]),
+            *scenarios.get("changed", unchanged).notes,
+            *describe_run_times(history.run_times),
+        ],
+    )
+
+
+def _moment(recording: Recording, at: str | None) -> tuple[Moment, list[str]]:
+    coverage = recording.entries(topics=[CoverageEstablished.topic])
+    first = moment_of(recording, first_full_view((entry.position, entry.event) for entry in coverage))
+    moment = first if at is None else moment_of(recording, at)
+    if moment.at > recording.head.logged_at + SECOND:
+        raise LaharError(f"The log ends at {format_instant(recording.head.logged_at)}, before {at}.")
+    if moment.position >= first.position:
+        return moment, []
+    if moment.position == 0:
+        return first, [f"The log shows nothing at {at}, so the reruns start at {format_instant(first.at)}."]
+    return moment, [f"Before {format_instant(first.at)} the log shows only the objects that were still there then."]
+
+
+def _changed(
+    unchanged: Scenario, config: Argument | None, apply: Sequence[Argument], notes: list[str]
+) -> tuple[Scenario, list[Edit]]:
+    contents = read_contents(apply)
+    if apply and (contents.logs or not contents.steps):
+        raise LaharError(" ".join(["--apply takes manifests, and found none that Lahar models.", *contents.notes]))
+    notes += contents.notes
+    changed, edits = with_changes(unchanged, contents.steps)
+    return changed.under(read_config(config)) if config else changed, edits
+
+
+def _describe_assumed_config(happened: Report) -> str:
+    note = "The log holds no scheduler config, so Volcano's installed default stands for the unchanged one."
+    if happened.evictions:
+        note += " That default never evicts, and the real config did: import it with the evidence, and rerun."
+    return note
+
+
+def _release_notes(recording: Recording, happened: Report, unchanged: Report) -> Iterator[str]:
+    """Lahar decides as Volcano 1.15 does, so an older release's evictions can differ with no fault on either side."""
+    if happened.until - happened.since <= SAME_START:
+        return
+    release = release_of(recording)
+    for action in ("reclaim", "preempt"):
+        real, ours = (
+            sum(row.action == action and row.at <= happened.until for row in report.evicted)
+            for report in (happened, unchanged)
+        )
+        if real != ours and release.is_known and (known := differences(release, action)):
+            yield (
+                f"{action} evicted {real:,} in reality and {ours:,} with nothing changed. The log is from {release}, "
+                f"and Lahar follows 1.15, which may explain it. {' '.join(each.describe() for each in known[:2])}"
+            )
+
+
+def _job_differences(runs: dict[str, Report], history: History) -> Iterator[JobDifference]:
+    rows = {name: {row.key: row for row in report.timeline} for name, report in runs.items()}
+    before, after = (rows[name] for name in list(runs)[-2:])
+    for key, row in {**before, **after}.items():
+        old, new = before.get(key), after.get(key)
+        if old and new and _same_start(old, new) and (old.outcome, old.evictions) == (new.outcome, new.evictions):
+            continue
+        shift = new.started_at - old.started_at if old and new and old.started_at and new.started_at else None
+        yield JobDifference(
+            kind=row.kind,
+            name=row.name,
+            queue=row.queue,
+            priority_class=row.priority_class,
+            happened=_course(rows["happened"].get(key)),
+            unchanged=_course(rows["unchanged"].get(key)),
+            changed=_course(rows.get("changed", {}).get(key)),
+            starts_later_by=None if shift is None else seconds(shift),
+            run_time_known=not history.guessed_jobs & {key, row.name},
+        )
+
+
+def _same_start(one: JobRow, other: JobRow) -> bool:
+    if one.started_at is None or other.started_at is None:
+        return one.started_at == other.started_at
+    return abs(one.started_at - other.started_at) <= SAME_START
+
+
+def _course(row: JobRow | None) -> Course | None:
+    if row is None:
+        return None
+    wait = None if row.started_at is None else seconds(max(row.started_at - row.submitted_at, 0))
+    return Course(
+        started_at=row.started_at, wait=wait, ended_at=row.ended_at, outcome=row.outcome, evictions=row.evictions
+    )
+
+
+def _largest_first(difference: JobDifference) -> tuple[float, str]:
+    """A job that starts in one run and not in the other comes before any that merely moves."""
+    courses = [course for course in (difference.happened, difference.unchanged, difference.changed) if course]
+    if difference.starts_later_by is None and any(course.started_at for course in courses[-2:]):
+        return float("-inf"), difference.name
+    return -abs(difference.starts_later_by or 0), difference.name
+
+
+def _agreement(happened: Report, unchanged: Report) -> Agreement:
+    if happened.until - happened.since <= SAME_START:
+        return Agreement(jobs=0, same_start=0)
+    ours = {row.key: row for row in unchanged.timeline}
+    undecided = [row for row in happened.timeline if row.started_at is None or row.started_at >= happened.since]
+    same = 0
+    for row in undecided:
+        if rerun := ours.get(row.key):
+            same += _same_start(row, rerun) or (row.started_at is None and (rerun.started_at or 0) > happened.until)
+    return Agreement(jobs=len(undecided), same_start=same)

@@ -1,0 +1,162 @@
+"""What in a workload is probably not what its author meant."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+
+from lahar.domain.admission import SYSTEM_CLASSES
+from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.identity import Kind
+from lahar.domain.instants import Duration
+from lahar.domain.job_rules import all_policies, owning_job
+from lahar.domain.scope import Scope
+from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
+from lahar.domain.units import counted, some_of
+from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
+from lahar.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
+
+_BUILT_IN: set[tuple[Kind, str]] = {
+    ("queue", DEFAULT_QUEUE),
+    ("queue", ROOT),
+    *(("priorityclass", name) for name in SYSTEM_CLASSES),
+}
+_CONSEQUENCES: dict[Kind, str] = {
+    "queue": "Jobs never start in a queue that no manifest defines: {}.",
+    "priorityclass": "A priority class that no manifest defines counts as priority 0: {}.",
+    "podgroup": "Pods never start in a PodGroup that no manifest defines: {}.",
+}
+
+
+def scope_of(steps: Sequence[Step]) -> Scope:
+    """Volcano may have been installed under any scheduler name that its jobs give."""
+    names = {VOLCANO}
+    for order in _orders(steps):
+        if isinstance(order.spec, JobSpec):
+            names.update((order.spec.scheduler_name, *(role.template.scheduler_name for role in order.spec.roles)))
+        elif isinstance(order.spec, PodSpec) and order.spec.group:
+            names.add(order.spec.scheduler_name)
+    return Scope(scheduler_names=tuple(sorted(names - {KUBE_SCHEDULER})))
+
+
+def undefined(steps: Sequence[Step], defined: Container[tuple[Kind, str]]) -> list[str]:
+    """Of the queues, classes and PodGroups that these steps name."""
+    missing: defaultdict[Kind, set[str]] = defaultdict(set)
+    for order in _orders(steps):
+        for kind, name in _references(order.name, order.spec):
+            if name and (kind, name) not in defined and (kind, name) not in _BUILT_IN:
+                missing[kind].add(name)
+    return [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
+
+
+def doubts(steps: Sequence[Step]) -> list[str]:
+    orders = list(_orders(steps))
+    defined = {(order.kind, order.name) for order in orders} | _BUILT_IN
+    notes = undefined(steps, defined)
+    if targets := {f"{kind}/{name}" for kind, name in _targets(steps) if (kind, name) not in defined}:
+        notes.append(f"An action does nothing to what no manifest defines: {some_of(sorted(targets))}.")
+    if not any(order.kind in ("vcjob", "podgroup", "pod") for order in orders):
+        notes.append("The inputs hold no job and no pod.")
+    notes += [text.format(some_of(names)) for find, text in _SUSPECTS if (names := sorted(set(find(steps))))]
+    ours = scope_of(steps).scheduler_names
+    if foreign := sum(not _schedulers(order).issubset(ours) for order in orders):
+        notes.append(f"Another scheduler is not simulated, so its pods never start ({counted(foreign, 'manifest')}).")
+    return notes
+
+
+def _orders(steps: Sequence[Step]) -> Iterator[Apply]:
+    actions = (action.action if isinstance(action, MidCycle) else action for _, action in steps)
+    return (action for action in actions if isinstance(action, Apply))
+
+
+def _targets(steps: Sequence[Step]) -> Iterator[tuple[Kind, str]]:
+    """Pods are left out, since a job makes its own."""
+    for _, action in steps:
+        if isinstance(action, Delete | Command) and action.kind not in ("pod", "podgroup"):
+            yield action.kind, action.name
+        elif isinstance(action, Drain):
+            yield "node", action.name
+
+
+def _repeats(steps: Sequence[Step]) -> Iterator[str]:
+    """Jobs and pods that are applied again as they were, with no deletion in between."""
+    standing: dict[tuple[Kind, str], Step] = {}
+    for after, action in steps:
+        if isinstance(action, MidCycle):
+            standing.clear()
+        elif isinstance(action, Delete):
+            standing.pop((action.kind, action.name), None)
+        elif isinstance(action, Apply) and action.kind in ("vcjob", "pod") and action.time_to_live is None:
+            earlier = standing.get((action.kind, action.name))
+            if earlier and earlier.after < after and earlier.action == action:
+                yield action.name
+            standing[action.kind, action.name] = Step(after, action)
+
+
+def _twins(steps: Sequence[Step]) -> Iterator[str]:
+    seen: dict[tuple[Kind, str], Step] = {}
+    for step in steps:
+        after, action = step
+        if isinstance(action, Delete):
+            seen.pop((action.kind, action.name), None)
+        elif isinstance(action, Apply) and action.kind in ("vcjob", "podgroup", "pod"):
+            earlier = seen.get((action.kind, action.name))
+            if earlier and earlier.after == after and earlier.action != action:
+                yield action.name
+            seen[action.kind, action.name] = step
+
+
+def _early_groups(steps: Sequence[Step]) -> Iterator[str]:
+    """Those of the first instant, which is when a manifest without a time is applied."""
+    first_pods: dict[str | None, Duration] = {}
+    for after, action in steps:
+        if isinstance(action, Apply) and isinstance(action.spec, PodSpec):
+            first_pods.setdefault(action.spec.group, after)
+    for after, action in steps:
+        if not after and isinstance(action, Apply) and action.kind == "podgroup" and first_pods.get(action.name):
+            yield action.name
+
+
+def _idle_policies(steps: Sequence[Step]) -> Iterator[str]:
+    for order in _orders(steps):
+        for policy in all_policies(order.spec) if isinstance(order.spec, JobSpec) else ():
+            if policy.events and {*policy.events} <= {"TaskFailed", "JobUpdated"}:
+                yield order.name
+
+
+def _spent_budgets(steps: Sequence[Step]) -> Iterator[str]:
+    for order in _orders(steps):
+        if isinstance(order.spec, BudgetSpec) and not order.spec.disruptions_allowed:
+            yield order.name
+
+
+_SUSPECTS = (
+    (
+        _repeats,
+        "A later copy of {} changes nothing, and is not a new submission. "
+        "To run a name again, give the earlier one lahar/delete-after.",
+    ),
+    (_twins, "Two different manifests give {} at the same moment, and only the later counts."),
+    (
+        _early_groups,
+        "A PodGroup that comes before all of its pods holds quota and waits from then on: {}. "
+        "Give it their lahar/submit-after, if they arrive together.",
+    ),
+    (_idle_policies, "The events TaskFailed and JobUpdated never occur here, so a policy does nothing in {}."),
+    (_spent_budgets, "A budget keeps its given status.disruptionsAllowed, so the pdb plugin allows none under {}."),
+)
+
+
+def _schedulers(order: Apply) -> set[str]:
+    if isinstance(order.spec, JobSpec):
+        return {role.template.scheduler_name for role in order.spec.roles}
+    return {order.spec.scheduler_name} if isinstance(order.spec, PodSpec) and not order.node else set()
+
+
+def _references(name: str, spec: Spec) -> Iterator[tuple[Kind, str | None]]:
+    if isinstance(spec, JobSpec | PodGroupSpec | PodSpec):
+        yield "queue", spec.queue
+        yield "priorityclass", None if isinstance(spec, PodSpec) and spec.priority is not None else spec.priority_class
+    if isinstance(spec, PodSpec) and not owning_job(name, spec):
+        yield "podgroup", spec.group
+    if isinstance(spec, JobSpec):
+        for role in spec.roles:
+            yield "priorityclass", role.template.priority_class

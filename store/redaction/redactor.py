@@ -1,0 +1,194 @@
+"""Redaction of every text in every event. A text is taken for a name unless its field is declared as something else."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, Literal, TypeAlias, get_args, get_origin
+
+from lahar.domain.constraints import Requirement
+from lahar.domain.events.base import Entry, Event
+from lahar.domain.events.decisions import DECISIONS
+from lahar.domain.policy import PluginOption
+from lahar.domain.reasons import PluginRefused
+from lahar.domain.resources import is_gpu
+from lahar.domain.specs import NodeSpec
+from lahar.domain.value import Value
+from lahar.store.export import lines_of
+from lahar.store.log import Log
+from lahar.store.redaction import public
+from lahar.store.redaction.pseudonyms import Pseudonyms, uuids_in
+
+Treatment: TypeAlias = Callable[[str], str]
+
+_TOKEN = re.compile(r"[^\s\"'<>()\[\],;:]*[^\s\"'<>()\[\],;:.]")
+_COUNT = re.compile(r"-?\d{1,6}(?:/\d{1,6})?")
+_OMISSIONS = re.compile(r"…(?:\W*…)+")
+_QUALIFIED_RESOURCE = re.compile(r"((?:^|(?<=resources\.)|(?<=[ ,]))(?![\w.]*resources\.)[\w.-]+/[\w.-]+)")
+# Lahar's sentences use these, and so may a cluster: they are names only after a word that introduces one.
+_PLAIN_WORDS = frozenset(("a", "it", "no", "node", "nodes", "pod", "queue", "job", "preempt", "reclaim", "priority"))
+
+
+def redacted_lines(log: Log) -> Iterator[bytes]:
+    """As `export_lines`. The log is read twice, since a pseudonym depends on every other name."""
+    head = log.head.position
+    return lines_of(redacted(lambda: log.read(upto=head)), head)
+
+
+def redacted(entries: Callable[[], Iterable[Entry]]) -> Iterator[Entry]:
+    redactor = _Redactor()
+    for entry in entries():
+        redactor.event(entry.event)
+    redactor.settle()
+    for entry in entries():
+        yield entry._replace(event=redactor.event(entry.event))
+
+
+class _Redactor:
+    """One walk serves both passes: until `settle`, it only gathers names, and its results are worthless."""
+
+    def __init__(self) -> None:
+        self._pseudonyms = Pseudonyms()
+        self._is_ours: dict[str, bool] = {}
+        """Each message, and whether Lahar's own scheduler was the first to say it."""
+        self._is_deciding = self._has_foreign_wording = False
+        self._compared_labels: set[str] = set()
+        self._numeric_labels: set[tuple[str, str]] = set()
+        self._treatments: dict[str, Treatment] = {
+            **dict.fromkeys(public.OWN_WORDS, self._own_words),
+            **dict.fromkeys(("PluginOption.name", "Reason.gate", "Vote.plugin"), self._plugin),
+            **dict.fromkeys(("NoVictims.vetoed", "PassedOver.vetoed_by"), self._plugin),
+            **dict.fromkeys(("PluginOption.arguments", "Policy.action_arguments"), self._setting),
+            **dict.fromkeys(("PluginOption.ignored_keys", "Policy.ignored_keys"), self._setting),
+            **dict.fromkeys(("QueueTreeBroken.fault", "GapMarked.cause"), self._message),
+            **dict.fromkeys(("Event.uid", "Owner.uid"), self._uid),
+            "Event.actor": self._actor,
+            "Event.sources": self._source,
+        }
+
+    def settle(self) -> None:
+        for key, number in self._numeric_labels:
+            if key in self._compared_labels:
+                self._pseudonyms.keep(number)
+        self._pseudonyms.assign()
+
+    def event(self, event: Event) -> Event:
+        self._is_deciding = isinstance(event, DECISIONS)
+        if event.kind == "podgroup":
+            self._uid(event.name)
+        for part in event.name.split("/"):
+            self._name(part)
+        result: Event = self._model(event)
+        return result
+
+    def _model(self, model: Value) -> Any:
+        self._notice(model)
+        is_custom_plugin = isinstance(model, PluginOption) and not _is_known_plugin(model.name)
+        changes = {}
+        for name, declared_as, default, choices in _fields(type(model)):
+            value = getattr(model, name)
+            if value and not isinstance(value, int | float) and value != default:
+                if is_custom_plugin and name != "switches":
+                    treatment: Treatment = self._name
+                else:
+                    treatment = self._treatments.get(declared_as, self._message if name == "message" else self._name)
+                changes[name] = self._value(value, treatment, choices)
+        return model.model_copy(update=changes)
+
+    def _value(self, value: Any, treatment: Treatment, choices: tuple[object, ...]) -> Any:
+        if isinstance(value, str):
+            return value if value in choices else treatment(value)
+        if isinstance(value, Value):
+            return self._model(value)
+        if isinstance(value, Mapping):
+            return dict(self._value(pair, treatment, choices) for pair in value.items())
+        if isinstance(value, tuple | list):
+            return type(value)(self._value(element, treatment, choices) for element in value)
+        if value is None or isinstance(value, int | float):
+            return value
+        raise TypeError(f"redaction cannot see into a {type(value).__name__}")
+
+    def _notice(self, model: Value) -> None:
+        """Numbers that an affinity compares must stay numbers, and an extension's sentences are not Lahar's."""
+        if isinstance(model, Requirement) and model.operator in ("Gt", "Lt"):
+            self._compared_labels.add(model.key)
+            self._numeric_labels.update((model.key, value) for value in model.values if value.isdigit())
+        elif isinstance(model, NodeSpec):
+            self._numeric_labels.update((key, value) for key, value in model.labels.items() if value.isdigit())
+        self._has_foreign_wording |= isinstance(model, PluginRefused)
+
+    def _name(self, name: str) -> str:
+        domain = name.rpartition("/")[0]
+        return f"{self._pseudonyms(domain)}/gpu" if is_gpu(name) and _is_private(name) else self._pseudonyms(name)
+
+    def _own_words(self, text: str) -> str:
+        if " " in text:
+            self._pseudonyms.keep(text)
+        return text
+
+    def _uid(self, uid: str) -> str:
+        """Real UIDs are random. They are kept, so that whoever shared the log can find its objects again."""
+        for uuid in uuids_in(uid):
+            self._pseudonyms.keep(uuid)
+        return self._name(uid)
+
+    def _actor(self, actor: str) -> str:
+        return _between(public.ROLES, actor, self._name)
+
+    def _source(self, source: str) -> str:
+        file, _, line = source.rpartition(":")
+        return f"{self._name(file)}:{line}" if line.isdigit() else self._name(source)
+
+    def _plugin(self, name: str) -> str:
+        return name if name in public.GATES or _is_known_plugin(name) else self._name(name)
+
+    def _setting(self, text: str) -> str:
+        """The keys of Volcano's config, misspelt or not. Its values hold no text but durations and resources."""
+        parts = _QUALIFIED_RESOURCE.split(text)
+        return "".join(self._name(part) if index % 2 else part for index, part in enumerate(parts))
+
+    def _message(self, text: str) -> str:
+        """Lahar's sentences are kept with the names changed. Of others', only known phrases and names are kept."""
+        is_ours = self._is_ours.setdefault(text, self._is_deciding) and not self._has_foreign_wording
+
+        def token(found: re.Match[str]) -> str:
+            word, is_introduced = found[0], found.string.endswith(("queue ", "role "), 0, found.start())
+            if _COUNT.fullmatch(word) or (is_ours and word in _PLAIN_WORDS and not is_introduced):
+                return word
+            if word in self._pseudonyms or (is_gpu(word) and word.rpartition("/")[0] in self._pseudonyms):
+                return self._name(word)
+            return word if is_ours else "…"
+
+        return _OMISSIONS.sub("…", _between(public.PHRASES, text, lambda part: _TOKEN.sub(token, part)))
+
+
+def _between(kept: re.Pattern[str], text: str, treatment: Treatment) -> str:
+    return "".join(part if index % 2 else treatment(part) for index, part in enumerate(kept.split(text)))
+
+
+def _is_private(resource: str) -> bool:
+    return "." in resource and not public.WHOLE.fullmatch(resource)
+
+
+@cache
+def _is_known_plugin(name: str) -> bool:
+    """Or a slip for one, which is a finding."""
+    return bool(get_close_matches(name.lower(), public.PLUGINS, 1, 0.85))
+
+
+@cache
+def _fields(model: type[Value]) -> list[tuple[str, str, object, tuple[object, ...]]]:
+    """Each field's name, its name with the class that first declared it, its default, and its type's closed choices."""
+    fields = []
+    for name, field in model.model_fields.items():
+        owner = next(base for base in reversed(model.__mro__) if name in getattr(base, "model_fields", ()))
+        fields.append((name, f"{owner.__name__}.{name}", field.default, tuple(_choices(field.annotation))))
+    return fields
+
+
+def _choices(annotation: object) -> Iterator[object]:
+    if get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    else:
+        for argument in get_args(annotation):
+            yield from _choices(argument)
