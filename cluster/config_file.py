@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lahar.domain.errors import InputError, LaharError
 from lahar.domain.policy import INSTALLED_POLICY, Policy
+from lahar.evidence.intake.decoding import decode
 from lahar.evidence.intake.yaml_values import load_yaml
 from lahar.evidence.kubernetes.config import read_config
 from lahar.extensions import plugins_for
@@ -36,7 +37,7 @@ class ConfigFile:
 def _read(path: Path, contents: bytes) -> Policy:
     """Strictly: evidence gets the benefit of the doubt, and a config that schedules a cluster does not."""
     try:
-        value = load_yaml(contents.decode("utf-16" if contents[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        value = load_yaml(decode(contents))
         policy = read_config(value) if isinstance(value, dict) else None
     except ValueError as error:
         raise InputError(str(path), None, str(error)) from None

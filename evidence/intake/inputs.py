@@ -8,7 +8,7 @@ from lahar.domain.errors import InputError
 from lahar.evidence.intake.blocks import Scanner
 from lahar.evidence.intake.containers import CHUNK, HEAD, Member, Unpacker, container_of
 from lahar.evidence.intake.cursor import Cursor
-from lahar.evidence.intake.decoding import decode, why_skipped
+from lahar.evidence.intake.decoding import decode_stream, why_skipped
 from lahar.evidence.intake.limits import LimitError
 from lahar.evidence.intake.sources import Location, Progress, Source, rereadable, unreadable
 from lahar.evidence.records import Record, Tally
@@ -52,7 +52,7 @@ class Input:
             raise InputError(self.tally.path, self._cursor.line, str(error)) from None
 
     def _text(self, member: Member) -> Iterator[str]:
-        yield from decode(member.head, member.chunks)
+        yield from decode_stream(member.head, member.chunks)
         if self._unpacker.cut_short:
             self.tally.note(_CUT_SHORT)
 
