@@ -10,10 +10,10 @@ from lahar.domain.entitlements import Division, divide
 from lahar.domain.events.base import Entry
 from lahar.domain.instants import SECOND, format_instant
 from lahar.domain.quantities import LARGEST
-from lahar.domain.resources import Resources, nonzero, total
+from lahar.domain.resources import Resources, nonzero
 from lahar.projections.fold import Fold
-from lahar.projections.ledger import Ledger
 from lahar.projections.table import Table
+from lahar.projections.totals import Totals
 
 
 class QueueAllocation(NamedTuple):
@@ -64,12 +64,12 @@ class UsageFold(Fold):
 
     def __init__(self, cluster: Cluster, database: Database) -> None:
         super().__init__(cluster, database)
-        self._ledger = Ledger(cluster)
+        self._totals = Totals(cluster)
+        self._totals.catch_up()
         self._second_began_after = cluster.position
         self._deserved = self._divide()
         self._shown: dict[tuple[Table[Any], str], dict[str, tuple[int | None, ...]]] = {}
-        self._ledger.touched_queues.update(dict.fromkeys(cluster.queues))
-        self._ledger.touched_nodes.update(dict.fromkeys(cluster.nodes))
+        self._shares_are_stale = False
         # The tables already end with this state.
         self._note_changes()
         for table in self.tables:
@@ -79,7 +79,7 @@ class UsageFold(Fold):
         if entry.logged_at // SECOND != self.cluster.now // SECOND:
             self._end_second()
             self._second_began_after = self.cluster.position
-        self._ledger.apply(entry.event)
+        self.cluster.apply(entry.event)
         self._note_changes()
 
     def finish(self) -> int:
@@ -87,36 +87,33 @@ class UsageFold(Fold):
         return self._second_began_after
 
     def _end_second(self) -> None:
-        if self._ledger.shares_are_stale:
-            self._ledger.shares_are_stale = False
+        if self._shares_are_stale:
+            self._shares_are_stale = False
             before, self._deserved = self._deserved, self._divide()
             for queue in before | self._deserved:
                 if before.get(queue) != self._deserved.get(queue):
-                    self._ledger.touched_queues[queue] = None
-            self._note_changes()
+                    self._note_queue(queue)
 
     def _divide(self) -> dict[str, Resources]:
-        cluster, ledger = self.cluster, self._ledger
-        sizes = [node.allocatable for node in cluster.nodes.values() if node.allocatable is not None]
+        cluster, totals = self.cluster, self._totals
         specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
-        active = {
-            name: ledger.own_requests[name] for name in specs if ledger.own_requests[name] or ledger.jobs_in[name]
-        }
-        division = divide(cluster.policy, total(sizes), specs, active) if sizes else None
+        active = {name: totals.requested[name] for name in specs if totals.requested[name] or totals.jobs_in[name]}
+        division = divide(cluster.policy, totals.capacity, specs, active) if totals.sizes else None
         return whole_shares(division, specs)
 
     def _note_changes(self) -> None:
-        ledger = self._ledger
-        for name in ledger.touched_queues:
-            queue = self.cluster.queues.get(name)
-            columns = ledger.requested[name], ledger.allocated[name], self._deserved.get(name)
-            limits = queue.spec.capability if queue and queue.spec else {}
-            self._note(QUEUE_ALLOCATIONS, name, (*columns, queue.reported.allocated if queue else None), limits)
-        for name in ledger.touched_nodes:
-            node = self.cluster.nodes.get(name)
-            self._note(NODE_USAGE, name, (ledger.used[name], node.allocatable if node else None))
-        ledger.touched_queues.clear()
-        ledger.touched_nodes.clear()
+        touched = self._totals.drain()
+        self._shares_are_stale |= touched.shares
+        for name in touched.queues | touched.trees:
+            self._note_queue(name)
+        for name in touched.nodes:
+            self._note(NODE_USAGE, name, (self._totals.used[name], self._totals.sizes.get(name)))
+
+    def _note_queue(self, name: str) -> None:
+        queue, totals = self.cluster.queues.get(name), self._totals
+        columns = totals.requested_in_tree[name], totals.allocated_in_tree[name], self._deserved.get(name)
+        limits = queue.spec.capability if queue and queue.spec else {}
+        self._note(QUEUE_ALLOCATIONS, name, (*columns, queue.reported.allocated if queue else None), limits)
 
     def _note(self, table: Table[Any], name: str, columns: _Columns, limits: Resources | None = None) -> None:
         shown = self._shown.pop((table, name), {})

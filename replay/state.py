@@ -7,7 +7,7 @@ from lahar.domain.instants import EPOCH, format_instant
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.shares import shares
 from lahar.domain.statuses import TaskStatus
-from lahar.projections.ledger import REQUESTING
+from lahar.projections.totals import REQUESTING
 from lahar.projections.usage import whole_shares
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.moments import moment_of

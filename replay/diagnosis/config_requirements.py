@@ -14,8 +14,8 @@ from lahar.domain.instants import Instant
 from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS
 from lahar.domain.specs import JobSpec, PodGroupSpec, PodSpec, QueueSpec
+from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import has_known_priority
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.reruns import Reruns
 from lahar.replay.diagnosis.scene import Scene
 

@@ -7,8 +7,8 @@ from typing import ClassVar
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import Instant
+from lahar.projections.totals import Touched
 from lahar.replay.diagnosis.findings import VERDICTS, Finding, Judgement, Need, cited, with_job_names
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
 
 

@@ -11,6 +11,8 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.resources import Resources
 from lahar.domain.specs import VOLCANO
+from lahar.domain.statuses import TaskStatus
+from lahar.projections.totals import Totals
 
 JobState: TypeAlias = Literal["unadmitted", "waiting", "partial", "running", "unknown"]
 """partial: some of its pods are placed and others wait."""
@@ -33,8 +35,6 @@ class JobLine:
     queue: str | None = None
     priority_class: str | None = None
     spans: list[Span] = field(default_factory=list)
-    pods: Counter[str] = field(default_factory=Counter)
-    """How many have each status at present."""
 
 
 @dataclass(slots=True)
@@ -50,19 +50,20 @@ class Stay:
 
 class JobTracker:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self._totals = cluster, Totals(cluster)
         self.lines: dict[tuple[Kind, str], JobLine] = {}
         self.stays: list[Stay] = []
-        self._counted: dict[str, tuple[JobLine, str]] = {}
+        self._line_of: dict[str, JobLine] = {}
         self._open_stays: dict[str, Stay] = {}
 
     def hear(self, event: Event) -> None:
         """Once the cluster has applied the event."""
+        self._totals.drain()
         if event.kind == "podgroup" and (event.name in self._cluster.groups or ("podgroup", event.name) in self.lines):
             self._restate(self._line("podgroup", event.name))
         elif event.kind == "pod":
             task = self._cluster.tasks.get(event.name)
-            line = self._recount(event.name, task)
+            line = self._follow_line(event.name, task)
             self._follow_stay(event, task, line)
 
     def _line(self, kind: Kind, name: str) -> JobLine:
@@ -70,19 +71,15 @@ class JobTracker:
             self.lines[kind, name] = JobLine(kind, name)
         return self.lines[kind, name]
 
-    def _recount(self, pod: str, task: Task | None) -> JobLine | None:
-        old_line, old_status = self._counted.pop(pod, (None, ""))
-        line = None
+    def _follow_line(self, pod: str, task: Task | None) -> JobLine | None:
+        old_line, line = self._line_of.pop(pod, None), None
         if task and task.group:
             line = self._line("podgroup", task.group)
             line.queue = self._cluster.queue_of(task) or line.queue
         elif task and (task.spec is None or task.spec.scheduler_name == VOLCANO):
             line = self._line("pod", pod)
-        if old_line:
-            old_line.pods[old_status] -= 1
-        if task and line:
-            line.pods[task.status] += 1
-            self._counted[pod] = line, task.status
+        if line:
+            self._line_of[pod] = line
         for each in old_line, line:
             if each:
                 self._restate(each)
@@ -105,20 +102,26 @@ class JobTracker:
         elif state:
             line.spans.append(Span(state, now))
 
+    def _pods_of(self, line: JobLine) -> Counter[TaskStatus]:
+        if line.kind == "podgroup":
+            return self._totals.headcounts[line.name] + self._totals.leftovers[line.name]
+        return Counter([self._cluster.tasks[line.name].status] if self._line_of.get(line.name) is line else [])
+
     def _state_of(self, line: JobLine) -> JobState | None:
-        placed, waiting = line.pods["Bound"] + line.pods["Running"], line.pods["Pending"]
+        pods = self._pods_of(line)
+        placed, waiting = pods["Bound"] + pods["Running"], pods["Pending"]
         if placed:
             return "partial" if waiting else "running"
         if line.kind == "pod":
             if waiting and self._cluster.tasks[line.name].spec is None:
                 return "unknown"
-            return "waiting" if waiting else "running" if line.pods["Releasing"] else None
+            return "waiting" if waiting else "running" if pods["Releasing"] else None
         group = self._cluster.groups.get(line.name)
         if group is None or group.spec is None or (group.reported and not group.reported.is_known):
             return "waiting" if waiting else "unknown" if group else None
-        if not waiting and (line.pods["Succeeded"] or line.pods["Failed"] or group.phase == "Completed"):
+        if not waiting and (pods["Succeeded"] or pods["Failed"] or group.phase == "Completed"):
             return None
-        if not waiting and group.phase == "Running" and not line.pods["Releasing"]:
+        if not waiting and group.phase == "Running" and not pods["Releasing"]:
             return "unknown"
         return "unadmitted" if group.phase == "Pending" else "waiting"
 

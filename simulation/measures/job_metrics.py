@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from lahar.domain.admission import priority_class
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
-from lahar.domain.events import job, node, podgroup, task
+from lahar.domain.events import job, podgroup, task
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.instants import Instant
@@ -16,7 +16,8 @@ from lahar.domain.job_rules import FINISHED, owning_job
 from lahar.domain.reasons import Refusal
 from lahar.domain.resources import Resources
 from lahar.domain.specs import DEFAULT_QUEUE, JobSpec, PodGroupSpec, PodSpec
-from lahar.simulation.measures.meter import Meter, accrue
+from lahar.projections.totals import accrue
+from lahar.simulation.measures.meter import Meter
 
 Outcome: TypeAlias = Literal["completed", "failed", "running", "waiting", "lost", "deleted"]
 """lost: a pod was evicted or went down with its node, and nothing replaced it."""
@@ -44,8 +45,6 @@ class JobRecord:
     evictions: int = 0
     fates: dict[str, _Fate] = field(default_factory=dict)
     ever_bound: set[str] = field(default_factory=set)
-    claim: Resources = field(default_factory=dict)
-    """What it asks for while it has no pods to ask for it."""
     refusals: tuple[Refusal, ...] = ()
 
     @property
@@ -120,8 +119,6 @@ class Scorebook:
 
     def _adopt(self, cluster: Cluster) -> None:
         now = self.meter.now
-        for known in cluster.nodes.values():
-            self.meter.resize(known.name, known.allocatable or {})
         for vcjob in cluster.jobs.values():
             if not (vcjob.reported and vcjob.reported.phase in FINISHED):
                 self._note_job(vcjob.name, vcjob.uid, vcjob.created_at or now, vcjob.spec, cluster)
@@ -141,7 +138,7 @@ class Scorebook:
         if pod.is_finished:
             self._note_end(pod, "Succeeded" if pod.phase == "Succeeded" else "Failed")
         elif pod.releasing_since is not None:
-            self._note_end(pod, "Lost" if pod.evicted_by else "Deleted", is_gone=False)
+            self._note_end(pod, "Lost" if pod.evicted_by else "Deleted")
 
     def _record(self, key: str, kind: Kind, name: str, uid: str, at: Instant) -> JobRecord:
         if key not in self.jobs:
@@ -169,15 +166,11 @@ class Scorebook:
             record.is_deleted = False
         if spec:
             _describe(record, spec.queue, spec.priority_class, spec.min_member, cluster)
-            self._claim(record, {} if cluster.members(name) else spec.min_resources or {})
-        for member in cluster.members(name).values():
-            self.meter.move(member.uid, record.queue)
 
     def _hand_over(self, earlier: JobRecord, record: JobRecord, group: str, uid: str, cluster: Cluster) -> None:
         """Pods can precede their group or outlive it into a successor, and a group's owner can become known late."""
         if stand_in := next((key for key in (f"awaiting {group}", uid) if self.jobs.get(key) is earlier), None):
             del self.jobs[stand_in]
-            self._claim(earlier, {})
             record.evictions += earlier.evictions
             record.started_at, record.ever_bound = earlier.started_at, earlier.ever_bound
         for member in cluster.members(group).values():
@@ -186,19 +179,12 @@ class Scorebook:
                 self._of_pod[member.uid] = record
 
     def _note_pod(self, name: str, uid: str, spec: PodSpec | None) -> None:
-        if spec is None:
-            return
-        record = None
-        if spec.group:
+        if spec and spec.group:
             if spec.group not in self._of_group:
                 self._of_group[spec.group] = self._without_group(name, spec, spec.group)
             record = self._of_pod[uid] = self._of_group[spec.group]
-            record.fates[name] = "Bound" if self.meter.is_holding(uid) else "Pending"
-            self._claim(record, {})
+            record.fates[name] = "Pending"
             self.redone.update(self._interrupted.pop((record.uid, name), {}))
-        # Until its group comes, a pod is in no queue, and must not compete for a share.
-        is_queued = record and record.uid != f"awaiting {spec.group}"
-        self.meter.ask(uid, record.queue if record and is_queued else None, spec.request)
 
     def _without_group(self, pod: str, spec: PodSpec, group: str) -> JobRecord:
         """A dump keeps a finished Volcano Job and its pods, but not their PodGroup. Others' groups may yet come."""
@@ -209,28 +195,18 @@ class Scorebook:
         return self._record(key, "podgroup", group, key, self.meter.now)
 
     def _note_bind(self, pod: Task, at: Instant) -> None:
-        self.meter.hold(pod.uid)
         if record := self._of_pod.get(pod.uid):
             record.fates[pod.name] = "Bound"
             record.ever_bound.add(pod.name)
             if record.started_at is None and len(record.ever_bound) >= record.minimum:
                 record.started_at = at
 
-    def _note_end(self, pod: Task, fate: _Fate, *, is_gone: bool = True) -> None:
-        if is_gone:
-            self.meter.forget(pod.uid)
+    def _note_end(self, pod: Task, fate: _Fate) -> None:
         record = self._of_pod.get(pod.uid)
         if record and record.fates.get(pod.name) in ("Pending", "Bound"):
             record.fates[pod.name] = fate
             if record.phase not in FINISHED:
                 record.ended_at = self.meter.now
-
-    def _claim(self, record: JobRecord, claim: Resources) -> None:
-        if claim:
-            self.meter.ask(record.uid + record.name, record.queue, claim)
-        elif record.claim:
-            self.meter.forget(record.uid + record.name)
-        record.claim = claim
 
     def _work_of(self, pod: Task) -> Resources:
         work: Counter[str] = Counter()
@@ -258,7 +234,6 @@ class Scorebook:
 
     def _on_group_deleted(self, event: Event, *_: object) -> None:
         if record := self._of_group.get(event.name):
-            self._claim(record, {})
             record.is_deleted |= record.phase is None
 
     def _on_pod(self, event: task.TaskCreated | task.TaskRespecified, known: Task | None, _: Cluster) -> None:
@@ -281,25 +256,16 @@ class Scorebook:
         self.evictions.append(
             EvictionRecord(self.meter.now, pod.name, record, where, event.action, event.beneficiary, lost)
         )
-        self._note_end(pod, "Lost", is_gone=False)
+        self._note_end(pod, "Lost")
 
     def _on_stopping(self, event: task.TaskDeletionRequested, pod: Task, _: Cluster) -> None:
         if record := self._of_pod.get(pod.uid):
             self._interrupted[record.uid, pod.name] = self._work_of(pod)
-        self._note_end(pod, "Lost" if event.reason else "Deleted", is_gone=False)
+        self._note_end(pod, "Lost" if event.reason else "Deleted")
 
     def _on_pod_deleted(self, _: Event, pod: Task, __: Cluster) -> None:
         self._note_end(pod, "Deleted")
         self._of_pod.pop(pod.uid, None)
-
-    def _on_node(self, event: node.NodeAdded, *_: object) -> None:
-        self.meter.resize(event.name, event.spec.allocatable or {})
-
-    def _on_node_resized(self, event: node.NodeResized, *_: object) -> None:
-        self.meter.resize(event.name, event.allocatable)
-
-    def _on_node_removed(self, event: Event, *_: object) -> None:
-        self.meter.resize(event.name, {})
 
 
 def _describe(record: JobRecord, queue: str, class_name: str | None, minimum: int, cluster: Cluster) -> None:
@@ -322,13 +288,9 @@ _HANDLERS: dict[type[Event], Callable[[Scorebook, Any, Any, Cluster], None]] = {
     task.TaskEvicted: Scorebook._on_evicted,
     task.TaskDeletionRequested: Scorebook._on_stopping,
     task.TaskDeleted: Scorebook._on_pod_deleted,
-    node.NodeAdded: Scorebook._on_node,
-    node.NodeResized: Scorebook._on_node_resized,
-    node.NodeRemoved: Scorebook._on_node_removed,
 }
 _DELETIONS: dict[Kind, type[Event]] = {
     "vcjob": job.JobDeleted,
     "podgroup": podgroup.PodGroupDeleted,
     "pod": task.TaskDeleted,
-    "node": node.NodeRemoved,
 }

@@ -6,10 +6,10 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
+from lahar.projections.totals import Touched
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.config_requirements import Asks
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.traps import slips, unmet

@@ -12,10 +12,10 @@ from lahar.domain.instants import Instant
 from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import Resources, minus, total
 from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of, times
+from lahar.projections.totals import Touched
 from lahar.replay.core.releases import PARTIAL_ALLOCATED
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import Spell, StateRule
 from lahar.replay.diagnosis.scene import Scene
 

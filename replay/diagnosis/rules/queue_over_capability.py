@@ -8,11 +8,11 @@ from lahar.domain.instants import format_clock
 from lahar.domain.invariants import capability_excess, has_queue_tree
 from lahar.domain.resources import Resources, total
 from lahar.domain.units import by_importance, describe_amount, figure
+from lahar.projections.totals import Touched
 from lahar.replay.core.relaxed_policy import QUEUE_PLUGINS
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
 from lahar.replay.diagnosis.findings import Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 
 
 class QueueOverCapability(ExcessRule):

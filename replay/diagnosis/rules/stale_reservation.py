@@ -10,10 +10,10 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.identity import is_derived, namespace_of, subject
 from lahar.domain.instants import EPOCH, MINUTE, Instant
 from lahar.domain.units import describe_resources, some_of
+from lahar.projections.totals import Touched
 from lahar.replay.core.relaxed_policy import QUOTA_PLUGINS
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 

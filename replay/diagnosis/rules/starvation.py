@@ -9,10 +9,10 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import capability_excess, node_excess
 from lahar.domain.resources import total
 from lahar.domain.units import counted, some_of
+from lahar.projections.totals import Touched
 from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.packing import missing_requests, packs
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene

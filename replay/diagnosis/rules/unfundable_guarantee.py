@@ -13,9 +13,9 @@ from lahar.domain.invariants import capability_excess, node_excess
 from lahar.domain.resources import Resources, largest, total
 from lahar.domain.specs import QueueSpec
 from lahar.domain.units import by_importance, counted, describe_amount, figure, some_of
+from lahar.projections.totals import Touched
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
