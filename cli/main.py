@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from lahar.cli.terminal import complain, say
 from lahar.domain.errors import LaharError
@@ -38,6 +39,18 @@ def _lahar(
     """Replay, audit and test the scheduling of Volcano clusters. Start with `lahar demo`."""
 
 
+class _StrictCommand(TyperCommand):
+    """Typer keeps only the last value of an option that is repeated, and says nothing."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and given.count(option) > 1 and not ctx.resilient_parsing:
+                raise LaharError(f"{option.opts[0]} was given more than once, and {self.name} takes only one.")
+        return super().parse_args(ctx, args)
+
+
 def _app(commands: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
         callback=_lahar,
@@ -48,7 +61,7 @@ def _app(commands: Sequence[str]) -> typer.Typer:
     )
     for name in commands:
         command = import_module(f"lahar.cli.commands.{name}{'_' * iskeyword(name)}").command
-        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+        app.command(name, cls=_StrictCommand, short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 

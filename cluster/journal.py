@@ -26,6 +26,7 @@ class Journal:
         self._head = log.head
         with closing(Projector(log, path_for(log))) as projector:
             self.cluster = projector.state(self.stored)
+        self._require_real()
         self._waiting: list[Event] = []
         self._backoff = Backoff(longest=2)
         self._failing_since: float | None = None
@@ -57,6 +58,7 @@ class Journal:
         for entry in list(self.log.read(self.stored, head.position)):
             self.cluster.apply(entry.event)
         self._head = head
+        self._require_real()
 
     def flush(self) -> bool:
         """Whether all is stored. While the database is away, events wait in order. Raises Fenced."""
@@ -83,6 +85,10 @@ class Journal:
             logger.info("The log is back, and holds every event.")
         self._failing_since = None
         self._backoff.succeeded()
+
+    def _require_real(self) -> None:
+        if self.cluster.scheduler.is_hypothetical:
+            raise LaharError(f"{self.log.name} holds a hypothetical run. A real cluster needs a log of its own.")
 
     def _already_stored(self) -> int:
         """An append whose answer was lost may have gone through."""

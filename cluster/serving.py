@@ -18,11 +18,10 @@ from lahar.cluster.lease import Lease, has_exited, is_in_use, lease_name, new_id
 from lahar.cluster.monitoring import Monitor
 from lahar.cluster.observing import identify
 from lahar.cluster.resources import QUEUES, SCHEDULING_API
-from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.built_in_queues import BUILT_IN_QUEUES
 from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
-from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.store.errors import LogUnavailable
 from lahar.store.log import Location, Log
 
@@ -133,12 +132,12 @@ def _require_own_log(replica: Replica, journal: Journal) -> None:
 
 def _create_standard_queues(api: Api) -> None:
     """Volcano's controllers and webhooks count on its scheduler to have made these."""
-    for name in ROOT, DEFAULT_QUEUE:
+    for name, spec in BUILT_IN_QUEUES.items():
         queue = {
             "apiVersion": SCHEDULING_API.removeprefix("/apis/"),
             "kind": "Queue",
             "metadata": {"name": name},
-            "spec": {"weight": 1, "reclaimable": name != ROOT},
+            "spec": {"weight": spec.weight, "reclaimable": spec.reclaimable},
         }
         try:
             if api.find(QUEUES.path(name)) is None:

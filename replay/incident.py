@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lahar.domain.errors import LaharError
+from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.instants import Duration
 from lahar.evidence.intake import Location as Source
 from lahar.evidence.intake import Progress
@@ -55,12 +56,16 @@ def replay_sample(name: str, location: Location | Log, progress: Progress | None
     """A log that holds anything else is refused, since what is appended can never be taken out."""
     folder = sample_folder(name)
     with opened(location, create=True) as log:
-        if log.head.position and not _begins_with(log, folder):
+        is_new = not log.head.position
+        if not (is_new or _begins_with(log, folder)):
             raise LaharError(f"{log.name} holds other events, and was left alone. Name a new file with --log.")
-        return replay_incident([folder], log, progress=progress)
+        result = replay_incident([folder], log, progress=progress)
+        if is_new:
+            log.append([MarkedHypothetical(occurred_at=log.head.logged_at, basis="assumed")], after=result.events)
+        return result
 
 
 def _begins_with(log: Log, evidence: Source) -> bool:
     with Log.temporary() as alone:
         import_evidence([evidence], alone)
-        return alone.head == log.head_at(min(alone.head.position, log.head.position))
+        return alone.head.position <= log.head.position and alone.head == log.head_at(alone.head.position)

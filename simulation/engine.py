@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
+from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.identity import Kind
 from lahar.domain.instants import DAY, EPOCH, MINUTE, SECOND, Duration, Instant
@@ -153,6 +154,7 @@ class Simulation:
 
     def _open(self, policy: Policy, past: Past) -> None:
         world = self._world
+        world.emit(MarkedHypothetical(occurred_at=self.now, basis="assumed"))
         world.emit(CoverageEstablished(occurred_at=self.now, extents=dict.fromkeys(get_args(Kind), "complete")))
         self._configure(policy)
         world.orders.update((order.uid, order) for order in past.orders if order.uid)
@@ -241,7 +243,7 @@ class Simulation:
     def _configure(self, policy: Policy) -> None:
         if policy != self.cluster.config.policy:
             self._world.emit(PolicyChanged(occurred_at=self.now, actor=WORKLOAD, policy=policy))
-        self._queues.ensure_root()
+        self._queues.create_built_in(*(group.queue for group in self.cluster.groups.values()))
 
     def _restart(self, cluster: Cluster) -> None:
         self._scheduler.close()

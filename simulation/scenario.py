@@ -79,7 +79,10 @@ def play(
 
 def require_empty(log: Log) -> None:
     if events := log.head.position:
-        raise LaharError(f"{log.name} already holds {events:,} events. A simulation needs a new log: name another.")
+        raise LaharError(
+            f"{log.name} already holds {events:,} events, and was left alone. A hypothetical run needs a new log: "
+            "name another, or unset LAHAR_LOG if the name came from there."
+        )
 
 
 class _LogWriter:

@@ -3,23 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
+from lahar.domain.events.leadership import MarkedHypothetical
+from lahar.domain.events.queue import QueueCreated
 from lahar.domain.events.task import TaskDeleted, TaskStarted
 from lahar.domain.instants import SECOND, Instant, format_instant
-from lahar.domain.invariants import has_queue_tree
 from lahar.domain.job_rules import owning_job
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import EvictionReason, Refusal
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
-from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.domain.units import some_of
 from lahar.extensions import plugins_for
 from lahar.replay.core.answer import Answer
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.scheduler import Cycle, Scheduler
-from lahar.store.log import Location, Log, opened
+from lahar.simulation.scenario import require_empty
+from lahar.store.log import Location, Log, is_file, opened
 
 _PERIOD = SECOND
 
@@ -56,12 +57,26 @@ def schedule(
     scope: Scope = DEFAULT_SCOPE,
     progress: Callable[[int, int], None] | None = None,
 ) -> Schedule:
-    """Import the inputs and run cycles a second apart. Between two, bound pods start and terminating ones go."""
-    new: list[Event] = []
-    import_evidence(paths, log, ImportOptions(config=config), progress, keep=new)
+    """Import the inputs into a new log, and run cycles a second apart. Raises LaharError.
+
+    Between two cycles, bound pods start and terminating ones go.
+    """
+    if isinstance(log, Log) or not is_file(log) or Path(log).exists():
+        with opened(log, create=True) as existing:
+            require_empty(existing)
+    events: list[Event] = []
+    import_evidence(paths, log, ImportOptions(config=config), progress, keep=events)
+    cluster = Cluster.of(events)
     with opened(log) as imported:
-        events = new if len(new) == imported.head.position else (entry.event for entry in imported.read())
-        return _run(imported, Cluster.of(events), cycles, scope)
+        _record(imported, cluster, list(_opening(cluster)))
+        return _run(imported, cluster, cycles, scope)
+
+
+def _opening(cluster: Cluster) -> Iterator[Event]:
+    yield MarkedHypothetical(occurred_at=cluster.now, basis="assumed")
+    named = (group.queue for group in cluster.groups.values())
+    for name, spec in missing_built_in_queues(cluster, cluster.policy, named).items():
+        yield QueueCreated(uid=f"assumed-{name}", name=name, spec=spec, occurred_at=cluster.now, basis="assumed")
 
 
 def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope) -> Schedule:
@@ -140,10 +155,6 @@ def _left_out(cluster: Cluster, scope: Scope) -> Iterator[str]:
     owners = {owning_job(name, group.spec) for name, group in cluster.groups.items()}
     if unborn := sorted(name for name, job in cluster.jobs.items() if not job.reported and name not in owners):
         yield f"left out, since only `lahar simulate` makes the PodGroup and pods of a Volcano Job: {some_of(unborn)}"
-    used = {group.queue for group in cluster.groups.values()} | ({ROOT} if has_queue_tree(cluster.policy) else set())
-    for name in DEFAULT_QUEUE, ROOT:
-        if name in used and name not in cluster.queues:
-            yield f"Volcano would make the queue {name} when it starts, but here its manifest must be in the input"
     foreign: dict[str, list[str]] = {}
     for name, task in sorted(cluster.tasks.items()):
         if task.status == "Pending" and task.spec and task.group:

@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from lahar.domain.admission import SYSTEM_CLASSES
-from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.built_in_queues import BUILT_IN_QUEUES
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Duration
 from lahar.domain.job_rules import all_policies, owning_job
 from lahar.domain.scope import Scope
-from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
+from lahar.domain.specs import VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
 from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
 
 _BUILT_IN: set[tuple[Kind, str]] = {
-    ("queue", DEFAULT_QUEUE),
-    ("queue", ROOT),
+    *(("queue", name) for name in BUILT_IN_QUEUES),
     *(("priorityclass", name) for name in SYSTEM_CLASSES),
 }
 _CONSEQUENCES: dict[Kind, str] = {

@@ -9,4 +9,5 @@ class SchedulerState:
     """Rises each time that a replica takes over."""
     holder: str | None = None
     lease: str | None = None
+    is_hypothetical: bool = False
     position: int = 0

@@ -1,4 +1,4 @@
-"""Which replica may append and act."""
+"""Who may append to the log, and act."""
 
 from lahar.domain.aggregates.scheduler import SchedulerState
 from lahar.domain.events.scheduler import SchedulerEvent
@@ -15,3 +15,12 @@ class EpochStarted(SchedulerEvent):
 
     def apply(self, scheduler: SchedulerState) -> None:
         scheduler.epoch, scheduler.holder, scheduler.lease = self.epoch, self.holder, self.lease
+
+
+class MarkedHypothetical(SchedulerEvent):
+    """The log holds a simulation or a demo, so no real event may be added to it."""
+
+    topic = "scheduler.marked-hypothetical.v1"
+
+    def apply(self, scheduler: SchedulerState) -> None:
+        scheduler.is_hypothetical = True

@@ -7,6 +7,7 @@ from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.volcano import ReleaseIdentified, SchedulerPanicked, SessionOpened
 from lahar.domain.instants import Instant
@@ -29,6 +30,7 @@ class Held:
     head: Instant | None = None
     """The log time, or None for an empty log."""
     is_dated: bool = False
+    is_hypothetical: bool = False
     latest_version: int = 0
     coverage: Coverage = field(default_factory=Coverage)
     policies: list[PolicyChanged] = field(default_factory=list)
@@ -42,6 +44,7 @@ def stage_held(events: Iterable[Event], stage: Callable[[Observation], None]) ->
     for event in events:
         held.head = max(held.head or 0, event.occurred_at)
         held.is_dated |= event.precision != "assumed"
+        held.is_hypothetical |= isinstance(event, MarkedHypothetical)
         held.latest_version = max(held.latest_version, event.resource_version or 0)
         if len(held.files) < _MOST_FILES:
             held.files.update(dict.fromkeys(source.rpartition(":")[0] for source in event.sources))

@@ -96,7 +96,10 @@ def import_evidence(
         try:
             history = History(reading.observations, context, stage)
         except ChangesThePast as refusal:
-            raise _refusal(refusal, held, tallies, paths) from None
+            raise (_mixing() if held.is_hypothetical else _refusal(refusal, held, tallies, paths)) from None
+        extends_log = export is not None and 0 < position < len(export.events)
+        if held.is_hypothetical and (extends_log or any(history)):
+            raise _mixing()
 
         log = log or _opened(location, resources)
         events: Iterable[Event] = chain(export.after(position) if export else (), history)
@@ -172,6 +175,12 @@ def _longest(exports: list[_Export], log: Log | None, position: int) -> _Export 
                     cause = "this export is of another history. Import it into a log of its own:"
                     raise InputError(export.path, line, cause, command)
     return longest
+
+
+def _mixing() -> LaharError:
+    return LaharError(
+        "A hypothetical run cannot share a log with real evidence, so nothing was imported. Name a new log with --log."
+    )
 
 
 def _refusal(refusal: ChangesThePast, held: Held, tallies: list[Tally], paths: Sequence[Source]) -> LaharError:

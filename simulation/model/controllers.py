@@ -3,13 +3,13 @@
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.task import Task
+from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
 from lahar.domain.identity import bare_name, namespace_of
-from lahar.domain.invariants import has_queue_tree
 from lahar.domain.job_rules import owning_job
-from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, Owner, PodGroupSpec, QueueSpec
+from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, Owner, PodGroupSpec
 from lahar.simulation.model.job_controller import GARBAGE_COLLECTOR
 from lahar.simulation.model.world import World
 
@@ -72,9 +72,8 @@ class QueueController:
     def __init__(self, world: World) -> None:
         self._world = world
         self._closed_by_parent: set[str] = set()
-        world.watch(PodGroupCreated, lambda _, group: self._ensure_built_in(group.queue))
-        world.watch(QueueCreated, lambda _, queue: self._ensure_built_in(queue.spec.parent if queue.spec else None))
-        world.watch(PodGroupCreated, lambda *_: self.ensure_root())
+        world.watch(PodGroupCreated, lambda _, group: self.create_built_in(group.queue))
+        world.watch(QueueCreated, self._create_parent)
         world.watch(PodGroupDeleted, self._finish_closing)
 
     def command(self, name: str, verb: str) -> None:
@@ -102,17 +101,15 @@ class QueueController:
             if child.uid in self._closed_by_parent:
                 self._open(child)
 
-    def _ensure_built_in(self, name: str | None) -> None:
-        """Volcano creates these two when it starts. Here they appear once something names them."""
+    def create_built_in(self, *named: str | None) -> None:
+        """Volcano creates them when it starts. Here they appear once something needs them."""
         world = self._world
-        if name in (DEFAULT_QUEUE, ROOT) and name not in world.cluster.queues:
-            world.create(QueueCreated, "queue", str(name), QUEUE_CONTROLLER, spec=QueueSpec(), created_at=world.start)
+        for name, spec in missing_built_in_queues(world.cluster, world.cluster.policy, named).items():
+            world.create(QueueCreated, "queue", name, QUEUE_CONTROLLER, spec=spec, created_at=world.start)
 
-    def ensure_root(self) -> None:
-        """In a tree, a queue without a parent names it."""
-        cluster = self._world.cluster
-        if cluster.groups and has_queue_tree(cluster.policy):
-            self._ensure_built_in(ROOT)
+    def _create_parent(self, event: QueueCreated, _: Queue) -> None:
+        if event.spec and event.spec.parent:
+            self.create_built_in(event.spec.parent)
 
     def _finish_closing(self, _: PodGroupDeleted, group: PodGroup) -> None:
         queue = self._world.cluster.queues.get(group.queue or "")

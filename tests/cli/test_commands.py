@@ -184,7 +184,13 @@ def test_the_demo_can_be_repeated_but_never_enters_another_log(tmp_path, monkeyp
     events = lahar_json("demo", "metadata-only")["events"]
     assert lahar_json("demo", "metadata-only")["events"] == 0
     assert "holds other events" in lahar("demo", "healthy").err
-    assert lahar_json("state")["position"] == events
+    assert lahar_json("state")["position"] == events + 1
+
+
+@pytest.mark.parametrize("command", [("whatif", "--config"), ("fuzz", "--config"), ("state", "--at")])
+def test_an_option_that_takes_one_value_is_refused_when_repeated(command):
+    result = lahar(*command, "first", command[1], "second")
+    assert (result.code, f"{command[1]} was given more than once" in result.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -112,11 +112,10 @@ def test_a_number_of_a_type_that_volcano_ignores_is_named(snapshot, plugin, key,
     assert warnings(read) == []
 
 
-def test_a_default_queue_that_is_left_out_is_asked_for(snapshot):
+def test_a_default_queue_that_is_left_out_is_created_as_in_volcano(snapshot):
     cluster = json.loads(snapshot[0].read_text())
     snapshot[0].write_text(json.dumps({**cluster, "items": [i for i in cluster["items"] if i["kind"] != "Queue"]}))
-    (warning,) = lahar_json("schedule", *snapshot)["warnings"]
-    assert warning.startswith("Volcano would make the queue default")
+    assert lahar_json("schedule", *snapshot)["evicted"] == ["ml/old"]
 
 
 def test_an_input_with_nothing_to_schedule_is_said_to_be_so(snapshot):
