@@ -1,71 +1,88 @@
-"""One cluster and one warm scheduler, moved along a log."""
-
-from typing import TYPE_CHECKING
+"""The cluster at a moment of a history, with the config, scope and release of the scheduler that ran on it."""
 
 from lahar.domain.cluster import Cluster
+from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
-from lahar.domain.policy import Policy
-from lahar.domain.scope import EXPLAINING_SCOPE, Scope
+from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.domain.instants import Instant
+from lahar.domain.scope import EXPLAINING_SCOPE
 from lahar.projections.history import HistoryFold
 from lahar.projections.snapshots import MIN_INTERVAL
 from lahar.replay.core.priorities import imply_classes, imply_classes_after
 from lahar.replay.core.recording import Recording
+from lahar.replay.core.releases import UNKNOWN_RELEASE, named_release, release_of
+from lahar.replay.core.rerun import Rerunnable
+from lahar.replay.core.sandbox import Sandbox
 
-if TYPE_CHECKING:
-    from lahar.scheduler import Scheduler
 
+class Replayer(Rerunnable):
+    """It belongs to one request. Feed it events with `apply`, or give it a recording and `seek`."""
 
-class Cursor:
-    """Moving forward a little costs only the events between. Any other move starts from the nearest snapshot."""
+    own_cycle: CycleDecided | None
+    """The last cycle of Lahar's own scheduler."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-        self.cluster = Cluster()
-        self._own_cycle: CycleDecided | None = None
-        self._scheduler: Scheduler | None = None
-
-    def seek(self, position: int) -> Cluster:
-        """The cluster is the cursor's: copy it before changing it."""
-        if not 0 <= position - self.cluster.position <= MIN_INTERVAL:
-            self.cluster, self._scheduler = self.recording.state(position), None
-            self._own_cycle = self._last_own_cycle(position)
-            imply_classes(self.cluster, self.cluster.tasks.values())
-        for entry in self.recording.entries(self.cluster.position, position):
-            self.cluster.apply(entry.event)
-            imply_classes_after(self.cluster, entry.event)
-            if isinstance(entry.event, CycleDecided):
-                self._scheduler = self._scheduler if entry.event.scope == self.scope else None
-                self._own_cycle = entry.event
-        return self.cluster
+    def __init__(self, recording: Recording | None = None, volcano_version: str | None = None) -> None:
+        self._recording, self._volcano_version = recording, volcano_version
+        self.release = UNKNOWN_RELEASE
+        if recording:
+            self.release = release_of(recording, volcano_version)
+        elif volcano_version:
+            self.release = named_release(volcano_version)
+        self._start_from(Cluster(), None)
 
     @property
     def is_own(self) -> bool:
-        """Whether it is our scheduler that was deciding by now."""
-        return self._own_cycle is not None
+        """Whether it is Lahar's scheduler that was deciding by now."""
+        return self.own_cycle is not None
 
-    @property
-    def knows_config(self) -> bool:
-        return self.is_own or self.cluster.config.policy is not None
+    def apply(self, event: Event) -> list[Event]:
+        """Returns the events that this one implies. They are applied too, and take no position."""
+        self.cluster.apply(event)
+        self.now = self.cluster.now
+        if type(event) is CycleDecided:
+            self.own_cycle = event
+            self._read_config()
+        elif event.kind == "policy":
+            self._read_config()
+        elif type(event) is ReleaseIdentified and not (self._recording or self._volcano_version):
+            self.release = self.release.narrowed(event)
+        return imply_classes_after(self.cluster, event)
 
-    @property
-    def policy(self) -> Policy:
-        return (self._own_cycle.policy if self._own_cycle else None) or self.cluster.policy
+    def seek(self, position: int) -> Cluster:
+        """A short step forward costs only the events between. Any other move replaces `cluster` from a snapshot."""
+        recording = self._recording
+        if recording is None:
+            raise ValueError("a replayer needs a recording to seek in")
+        if not 0 <= position - self.cluster.position <= MIN_INTERVAL:
+            self._start_from(recording.state(position), _last_own_cycle(recording, position))
+        for entry in recording.entries(self.cluster.position, position):
+            self.apply(entry.event)
+        return self.cluster
 
-    @property
-    def scope(self) -> Scope:
-        return self._own_cycle.scope if self._own_cycle else EXPLAINING_SCOPE
+    def at(self, position: int) -> "Replayer":
+        """Another replayer, at that position. This one stays where it is."""
+        other = Replayer(self._recording, self._volcano_version)
+        other.seek(position)
+        return other
 
-    @property
-    def scheduler(self) -> "Scheduler":
-        # numpy takes longer to load than most logs take to list their evictions.
-        from lahar.extensions import plugins_for
-        from lahar.scheduler import Scheduler
+    def fork(self, now: Instant | None = None) -> Sandbox:
+        """A copy to try changes on."""
+        return Sandbox(self.cluster, self.policy, now or self.now, self.scope, self.release, self.knows_config)
 
-        self._scheduler = self._scheduler or Scheduler(self.cluster, self.scope, plugins_for(self.policy))
-        return self._scheduler
+    def _start_from(self, cluster: Cluster, own_cycle: CycleDecided | None) -> None:
+        self.cluster, self.now, self.own_cycle = cluster, cluster.now, own_cycle
+        imply_classes(cluster, cluster.tasks.values())
+        self._read_config()
 
-    def _last_own_cycle(self, position: int) -> CycleDecided | None:
-        sql = "SELECT max(position) AS position FROM history WHERE kind = 'scheduler' AND topic = ? AND position <= ?"
-        found = self.recording.query(HistoryFold, sql, [CycleDecided.topic, position])[0]["position"]
-        event = self.recording.log.entry(found).event if found else None
-        return event if isinstance(event, CycleDecided) else None
+    def _read_config(self) -> None:
+        own = self.own_cycle
+        self.policy = (own and own.policy) or self.cluster.policy
+        self.scope = own.scope if own else EXPLAINING_SCOPE
+        self.knows_config = own is not None or self.cluster.config.policy is not None
+
+
+def _last_own_cycle(recording: Recording, position: int) -> CycleDecided | None:
+    sql = "SELECT max(position) AS position FROM history WHERE kind = 'scheduler' AND topic = ? AND position <= ?"
+    found = recording.query(HistoryFold, sql, [CycleDecided.topic, position])[0]["position"]
+    event = recording.log.entry(found).event if found else None
+    return event if isinstance(event, CycleDecided) else None

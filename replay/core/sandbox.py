@@ -8,39 +8,54 @@ from lahar.domain.admission import admitted
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.constraints import Constraints, Toleration
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.events.podgroup import PodGroupRespecified
 from lahar.domain.events.queue import QueueCreated, QueueRespecified
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
 from lahar.domain.instants import Instant
+from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import PODS, nonzero
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
-from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
-from lahar.domain.units import counted, describe_resources
-from lahar.extensions import plugins_for
-from lahar.scheduler import Cycle, Scheduler, decide
+from lahar.domain.specs import DEFAULT_QUEUE, PodGroupSpec, PodSpec, QueueSpec
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.releases import UNKNOWN_RELEASE, Release
+from lahar.replay.core.rerun import Rerunnable
 
 MOST_SUPPLIED_PODS = 20_000
+_KUBERNETES_TAINTS = ("node.kubernetes.io/", "node-role.kubernetes.io/")
 
 
-class Sandbox:
-    """The cluster that it is given is never changed."""
+class Sandbox(Rerunnable):
+    """What `Replayer.fork` gives. The cluster that it was copied from is never changed."""
 
-    def __init__(self, cluster: Cluster, policy: Policy, now: Instant, scope: Scope = DEFAULT_SCOPE) -> None:
-        self.cluster, self.policy, self.now, self.scope = cluster.copy(), policy, now, scope
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        now: Instant,
+        scope: Scope = DEFAULT_SCOPE,
+        release: Release = UNKNOWN_RELEASE,
+        knows_config: bool = True,
+    ) -> None:
+        self.cluster, self.policy, self.now = cluster.copy(), policy, now
+        self.scope, self.release, self.knows_config = scope, release, knows_config
+        self._supplied_queues: tuple[str, ...] = ()
+        self._supplied_pods: dict[str, Assumption] = {}
 
     def fork(self) -> "Sandbox":
-        return Sandbox(self.cluster, self.policy, self.now, self.scope)
+        fork = Sandbox(self.cluster, self.policy, self.now, self.scope, self.release, self.knows_config)
+        fork._supplied_queues, fork._supplied_pods = self._supplied_queues, dict(self._supplied_pods)
+        return fork
 
-    def scheduler(self) -> Scheduler:
-        """A new one, which follows the copy from now on."""
-        return Scheduler(self.cluster, self.scope, plugins_for(self.policy))
-
-    def decide(self, policy: Policy | None = None) -> Cycle:
-        return decide(self.cluster, policy or self.policy, self.now, self.scope, plugins_for(self.policy))
+    def supplied(self, group: str | None) -> tuple[Assumption, ...]:
+        """What was made up here: this group's pods, and queues."""
+        pods = [self._supplied_pods[group]] if group in self._supplied_pods else []
+        return *pods, *(Assumption(code="queue-assumed", names=(name,)) for name in self._supplied_queues)
 
     def apply(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -82,37 +97,48 @@ class Sandbox:
         """One that the evidence lacks is taken to be open, with the default weight and no limits."""
         if name not in self.cluster.queues:
             self.create(QueueCreated, name, spec=QueueSpec())
+            self._supplied_queues += (name,)
 
-    def supply_pods(self, name: str) -> tuple[str, ...]:
-        """Create the pods that a group's controller has yet to. Returns what had to be assumed about them."""
+    def supply_built_in_queues(self) -> None:
+        """Volcano makes them, so people seldom think of showing them."""
+        uses_default = any(group.queue == DEFAULT_QUEUE for group in self.cluster.groups.values())
+        if uses_default and not self.cluster.coverage.covers("queue", "complete"):
+            self.supply_queue(DEFAULT_QUEUE)
+        if has_queue_tree(self.policy):
+            self.supply_queue(ROOT)
+
+    def supply_pods(self, name: str) -> None:
+        """Create a group's pods, if it has none. Once it has some, the rest are absent for a reason we cannot see."""
         group = self.cluster.groups.get(name)
-        if not group or not group.spec:
-            return ()
+        if not group or not group.spec or self.cluster.members(name):
+            return
         job = self.cluster.jobs.get(job_rules.owning_job(name, group.spec) or "")
         if job and job.spec and job.spec.roles:
-            return self._supply_from_job(group, job)
-        if self.cluster.members(name) or not group.spec.min_resources:
-            return ()
-        return self._supply_from_minimum(name, group.spec)
+            self._supply_from_job(group, job)
+        elif group.spec.min_resources:
+            self._supply_from_minimum(name, group.spec)
 
-    def _supply_from_job(self, group: PodGroup, job: Job) -> tuple[str, ...]:
-        # Once the group is admitted and has pods, one that is absent is absent for a reason that we cannot see.
-        if not job.spec or job.phase not in job_rules.ACTIVE or self.cluster.members(group.name):
-            return ()
+    def _supply_from_job(self, group: PodGroup, job: Job) -> None:
+        if not job.spec or job.phase not in job_rules.ACTIVE:
+            return
         if sum(role.replicas for role in job.spec.roles) > MOST_SUPPLIED_PODS:
-            return ()
+            return
         specs = {
             role.name: job_rules.pod_spec(self.cluster, job, job.spec, role, group.name) for role in job.spec.roles
         }
         for pod, role in job_rules.replicas(job.name, job.spec):
             self.create(TaskCreated, pod, spec=specs[role.name])
-        return ("its pods, which do not exist yet, are as the vcjob's templates say",)
+        self._supplied_pods[group.name] = Assumption(code="pods-from-template", affects="nothing")
 
-    def _supply_from_minimum(self, name: str, spec: PodGroupSpec) -> tuple[str, ...]:
+    def _supply_from_minimum(self, name: str, spec: PodGroupSpec) -> None:
         count = max(spec.min_member, 1)
         if count > MOST_SUPPLIED_PODS:
-            return ()
+            return
         roles = [role for role, least in spec.min_task_member.items() for _ in range(min(least, count))]
+        # Their tolerations are unknown, so a taint must not pass for the cause.
+        keys = sorted({taint.key for node in self.cluster.nodes.values() for taint in node.spec.taints})
+        tolerations = (Toleration(key=key, operator="Exists") for key in keys if not key.startswith(_KUBERNETES_TAINTS))
+        constraints = Constraints(tolerations=tuple(tolerations))
         for index in range(count):
             # What does not divide evenly goes to the first pods, so that the sum is minResources.
             parts = {r: amount // count + (index < amount % count) for r, amount in (spec.min_resources or {}).items()}
@@ -122,7 +148,7 @@ class Sandbox:
                 group=name,
                 role=roles[index] if index < len(roles) else "",
                 priority_class=spec.priority_class,
+                constraints=constraints,
             )
             self.create(TaskCreated, f"{name}-{index}", spec=admitted(self.cluster, pod))
-        whole = describe_resources(spec.min_resources or {})
-        return (f"it will have {counted(count, 'pod')} sharing its minResources ({whole}) evenly, with no constraints",)
+        self._supplied_pods[name] = Assumption(code="pods-assumed")

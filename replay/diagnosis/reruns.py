@@ -16,15 +16,13 @@ from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
-from lahar.domain.scope import Scope
 from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.replay.core.priorities import unknown_class
 from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
-from lahar.replay.core.waivers import waived_for, with_volume_trouble
+from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis.budget import Budget
 from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies import Sandbox
 from lahar.scheduler import Cycle, Scheduler
 
 _MATERIAL = (
@@ -62,8 +60,6 @@ class Chance(NamedTuple):
     evictions: tuple[EvictionDecided, ...] = ()
     refusals: tuple[r.Refusal, ...] = ()
     """What the config in force holds against it. With none, the scheduler should have taken the chance."""
-    waived: tuple[str, ...] = ()
-    """The unmodelled features of its pods, which were taken to be no obstacle."""
 
 
 class Reruns:
@@ -90,7 +86,6 @@ class Reruns:
         self._ran_at: Instant = 0
         self._looked_at: Instant = 0
         self._budget = Budget()
-        self._scheduler: Scheduler | None = None
         self._shadow: _Shadow | None = None
         scene.followers.append(self._follow)
 
@@ -156,11 +151,10 @@ class Reruns:
 
     def _rerun(self, idle: Mapping[str, Chance], evicting: Mapping[str, Chance], looks_further: bool) -> None:
         """Unless it `looks_further`, groups that are still refused keep the chances that they had."""
-        self._scheduler = self._scheduler or Scheduler(self._cluster, self._scene.scope)
         policy = self._scene.policy
-        cycle = self._scheduler.preview(policy, self._cluster.now)
+        cycle = self._scene.replayer.preview()
         waiting = [name for name in self._waiting if name in self._cluster.groups]
-        self.idle_chances, self.eviction_chances = _chances(cycle, self._cluster, self._scene.scope, waiting)
+        self.idle_chances, self.eviction_chances = _chances(cycle, self._cluster, waiting)
         self._budget.spend(self._scene, waiting)
         refused = {
             name: cycle.refusals[name]
@@ -190,7 +184,9 @@ class Reruns:
         self, policy: Policy, refused: Mapping[str, tuple[r.Refusal, ...]], unbuilt: Collection[str]
     ) -> None:
         """`unbuilt` groups should have been admitted, and have no pods for the config in force to place."""
-        shadow = self._shadow = self._shadow or _Shadow(self._scene)
+        if not (self._shadow and self._shadow.sandbox.policy == policy):
+            self._shadow = _Shadow(self._scene)
+        shadow = self._shadow
         shadow.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
         for name in refused:
             shadow.sandbox.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
@@ -207,7 +203,7 @@ class _Shadow:
     """A copy that follows the cluster, in which groups that wait for admission have their pods already."""
 
     def __init__(self, scene: Scene) -> None:
-        self.sandbox = Sandbox(scene.cluster, scene.policy, scene.cluster.now, scene.scope)
+        self.sandbox = scene.replayer.fork()
         self._schedulers: dict[str, Scheduler] = {}
         self._supplied: dict[str, list[Task]] = {}
 
@@ -224,14 +220,12 @@ class _Shadow:
 
     def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
         if purpose not in self._schedulers:
-            self._schedulers[purpose] = Scheduler(self.sandbox.cluster, self.sandbox.scope)
+            self._schedulers[purpose] = self.sandbox.new_scheduler()
         cycle = self._schedulers[purpose].preview(policy, self.sandbox.now)
-        return _chances(cycle, self.sandbox.cluster, self.sandbox.scope, groups)
+        return _chances(cycle, self.sandbox.cluster, groups)
 
 
-def _chances(
-    cycle: Cycle, cluster: Cluster, scope: Scope, groups: list[str]
-) -> tuple[dict[str, Chance], dict[str, Chance]]:
+def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
     """Of the groups that the cycle starts on idle room, and of those for which it evicts another job's pods."""
     places: dict[str | None, dict[str, str]] = {}
     for pod, node_name in (*cycle.binds.items(), *cycle.pipelined.items()):
@@ -245,11 +239,10 @@ def _chances(
         pods = [cluster.tasks[pod] for pod in places.get(name, ())]
         if not pods or with_volume_trouble(pods):
             continue
-        waived = waived_for(pods, cluster, scope)
         if name in victims:
             preempted = (cluster.tasks[e.name].group for e in victims[name] if e.action == "preempt")
             if not any(unknown_class(cluster, group) for group in preempted):
-                evicting[name] = Chance(places[name], tuple(victims[name]), waived=waived)
+                evicting[name] = Chance(places[name], tuple(victims[name]))
         elif bound := {pod: node_name for pod, node_name in places[name].items() if pod in cycle.binds}:
-            idle[name] = Chance(bound, waived=waived)
+            idle[name] = Chance(bound)
     return idle, evicting

@@ -5,30 +5,26 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from lahar.domain.aggregates.coverage import Extent
-from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.queue import QueueCreated, QueueDeleted, QueueRespecified
 from lahar.domain.events.task import TaskEvicted
-from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.identity import Kind, namespace_of
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.invariants import job_priority
 from lahar.domain.policy import Policy
-from lahar.domain.scope import EXPLAINING_SCOPE, Scope
+from lahar.domain.scope import Scope
 from lahar.domain.statuses import TaskStatus
-from lahar.replay.core.priorities import imply_classes_after
-from lahar.replay.core.releases import UNKNOWN_RELEASE, first_difference
-from lahar.replay.core.waivers import counts_unseen_pods, unlisted_nodes, unsized_pods
+from lahar.replay.core.releases import Release, first_difference
+from lahar.replay.core.replayer import Replayer
+from lahar.replay.core.sufficiency import counts_unseen_pods, unlisted_namespaces, unlisted_nodes, unsized_pods
 from lahar.replay.diagnosis.ledger import Ledger, Touched
 from lahar.replay.diagnosis.unseen_ends import UnseenEnds
 
 _Shared = TypeVar("_Shared")
-_NOTEWORTHY = frozenset(
-    (CoverageEstablished, GapMarked, ReleaseIdentified, CycleDecided, QueueCreated, QueueRespecified, QueueDeleted)
-)
+_NOTEWORTHY = frozenset((CoverageEstablished, GapMarked, QueueCreated, QueueRespecified, QueueDeleted))
 
 
 class Beneficiary(NamedTuple):
@@ -39,15 +35,15 @@ class Beneficiary(NamedTuple):
 class Scene:
     """Rules read it and never change it."""
 
-    def __init__(self, grace: Duration, beneficiaries: Mapping[str, Beneficiary]) -> None:
+    def __init__(
+        self, grace: Duration, beneficiaries: Mapping[str, Beneficiary], volcano_version: str | None = None
+    ) -> None:
         self.grace = grace
         self._beneficiaries = beneficiaries
-        self.cluster = Cluster()
+        self.replayer = Replayer(volcano_version=volcano_version)
+        self.cluster = self.replayer.cluster
         self.ledger = Ledger(self.cluster)
         self.unseen_ends = UnseenEnds(self.cluster)
-        self.release = UNKNOWN_RELEASE
-        self.last_cycle: CycleDecided | None = None
-        """Set once Lahar's own scheduler is the one that decides."""
         self.shows_writes = False
         """Whether the evidence shows who wrote or decided anything, as logs do and objects do not."""
         self.is_first_sight = False
@@ -69,27 +65,20 @@ class Scene:
         if isinstance(event, Creation) and event.kind != "pod":
             is_seen = event.precision == "exact" and event.created_at is not None and self.shows("pod", "changes")
             (self._born_in_view.add if is_seen else self._born_in_view.discard)((event.kind, event.name))
-        self.cluster.apply(event)
-        for applied in event, *imply_classes_after(self.cluster, event):
+        for applied in event, *self.replayer.apply(event):
             for follower in self.followers:
                 follower(applied)
 
     def _note(self, event: Event) -> None:
-        match event:
-            case CoverageEstablished() | GapMarked():
-                self.is_first_sight, self.seen_since = True, max(event.occurred_at, self.cluster.now)
-            case ReleaseIdentified():
-                self.release = self.release.narrowed(event)
-            case CycleDecided():
-                self.last_cycle = event
-            case _:
-                self._families = None
+        if isinstance(event, CoverageEstablished | GapMarked):
+            self.is_first_sight, self.seen_since = True, max(event.occurred_at, self.cluster.now)
+        else:
+            self._families = None
 
     def rest(self) -> Touched:
         """Called before each review: what changed since the last."""
         if self.is_first_sight:
-            running = {namespace_of(name) for name, group in self.cluster.groups.items() if group.phase == "Running"}
-            self._unlisted = running - {namespace_of(pod) for pod in self.cluster.tasks}
+            self._unlisted = unlisted_namespaces(self.cluster)
         return self.ledger.drain()
 
     def shared(self, make: Callable[["Scene"], _Shared]) -> _Shared:
@@ -147,16 +136,25 @@ class Scene:
         return self.cluster.coverage.follows(kind) or (self.last_cycle is not None and self.shows(kind))
 
     @property
+    def last_cycle(self) -> CycleDecided | None:
+        """Set once Lahar's own scheduler is the one that decides."""
+        return self.replayer.own_cycle
+
+    @property
     def knows_config(self) -> bool:
-        return self.cluster.config.policy is not None or self.last_cycle is not None
+        return self.replayer.knows_config
 
     @property
     def policy(self) -> Policy:
-        return (self.last_cycle and self.last_cycle.policy) or self.cluster.policy
+        return self.replayer.policy
 
     @property
     def scope(self) -> Scope:
-        return self.last_cycle.scope if self.last_cycle else EXPLAINING_SCOPE
+        return self.replayer.scope
+
+    @property
+    def release(self) -> Release:
+        return self.replayer.release
 
     def excuse(self, differences: Iterable[str]) -> str | None:
         """The first of these release differences that the scheduler of this history may have, and what follows."""

@@ -8,7 +8,8 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.units import capitalised, listed
 from lahar.replay.causes import Causes
-from lahar.replay.core.waivers import describe_waived
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.ledger import Touched
@@ -20,9 +21,6 @@ from lahar.scheduler.plugins import BUILT_IN
 
 _MOST_SEARCHES = 4
 """A search costs many cold cycles. Later findings name the setting, and leave the exact change to `why`."""
-
-_HARMLESS_PLUGINS = ("resource-strategy-fit", "task-topology", "rescheduling")
-"""Not modelled, but they only rank."""
 
 
 class WaitingRule(StateRule):
@@ -81,7 +79,7 @@ class WaitingRule(StateRule):
         chance = self._chances[name]
         if not self.scene.is_waiting(name):
             return None
-        assumed = [describe_waived(chance.waived)] if chance.waived else []
+        assumed = [each.text for each in self._assumptions(chance) if each.code != "config-assumed"]
         if not chance.refusals:
             judgement = self.missed(name, chance, lasted, self._doubt(name, chance, lasted))
             return judgement._replace(details=(*judgement.details, *assumed))
@@ -99,16 +97,23 @@ class WaitingRule(StateRule):
             return f"The scheduler may be about to act, so read the group again. {obstacle}"
         return "The scheduler may be about to act. Read the group again: if it still waits, this is a fault."
 
+    def _assumptions(self, chance: Chance) -> list[Assumption]:
+        """About the config and the job's pods. Those about other objects depend on the history: see `Scene`."""
+        replayer = self.scene.replayer
+        pods = [self.cluster.tasks[pod] for pod in chance.places if pod in self.cluster.tasks]
+        gaps = (*waived_features(pods, replayer), *Sufficiency(replayer).of_config)
+        return [gap for gap in gaps if gap.could_block(evicting=self.evicts)]
+
     def unseen_obstacle(self, chance: Chance) -> str | None:
-        scene = self.scene
-        if chance.waived:
-            return f"Check the {listed(chance.waived)} of its pods: they may rule those nodes out."
-        if not scene.knows_config:
+        if not (gap := next(iter(self._assumptions(chance)), None)):
+            return None
+        if gap.code == "feature-not-modelled":
+            return f"Check the {listed(gap.names)} of its pods: they may rule those nodes out."
+        if gap.code == "config-assumed":
             return f"{needs.ASSUMED_CONFIG} Replay with the real one."
-        plugins = [option.name for tier in scene.policy.tiers for option in tier]
-        if unknown := [plugin for plugin in plugins if plugin not in BUILT_IN and plugin not in _HARMLESS_PLUGINS]:
-            return f"Lahar does not model {listed(unknown)}, which may have refused. A log at -v=4 would show it."
-        return None
+        if gap.fetch:
+            return f"{capitalised(gap.gap)}. Replay with them: `{gap.fetch}`."
+        return f"{capitalised(gap.gap)}, which may have refused. A scheduler log at -v=4 would show it."
 
     def _unseen_history(self, name: str, chance: Chance) -> str | None:
         scene = self.scene
@@ -122,11 +127,8 @@ class WaitingRule(StateRule):
         """The change that lifts the refusal, and the run that confirmed it if there was one."""
         if self._searches < _MOST_SEARCHES:
             self._searches += 1
-            scene, now = self.scene, self.cluster.now
-            for found in find_remedies(
-                self.cluster, scene.policy, now, name, 1, kinds=self.cures, evicting=self.evicts, scope=scene.scope
-            ):
-                return f"{capitalised(found.text)}. With that, our scheduler starts it.", found
+            for found in find_remedies(self.scene.replayer.fork(), name, 1, kinds=self.cures, evicting=self.evicts):
+                return found.describe(), found
         return f"{capitalised(self.usual_cure(name, chance))}. {needs.UNCONFIRMED}", None
 
     def usual_cure(self, name: str, chance: Chance) -> str:

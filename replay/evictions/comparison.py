@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
-from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import Instant
-from lahar.domain.policy import Policy
 from lahar.domain.units import some_of
 from lahar.domain.wording import summarise
+from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.evictions.listing import Eviction
-from lahar.scheduler import Cycle, Scheduler
+from lahar.scheduler import Cycle
 from lahar.scheduler.tiers import Evicting
 
 _MOST_PASSES = 3
@@ -34,8 +33,8 @@ class Objection(NamedTuple):
 class Comparison:
     """It applies the recorded binds to the cluster, so that a tie broken otherwise does not spoil what follows."""
 
-    def __init__(self, cluster: Cluster, scheduler: Scheduler, policy: Policy, now: Instant) -> None:
-        self._cluster, self._scheduler, self._policy, self._now = cluster, scheduler, policy, now
+    def __init__(self, view: Rerunnable, now: Instant) -> None:
+        self._cluster, self._scheduler, self._policy, self._now = view.cluster, view.scheduler, view.policy, now
         self._cycles: list[Cycle] = []
         self._recorded: dict[str, str | None] = {}
         self._pipelined: Mapping[str, str] = {}
@@ -66,7 +65,7 @@ class Comparison:
         if any((each.name, each.action) == (eviction.pod, eviction.action) for each in ours):
             return None
         # When only the beneficiary's job is known, Volcano has the benefit of the doubt as to the pod.
-        heirs = eviction.heirs[:_MOST_HEIRS] or ("",)
+        heirs = eviction.beneficiaries[:_MOST_HEIRS] or ("",)
         objections = [self._against_pair(eviction, self._cluster.tasks.get(heir), latest) for heir in heirs]
         return min(objections, key=lambda each: (each is not None, not (each and each.suspects)))
 

@@ -13,9 +13,10 @@ from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS, minus, shortfall, total
 from lahar.domain.shares import Shares, shares
 from lahar.projections.history import EvictionRow
+from lahar.replay.core.assumptions import blocking
 from lahar.replay.core.cycles import EvictingCycle, pipelined_to
-from lahar.replay.core.replayer import Cursor
-from lahar.replay.core.waivers import unlisted_nodes
+from lahar.replay.core.replayer import Replayer
+from lahar.replay.core.sufficiency import Sufficiency
 
 if TYPE_CHECKING:
     from lahar.scheduler import Audit
@@ -42,11 +43,11 @@ class _Claim(NamedTuple):
 
 
 class Inquiry:
-    """Into one cycle's evictions. The cursor must stay where this puts it."""
+    """Into one cycle's evictions."""
 
-    def __init__(self, cursor: Cursor, cycle: EvictingCycle) -> None:
-        self._cursor, self._cycle = cursor, cycle
-        self._cluster = cursor.seek(cycle.before)
+    def __init__(self, replayer: Replayer, cycle: EvictingCycle) -> None:
+        self._replayer, self._cycle = replayer, cycle
+        self._cluster = replayer.seek(cycle.before)
         # A victim that the evidence only names looks Pending too.
         placed = {*(bind.uid for bind in cycle.binds), *cycle.victims}
         waiting = (task for task in self._cluster.tasks.values() if task.status == "Pending" and task.uid not in placed)
@@ -138,7 +139,7 @@ class Inquiry:
         jobs = {task.group: task for task in reversed(suspects)}
         if not self._can_recompute or row.action not in ("preempt", "reclaim") or len(jobs) > _MOST_JOBS_POLLED:
             return {}
-        scheduler, policy, now = self._cursor.scheduler, self._cursor.policy, self._cluster.now
+        scheduler, policy, now = self._replayer.scheduler, self._replayer.policy, self._cluster.now
         action: Literal["preempt", "reclaim"] = "reclaim" if row.action == "reclaim" else "preempt"
         return {job: scheduler.audit(policy, now, action, task.name, row.pod) for job, task in jobs.items()}
 
@@ -185,23 +186,20 @@ class Inquiry:
 
     @cached_property
     def _can_recompute(self) -> bool:
-        """With a guessed config or an unknown priority, our scheduler's opinion is no evidence."""
-        cluster = self._cluster
-        classes = {group.spec.priority_class for group in cluster.groups.values() if group.spec}
-        return (
-            cluster.config.policy is not None
-            and cluster.coverage.covers("pod", "changes")
-            and all(name in cluster.priority_classes or name.startswith("system-") for name in filter(None, classes))
-            and not unlisted_nodes(cluster)
-        )
+        """With a guessed config, an unknown priority or a skipped plugin, our scheduler's opinion is no evidence."""
+        if not self._cluster.coverage.covers("pod", "changes"):
+            return False
+        known = Sufficiency(self._replayer)
+        gaps = blocking((*known.of_config, *known.of_objects, *known.of_priorities), evicting=True)
+        return all(gap.code == "list-partial" for gap in gaps)
 
     @cached_property
     def _shares(self) -> Shares:
-        return shares(self._cluster, self._cursor.policy)
+        return shares(self._cluster, self._replayer.policy)
 
     @cached_property
     def _rerun(self) -> dict[tuple[str, str | None], str]:
-        cycle = self._cursor.scheduler.preview(self._cursor.policy, self._cluster.now)
+        cycle = self._replayer.preview()
         differing = {eviction.node for eviction in cycle.evictions if eviction.uid not in self._cycle.victims}
         return {(e.name, e.action): e.beneficiary for e in cycle.evictions if e.node not in differing}
 

@@ -12,7 +12,7 @@ from lahar.projections.history import EvictionRow
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.cycles import EvictingCycle, evicting_cycles
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.replayer import Cursor
+from lahar.replay.core.replayer import Replayer
 from lahar.replay.evictions.inference import Grounds, Inference, Inquiry
 
 MOST_CANDIDATES = 20
@@ -40,48 +40,52 @@ class Eviction(Answer):
     """Log positions that an inference rests on."""
 
     @property
-    def heirs(self) -> tuple[str, ...]:
+    def beneficiaries(self) -> tuple[str, ...]:
         """The beneficiary, or when only its job is clear, the pods of it that it may be."""
         return (self.for_pod,) if self.for_pod else self.candidates if self.for_podgroup else ()
 
 
 def evictions(recording: Recording) -> list[Eviction]:
-    book = Casebook(Cursor(recording))
-    return book.evictions(book.rows)
+    index = EvictionIndex(recording)
+    return index.resolve_all(index.rows)
 
 
-class Casebook:
+class EvictionIndex:
     """A log's evictions. The cluster is rebuilt only for those that are asked about and have no named beneficiary."""
 
-    def __init__(self, cursor: Cursor) -> None:
-        self._cursor = cursor
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
         self._known: dict[int, Eviction] = {}
 
     @cached_property
     def rows(self) -> list[EvictionRow]:
-        return self._cursor.recording.eviction_rows()
+        return self._recording.eviction_rows()
 
     def row_of(self, uid: str) -> EvictionRow | None:
         return self._by_uid.get(uid)
 
     def cycle_of(self, position: int) -> EvictingCycle:
         together = self._cycles[bisect_right(self._cycles, position, key=lambda rows: rows[0].position) - 1]
-        return EvictingCycle(self._cursor.recording, together)
+        return EvictingCycle(self._recording, together)
 
-    def evictions(self, rows: Iterable[EvictionRow]) -> list[Eviction]:
+    def resolve_all(self, rows: Iterable[EvictionRow]) -> list[Eviction]:
         """In log order, this takes one pass."""
-        return [self.eviction(row) for row in rows]
+        return [self.resolve(row) for row in rows]
 
-    def eviction(self, row: EvictionRow) -> Eviction:
+    def resolve(self, row: EvictionRow) -> Eviction:
         if row.beneficiary:
             return _as_logged(row)
         if row.position not in self._known:
             cycle = self.cycle_of(row.position)
-            inquiry = Inquiry(self._cursor, cycle)
+            inquiry = Inquiry(self._replayer, cycle)
             for other in cycle.rows:
                 if not other.beneficiary:
                     self._known[other.position] = _inferred(other, inquiry.infer(other))
         return self._known[row.position]
+
+    @cached_property
+    def _replayer(self) -> Replayer:
+        return Replayer(self._recording)
 
     @cached_property
     def _by_uid(self) -> dict[str, EvictionRow]:

@@ -27,7 +27,7 @@ _BEST_FIRST = ("started", "started-elsewhere", "still-waiting", "never-started",
 
 
 def payoff(recording: Recording, eviction: Eviction) -> Payoff:
-    fates = [_fate(recording, eviction, pod) for pod in eviction.heirs]
+    fates = [_fate(recording, eviction, pod) for pod in eviction.beneficiaries]
     return min(fates, key=lambda fate: (_BEST_FIRST.index(fate.outcome), fate.after), default=Payoff("unknown"))
 
 

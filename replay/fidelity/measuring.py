@@ -3,24 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from lahar.domain.aggregates.task import Task
-from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.instants import SECOND, Instant
-from lahar.domain.scope import EXPLAINING_SCOPE
-from lahar.extensions import plugins_for
 from lahar.projections.projector import Progress
-from lahar.replay.core.priorities import imply_classes
+from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.releases import first_difference, release_of
-from lahar.replay.core.waivers import describe_waived, waived_for
+from lahar.replay.core.releases import first_difference
+from lahar.replay.core.replayer import Replayer
+from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.evictions.comparison import Comparison, Objection
 from lahar.replay.evictions.listing import evictions
 from lahar.replay.fidelity.figures import Cause, Decision, Disagreement, Fidelity, Tally
 from lahar.replay.fidelity.rounds import Round, rounds
-from lahar.scheduler import Scheduler
 
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
@@ -40,20 +36,15 @@ def fidelity(recording: Recording, volcano_version: str | None = None, progress:
             if progress:
                 progress(part.entries[-1].position, recording.head.position)
         else:
-            measure.cluster.apply(part.event)
+            measure.replayer.apply(part.event)
     return measure.result()
-
-
-def _scheduler_for(cluster: Cluster) -> Scheduler:
-    return Scheduler(cluster, EXPLAINING_SCOPE, plugins_for(cluster.policy))
 
 
 class _Measure:
     def __init__(self, recording: Recording, volcano_version: str | None) -> None:
-        self.cluster = Cluster()
-        self._recording, self._release = recording, release_of(recording, volcano_version)
+        self._recording, self.replayer = recording, Replayer(recording, volcano_version)
+        self.cluster, self._release = self.replayer.cluster, self.replayer.release
         self._evictions = {eviction.position: eviction for eviction in evictions(recording)}
-        self._scheduler: Scheduler | None = None
         self._sessions: dict[str | None, Instant] = {}
         self._second_looks, self._spent = _MOST_SECOND_LOOKS, 0
         self._checked: Counter[str] = Counter()
@@ -75,14 +66,12 @@ class _Measure:
             checkable = []
         if checkable:
             self._checked.update("bind" if isinstance(entry.event, TaskBound) else "eviction" for entry in checkable)
-            imply_classes(self.cluster, self.cluster.tasks.values())
-            self._scheduler = self._scheduler or _scheduler_for(self.cluster)
-            found = list(self._judge(cycle, checkable, self.cluster, self._scheduler))
+            found = list(self._judge(cycle, checkable, self.replayer))
             self._disagreements += self._allowing_for_lag(cycle, checkable, found)
         applied = {entry.position for entry in checkable if isinstance(entry.event, TaskBound)}
         for entry in cycle.entries:
             if entry.position not in applied:
-                self.cluster.apply(entry.event)
+                self.replayer.apply(entry.event)
 
     def result(self) -> Fidelity:
         wrong = Counter("bind" if each.decision == "bind" else "eviction" for each in self._disagreements)
@@ -104,10 +93,8 @@ class _Measure:
         self._spent += _CYCLE_COST + sum(task.bound_at is None for task in self.cluster.tasks.values())
         return True
 
-    def _judge(
-        self, cycle: Round, entries: list[Entry], cluster: Cluster, scheduler: Scheduler
-    ) -> Iterator[Disagreement]:
-        comparison = Comparison(cluster, scheduler, cluster.policy, cycle.entries[0].logged_at)
+    def _judge(self, cycle: Round, entries: list[Entry], replayer: Replayer) -> Iterator[Disagreement]:
+        comparison = Comparison(replayer, cycle.entries[0].logged_at)
         binds = [entry for entry in entries if isinstance(entry.event, TaskBound)]
         for entry, objection in comparison.binds(binds, cycle.pipelined):
             if objection and isinstance(entry.event, TaskBound):
@@ -122,11 +109,10 @@ class _Measure:
         if not self._second_looks or all(each.cause == "release" for each in found):
             return found
         self._second_looks -= 1
-        earlier = self._recording.state(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
-        if not all(entry.event.name in earlier.tasks for entry in entries):
+        earlier = self.replayer.at(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
+        if not all(entry.event.name in earlier.cluster.tasks for entry in entries):
             return found
-        imply_classes(earlier, earlier.tasks.values())
-        still = {each.position for each in self._judge(cycle, entries, earlier, _scheduler_for(earlier))}
+        still = {each.position for each in self._judge(cycle, entries, earlier)}
         timing = {"cause": "timing", "explanation": "On the cluster of a quarter of a second earlier, the two agree."}
         return [
             each.model_copy(update=timing) if each.cause != "release" and each.position not in still else each
@@ -139,8 +125,8 @@ class _Measure:
         explanation = ""
         if difference:
             cause, explanation = "release", difference.describe()
-        elif waived := waived_for(self._pods_behind(entry), self.cluster, EXPLAINING_SCOPE):
-            cause, explanation = "unmodelled", f"{describe_waived(waived)} That may not hold here."
+        elif gaps := self._unmodelled(entry):
+            cause, explanation = "unmodelled", " ".join(gap.text for gap in gaps)
         return Disagreement(
             position=entry.position,
             at=entry.logged_at,
@@ -152,11 +138,16 @@ class _Measure:
             explanation=explanation,
         )
 
-    def _pods_behind(self, entry: Entry) -> list[Task]:
-        """The pod that was bound, or those that an eviction was for."""
+    def _unmodelled(self, entry: Entry) -> list[Assumption]:
+        """In the config, or in the pod that was bound or that an eviction was for."""
         eviction = self._evictions.get(entry.position)
-        names = eviction.heirs if eviction else (entry.event.name,)
-        return [self.cluster.tasks[name] for name in names if name in self.cluster.tasks]
+        names = eviction.beneficiaries if eviction else (entry.event.name,)
+        pods = [self.cluster.tasks[name] for name in names if name in self.cluster.tasks]
+        return [
+            gap
+            for gap in (*waived_features(pods, self.replayer), *Sufficiency(self.replayer).of_config)
+            if gap.code != "config-assumed" and (eviction or gap.affects != "evictions")
+        ]
 
     def _obstacle(self, entry: Entry) -> str | None:
         """Why a recorded decision cannot be compared."""
@@ -172,7 +163,7 @@ class _Measure:
             return "known only to the second, so their cycle is not"
         if not (task and task.uid == event.uid and task.spec):
             return "the pod was not known when the cycle began"
-        if task.spec.scheduler_name not in EXPLAINING_SCOPE.scheduler_names or not task.group:
+        if task.spec.scheduler_name not in self.replayer.scope.scheduler_names or not task.group:
             return "made by another scheduler"
         if sum(entry.logged_at - at < _TOGETHER for at in self._sessions.values()) > 1:
             return "made by one of several replicas, each of which sees its own nodes"
@@ -180,11 +171,11 @@ class _Measure:
         queue = cluster.queues.get(group.queue or "") if group else None
         if not (group and group.spec and queue and queue.spec and node and node.allocatable):
             return "the PodGroup, the queue or the node is not in the evidence"
-        if EXPLAINING_SCOPE.unwaived((*task.spec.unmodelled, *group.spec.unmodelled)):
+        if self.replayer.scope.unwaived((*task.spec.unmodelled, *group.spec.unmodelled)):
             return "the pod needs what is not modelled"
         if isinstance(event, TaskEvicted) and (known := self._evictions.get(entry.position)):
             if known.action not in ("preempt", "reclaim"):
                 return "the action is unknown or not modelled"
-            if known.action not in cluster.policy.actions and cluster.config.policy is None:
+            if known.action not in self.replayer.policy.actions and not self.replayer.knows_config:
                 return "the scheduler's config is not in the evidence"
         return None

@@ -5,8 +5,11 @@ from typing import Literal, TypeAlias
 
 from pydantic import computed_field
 
-from lahar.domain.units import listed
+from lahar.domain.resources import Resources
+from lahar.domain.units import counted, describe_resources, listed, some_of
 from lahar.replay.core.answer import Answer
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.subjects import job_name_of
 
 ChangeKind: TypeAlias = Literal[
     "create",
@@ -70,14 +73,48 @@ class Change(Answer):
     """Every job or pod that must end, of which the text names only the first few."""
 
 
+class BrokenGang(Answer):
+    """A job that the evictions would take below its minimum, so that its other pods can do no work."""
+
+    podgroup: str
+    left: int
+    min_member: int
+    stranded: Resources
+    """What its remaining pods hold."""
+
+
 class Remedy(Answer):
     changes: tuple[Change, ...]
+    """Every change that the trial made."""
     binds: Mapping[str, str]
-    """Where the job's pods went in the run that confirmed it."""
+    """Where the job's pods went in the trial."""
     evicts: tuple[str, ...] = ()
-    assumptions: tuple[str, ...] = ()
+    broken_gangs: tuple[BrokenGang, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
+    """Those of the trial's assumptions that could make the remedy fail."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def text(self) -> str:
         return listed([change.text for change in self.changes])
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def confirmed(self) -> bool:
+        return not self.assumptions
+
+    def describe(self, opening: str | None = None) -> str:
+        """The changes, what they cost others, and how far the trial can be trusted. An alternative opens with "Or"."""
+        aim = "To start it," if self.binds else "To have it admitted,"
+        sentences = [f"{opening or aim} {self.text}{f'; it then evicts {some_of(self.evicts)}' * bool(self.evicts)}."]
+        for gang in self.broken_gangs:
+            has = f"{gang.left} of the {counted(gang.min_member, 'pod')} that it needs"
+            sentences.append(
+                f"That breaks {job_name_of(gang.podgroup)}, which keeps {has}: "
+                f"its work stops while it still holds {describe_resources(gang.stranded)}."
+            )
+        if self.assumptions and not opening:
+            sentences.append(f"This is not confirmed: {'; '.join(each.gap for each in self.assumptions)}.")
+        elif not opening:
+            sentences.append("Running the scheduler with that change confirms it.")
+        return " ".join(sentences)

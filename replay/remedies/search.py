@@ -6,18 +6,18 @@ from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from lahar.domain.cluster import Cluster
-from lahar.domain.instants import Instant
-from lahar.domain.policy import Policy
 from lahar.domain.reasons import NoVictims, Refusal
-from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.resources import total
+from lahar.replay.core.assumptions import blocking
 from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.sufficiency import assumptions
 from lahar.replay.remedies.candidate_changes import Impasse, Lever
-from lahar.replay.remedies.changes import COSTS, Change, ChangeKind, Remedy
+from lahar.replay.remedies.changes import COSTS, BrokenGang, Change, ChangeKind, Remedy
 from lahar.replay.remedies.config_changes import config_levers
 from lahar.replay.remedies.job_changes import job_levers
 from lahar.replay.remedies.queue_changes import queue_levers
 from lahar.replay.remedies.room_changes import room_levers
-from lahar.replay.remedies.trials import Goal, Trial, run
+from lahar.replay.remedies.trials import Goal, TrialResult, run_trial
 
 _MOST_CHANGES = 4
 _MOST_PRUNED = 8
@@ -32,38 +32,47 @@ _Plan: TypeAlias = tuple[tuple[Lever, int], ...]
 
 class _Attempt(NamedTuple):
     changes: tuple[Change, ...]
-    outcome: Trial
+    outcome: TrialResult
 
 
 def find_remedies(
-    cluster: Cluster,
-    policy: Policy,
-    now: Instant,
+    sandbox: Sandbox,
     group: str,
     limit: int = 3,
     *,
     pod: str | None = None,
     kinds: Collection[ChangeKind] | None = None,
     evicting: bool | None = None,
-    scope: Scope = DEFAULT_SCOPE,
 ) -> list[Remedy]:
     """Ways to start a group, or one of its pods, smallest first. Empty if it starts as things are, or none is found.
 
     `kinds` limits what may be changed. `evicting` asks for remedies that do, or do not, evict for it.
     """
-    sandbox = Sandbox(cluster, policy, now, scope)
-    assumptions = sandbox.supply_pods(group)
+    if not sandbox.cluster.members(group):
+        sandbox = sandbox.fork()
+        sandbox.supply_pods(group)
     goal = Goal(group, pod, is_admission=not sandbox.cluster.members(group))
-    found = _Search(sandbox, goal, kinds, evicting).remedies(limit)
+    assumed = assumptions(sandbox, group)
     return [
         Remedy(
             changes=changes,
             binds=outcome.binds,
-            evicts=tuple(dict.fromkeys(eviction.name for eviction in outcome.evictions)),
-            assumptions=assumptions,
+            evicts=outcome.victims,
+            broken_gangs=tuple(_broken_gangs(sandbox.cluster, outcome.victims)),
+            assumptions=tuple(blocking(assumed, evicting=bool(outcome.evictions))),
         )
-        for changes, outcome in found
+        for changes, outcome in _Search(sandbox, goal, kinds, evicting).remedies(limit)
     ]
+
+
+def _broken_gangs(cluster: Cluster, victims: Collection[str]) -> Iterator[BrokenGang]:
+    for name in dict.fromkeys(cluster.tasks[pod].group for pod in victims if pod in cluster.tasks):
+        group, pods = cluster.groups.get(name or ""), cluster.members(name or "").values()
+        ready = [task for task in pods if task.is_allocated or task.phase == "Succeeded"]
+        left = [task for task in ready if task.name not in victims]
+        stranded = total(task.request for task in left if task.is_allocated)
+        if group and group.spec and stranded and len(left) < group.spec.min_member <= len(ready):
+            yield BrokenGang(podgroup=group.name, left=len(left), min_member=group.spec.min_member, stranded=stranded)
 
 
 class _Search:
@@ -154,7 +163,7 @@ class _Search:
     def _attempt(self, plan: _Plan) -> _Attempt:
         if plan not in self._attempts:
             sandbox, changes = self._changed(plan)
-            self._attempts[plan] = _Attempt(changes, run(sandbox, self._goal))
+            self._attempts[plan] = _Attempt(changes, run_trial(sandbox, self._goal))
         return self._attempts[plan]
 
     def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:

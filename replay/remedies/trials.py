@@ -8,7 +8,6 @@ from lahar.domain.events.task import TaskStarted
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import Refusal
 from lahar.replay.core.sandbox import Sandbox
-from lahar.scheduler import Scheduler
 
 _MOST_CYCLES = 5
 
@@ -22,7 +21,7 @@ class Goal(NamedTuple):
     """Nothing is known of its pods, so being admitted is as far as it can be followed."""
 
 
-class Trial(NamedTuple):
+class TrialResult(NamedTuple):
     starts: bool
     binds: dict[str, str]
     """Of the group's own pods."""
@@ -31,34 +30,37 @@ class Trial(NamedTuple):
     refusals: tuple[Refusal, ...]
     """In the last cycle."""
 
+    @property
+    def victims(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(eviction.name for eviction in self.evictions))
 
-def run(sandbox: Sandbox, goal: Goal) -> Trial:
+
+def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
     """Whether the goal is reached if nothing arrives and only terminating or evicted pods end. Uses up the sandbox."""
     cluster = sandbox.cluster
-    scheduler = sandbox.scheduler()
     binds: dict[str, str] = {}
     evictions: list[EvictionDecided] = []
     for _ in range(_MOST_CYCLES):
-        _supply_rivals(sandbox, scheduler)
-        cycle = scheduler.decide(sandbox.policy, sandbox.now)
+        _supply_rivals(sandbox)
+        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now)
         members = cluster.members(goal.group)
         binds |= {pod: node for pod, node in cycle.binds.items() if pod in members}
         evictions += [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
         sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
         if _is_reached(cluster, goal, binds):
-            return Trial(True, binds, evictions, ())
+            return TrialResult(True, binds, evictions, ())
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])
         if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted):
             break
-    return Trial(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())))
+    return TrialResult(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())))
 
 
-def _supply_rivals(sandbox: Sandbox, scheduler: Scheduler) -> None:
+def _supply_rivals(sandbox: Sandbox) -> None:
     """Jobs that this cycle admits get their pods at once, as the goal's has, or they would never compete with it."""
     cluster = sandbox.cluster
     if any(group.expected_phase == "Pending" and not cluster.members(name) for name, group in cluster.groups.items()):
-        for name in scheduler.preview(sandbox.policy, sandbox.now).admitted:
+        for name in sandbox.preview().admitted:
             sandbox.supply_pods(name)
 
 

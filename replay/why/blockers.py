@@ -76,7 +76,7 @@ class Impediment:
         return found
 
     def _met_in(self, sandbox: Sandbox, policy: Policy, gate: type[r.Reason]) -> list[tuple["Impediment", r.Refusal]]:
-        other = Impediment(sandbox, sandbox.decide(policy), self.goal)
+        other = Impediment(sandbox, sandbox.preview(policy), self.goal)
         refusals = [refusal for refusal in gates(other.refusals) if isinstance(refusal.reason, gate)]
         return [(other, refusal) for refusal in refusals[:1]]
 

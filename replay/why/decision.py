@@ -25,46 +25,45 @@ from lahar.replay.evictions.comparison import Comparison, Objection
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import Context, short
 from lahar.replay.why.statements import Basis, Statement, stated
-from lahar.replay.why.waiting import open_sandbox
 from lahar.scheduler.tiers import Evicting
 
 _MOST_NEIGHBOURS = 8
 
 
 def explain_decision(context: Context, eviction: Eviction, decision: Entry | None) -> list[Statement]:
-    """Moves the cursor."""
-    cycle = context.casebook.cycle_of(eviction.position)
+    """Moves the replayer."""
+    cycle = context.evictions.cycle_of(eviction.position)
     if decision and isinstance(decision.event, EvictionDecided) and decision.event.reason:
         return list(_describe(eviction, decision.event.beneficiary, decision.event.reason, cycle, "decided", decision))
-    if not eviction.heirs or eviction.action not in EVICTING:
+    if not eviction.beneficiaries or eviction.action not in EVICTING:
         return []
-    return list(_recompute(context, eviction, eviction.heirs[0], cycle))
+    return list(_recompute(context, eviction, eviction.beneficiaries[0], cycle))
 
 
 def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingCycle) -> Iterator[Statement]:
     """On the cluster before the cycle's first eviction, with the binds that the same cycle had already decided."""
-    cluster = context.cursor.seek(cycle.before)
+    cluster = context.replayer.seek(cycle.before)
     if heir not in cluster.tasks or eviction.pod not in cluster.tasks:
-        context.cursor.seek(eviction.position - 1)
-    sandbox = open_sandbox(context, eviction.at)
+        context.replayer.seek(eviction.position - 1)
+    sandbox = context.replayer.fork(eviction.at)
     sandbox.apply(bind for bind in cycle.binds if bind.name != heir)
-    scheduler, config = sandbox.scheduler(), context.config_entry()
+    scheduler, config = sandbox.scheduler, context.config_entry()
     action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
     audit = scheduler.audit(sandbox.policy, eviction.at, action, heir, eviction.pod)
     if audit is None:
         lacking = "Priorities, shares and votes need both pods, their PodGroups and queues, and the node, as they were."
         yield stated("unknown", f"{lacking} An audit log with bodies has them, or a watch.")
         return
-    if context.cursor.knows_config:
+    if context.replayer.knows_config:
         yield from _describe(eviction, heir, audit.reason, cycle, "recomputed", config)
     else:
         yield from _without_votes(eviction, heir, audit.reason, cycle)
     if not audit.reason.lacked and not audit.reason.obstacle:
         yield stated("recomputed", f"When the cycle began, {eviction.node} had room for {short(heir, eviction.pod)}.")
     if action in sandbox.policy.actions:
-        objection = Comparison(sandbox.cluster, scheduler, sandbox.policy, eviction.at).eviction(eviction)
+        objection = Comparison(sandbox, eviction.at).eviction(eviction)
         yield from _second_opinion(context, objection)
-    elif context.cursor.cluster.config.policy:
+    elif context.replayer.cluster.config.policy:
         yield stated("recomputed", f"The config has no {action} action, so it was not the one in force then.", config)
     yield from context.caveats()
 
@@ -88,7 +87,7 @@ def _second_opinion(context: Context, objection: Objection | None) -> Iterator[S
         )
         return
     yield stated("recomputed", f"Our scheduler differs: it {objection.text}.")
-    if difference := first_difference(context.release, objection.suspects):
+    if difference := first_difference(context.replayer.release, objection.suspects):
         yield context.put_down_to(difference)
 
 

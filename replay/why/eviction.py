@@ -31,7 +31,7 @@ _EVENTS_SEARCHED = 5000
 
 def explain_eviction(context: Context, row: EvictionRow, history: list[Entry], *, in_depth: bool = True) -> Told:
     """`history` is the victim's whole life. Without depth, nothing is recomputed."""
-    eviction = context.casebook.eviction(row)
+    eviction = context.evictions.resolve(row)
     evicted = [entry for entry in history if isinstance(entry.event, TaskEvicted | EvictionExplained)]
     outcome = payoff(context.recording, eviction)
     statements = [
@@ -87,7 +87,7 @@ def _link(context: Context, eviction: Eviction) -> Iterator[Statement]:
         yield stated("inferred", f"The evidence names no beneficiary, but {grounds}.", *entries, details=details)
         return
     if names:
-        is_closed = eviction.evidence or context.cursor.seek(eviction.position).coverage.covers("pod", "changes")
+        is_closed = eviction.evidence or context.replayer.seek(eviction.position).coverage.covers("pod", "changes")
         others = "" if is_closed else ", or for a pod that the evidence does not show"
         yield stated("inferred", f"It may have been for {candidates}{others}.", *entries)
     if eviction.action is None:
@@ -98,7 +98,7 @@ def _link(context: Context, eviction: Eviction) -> Iterator[Statement]:
 def _fellows(context: Context, eviction: Eviction) -> Iterator[Statement]:
     """The other victims of the same cycle for the same job."""
     heir = eviction.for_podgroup or eviction.for_pod
-    together = context.casebook.evictions(context.casebook.cycle_of(eviction.position).rows) if heir else []
+    together = context.evictions.resolve_all(context.evictions.cycle_of(eviction.position).rows) if heir else []
     if others := [e for e in together if e.uid != eviction.uid and heir in (e.for_podgroup, e.for_pod)]:
         named = some_of([short(e.pod, eviction.pod) + (f" on {e.node}" if e.node else "") for e in others])
         text = f"Evicted with it for {short(heir or '', eviction.pod)}: {named}."
@@ -138,10 +138,10 @@ def _next_on_node(context: Context, eviction: Eviction, history: list[Entry]) ->
 
 def _chain(context: Context, eviction: Eviction, outcome: Payoff) -> Iterator[Statement]:
     links: list[Eviction] = []
-    while len(links) < _LONGEST_CHAIN and (row := context.casebook.row_of(outcome.uid or "")):
+    while len(links) < _LONGEST_CHAIN and (row := context.evictions.row_of(outcome.uid or "")):
         if row.position <= (links[-1] if links else eviction).position:
             break
-        links.append(context.casebook.eviction(row))
+        links.append(context.evictions.resolve(row))
         outcome = payoff(context.recording, links[-1])
     if links:
         entries = list(context.recording.log.entries(link.position for link in links))

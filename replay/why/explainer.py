@@ -64,7 +64,7 @@ class Explainer:
         """One account for each, in the order of the log."""
         accounts = []
         for eviction in sorted(evictions, key=lambda eviction: eviction.position):
-            if row := self._context.casebook.row_of(eviction.uid):
+            if row := self._context.evictions.row_of(eviction.uid):
                 life = self._recording.history("pod", eviction.pod, eviction.uid)
                 accounts.append(explain_eviction(self._context, row, life).account)
         return accounts
@@ -86,7 +86,7 @@ class Explainer:
         if kind in ("podgroup", "vcjob"):
             yield Reference("vcjob" if kind == "podgroup" else "podgroup", name)
         if kind == "pod":
-            cluster = self._context.cursor.seek(moment.position)
+            cluster = self._context.replayer.seek(moment.position)
             owners = [
                 job.name
                 for job in cluster.jobs.values()
@@ -156,14 +156,14 @@ class Explainer:
         kind, name = found[0].kind, found[0].name
         rows = [row for row in self._rows_about(found, moment) if row.position <= moment.position]
         latest = rows if kind == "pod" else rows[-_MOST_EVICTIONS:]
-        evictions = self._context.casebook.evictions(latest)[::-1]
+        evictions = self._context.evictions.resolve_all(latest)[::-1]
         accounts, further = [one.account for one in told], told[0].next
         if kind != "pod" and evictions:
             text = f"{counted(len(rows), 'of its pods was', 'of its pods were')} evicted"
             accounts[0] = accounts[0].extended(self._list_evictions(text, evictions, len(rows), name))
             further = further or (why("pod", evictions[0].pod, evictions[0].position),)
         if kind in ("podgroup", "vcjob") and (gains := self._rows_for(found, moment)):
-            victims = self._context.casebook.evictions(gains[-_EVICTIONS_SHOWN:])[::-1]
+            victims = self._context.evictions.resolve_all(gains[-_EVICTIONS_SHOWN:])[::-1]
             text = f"{counted(len(gains), 'pod was', 'pods were')} evicted for it"
             accounts[0] = accounts[0].extended(self._list_evictions(text, victims, len(gains), name))
             further = further or (why("pod", victims[0].pod, victims[0].position),)
@@ -185,7 +185,7 @@ class Explainer:
         )
 
     def _rows_about(self, found: list[Incarnation], moment: Moment) -> list[EvictionRow]:
-        kind, rows = found[0].kind, self._context.casebook.rows
+        kind, rows = found[0].kind, self._context.evictions.rows
         if kind == "pod":
             uids = {each.uid for each in found}
             return [row for row in rows if row.uid in uids]
@@ -195,7 +195,7 @@ class Explainer:
     def _rows_for(self, found: list[Incarnation], moment: Moment) -> list[EvictionRow]:
         """The evictions that the log says were for this job."""
         names, since = self._names(found, moment), found[-1].first_position
-        rows = self._context.casebook.rows
+        rows = self._context.evictions.rows
         return [row for row in rows if row.beneficiary_podgroup in names and since < row.position <= moment.position]
 
     def _names(self, found: list[Incarnation], moment: Moment) -> set[str]:
@@ -214,7 +214,7 @@ class Explainer:
 
 
 def _is_live(context: Context, each: Incarnation, moment: Moment) -> bool:
-    known = context.cursor.seek(moment.position).objects(each.kind).get(each.name)
+    known = context.replayer.seek(moment.position).objects(each.kind).get(each.name)
     return known is not None and known.uid == each.uid
 
 

@@ -21,7 +21,7 @@ from lahar.replay.why.object_events import born, lasted
 from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
 from lahar.replay.why.reports import events_of_group, failed_creations, unmade_pods, with_reports
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
-from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
+from lahar.replay.why.waiting import Wait, explain_wait
 
 
 def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_depth: bool = True) -> Told:
@@ -33,7 +33,7 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
     is_watched = _is_watched_from_birth(context, history)
     started = _start(context, history, end)
     past = list(_wait_before(context, history, started, end, is_watched=is_watched, in_depth=in_depth))
-    cluster = context.cursor.seek(end.position)
+    cluster = context.replayer.seek(end.position)
     group, pods = cluster.groups.get(name), _pods(cluster, name)
     if not (group and group.spec):
         text = f"{title} is named in the evidence, which does not show its spec."
@@ -59,7 +59,7 @@ def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_dep
         text = "the scheduler has chosen nodes for it, and the binds have not yet taken effect"
         wait = Wait(stated("decided", text, context.entry(chosen[0].position)))
     else:
-        wait = explain_wait(context, open_sandbox(context, moment.at), Goal(name))
+        wait = explain_wait(context, context.replayer.fork(moment.at), Goal(name))
         wait = with_reports(context, wait, group, history)
         wait = wait._replace(statements=(*(unmade_pods(context, owner, name) if owner else ()), *wait.statements))
     pending = sum(task.status == "Pending" for task in pods)
@@ -78,13 +78,13 @@ def explain_job_without_group(context: Context, life: list[Entry], moment: Momen
     """A vcjob whose PodGroup the evidence does not show by the moment."""
     history = [entry for entry in life if entry.position <= moment.position]
     name, uid = life[0].event.name, life[0].event.uid
-    job = context.cursor.seek(moment.position).jobs.get(name)
+    job = context.replayer.seek(moment.position).jobs.get(name)
     if not job or job.uid != uid or not job.spec or job.phase != "Pending":
         ending = first(history, JobDeleted)
         state = f"was deleted{when(ending)}{by(ending)}" if ending else f"is {job.phase}" if job and job.spec else None
         text = f"{name} {state or 'is named in the evidence'}, and the evidence shows no PodGroup of its."
         return Told(Account(uid=uid, headline=logged(text, history[-1])))
-    sandbox, group = open_sandbox(context, moment.at), f"{name}-{uid}"
+    sandbox, group = context.replayer.fork(moment.at), f"{name}-{uid}"
     sandbox.create(PodGroupCreated, group, spec=job_rules.group_spec(sandbox.cluster, job, job.spec))
     wait = explain_wait(context, sandbox, Goal(group))
     assumed = stated(
@@ -118,7 +118,7 @@ def _start(context: Context, history: list[Entry], end: Moment) -> Moment | None
     """When its minimum had been bound, read off its pods when it was first reported to run, or else at the end."""
     running = (entry for entry, event in each(history, PodGroupStatusWritten) if event.status.running)
     position = next((entry.position for entry in running), end.position)
-    cluster = context.cursor.seek(position)
+    cluster = context.replayer.seek(position)
     group = cluster.groups.get(history[0].event.name)
     times = sorted(task.bound_at for task in _pods(cluster, history[0].event.name) if task.bound_at is not None)
     needed = max(group.spec.min_member, 1) if group and group.spec else 1
@@ -128,8 +128,8 @@ def _start(context: Context, history: list[Entry], end: Moment) -> Moment | None
 
 
 def _is_watched_from_birth(context: Context, history: list[Entry]) -> bool:
-    """If not, it may have run and lost its pods unseen. Moves the cursor."""
-    return context.cursor.seek(history[0].position).coverage.covers("pod", "changes")
+    """If not, it may have run and lost its pods unseen. Moves the replayer."""
+    return context.replayer.seek(history[0].position).coverage.covers("pod", "changes")
 
 
 def _waited(since: Moment | None, pods: list[Task], moment: Moment, *, is_watched: bool) -> str:

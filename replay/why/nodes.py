@@ -13,7 +13,7 @@ from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, shortfal
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, listed, some_of
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.core.waivers import unsized_pods
+from lahar.replay.core.sufficiency import unsized_pods
 from lahar.replay.remedies.job_changes import spell_taint
 from lahar.replay.why.blockers import gates, outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
@@ -25,7 +25,7 @@ _OUTBID = "the rest of its gang has no room, or another job takes this room firs
 
 def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told:
     """The node is live at the moment, where `history` ends."""
-    cluster = context.cursor.seek(moment.position)
+    cluster = context.replayer.seek(moment.position)
     node = cluster.nodes[history[0].event.name]
     residents = [task for _, task in sorted(cluster.residents(node.name).items()) if task.node]
     statements = [*_condition(node, history), *_residents(context, residents)]
@@ -93,7 +93,7 @@ def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
 
 def _residents(context: Context, residents: list[Task]) -> Iterator[Statement]:
     def line(task: Task) -> str:
-        queue = context.cursor.cluster.queue_of(task)
+        queue = context.replayer.cluster.queue_of(task)
         notes = [f"queue {queue}"] if queue else [f"scheduler {task.spec.scheduler_name}"] if task.spec else []
         notes += ["terminating"] * (task.status == "Releasing")
         request = describe_resources(task.request) if task.spec else "requests unknown"
@@ -118,9 +118,9 @@ def _fitting(pods: list[Task], free: Resources) -> list[Task]:
 
 def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) -> dict[str, str]:
     """The jobs with a Pending pod that would fit, and what each waits for."""
-    cursor, cluster = context.cursor, context.cursor.cluster
-    cycle = cursor.scheduler.preview(cursor.policy, moment.at)
-    told, causes = outlooks(cluster, cursor.policy, cycle), dict[str, str]()
+    replayer, cluster = context.replayer, context.replayer.cluster
+    cycle = replayer.preview(now=moment.at)
+    told, causes = outlooks(cluster, replayer.policy, cycle), dict[str, str]()
     for task in _fitting(_pending(cluster), free):
         if task.group not in cluster.groups or task.group not in told or task.group in causes:
             continue
@@ -130,6 +130,6 @@ def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) ->
         refusals, target = gates(cycle.refusals.get(task.group, ())), cycle.binds.get(task.name)
         causes[task.group] = told[task.group] + (f" {'here' if target == node.name else 'elsewhere'}" if target else "")
         if not target and refusals and isinstance(refusals[0].reason, NoNode):
-            passes = node.name in cursor.scheduler.scores(cursor.policy, moment.at, task.name)
+            passes = node.name in replayer.scheduler.scores(replayer.policy, moment.at, task.name)
             causes[task.group] = _OUTBID if passes else "a filter rules this node out"
     return causes

@@ -37,7 +37,7 @@ class _Sample(NamedTuple):
 
 
 def explain_past(context: Context, goal: Goal, start: Moment, end: Moment) -> Iterator[Statement]:
-    """Moves the cursor."""
+    """Moves the replayer."""
     if end.at - start.at < ROUTINE:
         return
     history = [e for e in context.recording.history("podgroup", goal.group) if e.position <= end.position]
@@ -70,16 +70,16 @@ def _as_decided(history: list[Entry], start: Moment) -> Statement | None:
 
 
 def _sample(context: Context, goal: Goal, start: Moment, end: Moment) -> Iterator[_Sample]:
-    cursor, span = context.cursor, end.at - start.at
+    replayer, span = context.replayer, end.at - start.at
     most = _MOST_SAMPLES if end.position - start.position < 2 * MIN_INTERVAL else _SAMPLES_FAR_APART
     count = min(span // SECOND, most)
     for index in range(count):
         # The first is soon after the start, once a job's pods have all been made.
         at = start.at + SECOND // 2 + span * index // count
-        cluster = cursor.seek(min(context.recording.log.position_at(at), end.position))
+        cluster = replayer.seek(min(context.recording.log.position_at(at), end.position))
         if goal.group not in cluster.groups or not (cluster.coverage.covers("pod", "changes") and has_nodes(cluster)):
             continue
-        cycle, members = cursor.scheduler.preview(cursor.policy, at), cluster.members(goal.group)
+        cycle, members = replayer.preview(now=at), cluster.members(goal.group)
         victims = [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
         if any(pod in members and goal.pod in (None, pod) for pod in cycle.binds):
             yield _Sample(at, "our scheduler would have bound it", "placement")
@@ -92,7 +92,7 @@ def _sample(context: Context, goal: Goal, start: Moment, end: Moment) -> Iterato
             yield _Sample(at, "our scheduler would have admitted it", "admission")
         elif refusals := gates(cycle.refusals.get(goal.group, ())):
             yield _Sample(
-                at, _cause(Causes(cluster, cursor.policy), cycle.pod_refusals.get(goal.pod or ""), refusals[0])
+                at, _cause(Causes(cluster, replayer.policy), cycle.pod_refusals.get(goal.pod or ""), refusals[0])
             )
         elif not members:
             yield _Sample(at, _PODS_TO_COME)
@@ -115,15 +115,17 @@ def _delay(context: Context, samples: list[_Sample], lost: list[Entry]) -> Itera
     lasted = format_duration(missed[-1].at - missed[0].at)
     text = f"Our scheduler would have {verb} it at {format_clock(missed[0].at)}, and still would {lasted} later."
     yield stated("recomputed", text)
-    if move == "preempt" and lost and LOST_PREEMPTORS.may_affect(context.release):
+    if move == "preempt" and lost and LOST_PREEMPTORS.may_affect(context.replayer.release):
         yield from describe_skips(context, lost)
-    elif not context.cursor.is_own and (possible := differences(context.release, move)):
-        text = f"The log is from {context.release}, which may differ from 1.15 in ways that would explain that:"
+    elif not context.replayer.is_own and (possible := differences(context.replayer.release, move)):
+        text = (
+            f"The log is from {context.replayer.release}, which may differ from 1.15 in ways that would explain that:"
+        )
         yield stated("unknown", text, details=(known.describe() for known in possible[:3]))
 
 
 def describe_skips(context: Context, lost: list[Entry]) -> Iterator[Statement]:
-    if lost and LOST_PREEMPTORS.may_affect(context.release):
+    if lost and LOST_PREEMPTORS.may_affect(context.replayer.release):
         cycles = counted(len(lost), "cycle")
         yield logged(f"In {cycles}, Volcano's preempt found no pod to try for it, though it had one.", *lost[:3])
         yield stated("inferred", f"That is the trace of a known fault: {LOST_PREEMPTORS.describe()}.")

@@ -28,7 +28,7 @@ from lahar.replay.why.eviction import explain_eviction
 from lahar.replay.why.object_events import born, last_word, lasted, spec_of
 from lahar.replay.why.past import explain_past
 from lahar.replay.why.statements import Account, Statement, by, logged, stated, when
-from lahar.replay.why.waiting import Wait, explain_wait, open_sandbox
+from lahar.replay.why.waiting import Wait, explain_wait
 
 _DISRUPTIONS = {
     "PreemptionByScheduler": "another scheduler preempted it",
@@ -42,7 +42,7 @@ def explain_pod(context: Context, life: list[Entry], moment: Moment, *, in_depth
     """`life` is all of one incarnation's events, some of which are at or before the moment."""
     history = [entry for entry in life if entry.position <= moment.position]
     name, uid = life[0].event.name, life[0].event.uid
-    if (row := context.casebook.row_of(uid)) and row.position <= moment.position:
+    if (row := context.evictions.row_of(uid)) and row.position <= moment.position:
         return explain_eviction(context, row, life, in_depth=in_depth)
     ending = first(history, TaskFinished, TaskDeletionRequested, TaskDeleted)
     if not (ending or first(history, TaskBound, TaskStarted, TaskLost)):
@@ -61,7 +61,7 @@ def _waiting(context: Context, life: list[Entry], history: list[Entry], moment: 
     name, uid, since = life[0].event.name, life[0].event.uid, born(history)
     spec = spec_of(history)
     past = list(explain_past(context, Goal(spec.group, name), since, moment)) if since and spec and spec.group else []
-    task = context.cursor.seek(moment.position).tasks.get(name)
+    task = context.replayer.seek(moment.position).tasks.get(name)
     if task is None or task.uid != uid or task.spec is None:
         text = f"{name} is named in the evidence, which does not show its spec or whether it had a node."
         hint = stated("unknown", SNAPSHOT_HINT)
@@ -87,10 +87,10 @@ def _wait_of(context: Context, task: Task, moment: Moment, created: Entry) -> Wa
         text = f"the scheduler has chosen {task.binding.node} for it, and the bind has not yet taken effect"
         return Wait(stated("decided", text, context.entry(task.binding.position)))
     if task.group:
-        return explain_wait(context, open_sandbox(context, moment.at), Goal(task.group, task.name))
-    if scheduler not in context.cursor.scope.scheduler_names:
+        return explain_wait(context, context.replayer.fork(moment.at), Goal(task.group, task.name))
+    if scheduler not in context.replayer.scope.scheduler_names:
         return Wait(logged(f"it is for the scheduler {scheduler} to place, whose reasons are not known here", created))
-    sandbox, group = open_sandbox(context, moment.at), f"{namespace_of(task.name)}/podgroup-{task.uid}"
+    sandbox, group = context.replayer.fork(moment.at), f"{namespace_of(task.name)}/podgroup-{task.uid}"
     queue = (task.spec.queue if task.spec else None) or DEFAULT_QUEUE
     priority_class = task.spec.priority_class if task.spec else None
     spec = PodGroupSpec(queue=queue, min_member=1, min_resources=task.request, priority_class=priority_class)
@@ -174,7 +174,7 @@ def _failed_calls(history: list[Entry]) -> Iterator[Statement]:
 
 def _afterwards(context: Context, later: list[Entry]) -> Iterator[Statement]:
     """For a moment before the log's end."""
-    row = context.casebook.row_of(later[0].event.uid) if later else None
+    row = context.evictions.row_of(later[0].event.uid) if later else None
     steps = [(entry, f"bound to {event.node or 'a node'}") for entry, event in each(later, TaskBound)[:1]]
     if row:
         steps += [(entry, "evicted") for entry in later if entry.position == row.position]

@@ -13,7 +13,7 @@ from lahar.domain.units import by_importance, counted, describe_amount, describe
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.core.waivers import unsized_pods
+from lahar.replay.core.sufficiency import unsized_pods
 from lahar.replay.why.blockers import outlooks
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
 from lahar.replay.why.entitlement import derivation, describe_capability
@@ -24,8 +24,8 @@ _MOST_JOBS = 5
 
 def explain_queue(context: Context, name: str, moment: Moment) -> Told:
     """The queue is live at the moment."""
-    cluster = context.cursor.seek(moment.position)
-    queue, known = cluster.queues[name], shares(cluster, context.cursor.policy)
+    cluster = context.replayer.seek(moment.position)
+    queue, known = cluster.queues[name], shares(cluster, context.replayer.policy)
     share = known.queues[name]
     is_snapshot = not cluster.coverage.follows("pod")
     has_unsized = is_snapshot and bool(unsized_pods(cluster, cluster.occupied_nodes()))
@@ -63,7 +63,7 @@ def _headline(name: str, share: QueueShare, resources: list[str], waiting: int) 
 
 
 def _state(context: Context, name: str, moment: Moment) -> Iterator[Statement]:
-    queue = context.cursor.cluster.queues[name]
+    queue = context.replayer.cluster.queues[name]
     if not queue.is_open and (entry := _latest(context, name, QueueStateChanged.topic, moment)):
         yield logged(
             f"It was set to {queue.reported.state}{when_seen(entry)}{by(entry)}, so it admits and places nothing.",
@@ -82,7 +82,7 @@ def _state(context: Context, name: str, moment: Moment) -> Iterator[Statement]:
 
 
 def _deserved(context: Context, known: Shares, name: str, resources: list[str]) -> Statement:
-    cluster, division = context.cursor.cluster, known.division
+    cluster, division = context.replayer.cluster, known.division
     if not has_nodes(cluster) or not cluster.queues[name].spec:
         return stated("unknown", f"What it deserves takes its spec and the nodes' sizes. {SNAPSHOT_HINT}")
     config = context.config_entry()
@@ -103,7 +103,7 @@ def _deserved(context: Context, known: Shares, name: str, resources: list[str]) 
 
 
 def _allocated(context: Context, share: QueueShare, name: str, resources: list[str]) -> Iterator[Statement]:
-    cluster = context.cursor.cluster
+    cluster = context.replayer.cluster
     by_job: dict[str, list[Resources]] = {}
     for task in cluster.tasks_by_queue()[name]:
         if task.expected_status in ("Bound", "Running"):
@@ -126,7 +126,7 @@ def _allocated(context: Context, share: QueueShare, name: str, resources: list[s
         }
         if over and (spec := cluster.queues[name].spec):
             risk = "other queues may reclaim from it" if spec.reclaimable else "it is not reclaimable"
-            if context.cursor.knows_config and not any("reclaim" in each for each in context.cursor.policy.actions):
+            if context.replayer.knows_config and not any("reclaim" in each for each in context.replayer.policy.actions):
                 risk = "the config has no reclaim action to take that back"
             excess = some_of([describe_amount(resource, amount) for resource, amount in over.items()])
             yield stated("recomputed", f"It holds {excess} more than it deserves, and {risk}.")
@@ -142,7 +142,7 @@ def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str)
         text = (
             "New jobs may be admitted for {}: capability {} - allocated {} - admitted but not running {} + elastic {}."
         )
-        details = describe_capability(cluster, context.cursor.policy, name, resource)
+        details = describe_capability(cluster, context.replayer.policy, name, resource)
         yield stated("recomputed", text.format(left, *terms), details=details)
 
 
@@ -158,10 +158,10 @@ def _reported(context: Context, name: str, moment: Moment, held: Resources | Non
 
 def _waiting(context: Context, name: str, moment: Moment) -> dict[str, str]:
     """Each waiting job, oldest first, with what it waits for."""
-    cursor, cluster = context.cursor, context.cursor.cluster
+    replayer, cluster = context.replayer, context.replayer.cluster
     if not has_nodes(cluster):
         return {}
-    causes = outlooks(cluster, cursor.policy, cursor.scheduler.preview(cursor.policy, moment.at))
+    causes = outlooks(cluster, replayer.policy, replayer.preview(now=moment.at))
     groups = [group for job in causes if (group := cluster.groups.get(job)) and group.queue == name]
     return {group.name: causes[group.name] for group in sorted(groups, key=lambda g: (g.created_at or 0, g.name))}
 
@@ -183,4 +183,4 @@ def _latest(context: Context, name: str, topic: str, moment: Moment) -> Entry | 
               ORDER BY position DESC LIMIT 1"""
     rows = context.recording.query(HistoryFold, sql, [name, moment.position, topic])
     entry = context.entry(rows[0]["position"]) if rows else None
-    return entry if entry and entry.event.uid == context.cursor.cluster.queues[name].uid else None
+    return entry if entry and entry.event.uid == context.replayer.cluster.queues[name].uid else None

@@ -23,7 +23,7 @@ _MOST_QUOTED = 3
 
 
 def with_reports(context: Context, wait: Wait, group: PodGroup, history: list[Entry]) -> Wait:
-    """The cursor is at the moment that is asked about. A report leads only where the rerun found no obstacle."""
+    """The replayer is at the moment that is asked about. A report leads only where the rerun found no obstacle."""
     wait = wait._replace(statements=(*wait.statements, *_word_on_pods(context, group)))
     if group.phase != "Pending":
         return wait
@@ -32,7 +32,7 @@ def with_reports(context: Context, wait: Wait, group: PodGroup, history: list[En
         wait = wait._replace(cause=capped[0], blockers=(capped[1],))
     elif refusal and is_unknown:
         return wait._replace(cause=refusal)
-    elif refusal and not (wait.blockers or context.cursor.cluster.coverage.follows("pod")):
+    elif refusal and not (wait.blockers or context.replayer.cluster.coverage.follows("pod")):
         rerun = stated(wait.cause.basis, f"On what the evidence shows, {wait.cause.text}.")
         return wait._replace(cause=refusal, statements=(rerun, *wait.statements))
     return wait._replace(statements=(*wait.statements, *_as_sentence(refusal)))
@@ -55,7 +55,7 @@ def failed_creations(history: list[Entry]) -> Iterator[Statement]:
 
 def unmade_pods(context: Context, job: Job, group: str) -> Iterator[Statement]:
     """Why a vcjob has a task without pods."""
-    made = {task.spec.role for task in context.cursor.cluster.members(group).values() if task.spec}
+    made = {task.spec.role for task in context.replayer.cluster.members(group).values() if task.spec}
     unmade = [role for role in (job.spec.roles if job.spec else ()) if role.replicas and role.name not in made]
     if unmade:
         yield from failed_creations(_history(context, "vcjob", job))
@@ -67,12 +67,12 @@ def unmade_pods(context: Context, job: Job, group: str) -> Iterator[Statement]:
 
 def _history(context: Context, kind: Kind, about: Aggregate) -> list[Entry]:
     life = context.recording.history(kind, about.name, about.uid)
-    return [entry for entry in life if entry.position <= context.cursor.cluster.position]
+    return [entry for entry in life if entry.position <= context.replayer.cluster.position]
 
 
 def _word_on_pods(context: Context, group: PodGroup) -> Iterator[Statement]:
     """Unless it only repeats the group's own status."""
-    members = context.cursor.cluster.members(group.name)
+    members = context.replayer.cluster.members(group.name)
     known = {condition.message for condition in group.reported.conditions} if group.reported else set()
     refused = [
         name
@@ -102,8 +102,8 @@ def _refusal(history: list[Entry]) -> Statement | None:
 
 def _reported_cap(context: Context, group: PodGroup) -> tuple[Statement, Blocker] | None:
     """Inferred, since the status may be stale, and elastic pods do not count against an admission."""
-    queue = context.cursor.cluster.queues.get(group.queue or "")
-    plugin = queue_plugin(context.cursor.policy)
+    queue = context.replayer.cluster.queues.get(group.queue or "")
+    plugin = queue_plugin(context.replayer.policy)
     if not (plugin and queue and queue.spec and queue.reported.allocated and group.spec and group.spec.min_resources):
         return None
     held, asked = queue.reported.allocated, group.spec.min_resources

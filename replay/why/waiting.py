@@ -6,24 +6,22 @@ from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.identity import bare_name, namespace_of
-from lahar.domain.instants import Instant
 from lahar.domain.resources import largest
 from lahar.domain.specs import NodeSpec
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, summarise
-from lahar.extensions import plugins_for
 from lahar.replay.core.relaxed_policy import EVICTING, queue_plugin
+from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.core.waivers import with_volume_trouble
-from lahar.replay.remedies import Remedy, Sandbox, Trial, find_remedies
+from lahar.replay.remedies import Remedy, Sandbox, TrialResult, find_remedies
 from lahar.replay.remedies.candidate_changes import pods_needed
 from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
-from lahar.replay.remedies.trials import Goal, run
+from lahar.replay.remedies.trials import Goal, run_trial
 from lahar.replay.why.blockers import Impediment, gates
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, has_nodes, short, why
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 from lahar.replay.why.object_events import last_word
-from lahar.replay.why.omissions import supply_built_in_queues, unshown_holders, unshown_nodes
-from lahar.replay.why.statements import Blocker, Statement, sentence, stated
+from lahar.replay.why.statements import Blocker, Statement, stated
 from lahar.scheduler import Cycle
 from lahar.scheduler.support import config_warnings
 
@@ -40,12 +38,8 @@ class Wait(NamedTuple):
     next: tuple[tuple[str, ...], ...] = ()
 
 
-def open_sandbox(context: Context, now: Instant) -> Sandbox:
-    return Sandbox(context.cursor.cluster, context.cursor.policy, now, context.cursor.scope)
-
-
 def explain_wait(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
-    """`sandbox` is a copy of the cursor's cluster."""
+    """`sandbox` is a copy of the replayer's cluster."""
     pods = [task for task in sandbox.waiting_pods(goal.group) if goal.pod in (None, task.name)]
     troubled = with_volume_trouble(pods) or with_volume_trouble(pods_needed(sandbox.cluster, goal))
     wait = _recompute(context, sandbox, goal)
@@ -55,7 +49,7 @@ def explain_wait(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
 def _behind_volumes(context: Context, task: Task, wait: Wait) -> Wait:
     """Lahar cannot see volumes, so what the scheduler says of them comes first, and no remedy can be confirmed."""
     life = context.recording.history("pod", task.name, task.uid)
-    said = tuple(last_word([entry for entry in life if entry.position <= context.cursor.cluster.position]))
+    said = tuple(last_word([entry for entry in life if entry.position <= context.replayer.cluster.position]))
     clause = f"the scheduler reports a problem with the volumes of {bare_name(task.name)}"
     statements = (
         *said,
@@ -70,28 +64,29 @@ def _behind_volumes(context: Context, task: Task, wait: Wait) -> Wait:
 
 def _recompute(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     has_pods = bool(sandbox.cluster.members(goal.group))
-    assumed = [stated("assumed", sentence(clause)) for clause in sandbox.supply_pods(goal.group)]
+    sandbox.supply_pods(goal.group)
     if not has_nodes(sandbox.cluster):
         return _without_nodes(context, sandbox, goal)
-    assumed += supply_built_in_queues(sandbox)
-    cycle, outcome = sandbox.decide(), run(sandbox.fork(), goal)
+    sandbox.supply_built_in_queues()
+    cycle, outcome = sandbox.preview(), run_trial(sandbox.fork(), goal)
     if outcome.starts:
         wait = _about_to_start(sandbox, cycle, goal, outcome)
     else:
         wait = _stuck(context, Impediment(sandbox, cycle, goal), outcome)
     if not has_pods:
         wait = _before_pods(sandbox, cycle, goal, wait)
-    shown = context.cursor.cluster
-    holders = None if wait.blockers else unshown_holders(shown, outcome.binds.values())
-    if lacking := holders or unshown_nodes(shown, goal.group):
-        wait = _in_doubt(wait, lacking)
-    warnings = config_warnings(sandbox.policy, plugins_for(sandbox.policy))
+    for each in Sufficiency(context.replayer).of(goal.group):
+        hides_nodes = each.code == "nodes-unlisted" and not each.names
+        if hides_nodes or (each.code in ("pods-unsized", "pods-unseen") and not wait.blockers):
+            wait = _in_doubt(wait, each.gap)
+            break
+    warnings = [warning for warning in config_warnings(sandbox.policy, sandbox.plugins) if "skipped" not in warning]
     notes = [stated("recomputed", f"In the config, {warning}.", context.config_entry()) for warning in warnings]
-    return wait._replace(statements=(*wait.statements, *assumed, *context.caveats(sandbox.cluster), *notes))
+    return wait._replace(statements=(*wait.statements, *context.caveats(sandbox, goal.group), *notes))
 
 
-def _in_doubt(wait: Wait, lacking: str) -> Wait:
-    cause = stated("unknown", f"the evidence lacks {lacking}, so the cause is unknown")
+def _in_doubt(wait: Wait, gap: str) -> Wait:
+    cause = stated("unknown", f"{gap}, so the cause is unknown")
     without = stated(wait.cause.basis, f"With those left out, {wait.cause.text}.")
     return Wait(cause, (without, *wait.statements, stated("unknown", SNAPSHOT_HINT)))
 
@@ -126,14 +121,14 @@ def _closed_queue(sandbox: Sandbox, goal: Goal) -> Blocker | None:
     return Blocker(gate=plugin, action="allocate", reason=f"queue {queue.name} is {queue.reported.state}")
 
 
-def _about_to_start(sandbox: Sandbox, cycle: Cycle, goal: Goal, outcome: Trial) -> Wait:
+def _about_to_start(sandbox: Sandbox, cycle: Cycle, goal: Goal, outcome: TrialResult) -> Wait:
     places = [f"{short(pod, goal.group)} to {node}" for pod, node in outcome.binds.items() if goal.pod in (None, pod)]
     binding = f"bind {some_of(places)}"
     if outcome.binds.keys() <= cycle.binds.keys():
         return Wait(stated("recomputed", f"nothing holds it back, and our scheduler would {binding}"), next=_DIAGNOSE)
     # The obstacle is what allocate meets when nobody is evicted.
     actions = tuple(action for action in sandbox.policy.actions if action not in EVICTING)
-    impediment = Impediment(sandbox, sandbox.decide(sandbox.policy.model_copy(update={"actions": actions})), goal)
+    impediment = Impediment(sandbox, sandbox.preview(sandbox.policy.model_copy(update={"actions": actions})), goal)
     then = stated("recomputed", f"Our scheduler would then {binding}.")
     if outcome.evictions:
         cause = stated("recomputed", f"it lacks room, and {_would_evict(outcome, goal)}")
@@ -148,13 +143,13 @@ def _about_to_start(sandbox: Sandbox, cycle: Cycle, goal: Goal, outcome: Trial) 
     return Wait(cause, (then,), impediment.blockers())
 
 
-def _would_evict(outcome: Trial, goal: Goal) -> str:
+def _would_evict(outcome: TrialResult, goal: Goal) -> str:
     action = listed(list(dict.fromkeys(eviction.action for eviction in outcome.evictions)))
     victims = some_of(list(dict.fromkeys(f"{short(e.name, goal.group)} on {e.node}" for e in outcome.evictions)))
     return f"our scheduler would {action} {victims} for it"
 
 
-def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
+def _stuck(context: Context, impediment: Impediment, outcome: TrialResult) -> Wait:
     sandbox, goal = impediment.sandbox, impediment.goal
     reasons = [refusal.reason for refusal in gates(impediment.refusals)]
     if all(isinstance(reason, r.AwaitingRoom) for reason in reasons):
@@ -168,8 +163,8 @@ def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
     statements = (
         *describe_gates(impediment, has_named_first=not oversize),
         *describe_further(further),
-        *(() if oversize else describe_bars(impediment, knows_config=context.cursor.knows_config)),
-        _describe_remedies(remedies, goal),
+        *(() if oversize else describe_bars(impediment, knows_config=context.replayer.knows_config)),
+        _describe_remedies(remedies),
     )
     queues = [reason.queue for reason in reasons if isinstance(reason, r.QueueLimit | r.QueueOverused | r.QueueNotOpen)]
     cause = stated("recomputed", oversize or impediment.causes.summarise(reasons[0]))
@@ -178,7 +173,7 @@ def _stuck(context: Context, impediment: Impediment, outcome: Trial) -> Wait:
         statements,
         (*impediment.blockers(), *(each for other, refusal in further for each in other.blockers_of(refusal))),
         remedies,
-        tuple(why("queue", name) for name in queues[:1] if name in context.cursor.cluster.queues),
+        tuple(why("queue", name) for name in queues[:1] if name in context.replayer.cluster.queues),
     )
 
 
@@ -188,7 +183,7 @@ def _oversize(context: Context, impediment: Impediment) -> str | None:
     most = largest(node.allocatable or {} for node in sandbox.cluster.nodes.values())
     # Pods that are made up from minResources have no known size.
     pods = [t for t in sandbox.waiting_pods(goal.group) if goal.pod in (None, t.name)]
-    known = [task for task in pods if task.name in context.cursor.cluster.tasks or (task.spec and task.spec.owner)]
+    known = [task for task in pods if task.name in context.replayer.cluster.tasks or (task.spec and task.spec.owner)]
     over = {
         task.name: found for task in known if (found := [n for n, a in task.request.items() if a > most.get(n, 0) > 0])
     }
@@ -202,7 +197,7 @@ def _oversize(context: Context, impediment: Impediment) -> str | None:
     return f"{needs}, and the largest node has only {figure(resource, most[resource])}{lost}"
 
 
-def _outrun(context: Context, sandbox: Sandbox, goal: Goal, outcome: Trial) -> Wait:
+def _outrun(context: Context, sandbox: Sandbox, goal: Goal, outcome: TrialResult) -> Wait:
     """This cycle has no objection to the job, and yet it does not start."""
     if not (later := gates(outcome.refusals)):
         return Wait(stated("unknown", "our scheduler neither places it nor names a reason"))
@@ -214,7 +209,7 @@ def _outrun(context: Context, sandbox: Sandbox, goal: Goal, outcome: Trial) -> W
         statements = [stated("recomputed", f"After that, {impediment.causes.describe(reason)}.")]
     else:
         cause, statements = f"{freeing}, but then {describe(reason)}", []
-    statements.append(_describe_remedies(remedies, goal))
+    statements.append(_describe_remedies(remedies))
     return Wait(stated("recomputed", cause), tuple(statements), impediment.blockers(), remedies)
 
 
@@ -224,7 +219,7 @@ def _without_nodes(context: Context, sandbox: Sandbox, goal: Goal) -> Wait:
     asked = [task.request for task in cluster.tasks.values()]
     asked += [group.spec.min_resources or {} for group in cluster.groups.values() if group.spec]
     sandbox.create(NodeAdded, "", spec=NodeSpec(allocatable={name: _BOUNDLESS for each in asked for name in each}))
-    impediment = Impediment(sandbox, sandbox.decide(), goal)
+    impediment = Impediment(sandbox, sandbox.preview(), goal)
     impediment.refusals = tuple(each for each in gates(impediment.refusals) if _holds_anywhere(each.reason, sandbox))
     lacking = stated("unknown", f"The evidence shows no node's size. {SNAPSHOT_HINT}")
     if not impediment.refusals:
@@ -247,19 +242,10 @@ def _is_surely_missing(missing: r.Missing, sandbox: Sandbox) -> bool:
 
 def _remedies(context: Context, sandbox: Sandbox, goal: Goal) -> tuple[Remedy, ...]:
     kinds = COSTS.keys() - CONFIG_CHANGES if context.is_config_refuted else None
-    found = find_remedies(
-        sandbox.cluster, sandbox.policy, sandbox.now, goal.group, pod=goal.pod, kinds=kinds, scope=sandbox.scope
-    )
-    return tuple(found)
+    return tuple(find_remedies(sandbox, goal.group, pod=goal.pod, kinds=kinds))
 
 
-def _describe_remedies(remedies: tuple[Remedy, ...], goal: Goal) -> Statement:
-    def worded(remedy: Remedy) -> str:
-        victims = some_of([short(pod, goal.group) for pod in remedy.evicts])
-        return f"{remedy.text}; it then evicts {victims}" if victims else remedy.text
-
+def _describe_remedies(remedies: tuple[Remedy, ...]) -> Statement:
     if not remedies:
         return stated("unknown", "None of the changes that were tried would start it.")
-    aim = "start it" if remedies[0].binds else "have it admitted"
-    text = f"To {aim}, {worded(remedies[0])}. Running the scheduler with that change confirms it."
-    return stated("recomputed", text, details=(f"Or {worded(other)}." for other in remedies[1:]))
+    return stated("recomputed", remedies[0].describe(), details=(other.describe("Or") for other in remedies[1:]))

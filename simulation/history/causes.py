@@ -23,7 +23,7 @@ from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.core.fetching import SNAPSHOT
 from lahar.replay.core.priorities import classes_shown_by, unknown_class
-from lahar.replay.core.waivers import unmodelled_in
+from lahar.replay.core.sufficiency import unmodelled_in
 from lahar.simulation.history.run_times import Life, Slot
 from lahar.simulation.model.controllers import automatic_group
 from lahar.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step

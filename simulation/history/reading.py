@@ -14,7 +14,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.scope import WAIVERS, Scope
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted, listed
-from lahar.replay.core.waivers import describe_waived
+from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.engine import Past
 from lahar.simulation.formats.manifests import is_controlled
 from lahar.simulation.history.causes import Causes, is_foreign
@@ -65,7 +65,7 @@ def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon:
         delays=script.times.usual_delays(),
         scope=Scope(scheduler_names=names, waived=waived),
         past=Past(cluster, at, [script.filled_order(order) for order in causes.standing]),
-        notes=[*causes.notes(), *([describe_waived(waived)] if waived else [])],
+        notes=[*causes.notes(), *([Assumption(code="feature-not-modelled", names=waived).text] if waived else [])],
     )
     return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs, causes.doubts())
 

@@ -2,7 +2,7 @@ import pytest
 
 from lahar.domain.constraints import Requirement, Taint
 from lahar.replay.remedies import SETTINGS, Sandbox, find_remedies
-from lahar.replay.remedies.trials import Goal, run
+from lahar.replay.remedies.trials import Goal, run_trial
 from lahar.testing.scenarios import (
     DEFAULT,
     PREEMPT,
@@ -20,7 +20,7 @@ from lahar.testing.scenarios import (
 
 
 def remedies(scenario, job="train", policy=DEFAULT, **options):
-    return find_remedies(scenario.cluster, policy, scenario.now, f"ml/{job}", **options)
+    return find_remedies(Sandbox(scenario.cluster, policy, scenario.now), f"ml/{job}", **options)
 
 
 def texts(scenario, job="train", policy=DEFAULT, **options):
@@ -62,7 +62,7 @@ def test_a_group_without_pods_gets_them_from_its_minimum_and_says_so():
     scenario = capped().submit(group("train", queue="q", min_member=2, min_resources=amounts(gpu=4)))
     (first,) = remedies(scenario, limit=1)
     assert first.text == "raise queue q's capability from 8 GPUs to 10 GPUs"
-    assert "2 pods sharing its minResources (4 GPUs)" in first.assumptions[0]
+    assert ([each.code for each in first.assumptions], first.confirmed) == (["pods-assumed"], False)
 
 
 def test_two_obstacles_take_two_changes():
@@ -134,7 +134,7 @@ def test_only_the_jobs_in_the_way_are_waited_for():
 def test_a_trial_sees_evictions_through_and_leaves_the_cluster_alone():
     scenario = full(priority=1000)
     before = scenario.cluster.copy()
-    outcome = run(Sandbox(scenario.cluster, PREEMPT, scenario.now), Goal("ml/train"))
+    outcome = run_trial(Sandbox(scenario.cluster, PREEMPT, scenario.now), Goal("ml/train"))
     assert (outcome.starts, outcome.binds) == (True, {"ml/train-0": "a"})
     assert [eviction.name for eviction in outcome.evictions] == ["ml/sweep-1"]
     assert scenario.cluster == before

@@ -14,7 +14,7 @@ from tests.diagnosis.support import found, happen
 from tests.replay.volcano import binds, recorded
 
 CLAIMS = ("volume claims",)
-ASSUMPTION = "Lahar assumes that volume claims are bound and do not restrict nodes."
+ASSUMPTION = "Lahar does not model volume claims, so it assumes that volume claims are bound and do not restrict nodes."
 UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 
 

@@ -1,0 +1,101 @@
+"""What a rerun had to take on trust, as values. `sufficiency` finds them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, TypeAlias
+
+from pydantic import computed_field
+
+from lahar.domain.scope import WAIVERS
+from lahar.domain.units import capitalised, listed, some_of
+from lahar.replay.core import fetching
+from lahar.replay.core.answer import Answer
+
+AssumptionCode: TypeAlias = Literal[
+    "config-assumed",
+    "list-partial",
+    "nodes-unlisted",
+    "pods-unsized",
+    "pods-unseen",
+    "kind-not-collected",
+    "plugin-not-modelled",
+    "action-not-modelled",
+    "feature-not-modelled",
+    "priority-implied",
+    "priority-unknown",
+    "priority-class-missing",
+    "queue-assumed",
+    "pods-from-template",
+    "pods-assumed",
+]
+
+Affects: TypeAlias = Literal["anything", "evictions", "node-choice", "nothing"]
+"""What could come out otherwise if the assumption is false. With "nothing", it is only there for the reader."""
+
+_WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
+    "config-assumed": ("the evidence has no scheduler config", "Volcano's default is used"),
+    "list-partial": ("the evidence has no full list of {kinds}", "those that it lacks are taken not to exist"),
+    "nodes-unlisted": ("the evidence lacks {nodes}", "only the nodes that it shows are counted"),
+    "pods-unsized": ("the evidence lacks the requests of {names}", "they are taken to use nothing"),
+    "pods-unseen": ("the evidence lacks pods of {names}", "the room that they hold looks free"),
+    "kind-not-collected": ("{plugin} reads {names} objects, which were not collected", "none is taken to exist"),
+    "plugin-not-modelled": ("Lahar does not model {names}{of}{plugin}", "it is skipped"),
+    "action-not-modelled": ("Lahar does not model the {names} action", "it is skipped"),
+    "feature-not-modelled": ("Lahar does not model {names}", "it assumes that {trusted}"),
+    "priority-implied": ("the evidence lacks {classes}", "the priority on the pods is used"),
+    "priority-unknown": ("the evidence lacks {classes}", "the default priority is used"),
+    "priority-class-missing": ("the cluster has no {classes}", "the default priority is used"),
+    "queue-assumed": ("the evidence lacks queue {names}", "it is taken to be open, of weight 1, with no limits"),
+    "pods-from-template": ("its pods do not exist yet", "they are taken from the vcjob's templates"),
+    "pods-assumed": ("its pods do not exist yet", "they are taken to share its minResources and to tolerate taints"),
+}
+"""What is missing, and what stands in for it."""
+
+
+class Assumption(Answer):
+    code: AssumptionCode
+    names: tuple[str, ...] = ()
+    """The nodes, pods, jobs, kinds, actions, arguments, features, classes or queues that it is about."""
+    plugin: str | None = None
+    affects: Affects = "anything"
+
+    def could_block(self, *, evicting: bool) -> bool:
+        """Whether a job that a rerun starts, with or without evictions, might not start after all."""
+        return self.affects == "anything" or (evicting and self.affects == "evictions")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        gap, stand_in = _wording(self)
+        return f"{capitalised(gap)}, so {stand_in}."
+
+    @property
+    def gap(self) -> str:
+        """A clause that says only what is missing."""
+        return _wording(self)[0]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def fetch(self) -> str | None:
+        """The command that gets what is missing, if one does."""
+        if self.code == "config-assumed":
+            return fetching.CONFIG
+        return None if self.code.endswith("not-modelled") or self.affects == "nothing" else fetching.SNAPSHOT
+
+
+def blocking(assumptions: Iterable[Assumption], *, evicting: bool) -> list[Assumption]:
+    return [each for each in assumptions if each.could_block(evicting=evicting)]
+
+
+def _wording(assumption: Assumption) -> tuple[str, str]:
+    names = assumption.names
+    words = {
+        "names": some_of(names),
+        "kinds": listed([f"{kind}s" for kind in names], "or"),
+        "nodes": f"{some_of(names)}, where pods run" if names else "some of the nodes that the scheduler tried",
+        "plugin": f"the {assumption.plugin} plugin",
+        "of": " of " * bool(names),
+        "classes": f"priority class{'es' * (len(names) > 1)} {some_of(names)}",
+        "trusted": listed([WAIVERS.get(feature, f"{feature} are no obstacle") for feature in names]),
+    }
+    gap, stand_in = _WORDING[assumption.code]
+    return gap.format_map(words), stand_in.format_map(words)
