@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from pydantic import computed_field
 
 from lahar.domain.scope import WAIVERS
-from lahar.domain.units import capitalised, listed, some_of
+from lahar.domain.units import capitalised, counted, listed, some_of
 from lahar.replay.core import fetching
 from lahar.replay.core.answer import Answer
 
@@ -56,6 +56,8 @@ class Assumption(Answer):
     names: tuple[str, ...] = ()
     """The nodes, pods, jobs, kinds, actions, arguments, features, classes or queues that it is about."""
     plugin: str | None = None
+    count: int | None = None
+    """How many are missing, when their names are unknown."""
     affects: Affects = "anything"
 
     def could_block(self, *, evicting: bool) -> bool:
@@ -87,11 +89,11 @@ def blocking(assumptions: Iterable[Assumption], *, evicting: bool) -> list[Assum
 
 
 def _wording(assumption: Assumption) -> tuple[str, str]:
-    names = assumption.names
+    names, tried = assumption.names, counted(assumption.count or 0, "node")
     words = {
         "names": some_of(names),
         "kinds": listed([f"{kind}s" for kind in names], "or"),
-        "nodes": f"{some_of(names)}, where pods run" if names else "some of the nodes that the scheduler tried",
+        "nodes": f"{some_of(names)}, where pods run" if names else f"{tried} that the scheduler tried",
         "plugin": f"the {assumption.plugin} plugin",
         "of": " of " * bool(names),
         "classes": f"priority class{'es' * (len(names) > 1)} {some_of(names)}",

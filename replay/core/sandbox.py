@@ -8,8 +8,8 @@ from lahar.domain.admission import admitted
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
-from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.aggregates.task import Task
+from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Toleration
 from lahar.domain.events.base import Creation, Event
@@ -17,7 +17,6 @@ from lahar.domain.events.podgroup import PodGroupRespecified
 from lahar.domain.events.queue import QueueCreated, QueueRespecified
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
 from lahar.domain.instants import Instant
-from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import PODS, nonzero
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
@@ -93,19 +92,18 @@ class Sandbox(Rerunnable):
                 self.create(TaskCreated, task.name, spec=task.spec)
         return bool(leaving)
 
-    def supply_queue(self, name: str) -> None:
+    def supply_queue(self, name: str, spec: QueueSpec | None = None) -> None:
         """One that the evidence lacks is taken to be open, with the default weight and no limits."""
         if name not in self.cluster.queues:
-            self.create(QueueCreated, name, spec=QueueSpec())
+            self.create(QueueCreated, name, spec=spec or QueueSpec())
             self._supplied_queues += (name,)
 
     def supply_built_in_queues(self) -> None:
-        """Volcano makes them, so people seldom think of showing them."""
-        uses_default = any(group.queue == DEFAULT_QUEUE for group in self.cluster.groups.values())
-        if uses_default and not self.cluster.coverage.covers("queue", "complete"):
-            self.supply_queue(DEFAULT_QUEUE)
-        if has_queue_tree(self.policy):
-            self.supply_queue(ROOT)
+        """In a full list, the default queue is absent because somebody deleted it."""
+        named = {group.queue for group in self.cluster.groups.values()}
+        for name, spec in missing_built_in_queues(self.cluster, self.policy, named).items():
+            if name != DEFAULT_QUEUE or not self.cluster.coverage.covers("queue", "complete"):
+                self.supply_queue(name, spec)
 
     def supply_pods(self, name: str) -> None:
         """Create a group's pods, if it has none. Once it has some, the rest are absent for a reason we cannot see."""

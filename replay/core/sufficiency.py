@@ -85,8 +85,8 @@ class Sufficiency:
         yield from waived_features((task for task in pods if task.status == "Pending"), self._view)
         if not (cluster.coverage.covers("node", "changes") or unlisted_nodes(cluster)):
             counts = (_NODE_COUNT.match(task.condition.message) for task in pods if task.condition)
-            if any(found and int(found[1]) > len(cluster.nodes) for found in counts):
-                yield Assumption(code="nodes-unlisted")
+            if (missing := max((int(found[1]) for found in counts if found), default=0) - len(cluster.nodes)) > 0:
+                yield Assumption(code="nodes-unlisted", count=missing)
 
 
 def waived_features(pods: Iterable[Task], view: Rerunnable) -> tuple[Assumption, ...]:

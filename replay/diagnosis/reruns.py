@@ -17,11 +17,11 @@ from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import Policy
 from lahar.domain.specs import DEFAULT_QUEUE
+from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
 from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
 from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis.budget import Budget
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.scene import Scene
 from lahar.scheduler import Cycle, Scheduler
 

@@ -109,7 +109,7 @@ class TestWhatTheClusterReports:
         refusal = {"type": "PodScheduled", "status": "False", "message": "0/12 nodes are unavailable: 12 tainted."}
         pod["status"]["conditions"] = [refusal]
         answer = why(a_node("a"), a_queue("default"), group, pod)
-        assert "lacks 11 of the 12 nodes that the scheduler tried" in answer["summary"]
+        assert "lacks 11 nodes that the scheduler tried" in answer["summary"]
         assert f'The scheduler last wrote on w-0: "{refusal["message"]}"' in texts(answer)
 
     def test_a_job_that_reports_running_pods_is_not_said_to_wait_or_have_none(self, why, tmp_path):
