@@ -11,7 +11,7 @@ from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.specs import PodGroupSpec
 
 
-class Claim(NamedTuple):
+class QueueUsage(NamedTuple):
     """What a job adds to the sums that admission compares."""
 
     inqueue: Resources
@@ -22,16 +22,16 @@ class Claim(NamedTuple):
     """As `inqueue`, but an Inqueue job counts whole. This is what overcommit adds up."""
 
 
-NO_CLAIM = Claim({}, {}, {})
+NO_USAGE = QueueUsage({}, {}, {})
 
 
-def claim_of(spec: PodGroupSpec, phase: str, held: Resources, pods_holding: int, gated: Resources) -> Claim:
+def claim_of(spec: PodGroupSpec, phase: str, held: Resources, pods_holding: int, gated: Resources) -> QueueUsage:
     minimum = spec.min_resources or {}
     elastic = excess(held, minimum)
     if not minimum or not (phase == "Inqueue" or (phase == "Running" and pods_holding >= spec.min_member)):
-        return Claim({}, elastic, {})
+        return QueueUsage({}, elastic, {})
     inqueue = excess(excess(minimum, held), gated)
-    return Claim(inqueue, elastic, excess(minimum, gated) if phase == "Inqueue" else inqueue)
+    return QueueUsage(inqueue, elastic, excess(minimum, gated) if phase == "Inqueue" else inqueue)
 
 
 def excess(amounts: Resources, over: Resources) -> dict[str, int]:
@@ -67,7 +67,7 @@ class Shares(NamedTuple):
 
 def shares(cluster: Cluster, policy: Policy) -> Shares:
     tasks = cluster.tasks_by_queue()
-    claims: dict[str, list[Claim]] = {}
+    claims: dict[str, list[QueueUsage]] = {}
     for name, group in cluster.groups.items():
         if group.spec:
             members = list(cluster.members(name).values())

@@ -82,22 +82,29 @@ def _describe_fixed(reason: r.Reason) -> str:
             return f"the node was {reason.cause}"
         case r.PluginRefused():
             return reason.message
+        case r.PluginReason() | r.UnregisteredReason() if reason.wording:
+            return reason.wording.message
     return f"{reason.gate} refuses it"
 
 
 def describe(reason: r.Reason) -> str:
     """A clause with the figures."""
-    details = [describe_shortfall(shortfall) for shortfall in reason.shortfalls]
+    if isinstance(reason, r.AwaitingRoom):
+        return f"{summarise(reason)} on {some_of(list(reason.nodes))}"
+    figures = figures_of(reason)
+    return f"{summarise(reason)}: {'; '.join(figures)}" if figures else summarise(reason)
+
+
+def figures_of(reason: r.Reason) -> list[str]:
+    """The clauses that `describe` adds to the summary."""
     match reason:
         case r.NoNode():
-            details = _why_no_node(reason)
+            return _why_no_node(reason)
         case r.GangIncomplete():
-            details = [f"{reason.has} of the {counted(reason.needs, 'pod')}{_of_role(reason.role)} that it needs"]
-        case r.AwaitingRoom():
-            return f"{summarise(reason)} on {some_of(list(reason.nodes))}"
+            return [f"{reason.has} of the {counted(reason.needs, 'pod')}{_of_role(reason.role)} that it needs"]
         case r.NoVictims():
-            details = _obstacles(reason)
-    return f"{summarise(reason)}: {'; '.join(details)}" if details else summarise(reason)
+            return _obstacles(reason)
+    return [describe_shortfall(shortfall) for shortfall in reason.shortfalls]
 
 
 def describe_shortfall(shortfall: r.Shortfall) -> str:

@@ -3,7 +3,21 @@
 from lahar.domain.scope import Scope
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.deciding import VERSION, Scheduler, decide
+from lahar.scheduler.declarations import Argument, RaiseArgument, SetSwitch
 from lahar.scheduler.plugin import NodeFilter, Plugin, Plugins
 from lahar.scheduler.victims import Audit
 
-__all__ = ["VERSION", "Audit", "Cycle", "NodeFilter", "Plugin", "Plugins", "Scheduler", "Scope", "decide"]
+__all__ = [
+    "VERSION",
+    "Argument",
+    "Audit",
+    "Cycle",
+    "NodeFilter",
+    "Plugin",
+    "Plugins",
+    "RaiseArgument",
+    "Scheduler",
+    "Scope",
+    "SetSwitch",
+    "decide",
+]

@@ -1,4 +1,4 @@
-"""Keeps a `State` equal to a cluster, at a cost that follows what changed and not the cluster's size."""
+"""Keeps a `ClusterState` equal to a cluster, at a cost that follows what changed and not the cluster's size."""
 
 from collections.abc import Hashable, Iterable
 from weakref import WeakValueDictionary
@@ -7,23 +7,24 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.changes import Changes
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import UNCONSTRAINED
+from lahar.domain.gangs import role_minimums
 from lahar.domain.identity import is_derived, namespace_of
 from lahar.domain.reasons import Held
 from lahar.domain.resources import nonzero, total
 from lahar.domain.scope import Scope
-from lahar.domain.shares import NO_CLAIM, claim_of
+from lahar.domain.shares import NO_USAGE, claim_of
 from lahar.domain.specs import PodSpec
 from lahar.scheduler.nodes import NodeTable, NodeView
-from lahar.scheduler.state import State
+from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, Status, TaskView, add_to, sums
 
 _DEFAULT_TASK_PRIORITY = 1
 
 
-class Mirror:
+class Cache:
     def __init__(self, cluster: Cluster, scope: Scope) -> None:
         self.cluster, self.scope = cluster, scope
-        self.state = State()
+        self.state = ClusterState()
         self.unreviewed: dict[str, JobView] = {}
         """Jobs whose reported status may be out of date."""
         self.unknown_tasks: set[str] = set()
@@ -40,7 +41,7 @@ class Mirror:
 
     def refresh(self, changes: Changes) -> None:
         names, state = changes.drain(), self.state
-        state.census.forget_queries()
+        state.pod_index.forget_queries()
         if names["queue"]:
             self._read_queues(names["queue"])
         if names["node"]:
@@ -183,8 +184,8 @@ class Mirror:
         if not name:
             return
         state, job, group = self.state, self._job(name), self.cluster.groups.get(name)
-        self._count_claim(job, -1)
-        job.source, job.exists, job.claim = group, bool(group and group.spec), NO_CLAIM
+        self._count_usage(job, -1)
+        job.source, job.exists, job.usage = group, bool(group and group.spec), NO_USAGE
         job.queue = self._queue(group.queue if group else None)
         job.is_ours = job.own_tasks > 0
         self._podless.pop(name, None)
@@ -195,13 +196,12 @@ class Mirror:
                 priority_class.spec.value if priority_class and priority_class.spec else self._default_priority
             )
             job.hold = _hold_for_features("podgroup", spec.unmodelled, self.scope)
-            applies = spec.min_member >= sum(spec.min_task_member.values())
-            job.role_minimums = tuple(sorted(spec.min_task_member.items())) if applies else ()
+            job.role_minimums = tuple(sorted(role_minimums(spec).items()))
             job.gated = total(task.shape.request for task in job.pending.values() if task.spec.gates)
-            job.claim = claim_of(spec, job.phase, job.allocated, job.holding, job.gated)
+            job.usage = claim_of(spec, job.phase, job.allocated, job.holding, job.gated)
             if not job.tasks:
                 job.is_ours = self._will_be_ours(job)
-        self._count_claim(job, 1)
+        self._count_usage(job, 1)
 
         state.waiting.pop(name, None)
         if job.pending or (job.exists and job.phase == "Pending"):
@@ -217,12 +217,12 @@ class Mirror:
         owner = self.cluster.jobs.get(name)
         return not (owner and owner.spec) or owner.spec.scheduler_name in self.scope.scheduler_names
 
-    def _count_claim(self, job: JobView, sign: int) -> None:
+    def _count_usage(self, job: JobView, sign: int) -> None:
         if job.exists:
             job.queue.jobs += sign
-            add_to(job.queue.inqueue, job.claim.inqueue, sign)
-            add_to(job.queue.elastic, job.claim.elastic, sign)
-            add_to(job.queue.admitted, job.claim.admitted, sign)
+            add_to(job.queue.inqueue, job.usage.inqueue, sign)
+            add_to(job.queue.elastic, job.usage.elastic, sign)
+            add_to(job.queue.admitted, job.usage.admitted, sign)
 
     def _shape(self, spec: PodSpec) -> Shape:
         key = (

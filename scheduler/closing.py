@@ -18,34 +18,34 @@ from lahar.domain.events.decisions import (
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
 from lahar.domain.resources import nonzero
-from lahar.scheduler.cache import Mirror
+from lahar.scheduler.cache import Cache
 from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.refusals import RefusalDesk
-from lahar.scheduler.session import Session, Step
+from lahar.scheduler.refusals import RefusalCollector
+from lahar.scheduler.session import Operation, Session
 from lahar.scheduler.status import group_status, queue_allocation
 from lahar.scheduler.views import JobView, TaskView
 
 
-class Closing:
-    def __init__(self, session: Session, mirror: Mirror, now: Instant) -> None:
-        self._session, self._mirror, self._now = session, mirror, now
+class CycleCloser:
+    def __init__(self, session: Session, cache: Cache, now: Instant) -> None:
+        self._session, self._cache, self._now = session, cache, now
 
     def fill(self, cycle: Cycle) -> None:
         awaiting = self._note_decisions(cycle)
         cycle.events.extend(map(self._bind, self._session.binds))
         cycle.events.extend(cycle.evictions)
         cycle.events.extend(self._pipelining_changes(awaiting))
-        self._review_jobs(cycle, RefusalDesk(self._session, awaiting, cycle.pod_refusals))
+        self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals))
         cycle.events.extend(self._queue_changes())
 
     def sketch(self, cycle: Cycle) -> None:
         """The decisions and refusals alone. Statuses stay due for the next `fill`."""
-        desk = RefusalDesk(self._session, self._note_decisions(cycle), cycle.pod_refusals)
+        collector = RefusalCollector(self._session, self._note_decisions(cycle), cycle.pod_refusals)
         for name, job in sorted(self._session.state.waiting.items()):
-            if refusals := desk.refusals_of(job):
+            if refusals := collector.refusals_of(job):
                 cycle.refusals[name] = refusals
 
-    def _note_decisions(self, cycle: Cycle) -> dict[TaskView, Step]:
+    def _note_decisions(self, cycle: Cycle) -> dict[TaskView, Operation]:
         """Returns the pods that wait for terminating ones."""
         session = self._session
         pipelined = self._pipelined()
@@ -58,7 +58,7 @@ class Closing:
         self._release_reservations()
         return awaiting
 
-    def _pipelined(self) -> list[Step]:
+    def _pipelined(self) -> list[Operation]:
         """Leaves out the pods of a gang that cannot start anyway, unless something was evicted for them."""
         session = self._session
         reserved = (step for statement in session.reserved.values() for step in statement.steps)
@@ -69,14 +69,14 @@ class Closing:
 
     def _release_reservations(self) -> None:
         for statement in self._session.reserved.values():
-            statement.undo()
+            statement.rollback()
         for step in self._session.pipelined:
-            self._session.state.move(step.task, "Pending", None)
+            self._session.move(step.task, "Pending", None)
 
-    def _bind(self, step: Step) -> Event:
+    def _bind(self, step: Operation) -> Event:
         return BindDecided(**self._about(step.task.source), node=step.node.name, action=step.action, score=step.score)
 
-    def _eviction(self, step: Step) -> EvictionDecided:
+    def _eviction(self, step: Operation) -> EvictionDecided:
         return EvictionDecided(
             **self._about(step.task.source),
             node=step.node.name,
@@ -85,7 +85,7 @@ class Closing:
             reason=step.reason,
         )
 
-    def _pipelining_changes(self, awaiting: dict[TaskView, Step]) -> Iterator[Event]:
+    def _pipelining_changes(self, awaiting: dict[TaskView, Operation]) -> Iterator[Event]:
         beneficiaries = {step.beneficiary for step in self._session.evictions}
         noted = (
             task
@@ -106,7 +106,7 @@ class Closing:
                     changes_nomination=after.nominated_node != before.nominated_node,
                 )
 
-    def _pipelining(self, task: TaskView, step: Step | None, was_evicted_for: bool) -> Pipelining:
+    def _pipelining(self, task: TaskView, step: Operation | None, was_evicted_for: bool) -> Pipelining:
         """A nomination lasts while pods there are terminating. Volcano's lasts forever, and bars a second try."""
         if step and was_evicted_for:
             return Pipelining(step.node.name, step.node.name)
@@ -114,12 +114,12 @@ class Closing:
         nomination = nominee.name if nominee and nominee.is_freeing_room else None
         return Pipelining(step.node.name if step else nomination, nomination)
 
-    def _review_jobs(self, cycle: Cycle, desk: RefusalDesk) -> None:
-        session, unreviewed, waiting = self._session, self._mirror.unreviewed, self._session.state.waiting
+    def _review_jobs(self, cycle: Cycle, collector: RefusalCollector) -> None:
+        session, unreviewed, waiting = self._session, self._cache.unreviewed, self._session.state.waiting
         unreviewed.update((job.name, job) for job in session.admitted)
         unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
         for name, job in sorted((waiting | unreviewed).items()):
-            if refusals := desk.refusals_of(job):
+            if refusals := collector.refusals_of(job):
                 cycle.refusals[name] = refusals
             is_stale, written = unreviewed.pop(name, None) is not None, len(cycle.events)
             if job.source is None or not job.is_ours:

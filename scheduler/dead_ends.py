@@ -17,7 +17,7 @@ Marks: TypeAlias = NDArray[np.int16]
 _REMEMBERED_SEARCHES = 64
 
 
-class Cause(IntEnum):
+class SearchFailure(IntEnum):
     UNTRIED = 0
     NO_CANDIDATES = 1
     TOO_SMALL = 2
@@ -27,7 +27,7 @@ class Cause(IntEnum):
 
 
 class DeadEnd(NamedTuple):
-    cause: Cause
+    cause: SearchFailure
     depends_on: Reach
     """It holds until something changes there."""
     plugin: str = ""
@@ -42,16 +42,16 @@ class DeadEnds:
         self._refusals: dict[tuple[Hashable, bytes], NoVictims] = {}
         """Of the searches that have failed everywhere since the last change."""
 
-    def marks(self, search: Hashable, obviously_barren: Callable[[], Mask]) -> Marks:
+    def marks(self, search: Hashable, without_candidates: Callable[[], Mask]) -> Marks:
         """A cause for each node. Searches with equal keys must be bound to end alike."""
         if search not in self._marks:
             if len(self._marks) >= _REMEMBERED_SEARCHES:
                 del self._marks[next(iter(self._marks))]
-            self._marks[search] = obviously_barren().astype(np.int16) * Cause.NO_CANDIDATES.value
+            self._marks[search] = without_candidates().astype(np.int16) * SearchFailure.NO_CANDIDATES.value
         return self._marks[search]
 
     def mark(self, marks: Marks, node: NodeView, end: DeadEnd) -> None:
-        offset = self._plugins.setdefault(end.plugin, len(self._plugins)) if end.cause is Cause.VETOED else 0
+        offset = self._plugins.setdefault(end.plugin, len(self._plugins)) if end.cause is SearchFailure.VETOED else 0
         marks[node.row] = end.cause + offset
         if end.depends_on != "node":
             for job in {task.job for task in node.tasks.values()} if end.depends_on == "jobs" else (None,):
@@ -79,14 +79,14 @@ class DeadEnds:
         return refusal
 
     def _explain(self, marks: Marks, reachable: Mask) -> NoVictims:
-        counts = np.bincount(marks[reachable], minlength=Cause.VETOED + len(self._plugins)).tolist()
-        vetoes = {plugin: counts[Cause.VETOED + offset] for plugin, offset in sorted(self._plugins.items())}
+        counts = np.bincount(marks[reachable], minlength=SearchFailure.VETOED + len(self._plugins)).tolist()
+        vetoes = {plugin: counts[SearchFailure.VETOED + offset] for plugin, offset in sorted(self._plugins.items())}
         return NoVictims(
             gate="victims",
             nodes=len(marks),
             filtered=len(marks) - sum(counts),
-            without_candidates=counts[Cause.NO_CANDIDATES],
+            without_candidates=counts[SearchFailure.NO_CANDIDATES],
             vetoed={plugin: count for plugin, count in vetoes.items() if count},
-            too_small=counts[Cause.TOO_SMALL],
-            still_refused=counts[Cause.STILL_REFUSED],
+            too_small=counts[SearchFailure.TOO_SMALL],
+            still_refused=counts[SearchFailure.STILL_REFUSED],
         )

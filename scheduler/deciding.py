@@ -9,18 +9,19 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.scheduler.actions import ACTIONS
-from lahar.scheduler.cache import Mirror
-from lahar.scheduler.closing import Closing
+from lahar.scheduler.cache import Cache
+from lahar.scheduler.closing import CycleCloser
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
+from lahar.scheduler.plugins.gang import Gang
 from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
-from lahar.scheduler.victim_search import Clearing
-from lahar.scheduler.victims import Audit, rivals_for
+from lahar.scheduler.victim_search import VictimSearch
+from lahar.scheduler.victims import Audit, pool_for
 
 VERSION = "1"
 """Changes whenever the same cluster, policy and time could lead to other events."""
@@ -44,7 +45,7 @@ class Scheduler:
         self._cluster, self._scope = cluster, scope
         self._plugins = {**(plugins or {}), **BUILT_IN}
         self._changes: Changes = cluster.everything(cluster.follow())
-        self._mirror = Mirror(cluster, scope)
+        self._cache = Cache(cluster, scope)
         self._policy: Policy | None = None
         self._placer: Placer | None = None
         self._idle: tuple[Cycle, Instant] | None = None
@@ -56,8 +57,8 @@ class Scheduler:
     def decide(self, policy: Policy, now: Instant) -> Cycle:
         if idle := self._still_idle(policy, now):
             return idle
-        closing, cycle = self._run(policy, now)
-        closing.fill(cycle)
+        closer, cycle = self._run(policy, now)
+        closer.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
         self._idle = None if cycle.events or self._extensions else (cycle, now)
@@ -65,8 +66,8 @@ class Scheduler:
 
     def preview(self, policy: Policy, now: Instant) -> Cycle:
         """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing."""
-        closing, cycle = self._run(policy, now)
-        closing.sketch(cycle)
+        closer, cycle = self._run(policy, now)
+        closer.sketch(cycle)
         return cycle
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str) -> list[str]:
@@ -81,8 +82,8 @@ class Scheduler:
         task, other = session.state.tasks.get(preemptor), session.state.tasks.get(victim)
         if not (task and task.job.is_schedulable and other and other.job.is_schedulable and other.node):
             return None
-        rivals = rivals_for(action, within_job=task.job is other.job)
-        return Clearing(session, action).audit(task, other, other.node, rivals)
+        pool = pool_for(action, within_job=task.job is other.job)
+        return VictimSearch(session, action).audit(task, other, other.node, pool)
 
     def scores(self, policy: Policy, now: Instant, pod: str) -> dict[str, float]:
         """Of the nodes that evictions could make suitable, room or not. preempt tries them from the highest."""
@@ -93,19 +94,19 @@ class Scheduler:
         scored = zip(session.placer.table.nodes, session.placer.scores(task, reachable).tolist(), strict=True)
         return {node.name: score for node, score in scored if reachable[node.row]}
 
-    def _run(self, policy: Policy, now: Instant) -> tuple[Closing, Cycle]:
+    def _run(self, policy: Policy, now: Instant) -> tuple[CycleCloser, Cycle]:
         session = self._open(policy, now)
-        warnings = (*self._config_warnings, *cluster_warnings(self._mirror))
+        warnings = (*self._config_warnings, *cluster_warnings(self._cache))
         try:
             for action in policy.actions:
                 if action in ACTIONS and session.jobs:
                     ACTIONS[action](session)
         finally:
             for job in session.admitted:
-                self._mirror.mark_stale(job)
+                self._cache.mark_stale(job)
         wake_at = session.tiers.wake_at(session.jobs)
         cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)
-        return Closing(session, self._mirror, now), cycle
+        return CycleCloser(session, self._cache, now), cycle
 
     def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
         if self._idle is None or policy != self._policy:
@@ -115,8 +116,8 @@ class Scheduler:
         return None if is_due or cycle.read != self._cluster.position else replace(cycle)
 
     def _open(self, policy: Policy, now: Instant, *, always: bool = False) -> Session:
-        mirror, state = self._mirror, self._mirror.state
-        mirror.refresh(self._changes)
+        cache, state = self._cache, self._cache.state
+        cache.refresh(self._changes)
         if policy is not self._policy and policy != self._policy:
             self._adopt(policy)
         if self._placer is None or self._placer.table is not state.table:
@@ -129,10 +130,10 @@ class Scheduler:
     def _adopt(self, policy: Policy) -> None:
         self._tiers = Tiers(policy, self._plugins)
         self._policy, self._placer, self._idle = policy, None, None
-        self._has_gang = policy.plugin("gang") is not None
+        self._has_gang = policy.plugin(Gang.name) is not None
         self._config_warnings = tuple(config_warnings(policy, self._plugins))
         self._extensions = tuple(sorted(name for name in self._plugins.keys() - BUILT_IN.keys() if policy.plugin(name)))
-        self._mirror.unreviewed.update(self._mirror.state.jobs)
+        self._cache.unreviewed.update(self._cache.state.jobs)
 
     def _record(self, policy: Policy, now: Instant, decisions: int) -> CycleDecided:
         in_force = self._cluster.policy

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.domain.reasons import NoNode, Shortfall
+from lahar.domain.reasons import NodeFiltered, NoNode, Shortfall
 from lahar.domain.resources import PODS
 from lahar.domain.scope import Scope
 from lahar.scheduler.nodes import Amount, Load, Mask, NodeTable, NodeView, Numbers
 from lahar.scheduler.plugin import NodeFilter
-from lahar.scheduler.state import State
+from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import Shape, TaskView
 
@@ -75,10 +75,12 @@ class Ranking:
 
 
 class Placer:
-    def __init__(self, state: State, tiers: Tiers, scope: Scope) -> None:
+    def __init__(self, state: ClusterState, tiers: Tiers, scope: Scope) -> None:
         self._state, self._tiers = state, tiers
         self.table = state.table
-        selected = NodeFilter("outside this scheduler's node selector", self.table.matching(scope.node_selector))
+        selected = NodeFilter(
+            "outside this scheduler's node selector", self.table.matching(scope.node_selector), code="node-selector"
+        )
         self._in_scope = [selected] if scope.node_selector else []
         self._rankings: dict[Shape, Ranking] = {}
 
@@ -175,7 +177,26 @@ class Placer:
             nodes=len(self.table),
             filtered=filtered,
             lacking=lacking,
+            blocking_filter=self._blocking_filter(shape, filters) if filtered else None,
         )
+
+    def _blocking_filter(self, shape: Shape, filters: Sequence[NodeFilter]) -> NodeFiltered | None:
+        """The one that rules out the last nodes that are large enough, or else the last that have room now."""
+        load, large, roomy = self.table.load(), self.table.everywhere(), self.table.everywhere()
+        for resource, amount in shape.needs:
+            large &= amount <= load.allocatable[resource]
+            roomy &= load.promised[resource] + amount <= load.allocatable[resource]
+        if not large.any():
+            return None
+        about_neighbours = None
+        for node_filter in sorted(filters, key=lambda each: each.eviction_may_help):
+            had_room, large, roomy = roomy.any(), large & node_filter.passes, roomy & node_filter.passes
+            if not large.any():
+                return node_filter.reason
+            # A pod that its own spec keeps to some nodes waits for room there, however empty the others are.
+            if node_filter.eviction_may_help and had_room and not roomy.any():
+                about_neighbours = node_filter.reason
+        return about_neighbours
 
 
 def _passing(mask: Mask, filters: Iterable[NodeFilter]) -> Mask:

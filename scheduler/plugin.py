@@ -3,11 +3,14 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
+from lahar.domain.causes import CauseCode
+from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
-from lahar.domain.policy import PluginOption
-from lahar.domain.reasons import Reason
-from lahar.scheduler.nodes import Amount, Load, Mask, Numbers
-from lahar.scheduler.state import State
+from lahar.domain.policy import PluginOption, number
+from lahar.domain.reasons import NodeFiltered, Reason
+from lahar.scheduler.declarations import ROLE_METHODS, Argument, RaiseArgument, Role, SetSwitch
+from lahar.scheduler.nodes import Amount, Load, Mask, NodeView, Numbers
+from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
 
 Verdict: TypeAlias = Reason | Literal[True] | None
@@ -31,24 +34,67 @@ class NodeFilter(NamedTuple):
     """Completes "of 10 nodes, 3 are ...", as "cordoned" does."""
     passes: Mask
     eviction_may_help: bool = False
+    code: CauseCode = "plugin"
+
+    @property
+    def reason(self) -> NodeFiltered:
+        return NodeFiltered(gate="nodes", cause=self.cause, code=self.code)
 
 
 class Plugin:
     """One is made per config entry. It must be a pure function of what it is shown, or `verify` will disagree."""
+
+    name: ClassVar[str] = ""
+    """In a config. An installed plugin goes by the name of its entry point."""
+    is_modelled: ClassVar[bool] = True
+    """False for a plugin of Volcano's that is only described here. It is skipped, and answers say so."""
+    since: ClassVar[str | None] = None
+    """The first release of Volcano that has it, if that is after 1.7."""
+    roles: ClassVar[frozenset[Role]] = frozenset()
+    """Those of the methods that it overrides are added for it."""
+    reads: ClassVar[tuple[Kind, ...]] = ()
+    """Besides pods, PodGroups, queues and nodes. Where the evidence lacks one, answers say so."""
+    arguments: ClassVar[tuple[Argument, ...]] = ()
+    """All of them, or none. Any other key in a config is then reported as a slip."""
+    unmodelled_switches: ClassVar[tuple[str, ...]] = ()
+    reasons: ClassVar[tuple[type[Reason], ...]] = ()
+    remedies: ClassVar[tuple[SetSwitch | RaiseArgument, ...]] = ()
+    """Changes to its own config entry. Each is suggested only if a trial shows that it helps."""
 
     limits_pod_count: ClassVar[bool] = False
     """Whether terminating pods keep their slots even from pods that would only be pipelined."""
     victim_vote_reads: ClassVar[Reach] = "cluster"
     """How far its vote on victims looks, beyond `victim_basis`. A narrower claim only saves time."""
 
-    state: State
+    state: ClusterState
     now: Instant
 
     def __init__(self, option: PluginOption) -> None:
         self.option = option
 
+    def __init_subclass__(cls) -> None:
+        cls.roles = cls.roles | {role for role, methods in ROLE_METHODS.items() if any(map(cls.overrides, methods))}
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Plugin, method)
+
+    @classmethod
+    def declared_argument(cls, key: str) -> Argument | None:
+        return next((argument for argument in cls.arguments if argument.matches(key)), None)
+
+    def argument(self, key: str) -> float:
+        """The number in force, with the plugin's default and limits applied."""
+        return number(self.option.arguments, key, 0)
+
     def open(self) -> None:
         """A cycle starts, and `state` and `now` are set."""
+
+    def reserve(self, task: TaskView, node: NodeView) -> None:
+        """The pod has just been allocated or pipelined there, or its eviction was undone. `state` shows it."""
+
+    def release(self, task: TaskView, node: NodeView) -> None:
+        """The pod has just been evicted from there, or its placement was undone. `state` shows it."""
 
     def wake_at(self, job: JobView) -> Instant | None:
         """When time alone will next change its mind about this waiting job."""

@@ -14,10 +14,10 @@ _Outer = TypeVar("_Outer")
 _Inner = TypeVar("_Inner")
 
 Label: TypeAlias = tuple[str, str]
-Wish: TypeAlias = Literal["required_anti_affinity", "preferred_affinity", "preferred_anti_affinity"]
+TermKind: TypeAlias = Literal["required_anti_affinity", "preferred_affinity", "preferred_anti_affinity"]
 """The terms of a placed pod that bear on pods which come later."""
 
-_WISHES: tuple[Wish, ...] = ("required_anti_affinity", "preferred_affinity", "preferred_anti_affinity")
+_TERM_KINDS: tuple[TermKind, ...] = ("required_anti_affinity", "preferred_affinity", "preferred_anti_affinity")
 
 
 class PodQuery(NamedTuple):
@@ -48,7 +48,7 @@ class PodQuery(NamedTuple):
         return None
 
 
-class Headcount:
+class PodCounts:
     """Pods per node."""
 
     def __init__(self) -> None:
@@ -72,15 +72,15 @@ class Headcount:
         return self._array
 
 
-class Census:
+class PodIndex:
     """It counts as Kubernetes' plugins do: pipelined and terminating pods are there, this cycle's victims are not."""
 
     def __init__(self, tasks: Mapping[str, TaskView]) -> None:
         self._tasks = tasks
         self._by_label: dict[str, dict[str, dict[str, TaskView]]] = {}
-        self._queries: dict[Label | None, dict[PodQuery, Headcount]] = {}
-        self._wishes: dict[Label | None, dict[tuple[Wish, PodQuery], Headcount]] = {}
-        self._ports: dict[int, dict[HostPort, Headcount]] = {}
+        self._queries: dict[Label | None, dict[PodQuery, PodCounts]] = {}
+        self._terms: dict[Label | None, dict[tuple[TermKind, PodQuery], PodCounts]] = {}
+        self._ports: dict[int, dict[HostPort, PodCounts]] = {}
 
     def forget_queries(self) -> None:
         self._queries.clear()
@@ -93,39 +93,39 @@ class Census:
                 _index(index, value, task, sign)
         if self._queries:
             for anchor in _anchors(task):
-                for query, headcount in self._queries.get(anchor, {}).items():
+                for query, counts in self._queries.get(anchor, {}).items():
                     if query.matches(task):
-                        headcount.add(node, sign)
+                        counts.add(node, sign)
         constraints = task.shape.constraints
         if constraints is not UNCONSTRAINED:
             for port in constraints.host_ports:
-                _tally(self._ports, port.port, port, node, sign)
-            for wish in _WISHES:
-                for term in getattr(constraints, wish):
+                _count(self._ports, port.port, port, node, sign)
+            for kind in _TERM_KINDS:
+                for term in getattr(constraints, kind):
                     query = PodQuery(task.namespace, (term,))
-                    _tally(self._wishes, query.anchor, (wish, query), node, sign)
+                    _count(self._terms, query.anchor, (kind, query), node, sign)
 
-    def matching(self, query: PodQuery) -> Headcount:
+    def matching(self, query: PodQuery) -> PodCounts:
         queries = self._queries.setdefault(query.anchor, {})
         if query not in queries:
-            headcount = queries[query] = Headcount()
+            counts = queries[query] = PodCounts()
             for task in self._placed(query.anchor):
                 if task.node and query.matches(task):
-                    headcount.add(task.node, 1)
+                    counts.add(task.node, 1)
         return queries[query]
 
     @property
-    def has_wishes(self) -> bool:
-        return bool(self._wishes)
+    def has_terms(self) -> bool:
+        return bool(self._terms)
 
-    def wishes_about(self, task: TaskView) -> Iterator[tuple[Wish, PodTerm, Headcount]]:
+    def terms_about(self, task: TaskView) -> Iterator[tuple[TermKind, PodTerm, PodCounts]]:
         """The terms of placed pods that select this one, each with where its owners are."""
         for anchor in _anchors(task):
-            for (wish, query), owners in self._wishes.get(anchor, {}).items():
+            for (kind, query), owners in self._terms.get(anchor, {}).items():
                 if query.matches(task):
-                    yield wish, query.terms[0], owners
+                    yield kind, query.terms[0], owners
 
-    def using(self, port: int) -> Mapping[HostPort, Headcount]:
+    def using(self, port: int) -> Mapping[HostPort, PodCounts]:
         return self._ports.get(port, {})
 
     def _placed(self, label: Label | None) -> Iterable[TaskView]:
@@ -154,13 +154,13 @@ def _index(index: dict[str, dict[str, TaskView]], value: str, task: TaskView, si
             del index[value]
 
 
-def _tally(
-    index: dict[_Outer, dict[_Inner, Headcount]], outer: _Outer, inner: _Inner, node: NodeView, sign: int
+def _count(
+    index: dict[_Outer, dict[_Inner, PodCounts]], outer: _Outer, inner: _Inner, node: NodeView, sign: int
 ) -> None:
-    headcounts = index.setdefault(outer, {})
-    headcount = headcounts.get(inner) or headcounts.setdefault(inner, Headcount())
-    headcount.add(node, sign)
-    if not headcount.by_node:
-        del headcounts[inner]
-    if not headcounts:
+    by_key = index.setdefault(outer, {})
+    counts = by_key.get(inner) or by_key.setdefault(inner, PodCounts())
+    counts.add(node, sign)
+    if not counts.by_node:
+        del by_key[inner]
+    if not by_key:
         del index[outer]

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import get_args
 
 from lahar.domain.reasons import ActionMissing, ActionTooEarly, AwaitingRoom, Missing, Reason, Refusal
-from lahar.scheduler.session import Objection, Session, Step
+from lahar.scheduler.session import Operation, Rejection, Session
 from lahar.scheduler.tiers import Evicting
 from lahar.scheduler.views import JobView, TaskView
 
@@ -19,10 +19,10 @@ def obstacle_to(job: JobView) -> Reason | None:
     return job.hold
 
 
-class RefusalDesk:
-    """Turns a cycle's objections into refusals. Each pod's first is noted in `by_pod`."""
+class RefusalCollector:
+    """Turns a cycle's rejections into refusals. Each pod's first is noted in `by_pod`."""
 
-    def __init__(self, session: Session, awaiting: Mapping[TaskView, Step], by_pod: dict[str, Refusal]) -> None:
+    def __init__(self, session: Session, awaiting: Mapping[TaskView, Operation], by_pod: dict[str, Refusal]) -> None:
         self._session, self._awaiting, self._by_pod = session, awaiting, by_pod
         self._of_whole_jobs: dict[tuple[str, int], Refusal] = {}
         self._bypassed = _bypassing_allocate(session)
@@ -33,7 +33,7 @@ class RefusalDesk:
         }
 
     def refusals_of(self, job: JobView) -> tuple[Refusal, ...]:
-        """An objection lapses when a later action has found the pod a place."""
+        """A rejection lapses when a later action has found the pod a place."""
         if not job.pending and not (job.exists and job.phase == "Pending"):
             return ()
         awaiting, refusals = self._awaiting, []
@@ -41,27 +41,27 @@ class RefusalDesk:
         if waits:
             nodes = tuple(sorted({awaiting[task].node.name for task in waits}))
             refusals.append(self._refusal("allocate", AwaitingRoom(gate="nodes", nodes=nodes), waits))
-        for action, reason, tasks in (*self._unraised(job), *self._session.objections.get(job, {}).values()):
+        for action, reason, tasks in (*self._unraised(job), *self._session.rejections.get(job, {}).values()):
             left = tasks and [task for task in tasks if task.status == "Pending" and task not in awaiting]
             if left or not (tasks or waits):
                 refusals.append(self._refusal(action, reason, left))
         return tuple(refusals)
 
-    def _unraised(self, job: JobView) -> list[Objection]:
-        """The objections that no action raises, because it never gets to the job or the pod."""
+    def _unraised(self, job: JobView) -> list[Rejection]:
+        """The rejections that no action raises, because it never gets to the job or the pod."""
         if reason := obstacle_to(job):
             action = "enqueue" if not job.exists or job.phase == "Pending" else "allocate"
             return [
-                Objection(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))
+                Rejection(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))
             ]
-        objections = []
+        rejections = []
         if job.is_ours and job.phase != "Pending" and (reason := self._session.tiers.check_valid(job)):
-            objections.append(Objection("allocate", reason, []))
+            rejections.append(Rejection("allocate", reason, []))
         untried: dict[Reason, list[TaskView]] = {}
         for _, task in sorted(job.pending.items()):
             if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort) or self._bypassed.get(task):
                 untried.setdefault(reason, []).append(task)
-        return objections + [Objection("allocate", *each) for each in untried.items()] if untried else objections
+        return rejections + [Rejection("allocate", *each) for each in untried.items()] if untried else rejections
 
     def _refusal(self, action: str, reason: Reason, tasks: list[TaskView]) -> Refusal:
         if not tasks:

@@ -8,12 +8,12 @@ from lahar.domain.policy import Policy
 from lahar.domain.reasons import EvictionReason, MayNotEvict, Reason
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.placement import Placer
-from lahar.scheduler.state import State
+from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import JobView, QueueView, Status, TaskView
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     """A pod's move to a node, or its eviction from one."""
 
     action: str
@@ -24,7 +24,7 @@ class Step(NamedTuple):
     reason: EvictionReason | None = None
 
 
-class Objection(NamedTuple):
+class Rejection(NamedTuple):
     action: str
     reason: Reason
     tasks: list[TaskView]
@@ -33,7 +33,7 @@ class Objection(NamedTuple):
 
 @dataclass
 class Session:
-    state: State
+    state: ClusterState
     policy: Policy
     tiers: Tiers
     placer: Placer
@@ -41,24 +41,38 @@ class Session:
     """The waiting jobs that this scheduler can do something for, by name."""
     has_gang: bool
     admitted: list[JobView] = field(default_factory=list)
-    binds: list[Step] = field(default_factory=list)
-    evictions: list[Step] = field(default_factory=list)
-    pipelined: list[Step] = field(default_factory=list)
+    binds: list[Operation] = field(default_factory=list)
+    evictions: list[Operation] = field(default_factory=list)
+    pipelined: list[Operation] = field(default_factory=list)
     reserved: "dict[JobView, Statement]" = field(default_factory=dict)
     """Statements that are neither committed nor discarded. Their room is blocked for the rest of the cycle."""
-    objections: dict[JobView, dict[Hashable, Objection]] = field(default_factory=dict)
+    rejections: dict[JobView, dict[Hashable, Rejection]] = field(default_factory=dict)
     rollbacks: int = 0
 
     def admit(self, job: JobView) -> None:
         job.phase = "Inqueue"
         self.admitted.append(job)
 
+    def move(self, task: TaskView, status: Status, node: NodeView | None) -> None:
+        """Every change that an action makes to a pod goes through here, so that plugins can follow it."""
+        before = None if task.status == "Evicted" else task.node
+        after = None if status == "Evicted" else node
+        self.state.move(task, status, node)
+        if before is after:
+            return
+        if before:
+            for release in self.tiers.on_release:
+                release(task, before)
+        if after:
+            for reserve in self.tiers.on_reserve:
+                reserve(task, after)
+
     def refuse(self, action: str, job: JobView, reason: Reason, task: TaskView | None = None) -> None:
-        objections = self.objections.setdefault(job, {})
+        rejections = self.rejections.setdefault(job, {})
         key = action, reason.gist
-        objection = objections.get(key) or objections.setdefault(key, Objection(action, reason, []))
+        rejection = rejections.get(key) or rejections.setdefault(key, Rejection(action, reason, []))
         if task:
-            objection.tasks.append(task)
+            rejection.tasks.append(task)
 
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
@@ -90,28 +104,28 @@ class Session:
 
 
 class Statement:
-    """Steps that change the cycle's state at once, and become decisions together or not at all."""
+    """Operations that change the cycle's state at once, and become decisions together or not at all."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._steps: list[tuple[Step, Status, NodeView | None]] = []
+        self._steps: list[tuple[Operation, Status, NodeView | None]] = []
 
     def __bool__(self) -> bool:
         return bool(self._steps)
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Operation]:
         return [step for step, _, _ in self._steps]
 
-    def take(self, step: Step, status: Status) -> None:
+    def take(self, step: Operation, status: Status) -> None:
         self._steps.append((step, step.task.status, step.task.node))
-        self._session.state.move(step.task, status, step.node)
+        self._session.move(step.task, status, step.node)
 
     def commit(self) -> None:
         session = self._session
         for step, _, _ in self._steps:
             if step.task.status == "Allocated":
-                session.state.move(step.task, "Binding", step.node)
+                session.move(step.task, "Binding", step.node)
                 session.binds.append(step)
             elif step.task.status == "Pipelined":
                 session.pipelined.append(step)
@@ -121,9 +135,13 @@ class Statement:
 
     def discard(self) -> None:
         self._session.rollbacks += bool(self._steps)
-        self.undo()
+        self.rollback()
 
-    def undo(self) -> None:
-        while self._steps:
+    def checkpoint(self) -> int:
+        return len(self._steps)
+
+    def rollback(self, checkpoint: int = 0) -> None:
+        """Undo what was taken since the checkpoint, last first."""
+        while len(self._steps) > checkpoint:
             step, status, node = self._steps.pop()
-            self._session.state.move(step.task, status, node)
+            self._session.move(step.task, status, node)

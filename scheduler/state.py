@@ -3,11 +3,11 @@
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
 from lahar.scheduler.nodes import NodeTable, NodeView
-from lahar.scheduler.pod_index import Census
+from lahar.scheduler.pod_index import PodIndex
 from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, TaskView, add_to
 
 
-class State:
+class ClusterState:
     def __init__(self) -> None:
         self.tasks: dict[str, TaskView] = {}
         self.jobs: dict[str, JobView] = {}
@@ -19,7 +19,7 @@ class State:
         self.budgets: dict[str, dict[str, BudgetSpec]] = {}
         """By namespace."""
         self.classes_that_never_preempt: frozenset[str] = frozenset()
-        self.census = Census(self.tasks)
+        self.pod_index = PodIndex(self.tasks)
         self.total: Resources = {}
         """What all nodes offer, usable or not."""
         self.waiting: dict[str, JobView] = {}
@@ -53,7 +53,7 @@ class State:
             charge_queue(task, sign)
         if node := task.node:
             node.count(task, sign)
-            self.census.count(task, node, sign)
+            self.pod_index.count(task, node, sign)
             if node.row >= 0:
                 self.table.note_change(node.row)
 

@@ -18,7 +18,7 @@ def group_status(
     conditions = {condition.type: condition for condition in before.conditions} if before else {}
     is_unschedulable = has_gang and bool(job.tasks) and not job.has_minimum
     if is_unschedulable:
-        message = unschedulable_message(job.spec.min_member - job.tally.ready, len(job.tasks), refusals)
+        message = unschedulable_message(job.spec.min_member - job.counts.ready, len(job.tasks), refusals)
         conditions["Unschedulable"] = Condition(type="Unschedulable", reason="NotEnoughResources", message=message)
     elif has_gang and job.tasks:
         conditions["Scheduled"] = _SCHEDULED

@@ -8,7 +8,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import Reason
 from lahar.scheduler.plugin import Key, NodeFilter, Plugin, Plugins, Preference, Scorer, Verdict
-from lahar.scheduler.state import State
+from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
 
 Evicting: TypeAlias = Literal["preempt", "reclaim"]
@@ -61,17 +61,13 @@ class Tiers:
         self._scorers = self._hooks("scorers", "enableNodeOrder")
         self._fixed_preferences = self._hooks("fixed_preferences", "enableNodeOrder")
         self._preferences = self._hooks("preferences", "enableNodeOrder")
+        self.on_reserve, self.on_release = self._hooks("reserve"), self._hooks("release")
         self._alarms = self._hooks("wake_at")
         self.limits_pod_count = any(p.limits_pod_count and p.option.enables("enablePredicate") for p in self._plugins)
 
     def _having(self, point: str, switch: str | None) -> list[list[Plugin]]:
         return [
-            [
-                plugin
-                for plugin in tier
-                if getattr(type(plugin), point) is not getattr(Plugin, point)
-                and (switch is None or plugin.option.enables(switch))
-            ]
+            [plugin for plugin in tier if plugin.overrides(point) and (switch is None or plugin.option.enables(switch))]
             for tier in self._tiers
         ]
 
@@ -81,7 +77,7 @@ class Tiers:
     def _hooks(self, point: str, switch: str | None = None) -> list[Callable[..., Any]]:
         return [hook for tier in self._hooks_by_tier(point, switch) for hook in tier]
 
-    def open(self, state: State, now: Instant) -> None:
+    def open(self, state: ClusterState, now: Instant) -> None:
         for plugin in self._plugins:
             plugin.state, plugin.now = state, now
             plugin.open()
@@ -126,13 +122,13 @@ class Tiers:
             hook(job)
 
     def check_valid(self, job: JobView) -> Reason | None:
-        return _first_objection(self._valid, job)
+        return _first_rejection(self._valid, job)
 
     def check_ready(self, job: JobView) -> Reason | None:
-        return _first_objection(self._ready, job)
+        return _first_rejection(self._ready, job)
 
     def is_ready(self, job: JobView) -> bool:
-        return _first_objection(self._ready, job) is None
+        return _first_rejection(self._ready, job) is None
 
     def check_pipelined(self, job: JobView) -> Reason | None:
         return _vote(self._pipelined_votes, job)
@@ -141,13 +137,13 @@ class Tiers:
         return bool(self._starving) and all(is_starving(job) for is_starving in self._starving)
 
     def check_overused(self, queue: QueueView) -> Reason | None:
-        return _first_objection(self._overused, queue)
+        return _first_rejection(self._overused, queue)
 
     def check_allocatable(self, task: TaskView) -> Reason | None:
-        return _first_objection(self._allocatable, task)
+        return _first_rejection(self._allocatable, task)
 
     def check_may_reclaim(self, task: TaskView) -> Reason | None:
-        return _first_objection(self._may_reclaim, task)
+        return _first_rejection(self._may_reclaim, task)
 
     def voters(self, action: Evicting) -> list[Plugin]:
         return [plugin for tier in self._voters[action] for plugin in tier]
@@ -205,7 +201,7 @@ def _in_order(tasks: list[TaskView], rank: Callable[[TaskView], Key]) -> list[Ta
     return list(merge(indexed, others, key=lambda t: (rank(t), t.seniority))) if indexed else others
 
 
-def _first_objection(checks: list[Callable[..., Reason | None]], subject: object) -> Reason | None:
+def _first_rejection(checks: list[Callable[..., Reason | None]], subject: object) -> Reason | None:
     for check in checks:
         if reason := check(subject):
             return reason

@@ -8,7 +8,7 @@ from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.tiers import Ballot, Election, Evicting, Tiers
 from lahar.scheduler.views import TaskView
 
-Rivals: TypeAlias = Literal["other-jobs", "own-job", "other-queues"]
+VictimPool: TypeAlias = Literal["other-jobs", "own-job", "other-queues"]
 """Whose pods are candidates: the two passes of preempt, and reclaim."""
 
 
@@ -24,13 +24,13 @@ class Audit(NamedTuple):
     """Why the pod is not even a candidate."""
 
 
-def rivals_for(action: Evicting, *, within_job: bool) -> Rivals:
+def pool_for(action: Evicting, *, within_job: bool) -> VictimPool:
     return "other-queues" if action == "reclaim" else "own-job" if within_job else "other-jobs"
 
 
-def exemption(task: TaskView, preemptor: TaskView, rivals: Rivals) -> PassedOverCause | None:
+def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool) -> PassedOverCause | None:
     """Why a pod is not even a candidate."""
-    if task.status != "Running" and (task.status != "Bound" or rivals == "other-queues"):
+    if task.status != "Running" and (task.status != "Bound" or pool == "other-queues"):
         return "not-running"
     if not task.job.is_schedulable:
         return "no-podgroup"
@@ -38,7 +38,7 @@ def exemption(task: TaskView, preemptor: TaskView, rivals: Rivals) -> PassedOver
         return "other-scheduler"
     if not task.spec.preemptable:
         return "not-preemptable"
-    if rivals == "other-queues":
+    if pool == "other-queues":
         if task.queue is preemptor.queue:
             return "same-queue"
         return None if task.queue.spec.reclaimable else "queue-not-reclaimable"
@@ -47,12 +47,12 @@ def exemption(task: TaskView, preemptor: TaskView, rivals: Rivals) -> PassedOver
     if preemptor.shape.is_best_effort and not task.shape.is_best_effort:
         return "not-best-effort"
     if task.job is preemptor.job:
-        return None if rivals == "own-job" else "same-job"
-    return "other-job" if rivals == "own-job" else None
+        return None if pool == "own-job" else "same-job"
+    return "other-job" if pool == "own-job" else None
 
 
-def candidates_on(node: NodeView, preemptor: TaskView, rivals: Rivals) -> list[TaskView]:
-    return [task for task in node.tasks.values() if not exemption(task, preemptor, rivals)]
+def candidates_on(node: NodeView, preemptor: TaskView, pool: VictimPool) -> list[TaskView]:
+    return [task for task in node.tasks.values() if not exemption(task, preemptor, pool)]
 
 
 def _lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:
@@ -74,7 +74,7 @@ def reasons_for(
     tiers: Tiers,
     node: NodeView,
     preemptor: TaskView,
-    rivals: Rivals,
+    pool: VictimPool,
     election: Election,
     obstacle: Reason | None,
 ) -> list[EvictionReason]:
@@ -82,7 +82,7 @@ def reasons_for(
     if not victims:
         return []
     beneficiary, lacked = _standing(tiers, preemptor), _lack_on(node, preemptor)
-    passed_over = _passed_over(node, preemptor, rivals, election, victims)
+    passed_over = _passed_over(node, preemptor, pool, election, victims)
     return [
         EvictionReason(
             victim=_standing(tiers, victim),
@@ -104,7 +104,7 @@ def _standing(tiers: Tiers, task: TaskView) -> Standing:
         job_priority=task.job.priority,
         priority_class=task.job.spec.priority_class,
         task_priority=task.priority,
-        ready=task.job.tally.ready,
+        ready=task.job.counts.ready,
         min_member=task.job.spec.min_member,
         queue_allocated=nonzero(task.queue.allocated),
         **tiers.standing(task),
@@ -112,13 +112,13 @@ def _standing(tiers: Tiers, task: TaskView) -> Standing:
 
 
 def _passed_over(
-    node: NodeView, preemptor: TaskView, rivals: Rivals, election: Election, evicted: list[TaskView]
+    node: NodeView, preemptor: TaskView, pool: VictimPool, election: Election, evicted: list[TaskView]
 ) -> tuple[PassedOver, ...]:
     others = []
     for name, task in sorted(node.tasks.items()):
         if task in evicted or task.status == "Pipelined":
             continue
-        if cause := exemption(task, preemptor, rivals):
+        if cause := exemption(task, preemptor, pool):
             others.append(PassedOver(pod=name, cause=cause))
         elif task in election.victims:
             others.append(PassedOver(pod=name, cause="not-needed"))

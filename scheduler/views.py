@@ -1,4 +1,4 @@
-"""The cluster as a cycle sees it. Plugins read these; only `State` changes them."""
+"""The cluster as a cycle sees it. Plugins read these; only `ClusterState` changes them."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,10 +8,11 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import Queue
 from lahar.domain.aggregates.task import Task
 from lahar.domain.constraints import Constraints
+from lahar.domain.gangs import GangCount
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Held
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources
-from lahar.domain.shares import NO_CLAIM, Claim
+from lahar.domain.shares import NO_USAGE, QueueUsage
 from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
 from lahar.domain.statuses import TaskStatus
 
@@ -76,28 +77,6 @@ class TaskView:
     """Whether its queue's request includes it. That stays as it is during a cycle."""
 
 
-@dataclass(slots=True)
-class Tally:
-    """The counts by which a gang, or one role in it, is judged."""
-
-    ready: int = 0
-    pipelined: int = 0
-    pending: int = 0
-    best_effort: int = 0
-    """Those of the pending that request nothing. They count as placed, since backfill comes after allocate."""
-
-    def add(self, task: TaskView, sign: int) -> None:
-        status = task.status
-        if status == "Pending":
-            self.pending += sign
-            if task.shape.is_best_effort and not task.hold:
-                self.best_effort += sign
-        elif status == "Pipelined":
-            self.pipelined += sign
-        elif status in HOLDING or status == "Succeeded":
-            self.ready += sign
-
-
 _NO_GROUP = PodGroupSpec()
 
 
@@ -140,16 +119,15 @@ class JobView:
     phase: str = "Pending"
     priority: int = 0
     role_minimums: tuple[tuple[str, int], ...] = ()
-    """Empty when they add up to more than the job's minimum, since Volcano then ignores them."""
-    claim: Claim = NO_CLAIM
+    usage: QueueUsage = NO_USAGE
     gated: Resources = field(default_factory=dict)
     tasks: dict[str, TaskView] = field(default_factory=dict)
     pending: dict[str, TaskView] = field(default_factory=dict)
     own_tasks: int = 0
     allocated: Sums = field(default_factory=sums)
     statuses: Sums = field(default_factory=sums)
-    tally: Tally = field(default_factory=Tally)
-    roles: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    counts: GangCount = field(default_factory=GangCount)
+    roles: defaultdict[str, GangCount] = field(default_factory=lambda: defaultdict(GangCount))
 
     @property
     def is_schedulable(self) -> bool:
@@ -157,16 +135,17 @@ class JobView:
 
     @property
     def has_minimum(self) -> bool:
-        return self.tally.ready + self.tally.best_effort >= self.spec.min_member
+        return self.counts.placed() >= self.spec.min_member
 
     @property
     def holding(self) -> int:
-        return self.tally.ready - self.statuses["Succeeded"]
+        return self.counts.ready - self.statuses["Succeeded"]
 
     def count(self, task: TaskView, sign: int) -> None:
         self.statuses[task.status] += sign
-        self.tally.add(task, sign)
-        self.roles[task.spec.role].add(task, sign)
+        is_best_effort = task.shape.is_best_effort and not task.hold
+        self.counts.add(task.status, is_best_effort, sign)
+        self.roles[task.spec.role].add(task.status, is_best_effort, sign)
         if task.status != "Pending":
             return
         if sign > 0:

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 
 from lahar.domain.reasons import NoNode
 from lahar.scheduler.plugin import Key
-from lahar.scheduler.session import Session, Statement, Step
+from lahar.scheduler.session import Operation, Session, Statement
 from lahar.scheduler.views import JobView, QueueView, TaskView
 
 
@@ -68,7 +68,7 @@ def _take_turn(session: Session, statement: Statement, contender: _Contender) ->
                 continue
             return
         statement.take(
-            Step("allocate", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
+            Operation("allocate", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
         )
         if tiers.is_ready(job):
             return
@@ -80,10 +80,8 @@ def _is_worth_going_on(contender: _Contender) -> bool:
     if minimum >= len(job.tasks):
         return False
     if minimum < sum(role_minimums.values()):
-        return (
-            job.tally.ready + sum(tally.pending for role, tally in job.roles.items() if role not in failed) >= minimum
-        )
-    return all(job.roles[role].ready + job.roles[role].best_effort >= role_minimums.get(role, 0) for role in failed)
+        return job.counts.ready + sum(each.pending for role, each in job.roles.items() if role not in failed) >= minimum
+    return all(job.roles[role].placed() >= role_minimums.get(role, 0) for role in failed)
 
 
 def settle_turn(session: Session, statement: Statement, job: JobView) -> bool:

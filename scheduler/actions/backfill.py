@@ -1,13 +1,13 @@
 """Places pods that request nothing. Filters and scores apply, and queue limits do not."""
 
 from lahar.domain.reasons import NoNode
-from lahar.scheduler.session import Session, Statement, Step
+from lahar.scheduler.session import Operation, Session, Statement
 from lahar.scheduler.views import JobView
 
 
 def run(session: Session) -> None:
     _take_back_pipelined(session)
-    for jobs in session.by_queue(job for job in session.contenders() if job.tally.best_effort).values():
+    for jobs in session.by_queue(job for job in session.contenders() if job.counts.best_effort).values():
         for job in jobs:
             _fill(session, job)
 
@@ -18,7 +18,7 @@ def _take_back_pipelined(session: Session) -> None:
     steps, session.pipelined = session.pipelined, []
     for step in steps:
         if step.task.shape.is_best_effort and step.task not in beneficiaries:
-            session.state.move(step.task, "Pending", None)
+            session.move(step.task, "Pending", None)
         else:
             session.pipelined.append(step)
 
@@ -33,7 +33,7 @@ def _fill(session: Session, job: JobView) -> None:
             session.refuse("backfill", job, choice, task)
             continue
         statement.take(
-            Step("backfill", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
+            Operation("backfill", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
         )
         if session.tiers.is_ready(job):
             statement.commit()

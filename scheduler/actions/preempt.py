@@ -3,8 +3,8 @@
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.domain.resources import PODS
 from lahar.scheduler.session import Session, Statement
-from lahar.scheduler.victim_search import Clearing
-from lahar.scheduler.victims import Rivals
+from lahar.scheduler.victim_search import VictimSearch
+from lahar.scheduler.victims import VictimPool
 from lahar.scheduler.views import JobView, TaskView
 
 
@@ -12,12 +12,12 @@ def run(session: Session) -> None:
     starving = session.by_queue(session.starving("preempt"))
     if not starving:
         return
-    clearing = Clearing(session, "preempt")
+    search = VictimSearch(session, "preempt")
     for jobs in starving.values():
         for job in jobs:
-            _between_jobs(session, clearing, job)
+            _between_jobs(session, search, job)
         for job in jobs:
-            _within_job(session, clearing, job)
+            _within_job(session, search, job)
 
 
 def preemptors_of(session: Session, job: JobView) -> list[TaskView]:
@@ -25,32 +25,32 @@ def preemptors_of(session: Session, job: JobView) -> list[TaskView]:
     return session.placeable(job)
 
 
-def _between_jobs(session: Session, clearing: Clearing, job: JobView) -> None:
+def _between_jobs(session: Session, search: VictimSearch, job: JobView) -> None:
     statement = Statement(session)
     for task in preemptors_of(session, job):
         if not session.tiers.is_starving(job):
             break
-        if reason := _attempt(session, clearing, statement, task, "other-jobs"):
+        if reason := _attempt(session, search, statement, task, "other-jobs"):
             session.refuse("preempt", job, reason, task)
-    clearing.settle(statement, job)
+    search.settle(statement, job)
 
 
-def _within_job(session: Session, clearing: Clearing, job: JobView) -> None:
+def _within_job(session: Session, search: VictimSearch, job: JobView) -> None:
     statement = Statement(session)
     for task in preemptors_of(session, job):
-        if _attempt(session, clearing, statement, task, "own-job"):
+        if _attempt(session, search, statement, task, "own-job"):
             break
         statement.commit()
 
 
 def _attempt(
-    session: Session, clearing: Clearing, statement: Statement, task: TaskView, rivals: Rivals
+    session: Session, search: VictimSearch, statement: Statement, task: TaskView, pool: VictimPool
 ) -> Reason | None:
     if not session.state.may_preempt(task):
         return MayNotEvict(gate="pod", because="policy-never")
     if (node := task.source.expected_nomination) and _must_wait_for_nominee(session, task):
         return MayNotEvict(gate="pod", because="nominated", node=node)
-    return clearing.make_room(statement, task, rivals)
+    return search.make_room(statement, task, pool)
 
 
 def _must_wait_for_nominee(session: Session, task: TaskView) -> bool:

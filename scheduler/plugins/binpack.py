@@ -2,12 +2,19 @@
 
 from lahar.domain.policy import PluginOption, whole_number
 from lahar.domain.resources import CPU, MEMORY
+from lahar.scheduler.declarations import Argument
 from lahar.scheduler.nodes import Amount, Load
 from lahar.scheduler.plugin import Plugin, Scorer
 from lahar.scheduler.views import Shape
 
 
 class Binpack(Plugin):
+    name = "binpack"
+    arguments = (
+        *(Argument(f"binpack.{key}", "a whole number") for key in ("weight", "cpu", "memory", "resources.*")),
+        Argument("binpack.resources"),
+    )
+
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
         arguments = option.arguments

@@ -6,8 +6,9 @@ from functools import cmp_to_key
 from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.entitlements import Amounts, Division, by_spec, by_tree, is_empty, is_within
 from lahar.domain.policy import PluginOption, whole_number
-from lahar.domain.reasons import PluginRefused, Reason
+from lahar.domain.reasons import PluginRefused, QueueLimit, QueueNotOpen, QueueTreeBroken, Reason
 from lahar.domain.resources import CPU, MEMORY, Resources, minus
+from lahar.scheduler.declarations import Argument
 from lahar.scheduler.plugin import Key
 from lahar.scheduler.plugins.quota import QuotaPlugin
 from lahar.scheduler.views import QueueView, TaskView
@@ -16,6 +17,15 @@ _Branches = list[tuple[str, tuple[float, bool]]]
 
 
 class Capacity(QuotaPlugin):
+    name = "capacity"
+    since = "1.9"
+    arguments = (
+        Argument("ancestorReclaimLevel", "a whole number"),
+        Argument("capacity.DynamicResourceAllocationEnable", is_modelled=False),
+        Argument("capacity.DRAConsumableCapacityEnable", is_modelled=False),
+    )
+    reasons = (QueueLimit, QueueNotOpen, QueueTreeBroken, PluginRefused)
+
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
         self._is_tree = option.enables("enableHierarchy")

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from lahar.domain.reasons import NoVictims
 from lahar.domain.resources import Resources, nonzero, total
+from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin
 from lahar.scheduler.views import JobView, TaskView, add_to
 
@@ -10,6 +12,10 @@ _EQUAL_WITHIN = 1e-6
 
 
 class Drf(Plugin):
+    name = "drf"
+    unmodelled_switches = ("enableHierarchy",)
+    remedies = (SetSwitch("enablePreemptable", False, NoVictims, "preempt"),)
+
     def job_key(self, job: JobView) -> float:
         return self._share(job.allocated) if job.allocated else 0.0
 

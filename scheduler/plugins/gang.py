@@ -3,31 +3,39 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 
-from lahar.domain.reasons import GangIncomplete, Reason, TooFewPods
+from lahar.domain.gangs import GangCount
+from lahar.domain.reasons import GangIncomplete, NoVictims, Reason, TooFewPods
+from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
-from lahar.scheduler.views import JobView, Tally, TaskView
+from lahar.scheduler.views import JobView, TaskView
 
 
 class Gang(Plugin):
+    name = "gang"
+    reasons = (TooFewPods, GangIncomplete)
+    remedies = (
+        SetSwitch("enablePreemptable", False, NoVictims, "preempt"),
+        SetSwitch("enableReclaimable", False, NoVictims, "reclaim"),
+    )
     victim_vote_reads = "jobs"
 
     def job_key(self, job: JobView) -> bool:
         return job.has_minimum
 
     def check_valid(self, job: JobView) -> Reason | None:
-        return _shortage(job, _live, TooFewPods)
+        return _shortage(job, GangCount.live, TooFewPods)
 
     def check_ready(self, job: JobView) -> Reason | None:
-        return _shortage(job, _placed, GangIncomplete)
+        return _shortage(job, GangCount.placed, GangIncomplete)
 
     def vote_pipelined(self, job: JobView) -> Verdict:
-        return _shortage(job, _placed_or_waiting, GangIncomplete) or True
+        return _shortage(job, GangCount.placed_or_pipelined, GangIncomplete) or True
 
     def is_starving(self, job: JobView) -> bool:
-        return job.tally.ready + job.tally.pipelined < job.spec.min_member
+        return job.counts.ready + job.counts.pipelined < job.spec.min_member
 
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
-        spare = {task.job: task.job.tally.ready - task.job.spec.min_member for task in candidates}
+        spare = {task.job: task.job.counts.ready - task.job.spec.min_member for task in candidates}
         victims = []
         for task in candidates:
             if spare[task.job] > 0:
@@ -42,20 +50,10 @@ class Gang(Plugin):
         return None
 
 
-def _live(tally: Tally) -> int:
-    return tally.ready + tally.pipelined + tally.pending
-
-
-def _placed(tally: Tally) -> int:
-    return tally.ready + tally.best_effort
-
-
-def _placed_or_waiting(tally: Tally) -> int:
-    return tally.ready + tally.best_effort + tally.pipelined
-
-
-def _shortage(job: JobView, count: Callable[[Tally], int], kind: type[TooFewPods | GangIncomplete]) -> Reason | None:
-    if (has := count(job.tally)) < job.spec.min_member:
+def _shortage(
+    job: JobView, count: Callable[[GangCount], int], kind: type[TooFewPods | GangIncomplete]
+) -> Reason | None:
+    if (has := count(job.counts)) < job.spec.min_member:
         return _reason(kind, has, job.spec.min_member, None)
     for role, needs in job.role_minimums:
         if (has := count(job.roles[role])) < needs:

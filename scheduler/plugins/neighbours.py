@@ -9,49 +9,49 @@ from lahar.domain.constraints import PodTerm, Requirement, Selector, Spread
 from lahar.scheduler.nodes import Mask, NodeTable, Numbers
 from lahar.scheduler.plugin import NodeFilter, Preference
 from lahar.scheduler.plugins.node_traits import selected, tolerated
-from lahar.scheduler.pod_index import Headcount, PodQuery
-from lahar.scheduler.state import State
+from lahar.scheduler.pod_index import PodCounts, PodQuery
+from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import TaskView
 
 _ANY_ADDRESS = "0.0.0.0"
 
 
-def port_filters(state: State, task: TaskView) -> list[NodeFilter]:
+def port_filters(state: ClusterState, task: TaskView) -> list[NodeFilter]:
     free = state.table.everywhere()
     for wanted in task.shape.constraints.host_ports:
-        for port, users in state.census.using(wanted.port).items():
+        for port, users in state.pod_index.using(wanted.port).items():
             if port.protocol == wanted.protocol and (port.ip == wanted.ip or _ANY_ADDRESS in (port.ip, wanted.ip)):
                 free &= users.array(state.table) == 0
-    return [NodeFilter("short of a free host port", free, eviction_may_help=True)]
+    return [NodeFilter("short of a free host port", free, eviction_may_help=True, code="host-port")]
 
 
-def affinity_filters(state: State, task: TaskView) -> list[NodeFilter]:
+def affinity_filters(state: ClusterState, task: TaskView) -> list[NodeFilter]:
     table, constraints, filters = state.table, task.shape.constraints, []
     if terms := constraints.required_affinity:
         query = PodQuery(task.namespace, terms)
-        peers = [_in_domain(table, term, state.census.matching(query)) for term in terms]
+        peers = [_in_domain(table, term, state.pod_index.matching(query)) for term in terms]
         # The first pod of a set that wants to be together has nobody to join yet.
         is_first = query.matches(task) and not any(count.any() for count in peers)
         masks = [table.labelled(term.topology_key) for term in terms] if is_first else [count > 0 for count in peers]
-        filters.append(NodeFilter("ruled out by pod affinity", np.logical_and.reduce(masks)))
+        filters.append(NodeFilter("ruled out by pod affinity", np.logical_and.reduce(masks), code="pod-affinity"))
     foes = [(term, _selected_by(state, task, term)) for term in constraints.required_anti_affinity]
     foes += [
-        (term, owners) for wish, term, owners in state.census.wishes_about(task) if wish == "required_anti_affinity"
+        (term, owners) for kind, term, owners in state.pod_index.terms_about(task) if kind == "required_anti_affinity"
     ]
     if foes:
         clear = np.logical_and.reduce([_in_domain(table, term, pods) == 0 for term, pods in foes])
-        filters.append(NodeFilter("ruled out by pod anti-affinity", clear, eviction_may_help=True))
+        filters.append(NodeFilter("ruled out by pod anti-affinity", clear, eviction_may_help=True, code="pod-affinity"))
     return filters
 
 
-def affinity_preferences(state: State, task: TaskView, weight: int) -> list[Preference]:
+def affinity_preferences(state: ClusterState, task: TaskView, weight: int) -> list[Preference]:
     constraints = task.shape.constraints
     pulls = [(1, term, _selected_by(state, task, term)) for term in constraints.preferred_affinity]
     pulls += [(-1, term, _selected_by(state, task, term)) for term in constraints.preferred_anti_affinity]
     pulls += [
-        (1 if wish == "preferred_affinity" else -1, term, owners)
-        for wish, term, owners in state.census.wishes_about(task)
-        if wish != "required_anti_affinity"
+        (1 if kind == "preferred_affinity" else -1, term, owners)
+        for kind, term, owners in state.pod_index.terms_about(task)
+        if kind != "required_anti_affinity"
     ]
 
     def attraction(candidates: Mask) -> Numbers:
@@ -65,7 +65,7 @@ def affinity_preferences(state: State, task: TaskView, weight: int) -> list[Pref
     return [attraction] if pulls else []
 
 
-def spread_filters(state: State, task: TaskView) -> list[NodeFilter]:
+def spread_filters(state: ClusterState, task: TaskView) -> list[NodeFilter]:
     rules = [rule for rule in task.shape.constraints.spread if rule.is_required]
     if not rules:
         return []
@@ -77,12 +77,12 @@ def spread_filters(state: State, task: TaskView) -> list[NodeFilter]:
         itself = rule.selector is not None and rule.selector.matches(task.spec.labels)
         even &= counts + itself - emptiest <= rule.max_skew
     return [
-        NodeFilter("missing the label to spread over", labelled),
-        NodeFilter("ruled out by topology spread", even, eviction_may_help=True),
+        NodeFilter("missing the label to spread over", labelled, code="topology-spread"),
+        NodeFilter("ruled out by topology spread", even, eviction_may_help=True, code="topology-spread"),
     ]
 
 
-def spread_preferences(state: State, task: TaskView, weight: int) -> list[Preference]:
+def spread_preferences(state: ClusterState, task: TaskView, weight: int) -> list[Preference]:
     rules = [rule for rule in task.shape.constraints.spread if not rule.is_required]
 
     def evenness(candidates: Mask) -> Numbers:
@@ -99,11 +99,11 @@ def spread_preferences(state: State, task: TaskView, weight: int) -> list[Prefer
     return [evenness] if rules else []
 
 
-def _selected_by(state: State, task: TaskView, term: PodTerm) -> Headcount:
-    return state.census.matching(PodQuery(task.namespace, (term,)))
+def _selected_by(state: ClusterState, task: TaskView, term: PodTerm) -> PodCounts:
+    return state.pod_index.matching(PodQuery(task.namespace, (term,)))
 
 
-def _in_domain(table: NodeTable, term: PodTerm, pods: Headcount) -> Numbers:
+def _in_domain(table: NodeTable, term: PodTerm, pods: PodCounts) -> Numbers:
     """For each node, how many of the pods are on nodes with the same value of the term's label."""
     return table.domains(term.topology_key).pool(pods.array(table)) * table.labelled(term.topology_key)
 
@@ -115,7 +115,7 @@ def _labelled(table: NodeTable, rules: Sequence[Spread]) -> Mask:
     return mask
 
 
-def _spread_counts(state: State, task: TaskView, rule: Spread, labelled: Mask) -> tuple[Mask, Numbers]:
+def _spread_counts(state: ClusterState, task: TaskView, rule: Spread, labelled: Mask) -> tuple[Mask, Numbers]:
     """The nodes that count for this rule, and for each node the matching pods in its domain."""
     table, constraints, counted = state.table, task.shape.constraints, labelled
     if rule.honours_node_affinity:
@@ -128,5 +128,5 @@ def _spread_counts(state: State, task: TaskView, rule: Spread, labelled: Mask) -
     if not requirements:
         return counted, np.zeros(len(table))
     term = PodTerm(topology_key=rule.topology_key, selector=Selector(requirements=requirements))
-    pods = state.census.matching(PodQuery(task.namespace, (term,), skips_terminating=True))
+    pods = state.pod_index.matching(PodQuery(task.namespace, (term,), skips_terminating=True))
     return counted, table.domains(rule.topology_key).pool(pods.array(table) * counted)

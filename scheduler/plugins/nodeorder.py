@@ -6,6 +6,7 @@ import numpy as np
 
 from lahar.domain.policy import PluginOption, whole_number
 from lahar.domain.resources import CPU, GPU, MEMORY, Resources
+from lahar.scheduler.declarations import Argument
 from lahar.scheduler.nodes import Amount, Load, Mask, Numbers
 from lahar.scheduler.plugin import Plugin, Preference, Scorer
 from lahar.scheduler.plugins.neighbours import affinity_preferences, spread_preferences
@@ -24,6 +25,12 @@ _DEFAULT_WEIGHTS = {
 
 
 class NodeOrder(Plugin):
+    name = "nodeorder"
+    arguments = (
+        *(Argument(f"{score}.weight", "a whole number") for score in _DEFAULT_WEIGHTS),
+        Argument("imagelocality.weight", "a whole number", is_modelled=False),
+    )
+
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
         self._weights = {
@@ -58,7 +65,7 @@ class NodeOrder(Plugin):
 
     def preferences(self, task: TaskView) -> list[Preference]:
         state, constraints, preferences = self.state, task.shape.constraints, []
-        has_terms = constraints.preferred_affinity or constraints.preferred_anti_affinity or state.census.has_wishes
+        has_terms = constraints.preferred_affinity or constraints.preferred_anti_affinity or state.pod_index.has_terms
         if has_terms and (weight := self._weights["podaffinity"]):
             preferences += affinity_preferences(state, task, weight)
         if constraints.spread and (weight := self._weights["podtopologyspread"]):

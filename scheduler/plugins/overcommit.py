@@ -7,17 +7,30 @@ from lahar.domain.policy import PluginOption, number
 from lahar.domain.reasons import ClusterFull, Shortfall
 from lahar.domain.resources import PODS, Resources
 from lahar.domain.shares import excess
+from lahar.scheduler.declarations import Argument, RaiseArgument, SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
 from lahar.scheduler.views import JobView, add_to, sums
 
+_FACTOR = "overcommit-factor"
 _DEFAULT_FACTOR = 1.2
 
 
 class Overcommit(Plugin):
+    name = "overcommit"
+    arguments = (Argument(_FACTOR, "a number"),)
+    reasons = (ClusterFull,)
+    remedies = (
+        SetSwitch("enableJobEnqueued", False, ClusterFull, "enqueue"),
+        RaiseArgument(_FACTOR, 0.1, 200, ClusterFull),
+    )
+
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
-        factor = number(option.arguments, "overcommit-factor", _DEFAULT_FACTOR)
-        self._factor = min(factor, 1e18) if factor >= 1 else _DEFAULT_FACTOR
+        self._factor = self.argument(_FACTOR)
+
+    def argument(self, key: str) -> float:
+        factor = number(self.option.arguments, key, _DEFAULT_FACTOR)
+        return min(factor, 1e18) if factor >= 1 else _DEFAULT_FACTOR
 
     def open(self) -> None:
         self._inqueue = sums()

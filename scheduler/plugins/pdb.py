@@ -9,6 +9,10 @@ from lahar.scheduler.views import TaskView
 
 
 class Pdb(Plugin):
+    name = "pdb"
+    since = "1.9"
+    reads = ("pdb",)
+
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         spent: Counter[str] = Counter()
         # Volcano skips a pod without labels before it can be allowed, so such a pod is never a victim.

@@ -2,6 +2,8 @@
 
 from lahar.domain.constraints import Taint
 from lahar.domain.policy import PluginOption, flag
+from lahar.domain.reasons import NodeFiltered
+from lahar.scheduler.declarations import Argument
 from lahar.scheduler.plugin import NodeFilter, Plugin
 from lahar.scheduler.plugins.neighbours import affinity_filters, port_filters, spread_filters
 from lahar.scheduler.plugins.node_traits import selected, tolerated
@@ -10,9 +12,21 @@ from lahar.scheduler.views import Shape, TaskView
 _CORDON = Taint(key="node.kubernetes.io/unschedulable")
 _NOT_READY = Taint(key="node.kubernetes.io/not-ready")
 _CHECKS = ("NodeAffinity", "TaintToleration", "NodePorts", "PodAffinity", "PodTopologySpread")
+_CHECKS_OF_HELD_PODS = ("NodeVolumeLimits", "VolumeZone", "VolumeBinding", "DynamicResourceAllocation")
+_UNMODELLED_CHECKS = ("GPUSharing", "GPUNumber", "VGPU", "NodeLock", "Proportional")
 
 
 class Predicates(Plugin):
+    name = "predicates"
+    arguments = (
+        *(Argument(f"predicate.{check}Enable") for check in (*_CHECKS, *_CHECKS_OF_HELD_PODS, "Cache")),
+        *(Argument(f"predicate.{check}Enable", is_modelled=False) for check in _UNMODELLED_CHECKS),
+        *(
+            Argument(key, is_modelled=False)
+            for key in ("predicate.resources*", "volumebinding.*", "dynamicresources.*")
+        ),
+    )
+    reasons = (NodeFiltered,)
     limits_pod_count = True
 
     def __init__(self, option: PluginOption) -> None:
@@ -22,22 +36,23 @@ class Predicates(Plugin):
     def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
         table, constraints, filters = self.state.table, shape.constraints, []
         if not constraints.tolerates(_CORDON):
-            filters.append(
-                NodeFilter("cordoned", ~table.partition("cordoned", lambda spec: spec.cordoned).spread(bool))
-            )
+            cordoned = table.partition("cordoned", lambda spec: spec.cordoned).spread(bool)
+            filters.append(NodeFilter("cordoned", ~cordoned, code="taint"))
         if not constraints.tolerates(_NOT_READY):
-            filters.append(NodeFilter("not ready", table.partition("ready", lambda spec: spec.ready).spread(bool)))
+            ready = table.partition("ready", lambda spec: spec.ready).spread(bool)
+            filters.append(NodeFilter("not ready", ready, code="taint"))
         if "NodeAffinity" in self._checks:
-            filters.append(NodeFilter("ruled out by its node selector or affinity", selected(table, constraints)))
+            wanted = selected(table, constraints)
+            filters.append(NodeFilter("ruled out by its node selector or affinity", wanted, code="node-selector"))
         if "TaintToleration" in self._checks:
-            filters.append(NodeFilter("ruled out by a taint", tolerated(table, constraints)))
+            filters.append(NodeFilter("ruled out by a taint", tolerated(table, constraints), code="taint"))
         return [node_filter for node_filter in filters if not node_filter.passes.all()]
 
     def filters(self, task: TaskView) -> list[NodeFilter]:
         state, constraints, filters = self.state, task.shape.constraints, []
         if constraints.host_ports and "NodePorts" in self._checks:
             filters += port_filters(state, task)
-        has_terms = constraints.required_affinity or constraints.required_anti_affinity or state.census.has_wishes
+        has_terms = constraints.required_affinity or constraints.required_anti_affinity or state.pod_index.has_terms
         if has_terms and "PodAffinity" in self._checks:
             filters += affinity_filters(state, task)
         if constraints.spread and "PodTopologySpread" in self._checks:

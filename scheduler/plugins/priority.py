@@ -2,11 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 
+from lahar.domain.reasons import NoVictims
+from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin
 from lahar.scheduler.views import JobView, TaskView
 
 
 class Priority(Plugin):
+    name = "priority"
+    reads = ("priorityclass",)
+    remedies = (SetSwitch("enablePreemptable", True, NoVictims, "preempt"),)
     victim_vote_reads = "node"
 
     def job_key(self, job: JobView) -> int:
@@ -16,7 +21,7 @@ class Priority(Plugin):
         return -task.priority
 
     def is_starving(self, job: JobView) -> bool:
-        return job.tally.ready + job.tally.pipelined < len(job.tasks)
+        return job.counts.ready + job.counts.pipelined < len(job.tasks)
 
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         job = preemptor.job

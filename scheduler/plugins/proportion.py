@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from lahar.domain.entitlements import Division, by_weight, is_within
-from lahar.domain.reasons import QueueOverused, Reason
+from lahar.domain.reasons import QueueLimit, QueueNotOpen, QueueOverused, Reason
 from lahar.domain.resources import PODS, Resources
 from lahar.scheduler.plugins.quota import QuotaPlugin, shortfall
 from lahar.scheduler.views import QueueView, TaskView, add_to
 
 
 class Proportion(QuotaPlugin):
+    name = "proportion"
+    reasons = (QueueLimit, QueueOverused, QueueNotOpen)
+
     def divide(self, requested: Mapping[str, Resources]) -> Division:
         return by_weight(self.state.total, self.state.queue_specs, requested)
 

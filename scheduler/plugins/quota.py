@@ -5,14 +5,20 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
 from lahar.domain.entitlements import Amounts, Division, share_of
-from lahar.domain.reasons import QueueLimit, QueueNotOpen, QueueTreeBroken, Reason, Shortfall
+from lahar.domain.reasons import NoVictims, QueueLimit, QueueNotOpen, QueueTreeBroken, Reason, Shortfall
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.shares import excess
+from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
 from lahar.scheduler.views import JobView, QueueView, Sums, TaskView, add_to
 
 
 class QuotaPlugin(Plugin):
+    remedies = (
+        SetSwitch("enableReclaimable", True, NoVictims, "reclaim"),
+        SetSwitch("enableJobEnqueued", False, QueueLimit, "enqueue"),
+    )
+
     division: Division
 
     def divide(self, requested: Mapping[str, Resources]) -> Division:

@@ -4,11 +4,15 @@ import math
 
 from lahar.domain.instants import Duration, Instant, parse_duration
 from lahar.domain.policy import PluginOption
+from lahar.scheduler.declarations import Argument
 from lahar.scheduler.plugin import Plugin, Verdict
 from lahar.scheduler.views import JobView
 
 
 class Sla(Plugin):
+    name = "sla"
+    arguments = (Argument("sla-waiting-time"),)
+
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
         self._waiting_time = _duration(option.arguments.get("sla-waiting-time"))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from lahar.domain.policy import flag
 from tests.scheduler.reference_nodes import Nodes
-from tests.scheduler.reference_plugins import Plugins
-from tests.scheduler.reference_world import World
+from tests.scheduler.reference_plugins import ReferencePlugins
+from tests.scheduler.reference_world import ReferenceCluster
 
 
 class Decisions(NamedTuple):
@@ -20,15 +20,15 @@ class Decisions(NamedTuple):
 
 
 def reference(cluster, policy, now):
-    run = Run(World(cluster, policy, now))
+    run = ReferenceCycle(ReferenceCluster(cluster, policy, now))
     for action in policy.actions:
         getattr(run, action)()
     return run.decided
 
 
-class Run:
+class ReferenceCycle:
     def __init__(self, world):
-        self.world, self.plugins, self.nodes = world, Plugins(world), Nodes(world)
+        self.world, self.plugins, self.nodes = world, ReferencePlugins(world), Nodes(world)
         self.decided = Decisions([], {}, [])
         self.reserved = {}
 

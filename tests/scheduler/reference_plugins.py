@@ -13,7 +13,7 @@ def stays_within(sum_, limits, asked):
     return all(sum_.get(name, 0) <= limits.get(name, 0) for name, amount in asked.items() if amount and name != "pods")
 
 
-class Plugins:
+class ReferencePlugins:
     def __init__(self, world):
         self.world, self.having = world, world.having
         self.shares = shares(world.cluster, world.policy).queues

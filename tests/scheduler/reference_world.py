@@ -16,7 +16,7 @@ class Pod:
         self.job = None
 
 
-class Job:
+class ReferenceJob:
     def __init__(self, group, pods, priority):
         self.name, self.spec, self.queue, self.created_at = group.name, group.spec, group.queue, group.created_at
         self.phase, self.pods, self.priority = group.expected_phase, pods, priority
@@ -40,7 +40,7 @@ class Job:
         return total(pod.request for pod in self.pods if pod.status == "Pending" and pod.spec.gates)
 
 
-class World:
+class ReferenceCluster:
     def __init__(self, cluster, policy, now):
         self.cluster, self.policy, self.now, self.queues = cluster, policy, now, cluster.queues
         self.nodes = {name: node.spec for name, node in sorted(cluster.nodes.items())}
@@ -51,7 +51,7 @@ class World:
             priority_class = cluster.priority_classes.get(group.spec.priority_class)
             if group.queue in cluster.queues:
                 pods = [pod for pod in self.pods if pod.spec.group == name]
-                self.jobs.append(Job(group, pods, priority_class.spec.value if priority_class else 0))
+                self.jobs.append(ReferenceJob(group, pods, priority_class.spec.value if priority_class else 0))
 
     def on(self, node):
         return [pod for pod in self.pods if node and pod.node == node]
