@@ -14,12 +14,13 @@ from lahar.domain.units import listed
 from lahar.evidence.intake import Input, open_inputs
 from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord
 from lahar.simulation.formats.manifests import read_manifests
-from lahar.simulation.formats.traces import is_trace, read_trace
+from lahar.simulation.formats.trace_tables import is_header
+from lahar.simulation.formats.traces import read_trace
 from lahar.simulation.history.changes import with_changes
 from lahar.simulation.history.reading import describe_run_times, first_full_view, read_history
 from lahar.simulation.scenario import Scenario
 from lahar.simulation.workload import Apply, Configure, Step, in_order
-from lahar.simulation.workload_lint import doubts, scope_of
+from lahar.simulation.workload_lint import lint_workload, scope_of
 from lahar.store.export import is_export, read_export
 from lahar.store.log import Log
 
@@ -33,6 +34,7 @@ _NOT_A_WORKLOAD = "this is evidence of a real cluster. Run `lahar import` on it,
 class Contents:
     steps: list[Step] = field(default_factory=list)
     logs: list[list[Event]] = field(default_factory=list)
+    gpu_fractions: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -55,7 +57,8 @@ def read_scenario(paths: Sequence[Argument]) -> Scenario:
         contents.notes.append("The inputs hold several scheduler configs, and the last by file name is used.")
     steps = [step for step in contents.steps if step.after or not isinstance(step.action, Configure)]
     policy = initial[-1] if initial else None
-    return Scenario(steps, policy, scope=scope_of(steps), notes=[*contents.notes, *doubts(steps)])
+    notes = [*contents.notes, *lint_workload(steps)]
+    return Scenario(steps, policy, scope=scope_of(steps), gpu_fractions=contents.gpu_fractions, notes=notes)
 
 
 def read_config(path: Argument) -> Policy:
@@ -63,6 +66,8 @@ def read_config(path: Argument) -> Policy:
     policies = [action.policy for _, action in read_contents([path]).steps if isinstance(action, Configure)]
     if not policies:
         raise InputError(fspath(path), None, "this holds no scheduler config, which has `actions` and `tiers`")
+    if any(policy != policies[0] for policy in policies):
+        raise InputError(fspath(path), None, "this holds several scheduler configs. Give each a file of its own")
     return policies[0]
 
 
@@ -75,9 +80,10 @@ def read_contents(paths: Sequence[Argument]) -> Contents:
     for each in open_inputs([path for path in paths if path not in logs]):
         if is_export(each.first_line.encode()):
             contents.logs.append(list(read_export((line.encode() for line in each.lines()), each.tally.path)))
-        elif is_trace(each.first_line):
+        elif any(map(is_header, each.first_lines)):
             trace = read_trace(each.lines(), each.name)
             trace_steps += trace.steps
+            contents.gpu_fractions |= trace.gpu_fractions
             contents.notes += trace.notes
         else:
             records += _objects(each, contents.notes)
@@ -106,8 +112,10 @@ def _objects(source: Input, notes: list[str]) -> list[ObjectRecord]:
         if isinstance(record, AuditRecord) or (isinstance(record, ObjectRecord) and record.watch_type):
             raise InputError(source.tally.path, record.place.line, _NOT_A_WORKLOAD)
         if isinstance(record, KlogRecord):
-            if is_trace(record.text):
-                raise InputError(source.tally.path, record.place.line, "a trace's header must be its first line")
+            if is_header(record.text):
+                raise InputError(
+                    source.tally.path, record.place.line, "a trace's header must be near the top of its file"
+                )
             prose = prose or record.place
         else:
             objects.append(record)

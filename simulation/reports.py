@@ -12,6 +12,7 @@ from lahar.domain.resources import CPU, PODS, Resources, is_gpu, nonzero, total
 from lahar.domain.wording import describe_refusal
 from lahar.replay.core.answer import Answer, Time
 from lahar.simulation.engine import Cause
+from lahar.simulation.measures.gang_breaks import GangBreak
 from lahar.simulation.measures.job_metrics import EvictionRecord, JobRecord, Outcome, Scorebook
 from lahar.simulation.measures.meter import Meter
 
@@ -90,6 +91,27 @@ class RunEviction(Answer):
     gpu_hours: float
 
 
+class BrokenGang(Answer):
+    """An eviction left it under its minimum, so all of its pods lost their work."""
+
+    job: str
+    at: Time
+    minimum: int
+    pods_left: int
+    holding: Resources
+    """What those pods went on holding, to no use."""
+
+
+class SharedGpus(Answer):
+    """The best case for a trace whose tasks ask for parts of GPUs. In the run itself, each takes whole ones."""
+
+    tasks: int
+    gpu_utilisation: float | None
+    jobs: Jobs
+    wait: AllWaits
+    evictions: int
+
+
 class Report(Answer):
     name: str
     """Of the config, or of the run."""
@@ -107,10 +129,14 @@ class Report(Answer):
     """Jain's index of the queues' `fair_share`: 1 is even, 1/n is one queue served alone."""
     queues: dict[str, QueueReport]
     lost: Work
-    """What evicted pods had done."""
+    """What evicted pods had done, and the rest of each gang that an eviction broke."""
+    stranded: Work
+    """What broken gangs held until they were whole again. `utilisation` counts it as used."""
+    broken_gangs: list[BrokenGang]
     redone: Work
     """What other pods had done before a restart of their job or the loss of their node."""
     unfinished: list[JobRow]
+    shared_gpus: SharedGpus | None = None
     warnings: list[str] = Field(default_factory=list)
     timeline: list[JobRow] = Field(exclude=True)
     """Every job, in order of submission."""
@@ -143,6 +169,8 @@ def report_of(scorebook: Scorebook, name: str, **outcome: object) -> Report:
             "fairness": _jain([report.fair_share for report in queues.values() if report.fair_share is not None]),
             "queues": queues,
             "lost": _work(eviction.lost for eviction in scorebook.evictions),
+            "stranded": _work(each.stranded for each in scorebook.gang_breaks),
+            "broken_gangs": [_broken_gang(each) for each in scorebook.gang_breaks if each.left],
             "redone": _work([scorebook.redone]),
             "unfinished": [row for row in timeline if row.outcome not in ("completed", "failed")],
             "timeline": timeline,
@@ -242,6 +270,11 @@ def _row(key: str, record: JobRecord) -> JobRow:
         evictions=record.evictions,
         waits_because=describe_refusal(record.refusals[0]) if record.refusals and outcome == "waiting" else None,
     )
+
+
+def _broken_gang(broken: GangBreak) -> BrokenGang:
+    holding = {name: amount for name, amount in total(broken.left).items() if name != PODS}
+    return BrokenGang(job=broken.job, at=broken.at, minimum=broken.minimum, pods_left=len(broken.left), holding=holding)
 
 
 def _eviction_row(eviction: EvictionRecord) -> RunEviction:

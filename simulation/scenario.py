@@ -1,6 +1,6 @@
 """Everything that a run needs, and running it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -36,6 +36,8 @@ class Scenario:
     past: Past | None = None
     earlier: Callable[[], Iterable[Event]] = field(default=tuple)
     """The events that led to `past`. A kept log starts with them."""
+    gpu_fractions: Mapping[str, int] = field(default_factory=dict)
+    """For each job that takes whole GPUs and needs only part of each, how many thousandths."""
     notes: Sequence[str] = ()
 
     def under(self, policy: Policy) -> "Scenario":

@@ -15,8 +15,9 @@ from lahar.domain.instants import Duration
 from lahar.evidence.intake import Progress
 from lahar.replay.core.answer import Answer
 from lahar.simulation.inputs import Argument, read_config, read_scenario
-from lahar.simulation.reports import Report, report_of
+from lahar.simulation.reports import Report, SharedGpus, report_of
 from lahar.simulation.scenario import Scenario, play, require_empty
+from lahar.simulation.shared_gpus import GPU_MILLI, with_shared_gpus
 from lahar.store.log import Log
 
 ASSUMED_CONFIG = "The inputs hold no scheduler config, so Volcano's installed default is assumed."
@@ -69,9 +70,23 @@ def run_all(
         for index, (name, scenario) in enumerate(scenarios.items()):
             log = logs[locations[index]] if locations else None
             scorebook, ending, warnings = play(scenario, log, until, progress)
-            outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings}
+            shared = _best_case(scenario, until, progress) if scenario.gpu_fractions else None
+            outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings, "shared_gpus": shared}
             reports.append(report_of(scorebook, name, log=log.name if log else None, **outcome))
     return reports
+
+
+def _best_case(scenario: Scenario, until: Duration | None, progress: Progress | None) -> SharedGpus:
+    pooled = replace(scenario, steps=with_shared_gpus(scenario.steps, scenario.gpu_fractions))
+    scorebook, ending, _ = play(pooled, None, until, progress)
+    report = report_of(scorebook, "shared GPUs", ending=ending.cause)
+    return SharedGpus(
+        tasks=len(scenario.gpu_fractions),
+        gpu_utilisation=report.utilisation.get(GPU_MILLI),
+        jobs=report.jobs,
+        wait=report.wait,
+        evictions=report.evictions,
+    )
 
 
 def beside(log: str, label: str) -> str:

@@ -46,7 +46,7 @@ def undefined(steps: Sequence[Step], defined: Container[tuple[Kind, str]]) -> li
     return [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
 
 
-def doubts(steps: Sequence[Step]) -> list[str]:
+def lint_workload(steps: Sequence[Step]) -> list[str]:
     orders = list(_orders(steps))
     defined = {(order.kind, order.name) for order in orders} | _BUILT_IN
     notes = undefined(steps, defined)

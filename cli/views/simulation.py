@@ -6,7 +6,7 @@ from functools import partial
 from lahar.cli.terminal import say, suggest, table
 from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import CPU, GPU, MEMORY, is_gpu
-from lahar.domain.units import by_importance, counted, some_of
+from lahar.domain.units import by_importance, counted, describe_resources, some_of
 from lahar.simulation.reports import Report, Waits, Work
 from lahar.simulation.simulate import Simulated
 
@@ -23,6 +23,12 @@ _FOR_EVER = {"waiting": "would wait for ever", "running": "would run for ever"}
 
 
 def show_simulated(result: Simulated) -> None:
+    if shared := result.runs[0].shared_gpus:
+        say(
+            f"{counted(shared.tasks, 'task')} asked for part of a GPU. The figures give each a whole one, as Volcano "
+            "does without GPU sharing. Those marked 'GPUs shared' are the best case with it.",
+            "warning",
+        )
     if len(result.runs) == 1:
         _show_run(result.runs[0])
     else:
@@ -30,6 +36,7 @@ def show_simulated(result: Simulated) -> None:
             say(f"{report.name}: {_headline(report)}", "strong")
             if ending := describe_ending(report):
                 say(ending, "warning", indent=2)
+            show_broken_gangs(report)
         say()
         show_side_by_side(result.runs)
     show_notes([*result.notes, *(warning for report in result.runs for warning in report.warnings)])
@@ -58,6 +65,19 @@ def show_notes(notes: Sequence[str]) -> None:
         say()
     for note in dict.fromkeys(notes):
         say(note, "faint")
+
+
+def show_broken_gangs(report: Report) -> None:
+    gangs = list({gang.job: gang for gang in report.broken_gangs}.values())
+    for gang in gangs[:_CAUSES_SHOWN]:
+        say(
+            f"An eviction breaks the gang {gang.job}, which keeps {gang.pods_left:,} of the {gang.minimum:,} pods that "
+            f"it needs. All of its work is lost, and those pods hold {describe_resources(gang.holding)} to no use.",
+            "warning",
+            indent=2,
+        )
+    if others := [gang.job for gang in gangs[_CAUSES_SHOWN:]]:
+        say(f"Also broken: {some_of(others)}.", "warning", indent=2)
 
 
 def describe_ending(report: Report) -> str | None:
@@ -104,11 +124,15 @@ def _show_run(report: Report) -> None:
                 say(line, indent=4)
     in_gpus = has_gpus(report)
     if report.evictions:
-        say(f"Evicted pods lost {describe_work(report.lost, in_gpus=in_gpus)}.", indent=2)
+        say(f"Evictions cost {describe_work(report.lost, in_gpus=in_gpus)} of work.", indent=2)
+    show_broken_gangs(report)
     if report.redone.resource_seconds:
         say(f"Restarts and lost nodes cost {describe_work(report.redone, in_gpus=in_gpus)}.", indent=2)
     if used := [f"{_noun(name)} {_percent(report.utilisation[name])}" for name in _resources([report])]:
         say(f"Utilisation: {', '.join(used)}.", indent=2)
+    if shared := report.shared_gpus:
+        wait = describe_seconds(shared.wait.p95)
+        say(f"GPUs shared: GPU utilisation {_percent(shared.gpu_utilisation)}, p95 wait {wait}.", indent=2)
     if report.fairness is not None:
         say(f"Fairness among queues: {report.fairness:.2f}, where 1 is even.", indent=2)
     if report.queues:
@@ -156,6 +180,8 @@ def _measures(reports: Sequence[Report]) -> Iterator[tuple[str, Callable[[Report
     yield "jobs never started", lambda report: report.wait.never_started
     yield "evictions", lambda report: report.evictions
     yield "lost to eviction", lambda report: describe_work(report.lost, in_gpus=in_gpus)
+    if any(report.broken_gangs for report in reports):
+        yield "held by broken gangs", lambda report: describe_work(report.stranded, in_gpus=in_gpus)
     if any(report.redone.resource_seconds for report in reports):
         yield "lost to restarts", lambda report: describe_work(report.redone, in_gpus=in_gpus)
     yield "wait, median", lambda report: describe_seconds(report.wait.p50)
@@ -172,6 +198,9 @@ def _measures(reports: Sequence[Report]) -> Iterator[tuple[str, Callable[[Report
         yield f"{_noun(resource)} utilisation", partial(_use_of, resource)
     if any(report.fairness is not None for report in reports):
         yield "fairness", lambda report: None if report.fairness is None else f"{report.fairness:.2f}"
+    if any(report.shared_gpus for report in reports):
+        yield "GPUs shared: wait, p95", lambda run: run.shared_gpus and describe_seconds(run.shared_gpus.wait.p95)
+        yield "GPUs shared: utilisation", lambda run: run.shared_gpus and _percent(run.shared_gpus.gpu_utilisation)
 
 
 def _worst_wait(grouping: str, reports: Sequence[Report], name: str) -> tuple[int, float]:

@@ -6,6 +6,7 @@ from lahar.cli.views.simulation import (
     describe_seconds,
     describe_work,
     has_gpus,
+    show_broken_gangs,
     show_notes,
     show_side_by_side,
 )
@@ -26,6 +27,7 @@ def show_whatif(result: WhatIf, *, everything: bool) -> None:
         say(doubt, "warning")
     say(f"{lead}, {_verdict(result, before, after)}.", "strong")
     _show_evictions(before, after)
+    show_broken_gangs(after)
     for report in runs[1:]:
         if report.looping:
             say(f"{report.name}: {describe_ending(report)}", "warning", indent=2)

@@ -34,10 +34,14 @@ class Input:
         self._cursor = Cursor(() if skipped else self._text(member))
 
     @cached_property
-    def first_line(self) -> str:
-        """The start of the first line that is not blank."""
+    def first_lines(self) -> list[str]:
+        """The start of the text, from the first line that is not blank. The last one may be cut short."""
         self._cursor.fill(HEAD)
-        return self._cursor.text[:HEAD].lstrip().partition("\n")[0]
+        return self._cursor.text[:HEAD].lstrip().split("\n")
+
+    @property
+    def first_line(self) -> str:
+        return self.first_lines[0]
 
     def records(self) -> Iterator[Record]:
         try:

@@ -14,9 +14,10 @@ from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.job_rules import FINISHED, owning_job
 from lahar.domain.reasons import Refusal
-from lahar.domain.resources import Resources
+from lahar.domain.resources import Resources, total
 from lahar.domain.specs import DEFAULT_QUEUE, JobSpec, PodGroupSpec, PodSpec
 from lahar.projections.totals import accrue
+from lahar.simulation.measures.gang_breaks import GangBreak
 from lahar.simulation.measures.meter import Meter
 
 Outcome: TypeAlias = Literal["completed", "failed", "running", "waiting", "lost", "deleted"]
@@ -46,6 +47,12 @@ class JobRecord:
     fates: dict[str, _Fate] = field(default_factory=dict)
     ever_bound: set[str] = field(default_factory=set)
     refusals: tuple[Refusal, ...] = ()
+    works_since: Instant = 0
+    """When it last recovered from being broken. Its earlier work is counted as lost already."""
+
+    @property
+    def is_whole(self) -> bool:
+        return sum(fate in ("Bound", "Succeeded") for fate in self.fates.values()) >= self.minimum
 
     @property
     def outcome(self) -> Outcome:
@@ -71,7 +78,7 @@ class EvictionRecord(NamedTuple):
     action: str | None
     beneficiary: str | None
     lost: Resources
-    """In resource-microseconds: its request, for as long as it had run."""
+    """In resource-microseconds: its request for as long as it had run, and likewise for the rest of a gang it broke."""
 
 
 class Scorebook:
@@ -83,7 +90,9 @@ class Scorebook:
         self.evictions: list[EvictionRecord] = []
         self.redone: Counter[str] = Counter()
         """Resource-microseconds that pods ran before a restart or a lost node made them start again."""
+        self.gang_breaks: list[GangBreak] = []
         self.meter = Meter(since)
+        self._broken: dict[str, GangBreak] = {}
         self._of_group: dict[str, JobRecord] = {}
         self._of_pod: dict[str, JobRecord] = {}
         self._interrupted: dict[tuple[str, str], Resources] = {}
@@ -94,7 +103,7 @@ class Scorebook:
         if self._is_closed:
             return
         if event.occurred_at > self.meter.now:
-            self.meter.advance(event.occurred_at, cluster)
+            self._advance(event.occurred_at, cluster)
         handler = _HANDLERS.get(type(event))
         if handler is None:
             return
@@ -109,13 +118,18 @@ class Scorebook:
     def close(self, at: Instant, cluster: Cluster) -> None:
         """Count up to this moment, and nothing after it."""
         if not self._is_closed:
-            self.meter.advance(max(at, self.meter.now), cluster)
+            self._advance(max(at, self.meter.now), cluster)
         self._is_closed = True
 
     def note_refusals(self, refusals: Mapping[str, tuple[Refusal, ...]]) -> None:
         """Those of the last cycle, by PodGroup. The logged ones keep the figures of when they were first true."""
         for group, record in self._of_group.items():
             record.refusals = refusals.get(group, record.refusals)
+
+    def _advance(self, now: Instant, cluster: Cluster) -> None:
+        for broken in self._broken.values():
+            broken.last(now - self.meter.now)
+        self.meter.advance(now, cluster)
 
     def _adopt(self, cluster: Cluster) -> None:
         now = self.meter.now
@@ -200,6 +214,7 @@ class Scorebook:
             record.ever_bound.add(pod.name)
             if record.started_at is None and len(record.ever_bound) >= record.minimum:
                 record.started_at = at
+            self._follow_broken(record, pod)
 
     def _note_end(self, pod: Task, fate: _Fate) -> None:
         record = self._of_pod.get(pod.uid)
@@ -207,11 +222,33 @@ class Scorebook:
             record.fates[pod.name] = fate
             if record.phase not in FINISHED:
                 record.ended_at = self.meter.now
+            self._follow_broken(record, pod)
+
+    def _break(self, record: JobRecord, cluster: Cluster) -> Resources:
+        """Gives the work that the gang's other pods lose."""
+        rest = [cluster.tasks[name] for name, fate in record.fates.items() if fate == "Bound" and name in cluster.tasks]
+        lost = total(map(self._work_of, rest))
+        if rest:
+            broken = GangBreak(record.name, self.meter.now, record.minimum, {pod.name: pod.request for pod in rest})
+            self.gang_breaks.append(broken)
+            self._broken[record.uid] = broken
+        return lost
+
+    def _follow_broken(self, record: JobRecord, pod: Task) -> None:
+        if broken := self._broken.get(record.uid):
+            if record.fates[pod.name] == "Bound":
+                broken.holding[pod.name] = pod.request
+            else:
+                broken.holding.pop(pod.name, None)
+            if record.is_whole or not broken.holding:
+                del self._broken[record.uid]
+                record.works_since = self.meter.now
 
     def _work_of(self, pod: Task) -> Resources:
         work: Counter[str] = Counter()
-        if pod.status == "Running" and pod.started_at is not None:
-            accrue(work, pod.request, self.meter.now - pod.started_at)
+        record = self._of_pod.get(pod.uid)
+        if pod.status == "Running" and pod.started_at is not None and not (record and record.uid in self._broken):
+            accrue(work, pod.request, self.meter.now - max(pod.started_at, record.works_since if record else 0))
         return work
 
     def _on_job(self, event: job.JobSubmitted | job.JobRespecified, _: object, cluster: Cluster) -> None:
@@ -249,14 +286,18 @@ class Scorebook:
     def _on_finished(self, event: task.TaskFinished, pod: Task, _: Cluster) -> None:
         self._note_end(pod, event.phase)
 
-    def _on_evicted(self, event: task.TaskEvicted, pod: Task, _: Cluster) -> None:
-        if record := self._of_pod.get(pod.uid):
+    def _on_evicted(self, event: task.TaskEvicted, pod: Task, cluster: Cluster) -> None:
+        record, lost = self._of_pod.get(pod.uid), self._work_of(pod)
+        was_whole = record is not None and record.is_whole
+        self._note_end(pod, "Lost")
+        if record:
             record.evictions += 1
-        where, lost = event.node or pod.node, self._work_of(pod)
+            if was_whole and not record.is_whole:
+                lost = total([lost, self._break(record, cluster)])
+        where = event.node or pod.node
         self.evictions.append(
             EvictionRecord(self.meter.now, pod.name, record, where, event.action, event.beneficiary, lost)
         )
-        self._note_end(pod, "Lost")
 
     def _on_stopping(self, event: task.TaskDeletionRequested, pod: Task, _: Cluster) -> None:
         if record := self._of_pod.get(pod.uid):

@@ -5,7 +5,6 @@ import pytest
 from lahar.domain import constraints as c
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import HOUR, MINUTE, SECOND
-from lahar.domain.resources import GPU
 from lahar.domain.specs import BudgetSpec, Owner, PriorityClassSpec
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.inputs import read_scenario
@@ -16,9 +15,6 @@ from tests.support import SAMPLES, lahar_json
 
 NODE = "kind: Node\nmetadata: {name: a}\nstatus: {allocatable: {cpu: 8, pods: 110}}\n---\n"
 NODES_CSV = "sn,cpu_milli,memory_mib,gpu,model\nn-t4,32000,65536,1,T4\nn-v100,32000,65536,1,V100\n"
-PODS_HEADER = (
-    "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time\n"
-)
 
 
 @pytest.fixture
@@ -227,36 +223,3 @@ def test_evidence_and_inputs_without_nodes_are_refused(write):
         read_scenario([SAMPLES / "healthy"])
     with pytest.raises(LaharError, match="no node"):
         read_scenario([write(vcjob())])
-
-
-def test_a_trace_row_is_a_job_with_whole_gpus_of_the_models_that_it_names(write):
-    rows = """a,1.0E+03,1024.0,1,300,V100,LS,Running,0,110,10
-b,1000,1024,1,300,V100|A10,BE,Failed,5,25,5
-c,1,1,0,0,,BE,Pending,7,9,
-"""
-    files = write(NODES_CSV, "x"), write(PODS_HEADER + rows, "y")
-    jobs = [action for _, action in read_scenario(files).steps if action.kind == "vcjob"]
-    assert [order.run for order in jobs] == [runs("100s"), runs("20s", exit_code=1), runs("2s")]
-    assert jobs[0].spec.roles[0].template.request[GPU] == 1
-    result = lahar_json("simulate", *files)
-    assert (result["jobs"]["finished"], result["jobs"]["failed"]) == (3, 1)
-    assert result["wait"]["by_priority"]["be"]["max"] == 96
-    assert "2 tasks of y asked for part of a GPU" in result["notes"][0]
-
-
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1\n", "y:2: this row has 10 cells"),
-        (PODS_HEADER + "a,1,lots,1,1,,LS,Running,0,1,0\n", "y:2: memory_mib must be a whole number"),
-        (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1,5\n", "y:2: deletion_time is before scheduled_time"),
-        (PODS_HEADER + "a,1,1,1,1,,LS,Running,0,1,0\n" * 2, "y:3: a is also on line 2"),
-        (PODS_HEADER + "a,1.5E+00,1,1,1,,LS,Running,0,1,0\n", "y:2: cpu_milli must be a whole number"),
-        (PODS_HEADER + "Total,1,1,1,1,,,,0,1,0\n", "y:2: .*totals"),
-        ("Exported on Monday\n" + PODS_HEADER, "y:2: .*first line"),
-        ("name,cpu_milli,memory_mib\na,1,1\n", "y:1: .* num_gpu is missing"),
-    ],
-)
-def test_a_faulty_trace_is_refused_with_its_place(write, text, complaint):
-    with pytest.raises(LaharError, match=complaint):
-        read_scenario([write(NODES_CSV, "x"), write(text, "y")])

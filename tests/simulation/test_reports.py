@@ -3,7 +3,7 @@ import pytest
 from lahar.domain.resources import GPU
 from lahar.simulation.workload import Delete
 from lahar.testing import config
-from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, pod, queue, role, run
+from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, run
 
 
 def test_waits_are_told_by_queue_and_by_priority_and_jobs_that_never_start_are_counted_apart():
@@ -70,3 +70,21 @@ def test_a_pod_whose_group_is_still_to_come_competes_for_no_share():
     first_come = config("enqueue, allocate", ["gang"])
     assert run(*workload, policy=first_come).report.fairness == 0.5
     assert run(*workload, *late, policy=first_come).report.fairness == 0.5
+
+
+@pytest.mark.parametrize(("minimum", "gpu_hours_lost", "stranded"), [(4, 8, 6), (3, 2, 0)])
+def test_an_eviction_that_breaks_a_gang_costs_all_its_work_and_strands_the_rest(minimum, gpu_hours_lost, stranded):
+    gang = job("pretrain", roles=[role(replicas=4, gpu=2, minimum=minimum)], priority_class="low")
+    urgent = at("1h", job("urgent", "1h", gpu=2, priority_class="high"))
+    report = run(node("a"), *CLASSES, gang, urgent, policy=EVICTING, until="3h").report
+    assert report.evictions == 1
+    assert (report.lost.gpu_hours, report.stranded.gpu_hours) == pytest.approx((gpu_hours_lost, stranded), abs=0.02)
+    broken = [(gang.job, gang.pods_left, gang.holding[GPU]) for gang in report.broken_gangs]
+    assert broken == ([("ml/pretrain", 3, 6)] if stranded else [])
+
+
+def test_the_work_of_a_broken_gang_is_lost_once_though_its_job_restarts():
+    gang = job("pretrain", replicas=4, gpu=2, priority_class="low", policies=on("PodEvicted", "RestartJob"))
+    urgent = at("1h", job("urgent", gpu=2, priority_class="high"))
+    report = run(node("a"), *CLASSES, gang, urgent, policy=EVICTING, until="2h").report
+    assert (report.lost.gpu_hours, report.redone.gpu_hours) == pytest.approx((8, 0), abs=0.01)
