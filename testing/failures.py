@@ -16,18 +16,18 @@ from lahar.replay.diagnosis import Finding, available_rules, diagnose_events
 from lahar.replay.diagnosis.catalogue import chosen_rules
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.workload import Step
+from lahar.testing.descriptions import describe_moves
 from lahar.testing.moves import Move
 from lahar.testing.properties import EXCEPTION, REPLAY
 from lahar.testing.setups import Setup
 from lahar.testing.shrinking import shrink
-from lahar.testing.story import tell
 from lahar.testing.trial import Trial
 
 _KEPT = 8
 """How many of the shortest examples are tried, to find one whose log shows the failure to `diagnose`."""
 
 
-class Failure(Answer):
+class PropertyFailure(Answer):
     rule: str
     scenario: str | None = None
     """The path of the saved workload."""
@@ -57,7 +57,7 @@ class _Case(NamedTuple):
     finding: Finding | None = None
 
 
-class Sightings:
+class FailingExamples:
     """The examples that broke one property."""
 
     def __init__(self, rule: str) -> None:
@@ -70,7 +70,7 @@ class Sightings:
         cases = [*self._shortest, _Case(trial.moves, trial.steps, trial.violations[self._rule])]
         self._shortest = sorted(cases, key=lambda case: len(case.steps))[:_KEPT]
 
-    def shrunk(self, setup: Setup) -> Failure:
+    def shrunk(self, setup: Setup) -> PropertyFailure:
         setup = replace(
             setup, rules=[rule for rule in chosen_rules(setup.rules) if self._rule in (rule.name, EXCEPTION)]
         )
@@ -86,8 +86,8 @@ class Sightings:
 
         shrink(best.moves, fails, setup)
         message = _sentence(best.violation.message)
-        steps = tell(best.moves)
-        return Failure(
+        steps = describe_moves(best.moves)
+        return PropertyFailure(
             rule=self._rule,
             subject=best.violation.subject,
             message=message,
@@ -112,7 +112,7 @@ class Sightings:
         if not (violation := trial.violations.get(self._rule)):
             return None
         findings = trial.findings
-        if not setup.rules and self._rule in available_rules():
+        if not findings and self._rule in available_rules():
             findings = diagnose_events(trial.events, rules=[self._rule]).findings
         finding = next((each for each in findings if (each.rule, each.subject) == violation[:2]), None)
         return _Case(trial.moves, trial.steps, violation, finding)

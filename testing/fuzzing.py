@@ -10,28 +10,23 @@ from tempfile import TemporaryDirectory
 
 import hypothesis
 from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS
 from hypothesis.stateful import run_state_machine_as_test
 
 from lahar.domain.errors import LaharError
 from lahar.replay.core.answer import Answer
-from lahar.replay.diagnosis.catalogue import chosen_rules
+from lahar.replay.diagnosis.catalogue import available_rules, chosen_rules
 from lahar.scheduler.support import config_warnings
-from lahar.testing.failures import Failure, Sightings
+from lahar.testing.failures import FailingExamples, PropertyFailure
 from lahar.testing.machine import ClusterMachine, machine_settings
+from lahar.testing.moves import Move
 from lahar.testing.properties import ALWAYS_CHECKED
 from lahar.testing.setups import Setup
 from lahar.testing.trial import Trial
 
 DEFAULT_EXAMPLES = 100
 
-_IMPLIED = frozenset(ALWAYS_CHECKED) - {"useless-eviction"}
-"""Asking for one of these adds nothing. Their rules would also report a node that an example shrank on purpose."""
-
-# Under its own name Hypothesis spends five examples in six on near copies of the last one. As a backend it does not.
-# This registry is Hypothesis's documented way to add a backend, despite its module's name.
-_INDEPENDENT_EXAMPLES = "lahar"
-AVAILABLE_PROVIDERS[_INDEPENDENT_EXAMPLES] = AVAILABLE_PROVIDERS["hypothesis"]
+_BATCH = 9
+"""From its tenth example on, a Hypothesis run spends five examples in six on near copies. Short runs avoid that."""
 
 
 class Reached(Answer):
@@ -43,19 +38,26 @@ class Reached(Answer):
 
 
 class Fuzzed(Answer):
+    doubts: tuple[str, ...]
+    """What was left untested. With any, finding no failure is not a pass."""
     examples: int
     seed: int
-    failures: tuple[Failure, ...]
+    failures: tuple[PropertyFailure, ...]
     reached: Reached
     checked: tuple[str, ...]
     notes: tuple[str, ...]
 
+    @property
+    def exit_code(self) -> int:
+        """0 for a pass, 1 for a failure, and 3 when the search could not decide."""
+        return 1 if self.failures else 3 if self.doubts else 0
+
     def assert_passed(self) -> None:
-        """Raises AssertionError with every failure and its steps."""
+        """Raises AssertionError with every doubt, and every failure with its steps."""
         __tracebackhide__ = True
-        if self.failures:
-            stories = ("\n  ".join([f"{each.rule}: {each.message}", *each.steps]) for each in self.failures)
-            raise AssertionError("\n".join([*stories, f"(seed {self.seed}, {self.examples} examples)"]))
+        if self.exit_code:
+            failures = ("\n  ".join([f"{each.rule}: {each.message}", *each.steps]) for each in self.failures)
+            raise AssertionError("\n".join([*self.doubts, *failures, f"(seed {self.seed}, {self.examples} examples)"]))
 
 
 def fuzz(
@@ -75,20 +77,26 @@ def fuzz(
         raise LaharError(f"No tier of the config names the plugin {idle[0]}, so it would never be tested.")
     if save_in and not _is_writable_folder(save_in):
         raise LaharError(f"{save_in} is not a folder that can be written to, so a failure could not be saved there.")
-    rules = chosen_rules(rule for rule in setup.rules if rule not in _IMPLIED)
-    search = _Search(replace(setup, rules=rules), examples, fail_fast, progress)
+    if unknown := sorted(set(setup.ignored) - set(ALWAYS_CHECKED)):
+        raise LaharError(f"There is no built-in property {unknown[0]}. They are {', '.join(ALWAYS_CHECKED)}.")
+    rules = chosen_rules(rule for rule in setup.rules if rule in available_rules() or rule not in ALWAYS_CHECKED)
+    if both := [rule.name for rule in rules if rule.name in setup.ignored]:
+        raise LaharError(f"{both[0]} is both asked for and ignored.")
+    search = _Fuzzer(replace(setup, rules=rules), examples, fail_fast, progress)
     search.run(machine, seed)
-    failures = [sightings.shrunk(search.setup) for _, sightings in sorted(search.failing.items())]
+    failures = [failing.shrunk(search.setup) for _, failing in sorted(search.failing.items())]
     warnings = (f"In the config, {warning}." for warning in config_warnings(setup.policy, setup.all_plugins))
+    built_in = (name for name in ALWAYS_CHECKED if name not in setup.ignored)
     return Fuzzed(
+        doubts=tuple(search.doubts()),
         examples=search.examples,
         seed=seed,
         failures=tuple(failure.saved(save_in) if save_in else failure for failure in failures),
         reached=Reached(
             preemption=search.reached["preempt"], reclaim=search.reached["reclaim"], rollback=search.reached["rollback"]
         ),
-        checked=tuple(dict.fromkeys((*ALWAYS_CHECKED, *(rule.name for rule in rules)))),
-        notes=(*setup.notes, *warnings, *search.blind_spots()),
+        checked=tuple(dict.fromkeys((*built_in, *sorted(search.checked_rules)))),
+        notes=(*setup.notes, *warnings, *search.idle_actions()),
     )
 
 
@@ -96,18 +104,19 @@ class _Enough(BaseException):
     """Ends the search. Hypothesis would take an Exception for a failure of its own to shrink."""
 
 
-class _Search:
+class _Fuzzer:
     def __init__(self, setup: Setup, most: int, fail_fast: bool, progress: Callable[[int, int], None] | None) -> None:
         self.setup = setup
         self.examples = 0
         self.reached: Counter[str] = Counter()
-        self.failing: dict[str, Sightings] = {}
+        self.failing: dict[str, FailingExamples] = {}
+        self.checked_rules: set[str] = set()
+        self._simplest: list[Move] | None = None
         self._most, self._fail_fast, self._progress = most, fail_fast, progress
 
     def run(self, machine: type[ClusterMachine], seed: int) -> None:
         search = self
 
-        @hypothesis.seed(seed)
         class Searching(machine):  # type: ignore[valid-type,misc]
             setup = search.setup
 
@@ -115,31 +124,49 @@ class _Search:
                 """Failures are collected at the end of the example."""
 
             def conclude(self) -> None:
-                super().conclude()
-                search.record(self.trial)
+                if not search.is_repeat(self.trial):
+                    super().conclude()
+                    search.record(self.trial)
 
         settings = hypothesis.settings(
             machine_settings(),
-            max_examples=self._most,
+            max_examples=_BATCH,
             phases=[hypothesis.Phase.generate],
-            backend=_INDEPENDENT_EXAMPLES,
             database=None,
             verbosity=hypothesis.Verbosity.quiet,
         )
         with _scratch_storage(), suppress(_Enough):
-            run_state_machine_as_test(Searching, settings=settings)
+            for batch in range(self._most):
+                run_state_machine_as_test(hypothesis.seed(f"{seed}/{batch}")(Searching), settings=settings)
 
     def record(self, trial: Trial) -> None:
         self.examples += 1
         self.reached.update(trial.reached)
+        self.checked_rules.update(trial.checked_rules)
         for name in trial.violations:
-            self.failing.setdefault(name, Sightings(name)).add(trial)
+            self.failing.setdefault(name, FailingExamples(name)).add(trial)
         if self._progress:
             self._progress(self.examples, self._most)
-        if self.failing and self._fail_fast:
+        if self.examples == self._most or (self.failing and self._fail_fast):
             raise _Enough
 
-    def blind_spots(self) -> Iterator[str]:
+    def is_repeat(self, trial: Trial) -> bool:
+        """Every Hypothesis run starts with the same simplest example."""
+        if self._simplest is None:
+            self._simplest = trial.moves
+            return False
+        return trial.moves == self._simplest
+
+    def doubts(self) -> Iterator[str]:
+        if self.failing:
+            return
+        if not self.reached["bind"]:
+            yield "No example bound a pod, so nothing was tested. Check the config's actions, and the nodes."
+        for rule in chosen_rules(self.setup.rules):
+            if rule.name not in self.checked_rules:
+                yield f"The rule {rule.name} was not run, since no example has the evidence that it needs."
+
+    def idle_actions(self) -> Iterator[str]:
         for action in ("preempt", "reclaim"):
             if action in self.setup.policy.actions and not (self.reached[action] or self.failing):
                 yield (

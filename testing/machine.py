@@ -13,9 +13,9 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import PODS
 from lahar.simulation.workload import Command, Crash, Delete, Drain, FailBind, Finish
+from lahar.testing.descriptions import describe_moves
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw, resized
 from lahar.testing.setups import Setup
-from lahar.testing.story import tell
 from lahar.testing.strategies import Layout, eighths, hogs, jobs, layouts, node_edits, queue_edits
 from lahar.testing.trial import Trial
 
@@ -160,7 +160,7 @@ class ClusterMachine(RuleBasedStateMachine):
     def judge(self) -> None:
         """Raises AssertionError if a property has been broken."""
         for violation in self.trial.violations.values():
-            lines = [f"{violation.invariant}: {violation.message}", *tell(self.trial.moves)]
+            lines = [f"{violation.invariant}: {violation.message}", *describe_moves(self.trial.moves)]
             raise AssertionError("\n  ".join(lines)) from self.trial.error
 
     def conclude(self) -> None:

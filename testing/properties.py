@@ -13,6 +13,7 @@ from lahar.testing.setups import Invariant, consult
 
 REPLAY = "nondeterministic-replay"
 EXCEPTION = "exception"
+EVICTION_LOOP = "eviction-loop"
 
 ALWAYS_CHECKED = (
     "node-overcommitted",
@@ -21,6 +22,7 @@ ALWAYS_CHECKED = (
     "queue-allocated-mismatch",
     "useless-eviction",
     "unlawful-victim",
+    EVICTION_LOOP,
     "lost-preemptor",
     "write-to-deleted",
     "status-dropped",
@@ -31,7 +33,7 @@ ALWAYS_CHECKED = (
 _NO_ROOM = (NoNode, QueueLimit, QueueOverused)
 
 
-class Watch:
+class PropertyChecker:
     """An observer of a simulation. It keeps the events, and the first violation of each invariant."""
 
     def __init__(self, invariants: Sequence[Invariant] = ()) -> None:

@@ -58,6 +58,8 @@ class Setup:
     plugins: Plugins = field(default_factory=dict)
     """By the name that the config uses. Those of installed packages need not be listed."""
     notes: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    """Built-in properties that may fail."""
 
     @cached_property
     def all_plugins(self) -> Plugins:

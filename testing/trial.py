@@ -1,6 +1,6 @@
 """One example: moves played on the simulator, with every property checked along the way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,17 +10,18 @@ from typing import Self
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
-from lahar.domain.events.decisions import EvictionDecided
+from lahar.domain.events.decisions import BindDecided, EvictionDecided
+from lahar.domain.identity import subject
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.invariants import Violation
 from lahar.domain.policy import Policy
 from lahar.replay.diagnosis import Finding, diagnose_events
 from lahar.scheduler import Cycle, Plugins, Scheduler, decide
-from lahar.simulation.engine import EventList, Simulation
+from lahar.simulation.engine import Ending, EventList, Simulation
 from lahar.simulation.workload import Crash, Step
 from lahar.store.log import Log
 from lahar.testing.moves import Move, Wait, actions_of
-from lahar.testing.properties import EXCEPTION, REPLAY, Watch, first_difference
+from lahar.testing.properties import EVICTION_LOOP, EXCEPTION, REPLAY, PropertyChecker, first_difference
 from lahar.testing.setups import Setup
 
 
@@ -33,11 +34,13 @@ class Trial:
         self.error: Exception | None = None
         self.findings: tuple[Finding, ...] = ()
         """Those of the setup's rules that count, once it has finished."""
-        self._watch = Watch(setup.invariants)
+        self.checked_rules: tuple[str, ...] = ()
+        """Those of the setup's rules that had the evidence which they need."""
+        self._checker = PropertyChecker(setup.invariants)
         self._resources = ExitStack()
         self._stored = 0
         self._simulation = Simulation(
-            setup.policy, [self._watch], scheduler=partial(Scheduler, plugins=setup.all_plugins)
+            setup.policy, [self._checker], scheduler=partial(Scheduler, plugins=setup.all_plugins)
         )
 
     def __enter__(self) -> Self:
@@ -55,7 +58,7 @@ class Trial:
 
     @property
     def events(self) -> list[Event]:
-        return self._watch.events
+        return self._checker.events
 
     @property
     def steps(self) -> list[Step]:
@@ -65,13 +68,17 @@ class Trial:
     @property
     def violations(self) -> dict[str, Violation]:
         """The first of each property, by its name."""
-        return self._watch.violations
+        return {name: found for name, found in self._checker.violations.items() if name not in self.setup.ignored}
 
     @property
     def reached(self) -> set[str]:
-        """Which of preempt, reclaim and rollback have happened."""
-        evictions = {event.action for event in self.events if isinstance(event, EvictionDecided)}
-        return evictions | ({"rollback"} if self._simulation.rollbacks else set())
+        """Which of bind, preempt, reclaim and rollback have happened."""
+        reached = {event.action for event in self.events if isinstance(event, EvictionDecided)}
+        if any(isinstance(event, BindDecided) for event in self.events):
+            reached.add("bind")
+        if self._simulation.rollbacks:
+            reached.add("rollback")
+        return reached
 
     def play(self, *moves: Move) -> None:
         for move in moves:
@@ -95,6 +102,7 @@ class Trial:
         with self._checked():
             self._simulation.close(ending)
             self._check_rules()
+            self._check_ending(ending)
             if replay:
                 self._rebuild()
                 self._check_rerun()
@@ -103,13 +111,13 @@ class Trial:
     def _checked(self) -> Iterator[None]:
         try:
             yield
-            self._watch.pause(self.cluster, self._simulation.last_cycle)
+            self._checker.pause(self.cluster, self._simulation.last_cycle)
         except LaharError:
             raise
         except Exception as error:
             self.error, frame = error, extract_tb(error.__traceback__)[-1]
             message = f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name}:{frame.lineno}): {error}"
-            self._watch.note([Violation(EXCEPTION, "scheduler", message)])
+            self._checker.note([Violation(EXCEPTION, "scheduler", message)])
 
     @cached_property
     def _log(self) -> Log:
@@ -120,9 +128,9 @@ class Trial:
         self._stored = self._log.append(self.events[self._stored :], self._stored).position
         stored = [entry.event for entry in self._log.read()]
         rebuilt = Cluster.of(stored)
-        self._watch.note([first_difference(self.events, stored, "once it has been stored")])
+        self._checker.note([first_difference(self.events, stored, "once it has been stored")])
         if rebuilt != self.cluster:
-            self._watch.note([Violation(REPLAY, "scheduler", "the log folds to another cluster than the live one")])
+            self._checker.note([Violation(REPLAY, "scheduler", "the log folds to another cluster than the live one")])
         return rebuilt
 
     def _check_rerun(self) -> None:
@@ -131,13 +139,31 @@ class Trial:
         for move in self.moves:
             _play(again, move)
         again.close(again.run())
-        self._watch.note([first_difference(self.events, events, "when every cycle is decided again from scratch")])
+        self._checker.note([first_difference(self.events, events, "when every cycle is decided again from scratch")])
 
     def _check_rules(self) -> None:
         if self.setup.rules:
-            findings = diagnose_events(self.events, rules=self.setup.rules).findings
-            self.findings = tuple(finding for finding in findings if finding.verdict in self.setup.verdicts)
-            self._watch.note(Violation(finding.rule, finding.subject, finding.summary) for finding in self.findings)
+            diagnosis = diagnose_events(self.events, rules=self.setup.rules)
+            self.checked_rules = diagnosis.checked
+            self._note(filter(self._counts, diagnosis.findings))
+
+    def _counts(self, finding: Finding) -> bool:
+        # Examples lower caps under running pods on purpose. The invariant of this name catches a config's own lapses.
+        is_provoked = (finding.rule, finding.verdict) == ("queue-over-capability", "policy")
+        return finding.verdict in self.setup.verdicts and not is_provoked
+
+    def _check_ending(self, ending: Ending) -> None:
+        """A loop that nothing will end is a fault under any config. The rule also reports shorter ones."""
+        if ending.cause == EVICTION_LOOP and EVICTION_LOOP not in self.setup.ignored:
+            findings = diagnose_events(self.events, rules=[EVICTION_LOOP]).findings
+            self._note(sorted(findings, key=lambda finding: -finding.occurrences))
+            pod = ending.looping[0]
+            self._checker.note([Violation(EVICTION_LOOP, subject("pod", pod), f"{pod} is evicted again and again")])
+
+    def _note(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self.findings += (finding,)
+            self._checker.note([Violation(finding.rule, finding.subject, finding.summary)])
 
 
 def _play(simulation: Simulation, move: Move) -> None:

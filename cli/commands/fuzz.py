@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -20,9 +21,13 @@ def command(
         typer.Option(
             "--rule",
             metavar="RULE",
-            help="Also fail on a diagnosis rule, such as eviction-loop, starvation, missed-preemption or"
+            help="Also fail on a diagnosis rule, such as partial-gang, starvation, missed-preemption or"
             " pending-but-fits. Repeat it for several.",
         ),
+    ] = None,
+    ignored: Annotated[
+        list[str] | None,
+        typer.Option("--ignore", metavar="PROPERTY", help="Let a built-in property fail. Repeat it for several."),
     ] = None,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first example that fails.")] = False,
     save_in: Annotated[Path, typer.Option(metavar="FOLDER", help="Where failing workloads are saved.")] = Path(),
@@ -30,21 +35,21 @@ def command(
 ) -> None:
     """Search for a workload under which a config breaks an invariant.
 
-    Each failure is shrunk and saved as manifests that simulate runs. Exits with 1 if there is one.
+    Each failure is shrunk and saved as manifests that simulate runs. Exits with 1 if there is one, and with 3 if
+    the search could not decide.
 
     \b
     Example:
-      lahar fuzz --config proposed.yaml --rule eviction-loop queues.yaml nodes.yaml
+      lahar fuzz --config proposed.yaml queues.yaml nodes.yaml
     """
     from lahar.cli.views.fuzz import show_fuzzed
     from lahar.testing import Setup, fuzz
 
-    setup = Setup.read(*paths or (), config=config, rules=rules or ())
+    setup = replace(Setup.read(*paths or (), config=config, rules=rules or ()), ignored=ignored or ())
     with progress_bar("Fuzzing") as progress:
         result = fuzz(setup, seed=seed, examples=examples, fail_fast=fail_fast, save_in=save_in, progress=progress)
     if output is Format.JSON:
         print_json(result)
     else:
         show_fuzzed(result)
-    if result.failures:
-        raise typer.Exit(1)
+    raise typer.Exit(result.exit_code)

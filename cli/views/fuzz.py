@@ -4,14 +4,18 @@ from pathlib import Path
 
 from lahar.cli.terminal import say, suggest
 from lahar.domain.units import counted, listed
-from lahar.testing.failures import Failure
+from lahar.testing.failures import PropertyFailure
 from lahar.testing.fuzzing import Fuzzed
 
 
 def show_fuzzed(result: Fuzzed) -> None:
     scope = f"{counted(result.examples, 'example')} (seed {result.seed})"
+    for doubt in result.doubts:
+        say(doubt, "warning")
     if result.failures:
         say(f"{listed([failure.rule for failure in result.failures])} failed within {scope}.", "strong")
+    elif result.doubts:
+        say(f"Could not decide. No property failed in {scope}, but that is not a pass.", "strong")
     else:
         say(f"No property failed in {scope}.", "good")
     for failure in result.failures:
@@ -26,7 +30,7 @@ def show_fuzzed(result: Fuzzed) -> None:
         say(note, "warning")
 
 
-def _show_failure(failure: Failure) -> None:
+def _show_failure(failure: PropertyFailure) -> None:
     say(f"FAILED  {failure.rule}  {failure.subject}  in {counted(failure.examples, 'example')}", "bad")
     say(failure.message, indent=2)
     for number, step in enumerate(failure.steps, 1):

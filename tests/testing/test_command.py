@@ -16,6 +16,12 @@ tiers:
 - plugins: [{name: priority}, {name: gang}, {name: conformance}]
 - plugins: [{name: overcommit}, {name: drf}, {name: predicates}, {name: nodeorder}, {name: binpack}]
 """
+BREAKS_GANGS = """
+actions: "enqueue, allocate, reclaim"
+tiers:
+- plugins: [{name: priority}, {name: gang}]
+- plugins: [{name: predicates}, {name: proportion, enableJobEnqueued: false}]
+"""
 
 
 def node(name, gpu=8):
@@ -57,6 +63,24 @@ def test_the_default_config_passes_and_leaves_nothing_behind(folder):
     assert (result["examples"], result["failures"]) == (5, [])
     assert result["reached"].keys() == {"preemption", "reclaim", "rollback"}
     assert [path.name for path in folder.iterdir()] == ["uncapped.yaml"]
+
+
+def test_an_endless_eviction_loop_fails_without_being_asked_for():
+    (failure,) = failures("--config", ROOT / "examples/configs/built-in-preempt.yaml")
+    assert (failure["rule"], "enablePreemptable" in failure["remedy"]) == ("eviction-loop", True)
+    assert lahar_json("simulate", failure["scenario"])["ending"] == "eviction-loop"
+
+
+def test_a_rule_is_run_though_a_built_in_property_has_its_name(folder):
+    (folder / "reclaim.yaml").write_text(BREAKS_GANGS)
+    (failure,) = failures("--config", "reclaim.yaml", "--rule", "partial-gang", "--ignore", "eviction-loop")
+    assert (failure["rule"], "since reclaim evicted" in failure["message"]) == ("partial-gang", True)
+
+
+def test_a_search_that_binds_no_pod_could_not_decide(folder):
+    (folder / "idle.yaml").write_text(WITHOUT_PROPORTION.replace("enqueue, allocate, backfill", "enqueue"))
+    result = lahar("fuzz", "--config", "idle.yaml", "--examples", 2)
+    assert (result.code, result.out.startswith("No example bound a pod")) == (3, True)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -137,6 +161,7 @@ def test_a_rule_from_an_entry_point_can_be_asked_for(monkeypatch, request):
     ("arguments", "cause"),
     [
         (["--rule", "evection-loop"], "There is no rule evection-loop"),
+        (["--ignore", "starvation"], "There is no built-in property starvation"),
         (["--config", "absent.yaml"], "absent.yaml"),
         (["--config", ROOT / "examples/changes/one-more-node.yaml"], "holds no scheduler config"),
         (["--save-in", "uncapped.yaml/deeper"], "is not a folder"),

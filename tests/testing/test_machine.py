@@ -36,7 +36,7 @@ def share_of_the_profile(divisor):
     ],
 )
 def test_every_invariant_holds(policy):
-    fuzz(Setup(policy), examples=share_of_the_profile(6)).assert_passed()
+    fuzz(Setup(policy, ignored=["eviction-loop"]), examples=share_of_the_profile(6)).assert_passed()
 
 
 def test_a_good_share_of_examples_preempt_reclaim_and_roll_back():
@@ -91,7 +91,7 @@ def test_an_action_that_never_evicted_is_named_as_untested():
 
 def test_a_crash_in_the_middle_of_an_eviction_loop_replays_the_same():
     small, large = (PodSpec(request=amounts(gpu=gpu, pods=1), grace_period=SECOND) for gpu in (1, 2))
-    with Trial(Setup(config("enqueue, allocate, preempt", *BUILT_IN_TIERS), rules=["eviction-loop"])) as trial:
+    with Trial(Setup(config("enqueue, allocate, preempt", *BUILT_IN_TIERS))) as trial:
         trial.play(
             Apply("a", NodeSpec(allocatable=amounts(gpu=8, pods=110))),
             Apply("urgent", PriorityClassSpec(value=1000)),

@@ -11,7 +11,7 @@ from lahar.simulation.workload import Apply, Command, Crash, Delete, Drain, Fail
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw
 
 
-def tell(moves: Iterable[Move]) -> list[str]:
+def describe_moves(moves: Iterable[Move]) -> list[str]:
     """A line for each move."""
     lines, known = [], set[str]()
     for move in moves:
