@@ -26,6 +26,10 @@ AssumptionCode: TypeAlias = Literal[
     "queue-assumed",
     "pods-from-template",
     "pods-assumed",
+    "podgroup-assumed",
+    "object-unseen",
+    "creation-unseen",
+    "report-trusted",
 ]
 
 Affects: TypeAlias = Literal["anything", "evictions", "node-choice", "nothing"]
@@ -47,6 +51,10 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     "queue-assumed": ("the evidence lacks queue {names}", "it is taken to be open, of weight 1, with no limits"),
     "pods-from-template": ("its pods do not exist yet", "they are taken from the vcjob's templates"),
     "pods-assumed": ("its pods do not exist yet", "they are taken to share its minResources and to tolerate taints"),
+    "podgroup-assumed": ("the evidence has no PodGroup for it", "one is made as its controller would"),
+    "object-unseen": ("the evidence lacks {names}", "part of the scheduler's decision cannot be recomputed"),
+    "creation-unseen": ("the evidence does not say why its pods are missing", "a quota or a webhook may be the cause"),
+    "report-trusted": ("no rerun bears out the scheduler's message", "it is taken to still hold, in its usual meaning"),
 }
 """What is missing, and what stands in for it."""
 
@@ -81,7 +89,10 @@ class Assumption(Answer):
         """The command that gets what is missing, if one does."""
         if self.code == "config-assumed":
             return fetching.CONFIG
-        return None if self.code.endswith("not-modelled") or self.affects == "nothing" else fetching.SNAPSHOT
+        if self.code == "creation-unseen":
+            return "kubectl get events -A -o yaml > events.yaml"
+        is_beyond_evidence = self.code.endswith("not-modelled") or self.code == "report-trusted"
+        return None if is_beyond_evidence or self.affects == "nothing" else fetching.SNAPSHOT
 
 
 def blocking(assumptions: Iterable[Assumption], *, evicting: bool) -> list[Assumption]:
