@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.terminal import visible
-from lahar.domain.errors import LaharError
+from lahar.store.errors import MissingExtra
 
 Kubeconfig = Annotated[
     str | None,
@@ -37,8 +37,9 @@ class _Lines(logging.Formatter):
 @contextmanager
 def running() -> Iterator[threading.Event]:
     """Sends log lines to stderr, and gives an event that SIGTERM or SIGINT sets. A second signal kills."""
-    if not all(map(find_spec, ("kubernetes", "prometheus_client"))):
-        raise LaharError("This command needs the cluster extra: pip install 'lahar[cluster]'.")
+    for library in "kubernetes", "prometheus_client":
+        if not find_spec(library):
+            raise MissingExtra("This command", "cluster", f"{library} is not installed")
     stop, handler, logger = threading.Event(), logging.StreamHandler(sys.stderr), logging.getLogger("lahar")
     handler.setFormatter(_Lines())
     logger.setLevel(logging.INFO)

@@ -9,6 +9,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.replay.core.recording import Recording
 from lahar.replay.report.reporting import EXPLAINING_TIME, tell
+from lahar.store.files import write_whole
 from lahar.store.log import Location
 from lahar.web.page import Comparison, render_page
 
@@ -43,7 +44,7 @@ def write_sides(
         with progress_bar("Explaining") as progress, Recording.open(location, progress) as recording:
             name = label or Path(recording.log.name).name
             stories.append(tell(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
-    file.write_bytes(render_page(" vs ".join(story.label for story in stories), stories, tables).encode())
+    write_whole(file, render_page(" vs ".join(story.label for story in stories), stories, tables).encode())
     return sum(story.unexplained for story in stories)
 
 

@@ -19,11 +19,11 @@ def differences(stored: Projector, progress: Progress | None = None) -> list[str
     """For each table that is not what the log gives, the first position at which it differs."""
     found = []
     for fold in FOLDS:
-        if upto := stored.checkpoint_of(fold):
+        if (upto := stored.checkpoint_of(fold)) > 0:
             with closing(Projector(stored.log, None, progress)) as fresh:
                 for table in fold.tables:
                     if (position := _first_difference(stored, fresh, fold, table, upto)) is not None:
-                        found.append(f"The table {table.name} differs from the log at position {position}.")
+                        found.append(f"The table {table.shown_as} differs from the log at position {position}.")
     return found
 
 

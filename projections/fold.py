@@ -8,14 +8,13 @@ from sqlite_utils import Database
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.projections.table import Table
+from lahar.store.log import Log
 
 
 class Fold(ABC):
     """Turns entries into rows. It starts from the cluster at its checkpoint, and keeps no other state between runs."""
 
     name: ClassVar[str]
-    version: ClassVar[int]
-    """Raise it when the rows for the same log would differ: the tables are then rebuilt."""
     tables: ClassVar[tuple[Table[Any], ...]]
 
     def __init__(self, cluster: Cluster, database: Database) -> None:
@@ -26,9 +25,13 @@ class Fold(ABC):
     def advance(self, entry: Entry) -> None:
         """Apply the entry to the cluster and add its rows."""
 
-    def finish(self) -> int:
-        """The position to resume from. Rows after it are provisional, and are made again by the next run."""
-        return self.cluster.position
+    def finish(self) -> None:  # noqa: B027
+        """Add the rows that are due because the log ends here."""
+
+    @staticmethod
+    def settled(log: Log, position: int) -> int:
+        """How far the rows of a log that ends at this position are final. The next run starts from there."""
+        return position
 
     def rows(self, table: Table[Any]) -> list[Any]:
         """The rows that are waiting to be written."""

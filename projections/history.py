@@ -1,5 +1,6 @@
 """Each object's history, the evictions, and the snapshots."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sqlite_utils import Database
@@ -39,15 +40,27 @@ class EvictionRow(NamedTuple):
     beneficiary_uid: str | None
     beneficiary_podgroup: str | None
     decision: int | None
+    known_at: int
+    """The position of the last event that told of it."""
 
 
 HISTORY = Table("history", HistoryRow, indexes=(("kind", "name"),))
-EVICTIONS = Table("evictions", EvictionRow, indexes=(("uid",),))
+EVICTIONS = Table(
+    "eviction_versions",
+    EvictionRow,
+    key=("position", "known_at"),
+    indexes=(("uid",),),
+    stamp="known_at",
+    view="evictions",
+)
+
+
+def latest(versions: Iterable[EvictionRow]) -> list[EvictionRow]:
+    return list({row.position: row for row in versions}.values())
 
 
 class HistoryFold(Fold):
     name = "history"
-    version = 1
     tables = (HISTORY, EVICTIONS, SNAPSHOTS)
 
     def __init__(self, cluster: Cluster, database: Database) -> None:
@@ -60,7 +73,7 @@ class HistoryFold(Fold):
         if type(event) is TaskEvicted:
             self._note_eviction(event, entry.position, at)
         elif type(event) is EvictionExplained:
-            self._complete_eviction(event)
+            self._complete_eviction(event, entry.position)
         self.cluster.apply(event)
         if snapshots.is_due(self.cluster, self._last_snapshot):
             self.rows(SNAPSHOTS).append(snapshots.take(self.cluster))
@@ -87,13 +100,14 @@ class HistoryFold(Fold):
                 beneficiary_uid=beneficiary.uid if beneficiary else None,
                 beneficiary_podgroup=beneficiary.group if beneficiary else None,
                 decision=event.decision,
+                known_at=position,
             )
         )
 
-    def _complete_eviction(self, event: EvictionExplained) -> None:
+    def _complete_eviction(self, event: EvictionExplained, position: int) -> None:
         self.flush()
-        for row in list(EVICTIONS.select(self.database, "uid = ?", [event.uid])):
-            row = row._replace(action=row.action or event.action, node=row.node or event.node)
+        for row in latest(EVICTIONS.select(self.database, "uid = ?", [event.uid])):
+            row = row._replace(action=row.action or event.action, node=row.node or event.node, known_at=position)
             if event.beneficiary and not row.beneficiary:
                 uid = self._uid_at(event.beneficiary, row.position)
                 still_there = (task := self.cluster.tasks.get(event.beneficiary)) and task.uid == uid

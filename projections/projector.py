@@ -1,16 +1,21 @@
 """Keeps the projection tables up to date with a log, and heals them."""
 
+import hashlib
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from threading import Lock
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from sqlite_utils import Database
 
+from lahar import domain, projections
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.projections import snapshots
-from lahar.projections.database import connect, discard
+from lahar.projections.database import ProjectionFile
 from lahar.projections.fold import Fold
 from lahar.projections.history import HistoryFold
 from lahar.projections.snapshots import SNAPSHOTS
@@ -21,138 +26,167 @@ Progress: TypeAlias = Callable[[int, int], None]
 """Told how much is done, and of how much."""
 
 _FLUSH_EVERY = 5000
-_CHECKPOINT_COLUMNS = {"fold": str, "version": int, "position": int, "hash": str, "resume_from": int}
 _T = TypeVar("_T")
 
 
-class _DamagedSnapshot(sqlite3.DatabaseError):
+class _Checkpoint(NamedTuple):
+    fold: str
+    code: str
+    position: int
+    hash: str
+
+
+class _Unusable(sqlite3.DatabaseError):
     pass
 
 
+@cache
+def code_hash() -> str:
+    """Of the code that shapes and fills the tables and snapshots. Tables that other code made are rebuilt."""
+    files = (file for package in (domain, projections) for file in sorted(Path(package.__path__[0]).rglob("*.py")))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
 class Projector:
-    """A damaged file is rebuilt. One that is locked, read-only or out of space is stood in for by a temporary one."""
+    """Any number of threads may ask, and what they are told of one position never changes.
+
+    A damaged file is rebuilt. One that is locked, read-only or out of space is stood in for by a temporary one.
+    """
 
     def __init__(self, log: Log, path: Path | None, progress: Progress | None = None) -> None:
-        self.log, self.path, self._progress = log, path, progress
-        self._connection: Database | None = None
-        self._reached: dict[type[Fold], int] = {}
+        self.log, self._progress = log, progress
+        self._file = ProjectionFile(path)
+        self._replacing = Lock()
+        self._believed: dict[type[Fold], _Checkpoint] = {}
+
+    @property
+    def path(self) -> Path | None:
+        return self._file.path
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-        self._connection, self._reached = None, {}
+        self._replace(self._file, self.path)
 
     def select(
         self, fold: type[Fold], upto: int, table: Table[Row], where: str = "1", values: Sequence[object] = ()
     ) -> list[Row]:
-        """Rows of one of the fold's tables, as they are once it has reached a position."""
-        return self._healing(
-            fold, upto, lambda: list(table.select(self._database, f"position <= ? AND ({where})", [upto, *values]))
-        )
+        """Rows of one of the fold's tables, as they are when the log ends at a position."""
+
+        def rows(database: Database, reached: int) -> list[Row]:
+            settled = upto if reached == upto else fold.settled(self.log, upto)
+            found = list(table.select(database, f"{table.stamp} <= ? AND ({where})", [settled, *values]))
+            if settled < upto:
+                with closing(Database(memory=True, execute_plugins=False)) as tail:
+                    self._fold(fold, self._state(database, settled), upto, tail, is_new=True)
+                    found += table.select(tail, where, values)
+            return found
+
+        return self._ask(fold, upto, rows)
 
     def query(self, fold: type[Fold], upto: int, sql: str, values: Sequence[object] = ()) -> list[dict[str, Any]]:
-        return self._healing(fold, upto, lambda: list(self._database.query(sql, values)))
+        """The tables may reach further than `upto`, so the SQL must limit the position itself."""
+        return self._ask(fold, upto, lambda database, _: list(database.query(sql, values)))
 
     def state(self, position: int) -> Cluster:
         """The nearest snapshot, and the events after it."""
         if position < snapshots.MIN_INTERVAL:
             return self._replay(Cluster(), position)
-        return self._healing(HistoryFold, position, lambda: self._state(position))
+        return self._ask(HistoryFold, position, lambda database, _: self._state(database, position))
 
     def checkpoint_of(self, fold: type[Fold]) -> int:
-        """How far the fold's tables reach, without moving them on."""
-        checkpoint = self._healing(None, 0, lambda: self._checkpoint(fold))
-        return int(checkpoint["position"]) if checkpoint else 0
+        """How far the fold's tables reach, without moving them on. -1 if there are none."""
+        return self._ask(fold, -1, lambda _, reached: reached)
 
     def rebuild(self) -> None:
         """Forget everything. The next question folds the log again."""
-        self.close()
-        if self.path:
-            try:
-                discard(self.path)
-            except OSError:
-                self.path = None
+        self._replace(self._file, self.path, delete=True)
 
-    @property
-    def _database(self) -> Database:
-        if self._connection is None:
-            self._connection = connect(self.path)
-        return self._connection
+    def _replace(self, file: ProjectionFile, path: Path | None, *, delete: bool = False) -> None:
+        """Unless another thread has done so already."""
+        with self._replacing:
+            if self._file is file:
+                try:
+                    file.delete() if delete else file.close()
+                except OSError:
+                    path = None
+                self._file = ProjectionFile(path)
 
-    def _healing(self, fold: type[Fold] | None, upto: int, answer: Callable[[], _T]) -> _T:
+    def _ask(self, fold: type[Fold], upto: int, answer: Callable[[Database, int], _T]) -> _T:
         was_rebuilt = False
         while True:
+            file = self._file
             try:
-                if fold:
-                    self._catch_up(fold, upto)
-                return answer()
+                return self._answer(file, fold, upto, answer)
             except (sqlite3.Error, OSError) as error:
-                if self.path is None:
+                if file.path is None:
                     raise LaharError(
-                        f"There is no room for the projections, even as a temporary file: {error}"
+                        f"The tables of {self.log.name} cannot be written, even to a temporary file: {error}. "
+                        "Free some space, or set TMPDIR to a folder that has some."
                     ) from None
-                if was_rebuilt or "locked" in str(error):
-                    self.close()
-                    self.path = None
-                else:
-                    self.rebuild()
-                    was_rebuilt = True
+                gives_up = was_rebuilt or "locked" in str(error)
+                self._replace(file, None if gives_up else file.path, delete=not gives_up)
+                was_rebuilt = True
 
-    def _catch_up(self, fold_type: type[Fold], upto: int) -> None:
-        if self._reached.get(fold_type, -1) >= upto:
-            return
-        if fold_type is not HistoryFold:
-            self._catch_up(HistoryFold, upto)
-        checkpoint = self._checkpoint(fold_type)
-        if checkpoint is None or checkpoint["position"] < upto:
-            with self._database.atomic():
-                checkpoints = self._database.table("checkpoints").create(_CHECKPOINT_COLUMNS, pk="fold", ignore=True)
-                # The first write takes the lock, and another process may have moved on before it.
-                checkpoints.delete_where("position IS NULL")
-                checkpoint = self._advance(fold_type, self._checkpoint(fold_type), upto)
-                checkpoints.insert(checkpoint, replace=True)
-        self._reached[fold_type] = checkpoint["position"]
+    def _answer(self, file: ProjectionFile, fold: type[Fold], upto: int, answer: Callable[[Database, int], _T]) -> _T:
+        with file.connection() as database:
+            while True:
+                # One transaction, so that the answer comes from the very tables that the checkpoint vouches for.
+                with database.atomic():
+                    if (reached := self._reached(database, fold)) >= upto:
+                        return answer(database, reached)
+                with file.writing:
+                    # Every fold resumes from the snapshots.
+                    self._catch_up(database, HistoryFold, upto)
+                    self._catch_up(database, fold, upto)
 
-    def _checkpoint(self, fold_type: type[Fold]) -> dict[str, Any] | None:
-        """None unless the tables were made by this version of the fold, from this very log."""
-        for checkpoint in self._database.table("checkpoints").rows_where("fold = ?", [fold_type.name]):
-            if (
-                checkpoint.keys() == _CHECKPOINT_COLUMNS.keys()
-                and all(isinstance(checkpoint[name], kind) for name, kind in _CHECKPOINT_COLUMNS.items())
-                and checkpoint["version"] == fold_type.version
-                and checkpoint["position"] in range(self.log.head.position + 1)
-                and checkpoint["hash"] == self.log.head_at(checkpoint["position"]).hash
+    def _reached(self, database: Database, fold: type[Fold]) -> int:
+        """-1 unless the tables were made by this code, from this very log."""
+        for row in database.table("checkpoints").rows_where("fold = ?", [fold.name]):
+            if row.get("code") != code_hash():
+                raise _Unusable("the tables were made by another version")
+            checkpoint = _Checkpoint(**row)
+            if checkpoint == self._believed.get(fold) or (
+                checkpoint.position in range(self.log.head.position + 1)
+                and checkpoint.hash == self.log.head_at(checkpoint.position).hash
             ):
-                return dict(checkpoint)
-        return None
+                self._believed[fold] = checkpoint
+                return checkpoint.position
+        return -1
 
-    def _advance(self, fold_type: type[Fold], checkpoint: dict[str, Any] | None, upto: int) -> dict[str, Any]:
-        if checkpoint and checkpoint["position"] >= upto:
-            return checkpoint
-        start = checkpoint["resume_from"] if checkpoint else 0
+    def _catch_up(self, database: Database, fold: type[Fold], upto: int) -> None:
+        checkpoints = database.table("checkpoints").create(_Checkpoint.__annotations__, pk="fold", if_not_exists=True)
+        with database.atomic():
+            # The first write takes the lock, and another process may have moved on before it.
+            database.execute("DELETE FROM checkpoints WHERE position IS NULL")
+            if (reached := self._reached(database, fold)) >= upto:
+                return
+            cluster = self._state(database, fold.settled(self.log, reached)) if reached > 0 else Cluster()
+            self._fold(fold, cluster, upto, database, is_new=reached <= 0)
+            checkpoint = _Checkpoint(fold.name, code_hash(), upto, self.log.head_at(upto).hash)
+            checkpoints.insert(checkpoint._asdict(), replace=True)
+
+    def _fold(self, fold_type: type[Fold], cluster: Cluster, upto: int, into: Database, *, is_new: bool) -> None:
+        start = cluster.position
         for table in fold_type.tables:
-            if checkpoint:
-                table.forget_after(self._database, start)
+            if is_new:
+                table.create(into)
             else:
-                table.create(self._database)
-        fold = fold_type(self._state(start), self._database)
+                table.forget_after(into, start)
+        fold = fold_type(cluster, into)
         for entry in self.log.read(start, upto):
             fold.advance(entry)
             if entry.position % _FLUSH_EVERY == 0:
                 fold.flush()
                 if self._progress:
                     self._progress(entry.position - start, upto - start)
-        resume_from = fold.finish()
+        fold.finish()
         fold.flush()
-        values = fold_type.name, fold_type.version, upto, self.log.head_at(upto).hash, resume_from
-        return dict(zip(_CHECKPOINT_COLUMNS, values, strict=True))
 
-    def _state(self, position: int) -> Cluster:
-        nearest = next(SNAPSHOTS.select(self._database, "position <= ?", [position], last=True), None)
+    def _state(self, database: Database, position: int) -> Cluster:
+        nearest = next(SNAPSHOTS.select(database, "position <= ?", [position], last=True), None)
         try:
             cluster = snapshots.restore(nearest) if nearest else Cluster()
         except ValueError as error:
-            raise _DamagedSnapshot(error) from error
+            raise _Unusable(error) from error
         return self._replay(cluster, position)
 
     def _replay(self, cluster: Cluster, position: int) -> Cluster:

@@ -11,12 +11,20 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[Row]):
-    """Every row starts with the position that produced it."""
+    """Rows are only added. What is learnt later of a row is a new version of it."""
 
     name: str
     row_type: type[Row]
     key: tuple[str, ...] = ("position",)
     indexes: tuple[tuple[str, ...], ...] = ()
+    stamp: str = "position"
+    """The column that holds the position of the event that produced the row."""
+    view: str | None = None
+    """For a table of versions: the name of a view that shows the latest of each row."""
+
+    @property
+    def shown_as(self) -> str:
+        return self.view or self.name
 
     def create(self, database: Database) -> None:
         columns = {name: (*get_args(hint), hint)[0] for name, hint in get_type_hints(self.row_type).items()}
@@ -25,6 +33,11 @@ class Table(Generic[Row]):
         table.create(columns, pk=self.key[0] if len(self.key) == 1 else self.key)
         for columns_of_index in self.indexes:
             table.create_index(columns_of_index)
+        if self.view:
+            shown = ", ".join(name for name in columns if name != self.stamp)
+            latest = f"SELECT max({self.stamp}) FROM {self.name} WHERE position = version.position"
+            sql = f"SELECT {shown} FROM {self.name} AS version WHERE {self.stamp} = ({latest})"
+            database.create_view(self.view, sql, ignore=True)
 
     def write(self, database: Database, rows: Sequence[Row]) -> None:
         if rows:

@@ -14,6 +14,7 @@ from lahar.domain.resources import Resources, nonzero
 from lahar.projections.fold import Fold
 from lahar.projections.table import Table
 from lahar.projections.totals import Totals
+from lahar.store.log import Log
 
 
 class QueueAllocation(NamedTuple):
@@ -59,14 +60,12 @@ class UsageFold(Fold):
     """Deserved shares are worked out at the end of each second, as often as Volcano does it."""
 
     name = "usage"
-    version = 1
     tables = (QUEUE_ALLOCATIONS, NODE_USAGE)
 
     def __init__(self, cluster: Cluster, database: Database) -> None:
         super().__init__(cluster, database)
         self._totals = Totals(cluster)
         self._totals.catch_up()
-        self._second_began_after = cluster.position
         self._deserved = self._divide()
         self._shown: dict[tuple[Table[Any], str], dict[str, tuple[int | None, ...]]] = {}
         self._shares_are_stale = False
@@ -78,13 +77,16 @@ class UsageFold(Fold):
     def advance(self, entry: Entry) -> None:
         if entry.logged_at // SECOND != self.cluster.now // SECOND:
             self._end_second()
-            self._second_began_after = self.cluster.position
         self.cluster.apply(entry.event)
         self._note_changes()
 
-    def finish(self) -> int:
+    def finish(self) -> None:
         self._end_second()
-        return self._second_began_after
+
+    @staticmethod
+    def settled(log: Log, position: int) -> int:
+        """The last second may go on."""
+        return log.position_at(log.head_at(position).logged_at // SECOND * SECOND - 1)
 
     def _end_second(self) -> None:
         if self._shares_are_stale:

@@ -18,7 +18,7 @@ def refresh_tables(recording: Recording) -> Tables:
     if wanted is None:
         raise LaharError("The tables have nowhere to go. Set XDG_CACHE_HOME to a folder that you can write to.")
     rows = {
-        table.name: recording.query(fold, f"SELECT count(*) AS n FROM {table.name}")[0]["n"]
+        table.shown_as: recording.query(fold, f"SELECT count(*) AS n FROM {table.shown_as}")[0]["n"]
         for fold in FOLDS
         for table in fold.tables
     }

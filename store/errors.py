@@ -7,6 +7,17 @@ class LogUnavailable(LaharError):
     """The log could not be read or written. After a failed append, read the head again before relying on it."""
 
 
+class MissingExtra(LaharError):
+    """Lahar is installed from its source. Its name on a package index is not ours, so no advice may use it."""
+
+    def __init__(self, subject: str, extra: str, cause: str) -> None:
+        super().__init__(
+            f"{subject} needs the libraries of the {extra} extra, which did not load: {cause.splitlines()[0]}. "
+            "To install or upgrade them, run this in the folder of Lahar's source:",
+            f"pip install '.[{extra}]'",
+        )
+
+
 class HeadMoved(LaharError):
     """Someone else appended first, and nothing was written."""
 

@@ -17,14 +17,15 @@ from lahar.domain.events.base import Entry, Event
 from lahar.domain.instants import Instant
 from lahar.store.application import LogApplication
 from lahar.store.backend import Appender, Backend
-from lahar.store.errors import DamagedEvent, HeadMoved, LogUnavailable
+from lahar.store.errors import DamagedEvent, HeadMoved, LogUnavailable, MissingExtra
 from lahar.store.mapper import FIRST_LINK, Chained, link_of, logged_at_of, stream_of
 from lahar.store.sqlite import sqlite_backend
 
 Location: TypeAlias = str | Path
 """A SQLite path or a postgresql:// URL."""
 
-_BATCH = LogApplication.log_section_size
+_BATCH = 999
+"""The most values that SQLite before 3.32 takes in one statement."""
 _SECTION = 250
 """How many events are read at once. Many more would outlive a garbage collection, which slows a rebuild by half."""
 _MEANT_AS_ADDRESS = re.compile(r"://|^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
@@ -188,8 +189,8 @@ def _backend(location: Location, *, create: bool) -> Backend:
 def _postgres_backend(url: str, *, create: bool) -> Backend:
     try:
         from lahar.store.postgres import postgres_backend
-    except ImportError:
-        raise LaharError("A PostgreSQL log needs the postgres extra: pip install 'lahar[postgres]'.") from None
+    except ImportError as error:
+        raise MissingExtra("A PostgreSQL log", "postgres", str(error)) from None
     return postgres_backend(url, create=create)
 
 

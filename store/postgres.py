@@ -1,6 +1,6 @@
 """The log in a PostgreSQL schema, which several processes can share.
 
-Whatever takes the table's lock is sent as one message that ends in COMMIT. The server runs it without waiting for
+Whatever takes the log's lock is sent as one message that ends in COMMIT. The server runs it without waiting for
 the client, so a process that is paused or cut off can never keep the lock from the one that takes over.
 """
 
@@ -55,8 +55,15 @@ _CREATE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock
 _STAGE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_SECONDS}s';
     CREATE TEMPORARY TABLE IF NOT EXISTS lahar_staged
         (LIKE {{events}}, PRIMARY KEY (originator_id, originator_version))"""
-_COMMIT = f"""LOCK TABLE {{events}} IN EXCLUSIVE MODE; {_HEAD};
-    INSERT INTO {{events}} ({_COLUMNS}) SELECT {_COLUMNS} FROM lahar_staged WHERE ({_HEAD}) = {{after}};
+# An advisory lock, since LOCK TABLE would need the right to UPDATE. The head is read and the rows are added in one
+# statement, so that a writer which does not take this lock can fail an append but never have it dropped unnoticed.
+_COMMIT = f"""SELECT pg_advisory_xact_lock({{name}}::regclass::oid::bigint);
+    WITH added AS (
+        INSERT INTO {{events}} ({_COLUMNS}) SELECT {_COLUMNS} FROM lahar_staged WHERE ({_HEAD}) = {{after}} RETURNING 1
+    ), stamped AS (
+        INSERT INTO lahar_format SELECT {FORMAT_VERSION}
+        WHERE EXISTS (SELECT FROM added) AND (SELECT max(version) FROM lahar_format) < {FORMAT_VERSION}
+    ) {_HEAD};
     TRUNCATE lahar_staged; COMMIT"""
 _VERSIONS = """SELECT stream, coalesce(
         (SELECT max(originator_version) FROM lahar_staged WHERE originator_id = stream),
@@ -172,7 +179,8 @@ class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
             cursor.execute(_sql(_STAGE, self._events), prepare=False)
             appender = _Appender(cursor, self._events)
             yield appender
-            cursor.execute(_sql(_COMMIT, self._events, after=appender.after), prepare=False)
+            commit = _sql(_COMMIT, self._events, name=self._events.as_string(), after=appender.after)
+            cursor.execute(commit, prepare=False)
             cursor.nextset()
             [(head,)] = cursor.fetchall()
         if head != appender.after:

@@ -5,7 +5,7 @@ import shlex
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Sequence, Sized
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -16,6 +16,7 @@ from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLite
 from lahar.domain.errors import LaharError
 from lahar.store.backend import Backend, GuardedRecorder
 from lahar.store.errors import LogUnavailable
+from lahar.store.files import create_private
 from lahar.store.format import FORMAT_VERSION, require_readable
 
 LOCK_SECONDS = 10
@@ -56,9 +57,14 @@ def _marks(values: Sized) -> str:
 
 def sqlite_backend(path: Path, *, create: bool, durable: bool = True) -> Backend:
     # Checked before eventsourcing connects, since that would switch a stranger's database to WAL.
-    if not _holds_log(path) and not create:
-        making = shlex.join(["lahar", "import", "FILES", "--log", str(path)])
-        raise LaharError(f"{path} holds no log. Make one with:", making)
+    if not _holds_log(path):
+        if not create:
+            making = shlex.join(["lahar", "import", "FILES", "--log", str(path)])
+            raise LaharError(f"{path} holds no log. Make one with:", making)
+        try:
+            create_private(path)
+        except OSError as error:
+            raise LogUnavailable(f"{path} cannot be created: {error.strerror}.") from None
     settings = {
         "PERSISTENCE_MODULE": "eventsourcing.sqlite",
         "SQLITE_DBNAME": _uri(path),
@@ -71,8 +77,18 @@ def _uri(path: Path) -> str:
     path = path.resolve()
     if not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         return path.as_uri()
-    # Reading a WAL database needs its side files. Where they cannot be made, nobody can be writing either.
-    return path.as_uri() + ("?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1")
+    wal, shm = Path(f"{path}-wal"), Path(f"{path}-shm")
+    if wal.exists() and shm.exists():
+        return f"{path.as_uri()}?mode=ro"
+    # A writer would have both side files.
+    if not wal.exists() or not wal.stat().st_size:
+        return f"{path.as_uri()}?immutable=1"
+    if not os.access(path.parent, os.W_OK):
+        raise LogUnavailable(
+            f"{path} has events in {wal.name}. To read them SQLite must create {shm.name}, but the folder is "
+            "read-only. Copy the log and its -wal file to a folder that you can write to."
+        )
+    return f"{path.as_uri()}?mode=ro"
 
 
 def _holds_log(path: Path) -> bool:
@@ -104,7 +120,8 @@ def _explain(path: Path, error: Exception) -> str:
         "disk i/o": "could not be read or written: the disk is full or failing. The log is as it was",
         "readonly": "is read-only. Copy it to a writable place, or name another file with --log",
         "unable to open": "cannot be opened: check the permissions of the file and its folder, and the free space",
-        "malformed": "is damaged or was copied in part. Copy it again, with its -wal file if it has one",
+        "malformed": "is damaged, or was copied while it was being written. To copy a log that is in use, run "
+        "`lahar export`, or `sqlite3 LOG '.backup COPY'`",
     }
     cause = next((cause for clue, cause in causes.items() if clue in str(error).lower()), f"failed: {error}")
     return f"{path} {cause}."
@@ -113,7 +130,7 @@ def _explain(path: Path, error: Exception) -> str:
 class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
     def __init__(self, datastore: SQLiteDatastore, *, durable: bool) -> None:
         super().__init__(datastore)
-        self._synchronous = "FULL" if durable else "OFF"
+        self._is_durable = durable
 
     def prepare(self) -> None:
         with self.datastore.transaction(commit=False) as cursor:
@@ -167,7 +184,7 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
         """The library's own transactions take the write lock too late to guard the head."""
         with self.datastore.get_connection(commit=True) as connection:
             cursor = connection.cursor()
-            cursor.execute(f"PRAGMA synchronous = {self._synchronous}")
+            cursor.execute(f"PRAGMA synchronous = {'FULL' if self._is_durable else 'OFF'}")
             cursor.execute("BEGIN IMMEDIATE")
             try:
                 yield cursor
@@ -175,6 +192,17 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
             except BaseException:
                 connection.rollback()
                 raise
+            if self._is_durable:
+                _empty_wal(cursor)
+
+
+def _empty_wal(cursor: SQLiteCursor) -> None:
+    """So that a plain copy of an idle log is whole. The events are safe already, so this neither waits nor fails."""
+    cursor.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.Error):
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        cursor.fetchall()
+    cursor.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
 
 
 class _Appender:
@@ -198,3 +226,6 @@ class _Appender:
         # Nothing is ever deleted, so SQLite's next rowid is `first_position`.
         rows = [(each.originator_id, each.originator_version, each.topic, each.state) for each in stored]
         self._cursor.executemany(self._insert_statement, rows)
+        self._cursor.execute("PRAGMA user_version")
+        if self._cursor.fetchone()[0] < FORMAT_VERSION:
+            self._cursor.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -10,14 +10,17 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.projections.database import path_for
 from lahar.projections.fold import Fold
-from lahar.projections.history import EVICTIONS, HISTORY, EvictionRow, HistoryFold
+from lahar.projections.history import EVICTIONS, HISTORY, EvictionRow, HistoryFold, latest
 from lahar.projections.projector import Progress, Projector
 from lahar.projections.table import Row, Table
 from lahar.store.log import Location, Log
 
 
 class Recording:
-    """It sees the log as it was when it was opened, so its answers agree with each other while the log grows."""
+    """It sees the log up to its `head`, so its answers agree with each other while the log grows.
+
+    Threads may share one that nobody advances. Otherwise give each its own, on the same Log.
+    """
 
     def __init__(self, log: Log, progress: Progress | None = None) -> None:
         self.log = log
@@ -36,6 +39,11 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         """Closes the projections. The log stays open."""
         self.projector.close()
+
+    def advance(self) -> bool:
+        """Move the head to the end of the log. Gives whether anything was new."""
+        before, self.head = self.head, self.log.head
+        return self.head != before
 
     @property
     def started_at(self) -> Instant:
@@ -66,7 +74,7 @@ class Recording:
         return [row["name"] for row in self.query(HistoryFold, sql, [kind, self.head.position])]
 
     def eviction_rows(self) -> list[EvictionRow]:
-        return self.rows(HistoryFold, EVICTIONS)
+        return latest(self.rows(HistoryFold, EVICTIONS))
 
     def rows(self, fold: type[Fold], table: Table[Row], where: str = "1", values: Sequence[object] = ()) -> list[Row]:
         """Rows of a projection table, in the order of the log."""

@@ -11,6 +11,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.store.chain import first_break
 from lahar.store.errors import HeadMoved, LogUnavailable
+from lahar.store.format import FORMAT_VERSION
 from lahar.store.log import Log
 from tests.cluster.rig.objects import gang, node, queue
 from tests.cluster.rig.postgres import PASSWORD
@@ -131,6 +132,24 @@ def test_a_database_that_holds_something_else_is_refused(database):
         Log.open(database, create=True)
 
 
+def test_a_second_writer_needs_only_select_and_insert(database):
+    with Log.open(database, create=True) as log:
+        log.append(history(2), after=0)
+    execute(database, f"CREATE ROLE writer LOGIN PASSWORD '{PASSWORD}'")
+    execute(database, "GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO writer")
+    with Log.open(database.replace("//lahar:", "//writer:"), create=True) as log:
+        assert log.append(history(1, "prod"), after=2) == log.head
+
+
+def test_a_log_takes_the_new_format_with_its_first_new_event(database):
+    Log.open(database, create=True).close()
+    execute(database, "UPDATE lahar_format SET version = 0")
+    with Log.open(database) as log, psycopg.connect(database, autocommit=True) as connection:
+        for events, version in ([], 0), (history(1), FORMAT_VERSION):
+            log.append(events, after=0)
+            assert connection.execute("SELECT max(version) FROM lahar_format").fetchall() == [(version,)]
+
+
 def test_a_newer_format_is_refused_by_name(database):
     Log.open(database, create=True).close()
     execute(database, "UPDATE lahar_format SET version = 99")
@@ -181,4 +200,4 @@ def test_no_form_of_url_gets_its_password_printed(url):
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, "lahar.store.postgres", raising=False)
-    assert "lahar[postgres]" in lahar("export", "--log", f"postgresql://127.0.0.1:{free_port()}/log").err
+    assert "pip install '.[postgres]'" in lahar("export", "--log", f"postgresql://127.0.0.1:{free_port()}/log").err

@@ -12,9 +12,8 @@ from lahar.domain.events.task import EvictionExplained, TaskBound, TaskCreated, 
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import nonzero
 from lahar.domain.specs import PodSpec, QueueSpec
-from lahar.projections import database, snapshots
+from lahar.projections import database, projector, snapshots
 from lahar.projections.audit import FOLDS
-from lahar.projections.history import HistoryFold
 from lahar.projections.projector import Projector
 from lahar.projections.usage import NODE_USAGE, QUEUE_ALLOCATIONS, UsageFold
 from lahar.replay.core.recording import Recording
@@ -32,8 +31,8 @@ def _frequent_snapshots():
         yield
 
 
-def all_rows(projector, upto):
-    return {table.name: projector.select(fold, upto, table) for fold in FOLDS for table in fold.tables}
+def all_rows(tables, upto):
+    return {table.name: tables.select(fold, upto, table) for fold in FOLDS for table in fold.tables}
 
 
 def append_in_pieces(log, events, cuts):
@@ -68,11 +67,13 @@ def test_incremental_state_equals_a_cold_rebuild_equals_snapshot_plus_tail(event
 
 
 @given(histories(), cuts)
-def test_tables_that_grew_with_the_log_equal_rebuilt_ones(events, cuts):
+def test_tables_that_grew_with_the_log_equal_rebuilt_ones_at_any_position(events, cuts):
     with Log.temporary() as log:
         append_in_pieces(log, events, cuts)
-        with Recording(log) as recording, closing(Projector(log, None)) as rebuilt:
-            assert all_rows(recording.projector, len(events)) == all_rows(rebuilt, len(events))
+        with Recording(log) as recording:
+            for upto in {len(events), *(cut for cut in cuts if cut < len(events))}:
+                with closing(Projector(log, None)) as rebuilt:
+                    assert all_rows(recording.projector, upto) == all_rows(rebuilt, upto)
 
 
 @given(histories(), cuts)
@@ -127,7 +128,7 @@ def edit(log, statement):
         lambda log: database.path_for(log).unlink(),
         lambda log: database.path_for(log).write_bytes(b"rubbish" * 1000),
         lambda log: database.path_for(log).write_bytes(database.path_for(log).read_bytes()[:5000]),
-        lambda log: edit(log, "DROP TABLE evictions"),
+        lambda log: edit(log, "DROP TABLE eviction_versions"),
         lambda log: edit(log, "UPDATE snapshots SET cluster = 'rubbish'"),
         lambda log: edit(log, "UPDATE checkpoints SET position = 999"),
         lambda log: (database.path_for(log).unlink(), database.path_for(log).mkdir()),
@@ -139,13 +140,13 @@ def test_a_damaged_projection_file_heals(log, damage):
     assert evicted(log) == before
 
 
-def test_tables_of_another_log_or_fold_version_are_not_believed(log, tmp_path, monkeypatch):
+def test_tables_of_another_log_or_other_code_are_not_believed(log, tmp_path, monkeypatch):
     with Log.open(tmp_path / "other.db", create=True) as other:
         other.append(EVICTION[:2] * 6, after=0)
         database.path_for(other).write_bytes(database.path_for(log).read_bytes())
         assert evicted(other) == []
-    edit(log, "DELETE FROM evictions")
-    monkeypatch.setattr(HistoryFold, "version", HistoryFold.version + 1)
+    edit(log, "DELETE FROM eviction_versions")
+    monkeypatch.setattr(projector, "code_hash", lambda: "other")
     assert len(evicted(log)) == 4
 
 
@@ -158,7 +159,7 @@ def test_a_locked_projection_file_is_stood_in_for(log, monkeypatch):
 
 
 def test_verify_names_an_edited_table_and_discards_it(log):
-    edit(log, "UPDATE evictions SET node = 'elsewhere' WHERE position = 6")
+    edit(log, "UPDATE eviction_versions SET node = 'elsewhere' WHERE position = 6")
     assert "evictions differs from the log at position 6" in verify(log).problems[0]
     assert verify(log).ok
 
@@ -169,6 +170,9 @@ def test_later_evidence_completes_an_eviction(log):
     assert {(row.action, row.beneficiary, row.beneficiary_podgroup) for row in evicted(log)} == {
         ("preempt", "ml/high", "ml/urgent")
     }
+    with closing(sqlite3.connect(database.path_for(log))) as tables:
+        shown = tables.execute("SELECT position, beneficiary FROM evictions").fetchall()
+    assert shown == [(position, "ml/high") for position in (3, 6, 9, 12)]
 
 
 def test_a_parent_queue_holds_what_its_children_hold():
