@@ -37,7 +37,7 @@ LONGEST_LOG_OUTAGE = 60
 _COURTESY_SECONDS = 3
 _TICK_SECONDS = 0.1
 _CONFIG_SECONDS = 1
-_REQUIRED = tuple(resource for resource in resources.OBJECTS if resource != resources.JOBS)
+_REQUIRED = tuple(resources.OBJECTS[kind] for kind in ("node", "priorityclass", "queue", "pdb", "podgroup", "pod"))
 
 
 class Replica(NamedTuple):
@@ -59,7 +59,9 @@ class Term:
         self._replica, self._journal, self._cluster = replica, journal, journal.cluster
         self._inbox = Inbox()
         self._intents = Intents(journal, replica.lease.identity)
-        feeds = [CheckedPodFeed() if each == resources.PODS else ObjectFeed(each) for each in resources.OBJECTS]
+        feeds = [
+            CheckedPodFeed() if each == resources.PODS else ObjectFeed(each) for each in resources.OBJECTS.values()
+        ]
         self._observer = Observer(journal, feeds, _REQUIRED, replica.cluster_uid, self._intents.attribute)
         gate = Throttled(replica.api, lambda: replica.lease.is_held)
         self._notices, self._group_notices = Notices(gate, replica.scope.scheduler_names[0]), GroupNotices()

@@ -141,7 +141,8 @@ class Observer:
             if resource in self._required and resource in self._awaited:
                 raise LaharError(f"The cluster's {resource.plural} cannot be read: {error}. {remedy}")
             course = "Waiting for" if resource in self._required else "Going on without"
-            logger.warning("%s %s, which cannot be read: %s. %s", course, resource.plural, error, remedy)
+            if not (error.code == 404 and resource.is_optional):
+                logger.warning("%s %s, which cannot be read: %s. %s", course, resource.plural, error, remedy)
             self._stop_awaiting(resource)
         elif error.code != 410 and not news.is_denial and not self._has_breaks:
             logger.warning("The watch of %s broke, and will be resumed: %s", resource.plural, error)

@@ -97,7 +97,7 @@ class _Reel:
             self.log = held.enter_context(Log.open(location, create=True))
             self._journal = journal = Journal(self.log)
             feeds: list[Feed] = [
-                *map(ObjectFeed, resources.OBJECTS),
+                *map(ObjectFeed, resources.OBJECTS.values()),
                 ConfigFeed(options.config_map),
                 NoticeFeed(self.log),
             ]

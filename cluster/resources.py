@@ -4,8 +4,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from lahar.domain.identity import Kind
-
-SCHEDULING_API = "/apis/scheduling.volcano.sh/v1beta1"
+from lahar.domain.kinds import KINDS
 
 
 class Resource(NamedTuple):
@@ -14,6 +13,7 @@ class Resource(NamedTuple):
     kind: Kind | None = None
     only: str | None = None
     """namespace/name, to watch that one object."""
+    is_optional: bool = False
 
     @property
     def collection(self) -> str:
@@ -35,19 +35,13 @@ class Resource(NamedTuple):
         return f"{self.within(namespace)}/{quote(bare, safe='')}"
 
 
-NODES = Resource("nodes", "/api/v1", "node")
-PRIORITY_CLASSES = Resource("priorityclasses", "/apis/scheduling.k8s.io/v1", "priorityclass")
-QUEUES = Resource("queues", SCHEDULING_API, "queue")
-BUDGETS = Resource("poddisruptionbudgets", "/apis/policy/v1", "pdb")
-JOBS = Resource("jobs", "/apis/batch.volcano.sh/v1alpha1", "vcjob")
-PODGROUPS = Resource("podgroups", SCHEDULING_API, "podgroup")
-PODS = Resource("pods", "/api/v1", "pod")
+OBJECTS = {kind: Resource(row.resource, row.api_path, kind, None, row.is_optional) for kind, row in KINDS.items()}
+"""What a cluster is made of, each before whatever refers to it."""
+
+QUEUES, PODGROUPS, PODS = OBJECTS["queue"], OBJECTS["podgroup"], OBJECTS["pod"]
+SCHEDULING_API = QUEUES.api
+CLAIMS, VOLUMES = OBJECTS["pvc"], OBJECTS["pv"]
 CONFIG_MAPS = Resource("configmaps", "/api/v1", "policy")
 EVENTS = Resource("events", "/api/v1")
-CLAIMS = Resource("persistentvolumeclaims", "/api/v1")
-VOLUMES = Resource("persistentvolumes", "/api/v1")
 NAMESPACES = Resource("namespaces", "/api/v1")
 LEASES = Resource("leases", "/apis/coordination.k8s.io/v1")
-
-OBJECTS = (NODES, PRIORITY_CLASSES, QUEUES, BUDGETS, JOBS, PODGROUPS, PODS)
-"""What a cluster is made of, each before whatever refers to it."""

@@ -4,20 +4,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from lahar.domain.aggregates import devices, storage
 from lahar.domain.aggregates.budget import Budget
 from lahar.domain.aggregates.config import Config
 from lahar.domain.aggregates.coverage import Coverage
+from lahar.domain.aggregates.hypernode import HyperNode
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.priority_class import PriorityClass
 from lahar.domain.aggregates.queue import ROOT, Queue
+from lahar.domain.aggregates.quota import ResourceQuota
 from lahar.domain.aggregates.scheduler import SchedulerState
 from lahar.domain.aggregates.task import Links, Task
 from lahar.domain.changes import Changes
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
+from lahar.domain.kinds import KINDS
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.resources import total
 
@@ -38,19 +42,25 @@ class Cluster:
     nodes: dict[str, Node] = field(default_factory=dict)
     priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
     budgets: dict[str, Budget] = field(default_factory=dict)
+    quotas: dict[str, ResourceQuota] = field(default_factory=dict)
+    hypernodes: dict[str, HyperNode] = field(default_factory=dict)
+    volume_claims: dict[str, storage.PersistentVolumeClaim] = field(default_factory=dict)
+    volumes: dict[str, storage.PersistentVolume] = field(default_factory=dict)
+    storage_classes: dict[str, storage.StorageClass] = field(default_factory=dict)
+    csi_nodes: dict[str, storage.CSINode] = field(default_factory=dict)
+    csi_drivers: dict[str, storage.CSIDriver] = field(default_factory=dict)
+    storage_capacities: dict[str, storage.CSIStorageCapacity] = field(default_factory=dict)
+    device_classes: dict[str, devices.DeviceClass] = field(default_factory=dict)
+    resource_slices: dict[str, devices.ResourceSlice] = field(default_factory=dict)
+    resource_claims: dict[str, devices.ResourceClaim] = field(default_factory=dict)
+    claim_templates: dict[str, devices.ResourceClaimTemplate] = field(default_factory=dict)
     config: Config = field(default_factory=Config)
     scheduler: SchedulerState = field(default_factory=SchedulerState)
     coverage: Coverage = field(default_factory=Coverage)
 
     def __post_init__(self) -> None:
         self._objects: dict[Kind, tuple[dict[str, Any], type]] = {
-            "vcjob": (self.jobs, Job),
-            "podgroup": (self.groups, PodGroup),
-            "pod": (self.tasks, Task),
-            "queue": (self.queues, Queue),
-            "node": (self.nodes, Node),
-            "priorityclass": (self.priority_classes, PriorityClass),
-            "pdb": (self.budgets, Budget),
+            kind: (getattr(self, row.attribute), row.aggregate) for kind, row in KINDS.items()
         }
         self._singletons: dict[Kind, Config | SchedulerState | Coverage] = {
             "policy": self.config,
@@ -73,10 +83,9 @@ class Cluster:
 
     def copy(self) -> "Cluster":
         """An independent cluster. Specs and statuses are immutable, so they are shared."""
-        objects = ("jobs", "groups", "tasks", "queues", "nodes", "priority_classes", "budgets")
         copies: dict[str, Any] = {
-            attribute: {name: aggregate.copy() for name, aggregate in getattr(self, attribute).items()}
-            for attribute in objects
+            row.attribute: {name: aggregate.copy() for name, aggregate in self.objects(kind).items()}
+            for kind, row in KINDS.items()
         }
         return replace(
             self,

@@ -4,10 +4,24 @@ import hashlib
 from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal[
-    "vcjob", "podgroup", "pod", "queue", "node", "priorityclass", "pdb", "policy", "scheduler", "evidence"
-]
+    "vcjob", "podgroup", "pod", "queue", "node", "priorityclass", "pdb", "resourcequota", "hypernode",
+    "pvc", "pv", "storageclass", "csinode", "csidriver", "csistoragecapacity",
+    "deviceclass", "resourceslice", "resourceclaim", "resourceclaimtemplate",
+    "policy", "scheduler", "evidence",
+]  # fmt: skip
+"""The last three are streams of Lahar's own. `domain.kinds` describes the rest."""
 
-NAMESPACED: tuple[Kind, ...] = ("vcjob", "podgroup", "pod", "pdb")
+NAMESPACED: tuple[Kind, ...] = (
+    "vcjob",
+    "podgroup",
+    "pod",
+    "pdb",
+    "pvc",
+    "resourcequota",
+    "resourceclaim",
+    "resourceclaimtemplate",
+    "csistoragecapacity",
+)
 
 _DERIVED = "derived:"
 

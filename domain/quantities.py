@@ -10,6 +10,8 @@ from lahar.domain.resources import CPU, Resources, is_bytes
 
 LARGEST = 2**63 - 1
 
+_QUOTA_PREFIXES = ("count/", "requests.", "limits.")
+_IN_MILLICORES = (CPU, "requests.cpu", "limits.cpu")
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3) if power}
@@ -31,9 +33,13 @@ def _amount(text: str, per_unit: int) -> int:
 def parse_amount(resource: str, quantity: object) -> int:
     """Millicores for cpu, and whole units of anything else. Raises ValueError."""
     try:
-        return _amount(str(quantity), 1000 if resource == CPU else 1)
+        return _amount(str(quantity), 1000 if resource in _IN_MILLICORES else 1)
     except ValueError as error:
         raise ValueError(f"{resource}: {error}") from None
+
+
+def is_quota_name(name: str) -> bool:
+    return name.startswith(_QUOTA_PREFIXES)
 
 
 def parse_resources(quantities: Mapping[str, object] | None) -> dict[str, int]:
@@ -41,15 +47,15 @@ def parse_resources(quantities: Mapping[str, object] | None) -> dict[str, int]:
     return {
         name: parse_amount(name, quantity)
         for name, quantity in sorted((quantities or {}).items())
-        if not name.startswith(("count/", "requests.", "limits."))
+        if not is_quota_name(name)
     }
 
 
 def format_quantity(resource: str, amount: int) -> str:
     """The exact amount as the API server would print it."""
-    if resource == CPU:
+    if resource in _IN_MILLICORES:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and is_bytes(resource):
+    if amount and is_bytes(resource.removeprefix("requests.").removeprefix("limits.")):
         for suffix, size in reversed(_BINARY.items()):
             if amount % size == 0:
                 return f"{amount // size}{suffix}"

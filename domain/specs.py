@@ -5,12 +5,19 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from lahar.domain.constraints import UNCONSTRAINED, Constraints, Selector, Taint
+from lahar.domain.devices import PodResourceClaim
 from lahar.domain.instants import SECOND, Duration
-from lahar.domain.resources import Resources
+from lahar.domain.requests import Container, PodResources
+from lahar.domain.resources import PODS, Resources
+from lahar.domain.topology import NetworkTopology, PartitionPolicy, SubGroupPolicy
 from lahar.domain.value import Value
+from lahar.domain.vgpu import VGpuAssignment, VGpuCard, VGpuOptions
+from lahar.domain.volumes import PodVolume
 
 VOLCANO = "volcano"
 DEFAULT_QUEUE = "default"
+QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""Both a scheduling gate, and the annotation that lets Volcano remove it once the queue has room."""
 
 
 class Owner(Value):
@@ -20,6 +27,14 @@ class Owner(Value):
     name: str
     uid: str = ""
     api_group: str = ""
+
+
+class ScoringStrategy(Value):
+    """A pod's own choice for the resource-strategy-fit plugin."""
+
+    type: str
+    weights: Mapping[str, int] | None = None
+    """None when that annotation is missing or is not valid."""
 
 
 class PodSpec(Value):
@@ -47,6 +62,22 @@ class PodSpec(Value):
     grace_period: Duration = 30 * SECOND
     unmodelled: tuple[str, ...] = ()
     """What the pod asks for that bears on placement and that Lahar does not model."""
+    resources: PodResources | None = None
+    """What `request` is the sum of. None when the pod is one container with just that request, and in format 1."""
+    volumes: tuple[PodVolume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    vgpu_options: VGpuOptions | None = None
+    vgpu_assignment: VGpuAssignment | None = None
+    cooldown: Duration | None = None
+    """For how long after it is bound the cdp plugin protects it."""
+    uses_queue_gate: bool = False
+    scoring_strategy: ScoringStrategy | None = None
+
+    @property
+    def containers(self) -> tuple[Container, ...]:
+        if self.resources:
+            return self.resources.containers
+        return (Container(requests={name: amount for name, amount in self.request.items() if name != PODS}),)
 
 
 class PodGroupSpec(Value):
@@ -58,6 +89,24 @@ class PodGroupSpec(Value):
     owner: Owner | None = None
     sla_waiting_time: Duration | None = None
     unmodelled: tuple[str, ...] = ()
+    min_quota: Resources = Field(default_factory=dict)
+    """The rest of `minResources`: names that only a ResourceQuota knows, such as `requests.cpu` and `count/pods`."""
+    network_topology: NetworkTopology | None = None
+    subgroups: tuple[SubGroupPolicy, ...] = ()
+    allocated_hypernode: str | None = None
+    """Where the scheduler noted that it placed the group."""
+    preemptable: bool = True
+    """By its own annotation or label, which only gangpreempt and gangreclaim heed."""
+
+
+class NodeGroups(Value):
+    required: tuple[str, ...] = ()
+    preferred: tuple[str, ...] = ()
+
+
+class QueueAffinity(Value):
+    affinity: NodeGroups | None = None
+    anti_affinity: NodeGroups | None = None
 
 
 class QueueSpec(Value):
@@ -69,6 +118,21 @@ class QueueSpec(Value):
     guarantee: Resources = Field(default_factory=dict)
     deserved: Resources = Field(default_factory=dict)
     unmodelled: tuple[str, ...] = ()
+    node_groups: QueueAffinity | None = None
+    hierarchy: tuple[str, ...] = ()
+    """Its path for hierarchical drf, from the annotation `volcano.sh/hierarchy`. It has nothing to do with `parent`."""
+    hierarchy_weights: tuple[float, ...] = ()
+    """One that is not a number is 0."""
+    is_fifo: bool = False
+    """Its `dequeueStrategy`."""
+
+
+class Oversubscription(Value):
+    """What Volcano's agent says that a node can offer beyond its allocatable resources."""
+
+    cpu: int = 0
+    memory: int = 0
+    is_evicting_offline_jobs: bool = False
 
 
 class NodeSpec(Value):
@@ -80,6 +144,8 @@ class NodeSpec(Value):
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     ready: bool = True
+    vgpus: tuple[VGpuCard, ...] = ()
+    oversubscription: Oversubscription | None = None
 
 
 class PriorityClassSpec(Value):
@@ -94,6 +160,19 @@ class BudgetSpec(Value):
     selector: Selector | None = None
     disruptions_allowed: int = 0
     disrupted_pods: tuple[str, ...] = ()
+
+
+class ResourceQuotaSpec(Value):
+    """Amounts have a quota's own names, such as `requests.cpu`, which is in millicores as `cpu` is."""
+
+    hard: Resources = Field(default_factory=dict)
+    scopes: Selector | None = None
+    """Which pods it counts. Each key is a scope's name, such as PriorityClass."""
+
+
+class ResourceQuotaStatus(Value):
+    hard: Resources = Field(default_factory=dict)
+    used: Resources = Field(default_factory=dict)
 
 
 class LifecyclePolicy(Value):
@@ -112,6 +191,7 @@ class RoleSpec(Value):
     template: PodSpec
     policies: tuple[LifecyclePolicy, ...] = ()
     depends_on: tuple[str, ...] = ()
+    partitions: PartitionPolicy | None = None
 
 
 class JobSpec(Value):
@@ -124,3 +204,8 @@ class JobSpec(Value):
     roles: tuple[RoleSpec, ...] = ()
     policies: tuple[LifecyclePolicy, ...] = ()
     sla_waiting_time: Duration | None = None
+    network_topology: NetworkTopology | None = None
+    volumes: tuple[PodVolume, ...] = ()
+    """Claims that all its pods mount. For one that has only a template, the controller makes one claim for the job."""
+    preemptable: bool = True
+    """The controller copies this onto its PodGroup."""

@@ -20,7 +20,7 @@ _KINDS: dict[type, Kind] = {
     PodSpec: "pod",
     JobSpec: "vcjob",
 }
-
+SIMULATED = frozenset(_KINDS.values())
 
 VERBS: Mapping[Kind, tuple[str, ...]] = {
     "queue": ("open", "close"),

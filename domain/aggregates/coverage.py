@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
@@ -26,6 +27,10 @@ class Coverage:
 
     def covers(self, kind: Kind, at_least: Extent) -> bool:
         return _RANKS[self.extents.get(kind, "none")] >= _RANKS[at_least]
+
+    def uncollected(self, kinds: Iterable[Kind]) -> tuple[Kind, ...]:
+        """Those that the evidence has no full list of. An object that is not seen may exist all the same."""
+        return tuple(kind for kind in kinds if not self.covers(kind, "complete"))
 
     def follows(self, kind: Kind) -> bool:
         """Whether a change would show, so that a state which shows none has lasted."""

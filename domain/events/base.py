@@ -18,6 +18,8 @@ class Event(Value):
     """Something that happened to one object."""
 
     topic: ClassVar[str]
+    stream: ClassVar[Kind]
+    """The kind of object that it happens to."""
     effect: ClassVar[Effect] = "change"
 
     uid: str
@@ -34,7 +36,7 @@ class Event(Value):
 
     @property
     def kind(self) -> Kind:
-        raise NotImplementedError
+        return self.stream
 
     def apply(self, aggregate: Any) -> None:
         """Change the aggregate. Never fails: a production log holds states that should not exist."""
@@ -47,6 +49,29 @@ class Creation(Event):
 
     created_at: Instant | None = None
     """The object's own creationTimestamp."""
+
+
+class SpecCreation(Creation):
+    """For a kind whose aggregate starts with just its spec. A subclass narrows the type of `spec`."""
+
+    spec: Any = None
+
+    def apply(self, aggregate: Any) -> None:
+        aggregate.created_at, aggregate.spec = self.created_at, self.spec
+
+
+class SpecChange(Event):
+    spec: Any
+
+    def apply(self, aggregate: Any) -> None:
+        aggregate.spec = self.spec
+
+
+class StatusChange(Event):
+    status: Any
+
+    def apply(self, aggregate: Any) -> None:
+        aggregate.status = self.status
 
 
 class Entry(NamedTuple):

@@ -8,10 +8,7 @@ from lahar.domain.identity import Kind
 class EvidenceEvent(Event):
     uid: str = "evidence"
     name: str = "evidence"
-
-    @property
-    def kind(self) -> Kind:
-        return "evidence"
+    stream = "evidence"
 
 
 class CoverageEstablished(EvidenceEvent):

@@ -2,15 +2,12 @@
 
 from lahar.domain.aggregates.job import Job
 from lahar.domain.events.base import Creation, Event
-from lahar.domain.identity import Kind
 from lahar.domain.specs import JobSpec
 from lahar.domain.statuses import JobStatus
 
 
 class JobEvent(Event):
-    @property
-    def kind(self) -> Kind:
-        return "vcjob"
+    stream = "vcjob"
 
 
 class JobSubmitted(Creation, JobEvent):

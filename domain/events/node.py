@@ -7,15 +7,13 @@ from pydantic import Field
 from lahar.domain.aggregates.node import Node
 from lahar.domain.constraints import Taint
 from lahar.domain.events.base import Creation, Event
-from lahar.domain.identity import Kind
 from lahar.domain.resources import Resources
-from lahar.domain.specs import NodeSpec
+from lahar.domain.specs import NodeSpec, Oversubscription
+from lahar.domain.vgpu import VGpuCard
 
 
 class NodeEvent(Event):
-    @property
-    def kind(self) -> Kind:
-        return "node"
+    stream = "node"
 
 
 def _change(node: Node, **fields: object) -> None:
@@ -61,6 +59,26 @@ class NodeTaintsChanged(NodeEvent):
 
     def apply(self, node: Node) -> None:
         _change(node, taints=self.taints)
+
+
+class NodeVGpusRegistered(NodeEvent):
+    """The cards that a node offers for sharing changed."""
+
+    topic = "node.vgpus-registered.v1"
+    vgpus: tuple[VGpuCard, ...] = ()
+
+    def apply(self, node: Node) -> None:
+        _change(node, vgpus=self.vgpus)
+
+
+class NodeOversubscriptionChanged(NodeEvent):
+    """Volcano's agent changed how much a node offers beyond its allocatable resources."""
+
+    topic = "node.oversubscription-changed.v1"
+    oversubscription: Oversubscription | None = None
+
+    def apply(self, node: Node) -> None:
+        _change(node, oversubscription=self.oversubscription)
 
 
 class NodeCordoned(NodeEvent):

@@ -2,15 +2,12 @@
 
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.events.base import Creation, Event
-from lahar.domain.identity import Kind
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.statuses import PodGroupStatus
 
 
 class PodGroupEvent(Event):
-    @property
-    def kind(self) -> Kind:
-        return "podgroup"
+    stream = "podgroup"
 
 
 class PodGroupCreated(Creation, PodGroupEvent):

@@ -2,7 +2,6 @@
 
 from lahar.domain.aggregates.config import Config
 from lahar.domain.events.base import Event
-from lahar.domain.identity import Kind
 from lahar.domain.policy import Policy
 
 
@@ -13,10 +12,7 @@ class PolicyChanged(Event):
     uid: str = "policy"
     name: str = "scheduler"
     policy: Policy
-
-    @property
-    def kind(self) -> Kind:
-        return "policy"
+    stream = "policy"
 
     def apply(self, config: Config) -> None:
         config.policy = self.policy

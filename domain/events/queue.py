@@ -2,16 +2,13 @@
 
 from lahar.domain.aggregates.queue import Queue
 from lahar.domain.events.base import Creation, Event
-from lahar.domain.identity import Kind
 from lahar.domain.resources import Resources
 from lahar.domain.specs import QueueSpec
 from lahar.domain.statuses import QueueStatus
 
 
 class QueueEvent(Event):
-    @property
-    def kind(self) -> Kind:
-        return "queue"
+    stream = "queue"
 
 
 class QueueCreated(Creation, QueueEvent):

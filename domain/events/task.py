@@ -4,15 +4,12 @@ from typing import Literal
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Creation, Event
-from lahar.domain.identity import Kind
 from lahar.domain.specs import PodSpec
 from lahar.domain.statuses import Condition
 
 
 class TaskEvent(Event):
-    @property
-    def kind(self) -> Kind:
-        return "pod"
+    stream = "pod"
 
 
 class TaskCreated(Creation, TaskEvent):

@@ -5,7 +5,7 @@ import re
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.evidence.kubernetes.fields import Json, instant, latest, mapping, text
-from lahar.evidence.kubernetes.objects import KINDS, kind_of
+from lahar.evidence.kubernetes.objects import kind_of
 from lahar.evidence.kubernetes.pod_states import EVICTION_MESSAGE
 from lahar.evidence.observations import Notice, Observation, Plan
 
@@ -21,7 +21,7 @@ _LONGEST = 2000
 def read_notice(event: Json, source: str, posted_at: Instant | None = None) -> Observation | None:
     """Of either API. None when it is not about scheduling. Raises ValueError."""
     subject = mapping(event, "involvedObject") or mapping(event, "regarding")
-    kind = kind_of(subject) if text(subject, "kind") in KINDS else None
+    kind = kind_of(subject)
     reason, name = text(event, "reason"), text(subject, "name")
     if kind is None or reason not in _REASONS.get(kind, ()) or not name:
         return None

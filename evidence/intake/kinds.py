@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Any
 
+from lahar.domain.kinds import KINDS, SPELLINGS
 from lahar.evidence.intake.found import Object
 
 UNKNOWN_TIME = "unknown"
@@ -10,32 +11,19 @@ UNKNOWN_TIME = "unknown"
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 
-_API_VERSIONS = {
-    "Pod": "v1",
-    "Node": "v1",
-    "Event": "v1",
-    "PodGroup": "scheduling.volcano.sh/v1beta1",
-    "Queue": "scheduling.volcano.sh/v1beta1",
-    "Job": "batch.volcano.sh/v1alpha1",
-    "PriorityClass": "scheduling.k8s.io/v1",
-}
-_NAMES = {
-    "Pod": ("pod", "pods", "po"),
-    "Node": ("node", "nodes", "no"),
-    "Event": ("event", "events", "ev"),
-    "PodGroup": ("podgroup", "podgroups", "pg", "podgroup-v1beta1"),
-    "Queue": ("queue", "queues", "q", "queue-v1beta1"),
-    "Job": ("vcjob", "vcjobs", "vj"),
-    "PriorityClass": ("priorityclass", "priorityclasses", "pc"),
-}
+_API_VERSIONS = {"Event": "v1"} | {row.name: row.api_version for row in KINDS.values()}
+_EVENT_NAMES = ("event", "events", "ev")
 
 
 def kind_called(word: str) -> str | None:
+    """The kind that kubectl takes this word for, as a manifest spells it."""
     name, _, group = word.lower().partition(".")
-    if name in ("job", "jobs"):
-        return "Job" if "volcano" in group else None
-    kind = next((kind for kind, names in _NAMES.items() if name in names), None)
-    return None if kind in ("PodGroup", "Queue") and group and "volcano" not in group else kind
+    if name in _EVENT_NAMES:
+        return "Event"
+    if (kind := SPELLINGS.get(name)) is None:
+        return None
+    needs_volcano = name in ("job", "jobs") or (group and kind in ("podgroup", "queue"))
+    return None if needs_volcano and "volcano" not in group else KINDS[kind].name
 
 
 def misspelt_kind(kind: str) -> str | None:

@@ -7,7 +7,9 @@ import ryaml
 from lahar.domain.policy import Policy, read_policy
 from lahar.evidence.kubernetes.fields import Json, mapping
 
-_CONFIG = re.compile(r"^\s*[\"']?tiers[\"']?\s*:|^\s*[\"']?actions[\"']?\s*:.*\ballocate\b", re.MULTILINE)
+_CONFIG = re.compile(
+    r"(?:^|[{,])\s*[\"']?tiers[\"']?\s*:|(?:^|[{,])\s*[\"']?actions[\"']?\s*:.*\ballocate\b", re.MULTILINE
+)
 _LARGEST = 1 << 20
 _MOST_ALIASES = 16
 

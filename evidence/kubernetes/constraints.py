@@ -11,12 +11,13 @@ from lahar.domain.constraints import (
     Requirement,
     Selector,
     Spread,
+    Taint,
     Toleration,
 )
 from lahar.evidence.kubernetes.fields import Json, Memo, boolean, entries, integer, labels, mapping, text, words
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _FIELDS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 
@@ -33,24 +34,40 @@ def read_selector(parent: Json, key: str) -> Selector | None:
     if parent.get(key) is None:
         return None
     selector = mapping(parent, key)
-    return Selector(requirements=_equalities(selector, "matchLabels") + _requirements(selector, "matchExpressions"))
+    return Selector(requirements=_equalities(selector, "matchLabels") + read_requirements(selector, "matchExpressions"))
+
+
+def read_node_terms(parent: Json, key: str) -> tuple[NodeTerm, ...] | None:
+    if parent.get(key) is None:
+        return None
+    return tuple(_node_term(term) for term in entries(mapping(parent, key), "nodeSelectorTerms"))
+
+
+def read_taints(parent: Json) -> tuple[Taint, ...]:
+    return tuple(
+        Taint(key=text(taint, "key"), value=text(taint, "value"), effect=text(taint, "effect", "NoSchedule"))
+        for taint in entries(parent, "taints")
+    )
+
+
+def read_tolerations(parent: Json) -> tuple[Toleration, ...]:
+    return tuple(_toleration(entry) for entry in entries(parent, "tolerations"))
 
 
 def _constraints(spec: Json, ports: list[tuple[int, str, str]], own: Mapping[str, str]) -> Constraints:
     affinity = mapping(spec, "affinity")
     nodes, near, apart = (mapping(affinity, key) for key in ("nodeAffinity", "podAffinity", "podAntiAffinity"))
-    required = tuple(_node_term(term) for term in entries(mapping(nodes, _REQUIRED), "nodeSelectorTerms"))
     return Constraints(
         node_selector=_equalities(spec, "nodeSelector"),
-        required_nodes=None if nodes.get(_REQUIRED) is None else required,
+        required_nodes=read_node_terms(nodes, REQUIRED),
         preferred_nodes=tuple(
-            _node_term(mapping(term, "preference"), integer(term, "weight")) for term in entries(nodes, _PREFERRED)
+            _node_term(mapping(term, "preference"), integer(term, "weight")) for term in entries(nodes, PREFERRED)
         ),
-        tolerations=tuple(_toleration(entry) for entry in entries(spec, "tolerations")),
+        tolerations=read_tolerations(spec),
         host_ports=tuple(HostPort(port=port, protocol=protocol, ip=ip) for port, protocol, ip in ports),
-        required_affinity=tuple(_pod_term(term, own) for term in entries(near, _REQUIRED)),
+        required_affinity=tuple(_pod_term(term, own) for term in entries(near, REQUIRED)),
         preferred_affinity=_preferred_pod_terms(near, own),
-        required_anti_affinity=tuple(_pod_term(term, own) for term in entries(apart, _REQUIRED)),
+        required_anti_affinity=tuple(_pod_term(term, own) for term in entries(apart, REQUIRED)),
         preferred_anti_affinity=_preferred_pod_terms(apart, own),
         spread=tuple(_spread(entry) for entry in entries(spec, "topologySpreadConstraints")),
     )
@@ -75,26 +92,26 @@ def _equalities(parent: Json, key: str) -> tuple[Requirement, ...]:
     return tuple(Requirement(key=name, values=(value,)) for name, value in labels(parent, key).items())
 
 
-def _requirements(parent: Json, key: str) -> tuple[Requirement, ...]:
+def read_requirements(parent: Json, key: str, named_by: str = "key") -> tuple[Requirement, ...]:
     found = []
     for entry in entries(parent, key):
         if (operator := text(entry, "operator")) not in _OPERATORS:
             raise ValueError(f"the operator in {key} must be one of {', '.join(_OPERATORS)}")
-        fields = {"key": text(entry, "key"), "operator": operator, "values": words(entry, "values")}
+        fields = {"key": text(entry, named_by), "operator": operator, "values": words(entry, "values")}
         found.append(Requirement.model_validate(fields))
     return tuple(found)
 
 
 def _node_term(term: Json, weight: int = 0) -> NodeTerm:
     return NodeTerm(
-        labels=_requirements(term, "matchExpressions"), fields=_requirements(term, "matchFields"), weight=weight
+        labels=read_requirements(term, "matchExpressions"), fields=read_requirements(term, "matchFields"), weight=weight
     )
 
 
 def _preferred_pod_terms(affinity: Json, own: Mapping[str, str]) -> tuple[PodTerm, ...]:
     return tuple(
         _pod_term(mapping(term, "podAffinityTerm"), own, integer(term, "weight"))
-        for term in entries(affinity, _PREFERRED)
+        for term in entries(affinity, PREFERRED)
     )
 
 

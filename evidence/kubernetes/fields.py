@@ -2,17 +2,19 @@
 
 import hashlib
 import marshal
+import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from lahar.domain.instants import Instant, parse_instant
-from lahar.domain.quantities import parse_resources
+from lahar.domain.quantities import parse_amount, parse_resources
 
 Json: TypeAlias = Mapping[str, Any]
 T = TypeVar("T")
 
 NOTHING: Json = {}
+GO_TRUE = ("1", "t", "T", "true", "TRUE", "True")
 
 
 def _wrong(key: str, wanted: str, value: object) -> ValueError:
@@ -28,6 +30,12 @@ def mapping(parent: Json, key: str) -> Json:
     if value is None:
         return NOTHING
     raise _wrong(key, "a mapping", value)
+
+
+def mappings(parent: Json, key: str) -> dict[str, Json]:
+    """A mapping of mappings, with sorted names."""
+    outer = mapping(parent, key)
+    return dict(sorted({_word(key, name): mapping(outer, name) for name in outer}.items()))
 
 
 def entries(parent: Json, key: str) -> list[Json]:
@@ -56,6 +64,13 @@ def text(parent: Json, key: str, default: str = "") -> str:
     if value is None:
         return default
     return (value if isinstance(value, str) and value.isascii() else _word(key, value)) or default
+
+
+def choice(parent: Json, key: str, *choices: str) -> Any:
+    """The first is the default."""
+    if (word := text(parent, key, choices[0])) not in choices:
+        raise ValueError(f"{key} must be one of {', '.join(choices)}")
+    return word
 
 
 def words(parent: Json, key: str) -> tuple[str, ...]:
@@ -94,8 +109,19 @@ def integer(parent: Json, key: str, default: int = 0) -> int:
 
 def lenient_integer(parent: Json, key: str) -> int | None:
     """Of a field that is text to Kubernetes, so that any other value is valid and means nothing."""
-    digits = text(parent, key)
+    return whole_number(text(parent, key))
+
+
+def whole_number(digits: str) -> int | None:
     return int(digits) if _is_whole(digits) and abs(int(digits)) < 2**63 else None
+
+
+def number(digits: str) -> float:
+    """Of an annotation, where anything but a finite number counts as 0."""
+    try:
+        return value if math.isfinite(value := float(digits)) else 0.0
+    except ValueError:
+        return 0.0
 
 
 def boolean(parent: Json, key: str, default: bool = False) -> bool:
@@ -125,6 +151,16 @@ def latest(*instants: Instant | None) -> Instant | None:
 
 def resources(parent: Json, key: str) -> dict[str, int]:
     return parse_resources({_word(key, name): amount for name, amount in mapping(parent, key).items()})
+
+
+def amounts(parent: Json, key: str) -> dict[str, int]:
+    """As `resources`, with the names that only a quota knows."""
+    named = {_word(key, name): quantity for name, quantity in mapping(parent, key).items()}
+    return {name: parse_amount(name, named[name]) for name in sorted(named)}
+
+
+def amount(parent: Json, key: str) -> int | None:
+    return None if parent.get(key) is None else parse_amount(key, text(parent, key))
 
 
 class Memo(Generic[T]):

@@ -1,13 +1,17 @@
 """What a pod asks for. Environment, arguments, images and unknown annotations are never read into the result."""
 
-from collections.abc import Mapping
+from pydantic import TypeAdapter, ValidationError
 
-from lahar.domain.instants import SECOND
-from lahar.domain.requests import InitContainer, effective_request
-from lahar.domain.resources import CPU, MEMORY, Resources, largest, nonzero
-from lahar.domain.specs import Owner, PodSpec
+from lahar.domain.identity import namespace_of
+from lahar.domain.instants import SECOND, Duration, parse_duration
+from lahar.domain.requests import Container, PodResources
+from lahar.domain.resources import CPU, MEMORY, Resources, largest
+from lahar.domain.specs import QUEUE_GATE, PodSpec, ScoringStrategy
+from lahar.domain.vgpu import is_shared_gpu
+from lahar.evidence.kubernetes import devices, storage, vgpu
 from lahar.evidence.kubernetes.constraints import read_constraints
 from lahar.evidence.kubernetes.fields import (
+    GO_TRUE,
     Json,
     Memo,
     entries,
@@ -19,6 +23,7 @@ from lahar.evidence.kubernetes.fields import (
     resources,
     text,
 )
+from lahar.evidence.kubernetes.metadata import read_owner
 
 KUBE_SCHEDULER = "default-scheduler"
 GROUP = "scheduling.k8s.io/group-name"
@@ -28,10 +33,23 @@ _ROLE = "volcano.sh/task-spec"
 PREEMPTABLE = "volcano.sh/preemptable"
 _TASK_PRIORITY = "volcano.sh/task-priority"
 _NUMA = "volcano.sh/numa-topology-policy"
-_ANNOTATIONS = (GROUP, *_QUEUE_KEYS, _ROLE, PREEMPTABLE, _TASK_PRIORITY, _NUMA)
-_GO_TRUE = ("1", "t", "T", "true", "TRUE", "True")
-_SCORED_WHEN_UNSET = {CPU: 100, MEMORY: 200 * 2**20}
-_SHARED_DEVICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
+_COOLDOWN = "volcano.sh/cooldown-time"
+_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
+_STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-weight"
+_ANNOTATIONS = vgpu.POD_ANNOTATIONS.union(
+    (
+        GROUP,
+        *_QUEUE_KEYS,
+        _ROLE,
+        PREEMPTABLE,
+        _TASK_PRIORITY,
+        _NUMA,
+        _COOLDOWN,
+        QUEUE_GATE,
+        _STRATEGY,
+        _STRATEGY_WEIGHTS,
+    )
+)
 
 
 def read_pod_spec(namespace: str, metadata: Json, spec: Json, status: Json, scheduler: str = KUBE_SCHEDULER) -> PodSpec:
@@ -46,27 +64,25 @@ def read_pod_spec(namespace: str, metadata: Json, spec: Json, status: Json, sche
     )
 
 
-def read_owner(metadata: Json, *, must_control: bool = True) -> Owner | None:
-    owners = entries(metadata, "ownerReferences")
-    controllers = [owner for owner in owners if owner.get("controller") is True]
-    if not (owner := next(iter(controllers if must_control else controllers or owners), None)):
-        return None
-    return Owner(
-        kind=text(owner, "kind"),
-        name=text(owner, "name"),
-        uid=text(owner, "uid"),
-        api_group=text(owner, "apiVersion").rpartition("/")[0],
+def with_claims_named(spec: PodSpec, pod: str, generated: Json) -> PodSpec:
+    """What differs between the pods of one template: the claims that are made for each."""
+    if not (spec.volumes or spec.resource_claims):
+        return spec
+    claims = devices.with_generated(spec.resource_claims, namespace_of(pod), generated)
+    return spec.model_copy(
+        update={"volumes": tuple(each.in_pod(pod) for each in spec.volumes), "resource_claims": claims}
     )
 
 
 def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
     own_labels = labels(metadata)
     marks = {**own_labels, **{key: text(annotations, key) for key in annotations}}
-    request, scoring_request = _requests(spec, resizing)
+    given = _resources(spec, resizing)
+    request = given.request()
     group = text(annotations, GROUP)
     return PodSpec(
         request=request,
-        scoring_request=scoring_request,
+        scoring_request=given.scoring_request(),
         scheduler_name=text(spec, "schedulerName", scheduler),
         group=f"{namespace}/{group}" if group else None,
         role=marks.get(_ROLE, ""),
@@ -76,12 +92,20 @@ def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, res
         priority_class=text(spec, "priorityClassName") or None,
         task_priority=lenient_integer(annotations, _TASK_PRIORITY),
         may_preempt=text(spec, "preemptionPolicy") != "Never",
-        preemptable=marks.get(PREEMPTABLE, "true") in _GO_TRUE,
+        preemptable=marks.get(PREEMPTABLE, "true") in GO_TRUE,
         labels=own_labels,
         constraints=read_constraints(spec, own_labels),
         gates=tuple(text(gate, "name") for gate in entries(spec, "schedulingGates")),
         grace_period=min(max(integer(spec, "terminationGracePeriodSeconds", 30), 0), 2**32) * SECOND,
         unmodelled=_unmodelled(spec, annotations, request),
+        resources=None if _is_one_plain_container(given) else given,
+        volumes=storage.read_pod_volumes(namespace, spec),
+        resource_claims=devices.read_pod_claims(namespace, spec),
+        vgpu_options=vgpu.read_options(annotations),
+        vgpu_assignment=vgpu.read_assignment(annotations),
+        cooldown=_cooldown(own_labels if _COOLDOWN in own_labels else annotations),
+        uses_queue_gate=text(annotations, QUEUE_GATE) == "true",
+        scoring_strategy=_scoring_strategy(annotations),
     )
 
 
@@ -105,36 +129,43 @@ def _resizing(status: Json) -> Json:
     return {"granted": granted, "infeasible": is_infeasible} if granted else {}
 
 
-def _container_request(container: Json, resizing: Json) -> Resources:
+def _container(container: Json, resizing: Json, *, is_sidecar: bool = False) -> Container:
     declared = mapping(container, "resources")
+    limits = resources(declared, "limits")
     # The API server lets a limit stand in for a missing request; a manifest has not been through it yet.
-    wanted = resources(declared, "limits") | resources(declared, "requests")
+    wanted = counted = dict(sorted((limits | resources(declared, "requests")).items()))
     if any(amount < 0 for amount in wanted.values()):
         raise ValueError(f"container {text(container, 'name')!r} requests a negative amount")
     if granted := mapping(mapping(resizing, "granted"), text(container, "name")):
         held = resources(granted, "running"), resources(granted, "allocated")
-        return largest(held if resizing["infeasible"] else (wanted, *held))
-    return wanted
-
-
-def _requests(spec: Json, resizing: Json) -> tuple[Resources, Resources | None]:
-    containers = [_container_request(container, resizing) for container in entries(spec, "containers")]
-    initial = []
-    for container in entries(spec, "initContainers"):
-        is_sidecar = container.get("restartPolicy") == "Always"
-        initial.append(InitContainer(_container_request(container, resizing if is_sidecar else {}), is_sidecar))
-    parts = [*containers, *(entry.request for entry in initial)]
-    pod_level, overhead = _pod_level(mapping(spec, "resources"), parts), resources(spec, "overhead")
-    request = nonzero(effective_request(containers, initial, pod_level, overhead))
-    if all(CPU in part and MEMORY in part for part in parts):
-        return request, None
-    scored = effective_request(
-        [{**_SCORED_WHEN_UNSET, **part} for part in containers],
-        [InitContainer({**_SCORED_WHEN_UNSET, **entry.request}, entry.is_sidecar) for entry in initial],
-        pod_level,
-        overhead,
+        counted = largest(held if resizing["infeasible"] else (wanted, *held))
+    return Container(
+        requests=wanted,
+        shared_gpu_limits={name: amount for name, amount in limits.items() if is_shared_gpu(name)},
+        resized=None if counted == wanted else counted,
+        is_sidecar=is_sidecar,
     )
-    return request, {name: scored.get(name, 0) for name in (CPU, MEMORY)}
+
+
+def _resources(spec: Json, resizing: Json) -> PodResources:
+    containers = tuple(_container(container, resizing) for container in entries(spec, "containers"))
+    initial = tuple(
+        _container(each, resizing, is_sidecar=True) if each.get("restartPolicy") == "Always" else _container(each, {})
+        for each in entries(spec, "initContainers")
+    )
+    return PodResources(
+        containers=containers,
+        init_containers=initial,
+        pod_level=_pod_level(mapping(spec, "resources"), [each.requests for each in (*containers, *initial)]),
+        overhead=resources(spec, "overhead"),
+    )
+
+
+def _is_one_plain_container(given: PodResources) -> bool:
+    """Then the pod's request says all that there is to say, and the log is spared the repetition."""
+    if len(given.containers) != 1 or given.init_containers or given.pod_level or given.overhead:
+        return False
+    return not given.containers[0].shared_gpu_limits and given.containers[0].resized is None
 
 
 def _pod_level(declared: Json, containers: list[Resources]) -> Resources:
@@ -143,17 +174,35 @@ def _pod_level(declared: Json, containers: list[Resources]) -> Resources:
     unasked = {name: amount for name, amount in limits.items() if not any(name in part for part in containers)}
     return {
         name: amount
-        for name, amount in (unasked | resources(declared, "requests")).items()
+        for name, amount in sorted((unasked | resources(declared, "requests")).items())
         if name in (CPU, MEMORY) or name.startswith("hugepages-")
     }
 
 
-def _unmodelled(spec: Json, annotations: Json, request: Mapping[str, int]) -> tuple[str, ...]:
+def _cooldown(marks: Json) -> Duration | None:
+    """As in Volcano, a value that is not a duration is ignored."""
+    try:
+        return parse_duration(text(marks, _COOLDOWN)) if _COOLDOWN in marks else None
+    except ValueError:
+        return None
+
+
+def _scoring_strategy(annotations: Json) -> ScoringStrategy | None:
+    if not (strategy := text(annotations, _STRATEGY)):
+        return None
+    try:
+        weights = TypeAdapter(dict[str, int]).validate_json(text(annotations, _STRATEGY_WEIGHTS), strict=True)
+    except ValidationError:
+        return ScoringStrategy(type=strategy)
+    return ScoringStrategy(type=strategy, weights=dict(sorted(weights.items())))
+
+
+def _unmodelled(spec: Json, annotations: Json, request: Resources) -> tuple[str, ...]:
     claims_volumes = any("persistentVolumeClaim" in entry or "ephemeral" in entry for entry in entries(spec, "volumes"))
     features = {
         "volume claims": claims_volumes,
         "DRA claims": bool(spec.get("resourceClaims")),
-        "shared GPUs": any(name.startswith(_SHARED_DEVICES) for name in request),
+        "shared GPUs": any(map(is_shared_gpu, request)),
         "NUMA policy": text(annotations, _NUMA, "none") != "none",
     }
     return tuple(feature for feature, is_used in features.items() if is_used)

@@ -7,20 +7,21 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from lahar.domain.aggregates.base import Aggregate
-from lahar.domain.aggregates.budget import Budget
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.podgroup import PodGroup
-from lahar.domain.aggregates.priority_class import PriorityClass
 from lahar.domain.aggregates.queue import Queue
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
-from lahar.domain.events import budget, job, node, podgroup, priority_class, queue, task
-from lahar.domain.events.base import Basis, Creation, Event, Precision
+from lahar.domain.events import job, node, podgroup, queue, task
+from lahar.domain.events.base import Basis, Event, Precision
+from lahar.domain.events.registry import LIFECYCLES
 from lahar.domain.identity import Kind, derived_uid, is_derived
 from lahar.domain.instants import SECOND, Instant
+from lahar.domain.kinds import KINDS
 from lahar.domain.specs import NodeSpec
 from lahar.evidence.kubernetes.objects import Version
+from lahar.evidence.kubernetes.patches import Fields
 from lahar.evidence.kubernetes.pod_states import JUST_CREATED, Eviction, PodState
 
 DRAINED = "EvictionByEvictionAPI"
@@ -97,26 +98,26 @@ def _is_same(known: Aggregate, version: Version) -> bool:
 
 def advance(known: Aggregate | None, version: Version, stamp: Stamp) -> list[Event]:
     """The events from one aggregate's state, or from nothing, to this version. Changes neither."""
-    stream = _STREAMS[version.kind]
+    changes = _CHANGES.get(version.kind, _plain_changes)
     uid = known.uid if known else version.uid or derived_uid(version.kind, version.name)
     header = _Header(uid, version, stamp, known is None)
     if known is not None:
-        return list(stream.changes(known, version, header))
+        return list(changes(known, version, header))
     created = _creation(version, header)
     if version.status is None or version.status is JUST_CREATED:
         return [created]
-    created.apply(known := stream.aggregate(uid, version.name))
-    return [created, *stream.changes(known, version, header)]
+    created.apply(known := blank(version.kind, uid, version.name))
+    return [created, *changes(known, version, header)]
 
 
 def blank(kind: Kind, uid: str, name: str) -> Aggregate:
     """An aggregate for a creation event to fill."""
-    return _STREAMS[kind].aggregate(uid, name)
+    return KINDS[kind].aggregate(uid, name)
 
 
 def deletion(kind: Kind, uid: str, name: str, stamp: Stamp, resource_version: int | None = None) -> Event:
     header = _Header(uid, Version(kind, name, uid, resource_version), stamp, False)
-    return _STREAMS[kind].deleted(**header.fields)
+    return LIFECYCLES[kind].deleted(**header.fields)
 
 
 def _creation(version: Version, header: _Header) -> Event:
@@ -124,13 +125,13 @@ def _creation(version: Version, header: _Header) -> Event:
     extra: dict[str, Any] = {"spec": NodeSpec() if version.spec is None and version.kind == "node" else version.spec}
     if version.kind == "podgroup" and version.status and fields["occurred_at"] < header.stamp.at:
         extra["early_status_unknown"] = True
-    return _STREAMS[version.kind].created(**fields, **extra, created_at=version.created_at)
+    return LIFECYCLES[version.kind].created(**fields, **extra, created_at=version.created_at)
 
 
 def _is_respecified(known: Any, version: Version) -> bool:
     if version.spec is None or version.spec is known.spec:
         return False
-    return known.spec is None or (not version.partial and version.spec != known.spec)
+    return known.spec is None or ((version.is_patched or not version.partial) and version.spec != known.spec)
 
 
 def _task_changes(known: Task, version: Version, header: _Header) -> Iterator[Event]:
@@ -228,37 +229,33 @@ def _node_changes(known: Node, version: Version, header: _Header) -> Iterator[Ev
         yield node.NodeRelabelled(**fields, labels=new.labels)
     if new.taints != old.taints and not (version.partial and old.taints):
         yield node.NodeTaintsChanged(**fields, taints=new.taints)
+    if new.vgpus != old.vgpus and not (version.partial and old.vgpus):
+        yield node.NodeVGpusRegistered(**fields, vgpus=new.vgpus)
+    if new.oversubscription != old.oversubscription and not (version.partial and old.oversubscription):
+        yield node.NodeOversubscriptionChanged(**fields, oversubscription=new.oversubscription)
     if new.cordoned != old.cordoned:
         yield node.NodeCordoned(**fields) if new.cordoned else node.NodeUncordoned(**fields)
     if new.ready != old.ready:
         yield node.NodeReadinessChanged(**fields, ready=new.ready)
 
 
-def _class_changes(known: PriorityClass, version: Version, header: _Header) -> Iterator[Event]:
-    if _is_respecified(known, version):
-        yield priority_class.PriorityClassChanged(**header.fields, spec=version.spec)
+def _plain_changes(known: Any, version: Version, header: _Header) -> Iterator[Event]:
+    """For a kind that has one event for its spec, and perhaps one for its status."""
+    _, respecified, status_changed, _ = LIFECYCLES[version.kind]
+    if respecified and _is_respecified(known, version):
+        yield respecified(**header.fields, spec=version.spec)
+    if status_changed is None or (status := version.status) is None:
+        return
+    if isinstance(status, Fields):
+        status = known.status and status.set_in(known.status)
+    if status != known.status and not (version.partial and known.status):
+        yield status_changed(**header.fields, status=status)
 
 
-def _budget_changes(known: Budget, version: Version, header: _Header) -> Iterator[Event]:
-    if _is_respecified(known, version):
-        yield budget.BudgetChanged(**header.fields, spec=version.spec)
-
-
-class _Stream(NamedTuple):
-    aggregate: type[Aggregate]
-    created: type[Creation]
-    changes: Callable[[Any, Version, _Header], Iterator[Event]]
-    deleted: type[Event]
-
-
-_STREAMS: dict[Kind, _Stream] = {
-    "pod": _Stream(Task, task.TaskCreated, _task_changes, task.TaskDeleted),
-    "podgroup": _Stream(PodGroup, podgroup.PodGroupCreated, _group_changes, podgroup.PodGroupDeleted),
-    "queue": _Stream(Queue, queue.QueueCreated, _queue_changes, queue.QueueDeleted),
-    "vcjob": _Stream(Job, job.JobSubmitted, _job_changes, job.JobDeleted),
-    "node": _Stream(Node, node.NodeAdded, _node_changes, node.NodeRemoved),
-    "priorityclass": _Stream(
-        PriorityClass, priority_class.PriorityClassCreated, _class_changes, priority_class.PriorityClassDeleted
-    ),
-    "pdb": _Stream(Budget, budget.BudgetCreated, _budget_changes, budget.BudgetDeleted),
+_CHANGES: dict[Kind, Callable[[Any, Version, _Header], Iterator[Event]]] = {
+    "pod": _task_changes,
+    "podgroup": _group_changes,
+    "queue": _queue_changes,
+    "vcjob": _job_changes,
+    "node": _node_changes,
 }

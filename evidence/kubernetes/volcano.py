@@ -1,33 +1,57 @@
 """Volcano's own kinds: PodGroup, Queue and Job."""
 
 from lahar.domain.instants import Duration, parse_duration
+from lahar.domain.quantities import is_quota_name
 from lahar.domain.resources import nonzero
-from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, JobSpec, LifecyclePolicy, PodGroupSpec, QueueSpec, RoleSpec
+from lahar.domain.specs import (
+    DEFAULT_QUEUE,
+    VOLCANO,
+    JobSpec,
+    LifecyclePolicy,
+    NodeGroups,
+    PodGroupSpec,
+    QueueAffinity,
+    QueueSpec,
+    RoleSpec,
+)
 from lahar.domain.statuses import JobStatus, PodGroupStatus, QueueStatus
+from lahar.evidence.kubernetes import storage, topology
+from lahar.evidence.kubernetes.constraints import PREFERRED, REQUIRED
 from lahar.evidence.kubernetes.fields import (
+    GO_TRUE,
     NOTHING,
     Json,
     Memo,
+    amounts,
     boolean,
+    choice,
     entries,
     integer,
     mapping,
+    number,
     optional_integer,
     resources,
     text,
     words,
 )
-from lahar.evidence.kubernetes.pod_specs import PREEMPTABLE, read_owner, read_pod_spec
+from lahar.evidence.kubernetes.metadata import read_owner
+from lahar.evidence.kubernetes.pod_specs import PREEMPTABLE, read_pod_spec
 from lahar.evidence.kubernetes.pod_states import read_condition
+
+ALLOCATED_HYPERNODE = "volcano.sh/job-allocated-hypernode"
+HIERARCHY = "volcano.sh/hierarchy"
+HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 
 _SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
 
 def read_group_spec(metadata: Json, spec: Json) -> PodGroupSpec:
-    return _group_specs({"ownerReferences": metadata.get("ownerReferences")}, spec, _sla(metadata))
+    owners = {"ownerReferences": metadata.get("ownerReferences")}
+    hypernode = text(mapping(metadata, "annotations"), ALLOCATED_HYPERNODE)
+    return _group_specs(owners, spec, _sla(metadata), _preemptable_marks(metadata), hypernode)
 
 
-def _group_spec(metadata: Json, spec: Json, sla: Duration | None) -> PodGroupSpec:
+def _group_spec(metadata: Json, spec: Json, sla: Duration | None, marks: Json, hypernode: str) -> PodGroupSpec:
     roles = {str(role): count for role, count in mapping(spec, "minTaskMember").items()}
     return PodGroupSpec(
         queue=text(spec, "queue", DEFAULT_QUEUE),
@@ -38,6 +62,11 @@ def _group_spec(metadata: Json, spec: Json, sla: Duration | None) -> PodGroupSpe
         owner=read_owner(metadata, must_control=False),
         sla_waiting_time=sla,
         unmodelled=_used(spec, networkTopology="network topology", subGroupPolicy="subgroups"),
+        min_quota={name: amount for name, amount in amounts(spec, "minResources").items() if is_quota_name(name)},
+        network_topology=topology.read_network_topology(spec),
+        subgroups=topology.read_subgroups(spec),
+        allocated_hypernode=hypernode or None,
+        preemptable=_is_preemptable(marks),
     )
 
 
@@ -54,7 +83,12 @@ def read_group_status(status: Json) -> PodGroupStatus | None:
     )
 
 
-def _queue_spec(spec: Json) -> QueueSpec:
+def read_queue_spec(metadata: Json, spec: Json) -> QueueSpec:
+    annotations = mapping(metadata, "annotations")
+    return _queue_specs(spec, text(annotations, HIERARCHY), text(annotations, HIERARCHY_WEIGHTS))
+
+
+def _queue_spec(spec: Json, hierarchy: str, weights: str) -> QueueSpec:
     return QueueSpec(
         weight=_count(spec, "weight") or 1,
         priority=integer(spec, "priority"),
@@ -64,7 +98,21 @@ def _queue_spec(spec: Json) -> QueueSpec:
         guarantee=resources(mapping(spec, "guarantee"), "resource"),
         deserved=resources(spec, "deserved"),
         unmodelled=_used(spec, affinity="node groups"),
+        node_groups=None if spec.get("affinity") is None else _queue_affinity(mapping(spec, "affinity")),
+        hierarchy=tuple(hierarchy.split("/")) if hierarchy else (),
+        hierarchy_weights=tuple(map(number, weights.split("/"))) if weights else (),
+        is_fifo=choice(spec, "dequeueStrategy", "traverse", "fifo") == "fifo",
     )
+
+
+def _queue_affinity(affinity: Json) -> QueueAffinity:
+    def groups(key: str) -> NodeGroups | None:
+        if affinity.get(key) is None:
+            return None
+        rule = mapping(affinity, key)
+        return NodeGroups(required=words(rule, REQUIRED), preferred=words(rule, PREFERRED))
+
+    return QueueAffinity(affinity=groups("nodeGroupAffinity"), anti_affinity=groups("nodeGroupAntiAffinity"))
 
 
 def _queue_status(state: str, status: Json) -> QueueStatus:
@@ -79,12 +127,7 @@ def read_queue_status(status: Json) -> QueueStatus:
 
 def read_job_spec(namespace: str, metadata: Json, spec: Json) -> JobSpec:
     """With the defaults that Volcano's admission webhook fills in."""
-    marks = {
-        field: own[PREEMPTABLE]
-        for field in ("annotations", "labels")
-        if PREEMPTABLE in (own := mapping(metadata, field))
-    }
-    return _job_specs(namespace, spec, _sla(metadata), marks)
+    return _job_specs(namespace, spec, _sla(metadata), _preemptable_marks(metadata))
 
 
 def _job_spec(namespace: str, spec: Json, sla: Duration | None, marks: Json) -> JobSpec:
@@ -100,6 +143,9 @@ def _job_spec(namespace: str, spec: Json, sla: Duration | None, marks: Json) -> 
         roles=roles,
         policies=_policies(spec),
         sla_waiting_time=sla,
+        network_topology=topology.read_network_topology(spec),
+        volumes=storage.read_job_volumes(namespace, spec),
+        preemptable=_is_preemptable(marks),
     )
 
 
@@ -120,6 +166,7 @@ def _role(namespace: str, index: int, task: Json, scheduler: str, marks: Json) -
         template=read_pod_spec(namespace, metadata, mapping(template, "spec"), NOTHING, scheduler),
         policies=_policies(task),
         depends_on=words(mapping(task, "dependsOn"), "name"),
+        partitions=topology.read_partitions(task),
     )
 
 
@@ -133,6 +180,19 @@ def _policies(parent: Json) -> tuple[LifecyclePolicy, ...]:
         )
         for policy in entries(parent, "policies")
     )
+
+
+def _preemptable_marks(metadata: Json) -> Json:
+    """The annotation first, since it wins over the label."""
+    return {
+        field: own[PREEMPTABLE]
+        for field in ("annotations", "labels")
+        if PREEMPTABLE in (own := mapping(metadata, field))
+    }
+
+
+def _is_preemptable(marks: Json) -> bool:
+    return next((text(marks, field) in GO_TRUE for field in marks), True)
 
 
 def _sla(metadata: Json) -> Duration | None:
@@ -157,7 +217,7 @@ def _used(spec: Json, **features: str) -> tuple[str, ...]:
     return tuple(feature for key, feature in features.items() if spec.get(key))
 
 
-read_queue_spec = Memo(_queue_spec)
+_queue_specs = Memo(_queue_spec)
 _group_specs = Memo(_group_spec)
 _queue_statuses = Memo(_queue_status)
 _job_specs = Memo(_job_spec)

@@ -12,6 +12,7 @@ from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant, format_instant
+from lahar.domain.kinds import KINDS
 from lahar.evidence import releases
 from lahar.evidence.merging.context import Context
 from lahar.evidence.merging.gaps import STRAIGHT_AFTER, Gaps
@@ -19,7 +20,6 @@ from lahar.evidence.merging.held import ChangesThePast, Held
 from lahar.evidence.survey import ConfigSighting
 
 _RANKS = get_args(Extent)
-_SELDOM_WRITTEN: tuple[Kind, ...] = ("node", "priorityclass", "pdb")
 
 
 def policy_events(context: Context, start: Instant) -> list[Event]:
@@ -147,7 +147,7 @@ def _claims(context: Context, gaps: Gaps) -> Iterator[_Claim]:
 def _claims_of_list(kind: Kind, at: Instant, end: Instant | None, gaps: Gaps, context: Context) -> Iterator[_Claim]:
     """A list is complete when it is taken, and throughout a recording of changes that it adjoins."""
     survey, timeline, _ = context
-    is_recorded = kind in timeline.tracked or (kind in _SELDOM_WRITTEN and kind not in survey.bodiless)
+    is_recorded = kind in timeline.tracked or (KINDS[kind].is_seldom_written and kind not in survey.bodiless)
     is_adjoined = is_recorded and (kind in timeline.watched or timeline.history.holds(at, STRAIGHT_AFTER))
     since = min(
         at, max(timeline.history.first or at, 0 if kind in timeline.watched else gaps.opaque_until.get(kind, 0))

@@ -8,8 +8,8 @@ from typing import TypeAlias
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import ObservationEnded
-from lahar.domain.identity import NAMESPACED, Kind
 from lahar.domain.instants import Instant
+from lahar.domain.kinds import KINDS, NAMESPACED
 from lahar.evidence.merging.context import Context
 from lahar.evidence.merging.copies import reconciled
 from lahar.evidence.merging.coverage_events import coverage_events, policy_events, release_events
@@ -21,8 +21,7 @@ from lahar.evidence.staging import Spool, Stage
 _Order: TypeAlias = tuple[Instant, int, int, str]
 """The time, the resource version, the kind and the name. One object's events keep the order of their telling."""
 
-_KINDS: tuple[Kind, ...] = ("priorityclass", "node", "queue", "pdb", "vcjob", "podgroup", "pod")
-_RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
+_RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 _FIRST, _LAST = -1, 2**63
 
 
@@ -78,10 +77,10 @@ class History:
             self._events.add(((event.occurred_at, _FIRST, 0, ""), event))
         for event in coverage_events(context, self._gaps):
             event.apply(self.coverage)
-            self._events.add(((event.occurred_at, _LAST, len(_KINDS), ""), event))
+            self._events.add(((event.occurred_at, _LAST, len(KINDS), ""), event))
         if (len(self._events) and head is None) or self._last > (head or self._last):
             ended = ObservationEnded(occurred_at=self._last, precision=end.precision)
-            self._events.add(((self._last, _LAST, len(_KINDS) + 1, ""), ended))
+            self._events.add(((self._last, _LAST, len(KINDS) + 1, ""), ended))
 
 
 def _by_name(observations: list[Observation]) -> Iterable[list[Observation]]:

@@ -7,25 +7,21 @@ from typing import NamedTuple
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
-from lahar.domain.identity import NAMESPACED, Kind, bare_name, namespace_of, subject
+from lahar.domain.identity import Kind, bare_name, namespace_of, subject
+from lahar.domain.kinds import KINDS, NAMESPACED, SPELLINGS
 from lahar.domain.units import listed
 from lahar.replay.core import fetching
 from lahar.replay.core.recording import Recording
 
-_SPELLINGS: dict[Kind, tuple[str, ...]] = {
-    "pod": ("pods", "po", "task", "tasks"),
-    "podgroup": ("podgroups", "pg", "podgroup-v1beta1"),
-    "vcjob": ("vcjobs", "vj", "job", "jobs"),
-    "queue": ("queues", "q", "queue-v1beta1"),
-    "node": ("nodes", "no"),
-    "priorityclass": ("priorityclasses", "pc"),
-    "pdb": ("pdbs", "poddisruptionbudget", "poddisruptionbudgets"),
-    "policy": ("config",),
-    "scheduler": (),
-    "evidence": (),
+_KINDS: dict[str, Kind] = {
+    **SPELLINGS,
+    "task": "pod",
+    "tasks": "pod",
+    "policy": "policy",
+    "config": "policy",
+    "scheduler": "scheduler",
+    "evidence": "evidence",
 }
-_KINDS = {spelling: kind for kind, others in _SPELLINGS.items() for spelling in (kind, *others)}
-_IN_A_SNAPSHOT = ("pod", "podgroup", "vcjob", "queue", "node", "priorityclass")
 _UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
 _UID_SUFFIX = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 
@@ -53,9 +49,7 @@ def parse_reference(words: Sequence[str], namespace: str | None = None) -> Refer
     spelling, _, name = "/".join(words).partition("/")
     kind = _KINDS.get(spelling.lower().partition(".")[0])
     if kind is None:
-        raise LaharError(
-            f"{spelling!r} is not a kind. Name one of {listed(list(_SPELLINGS)[:7], 'or')}, then the object."
-        )
+        raise LaharError(f"{spelling!r} is not a kind. Name one of {listed(list(KINDS)[::-1], 'or')}, then the object.")
     if _UNDECODED_BYTE.search(f"{name}{namespace}"):
         raise LaharError(f"The name of the {kind} is not valid UTF-8.")
     if name and namespace and kind in NAMESPACED:
@@ -86,7 +80,7 @@ def find(recording: Recording, reference: Reference, uid: str | None = None) -> 
 def _names_meant(recording: Recording, kind: Kind, wanted: str) -> list[str]:
     known = recording.names(kind)
     if not known:
-        command = fetching.SNAPSHOT if kind in _IN_A_SNAPSHOT else None
+        command = fetching.command_for([kind]) if kind in KINDS else None
         raise LaharError(f"The log holds no {kind} object, so it cannot say how {wanted} stood.", command)
     names = [name for name in known if wanted == bare_name(name)]
     if not names and kind == "podgroup":

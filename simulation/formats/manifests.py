@@ -66,7 +66,9 @@ class _Reader:
             yield Step(after or 0, _action(manifest, own))
         elif policy := read_config(manifest):
             yield Step(after or 0, workload.Configure(policy))
-        elif version := read_object(self._named(manifest), partial=record.partial):
+        elif kind_of(manifest) in workload.SIMULATED and (
+            version := read_object(self._named(manifest), partial=record.partial)
+        ):
             if version.spec is None:
                 raise ValueError(f"{version.kind} {version.name} is not shown whole; a workload needs full manifests")
             if after is None:

@@ -5,8 +5,9 @@ from typing import Any, assert_never
 
 import ryaml
 
-from lahar.domain.identity import NAMESPACED, Kind, bare_name, namespace_of
+from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.instants import SECOND
+from lahar.domain.kinds import KINDS, NAMESPACED
 from lahar.domain.policy import Policy
 from lahar.domain.specs import JobSpec, PodSpec
 from lahar.simulation import workload
@@ -14,16 +15,6 @@ from lahar.simulation.formats import annotations as marks
 from lahar.simulation.formats.manifests import SCHEDULER_KIND, is_controlled
 from lahar.simulation.formats.spec_writing import Manifest, body_of, config_of, pruned
 from lahar.simulation.workload import Action, Apply, Step
-
-_HEADS: Mapping[Kind, tuple[str, str]] = {
-    "pod": ("v1", "Pod"),
-    "node": ("v1", "Node"),
-    "podgroup": ("scheduling.volcano.sh/v1beta1", "PodGroup"),
-    "queue": ("scheduling.volcano.sh/v1beta1", "Queue"),
-    "vcjob": ("batch.volcano.sh/v1alpha1", "Job"),
-    "priorityclass": ("scheduling.k8s.io/v1", "PriorityClass"),
-    "pdb": ("policy/v1", "PodDisruptionBudget"),
-}
 
 
 def workload_yaml(steps: Iterable[Step], policy: Policy | None = None) -> str:
@@ -89,10 +80,9 @@ def _object(order: Apply) -> Manifest:
 
 
 def _head(kind: Kind, name: str, annotations: Mapping[str, str], **more: Any) -> Manifest:
-    api_version, spelt = _HEADS[kind]
     names = {"name": bare_name(name), "namespace": namespace_of(name)} if kind in NAMESPACED else {"name": name}
     return {
-        "apiVersion": api_version,
-        "kind": spelt,
+        "apiVersion": KINDS[kind].api_version,
+        "kind": KINDS[kind].name,
         "metadata": pruned(**names, annotations=dict(annotations), **more),
     }

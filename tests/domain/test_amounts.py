@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from lahar.domain.instants import SECOND, format_duration, format_instant, parse_duration, parse_instant
 from lahar.domain.quantities import LARGEST, format_quantity, parse_amount, parse_resources
-from lahar.domain.requests import InitContainer, effective_request
+from lahar.domain.requests import Container, PodResources
 from lahar.domain.units import describe_resources
 
 
@@ -53,17 +53,19 @@ def test_quota_names_are_no_resources():
 
 
 def test_an_init_container_runs_beside_earlier_sidecars_only():
-    inits = [
-        InitContainer({"cpu": 1}, True),
-        InitContainer({"cpu": 10}, False),
-        InitContainer({"cpu": 2, "memory": 5}, True),
-    ]
-    assert effective_request([{"cpu": 3, "memory": 1}], inits) == {"cpu": 11, "memory": 6, "pods": 1}
+    inits = (
+        Container(requests={"cpu": 1}, is_sidecar=True),
+        Container(requests={"cpu": 10}),
+        Container(requests={"cpu": 2, "memory": 5}, is_sidecar=True),
+    )
+    pod = PodResources(containers=(Container(requests={"cpu": 3, "memory": 1}),), init_containers=inits)
+    assert pod.request() == {"cpu": 11, "memory": 6, "pods": 1}
 
 
 def test_pod_level_requests_replace_their_dimensions_and_overhead_comes_last():
-    request = effective_request([{"cpu": 3, "memory": 1}], pod_level={"cpu": 8}, overhead={"cpu": 1, "memory": 2})
-    assert request == {"cpu": 9, "memory": 3, "pods": 1}
+    main = Container(requests={"cpu": 3, "memory": 1})
+    pod = PodResources(containers=(main,), pod_level={"cpu": 8}, overhead={"cpu": 1, "memory": 2})
+    assert pod.request() == {"cpu": 9, "memory": 3, "pods": 1}
 
 
 def test_amounts_are_worded_in_the_operators_units():

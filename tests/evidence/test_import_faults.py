@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lahar.domain.errors import LaharError
+from lahar.domain.kinds import KINDS
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.kubernetes.config import read_config
-from lahar.evidence.kubernetes.objects import KINDS, read_object
+from lahar.evidence.kubernetes.objects import read_object
 from lahar.evidence.kubernetes.patches import read_patch
 from lahar.evidence.records import KlogRecord, Place, Tally
 from lahar.evidence.survey import Survey
@@ -168,7 +169,7 @@ def result_or_refusal(read, *arguments):
 
 
 @settings(max_examples=settings().max_examples * 5)
-@given(damaged(OBJECTS), st.sampled_from([kind for kind, _, _ in KINDS.values()]))
+@given(damaged(OBJECTS), st.sampled_from(list(KINDS)))
 def test_any_object_is_read_the_same_twice_or_refused_with_a_cause(value, kind):
     for read, arguments in ((read_object, [value]), (read_config, [value]), (read_patch, [kind, value])):
         assert result_or_refusal(read, *arguments) == result_or_refusal(read, *arguments) != ""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lahar.domain.events.registry import TOPICS
+from lahar.domain.events.registry import TOPICS, UPCASTERS
 from lahar.store.format import FORMAT_VERSION
 from tests.support import lahar, lahar_json
 
@@ -57,5 +57,5 @@ def test_it_can_be_questioned(log):
     assert "to make room for ml/release-worker-0" in lahar("why", "pod", "ml/sweep-worker-3", "--log", log).out
 
 
-def test_the_samples_hold_every_topic():
-    assert set(TOPICS) <= {event["topic"] for folder in FORMATS for event in answers_in(folder)["events"]}
+def test_no_released_topic_is_lost(folder):
+    assert {event["topic"] for event in answers_in(folder)["events"]} <= {*TOPICS, *UPCASTERS}

@@ -1,0 +1,52 @@
+"""Shared GPUs, as Volcano's device plugin and scheduler write them in annotations. Memory is in the plugin's unit."""
+
+from lahar.domain.value import Value
+
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+VGPU_MEMORY = "volcano.sh/vgpu-memory"
+VGPU_MEMORY_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
+VGPU_CORES = "volcano.sh/vgpu-cores"
+
+
+def is_shared_gpu(resource: str) -> bool:
+    return resource.startswith(("volcano.sh/vgpu-", "volcano.sh/gpu-"))
+
+
+class VGpuCard(Value):
+    """A card that a node has registered."""
+
+    id: str
+    slots: int
+    """How many containers may share it."""
+    memory: int
+    type: str
+    healthy: bool = True
+    mode: str = "hami-core"
+    """Empty when an older device plugin wrote none. Volcano 1.15 then takes the node to have no cards."""
+
+
+class VGpuShare(Value):
+    """What one container was given of one card."""
+
+    card: str
+    memory: int = 0
+    cores: int = 0
+    """In percent."""
+    type: str = "NVIDIA"
+
+
+class VGpuAssignment(Value):
+    containers: tuple[tuple[VGpuShare, ...], ...] = ()
+    """In the order of the containers that ask for a card."""
+    node: str | None = None
+    is_confirmed: bool = False
+    """The device plugin has set `volcano.sh/bind-phase` to success."""
+
+
+class VGpuOptions(Value):
+    only_types: tuple[str, ...] | None = None
+    """A card's type must contain one of these, in any case. When this is set, `except_types` does not count."""
+    except_types: tuple[str, ...] | None = None
+    mode: str | None = None
+    spreads_group: bool = False
+    """It shares no card with another pod of its PodGroup."""
