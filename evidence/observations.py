@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from lahar.domain.events.base import Precision
+from lahar.domain.events.base import Event, Precision
+from lahar.domain.events.task import TaskBound, TaskDeletionRequested, TaskEvicted
 from lahar.domain.events.writes import RejectionCause
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
@@ -48,6 +49,8 @@ class Observation(NamedTuple):
     """Its file's number in the survey, for an object that has no time of its own."""
     request: tuple[str, str, str, str] | None = None
     """An audited request's ID, verb, subresource and time of arrival, as logged."""
+    may_remove: bool = False
+    """An audited delete, or a write to the finalizers, whose response would have shown whether the object went."""
 
 
 class Plan(NamedTuple):
@@ -69,6 +72,15 @@ class Notice(NamedTuple):
     type: str
     reason: str
     message: str
+
+
+def act_of(event: Event) -> Act | None:
+    """The act behind an event, for those that happen to an object only once."""
+    if isinstance(event, TaskBound):
+        return "bind"
+    if isinstance(event, TaskEvicted | TaskDeletionRequested):
+        return "delete"
+    return "create" if event.effect == "create" else "gone" if event.effect == "delete" else None
 
 
 def subject_key(observation: Observation) -> tuple[str, str]:

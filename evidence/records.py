@@ -8,6 +8,9 @@ from lahar.domain.instants import Instant
 GKE_AUDIT = "GKE audit"
 """The name of a format, in a tally."""
 
+TRUNCATED = "audit.k8s.io/truncated"
+"""The annotation on an audit event whose bodies were left out for their size."""
+
 
 class Place(NamedTuple):
     file: str

@@ -12,7 +12,9 @@ from lahar.domain.policy import Policy
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.releases import Clue
 
-_SCHEDULER = re.compile(r"(volcano|lahar)[\w.-]*scheduler|vc-scheduler|kube-batch|kube-scheduler|:lahar(@|$)|^lahar-")
+_SCHEDULER = re.compile(
+    r"(volcano|lahar)[\w.-]*(?<!de)scheduler|vc-scheduler|kube-batch|kube-scheduler|:lahar(@|$)|^lahar-"
+)
 
 
 @dataclass(slots=True)
@@ -119,8 +121,6 @@ class Survey:
     """By kind and namespace."""
     skews: dict[str, Duration] = field(default_factory=dict)
     """By how much the clock of a scheduler's replica is ahead of the API server's, where that matters."""
-    possible_skews: dict[str, Duration] = field(default_factory=dict)
-    """The same, where pods that were replaced and went through it all again would look no different."""
     logs_config: bool = False
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""

@@ -5,21 +5,21 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
-
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant, parse_instant
 from lahar.evidence import releases
 from lahar.evidence.formats.failures import read_refusal
 from lahar.evidence.formats.notices import read_notice
 from lahar.evidence.formats.objects import note_image
+from lahar.evidence.intake.json_values import load_json
+from lahar.evidence.intake.limits import LimitError
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import NOTHING, Json, entries, integer, lenient_integer, mapping, text, words
 from lahar.evidence.kubernetes.objects import KINDS, Version, qualified, read_object
 from lahar.evidence.kubernetes.patches import read_patch
 from lahar.evidence.kubernetes.volcano import read_group_status
 from lahar.evidence.observations import Act, Failure, Observation
-from lahar.evidence.records import AuditRecord, Tally
+from lahar.evidence.records import TRUNCATED, AuditRecord, Tally
 from lahar.evidence.survey import ConfigSighting, Survey, Sweep, is_named_as_scheduler
 
 _RESOURCES = {(group, resource): kind for kind, resource, groups in KINDS.values() for group in groups}
@@ -28,7 +28,8 @@ _RESOURCES |= {("", resource): _RESOURCES["scheduling.volcano.sh", resource] for
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 _SUBRESOURCES = ("", "status", "binding", "eviction", "resize")
 _POD_NAME = "authentication.kubernetes.io/pod-name"
-_TRUNCATED = "audit.k8s.io/truncated"
+_NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
+_UNKNOWN_REACH = "a deletecollection does not show which objects it deleted, so they are taken to be still there"
 _REMEMBERED_NOTICES = 20_000
 
 
@@ -80,11 +81,11 @@ class AuditReader:
 
     def read(self, record: AuditRecord, tally: Tally) -> None:
         try:
-            entry = from_json(record.json, cache_strings="keys")
+            entry = load_json(record.json, cache_strings="keys")
             if not isinstance(entry, dict) or "verb" not in entry:
                 raise ValueError("it has no verb")
-            observations = list(self._observe(entry, record))
-        except ValueError as error:
+            observations = list(self._observe(entry, record, tally))
+        except (ValueError, LimitError) as error:
             tally.puzzled(record.place, f"not a whole audit event: {error}", record.json[:120].decode(errors="replace"))
             return
         for observation in observations:
@@ -97,7 +98,7 @@ class AuditReader:
         else:
             tally.ignored += 1
 
-    def _observe(self, entry: Json, record: AuditRecord) -> Iterator[Observation | None]:
+    def _observe(self, entry: Json, record: AuditRecord, tally: Tally) -> Iterator[Observation | None]:
         """None stands for a use that went into the survey."""
         if entry.get("stage", "ResponseComplete") != "ResponseComplete":
             return
@@ -131,15 +132,15 @@ class AuditReader:
         request = _Request(kind, namespace, name, verb, subresource, reference, sent, answer, source, at, actor, entry)
         if kind == "pod" and subresource == "status" and verb in _WRITES:
             self._survey.audits_pod_status = True
-        yield from self._refused(request, code) if code >= 300 else self._granted(request)
+        yield from self._refused(request, code) if code >= 300 else self._granted(request, tally)
 
-    def _granted(self, request: _Request) -> Iterator[Observation | None]:
+    def _granted(self, request: _Request, tally: Tally) -> Iterator[Observation | None]:
         if request.verb not in _WRITES:
             return self._shown(request)
         if request.subresource == "binding":
             return self._bound(request)
         if request.verb == "deletecollection":
-            return self._swept(request)
+            return self._swept(request, tally)
         if request.verb == "delete" or request.subresource == "eviction":
             return self._deleted(request)
         return self._written(request)
@@ -207,12 +208,15 @@ class AuditReader:
             return
         if request.verb != "patch" and isinstance(request.sent, dict) and _is_object(request.sent):
             self._survey.audited.add(request.kind)
-            yield request.saw(act, self._version(request, _as_stored(request))._replace(resource_version=None))
+            version = self._version(request, _as_stored(request))._replace(resource_version=None)
+            yield request.saw(act, version)._replace(may_remove=_may_clear_finalizers(request))
             return
         # An entry that was cut for its size says nothing of the audit policy.
-        if request.sent is None and _TRUNCATED not in mapping(request.entry, "annotations"):
+        if request.sent is None and TRUNCATED not in mapping(request.entry, "annotations"):
             self._survey.bodiless.add(request.kind)
-        yield request.saw(act, detail=read_patch(request.kind, request.sent))
+        yield request.saw(act, detail=read_patch(request.kind, request.sent))._replace(
+            may_remove=_may_clear_finalizers(request)
+        )
 
     def _version(self, request: _Request, manifest: Json) -> Version:
         metadata = mapping(manifest, "metadata")
@@ -257,13 +261,16 @@ class AuditReader:
         elif version:
             yield request.saw("write", version)
         if is_gone:
-            yield request.saw("gone", uid=uid)
+            yield request.saw("gone", uid=uid)._replace(may_remove=not request.answer)
 
-    def _swept(self, request: _Request) -> Iterator[Observation | None]:
+    def _swept(self, request: _Request, tally: Tally) -> Iterator[Observation | None]:
         """The response lists the objects as they were before."""
-        if "items" not in request.answer and "Selector=" not in _uri(request.entry):
-            sweeps = self._survey.sweeps.setdefault((request.kind, request.namespace), [])
-            sweeps.append(Sweep(request.at, request.actor, request.source))
+        if "items" not in request.answer:
+            if _deletes_all(request):
+                sweeps = self._survey.sweeps.setdefault((request.kind, request.namespace), [])
+                sweeps.append(Sweep(request.at, request.actor, request.source))
+            else:
+                tally.note(_UNKNOWN_REACH)
             yield None
         for seen in self._shown(request):
             yield seen
@@ -294,6 +301,21 @@ class AuditReader:
 @lru_cache(maxsize=1024)
 def _is_scheduler(username: str, agent: str) -> bool:
     return not agent.startswith("kubectl") and is_named_as_scheduler(f"{agent.partition('/')[0]} {username}")
+
+
+def _deletes_all(request: _Request) -> bool:
+    """Only the request's URI shows a selector, and some exports lack it."""
+    if uri := _uri(request.entry):
+        return "Selector=" not in uri
+    return text(mapping(request.entry, "user"), "username") == _NAMESPACE_CONTROLLER
+
+
+def _may_clear_finalizers(request: _Request) -> bool:
+    if request.subresource or request.verb == "create":
+        return False
+    if request.verb == "update" and isinstance(request.sent, dict):
+        return not mapping(request.sent, "metadata").get("finalizers")
+    return not isinstance(request.sent, dict | list) or "finalizers" in str(request.sent)
 
 
 def _marks_a_victim(request: _Request, stored: Version) -> bool:

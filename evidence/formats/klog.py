@@ -24,7 +24,7 @@ _FORMS = {
     "preempt": rf"Try to preempt Task <{_NAME}> for Tasks? <{_NAME}>",
     "reclaim": rf"Try to reclaim Task <{_NAME}> for Tasks? <{_NAME}>",
     "unreclaim": rf"Failed to (?:reclaim|preempt) Task <{_NAME}> for",
-    "pipelined": r"After pipelined Task",
+    "pipelined": rf"After pipelined Task(?: <{_NAME}> to Node <([^\s<>]+)>)?",
     "tried": rf"Preempted <[^<>]*> for Task <{_NAME}>",
     "exhausted": rf"No preemptor task in job <{_NAME}>",
     "commit": r"Committing operations",
@@ -59,6 +59,7 @@ _WORDINGS = {
     r"Predicates failed for task <\S+> on node <\S+>: ": (None, "1.8.1"),
     r"Preemptor <\S+> failed to preempt Task": ("1.10", None),
     r"Updating pod nominatedNodeName": ("1.9.1", None),
+    r"Failed to find Action \S*, ignore it": ("1.12", "1.13"),
     r"Reclaimed <.*availableResources": ("1.14", None),
 }
 """Messages that only some releases have, each with the first and the last of them."""
@@ -66,6 +67,7 @@ _WORDING = re.compile("|".join(f"({pattern})" for pattern in _WORDINGS))
 _CLUES = [Clue(earliest, latest, FORMS) for earliest, latest in _WORDINGS.values()]
 _RUNTIME = re.compile(
     r"goroutine \d+ \[|\S+\.go:\d+|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d |created by |\[signal |[\w./*()-]+\(.*\)$"
+    r"|(?:finished without leader elect|lost lease)$"
 )
 _LOADED = re.compile(r"(?:Successfully loaded|Finished loading) [Ss]cheduler conf.*?actions[:=] ?\[([^\]]*)\]")
 _LOADING = "Successfully loaded Scheduler conf as follows"

@@ -5,7 +5,7 @@ import re
 from lahar.evidence.records import KlogRecord
 
 _OWN = re.compile(r"/(?:pkg|cmd)/scheduler\b|/cmd/kube-batch\b|resource is not sufficient to do operation")
-_FOREIGN = re.compile(r"/(?:pkg|cmd)/(?:controller|webhook|agent)|\.(?:c|cc|cpp|cu|h):\d+")
+_FOREIGN = re.compile(r"/(?:pkg|cmd)/(?:controller|webhook|agent|descheduler)|\.(?:c|cc|cpp|cu|h):\d+")
 _LINKED = re.compile(r"k8s\.io/|volcano\.sh/")
 
 

@@ -60,7 +60,8 @@ class Replica:
 
     def __init__(self, stage: Callable[[Observation], None]) -> None:
         self._stage = stage
-        self._considered: tuple[str, ...] = ("", "")
+        self._considered: tuple[str, str, str] = ("", "", "")
+        """The last pod and node that an action considered, and the action's file."""
         self._plans: dict[str, Observation] = {}
         """The last plan for each victim. Once one is committed the victim is Releasing, and is not tried again."""
         self._open_plans: list[Observation] = []
@@ -99,7 +100,7 @@ class Replica:
 
     def opened(self, _session: str) -> None:
         self.discarded()
-        self._tried = {}
+        self._tried, self._considered = {}, ("", "", "")
         if self._at is not None:
             self._plans = {pod: plan for pod, plan in self._plans.items() if (plan.at or 0) > self._at - MINUTE}
             self._tell(SessionOpened)
@@ -109,25 +110,31 @@ class Replica:
         self._placements = []
 
     def considered(self, pod: str, node: str) -> None:
-        self._considered = pod, node
+        self._considered = pod, node, self._line.file
         if self._line.file == "preempt.go":
             self._trying[pod] = None
 
     def tried(self, pod: str) -> None:
         self._trying[pod] = None
 
-    def pipelined(self) -> None:
+    def pipelined(self, pod: str, node: str) -> None:
+        """Topology-aware preemption logs no node until here."""
         self._has_pipelined = bool(self._trying)
+        for index, plan in enumerate(self._open_plans):
+            if plan.detail.beneficiary == pod and plan.detail.node is None:
+                placed = plan._replace(detail=plan.detail._replace(node=node))
+                self._open_plans[index] = self._plans[plan.name] = placed
 
     def cached(self, observation: Observation) -> None:
         dated = observation._replace(origin="klog", at=self._at, precision=self._precision)
         self._stage(observation if self._at is None else dated)
 
     def planned(self, victim: str, beneficiary: str) -> None:
-        pod, node = self._considered
+        pod, node, file = self._considered
+        is_on_node = (pod, file) == (beneficiary, self._line.file)
         action = self._line.form.removesuffix("-now")
         plan = self._plans[victim] = self._saw(
-            "pod", victim, "plan", Plan(action, beneficiary, node if pod == beneficiary else None)
+            "pod", victim, "plan", Plan(action, beneficiary, node if is_on_node else None)
         )
         if self._line.form == "reclaim-now":
             self._stage(plan)

@@ -2,14 +2,17 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import islice, product
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import TaskBound, TaskEvicted
+from lahar.domain.identity import is_derived
 from lahar.domain.instants import MINUTE, SECOND, Duration, Instant
 from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.klog_time import Calendar, dated_acts
-from lahar.evidence.observations import Observation
+from lahar.evidence.observations import Observation, act_of
 from lahar.evidence.survey import Span, Survey
 
 _ACTS = {"added": "create", "place": "bind", "evict": "delete"}
@@ -17,90 +20,169 @@ _SAMPLE = 20_000
 _LARGEST = 5 * MINUTE
 _SPREAD = 3 * SECOND // 2
 """Of differences that agree. An object's own times are cut to the second."""
+
 _FEWEST_ACTS = 3
+_QUICKEST_RETURN = 30 * SECOND
+"""A pod that is replaced, placed and evicted again within this time would leave other traces."""
+
+
+class _Act(NamedTuple):
+    """As the API server's records show it."""
+
+    what: str
+    pod: str
+    at: Instant
+    is_eviction: bool
 
 
 class _Difference(NamedTuple):
     ahead: Duration
-    act: tuple[str, str, Instant]
-    """What, on which pod, and when by the API server."""
+    act: _Act
 
 
-class _Log:
-    """When one replica tells of acts on pods, as far as they are sampled."""
+class _Clock:
+    """When one replica logged acts on pods, as far as they are sampled, and how that compares."""
 
     def __init__(self) -> None:
         self.span = Span()
         self.marks: dict[tuple[str, str], list[Instant]] = {}
         self.size = 0
-        self.differences: set[_Difference] = set()
-        self.beyond: set[_Difference] = set()
+        self._within: set[_Difference] = set()
+        self._beyond: set[_Difference] = set()
         """From acts that the log does not reach, which may be those of a later pod of the same name."""
 
-    def compare(self, act: str, name: str, at: Instant) -> None:
-        differences = self.differences if self.span.holds(at) else self.beyond
-        if len(differences) < _SAMPLE:
-            logged = self.marks.get((act, name), ())
-            near = logged[bisect_left(logged, at - _LARGEST) : bisect_right(logged, at + _LARGEST)]
-            differences.update(_Difference(each - at, (act, name, at)) for each in near)
+    def mark(self, what: str, pod: str, at: Instant) -> None:
+        if self.size < _SAMPLE:
+            self.span.extend(at)
+            insort(self.marks.setdefault((what, pod), []), at)
+            self.size += 1
 
-    def skew_beyond_reach(self) -> Duration:
-        """For a log that is shorter than its skew. Pods that come round again and again fit several skews."""
-        if any(map(_is_on_time, self.differences)):
+    def compare(self, act: _Act) -> None:
+        differences = self._within if self.span.holds(act.at) else self._beyond
+        if len(differences) < _SAMPLE:
+            logged = self.marks.get((act.what, act.pod), ())
+            near = logged[bisect_left(logged, act.at - _LARGEST) : bisect_right(logged, act.at + _LARGEST)]
+            differences.update(_Difference(each - act.at, act) for each in near)
+
+    def skew(self, audit: Span) -> Duration:
+        """`audit` is the time in which every act on a pod was recorded."""
+        if _is_convincing(agreeing := _agreeing(sorted(self._within))):
+            return _typical(agreeing)
+        differences = sorted(self._within | self._beyond)
+        if any(map(_is_on_time, differences)) or not (agreeing := _agreeing(differences)):
             return 0
-        differences = sorted(self.differences | self.beyond)
-        skew = _agreed(differences)
-        return 0 if skew and _agreed([each for each in differences if abs(each.ahead - skew) > _SPREAD]) else skew
+        skew, acts = _typical(agreeing), _acts(agreeing)
+        rivals = _acts(_agreeing([each for each in differences if abs(each.ahead - skew) > _SPREAD]))
+        # Pods that come round again and again fit several skews.
+        if len(rivals) >= min(len(acts), _FEWEST_ACTS):
+            return 0
+        evictions = [act for act in acts if act.is_eviction]
+        if _is_convincing(agreeing):
+            is_refuted = all(audit.holds(at) for logged in self.marks.values() for at in logged)
+            return skew if evictions or is_refuted else 0
+        if not evictions or acts != _acts(differences) or -_QUICKEST_RETURN < skew < 0:
+            # A throttled call follows its announcement by as much as that.
+            return 0
+        # By its own clock the scheduler was logging at the time of an eviction, and did not announce it.
+        return skew if abs(skew) < _QUICKEST_RETURN or any(self.span.holds(act.at) for act in evictions) else 0
 
 
 def work_out_skews(lines: Iterable[Line], others: Iterable[Observation], calendar: Calendar, survey: Survey) -> None:
     """Notes by how much each replica's clock is ahead, where that is enough to mistake a pod for its replacement."""
-    logs = _sampled(lines, calendar)
-    names = {name for log in logs.values() for _, name in log.marks}
-    if not names:
-        return
-    comparable = (
-        each for each in others if each.name in names and each.origin != "log" and each.precision != "assumed"
-    )
-    for other in islice(comparable, _SAMPLE):
-        for (act, at), log in product(dated_acts(other), logs.values()):
-            if at is not None:
-                log.compare(act, other.name, at)
-    audit = survey.audit if "pod" in survey.audited | survey.bodiless else Span()
-    for replica, log in sorted(logs.items()):
-        if skew := _agreed(sorted(log.differences)):
-            survey.skews[replica] = skew
-        elif skew := log.skew_beyond_reach():
-            # The same acts may have happened twice, unless an audit log shows that they did not when the log says.
-            is_refuted = all(audit.holds(at) for logged in log.marks.values() for at in logged)
-            (survey.skews if is_refuted else survey.possible_skews)[replica] = skew
-
-
-def _sampled(lines: Iterable[Line], calendar: Calendar) -> dict[str, _Log]:
-    logs: dict[str, _Log] = defaultdict(_Log)
+    clocks: dict[str, _Clock] = defaultdict(_Clock)
     for line in lines:
-        is_wanted = (line.form in _ACTS or line.form == "reach") and logs[line.replica].size < _SAMPLE
+        is_wanted = (line.form in _ACTS or line.form == "reach") and clocks[line.replica].size < _SAMPLE
         if is_wanted and (at := calendar.time_of(line)) is not None:
-            log = logs[line.replica]
-            log.span.extend(at)
+            clocks[line.replica].span.extend(at)
             if line.form in _ACTS:
-                insort(log.marks.setdefault((_ACTS[line.form], line.values[0]), []), at)
-                log.size += 1
-    return logs
+                clocks[line.replica].mark(_ACTS[line.form], line.values[0], at)
+    names = {name for clock in clocks.values() for _, name in clock.marks}
+    acts = (act for each in (others if names else ()) if each.name in names for act in _acts_in(each, survey))
+    for act in islice(acts, _SAMPLE):
+        for clock in clocks.values():
+            clock.compare(act)
+    audit = _audit_of_pods(survey)
+    survey.skews.update((replica, skew) for replica in sorted(clocks) if (skew := clocks[replica].skew(audit)))
 
 
-def _agreed(differences: list[_Difference]) -> Duration:
-    """Zero unless most acts agree on one skew, and few on none. Throttled binds lag, but each by its own."""
-    acts = len({each.act for each in differences})
-    on_time = {each.act for each in differences if _is_on_time(each)}
-    if not acts or 3 * len(on_time) > acts:
-        return 0
+def misdated_eviction(observations: Iterable[Observation], survey: Survey) -> Observation | None:
+    """New evidence of an eviction that the log already has from a scheduler's log, at a wrong time."""
+    clock, undated = _Clock(), set[str]()
+    acts: list[tuple[_Act, Observation]] = []
+    for each in observations:
+        if each.origin == "klog":
+            continue
+        if each.origin != "log":
+            acts += ((act, each) for act in _acts_in(each, survey) if len(acts) < _SAMPLE)
+        elif each.kind == "scheduler":
+            clock.span.extend(each.at)
+        elif _is_from_klog(event := each.detail) and (what := act_of(event)):
+            clock.mark(what, each.name, event.occurred_at)
+            if isinstance(event, TaskEvicted) and event.precision == "assumed":
+                undated.add(each.name)
+    for act, _ in acts:
+        clock.compare(act)
+    is_skewed = bool(clock.skew(_audit_of_pods(survey)))
+    repeats = (each for act, each in acts if act.is_eviction and (act.what, act.pod) in clock.marks)
+    return next((each for each in repeats if is_skewed or each.name in undated), None)
+
+
+def _audit_of_pods(survey: Survey) -> Span:
+    return survey.audit if "pod" in survey.audited | survey.bodiless else Span()
+
+
+def _acts_in(other: Observation, survey: Survey) -> Iterator[_Act]:
+    if other.kind != "pod" or other.precision == "assumed":
+        return
+    if other.origin == "log":
+        event = other.detail
+        if event.precision in ("exact", "second") and not _is_from_klog(event) and (act := act_of(event)):
+            yield _Act(act, other.name, event.occurred_at, isinstance(event, TaskEvicted))
+        return
+    is_marked = getattr(other.version and other.version.status, "eviction", None) is not None
+    is_victim = other.act == "evict" or survey.is_scheduler(other.actor) or (is_marked and other.origin != "audit")
+    for what, at in dated_acts(other):
+        if at is not None and what in _ACTS.values():
+            yield _Act(what, other.name, at, is_victim and what == "delete")
+    if other.origin == "audit" and other.act == "delete" and other.version:
+        for what, at in (("create", other.version.created_at), ("bind", other.version.status.bound_at)):
+            if at is not None and not survey.audit.holds(at, SECOND):
+                yield _Act(what, other.name, at, is_eviction=False)
+
+
+def _is_from_klog(event: Event) -> bool:
+    """Whether nothing but a scheduler's log gave the event its time."""
+    if isinstance(event, TaskBound):
+        return event.basis == "assumed"
+    if not is_derived(event.uid) or len({source.rpartition(":")[0] for source in event.sources}) > 1:
+        return False
+    if isinstance(event, TaskEvicted):
+        return event.action is not None and event.precision != "second"
+    return event.effect == "create" and event.actor is None and event.precision == "exact"
+
+
+def _agreeing(differences: list[_Difference]) -> list[_Difference]:
+    """Those that agree on one skew, if most acts do and few agree on none. Throttled binds lag, but each by its own."""
+    acts, on_time = len(_acts(differences)), len(_acts(filter(_is_on_time, differences)))
+    if not acts or 3 * on_time > acts:
+        return []
     aheads = [each.ahead for each in differences]
     ends = [bisect_right(aheads, ahead + _SPREAD) for ahead in aheads]
     start = max(range(len(aheads)), key=lambda index: ends[index] - index)
     agreeing = differences[start : ends[start]]
-    is_shared = len({each.act for each in agreeing}) >= max(_FEWEST_ACTS, acts / 2, 3 * len(on_time))
-    return agreeing[len(agreeing) // 4].ahead if is_shared and len({each.act[0] for each in agreeing}) > 1 else 0
+    return agreeing if len(_acts(agreeing)) >= max(acts / 2, 3 * on_time) else []
+
+
+def _is_convincing(agreeing: list[_Difference]) -> bool:
+    return len(_acts(agreeing)) >= _FEWEST_ACTS and len({each.act.what for each in agreeing}) > 1
+
+
+def _acts(differences: Iterable[_Difference]) -> set[_Act]:
+    return {each.act for each in differences}
+
+
+def _typical(agreeing: list[_Difference]) -> Duration:
+    return agreeing[len(agreeing) // 4].ahead
 
 
 def _is_on_time(difference: _Difference) -> bool:

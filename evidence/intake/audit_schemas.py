@@ -8,7 +8,7 @@ from lahar.evidence.intake.flattened import is_flattened, unflattened
 from lahar.evidence.intake.found import Audit, Found, Irrelevant, Unclear
 from lahar.evidence.intake.json_values import load_json
 from lahar.evidence.intake.origins import instant_of
-from lahar.evidence.records import GKE_AUDIT
+from lahar.evidence.records import GKE_AUDIT, TRUNCATED
 
 AUDIT_OPENING = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/')
 
@@ -33,6 +33,7 @@ _AKS_DYNAMIC_COLUMNS = {
     "ResponseObject": "responseObject",
     "Annotations": "annotations",
 }
+_AKS_SKIPPED = "skipped-too-big-size-object"
 _HTTP_OF_GRPC = {0: 200, 1: 499, 3: 400, 4: 504, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 14: 503, 16: 401}
 _REASON_OF_GRPC = {5: "NotFound", 6: "AlreadyExists", 10: "Conflict"}
 _GKE_TYPE = re.compile(r"[\w.-]+/v\w+\.(\w+)")
@@ -94,6 +95,8 @@ def _from_aks(row: dict[str, Any]) -> Found:
     for column, field in _AKS_DYNAMIC_COLUMNS.items():
         if body := _dynamic(row.get(column)):
             event[field] = body
+    if any(row.get(column) == _AKS_SKIPPED for column in ("RequestObject", "ResponseObject")):
+        event["annotations"] = {**_mapping(event.get("annotations")), TRUNCATED: "true"}
     if time := event.get("stageTimestamp") or row.get("TimeGenerated") or event.get("requestReceivedTimestamp"):
         event["stageTimestamp"] = time
         event.setdefault("requestReceivedTimestamp", time)
@@ -141,7 +144,8 @@ def _from_gke(entry: dict[str, Any]) -> Found:
         "level": "RequestResponse" if response else "Request" if request else "Metadata",
         "auditID": operation.get("id") or entry.get("insertId"),
         "stage": "ResponseComplete" if is_answered else "RequestReceived",
-        "requestURI": uri + ("?dryRun=All" if dry_run else ""),
+        # An entry has no query string. Without one, a deletecollection would seem to have had no selector.
+        "requestURI": f"{uri}?dryRun=All" if dry_run else None if verb == "deletecollection" else uri,
         "verb": verb,
         "user": {"username": _mapping(payload.get("authenticationInfo")).get("principalEmail", "")},
         "userAgent": caller.get("callerSuppliedUserAgent"),

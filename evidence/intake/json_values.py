@@ -1,9 +1,12 @@
-"""JSON, streamed: a document of any size comes in pieces, each with its own line."""
+"""JSON, streamed: a document of any size comes in pieces, each with its own line.
+
+A streaming parser such as ijson gives no line numbers, and cannot read JSON that stands among other text.
+"""
 
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pydantic_core import from_json
 
@@ -17,6 +20,8 @@ OPENING = re.compile(r'\s*(?:\{\s*(?:"|\}|$)|\[\s*(?:[{\["]|\]\s*$|$))')
 
 _decode = json.JSONDecoder().raw_decode
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_STRING_OR_TRAILING_COMMA = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(?<![\[{,]),(?=\s*+[}\]])')
+_AT_TRAILING_COMMA = re.compile(r",?\s*+[}\]]")
 _ARRAY_OF_OBJECTS = re.compile(r"\[\s*\{")
 _UNFINISHED = re.compile(r"[\w\\.+-]{0,12}\s*+\Z")
 _IN_PARTS: Any = object()
@@ -42,14 +47,23 @@ class Piece(NamedTuple):
     """It is one member of an object, and not a document or an element of an array."""
 
 
-def load_json(text: str | bytes) -> Any:
+def load_json(text: str | bytes, cache_strings: Literal["all", "keys"] = "all") -> Any:
     """One whole value. Raises ValueError."""
     try:
-        return from_json(text)
+        return from_json(text, cache_strings=cache_strings)
     except ValueError as error:
+        if str(error).startswith("trailing comma"):
+            written = text if isinstance(text, str) else text.decode(errors="replace")
+            if (mended := _without_trailing_commas(written)) != written:
+                return load_json(mended)
         if str(error).startswith("recursion limit"):
             raise limits.LimitError(limits.TOO_DEEP) from None
         raise
+
+
+def _without_trailing_commas(text: str) -> str:
+    """The one slip of hand-edited JSON that has a single meaning. Every character keeps its position."""
+    return _STRING_OR_TRAILING_COMMA.sub(lambda found: " " if found[0] == "," else found[0], text)
 
 
 def load_json_at(text: str, start: int) -> Any:
@@ -59,7 +73,8 @@ def load_json_at(text: str, start: int) -> Any:
     except ValueError as error:
         if not str(error).startswith("trailing characters"):
             raise
-    return load_json(text[start : _decode(text, start)[1]])
+    text = _without_trailing_commas(text[start:])
+    return load_json(text[: _decode(text)[1]])
 
 
 class JsonReader:
@@ -109,7 +124,8 @@ class JsonReader:
             return
         yield
         while self._expect("," + closing) == ",":
-            yield
+            if self._cursor.next_character() != closing:
+                yield
 
     def _expect(self, characters: str) -> str:
         found = self._cursor.next_character()
@@ -145,6 +161,8 @@ class JsonReader:
                 value, end = _decode(cursor.text, cursor.at)
                 self._vet(end)
             except json.JSONDecodeError as error:
+                if _AT_TRAILING_COMMA.match(cursor.text, error.pos) and self._drop_trailing_commas(error.pos):
+                    continue
                 ran_out = error.msg.startswith("Unterminated") or bool(_UNFINISHED.match(cursor.text, error.pos))
                 line, ahead = cursor.line + cursor.text.count("\n", cursor.at, error.pos), len(cursor.text) - cursor.at
                 if ran_out and ahead > most:
@@ -158,6 +176,15 @@ class JsonReader:
                 raise BrokenJson(cursor.line, str(error)) from None
             else:
                 return value, end
+
+    def _drop_trailing_commas(self, fault: int) -> bool:
+        """Says whether that mends the fault."""
+        cursor = self._cursor
+        mended = cursor.text[: cursor.at] + _without_trailing_commas(cursor.text[cursor.at :])
+        if mended[: fault + 1] == cursor.text[: fault + 1]:
+            return False
+        cursor.text = mended
+        return True
 
     def _vet(self, end: int) -> None:
         """The standard library's parser knows where a value ends, but lets half a character and any depth through."""

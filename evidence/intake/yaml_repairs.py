@@ -45,8 +45,6 @@ def repairs(text: str) -> Iterator[str]:
     first, _, rest = text.partition("\n")
     if margin := min((len(line) - len(line.lstrip(" ")) for line in rest.split("\n") if line.strip()), default=0):
         yield " " * margin + first + "\n" + rest
-    if ": =" in text:
-        yield re.sub(r"(?m): =$", ': "="', text)
 
 
 def _indented_config(text: str) -> str:

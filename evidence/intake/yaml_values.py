@@ -14,6 +14,10 @@ ANCHOR = re.compile(r"&(?<![^\s\[{,]&)[\w-]")
 
 _BRACKET = re.compile(r"[\[\]{}]")
 _MERGE_KEY = re.compile(r"<<|!!merge")
+# Strings that kubectl prints without quotes, and that YAML 1.1 takes for a special key, a number or a date.
+_TAKEN_FOR_TYPED = re.compile(
+    r"(^ *+(?:- )*+|: )(<<$|(?:=|[-+]?0[xb]_+|\d{4}-\d\d?-\d\d?(?:[Tt ][\d :.+Z-]*[\dZ])?)(?=$|: |:$))", re.MULTILINE
+)
 _POSITION = re.compile(r"(?:\w+ error: )?(?:line (\d+) column \d+: )?(.*?)(?: \(line (\d+) column \d+\))?$", re.DOTALL)
 # Brackets in strings are counted too, hence the margin. The exact depth is checked after parsing.
 _MOST_OPEN_BRACKETS = 20 * limits.NESTING
@@ -51,7 +55,10 @@ def parse_yaml(text: str) -> Any:
 
 def _parse(text: str) -> Any:
     try:
-        return ryaml.loads(text)
+        try:
+            return ryaml.loads(text)
+        except (ValueError, ryaml.ConstructorError):
+            return ryaml.loads(_TAKEN_FOR_TYPED.sub(r'\1"\2"', text))
     except RecursionError:
         raise limits.LimitError(limits.TOO_DEEP) from None
     except (ValueError, TypeError, OverflowError, KeyError, IndexError, AttributeError) as error:

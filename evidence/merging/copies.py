@@ -1,8 +1,12 @@
 """One audited request in several exports, which differ in schema, in precision, and in what they keep."""
 
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
+
+from lahar.domain.events.base import Event
 from lahar.domain.instants import SECOND, Duration, Instant, parse_instant
 from lahar.evidence.merging.timeline import SKEW
-from lahar.evidence.observations import Act, Observation
+from lahar.evidence.observations import Act, Observation, act_of
 
 _UNITS = (SECOND, SECOND // 1000, 1)
 
@@ -42,7 +46,7 @@ def _agreed(copies: list[Observation]) -> list[Observation]:
     timed = min(copies, key=lambda each: (_unit(each.at or 0), _by_fullness(each)))
     actor = min(filter(None, (each.actor for each in copies)), key=_by_specificity, default=None)
     return [
-        each._replace(source=source, at=timed.at, began=each.began and _span(timed)[0], actor=actor)
+        each._replace(source=source, at=timed.at, began=each.began and request_span(timed)[0], actor=actor)
         for source in sorted({each.source for each in copies})
         for each in told.values()
     ]
@@ -50,9 +54,20 @@ def _agreed(copies: list[Observation]) -> list[Observation]:
 
 def may_end_at(observation: Observation, at: Instant) -> bool:
     """Whether another export could give this time for the same request."""
-    received, answered = _span(observation)
+    received, answered = request_span(observation)
     slack = max(_unit(at), _unit(answered))
     return received - slack < at < answered + slack
+
+
+def is_logged(request: Observation, logged: list[Event]) -> bool:
+    """Whether one of these events of its name, sorted by time, was made from the same request."""
+    at = request.at or 0
+    start = bisect_left(logged, request_span(request)[0] - SECOND, key=attrgetter("occurred_at"))
+    end = bisect_right(logged, at + SECOND, key=attrgetter("occurred_at"))
+    return request.version is None and any(
+        act_of(event) == request.act and event.actor == request.actor and may_end_at(request, event.occurred_at)
+        for event in logged[start:end]
+    )
 
 
 def _by_time(same_id: list[Observation]) -> list[list[Observation]]:
@@ -67,14 +82,14 @@ def _by_time(same_id: list[Observation]) -> list[list[Observation]]:
 
 
 def _coincide(one: Observation, other: Observation) -> bool:
-    (received, answered), (other_received, other_answered) = _span(one), _span(other)
+    (received, answered), (other_received, other_answered) = request_span(one), request_span(other)
     if (received == answered) != (other_received == other_answered) and abs(answered - other_answered) <= SKEW:
         # A provider that keeps one time may have stamped it itself.
         return True
     return may_end_at(one, other_answered) or may_end_at(other, answered)
 
 
-def _span(observation: Observation) -> tuple[Instant, Instant]:
+def request_span(observation: Observation) -> tuple[Instant, Instant]:
     answered = observation.at or 0
     try:
         return min(parse_instant(observation.request[-1] if observation.request else ""), answered), answered
@@ -88,7 +103,7 @@ def _unit(at: Instant) -> Duration:
 
 
 def _by_fullness(copy: Observation) -> tuple[object, ...]:
-    received, answered = _span(copy)
+    received, answered = request_span(copy)
     is_numbered = copy.version is not None and copy.version.resource_version is not None
     has_detail = bool(getattr(copy.detail, "message", copy.detail))
     shown = (is_numbered, copy.version is not None, copy.uid is not None, has_detail, received < answered)

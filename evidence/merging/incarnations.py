@@ -3,7 +3,7 @@
 from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 from itertools import count
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskEvicted
@@ -11,6 +11,7 @@ from lahar.domain.identity import Kind, derived_uid, is_derived
 from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.evidence.kubernetes.pod_states import JUST_CREATED, PodState
 from lahar.evidence.merging.context import Context, time_of
+from lahar.evidence.merging.copies import is_logged
 from lahar.evidence.merging.timeline import SKEW
 from lahar.evidence.observations import Act, Observation
 
@@ -146,6 +147,8 @@ class _Placer:
         untimed = [each for each in observations if each.origin == "sheet" or _is_undated_remark(each)]
         timed = [each for each in observations if each.origin != "sheet" and not _is_undated_remark(each)]
         born = self._begin_shown(untimed)
+        if self._context.held.head is not None:
+            timed = self._without_repeats(timed)
         recorded = [each for each in timed if each.origin == "audit"]
         recorded += [each for life in self._lives for each in life.did("create", "gone")]
         timed = [each for each in timed if not self._is_superfluous(each, recorded)]
@@ -159,6 +162,11 @@ class _Placer:
                 life.add(observation)
         if acts:
             self._place_undated(acts)
+
+    def _without_repeats(self, timed: list[Observation]) -> list[Observation]:
+        """Leaves out the audited requests that the log has from another export, whose times may differ a little."""
+        logged = sorted((event for life in self._lives for event in life.held), key=attrgetter("occurred_at"))
+        return [each for each in timed if not (each.origin == "audit" and is_logged(each, logged))]
 
     def _begin_shown(self, untimed: list[Observation]) -> set[int]:
         """An object that shows its creation time is placed by it, UID or not. Gives the ids of those so placed."""

@@ -9,6 +9,7 @@ from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.transitions import Stamp, advance, deletion
 from lahar.evidence.merging.context import Context, by_trust, header_of, sources_of, stamp_of, time_of, too_late
 from lahar.evidence.merging.endings import apply_sweeps, ending, vanishing
+from lahar.evidence.merging.finalizers import with_finalizers
 from lahar.evidence.merging.incarnations import Life, split_lives
 from lahar.evidence.merging.notices import REMARKS, tell_remarks
 from lahar.evidence.merging.pod_acts import merge_bind, merge_release
@@ -24,7 +25,7 @@ def tell_story(observations: list[Observation], context: Context) -> tuple[list[
         only = observations[0]
         if only.act == "show" and only.version and only.version.name == only.name:
             return _settled(advance(None, only.version, stamp_of(only, (only.source,)))), []
-    lives = split_lives(observations, context)
+    lives = split_lives(with_finalizers(observations), context)
     told = [(life, _tell_life(life, context)) for life in lives]
     present = [(life, events) for life, events in told if events or _changes(life)]
     for (life, events), (successor, later) in pairwise(present):

@@ -13,6 +13,7 @@ from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.instants import format_instant
 from lahar.evidence import releases
+from lahar.evidence.formats.klog_skew import misdated_eviction
 from lahar.evidence.formats.klog_time import parse_zone
 from lahar.evidence.intake import ACCEPTED, open_inputs
 from lahar.evidence.intake.sources import Location as Source
@@ -94,6 +95,7 @@ def import_evidence(
         calendar = reading.finish(options.year, zone, held.head if held.is_dated else None)
         context = Context(reading.survey, Timeline(reading.survey, held.head), held)
         try:
+            _refuse_misdated(reading, held)
             history = History(reading.observations, context, stage)
         except ChangesThePast as refusal:
             raise (_mixing() if held.is_hypothetical else _refusal(refusal, held, tallies, paths)) from None
@@ -181,6 +183,13 @@ def _mixing() -> LaharError:
     return LaharError(
         "A hypothetical run cannot share a log with real evidence, so nothing was imported. Name a new log with --log."
     )
+
+
+def _refuse_misdated(reading: Reading, held: Held) -> None:
+    has_klog = held.coverage.covers("scheduler", "changes")
+    if has_klog and (repeat := misdated_eviction(reading.observations, reading.survey)):
+        what = f"pod {repeat.name} was evicted at another time than the scheduler's log gave"
+        raise ChangesThePast(repeat.source, what)
 
 
 def _refusal(refusal: ChangesThePast, held: Held, tallies: list[Tally], paths: Sequence[Source]) -> LaharError:

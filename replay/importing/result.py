@@ -5,7 +5,7 @@ from typing import Literal
 
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.identity import Kind
-from lahar.domain.instants import SECOND, Duration, format_duration
+from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.policy import ACTIONS, INSTALLED_POLICY
 from lahar.evidence import releases
 from lahar.evidence.formats.klog_time import Calendar
@@ -81,15 +81,9 @@ def assumptions_of(context: Context, calendar: Calendar | None) -> Iterator[Assu
     elif not context.timeline.is_dated and context.held.head is None:
         yield Assumption(about="time", value="2000-01-01", statement="The input has no times; 2000-01-01 stands in.")
     for replica, skew in context.survey.skews.items():
-        off = _off_by(skew)
+        off = f"{format_duration(round(abs(skew) / SECOND) * SECOND)} {'fast' if skew > 0 else 'slow'}"
         statement = f"The clock of {replica} ran about {off}, by the other evidence, and its times are corrected."
         yield Assumption(about="clock", value=off, statement=statement)
-    for replica, skew in context.survey.possible_skews.items():
-        statement = (
-            f"The log of {replica} and the other evidence tell of the same acts on pods at different times, and both "
-            f"are believed. If its clock ran {_off_by(skew)}, pods and evictions are counted twice: replay it alone."
-        )
-        yield Assumption(about="clock", value=None, statement=statement)
     yield from _config(context)
     known = (releases.Clue(event.earliest, event.latest, event.clue) for event in context.held.releases[-1:])
     if clue := releases.conclude(context.survey.clues) or next(known, None):
@@ -98,10 +92,6 @@ def assumptions_of(context: Context, calendar: Calendar | None) -> Iterator[Assu
     else:
         statement = "Nothing shows Volcano's release; give it with --volcano-version."
         yield Assumption(about="release", value=None, statement=statement)
-
-
-def _off_by(skew: Duration) -> str:
-    return f"{format_duration(round(abs(skew) / SECOND) * SECOND)} {'fast' if skew > 0 else 'slow'}"
 
 
 def _calendar(calendar: Calendar) -> Iterator[Assumption]:

@@ -209,3 +209,21 @@ def test_secrets_in_an_error_are_not_stored(imported, line):
     (message,) = (event.message for event in imported(scheduler=[line]).events() if hasattr(event, "message"))
     assert "hunter2" not in message
     assert message[:12] in line
+
+
+@pytest.mark.parametrize(
+    ("pipelined", "node"), [(["After pipelined Task <ml/urgent-0> to Node <a>: idle"], "a"), ([], None)]
+)
+def test_preempt_never_takes_the_node_that_reclaim_considered(imported, pipelined, node):
+    lines = [
+        klog(1, "Considering Task <ml/urgent-0> on Node <c>.", "reclaim.go"),
+        klog(1.1, "Try to preempt Task <ml/p> for Task <ml/urgent-0>", "preempt.go"),
+        *(klog(1.2, message, "statement.go") for message in [*pipelined, "Committing operations ..."]),
+        klog(1.3, "Evicting pod ml/p, because of preempt"),
+    ]
+    assert imported(log=lines).one("task.evicted").node == node
+
+
+def test_the_schedulers_last_words_are_understood(imported):
+    (summary,) = imported(log=[*preemption(1), "finished without leader elect"]).result.inputs
+    assert summary.not_understood == 0

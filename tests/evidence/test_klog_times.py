@@ -124,9 +124,31 @@ def test_an_audit_log_that_spans_a_short_log_shows_its_clock_to_be_off(imported,
     assert imported.one("task.evicted").beneficiary == "ml/urgent-0"
 
 
-def test_a_short_log_that_may_tell_of_later_pods_is_believed_with_a_warning(imported):
-    (doubt,) = (each for each in imported(**short_log(100)).result.assumptions if each.about == "clock")
-    assert "ran 1 min 40 s fast, pods and evictions are counted twice" in doubt.statement
+@pytest.mark.parametrize("skew", [-100, -40, 40, 100])
+@pytest.mark.parametrize("audit", [STARTED + EVICTED, EVICTED], ids=["whole", "from the eviction on"])
+def test_a_log_that_is_shorter_than_its_skew_doubles_no_eviction(imported, skew, audit):
+    imported(log=short_log(skew)["log"], audit=audit)
+    assert imported.one("task.evicted").beneficiary == "ml/urgent-0"
+
+
+@pytest.mark.parametrize("skew", [-200, 10, 200])
+def test_a_skewed_log_of_one_eviction_may_follow_the_audit_log(imported, skew):
+    lines = [klog(-400, "Open Session 1 with"), *preemption(20 + skew), klog(400, "Open Session 2 with")]
+    imported(audit=STARTED + EVICTED)(log=lines)(log=lines)
+    assert imported.one("task.evicted").occurred_at == at(20.1)
+    assert imported.one("task.eviction-explained").beneficiary == "ml/urgent-0"
+
+
+@pytest.mark.parametrize(("options", "skew"), [({"year": 2026}, -100), ({}, 0)], ids=["slow clock", "no year"])
+def test_an_audit_log_cannot_repeat_an_eviction_that_was_imported_at_a_wrong_time(imported, options, skew):
+    imported(options, log=short_log(skew)["log"])
+    with pytest.raises(LaharError, match="pod ml/p was evicted at another time"):
+        imported(audit=STARTED + EVICTED)
+
+
+def test_a_later_round_of_an_eviction_loop_is_not_taken_for_a_skew(imported):
+    later = [klog(60, "Added pod <ml/p> into cache."), klog(70, "Binding Task <ml/p> to node <a>")]
+    imported(audit=STARTED + EVICTED, log=[*later, klog(70.1, "Committing operations ..."), *preemption(140)])
     assert len(imported.events("task.evicted")) == 2
 
 

@@ -95,7 +95,7 @@ def test_yaml_gives_the_values_that_kubernetes_would_see(read):
         ("kind: Node\nmetadata:\n\tname: a\n", "input:3: broken YAML: found character"),
         (json.dumps(LIST, indent=4).replace('"b"', "b"), "input:15: broken JSON: expecting value"),
         (json.dumps(LIST, indent=4)[:300], "input:15: broken JSON: it ends before it is complete"),
-        (json.dumps(LIST)[:-1] + ",}", "input:1: broken JSON: (expecting property name|illegal trailing comma)"),
+        (json.dumps(LIST)[:-1] + ",,}", "input:1: broken JSON: expecting property name"),
         (json.dumps(LIST)[:-1], "input:1: broken JSON: it ends before it is complete"),
     ],
 )
@@ -137,3 +137,9 @@ def test_a_list_in_a_cut_gzip_gives_its_whole_items(read):
     result = read(gzip.compress(json.dumps(LIST, indent=4).encode(), compresslevel=0)[:400])
     assert (result.values, result.tally.not_understood) == (NODES[:2], 1)
     assert not any(record.listed for record in result.records)
+
+
+@pytest.mark.parametrize("word", ["=", "<<", "0000-00-00", "2026-02-30", "0x_", "2026-03-14T25:00:00Z"])
+def test_strings_that_kubectl_prints_without_quotes(read, word):
+    (value,) = read(f"kind: Pod\nmetadata:\n  name: a\nspec:\n  args:\n  - {word}\n  value: {word}\n").values
+    assert value["spec"] == {"args": [word], "value": word}
