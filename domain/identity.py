@@ -11,18 +11,6 @@ Kind: TypeAlias = Literal[
 ]  # fmt: skip
 """The last three are streams of Lahar's own. `domain.kinds` describes the rest."""
 
-NAMESPACED: tuple[Kind, ...] = (
-    "vcjob",
-    "podgroup",
-    "pod",
-    "pdb",
-    "pvc",
-    "resourcequota",
-    "resourceclaim",
-    "resourceclaimtemplate",
-    "csistoragecapacity",
-)
-
 _DERIVED = "derived:"
 
 

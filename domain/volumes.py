@@ -31,7 +31,7 @@ class VolumeClaimSpec(Value):
 class VolumeClaimStatus(Value):
     """How far its binding has come."""
 
-    phase: Literal["Pending", "Bound", "Lost"] = "Pending"
+    phase: Literal["Pending", "Bound", "Lost"]
     volume: str | None = None
     """`spec.volumeName`. A user may set it in advance, so it does not mean that the claim is bound."""
     bind_completed: bool = False
@@ -62,7 +62,7 @@ class VolumeSpec(Value):
 
 
 class VolumeStatus(Value):
-    phase: Literal["Pending", "Available", "Bound", "Released", "Failed"] = "Available"
+    phase: Literal["Pending", "Available", "Bound", "Released", "Failed"]
     claim: str | None = None
     """namespace/name of the claim that it is bound to, or kept for."""
     claim_uid: str | None = None

@@ -1,12 +1,16 @@
 """The cluster at a moment."""
 
+from typing import Any
+
 from lahar.domain.aggregates.coverage import Extent
 from lahar.domain.cluster import Cluster
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, format_instant
+from lahar.domain.kinds import KINDS
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.shares import shares
 from lahar.domain.statuses import TaskStatus
+from lahar.domain.value import Value
 from lahar.projections.totals import REQUESTING
 from lahar.projections.usage import whole_shares
 from lahar.replay.core.answer import Answer, Time
@@ -49,6 +53,14 @@ class NodeState(Answer):
     cordoned: bool | None
 
 
+class ObjectState(Answer):
+    """Fields that have their default are left out. None is unknown, or a status of a kind that has none."""
+
+    uid: str
+    spec: dict[str, Any] | None
+    status: dict[str, Any] | None
+
+
 class State(Answer):
     position: int
     at: Time
@@ -56,6 +68,8 @@ class State(Answer):
     podgroups: dict[str, PodGroupState]
     pods: dict[str, PodState]
     nodes: dict[str, NodeState]
+    others: dict[Kind, dict[str, ObjectState]]
+    """Volumes, devices, HyperNodes, quotas and the like. `coverage` says whether there may be more."""
     coverage: dict[Kind, Extent]
     sums_are_complete: bool
     """False when pods or their requests may be missing, which makes every sum a lower bound."""
@@ -90,6 +104,7 @@ def state_at(recording: Recording, at: str | int | None = None) -> State:
             for name, task in sorted(cluster.tasks.items())
         },
         nodes=_nodes(cluster),
+        others=_others(cluster),
         coverage=dict(sorted(cluster.coverage.extents.items())),
         sums_are_complete=cluster.coverage.covers("pod", "complete") and not unknown_pods,
         notes=notes,
@@ -150,6 +165,20 @@ def _nodes(cluster: Cluster) -> dict[str, NodeState]:
             cordoned=spec.cordoned if spec else None,
         )
     return states
+
+
+def _others(cluster: Cluster) -> dict[Kind, dict[str, ObjectState]]:
+    def fields(value: Value | None) -> dict[str, Any] | None:
+        return value.model_dump(mode="json", exclude_defaults=True) if value else None
+
+    return {
+        kind: {
+            name: ObjectState(uid=each.uid, spec=fields(each.spec), status=fields(getattr(each, "status", None)))
+            for name, each in sorted(objects.items())
+        }
+        for kind in KINDS
+        if kind not in ("queue", "podgroup", "pod", "node", "vcjob") and (objects := cluster.objects(kind))
+    }
 
 
 def _gaps(cluster: Cluster, unknown_pods: int) -> list[str]:

@@ -3,10 +3,13 @@
 from collections import Counter
 
 from lahar.cli.terminal import say, table
+from lahar.cli.views.events import details
+from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import format_instant
+from lahar.domain.kinds import KINDS
 from lahar.domain.resources import PODS, Resources
 from lahar.domain.units import by_importance, counted, figure
-from lahar.replay.state import NodeState, PodGroupState, State
+from lahar.replay.state import NodeState, ObjectState, PodGroupState, State
 
 _MOST_ROWS = 20
 
@@ -49,6 +52,17 @@ def show_state(state: State, *, everything: bool) -> None:
     if everything or not state.podgroups:
         rows = [(name, pod.status, pod.node, pod.podgroup) for name, pod in state.pods.items()]
         _section(("POD", "STATUS", "NODE", "PODGROUP"), list(rows), limit)
+    others = [(kind, name, each) for kind, objects in state.others.items() for name, each in objects.items()]
+    if everything:
+        _section(("OBJECT", "STATUS", "SPEC"), [_object_row(*each) for each in others], None)
+    elif others:
+        say()
+        counts = ", ".join(f"{KINDS[kind].words} ({len(objects):,})" for kind, objects in state.others.items())
+        say(f"--all also shows {counts}.", "faint")
+
+
+def _object_row(kind: Kind, name: str, state: ObjectState) -> tuple[object, ...]:
+    return subject(kind, name), details(state.status or {}), "?" if state.spec is None else details(state.spec)
 
 
 def _section(header: tuple[str, ...], rows: list[tuple[object, ...]], limit: int | None) -> None:

@@ -72,10 +72,10 @@ class ResourceClaimRespecified(SpecChange, ResourceClaimEvent):
     spec: devices.ResourceClaimSpec
 
 
-class ResourceClaimAllocationChanged(StatusChange, ResourceClaimEvent):
-    """A resource claim was allocated, reserved for a pod or released, or began to be deleted."""
+class ResourceClaimAllocationReported(StatusChange, ResourceClaimEvent):
+    """A resource claim's devices or the pods that may use them changed, or were seen for the first time."""
 
-    topic = "resource-claim.allocation-changed.v1"
+    topic = "resource-claim.allocation-reported.v1"
     status: devices.ResourceClaimStatus
 
 

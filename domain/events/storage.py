@@ -22,10 +22,10 @@ class VolumeClaimRespecified(SpecChange, VolumeClaimEvent):
     spec: volumes.VolumeClaimSpec
 
 
-class VolumeClaimBindingChanged(StatusChange, VolumeClaimEvent):
-    """A volume claim was given a node or a volume, lost it, or began to be deleted."""
+class VolumeClaimBindingReported(StatusChange, VolumeClaimEvent):
+    """A volume claim's phase, volume or selected node changed, or was seen for the first time."""
 
-    topic = "volume-claim.binding-changed.v1"
+    topic = "volume-claim.binding-reported.v1"
     status: volumes.VolumeClaimStatus
 
 
@@ -54,10 +54,10 @@ class VolumeRespecified(SpecChange, VolumeEvent):
     spec: volumes.VolumeSpec
 
 
-class VolumeBindingChanged(StatusChange, VolumeEvent):
-    """A volume became available, was bound or released, or began to be deleted."""
+class VolumeBindingReported(StatusChange, VolumeEvent):
+    """A volume's phase or claim changed, or was seen for the first time."""
 
-    topic = "volume.binding-changed.v1"
+    topic = "volume.binding-reported.v1"
     status: volumes.VolumeStatus
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant, parse_instant
+from lahar.domain.kinds import KINDS
 from lahar.evidence import releases
 from lahar.evidence.formats.failures import read_refusal
 from lahar.evidence.formats.notices import read_notice
@@ -15,14 +16,14 @@ from lahar.evidence.intake.json_values import load_json
 from lahar.evidence.intake.limits import LimitError
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import NOTHING, Json, entries, integer, lenient_integer, mapping, text, words
-from lahar.evidence.kubernetes.objects import KINDS, Version, qualified, read_object
+from lahar.evidence.kubernetes.objects import Version, qualified, read_object
 from lahar.evidence.kubernetes.patches import read_patch
 from lahar.evidence.kubernetes.volcano import read_group_status
 from lahar.evidence.observations import Act, Failure, Observation
 from lahar.evidence.records import TRUNCATED, AuditRecord, Tally
 from lahar.evidence.survey import ConfigSighting, Survey, Sweep, is_named_as_scheduler
 
-_RESOURCES = {(group, resource): kind for kind, resource, groups in KINDS.values() for group in groups}
+_RESOURCES = {(group, row.resource): kind for kind, row in KINDS.items() for group in row.groups}
 # A query may have left the group out, and the core group has no resources of these names.
 _RESOURCES |= {("", resource): _RESOURCES["scheduling.volcano.sh", resource] for resource in ("podgroups", "queues")}
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
@@ -294,7 +295,7 @@ class AuditReader:
             yield request.saw("fail", detail=Failure(cause, code, message, node=node or None))
         elif request.kind == "pod" and request.verb == "delete" and by_scheduler:
             yield request.saw("spare", detail=Failure(cause, code, message))
-        elif is_status and request.kind != "node" and (request.kind != "pod" or by_scheduler):
+        elif is_status and (request.kind in ("podgroup", "queue", "vcjob") or (request.kind == "pod" and by_scheduler)):
             yield request.saw("reject", detail=Failure(cause, code, message), uid=uid or "")
 
 

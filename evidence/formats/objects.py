@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from lahar.domain.errors import InputError
-from lahar.domain.identity import NAMESPACED, namespace_of
+from lahar.domain.identity import namespace_of
+from lahar.domain.kinds import NAMESPACED
 from lahar.evidence import releases
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, entries, integer, mapping, text
-from lahar.evidence.kubernetes.objects import Version, kind_of, last_written, read_object
+from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
 from lahar.evidence.records import ObjectRecord, Tally
 from lahar.evidence.survey import ConfigSighting, Sheet, Survey
@@ -54,6 +55,11 @@ class ObjectReader:
             self._survey.note_start(version)
             self._count_pods(version, value)
             self._place(record, version, source, has_namespace=kind not in NAMESPACED or "namespace" in metadata)
+            return True
+        if record.listed and (kind := kind_listed(value)):
+            self._sheet.shown.add(kind)
+            self._sheet.listed.add(kind)
+            self._sheet.has_only_manifests = False
             return True
         if value.get("kind") == "Event":
             return record.watch_type != "DELETED" and self._notice(value, source)

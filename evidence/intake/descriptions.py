@@ -7,7 +7,14 @@ from typing import Any
 
 from lahar.domain.specs import VOLCANO
 from lahar.evidence.intake.found import Found, Irrelevant, Object
-from lahar.evidence.intake.kinds import GROUP_ANNOTATION, UNKNOWN_TIME, number, partial_object, shown
+from lahar.evidence.intake.kinds import (
+    GROUP_ANNOTATION,
+    UNKNOWN_TIME,
+    number,
+    partial_object,
+    shown,
+    volume_claim_fields,
+)
 from lahar.evidence.intake.outlines import Section
 
 _FORMAT = "describe"
@@ -39,6 +46,9 @@ def described(root: Section) -> Iterator[Found]:
         yield _pod(root, metadata)
     elif root["Roles"].key:
         yield from _node(root, metadata)
+    elif root["Volume"].key and root["StorageClass"].key:
+        fields = volume_claim_fields(root["Status"].value, root["Volume"].value)
+        yield partial_object(_FORMAT, "PersistentVolumeClaim", metadata, **fields)
     elif root["GlobalDefault"].key:
         is_default, policy = root["GlobalDefault"].value == "true", root["PreemptionPolicy"].value
         value = number(root["Value"].value)
@@ -62,6 +72,11 @@ def _pod(root: Section, metadata: dict[str, Any]) -> Object:
         "initContainers": [_container(section) for section in root["Init Containers"].children],
         "nodeSelector": _pairs(root["Node-Selectors"]),
         "tolerations": _taints(root["Tolerations"]),
+        "volumes": [
+            {"name": volume.key, "persistentVolumeClaim": {"claimName": claim}}
+            for volume in root["Volumes"].children
+            if (claim := volume["ClaimName"].value)
+        ],
     }
     status = {
         "phase": phase if phase in ("Pending", "Running", "Succeeded", "Failed") else None,

@@ -40,6 +40,14 @@ def partial_object(format_name: str, kind: str, metadata: dict[str, Any], **fiel
     return Object({**shown(value), "metadata": shown(metadata)}, format_name, partial=True)
 
 
+def volume_claim_fields(status: str, volume: str | None) -> dict[str, Any]:
+    """kubectl prints Terminating in place of the phase."""
+    return {
+        "spec": {"volumeName": volume},
+        "status": {"phase": status if status in ("Pending", "Bound", "Lost") else None},
+    }
+
+
 def shown(fields: dict[str, Any]) -> dict[str, Any]:
     members = {
         key: shown(value) if isinstance(value, dict) and key != "labels" else value for key, value in fields.items()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from lahar.domain.kinds import KIND_NAMED
 from lahar.evidence.intake.audit_schemas import audit_event, is_audit_event
 from lahar.evidence.intake.found import Found, Irrelevant, Object, Unclear
 from lahar.evidence.intake.kinds import misspelt_kind
@@ -29,7 +30,7 @@ def objects_in(value: dict[str, Any]) -> Iterator[Found]:
     if is_list(value):
         items = value["items"] if isinstance(value["items"], list) else []
         if not items:
-            yield Irrelevant()
+            yield _empty_list(value)
         for item in items:
             yield from item_of(value, item)
     elif _is_watch_event(value):
@@ -53,9 +54,19 @@ def item_of(listing: dict[str, Any], item: Any, *, complete: bool = True) -> Ite
     else:
         if "kind" not in item and (kind := str(listing.get("kind", "")).removesuffix("List")):
             item = {"kind": kind, **{key: listing[key] for key in ("apiVersion",) if key in listing}, **item}
-        metadata, found = listing.get("metadata"), _single(item)
-        is_page = isinstance(metadata, dict) and bool(metadata.get("continue"))
-        yield Object(found.value, found.format, None, complete and not is_page) if isinstance(found, Object) else found
+        found, is_whole = _single(item), complete and not _is_page(listing)
+        yield Object(found.value, found.format, None, is_whole) if isinstance(found, Object) else found
+
+
+def _empty_list(listing: dict[str, Any]) -> Found:
+    """One that names its kind shows that the cluster has no such object."""
+    names_kind = str(listing.get("kind")).removesuffix("List") in KIND_NAMED
+    return Object(listing, listed=True) if names_kind and not _is_page(listing) else Irrelevant()
+
+
+def _is_page(listing: dict[str, Any]) -> bool:
+    metadata = listing.get("metadata")
+    return isinstance(metadata, dict) and bool(metadata.get("continue"))
 
 
 def _single(value: dict[str, Any]) -> Found:

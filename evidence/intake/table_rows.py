@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from lahar.domain.kinds import KIND_NAMED, NAMESPACED
 from lahar.evidence.intake.found import Found, Irrelevant, Unclear
-from lahar.evidence.intake.kinds import UNKNOWN_TIME, kind_called, number, partial_object
+from lahar.evidence.intake.kinds import UNKNOWN_TIME, kind_called, number, partial_object, volume_claim_fields
 from lahar.evidence.intake.pastes import Command
 
 Row: TypeAlias = dict[str, str]
@@ -29,6 +30,7 @@ _PHASES = {
     "Succeeded": "Completed|Succeeded",
     "Failed": "Failed|Evicted|OutOf\\S+|UnexpectedAdmissionError|DeadlineExceeded|NodeAffinity",
 }
+_USAGE = re.compile(r"([\w./-]+): ([\w.]+)/([\w.]+)")
 _REPEATS = re.compile(r"\(x(\d{1,12}) over")
 
 
@@ -49,7 +51,7 @@ def object_of(cells: Row, kind: str | None, command: Command) -> Found:
     if kind not in _FIELDS:
         return Irrelevant()
     metadata: dict[str, Any] = {"name": row["NAME"].rpartition("/")[2]}
-    if kind in ("Pod", "PodGroup", "Job"):
+    if KIND_NAMED[kind] in NAMESPACED:
         metadata["namespace"] = namespace
     if "LABELS" in row:
         metadata["labels"] = dict(label.partition("=")[::2] for label in row["LABELS"].split(","))
@@ -133,6 +135,13 @@ def _priority_class(row: Row) -> dict[str, Any]:
     }
 
 
+def _quota(row: Row) -> dict[str, Any]:
+    usage = _USAGE.findall(f"{row.get('REQUEST', '')}, {row.get('LIMIT', '')}")
+    return {
+        "status": {"used": {name: used for name, used, _ in usage}, "hard": {name: hard for name, _, hard in usage}}
+    }
+
+
 _FIELDS: dict[str, Callable[[Row], dict[str, Any]]] = {
     "Pod": _pod,
     "PodGroup": _group,
@@ -140,4 +149,6 @@ _FIELDS: dict[str, Callable[[Row], dict[str, Any]]] = {
     "Node": _node,
     "Queue": _queue,
     "PriorityClass": _priority_class,
+    "PersistentVolumeClaim": lambda row: volume_claim_fields(row.get("STATUS", ""), row.get("VOLUME")),
+    "ResourceQuota": _quota,
 }

@@ -9,7 +9,7 @@ from lahar.evidence.intake.kinds import kind_called
 from lahar.evidence.intake.pastes import Command
 from lahar.evidence.intake.table_rows import AGE, Row, is_row, object_of
 
-_COLUMN = re.compile(r"NOMINATED NODE|READINESS GATES|LAST SEEN|FIRST SEEN|\S+", re.IGNORECASE)
+_COLUMN = re.compile(r"NOMINATED NODE|READINESS GATES|ACCESS MODES|LAST SEEN|FIRST SEEN|\S+", re.IGNORECASE)
 _HEADER = re.compile(
     r"\s*(?:(?:EVENT\s+)?(?:NAMESPACE\s+)?(?:NAME|LAST SEEN)(?:\s+[A-Z][A-Z()/-]*)+"
     r"|Type\s+Reason\s+Age\s+From\s+Message"
@@ -112,5 +112,7 @@ _SIGNS = (
     ("Node", {"ROLES", "VERSION"}),
     ("Queue", {"PARENT"}),
     ("Queue", {"WEIGHT", "STATE"}),
+    ("PersistentVolumeClaim", {"STATUS", "VOLUME", "STORAGECLASS"}),
+    ("ResourceQuota", {"REQUEST", "LIMIT"}),
     ("PriorityClass", {"GLOBAL-DEFAULT"}),
 )

@@ -5,16 +5,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from lahar.domain.identity import Kind, namespace_of
 from lahar.domain.instants import Instant
-from lahar.domain.kinds import KIND_NAMED, NAMESPACED
-from lahar.domain.kinds import KINDS as _KINDS
+from lahar.domain.kinds import KIND_NAMED, KINDS, NAMESPACED
 from lahar.domain.specs import VOLCANO
 from lahar.domain.value import Value
 from lahar.evidence.kubernetes import devices, limits, nodes, storage, topology, volcano
 from lahar.evidence.kubernetes.fields import Json, entries, instant, latest, lenient_integer, mapping, text
 from lahar.evidence.kubernetes.pod_specs import GROUP, KUBE_SCHEDULER, read_pod_spec, with_claims_named
 from lahar.evidence.kubernetes.pod_states import read_pod_state
-
-KINDS = {row.name: (kind, row.resource, row.groups) for kind, row in _KINDS.items()}
 
 
 class Version(NamedTuple):
@@ -40,9 +37,17 @@ def kind_of(manifest: Json) -> Kind | None:
     if not isinstance(name, str) or (kind := KIND_NAMED.get(name)) is None:
         return None
     if isinstance(api_version, str) and api_version:
-        return kind if api_version.rpartition("/")[0] in _KINDS[kind].groups else None
+        return kind if api_version.rpartition("/")[0] in KINDS[kind].groups else None
     spec = manifest.get("spec")
     return None if kind == "vcjob" and isinstance(spec, dict) and "template" in spec else kind
+
+
+def kind_listed(listing: Json) -> Kind | None:
+    """Of the API server's own list, such as a PodList. The List that kubectl prints names no kind."""
+    name = listing.get("kind")
+    if not (isinstance(name, str) and name.endswith("List") and listing.get("apiVersion")):
+        return None
+    return kind_of({"kind": name.removesuffix("List"), "apiVersion": listing["apiVersion"]})
 
 
 def qualified(kind: Kind, namespace: str, name: str) -> str:
@@ -126,14 +131,21 @@ def _node(manifest: Json, metadata: Json, name: str, partial: bool) -> _Reading:
 
 
 def _plain(
-    spec: Callable[[Json], Value], status: Callable[[Json], Value | None] | None = None, shown_by: str = "spec"
+    spec: Callable[[Json], Value],
+    status: Callable[[Json], Value | None] | None = None,
+    *,
+    shown_by: str = "spec",
+    is_status_printed: bool = False,
 ) -> _Reader:
-    """For a kind that holds no times of its own. An excerpt, or a record without `shown_by`, only names the object."""
+    """For a kind that holds no times of its own. A record without the field `shown_by` only names the object.
+
+    So does a table or a description, except where it prints the whole status.
+    """
 
     def read(manifest: Json, metadata: Json, name: str, partial: bool) -> _Reading:
-        if partial or manifest.get(shown_by) is None:
-            return None, None, None
-        return spec(manifest), status and status(manifest), None
+        is_whole = not partial and manifest.get(shown_by) is not None
+        shows_status = is_whole or (is_status_printed and "status" in manifest)
+        return spec(manifest) if is_whole else None, status(manifest) if status and shows_status else None, None
 
     return read
 
@@ -154,9 +166,9 @@ _READERS: dict[Kind, _Reader] = {
     "node": _node,
     "priorityclass": _priority_class,
     "pdb": _budget,
-    "resourcequota": _plain(limits.read_quota, limits.read_quota_status),
+    "resourcequota": _plain(limits.read_quota, limits.read_quota_status, is_status_printed=True),
     "hypernode": _plain(topology.read_hypernode),
-    "pvc": _plain(storage.read_claim, storage.read_claim_status),
+    "pvc": _plain(storage.read_claim, storage.read_claim_status, is_status_printed=True),
     "pv": _plain(storage.read_volume, storage.read_volume_status),
     "storageclass": _plain(storage.read_storage_class, shown_by="provisioner"),
     "csinode": _plain(storage.read_csi_node),
