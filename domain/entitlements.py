@@ -43,6 +43,11 @@ class Division:
     fault: str | None = None
     """What is wrong with the tree. While it stands, no queue is entitled to anything."""
 
+    @property
+    def is_by_weight(self) -> bool:
+        """Then a queue may not pass what it deserves. Otherwise it may borrow, up to its capability."""
+        return self.plugin == "proportion"
+
 
 def divide(
     policy: Policy, cluster_total: Resources, specs: Mapping[str, QueueSpec], requested: Mapping[str, Resources]

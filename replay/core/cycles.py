@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
-from lahar.domain.events.base import Entry
+from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.queue import QueueAllocationReported
 from lahar.domain.events.task import TaskBound, TaskConditionWritten, TaskDeleted, TaskEvicted, TaskNominated
 from lahar.domain.events.volcano import SessionOpened
-from lahar.domain.instants import SECOND, parse_instant
+from lahar.domain.instants import SECOND
 from lahar.projections.history import EvictionRow
-from lahar.replay.core.recording import Recording
 
 QUIET = SECOND * 3 // 4
 """A silence this long ends a cycle."""
 LONGEST_CYCLE = 30 * SECOND
 
-SCHEDULER_WRITES = (
+_SCHEDULER_WRITES = (
     TaskBound,
     TaskEvicted,
     TaskConditionWritten,
@@ -35,55 +35,70 @@ def pipelined_to(message: str) -> str | None:
     return match[1] if match else None
 
 
-class EvictingCycle:
-    """The evictions of one cycle, and what else the log holds from the first of them to the cycle's end."""
+@dataclass
+class ObservedCycle:
+    """From the opening of a cycle, or without a scheduler log from its first bind or eviction, to its last write."""
 
-    def __init__(self, recording: Recording, rows: list[EvictionRow]) -> None:
-        self._recording, self.rows = recording, rows
-        self.before = rows[0].position - 1
-        self.victims = {row.uid for row in rows}
+    entries: list[Entry]
 
-    @cached_property
-    def entries(self) -> list[Entry]:
-        entries: list[Entry] = []
-        last_write = parse_instant(self.rows[-1].at)
-        deadline = last_write + LONGEST_CYCLE
-        for entry in self._recording.entries(self.before):
-            is_late = entry.logged_at > min(last_write + QUIET, deadline)
-            if entry.position > self.rows[-1].position and (is_late or self._starts_another(entry)):
-                break
-            if isinstance(entry.event, SCHEDULER_WRITES):
-                last_write = max(last_write, entry.logged_at)
-            entries.append(entry)
-        return entries
+    @property
+    def before(self) -> int:
+        return self.entries[0].position - 1
+
+    @property
+    def decisions(self) -> list[Entry]:
+        return [entry for entry in self.entries if isinstance(entry.event, TaskBound | TaskEvicted)]
 
     @cached_property
     def binds(self) -> list[TaskBound]:
-        """Decided in this cycle, though logged after its first eviction: the calls are made side by side."""
-        binds = []
-        for *_, event in self.entries:
-            if isinstance(event, TaskDeleted) and event.uid in self.victims:
-                break
-            if isinstance(event, TaskBound):
-                binds.append(event)
-        return binds
+        return [event for *_, event in self.entries if isinstance(event, TaskBound)]
 
-    def _starts_another(self, entry: Entry) -> bool:
-        """Without a clock, a victim's going is the only sign that time has passed."""
-        event = entry.event
-        has_gone = isinstance(event, TaskDeleted) and event.uid in self.victims
-        return isinstance(event, SessionOpened) or (has_gone and event.precision != "exact")
+    @cached_property
+    def victims(self) -> set[str]:
+        return {event.uid for *_, event in self.entries if isinstance(event, TaskEvicted)}
+
+    @property
+    def pipelined(self) -> dict[str, str]:
+        """The pods that it newly left waiting for a node to clear, with that node."""
+        written = (entry.event for entry in self.entries if isinstance(entry.event, TaskConditionWritten))
+        return {event.name: node for event in written if (node := pipelined_to(event.condition.message))}
 
 
-def evicting_cycles(rows: Iterable[EvictionRow]) -> Iterator[list[EvictionRow]]:
-    together: list[EvictionRow] = []
-    first = last = 0
-    for row in rows:
-        at = parse_instant(row.at)
-        if together and (at - last > QUIET or at - first > LONGEST_CYCLE):
-            yield together
-            together = []
-        first, last = first if together else at, at
-        together.append(row)
-    if together:
-        yield together
+@dataclass
+class EvictingCycle(ObservedCycle):
+    """A cycle from its first eviction on, with a row for each of its evictions."""
+
+    rows: list[EvictionRow]
+
+
+def split_cycles(entries: Iterable[Entry]) -> Iterator[Entry | ObservedCycle]:
+    """Every entry once and in order, alone or as part of a cycle."""
+    current: list[Entry] = []
+    victims: set[str] = set()
+    last_write, departure = 0, None
+    for entry in entries:
+        event, at = entry.event, entry.logged_at
+        is_late = current and at > min(last_write + QUIET, current[0].logged_at + LONGEST_CYCLE)
+        if current and (is_late or _starts_another(event, departure)):
+            yield ObservedCycle(current)
+            current, victims, departure = [], set(), None
+        if not (current or isinstance(event, TaskBound | TaskEvicted | SessionOpened)):
+            yield entry
+            continue
+        if not current or isinstance(event, _SCHEDULER_WRITES):
+            last_write = at
+        if isinstance(event, TaskEvicted):
+            victims.add(event.uid)
+        elif isinstance(event, TaskDeleted) and event.uid in victims:
+            departure = event
+        current.append(entry)
+    if current:
+        yield ObservedCycle(current)
+
+
+def _starts_another(event: Event, departure: TaskDeleted | None) -> bool:
+    """`departure` is that of one of the cycle's victims. Only a later cycle can bind a pod into its room."""
+    if departure is None or isinstance(event, TaskEvicted) or not isinstance(event, _SCHEDULER_WRITES):
+        return isinstance(event, SessionOpened)
+    # Without a clock, a victim's going is the only sign that time has passed.
+    return isinstance(event, TaskBound) or departure.precision != "exact"

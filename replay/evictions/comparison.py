@@ -8,6 +8,7 @@ from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound
+from lahar.domain.gangs import is_ready
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import Instant
 from lahar.domain.units import some_of
@@ -18,7 +19,7 @@ from lahar.scheduler import Cycle
 from lahar.scheduler.tiers import Evicting
 
 _MOST_PASSES = 3
-_MOST_HEIRS = 4
+_MOST_BENEFICIARIES = 4
 _REORDERED_WITHIN = 64
 _OLD_RECLAIM = ("reclaim-ignores-idle",)
 
@@ -65,28 +66,34 @@ class Comparison:
         if any((each.name, each.action) == (eviction.pod, eviction.action) for each in ours):
             return None
         # When only the beneficiary's job is known, Volcano has the benefit of the doubt as to the pod.
-        heirs = eviction.beneficiaries[:_MOST_HEIRS] or ("",)
-        objections = [self._against_pair(eviction, self._cluster.tasks.get(heir), latest) for heir in heirs]
+        beneficiaries = eviction.beneficiaries[:_MOST_BENEFICIARIES] or ("",)
+        objections = [
+            self._against_pair(eviction, self._cluster.tasks.get(beneficiary), latest) for beneficiary in beneficiaries
+        ]
         return min(objections, key=lambda each: (each is not None, not (each and each.suspects)))
 
-    def _against_pair(self, eviction: Eviction, heir: Task | None, latest: Cycle) -> Objection | None:
+    def _against_pair(self, eviction: Eviction, beneficiary: Task | None, latest: Cycle) -> Objection | None:
         action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
-        audit = heir and self._scheduler.audit(self._policy, self._now, action, heir.name, eviction.pod)
-        if not (heir and audit):
+        audit = beneficiary and self._scheduler.audit(self._policy, self._now, action, beneficiary.name, eviction.pod)
+        if not (beneficiary and audit):
             return Objection("would not have evicted it", _OLD_RECLAIM if action == "reclaim" else ())
         if not audit.allowed:
             return Objection("would not have allowed this victim")
-        members = self._cluster.members(heir.group or "")
+        members = self._cluster.members(beneficiary.group or "")
         instead = [each for each in latest.evictions if each.beneficiary in members and each.action == action]
         if not instead:
-            return self._against_evicting(latest, heir, action)
+            return self._against_evicting(latest, beneficiary, action)
         nodes = {each.node for each in instead}
-        if eviction.pod in audit.would_evict and eviction.node not in nodes and self._ties(heir, eviction, nodes):
+        if (
+            eviction.pod in audit.would_evict
+            and eviction.node not in nodes
+            and self._ties(beneficiary, eviction, nodes)
+        ):
             return None
         others = some_of([f"{bare_name(each.name)} on {each.node}" for each in instead])
         if action == "preempt":
             return Objection(f"would have taken {others}", ("newer-job-first",) if eviction.node in nodes else ())
-        if heir.name not in latest.pipelined:
+        if beneficiary.name not in latest.pipelined:
             return Objection(f"would have taken only {others}, for the job's minimum", ("reclaim-beyond-minimum",))
         return Objection(f"would have taken {others}", _OLD_RECLAIM)
 
@@ -109,11 +116,11 @@ class Comparison:
     def _best_nodes(self, pod: str) -> list[str]:
         return self._scheduler.best_nodes(self._policy, self._now, pod)
 
-    def _ties(self, heir: Task, eviction: Eviction, ours: set[str]) -> bool:
+    def _ties(self, beneficiary: Task, eviction: Eviction, ours: set[str]) -> bool:
         """Reclaim does not score nodes, so for it all are equal."""
         if eviction.action == "reclaim":
             return True
-        scores = self._scheduler.scores(self._policy, self._now, heir.name)
+        scores = self._scheduler.scores(self._policy, self._now, beneficiary.name)
         return any(abs(scores.get(node, 0) - scores.get(eviction.node or "", 0)) < 1e-9 for node in ours)
 
     def _against_node(self, entry: Entry) -> Objection:
@@ -138,17 +145,17 @@ class Comparison:
         suspects = ("queue-state-ignored",) if isinstance(refusal.reason, r.QueueNotOpen) else ()
         return Objection(f"would not have bound it: {summarise(refusal.reason)}", suspects)
 
-    def _against_evicting(self, cycle: Cycle, heir: Task, action: Evicting) -> Objection:
+    def _against_evicting(self, cycle: Cycle, beneficiary: Task, action: Evicting) -> Objection:
         """Our scheduler evicts nobody for this job by this action."""
-        members, group = self._cluster.members(heir.group or ""), self._cluster.groups[heir.group or ""]
-        opening, is_reclaim = f"would not {action} for {bare_name(heir.name)}", action == "reclaim"
+        members, group = self._cluster.members(beneficiary.group or ""), self._cluster.groups[beneficiary.group or ""]
+        opening, is_reclaim = f"would not {action} for {bare_name(beneficiary.name)}", action == "reclaim"
         served = {*cycle.binds, *cycle.pipelined}
-        placed = sum(task.is_allocated or task.phase == "Succeeded" or name in served for name, task in members.items())
-        if is_reclaim and heir.name not in served and group.spec and placed >= group.spec.min_member:
+        placed = sum(is_ready(task) or name in served for name, task in members.items())
+        if is_reclaim and beneficiary.name not in served and group.spec and placed >= group.spec.min_member:
             return Objection(f"{opening}, whose job has its minimum without it", ("reclaim-beyond-minimum",))
-        if any(each.beneficiary == heir.name for each in cycle.evictions):
+        if any(each.beneficiary == beneficiary.name for each in cycle.evictions):
             return Objection(f"{opening}, but {'preempt' if is_reclaim else 'reclaim'}")
-        if heir.name in served:
+        if beneficiary.name in served:
             return Objection(
                 f"{opening}, which has room without it", _OLD_RECLAIM if is_reclaim else ("evictions-kept",)
             )

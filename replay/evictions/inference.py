@@ -42,8 +42,8 @@ class _Claim(NamedTuple):
     position: int | None = None
 
 
-class Inquiry:
-    """Into one cycle's evictions."""
+class BeneficiaryFinder:
+    """For one cycle's evictions."""
 
     def __init__(self, replayer: Replayer, cycle: EvictingCycle) -> None:
         self._replayer, self._cycle = replayer, cycle
@@ -91,8 +91,8 @@ class Inquiry:
         """It counts only if our scheduler picks this very victim by the same action, and spares whom Volcano did."""
         # A whole cycle costs far more than asking whether this victim would be taken for any of them.
         if any(audit and row.pod in audit.would_evict for audit in self._audits(row, candidates).values()):
-            heir = self._cluster.tasks.get(self._rerun.get((row.pod, row.action), ""))
-            if chosen := [task for task in candidates if heir and task.group == heir.group]:
+            beneficiary = self._cluster.tasks.get(self._rerun.get((row.pod, row.action), ""))
+            if chosen := [task for task in candidates if beneficiary and task.group == beneficiary.group]:
                 return Inference(chosen, "rerun")
         return Inference(candidates)
 
@@ -122,7 +122,7 @@ class Inquiry:
             return True
         queue, division = self._cluster.queue_of(task), self._shares.division
         share = self._shares.queues.get(queue or "")
-        if not (division and division.plugin == "proportion" and share and share.deserved):
+        if not (division and division.is_by_weight and share and share.deserved):
             return True
         lost = (self._cluster.tasks.get(other.pod) for other in self._cycle.rows if other.queue == queue)
         held = minus(total([share.allocated, task.request]), total(victim.request for victim in lost if victim))

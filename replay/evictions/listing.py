@@ -10,10 +10,10 @@ from pydantic import Field
 from lahar.domain.instants import parse_instant
 from lahar.projections.history import EvictionRow
 from lahar.replay.core.answer import Answer, Time
-from lahar.replay.core.cycles import EvictingCycle, evicting_cycles
+from lahar.replay.core.cycles import LONGEST_CYCLE, QUIET, EvictingCycle, ObservedCycle, split_cycles
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.replayer import Replayer
-from lahar.replay.evictions.inference import Grounds, Inference, Inquiry
+from lahar.replay.evictions.inference import BeneficiaryFinder, Grounds, Inference
 
 MOST_CANDIDATES = 20
 
@@ -56,6 +56,7 @@ class EvictionIndex:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._known: dict[int, Eviction] = {}
+        self._cycles: dict[int, EvictingCycle] = {}
 
     @cached_property
     def rows(self) -> list[EvictionRow]:
@@ -65,8 +66,20 @@ class EvictionIndex:
         return self._by_uid.get(uid)
 
     def cycle_of(self, position: int) -> EvictingCycle:
-        together = self._cycles[bisect_right(self._cycles, position, key=lambda rows: rows[0].position) - 1]
-        return EvictingCycle(self._recording, together)
+        """The log is split into cycles only from the start of the burst of evictions that this one is in."""
+        if position not in self._cycles:
+            burst = self._bursts[bisect_right(self._bursts, position, key=lambda rows: rows[0].position) - 1]
+            for part in split_cycles(self._recording.entries(burst[0].position - 1)):
+                if isinstance(part, ObservedCycle):
+                    self._keep(part, burst)
+                    if part.entries[-1].position >= burst[-1].position:
+                        break
+        return self._cycles[position]
+
+    def _keep(self, cycle: ObservedCycle, burst: list[EvictionRow]) -> None:
+        if rows := [row for row in burst if cycle.before < row.position <= cycle.entries[-1].position]:
+            evicting = EvictingCycle(cycle.entries[rows[0].position - cycle.before - 1 :], rows)
+            self._cycles |= dict.fromkeys((row.position for row in rows), evicting)
 
     def resolve_all(self, rows: Iterable[EvictionRow]) -> list[Eviction]:
         """In log order, this takes one pass."""
@@ -77,10 +90,10 @@ class EvictionIndex:
             return _as_logged(row)
         if row.position not in self._known:
             cycle = self.cycle_of(row.position)
-            inquiry = Inquiry(self._replayer, cycle)
+            finder = BeneficiaryFinder(self._replayer, cycle)
             for other in cycle.rows:
                 if not other.beneficiary:
-                    self._known[other.position] = _inferred(other, inquiry.infer(other))
+                    self._known[other.position] = _inferred(other, finder.infer(other))
         return self._known[row.position]
 
     @cached_property
@@ -92,8 +105,17 @@ class EvictionIndex:
         return {row.uid: row for row in self.rows}
 
     @cached_property
-    def _cycles(self) -> list[list[EvictionRow]]:
-        return list(evicting_cycles(self.rows))
+    def _bursts(self) -> list[list[EvictionRow]]:
+        bursts: list[list[EvictionRow]] = []
+        first = last = 0
+        for row in self.rows:
+            at = parse_instant(row.at)
+            if not bursts or at - last > QUIET or at - first > LONGEST_CYCLE:
+                bursts.append([])
+                first = at
+            bursts[-1].append(row)
+            last = at
+        return bursts
 
 
 def _as_logged(row: EvictionRow) -> Eviction:

@@ -1,6 +1,6 @@
 """How much of what Volcano did our scheduler would have done too, which says how far to trust what it recomputes."""
 
-from lahar.replay.fidelity.figures import Disagreement, Fidelity, Tally
+from lahar.replay.fidelity.figures import Agreement, Disagreement, Fidelity
 from lahar.replay.fidelity.measuring import fidelity
 
-__all__ = ["Disagreement", "Fidelity", "Tally", "fidelity"]
+__all__ = ["Agreement", "Disagreement", "Fidelity", "fidelity"]

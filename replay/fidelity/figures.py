@@ -9,14 +9,14 @@ from lahar.replay.core.answer import Answer, Time
 
 Decision: TypeAlias = Literal["bind", "preempt", "reclaim"]
 
-Cause: TypeAlias = Literal["release", "unmodelled", "timing", "unexplained"]
+DisagreementCause: TypeAlias = Literal["release", "unmodelled", "timing", "unexplained"]
 """release: a listed difference from 1.15 would have this effect. It is no defect of either scheduler's.
 unmodelled: the pod uses something, such as a volume claim, that may have ruled out the nodes that we preferred.
 timing: the two agree on the cluster as it was a moment apart. unexplained: Volcano's fault, or our model's.
 """
 
 
-class Tally(Answer):
+class Agreement(Answer):
     checked: int = 0
     agreed: int = 0
 
@@ -28,14 +28,14 @@ class Disagreement(Answer):
     decision: Decision
     text: str
     """What Volcano did, and what our scheduler would have."""
-    cause: Cause
+    cause: DisagreementCause
     difference: str | None = None
     explanation: str = ""
 
 
 class Fidelity(Answer):
-    binds: Tally
-    evictions: Tally
+    binds: Agreement
+    evictions: Agreement
     release: str
     disagreements: tuple[Disagreement, ...]
     unchecked: Mapping[str, int]

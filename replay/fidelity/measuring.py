@@ -9,14 +9,14 @@ from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.instants import SECOND, Instant
 from lahar.projections.projector import Progress
 from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.cycles import ObservedCycle, split_cycles
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.releases import first_difference
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.evictions.comparison import Comparison, Objection
 from lahar.replay.evictions.listing import evictions
-from lahar.replay.fidelity.figures import Cause, Decision, Disagreement, Fidelity, Tally
-from lahar.replay.fidelity.rounds import Round, rounds
+from lahar.replay.fidelity.figures import Agreement, Decision, Disagreement, DisagreementCause, Fidelity
 
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
@@ -29,9 +29,9 @@ _EVENTS_PER_POD = 10
 
 
 def fidelity(recording: Recording, volcano_version: str | None = None, progress: Progress | None = None) -> Fidelity:
-    measure = _Measure(recording, volcano_version)
-    for part in rounds(recording.entries()):
-        if isinstance(part, Round):
+    measure = _Measurement(recording, volcano_version)
+    for part in split_cycles(recording.entries()):
+        if isinstance(part, ObservedCycle):
             measure.compare(part)
             if progress:
                 progress(part.entries[-1].position, recording.head.position)
@@ -40,7 +40,7 @@ def fidelity(recording: Recording, volcano_version: str | None = None, progress:
     return measure.result()
 
 
-class _Measure:
+class _Measurement:
     def __init__(self, recording: Recording, volcano_version: str | None) -> None:
         self._recording, self.replayer = recording, Replayer(recording, volcano_version)
         self.cluster, self._release = self.replayer.cluster, self.replayer.release
@@ -51,7 +51,7 @@ class _Measure:
         self._unchecked: Counter[str] = Counter()
         self._disagreements: list[Disagreement] = []
 
-    def compare(self, cycle: Round) -> None:
+    def compare(self, cycle: ObservedCycle) -> None:
         opening = cycle.entries[0]
         if isinstance(opening.event, SessionOpened):
             self._sessions[opening.event.actor] = opening.logged_at
@@ -76,7 +76,7 @@ class _Measure:
     def result(self) -> Fidelity:
         wrong = Counter("bind" if each.decision == "bind" else "eviction" for each in self._disagreements)
         binds, evicted = (
-            Tally(checked=self._checked[k], agreed=self._checked[k] - wrong[k]) for k in ("bind", "eviction")
+            Agreement(checked=self._checked[k], agreed=self._checked[k] - wrong[k]) for k in ("bind", "eviction")
         )
         return Fidelity(
             binds=binds,
@@ -93,7 +93,7 @@ class _Measure:
         self._spent += _CYCLE_COST + sum(task.bound_at is None for task in self.cluster.tasks.values())
         return True
 
-    def _judge(self, cycle: Round, entries: list[Entry], replayer: Replayer) -> Iterator[Disagreement]:
+    def _judge(self, cycle: ObservedCycle, entries: list[Entry], replayer: Replayer) -> Iterator[Disagreement]:
         comparison = Comparison(replayer, cycle.entries[0].logged_at)
         binds = [entry for entry in entries if isinstance(entry.event, TaskBound)]
         for entry, objection in comparison.binds(binds, cycle.pipelined):
@@ -104,7 +104,9 @@ class _Measure:
                 action: Decision = "reclaim" if eviction.action == "reclaim" else "preempt"
                 yield self._disagreement(entry, action, f"{action}ed on {eviction.node}", objection)
 
-    def _allowing_for_lag(self, cycle: Round, entries: list[Entry], found: list[Disagreement]) -> list[Disagreement]:
+    def _allowing_for_lag(
+        self, cycle: ObservedCycle, entries: list[Entry], found: list[Disagreement]
+    ) -> list[Disagreement]:
         """Volcano decides on a cache that trails the API server, so what is unexplained is tried a moment earlier."""
         if not self._second_looks or all(each.cause == "release" for each in found):
             return found
@@ -121,7 +123,7 @@ class _Measure:
 
     def _disagreement(self, entry: Entry, decision: Decision, done: str, objection: Objection) -> Disagreement:
         difference = first_difference(self._release, objection.suspects)
-        cause: Cause = "unexplained"
+        cause: DisagreementCause = "unexplained"
         explanation = ""
         if difference:
             cause, explanation = "release", difference.describe()

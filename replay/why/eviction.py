@@ -10,7 +10,7 @@ from lahar.projections.history import EvictionRow
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.evictions.inference import WITHOUT_BENEFICIARY
 from lahar.replay.evictions.listing import Eviction
-from lahar.replay.evictions.outcomes import Payoff, payoff
+from lahar.replay.evictions.outcomes import EvictionOutcome, outcome_of
 from lahar.replay.why.context import Context, Told, each, first, short, why
 from lahar.replay.why.decision import explain_decision
 from lahar.replay.why.object_events import spec_of
@@ -26,25 +26,24 @@ _GROUNDS = {
 }
 _REACH = {"preempted": "its queue's jobs", "reclaimed": "the other queues' jobs"}
 _LONGEST_CHAIN = 5
-_EVENTS_SEARCHED = 5000
 
 
 def explain_eviction(context: Context, row: EvictionRow, history: list[Entry], *, in_depth: bool = True) -> Told:
     """`history` is the victim's whole life. Without depth, nothing is recomputed."""
     eviction = context.evictions.resolve(row)
     evicted = [entry for entry in history if isinstance(entry.event, TaskEvicted | EvictionExplained)]
-    outcome = payoff(context.recording, eviction)
+    outcome = outcome_of(context.recording, context.evictions, eviction)
     statements = [
         *_link(context, eviction),
         *(explain_decision(context, eviction, context.entry(row.decision)) if in_depth or row.decision else ()),
         *_fellows(context, eviction),
-        *_payoff(context, eviction, outcome, history),
+        *(_outcome(context, eviction, outcome) if outcome else ()),
         *_cost(eviction, history),
         *_chain(context, eviction, outcome),
     ]
     account = Account(uid=eviction.uid, headline=_headline(eviction, evicted), statements=tuple(statements))
-    if outcome.pod and outcome.outcome != "started":
-        return Told(account, next=(why("pod", outcome.pod, eviction.position),))
+    if outcome and outcome.code != "started":
+        return Told(account, next=(why("pod", outcome.beneficiary, eviction.position),))
     return Told(account, next=(why("node", eviction.node, eviction.position),) if eviction.node else ())
 
 
@@ -106,43 +105,41 @@ def _fellows(context: Context, eviction: Eviction) -> Iterator[Statement]:
         yield stated(basis, text, *context.recording.log.entries(other.position for other in others[:3]))
 
 
-def _payoff(context: Context, eviction: Eviction, outcome: Payoff, history: list[Entry]) -> Iterator[Statement]:
-    if outcome.pod is None:
-        return
-    heir, end = short(outcome.pod, eviction.pod), context.entry(outcome.position)
-    later = f"{format_duration(outcome.after or 0)} later" if end and when(end) else "later"
-    place = f" to {outcome.node}" if outcome.node else ""
-    match outcome.outcome:
+def _outcome(context: Context, eviction: Eviction, outcome: EvictionOutcome) -> Iterator[Statement]:
+    end, event = context.entry(outcome.settled_position), outcome.settled_by
+    pod = short(event.name if isinstance(event, TaskBound) else outcome.beneficiary, eviction.pod)
+    after = format_duration(max((end.logged_at if end else context.recording.head.logged_at) - eviction.at, 0))
+    later = f"{after} later" if end and when(end) else "later"
+    place = f" to {event.node}" if isinstance(event, TaskBound) and event.node else ""
+    match outcome.code:
         case "started" if end:
-            yield logged(f"It paid off: {heir} was bound{place} {later}.", end)
+            yield logged(f"It paid off: {pod} was bound{place} {later}.", end)
         case "started-elsewhere" if end:
-            yield logged(f"{heir} started, but on another node: it was bound{place} {later}.", end)
+            yield logged(f"{pod} did not use the room: it was bound{place} {later}.", end)
+        case "room-taken" if end:
+            yield logged(f"It did not pay off: {pod} lost the room, and had to evict there again {later}.", end)
         case "never-started" if end:
-            yield logged(f"It did not pay off: {heir} was deleted {later}, and never had a node.", end)
+            yield logged(f"It did not pay off: {pod} was deleted {later}, and never had a node.", end)
         case "still-waiting":
-            ended = format_duration(outcome.after or 0)
-            yield stated("observed", f"It had not paid off when the log ended, {ended} later: {heir} still waited.")
+            yield stated("observed", f"It had not paid off when the log ended, {after} later: {pod} still waited.")
         case _:
-            yield stated("unknown", f"The evidence does not show whether {heir} got a node.")
-    if outcome.outcome not in ("started", "unknown") and (taker := _next_on_node(context, eviction, history)):
-        name = "its own replacement" if taker.event.name == eviction.pod else short(taker.event.name, eviction.pod)
-        yield logged(f"Once it had gone, the next pod bound to {eviction.node} was {name}{when(taker)}.", taker)
+            yield stated("unknown", f"The evidence does not show whether {pod} got a node.")
+    if outcome.code not in ("started", "unknown") and outcome.takers:
+        names = [
+            "its own replacement" if t.name == eviction.pod else short(t.name, eviction.pod) for t in outcome.takers
+        ]
+        yield stated("observed", f"The room on {eviction.node} went to {some_of(names)}.")
 
 
-def _next_on_node(context: Context, eviction: Eviction, history: list[Entry]) -> Entry | None:
-    if not (gone := first(history, TaskDeleted)) or not eviction.node:
-        return None
-    binds = context.recording.entries(gone.position, gone.position + _EVENTS_SEARCHED, [TaskBound.topic])
-    return next((e for e in binds if isinstance(e.event, TaskBound) and e.event.node == eviction.node), None)
-
-
-def _chain(context: Context, eviction: Eviction, outcome: Payoff) -> Iterator[Statement]:
+def _chain(context: Context, eviction: Eviction, outcome: EvictionOutcome | None) -> Iterator[Statement]:
     links: list[Eviction] = []
-    while len(links) < _LONGEST_CHAIN and (row := context.evictions.row_of(outcome.uid or "")):
+    while len(links) < _LONGEST_CHAIN and outcome and outcome.code != "room-taken" and outcome.settled_by:
+        if not (row := context.evictions.row_of(outcome.settled_by.uid)):
+            break
         if row.position <= (links[-1] if links else eviction).position:
             break
         links.append(context.evictions.resolve(row))
-        outcome = payoff(context.recording, links[-1])
+        outcome = outcome_of(context.recording, context.evictions, links[-1])
     if links:
         entries = list(context.recording.log.entries(link.position for link in links))
         lines = [describe_briefly(link, eviction.pod) for link in links]
