@@ -1,38 +1,51 @@
 """The config in force with its obstacles taken out. What the scheduler does under these shows what was possible."""
 
 from lahar.domain.policy import PluginOption, Policy
+from lahar.domain.reasons import ClusterFull, NoVictims
+from lahar.scheduler.declarations import SetSwitch
+from lahar.scheduler.plugins import BUILT_IN
+from lahar.scheduler.plugins.conformance import Conformance
+from lahar.scheduler.plugins.gang import Gang
+from lahar.scheduler.plugins.priority import Priority
 
 EVICTING = ("preempt", "reclaim")
-QUEUE_PLUGINS = ("proportion", "capacity")
-QUOTA_PLUGINS = (*QUEUE_PLUGINS, "overcommit")
-_SILENT = {"enablePreemptable": False, "enableReclaimable": False}
+QUEUE_PLUGINS = tuple(name for name, plugin in BUILT_IN.items() if "queue" in plugin.roles)
+_CLUSTER_QUOTAS = tuple(name for name, plugin in BUILT_IN.items() if ClusterFull in plugin.reasons)
+QUOTA_PLUGINS = (*QUEUE_PLUGINS, *_CLUSTER_QUOTAS)
 
 
 def without_overcommit(policy: Policy) -> Policy:
-    tiers = tuple(tuple(option for option in tier if option.name != "overcommit") for tier in policy.tiers)
+    tiers = tuple(tuple(option for option in tier if option.name not in _CLUSTER_QUOTAS) for tier in policy.tiers)
     return policy.model_copy(update={"tiers": tiers})
 
 
 def without_quotas(policy: Policy) -> Policy:
-    """Only the nodes can refuse a gang."""
-    kept = [option for tier in policy.tiers for option in tier if option.name not in (*QUOTA_PLUGINS, "gang")]
-    return Policy(actions=("allocate", "backfill"), tiers=((*kept, PluginOption(name="gang")),))
+    """Only the nodes, and installed plugins, can refuse a gang."""
+    kept = [option for tier in policy.tiers for option in tier if option.name not in (*QUOTA_PLUGINS, Gang.name)]
+    return Policy(actions=("allocate", "backfill"), tiers=((*kept, PluginOption(name=Gang.name)),))
 
 
 def free_to_evict(policy: Policy) -> Policy:
     """Lower jobs of the same queue, and queues above their share, give way. Caps and protected pods still stand."""
-    options = [option for tier in policy.tiers for option in tier]
-    queues = [_switched(option, {"enableReclaimable": True}) for option in options if option.name in QUEUE_PLUGINS]
-    kept = [option for option in options if option.name in ("pdb", "predicates", "nodeorder", "binpack")]
-    voters = (PluginOption(name="priority"), PluginOption(name="conformance"))
-    tier = (voters[0], PluginOption(name="gang", switches=_SILENT), *queues[:1], voters[1], *kept)
-    actions = ("allocate", "preempt", *(("reclaim",) if queues else ()))
-    return Policy(actions=actions, tiers=(tier,), action_arguments=policy.action_arguments)
+    queue = policy.plugin(queue_plugin(policy) or "")
+    first = [PluginOption(name=Priority.name), PluginOption(name=Gang.name), *filter(None, [queue])]
+    voters = [*map(_voting_as_advised, first), PluginOption(name=Conformance.name)]
+    kept = [
+        option
+        for tier in policy.tiers
+        for option in tier
+        if option.name != Conformance.name
+        if option.name not in BUILT_IN or BUILT_IN[option.name].roles.isdisjoint({"order", "admission", "queue"})
+    ]
+    actions = ("allocate", "preempt", *(("reclaim",) if queue else ()))
+    return Policy(actions=actions, tiers=((*voters, *kept),), action_arguments=policy.action_arguments)
 
 
-def _switched(option: PluginOption, switches: dict[str, bool]) -> PluginOption:
+def _voting_as_advised(option: PluginOption) -> PluginOption:
+    remedies = (each for each in BUILT_IN[option.name].remedies if isinstance(each, SetSwitch))
+    switches = {each.switch: each.value for each in remedies if each.reason is NoVictims}
     return option.model_copy(update={"switches": {**option.switches, **switches}})
 
 
 def queue_plugin(policy: Policy) -> str | None:
-    return next(filter(policy.plugin, QUEUE_PLUGINS), None)
+    return next((option.name for tier in policy.tiers for option in tier if option.name in QUEUE_PLUGINS), None)

@@ -16,7 +16,6 @@ from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
 
 _NODE_COUNT = re.compile(r"0/(\d{1,6}) nodes are (?:un)?available")
-_ONLY_RANK = ("resource-strategy-fit", "task-topology", "rescheduling")
 _LISTED: tuple[Kind, ...] = ("pod", "node")
 
 
@@ -65,20 +64,26 @@ class Sufficiency:
 
     def _config_gaps(self) -> Iterator[Assumption]:
         from lahar.scheduler.actions import ACTIONS
-        from lahar.scheduler.plugins import BUILT_IN
+        from lahar.scheduler.plugins import declared
+        from lahar.scheduler.support import unmodelled_settings
 
-        policy, modelled = self._view.policy, {*BUILT_IN, *self._view.plugins}
+        policy, coverage = self._view.policy, self._cluster.coverage
         if not self._view.knows_config:
             yield Assumption(code="config-assumed")
         for action in dict.fromkeys(policy.actions):
             if action not in ACTIONS:
                 yield Assumption(code="action-not-modelled", names=(action,), affects="evictions")
-        for name in dict.fromkeys(option.name for tier in policy.tiers for option in tier):
-            if name not in modelled:
-                affects: Affects = "node-choice" if name in _ONLY_RANK else "anything"
-                yield Assumption(code="plugin-not-modelled", plugin=name, affects=affects)
-            elif name == "pdb" and not self._cluster.coverage.covers("pdb", "complete"):
-                yield Assumption(code="kind-not-collected", names=("pdb",), plugin=name, affects="evictions")
+        for option, plugin in declared(policy, self._view.plugins):
+            affects = _reach_of(plugin.roles) if plugin else "anything"
+            if not (plugin and plugin.is_modelled):
+                yield Assumption(code="plugin-not-modelled", plugin=option.name, affects=affects)
+                continue
+            # Pods carry their class's value, so `of_priorities` says which classes are really lacking.
+            uncollected = [
+                kind for kind in plugin.reads if kind != "priorityclass" and not coverage.covers(kind, "complete")
+            ]
+            yield from _about("plugin-not-modelled", unmodelled_settings(option, plugin), affects, option.name)
+            yield from _about("kind-not-collected", uncollected, affects, option.name)
 
     def _of_group(self, group: str) -> Iterator[Assumption]:
         cluster, pods = self._cluster, self._cluster.members(group).values()
@@ -147,5 +152,13 @@ def _owners_of_unseen_pods(cluster: Cluster) -> list[str]:
     ]
 
 
-def _about(code: AssumptionCode, names: Iterable[str], affects: Affects = "anything") -> tuple[Assumption, ...]:
-    return (Assumption(code=code, names=found, affects=affects),) if (found := tuple(names)) else ()
+def _reach_of(roles: frozenset[str]) -> Affects:
+    if roles & {"admission", "queue", "gang", "filter"}:
+        return "anything"
+    return "evictions" if roles & {"starving", "preempt", "reclaim"} else "node-choice"
+
+
+def _about(
+    code: AssumptionCode, names: Iterable[str], affects: Affects = "anything", plugin: str | None = None
+) -> tuple[Assumption, ...]:
+    return (Assumption(code=code, names=found, affects=affects, plugin=plugin),) if (found := tuple(names)) else ()

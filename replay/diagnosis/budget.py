@@ -15,7 +15,7 @@ _LONG_LULL = 4
 """A lull longer than this fraction of the history so far is always looked at. There cannot be many."""
 
 
-class Budget:
+class RerunBudget:
     def __init__(self) -> None:
         self._spent = 0
         self._first_spent_at: Instant | None = None

@@ -21,7 +21,7 @@ from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
 from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
 from lahar.replay.core.waivers import with_volume_trouble
-from lahar.replay.diagnosis.budget import Budget
+from lahar.replay.diagnosis.budget import RerunBudget
 from lahar.replay.diagnosis.scene import Scene
 from lahar.scheduler import Cycle, Scheduler
 
@@ -85,13 +85,13 @@ class Reruns:
         self._last_change: Instant = 0
         self._ran_at: Instant = 0
         self._looked_at: Instant = 0
-        self._budget = Budget()
-        self._shadow: _Shadow | None = None
+        self._budget = RerunBudget()
+        self._fork: _FollowingFork | None = None
         scene.followers.append(self._follow)
 
     def _follow(self, event: Event) -> None:
-        if self._shadow:
-            self._shadow.sandbox.cluster.apply(event)
+        if self._fork:
+            self._fork.sandbox.cluster.apply(event)
         now = self._cluster.now
         if isinstance(event, _MATERIAL):
             self._first_change, self._last_change = self._first_change or now, now
@@ -184,22 +184,22 @@ class Reruns:
         self, policy: Policy, refused: Mapping[str, tuple[r.Refusal, ...]], unbuilt: Collection[str]
     ) -> None:
         """`unbuilt` groups should have been admitted, and have no pods for the config in force to place."""
-        if not (self._shadow and self._shadow.sandbox.policy == policy):
-            self._shadow = _Shadow(self._scene)
-        shadow = self._shadow
-        shadow.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
+        if not (self._fork and self._fork.sandbox.policy == policy):
+            self._fork = _FollowingFork(self._scene)
+        fork = self._fork
+        fork.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
         for name in refused:
-            shadow.sandbox.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
+            fork.sandbox.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
         limited = [name for name, refusals in refused.items() if quota_refusal(refusals)]
         if limited or unbuilt:
-            for name, chance in shadow.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
+            for name, chance in fork.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
                 self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))
         if queued := [name for name in refused if self._cluster.groups[name].queue in self._cluster.queues]:
-            for name, chance in shadow.chances("evicting", free_to_evict(policy), queued)[1].items():
+            for name, chance in fork.chances("evicting", free_to_evict(policy), queued)[1].items():
                 self.eviction_chances[name] = chance._replace(refusals=refused[name])
 
 
-class _Shadow:
+class _FollowingFork:
     """A copy that follows the cluster, in which groups that wait for admission have their pods already."""
 
     def __init__(self, scene: Scene) -> None:

@@ -1,4 +1,4 @@
-"""What the search works with: a job that is stuck, and the things that can be turned to free it."""
+"""What the search works with: a job that is stuck, and the changes that might free it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.gangs import is_ready, role_minimums
 from lahar.domain.reasons import QueueLimit, QueueOverused, Reason, Refusal
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.shares import Shares, shares
@@ -18,15 +19,15 @@ from lahar.replay.remedies.trials import Goal
 _R = TypeVar("_R", bound=Reason)
 
 
-class Lever(NamedTuple):
-    """One thing to change, with settings from 0, the smallest, to `settings` - 1."""
+class Candidate(NamedTuple):
+    """One thing to change, in steps from 0, the smallest, to `steps` - 1."""
 
     kind: ChangeKind
     target: str
-    turn: Callable[[Sandbox, int], Change]
-    settings: int = 1
-    without: "Callable[[int], Lever] | None" = None
-    """For settings that take ever more of a list: the same lever with one item left out."""
+    apply: Callable[[Sandbox, int], Change]
+    steps: int = 1
+    without: "Callable[[int], Candidate] | None" = None
+    """For steps that take ever more of a list: the same candidate with one item left out."""
 
     @property
     def key(self) -> tuple[ChangeKind, str]:
@@ -34,7 +35,7 @@ class Lever(NamedTuple):
 
 
 @dataclass
-class Impasse:
+class BlockedJob:
     """A cluster as it stands, and the refusals that remain when the scheduler has run its course on it."""
 
     sandbox: Sandbox
@@ -72,6 +73,11 @@ class Impasse:
     def waiting(self) -> list[PodSpec]:
         return [task.spec for task in self.sandbox.waiting_pods(self.goal.group) if task.spec]
 
+    @property
+    def has_made_up_pods(self) -> bool:
+        """Nothing is known of their sizes or constraints, so there is nothing in them to change."""
+        return any(each.code == "pods-assumed" for each in self.sandbox.supplied(self.goal.group))
+
     @cached_property
     def need(self) -> Resources:
         """What the pods that must be bound ask for, the pod count aside."""
@@ -88,9 +94,9 @@ def pods_needed(cluster: Cluster, goal: Goal) -> list[Task]:
     group = cluster.groups.get(goal.group)
     spec = (group.spec if group else None) or PodGroupSpec()
     members = [task for _, task in sorted(cluster.members(goal.group).items())]
-    ready = [task for task in members if task.expected_status in ("Bound", "Running", "Succeeded")]
+    ready = [task for task in members if is_ready(task)]
     waiting = sorted((task for task in members if task.expected_status == "Pending"), key=lambda t: t.name != goal.pod)
-    owed = dict(spec.min_task_member) if spec.min_member >= sum(spec.min_task_member.values()) else {}
+    owed = dict(role_minimums(spec))
     first: list[Task] = []
     rest: list[Task] = []
     for task in (*ready, *waiting):

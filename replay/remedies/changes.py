@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from lahar.domain.resources import Resources
 from lahar.domain.units import counted, describe_resources, listed, some_of
@@ -12,6 +12,7 @@ from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.subjects import job_name_of
 
 ChangeKind: TypeAlias = Literal[
+    "delete",
     "create",
     "open-queue",
     "ungate",
@@ -35,6 +36,7 @@ ChangeKind: TypeAlias = Literal[
 ]
 
 COSTS: Mapping[ChangeKind, int] = {
+    "delete": 1,
     "create": 2,
     "open-queue": 2,
     "ungate": 2,
@@ -56,11 +58,14 @@ COSTS: Mapping[ChangeKind, int] = {
     "request": 11,
     "add-nodes": 12,
 }
-"""What "smallest" means: undo an oversight, then edit a queue or the config, then the job, and buy hardware last."""
+"""What "smallest" means: clear what is stale, then edit a queue, the config or the job, and buy hardware last."""
 
 CONFIG_CHANGES: frozenset[ChangeKind] = frozenset({"overcommit", "action", "switch", "admission"})
 SETTINGS: frozenset[ChangeKind] = CONFIG_CHANGES | {"open-queue", "capability", "share", "guarantee", "reclaimable"}
 """The scheduler's config and the queues. The jobs and the nodes stay as they are."""
+MORE_CAPACITY: frozenset[ChangeKind] = frozenset(
+    {"capability", "share", "guarantee", "overcommit", "admission", "add-nodes"}
+)
 
 
 class Change(Answer):
@@ -70,7 +75,11 @@ class Change(Answer):
     command: tuple[str, ...] = ()
     """What makes the change, where one command does."""
     awaited: tuple[str, ...] = ()
-    """Every job or pod that must end, of which the text names only the first few."""
+    """Every running job or pod that must end, of which the text names only the first few."""
+    deleted: tuple[str, ...] = ()
+    """Likewise, every stuck job that must be deleted."""
+    min_resources: Resources = Field(default_factory=dict)
+    """The parts of the job's minResources that are lowered with it, at their new amounts."""
 
 
 class BrokenGang(Answer):
@@ -89,6 +98,8 @@ class Remedy(Answer):
     binds: Mapping[str, str]
     """Where the job's pods went in the trial."""
     evicts: tuple[str, ...] = ()
+    also_evicts: tuple[str, ...] = ()
+    """Pods that the changes let other jobs evict."""
     broken_gangs: tuple[BrokenGang, ...] = ()
     assumptions: tuple[Assumption, ...] = ()
     """Those of the trial's assumptions that could make the remedy fail."""
@@ -107,6 +118,8 @@ class Remedy(Answer):
         """The changes, what they cost others, and how far the trial can be trusted. An alternative opens with "Or"."""
         aim = "To start it," if self.binds else "To have it admitted,"
         sentences = [f"{opening or aim} {self.text}{f'; it then evicts {some_of(self.evicts)}' * bool(self.evicts)}."]
+        if self.also_evicts:
+            sentences.append(f"That also lets other jobs evict {some_of(self.also_evicts)}.")
         for gang in self.broken_gangs:
             has = f"{gang.left} of the {counted(gang.min_member, 'pod')} that it needs"
             sentences.append(

@@ -4,23 +4,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lahar.domain import reasons as r
-from lahar.domain.policy import PluginOption, Policy, number
+from lahar.domain.policy import PluginOption, Policy
 from lahar.domain.units import listed
 from lahar.replay.core.sandbox import Sandbox
-from lahar.replay.remedies.candidate_changes import Impasse, Lever
-from lahar.replay.remedies.changes import Change
+from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
+from lahar.replay.remedies.changes import Change, ChangeKind
+from lahar.scheduler import Plugin
+from lahar.scheduler.declarations import RaiseArgument, SetSwitch
+from lahar.scheduler.plugins import declared
+from lahar.scheduler.plugins.priority import Priority
 
 _ORDER = ("enqueue", "allocate", "preempt", "reclaim", "backfill")
 _VOTES = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
-_SOUND_VOTES = {
-    "preempt": {"priority": True, "gang": False, "drf": False},
-    "reclaim": {"gang": False, "proportion": True, "capacity": True},
-}
-"""Which way a vote may be switched. Silencing priority, a queue plugin, conformance or pdb would let anyone evict."""
-
-_ADMITS = "enableJobEnqueued"
-_FACTOR = "overcommit-factor"
-_FACTOR_STEPS = 200
 
 
 def victim_switch(action: str | None) -> str:
@@ -28,29 +23,32 @@ def victim_switch(action: str | None) -> str:
     return _VOTES["reclaim" if action == "reclaim" else "preempt"]
 
 
-def config_levers(impasse: Impasse) -> Iterator[Lever]:
-    policy = impasse.sandbox.policy
-    wanted = [reason.action for reason in impasse.reasons(r.ActionMissing)]
-    if any(refusal.action == "allocate" and _is_about_room(refusal.reason) for refusal in impasse.refusals):
+def config_changes(blocked: BlockedJob) -> Iterator[Candidate]:
+    policy = blocked.sandbox.policy
+    wanted = [reason.action for reason in blocked.reasons(r.ActionMissing)]
+    if any(refusal.action == "allocate" and _is_about_room(refusal.reason) for refusal in blocked.refusals):
         wanted += _VOTES
     for action in dict.fromkeys(wanted):
         if action not in policy.actions:
-            yield Lever("action", action, partial(_add_action, action))
-    if impasse.has(r.ActionTooEarly):
-        yield Lever("action", "order", _allocate_first)
-    for action, switch in _VOTES.items():
-        if any(impasse.reasons(r.NoVictims, action)):
-            for plugin, value in _SOUND_VOTES[action].items():
-                if (option := policy.plugin(plugin)) and option.enables(switch) != value:
-                    yield Lever("switch", f"{plugin} {switch}", partial(_set_switch, plugin, switch, value))
-    if any(impasse.reasons(r.NoVictims, "preempt")) and not policy.plugin("priority"):
-        yield Lever("switch", "priority", _add_priority)
-    # A job that enqueue refuses never gets as far as preempt.
-    for reason in (*impasse.reasons(r.QueueLimit, "enqueue"), *impasse.reasons(r.ClusterFull)):
-        yield Lever("admission", reason.gate, partial(_set_switch, reason.gate, _ADMITS, False))
-    if impasse.has(r.ClusterFull) and (overcommit := policy.plugin("overcommit")):
-        factor = number(overcommit.arguments, _FACTOR, 1.2)
-        yield Lever("overcommit", "", partial(_raise_factor, factor if factor >= 1 else 1.2), _FACTOR_STEPS)
+            yield Candidate("action", action, partial(_add_action, action))
+    if blocked.has(r.ActionTooEarly):
+        yield Candidate("action", "order", _allocate_first)
+    if any(blocked.reasons(r.NoVictims, "preempt")) and not policy.plugin(Priority.name):
+        yield Candidate("switch", Priority.name, _add_priority)
+    for option, plugin in declared(policy, blocked.sandbox.plugins):
+        if plugin:
+            yield from _declared_changes(blocked, option, plugin)
+
+
+def _declared_changes(blocked: BlockedJob, option: PluginOption, plugin: type[Plugin]) -> Iterator[Candidate]:
+    for remedy in plugin.remedies:
+        if isinstance(remedy, RaiseArgument):
+            if blocked.has(remedy.reason):
+                apply = partial(_raise_argument, option.name, remedy, plugin(option).argument(remedy.key))
+                yield Candidate("overcommit", f"{option.name} {remedy.key}", apply, remedy.steps)
+        elif any(blocked.reasons(remedy.reason, remedy.action)) and option.enables(remedy.switch) != remedy.value:
+            kind: ChangeKind = "admission" if remedy.action == "enqueue" else "switch"
+            yield Candidate(kind, f"{option.name} {remedy.switch}", partial(_set_switch, option.name, remedy))
 
 
 def _is_about_room(reason: r.Reason) -> bool:
@@ -75,23 +73,22 @@ def _allocate_first(sandbox: Sandbox, _: int) -> Change:
     return Change(kind="action", text=f"move {listed(early)} after allocate in the config's actions")
 
 
-def _set_switch(plugin: str, switch: str, value: bool, sandbox: Sandbox, _: int) -> Change:
+def _set_switch(plugin: str, remedy: SetSwitch, sandbox: Sandbox, _: int) -> Change:
+    switch, value = remedy.switch, remedy.value
     sandbox.policy = _edited(sandbox.policy, plugin, lambda option: {"switches": {**option.switches, switch: value}})
     return Change(kind="switch", text=f"set {switch}: {str(value).lower()} on the {plugin} plugin")
 
 
 def _add_priority(sandbox: Sandbox, _: int) -> Change:
     first, *rest = sandbox.policy.tiers or ((),)
-    sandbox.policy = sandbox.policy.model_copy(update={"tiers": ((PluginOption(name="priority"), *first), *rest)})
-    return Change(kind="switch", text="add the priority plugin to the config's first tier")
+    sandbox.policy = sandbox.policy.model_copy(update={"tiers": ((PluginOption(name=Priority.name), *first), *rest)})
+    return Change(kind="switch", text=f"add the {Priority.name} plugin to the config's first tier")
 
 
-def _raise_factor(factor: float, sandbox: Sandbox, setting: int) -> Change:
-    raised = round(factor + (setting + 1) / 10, 3)
-    sandbox.policy = _edited(
-        sandbox.policy, "overcommit", lambda option: {"arguments": {**option.arguments, _FACTOR: raised}}
-    )
-    return Change(kind="overcommit", text=f"raise the overcommit plugin's {_FACTOR} from {factor:g} to {raised}")
+def _raise_argument(plugin: str, remedy: RaiseArgument, value: float, sandbox: Sandbox, step: int) -> Change:
+    key, raised = remedy.key, round(value + (step + 1) * remedy.step, 3)
+    sandbox.policy = _edited(sandbox.policy, plugin, lambda option: {"arguments": {**option.arguments, key: raised}})
+    return Change(kind="overcommit", text=f"raise the {plugin} plugin's {key} from {value:g} to {raised}")
 
 
 def _edited(policy: Policy, plugin: str, edit: Callable[[PluginOption], dict[str, object]]) -> Policy:

@@ -10,48 +10,50 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Taint, Toleration
 from lahar.domain.events.podgroup import PodGroupCreated
 from lahar.domain.events.task import TaskCreated
-from lahar.domain.resources import PODS, largest, total
+from lahar.domain.gangs import count_ready
+from lahar.domain.job_rules import owning_job
+from lahar.domain.resources import largest, total
 from lahar.domain.specs import PodGroupSpec
-from lahar.domain.units import counted, describe_resources, listed
+from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, listed
 from lahar.replay.core.priorities import class_on_pods_only
 from lahar.replay.core.sandbox import MOST_SUPPLIED_PODS, Sandbox
-from lahar.replay.remedies.candidate_changes import Impasse, Lever, pods_needed
-from lahar.replay.remedies.changes import Change
+from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate, pods_needed
+from lahar.replay.remedies.changes import Change, ChangeKind
 
 _MOST_TAINTS = 4
 _SET_BY_KUBERNETES = "node.kubernetes.io/"
 
 
-def job_levers(impasse: Impasse) -> Iterator[Lever]:
-    group = impasse.goal.group
-    if any(why.gate == "podgroup" and not why.is_named_only for why in impasse.reasons(r.Missing)):
-        yield Lever("create", group, partial(_create_group, group))
-    if any(held.by == "scheduling-gates" for held in impasse.reasons(r.Held)):
-        yield Lever("ungate", group, partial(_ungate, group))
-    if any(ban.because == "policy-never" for ban in impasse.reasons(r.MayNotEvict)):
-        yield Lever("preemption-policy", group, partial(_allow_preempting, group))
-    for few in impasse.reasons(r.TooFewPods):
-        if any(not few.role or spec.role == few.role for spec in impasse.waiting) and few.needs <= MOST_SUPPLIED_PODS:
-            yield Lever("create", f"{group} {few.role}", partial(_create_pods, impasse, few))
-    if any(impasse.reasons(r.NoVictims, "preempt")):
-        yield from _priority(impasse)
-    if impasse.has(r.NoNode):
-        yield from _constraints(impasse)
-        yield from _request(impasse)
-    yield from _min_member(impasse)
+def job_changes(blocked: BlockedJob) -> Iterator[Candidate]:
+    group = blocked.goal.group
+    if any(why.gate == "podgroup" and not why.is_named_only for why in blocked.reasons(r.Missing)):
+        yield Candidate("create", group, partial(_create_group, group))
+    if any(held.by == "scheduling-gates" for held in blocked.reasons(r.Held)):
+        yield Candidate("ungate", group, partial(_ungate, group))
+    if any(ban.because == "policy-never" for ban in blocked.reasons(r.MayNotEvict)):
+        yield Candidate("preemption-policy", group, partial(_allow_preempting, group))
+    for few in blocked.reasons(r.TooFewPods):
+        if any(not few.role or spec.role == few.role for spec in blocked.waiting) and few.needs <= MOST_SUPPLIED_PODS:
+            yield Candidate("create", f"{group} {few.role}", partial(_create_pods, blocked, few))
+    if any(blocked.reasons(r.NoVictims, "preempt")):
+        yield from _priority(blocked)
+    if blocked.has(r.NoNode) and not blocked.has_made_up_pods:
+        yield from _constraints(blocked)
+        yield from _request(blocked)
+    yield from _min_member(blocked)
 
 
 def _create_group(group: str, sandbox: Sandbox, _: int) -> Change:
     queues = [task.spec.queue for task in sandbox.waiting_pods(group) if task.spec and task.spec.queue]
     spec = PodGroupSpec(min_member=1, queue=queues[0]) if queues else PodGroupSpec(min_member=1)
     sandbox.create(PodGroupCreated, group, spec=spec)
-    return Change(kind="create", text=f"create PodGroup {group} in queue {spec.queue}")
+    return Change(kind="create", text=f"create PodGroup {group} in queue {spec.queue}, with minMember 1")
 
 
-def _create_pods(impasse: Impasse, few: r.TooFewPods, sandbox: Sandbox, _: int) -> Change:
-    like = next(spec for spec in impasse.waiting if not few.role or spec.role == few.role)
+def _create_pods(blocked: BlockedJob, few: r.TooFewPods, sandbox: Sandbox, _: int) -> Change:
+    like = next(spec for spec in blocked.waiting if not few.role or spec.role == few.role)
     for index in range(few.has, few.needs):
-        name = f"{impasse.goal.group}-{few.role or 'missing'}-{index}"
+        name = f"{blocked.goal.group}-{few.role or 'missing'}-{index}"
         sandbox.create(TaskCreated, name, spec=like)
     role = f" of role {few.role}" if few.role else ""
     return Change(kind="create", text=f"create {counted(few.needs - few.has, 'more pod')}{role} like its others")
@@ -73,25 +75,25 @@ def _allow_preempting(group: str, sandbox: Sandbox, _: int) -> Change:
     return Change(kind="preemption-policy", text="give its pods a preemptionPolicy other than Never")
 
 
-def _priority(impasse: Impasse) -> Iterator[Lever]:
-    own = priority_class(impasse.cluster, impasse.spec.priority_class).value
+def _priority(blocked: BlockedJob) -> Iterator[Candidate]:
+    own = priority_class(blocked.cluster, blocked.spec.priority_class).value
     higher = sorted(
         (known.spec.value, name)
-        for name, known in impasse.cluster.priority_classes.items()
+        for name, known in blocked.cluster.priority_classes.items()
         if known.spec and known.spec.value > own and not name.startswith("system-")
     )
 
-    if impasse.goal.group in impasse.cluster.groups:
-        meant = class_on_pods_only(impasse.cluster, impasse.goal.group)
+    if blocked.goal.group in blocked.cluster.groups:
+        meant = class_on_pods_only(blocked.cluster, blocked.goal.group)
         higher = list(dropwhile(lambda each: each[1] != meant, higher)) or higher
 
-    def turn(sandbox: Sandbox, setting: int) -> Change:
-        value, name = higher[setting]
-        sandbox.edit_group(impasse.goal.group, priority_class=name)
+    def apply(sandbox: Sandbox, step: int) -> Change:
+        value, name = higher[step]
+        sandbox.edit_group(blocked.goal.group, priority_class=name)
         return Change(kind="priority", text=f"give it priority class {name} ({value})")
 
     if higher:
-        yield Lever("priority", impasse.goal.group, turn, len(higher))
+        yield Candidate("priority", blocked.goal.group, apply, len(higher))
 
 
 def barring_taints(cluster: Cluster, constraints: list[Constraints]) -> list[Taint]:
@@ -109,10 +111,10 @@ def spell_taint(taint: Taint) -> str:
     return f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
 
 
-def _constraints(impasse: Impasse) -> Iterator[Lever]:
-    group, constraints = impasse.goal.group, [spec.constraints for spec in impasse.waiting]
-    for taint in barring_taints(impasse.cluster, constraints)[:_MOST_TAINTS]:
-        yield Lever("tolerate", spell_taint(taint), partial(_tolerate, group, taint))
+def _constraints(blocked: BlockedJob) -> Iterator[Candidate]:
+    group, constraints = blocked.goal.group, [spec.constraints for spec in blocked.waiting]
+    for taint in barring_taints(blocked.cluster, constraints)[:_MOST_TAINTS]:
+        yield Candidate("tolerate", spell_taint(taint), partial(_tolerate, group, taint))
     for field, text, empty in (
         ("node_selector", "nodeSelector", ()),
         ("required_nodes", "required node affinity", None),
@@ -122,7 +124,7 @@ def _constraints(impasse: Impasse) -> Iterator[Lever]:
         ("host_ports", "host ports", ()),
     ):
         if any(getattr(each, field) for each in constraints):
-            yield Lever("node-selector", field, partial(_drop, group, {field: empty}, text))
+            yield Candidate("node-selector", field, partial(_drop, group, {field: empty}, text))
 
 
 def _tolerate(group: str, taint: Taint, sandbox: Sandbox, _: int) -> Change:
@@ -141,42 +143,48 @@ def _drop(group: str, emptied: dict[str, object], text: str, sandbox: Sandbox, _
     return Change(kind="node-selector", text=f"drop its pods' {text}")
 
 
-def _request(impasse: Impasse) -> Iterator[Lever]:
+def _request(blocked: BlockedJob) -> Iterator[Candidate]:
     """Only for a pod that is larger than any node, which no amount of waiting helps."""
-    biggest = largest(node.allocatable or {} for node in impasse.cluster.nodes.values())
-    asked = largest(spec.request for spec in impasse.waiting)
+    biggest = largest(node.allocatable or {} for node in blocked.cluster.nodes.values())
+    asked = largest(spec.request for spec in blocked.waiting)
     limits = {name: biggest[name] for name, amount in asked.items() if amount > biggest.get(name, 0) > 0}
 
-    def turn(sandbox: Sandbox, _: int) -> Change:
-        for task in sandbox.waiting_pods(impasse.goal.group):
+    def apply(sandbox: Sandbox, _: int) -> Change:
+        for task in sandbox.waiting_pods(blocked.goal.group):
             request = {name: min(amount, limits.get(name, amount)) for name, amount in task.request.items()}
             sandbox.edit_pod(task, request=request)
-        _fit_minimum(sandbox, impasse)
-        return Change(
-            kind="request", text=f"ask for at most {describe_resources(limits)} a pod, the largest node's size"
-        )
+        text = f"ask for at most {describe_resources(limits)} a pod, the largest node's size"
+        return _with_minimum_resources(sandbox, blocked, "request", text)
 
     if limits:
-        yield Lever("request", impasse.goal.group, turn)
+        yield Candidate("request", blocked.goal.group, apply)
 
 
-def _min_member(impasse: Impasse) -> Iterator[Lever]:
-    group, minimum = impasse.goal.group, impasse.spec.min_member
-    ready = sum(task.is_allocated or task.phase == "Succeeded" for task in impasse.cluster.members(group).values())
+def _min_member(blocked: BlockedJob) -> Iterator[Candidate]:
+    group, minimum = blocked.goal.group, blocked.spec.min_member
+    ready = count_ready(blocked.cluster.members(group).values())
 
-    def turn(sandbox: Sandbox, setting: int) -> Change:
-        sandbox.edit_group(group, min_member=minimum - setting - 1)
-        _fit_minimum(sandbox, impasse)
-        return Change(kind="min-member", text=f"lower its minMember from {minimum} to {minimum - setting - 1}")
+    def apply(sandbox: Sandbox, step: int) -> Change:
+        sandbox.edit_group(group, min_member=minimum - step - 1)
+        field = "minAvailable" if owning_job(group, blocked.spec) else "minMember"
+        text = f"lower its {field} from {minimum} to {minimum - step - 1}"
+        return _with_minimum_resources(sandbox, blocked, "min-member", text)
 
-    if impasse.waiting and minimum - ready > 1:
-        yield Lever("min-member", group, turn, minimum - ready - 1)
+    if blocked.waiting and minimum - ready > 1:
+        yield Candidate("min-member", group, apply, minimum - ready - 1)
 
 
-def _fit_minimum(sandbox: Sandbox, impasse: Impasse) -> None:
-    """minResources follows the pods, as it does when a controller writes it."""
-    if impasse.spec.min_resources:
-        holding = [task for task in sandbox.cluster.members(impasse.goal.group).values() if task.is_allocated]
-        asked = total(task.request for task in (*holding, *pods_needed(sandbox.cluster, impasse.goal)))
-        minimum = {name: min(amount, asked.get(name, amount)) for name, amount in impasse.spec.min_resources.items()}
-        sandbox.edit_group(impasse.goal.group, min_resources={n: a for n, a in minimum.items() if n != PODS})
+def _with_minimum_resources(sandbox: Sandbox, blocked: BlockedJob, kind: ChangeKind, text: str) -> Change:
+    """Lowers minResources to what the pods now need. Only Volcano's job controller is known to do that by itself."""
+    group, spec, before = blocked.goal.group, blocked.spec, blocked.spec.min_resources or {}
+    holding = [task for task in sandbox.cluster.members(group).values() if task.is_allocated]
+    asked = total(task.request for task in (*holding, *pods_needed(sandbox.cluster, blocked.goal)))
+    lowered = {name: asked[name] for name, amount in before.items() if asked.get(name, amount) < amount}
+    if lowered:
+        sandbox.edit_group(group, min_resources={**before, **lowered})
+    if not owning_job(group, spec):
+        amounts = listed([describe_amount(name, lowered[name]) for name in sorted(lowered, key=by_importance)])
+        text += f" and lower its minResources to {amounts}" if lowered else ""
+        if spec.owner and spec.owner.kind != "Pod":
+            text += f" (through {spec.owner.kind} {spec.owner.name}, which may undo an edit of the PodGroup)"
+    return Change(kind=kind, text=text, min_resources=lowered)

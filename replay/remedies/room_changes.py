@@ -1,6 +1,7 @@
 """Changes that make room: more usable nodes, or fewer other jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from lahar.domain import reasons as r
 from lahar.domain.aggregates.node import Node
@@ -9,37 +10,45 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.node import NodeAdded, NodeReadinessChanged, NodeTaintsChanged, NodeUncordoned
 from lahar.domain.events.podgroup import PodGroupDeleted
 from lahar.domain.events.task import TaskDeleted
+from lahar.domain.gangs import count_ready
+from lahar.domain.instants import MINUTE
 from lahar.domain.resources import PODS, Resources, largest, minus, shortfall, total
 from lahar.domain.specs import PodSpec
 from lahar.domain.units import counted, describe_resources, listed, some_of
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.remedies.candidate_changes import Impasse, Lever
+from lahar.replay.core.sufficiency import counts_unseen_pods
+from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
 from lahar.replay.remedies.changes import Change
 
 _HOSTNAME = "kubernetes.io/hostname"
 _OUT_OF_SERVICE = tuple(f"node.kubernetes.io/{state}" for state in ("unschedulable", "not-ready", "unreachable"))
+_SERVICES = ("ReplicaSet", "StatefulSet")
+_TIME_TO_MAKE_PODS = MINUTE
 _MOST_NAMED = 5
 _MOST_NEW_NODES = 1024
 
 
-def room_levers(impasse: Impasse) -> Iterator[Lever]:
-    if impasse.has(r.NoNode):
-        yield from _return_to_service(impasse)
-    if impasse.has(r.NoNode, r.ClusterFull, r.QueueLimit, r.QueueOverused):
-        if jobs := _jobs_in_the_way(impasse):
-            yield _wait(jobs)
-        yield from _add_nodes(impasse)
+def room_changes(blocked: BlockedJob) -> Iterator[Candidate]:
+    if blocked.has(r.NoNode):
+        yield from _return_to_service(blocked)
+    if blocked.has(r.NoNode, r.ClusterFull, r.QueueLimit, r.QueueOverused):
+        jobs = _jobs_in_the_way(blocked)
+        if stuck := [name for name in jobs if _why_stuck(blocked.sandbox, name)]:
+            yield _remove("delete", stuck)
+        if running := [name for name in jobs if name not in stuck and _will_end(blocked.cluster, name)]:
+            yield _remove("wait", running)
+        yield from _add_nodes(blocked)
 
 
-def _return_to_service(impasse: Impasse) -> Iterator[Lever]:
+def _return_to_service(blocked: BlockedJob) -> Iterator[Candidate]:
     idle = [
-        node for node in suitable_nodes(impasse.cluster, impasse.waiting) if node.spec.cordoned or not node.spec.ready
+        node for node in suitable_nodes(blocked.cluster, blocked.waiting) if node.spec.cordoned or not node.spec.ready
     ]
-    idle.sort(key=lambda node: (not node.spec.ready, _distance(impasse, node)))
+    idle.sort(key=lambda node: (not node.spec.ready, _distance(blocked, node)))
 
-    def turn(sandbox: Sandbox, setting: int) -> Change:
-        nodes = idle[: setting + 1]
+    def apply(sandbox: Sandbox, step: int) -> Change:
+        nodes = idle[: step + 1]
         for node in nodes:
             sandbox.write(NodeUncordoned, node)
             sandbox.write(NodeReadinessChanged, node, ready=True)
@@ -51,89 +60,97 @@ def _return_to_service(impasse: Impasse) -> Iterator[Lever]:
         return Change(kind="uncordon", text=listed(clauses), command=() if down else ("kubectl", "uncordon", *cordoned))
 
     if idle:
-        yield Lever("uncordon", "", turn, len(idle))
+        yield Candidate("uncordon", "", apply, len(idle))
 
 
-def _add_nodes(impasse: Impasse) -> Iterator[Lever]:
-    usable = [node for node in suitable_nodes(impasse.cluster, impasse.waiting) if _is_tolerated(impasse.waiting, node)]
+def _add_nodes(blocked: BlockedJob) -> Iterator[Candidate]:
+    usable = [node for node in suitable_nodes(blocked.cluster, blocked.waiting) if _is_tolerated(blocked.waiting, node)]
     if not usable:
         return
-    like = max(usable, key=lambda node: sum((node.allocatable or {})[n] / a for n, a in impasse.need.items() if a))
+    like = max(usable, key=lambda node: sum((node.allocatable or {})[n] / a for n, a in blocked.need.items() if a))
     taints = tuple(taint for taint in like.spec.taints if taint.key not in _OUT_OF_SERVICE)
 
-    def turn(sandbox: Sandbox, setting: int) -> Change:
-        for index in range(setting + 1):
+    def apply(sandbox: Sandbox, step: int) -> Change:
+        for index in range(step + 1):
             name = f"{like.name}-like-{index}"
             labels = {**like.spec.labels, _HOSTNAME: name}
             fresh = {"labels": labels, "taints": taints, "cordoned": False, "ready": True}
             sandbox.create(NodeAdded, name, spec=like.spec.model_copy(update=fresh))
-        size = describe_resources({name: (like.allocatable or {})[name] for name in impasse.need})
-        return Change(kind="add-nodes", text=f"add {counted(setting + 1, 'node')} like {like.name} ({size})")
+        size = describe_resources({name: (like.allocatable or {})[name] for name in blocked.need})
+        return Change(kind="add-nodes", text=f"add {counted(step + 1, 'node')} like {like.name} ({size})")
 
-    wanting = sum(task.expected_status == "Pending" for task in impasse.cluster.tasks.values())
-    yield Lever("add-nodes", "", turn, min(wanting + len(impasse.cluster.groups), _MOST_NEW_NODES))
+    wanting = sum(task.expected_status == "Pending" for task in blocked.cluster.tasks.values())
+    yield Candidate("add-nodes", "", apply, min(wanting + len(blocked.cluster.groups), _MOST_NEW_NODES))
 
 
-def _wait(jobs: list[str]) -> Lever:
-    def turn(sandbox: Sandbox, setting: int) -> Change:
-        cluster, ending = sandbox.cluster, jobs[: setting + 1]
-        stuck = [name for name in ending if _cannot_end(cluster, name)]
-        for name in ending:
+def _remove(kind: Literal["wait", "delete"], jobs: list[str]) -> Candidate:
+    def apply(sandbox: Sandbox, step: int) -> Change:
+        cluster, going = sandbox.cluster, tuple(jobs[: step + 1])
+        state = "none of which is running" if step else f"which {_why_stuck(sandbox, going[0])}"
+        for name in going:
             for task in list(cluster.members(name).values()) or filter(None, [cluster.tasks.get(name)]):
                 sandbox.write(TaskDeleted, task)
             if name in cluster.groups:
                 sandbox.write(PodGroupDeleted, cluster.groups[name])
-        doubt = f" ({_named(stuck)} {'is' if len(stuck) == 1 else 'are'} not running, and may have to be deleted)"
-        return Change(kind="wait", text=f"wait for {_named(ending)} to end{doubt * bool(stuck)}", awaited=tuple(ending))
+        if kind == "wait":
+            return Change(kind=kind, text=f"wait for {_named(going)} to end", awaited=going)
+        return Change(kind=kind, text=f"delete or repair {_named(going)}, {state}", deleted=going)
 
-    return Lever("wait", "", turn, len(jobs), lambda item: _wait([*jobs[:item], *jobs[item + 1 :]]))
+    return Candidate(kind, "", apply, len(jobs), lambda item: _remove(kind, [*jobs[:item], *jobs[item + 1 :]]))
 
 
-def _cannot_end(cluster: Cluster, name: str) -> bool:
-    """Neither half a gang nor a group without a live pod does any work, so the wait for one may never end."""
+def _why_stuck(sandbox: Sandbox, name: str) -> str | None:
+    """For a job that holds room or a reservation and does no work. One that only awaits its turn is not stuck."""
+    cluster = sandbox.cluster
     group, pods = cluster.groups.get(name), cluster.members(name).values()
-    if not (group and group.spec) or group.phase == "Running" or (group.expected_phase == "Pending" and not pods):
-        return False
-    holding, done = sum(task.is_allocated for task in pods), sum(task.phase == "Succeeded" for task in pods)
-    return holding + done < group.spec.min_member if holding else all(task.is_finished for task in pods)
+    if not (group and group.spec) or group.phase == "Running" or counts_unseen_pods(cluster, name):
+        return None
+    ready, minimum = count_ready(pods), group.spec.min_member
+    if any(task.is_allocated for task in pods):
+        return f"has only {ready} of the {counted(minimum, 'pod')} that it needs" if ready < minimum else None
+    is_new = group.created_at is not None and sandbox.now - group.created_at < _TIME_TO_MAKE_PODS
+    waiting = [task.spec for task in sandbox.waiting_pods(name) if task.spec]
+    if pods and all(task.is_finished for task in pods):
+        return "still has a reservation though its pods have ended"
+    if not is_new and len(waiting) + ready < max(minimum, 1) and cluster.coverage.covers("pod", "complete"):
+        return f"is admitted but has {'too few' if pods else 'no'} pods"
+    if waiting and not suitable_nodes(cluster, waiting[:1], usable_only=True):
+        return "is admitted but fits no node"
+    return None
 
 
-def _named(jobs: list[str]) -> str:
+def _will_end(cluster: Cluster, name: str) -> bool:
+    """Only a job that runs comes to an end, and a service never does."""
+    pods = cluster.members(name).values() or filter(None, [cluster.tasks.get(name)])
+    return any(task.is_allocated and _owner_kind(task) not in _SERVICES for task in pods)
+
+
+def _named(jobs: Iterable[str]) -> str:
     return some_of([job_name_of(name) for name in jobs], _MOST_NAMED)
 
 
-def _jobs_in_the_way(impasse: Impasse) -> list[str]:
+def _jobs_in_the_way(blocked: BlockedJob) -> list[str]:
     """PodGroups, and pods that have none, in the order that frees what this job needs soonest."""
-    cluster = impasse.cluster
+    cluster = blocked.cluster
     holding: dict[str, list[Task]] = {}
     for _, task in sorted(cluster.tasks.items()):
-        if task.is_allocated and task.request.keys() & impasse.need.keys() and not _is_daemon(task):
+        if task.is_allocated and task.request.keys() & blocked.need.keys() and not _is_daemon(task):
             holding.setdefault(task.group or task.name, []).append(task)
     held: dict[str, Resources] = {name: total(task.request for task in tasks) for name, tasks in holding.items()}
     for name, group in sorted(cluster.groups.items()):
         if group.spec and group.expected_phase == "Inqueue" and name not in held:
             held[name] = group.spec.min_resources or {}
-    held.pop(impasse.goal.group, None)
-    ranked = sorted(held, key=lambda name: _fit(held[name], impasse.missing or impasse.need))
+    held.pop(blocked.goal.group, None)
+    ranked = sorted(held, key=lambda name: _fit(held[name], blocked.missing or blocked.need))
     first: list[str] = []
-    if limited := set(impasse.limiting_queues):
+    if limited := set(blocked.limiting_queues):
         queues = {name: job.queue for name in ranked if (job := cluster.groups.get(name)) and job.queue}
         first = [name for name, queue in queues.items() if limited & {queue, *cluster.ancestors(queue)}]
-    elif impasse.has(r.NoNode):
-        usable = suitable_nodes(cluster, impasse.waiting, usable_only=True)
-        blocking = [_jobs_to_clear(impasse, node) for node in usable]
+    elif blocked.has(r.NoNode):
+        usable = suitable_nodes(cluster, blocked.waiting, usable_only=True)
+        blocking = [_jobs_to_clear(blocked, node) for node in usable]
         first = [name for names in sorted(blocking, key=len) for name in names if name in held]
-    return list(dict.fromkeys([*first, *ranked, *_unadmitted_rivals(impasse)]))
-
-
-def _unadmitted_rivals(impasse: Impasse) -> list[str]:
-    """They hold nothing yet, but may take what is freed. Oldest first."""
-    pending = [group for group in impasse.cluster.groups.values() if group.expected_phase == "Pending"]
-    return [
-        group.name
-        for group in sorted(pending, key=lambda group: (group.created_at or 0, group.name))
-        if group.name != impasse.goal.group and group.spec and impasse.need.keys() & (group.spec.min_resources or {})
-    ]
+    return list(dict.fromkeys([*first, *ranked]))
 
 
 def _fit(held: Resources, missing: Resources) -> tuple[float, float]:
@@ -142,12 +159,12 @@ def _fit(held: Resources, missing: Resources) -> tuple[float, float]:
     return -min(*parts, 1), max(parts)
 
 
-def _jobs_to_clear(impasse: Impasse, node: Node) -> list[str]:
+def _jobs_to_clear(blocked: BlockedJob, node: Node) -> list[str]:
     """The jobs that must leave a node before one more of the waiting pods fits there."""
-    pod, free = _largest(impasse.waiting), minus(node.allocatable or {}, impasse.cluster.used(node.name))
+    pod, free = _largest(blocked.waiting), minus(node.allocatable or {}, blocked.cluster.used(node.name))
     by_job: dict[str, Resources] = {}
-    for name, task in sorted(impasse.cluster.residents(node.name).items()):
-        if task.group != impasse.goal.group and not _is_daemon(task):
+    for name, task in sorted(blocked.cluster.residents(node.name).items()):
+        if task.group != blocked.goal.group and not _is_daemon(task):
             by_job[task.group or name] = total([by_job.get(task.group or name, {}), task.request])
     while not shortfall(pod, free) and pod:
         free = minus(free, pod)
@@ -183,8 +200,8 @@ def _is_tolerated(pods: list[PodSpec], node: Node) -> bool:
     )
 
 
-def _distance(impasse: Impasse, node: Node) -> int:
-    return len(shortfall(_largest(impasse.waiting), minus(node.allocatable or {}, impasse.cluster.used(node.name))))
+def _distance(blocked: BlockedJob, node: Node) -> int:
+    return len(shortfall(_largest(blocked.waiting), minus(node.allocatable or {}, blocked.cluster.used(node.name))))
 
 
 def _largest(pods: list[PodSpec]) -> Resources:
@@ -192,4 +209,8 @@ def _largest(pods: list[PodSpec]) -> Resources:
 
 
 def _is_daemon(task: Task) -> bool:
-    return bool(task.spec and task.spec.owner and task.spec.owner.kind in ("DaemonSet", "Node"))
+    return _owner_kind(task) in ("DaemonSet", "Node")
+
+
+def _owner_kind(task: Task) -> str | None:
+    return task.spec.owner.kind if task.spec and task.spec.owner else None

@@ -1,4 +1,4 @@
-"""The search: turn the levers that the refusals point to, cheapest first, then turn each back as far as it goes."""
+"""The search: try the changes that the refusals point to, cheapest first, then make each as small as will do."""
 
 import heapq
 from collections.abc import Collection, Hashable, Iterator
@@ -6,17 +6,18 @@ from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from lahar.domain.cluster import Cluster
+from lahar.domain.gangs import is_ready
 from lahar.domain.reasons import NoVictims, Refusal
 from lahar.domain.resources import total
 from lahar.replay.core.assumptions import blocking
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.sufficiency import assumptions
-from lahar.replay.remedies.candidate_changes import Impasse, Lever
-from lahar.replay.remedies.changes import COSTS, BrokenGang, Change, ChangeKind, Remedy
-from lahar.replay.remedies.config_changes import config_levers
-from lahar.replay.remedies.job_changes import job_levers
-from lahar.replay.remedies.queue_changes import queue_levers
-from lahar.replay.remedies.room_changes import room_levers
+from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
+from lahar.replay.remedies.changes import COSTS, MORE_CAPACITY, BrokenGang, Change, ChangeKind, Remedy
+from lahar.replay.remedies.config_changes import config_changes
+from lahar.replay.remedies.job_changes import job_changes
+from lahar.replay.remedies.queue_changes import queue_changes
+from lahar.replay.remedies.room_changes import room_changes
 from lahar.replay.remedies.trials import Goal, TrialResult, run_trial
 
 _MOST_CHANGES = 4
@@ -27,7 +28,7 @@ _OBJECTS_TRIED = 40_000
 _OBJECTS_FOR_ALTERNATIVES = 15_000
 """Past this much work, one remedy is enough."""
 
-_Plan: TypeAlias = tuple[tuple[Lever, int], ...]
+_Plan: TypeAlias = tuple[tuple[Candidate, int], ...]
 
 
 class _Attempt(NamedTuple):
@@ -46,29 +47,34 @@ def find_remedies(
 ) -> list[Remedy]:
     """Ways to start a group, or one of its pods, smallest first. Empty if it starts as things are, or none is found.
 
-    `kinds` limits what may be changed. `evicting` asks for remedies that do, or do not, evict for it.
+    `kinds` limits what may be changed, but a stuck job in the way is always pointed out.
+    `evicting` asks for remedies that do, or do not, evict for it.
     """
     if not sandbox.cluster.members(group):
         sandbox = sandbox.fork()
         sandbox.supply_pods(group)
     goal = Goal(group, pod, is_admission=not sandbox.cluster.members(group))
     assumed = assumptions(sandbox, group)
-    return [
-        Remedy(
+    search, remedies = _Search(sandbox, goal, kinds, evicting), []
+    for changes, outcome in search.remedies(limit):
+        anyway = (*search.attempt(()).outcome.other_victims, *outcome.victims)
+        others = tuple(pod for pod in outcome.other_victims if pod not in anyway)
+        remedy = Remedy(
             changes=changes,
             binds=outcome.binds,
             evicts=outcome.victims,
-            broken_gangs=tuple(_broken_gangs(sandbox.cluster, outcome.victims)),
+            also_evicts=others,
+            broken_gangs=tuple(_broken_gangs(sandbox.cluster, (*outcome.victims, *others))),
             assumptions=tuple(blocking(assumed, evicting=bool(outcome.evictions))),
         )
-        for changes, outcome in _Search(sandbox, goal, kinds, evicting).remedies(limit)
-    ]
+        remedies.append(remedy)
+    return remedies
 
 
 def _broken_gangs(cluster: Cluster, victims: Collection[str]) -> Iterator[BrokenGang]:
     for name in dict.fromkeys(cluster.tasks[pod].group for pod in victims if pod in cluster.tasks):
         group, pods = cluster.groups.get(name or ""), cluster.members(name or "").values()
-        ready = [task for task in pods if task.is_allocated or task.phase == "Succeeded"]
+        ready = [task for task in pods if is_ready(task)]
         left = [task for task in ready if task.name not in victims]
         stranded = total(task.request for task in left if task.is_allocated)
         if group and group.spec and stranded and len(left) < group.spec.min_member <= len(ready):
@@ -77,7 +83,8 @@ def _broken_gangs(cluster: Cluster, victims: Collection[str]) -> Iterator[Broken
 
 class _Search:
     def __init__(self, base: Sandbox, goal: Goal, kinds: Collection[ChangeKind] | None, evicting: bool | None) -> None:
-        self._base, self._goal, self._kinds, self._evicting = base, goal, kinds, evicting
+        self._base, self._goal, self._evicting = base, goal, evicting
+        self._kinds = {"delete", *(COSTS if kinds is None else kinds)}
         self._attempts: dict[Hashable, _Attempt] = {}
 
     def remedies(self, limit: int) -> list[_Attempt]:
@@ -93,9 +100,12 @@ class _Search:
             _, _, plan, before = heapq.heappop(plans)
             if _keys(plan) in seen or any(_keys(known) <= _keys(plan) for known in solved):
                 continue
+            # When deleting what is stale is enough, the cluster lacks no capacity.
+            if any(_kinds(known) == {"delete"} for known in solved) and _kinds(plan) & MORE_CAPACITY:
+                continue
             seen.add(_keys(plan))
             budget -= 1
-            outcome = self._attempt(plan).outcome
+            outcome = self.attempt(plan).outcome
             if outcome.starts and not plan:
                 return []
             if self._succeeds(plan):
@@ -103,64 +113,64 @@ class _Search:
             elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
                 for longer in self._extensions(plan, outcome.refusals):
                     heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
-        return [self._attempt(plan) for plan in sorted(solved, key=self._size)]
+        return [self.attempt(plan) for plan in sorted(solved, key=self._size)]
 
     def _size(self, plan: _Plan) -> float:
-        """Among like changes, the one that is turned least and evicts fewest."""
-        turned = sum(setting for lever, setting in plan if lever.kind in ("wait", "add-nodes", "share"))
-        return _cost(plan) + (turned + len(self._attempt(plan).outcome.evictions)) / 4
+        """Among like changes, the one that goes least far and evicts fewest."""
+        steps = sum(step for candidate, step in plan if candidate.kind in ("wait", "add-nodes", "share"))
+        return _cost(plan) + (steps + len(self.attempt(plan).outcome.evictions)) / 4
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
-        impasse = Impasse(self._changed(plan)[0], self._goal, refusals)
-        for source in (queue_levers, config_levers, job_levers, room_levers):
-            for lever in source(impasse):
-                if lever.key not in _keys(plan) and (self._kinds is None or lever.kind in self._kinds):
-                    yield (*plan, (lever, lever.settings - 1))
+        blocked = BlockedJob(self._changed(plan)[0], self._goal, refusals)
+        for source in (queue_changes, config_changes, job_changes, room_changes):
+            for candidate in source(blocked):
+                if candidate.key not in _keys(plan) and candidate.kind in self._kinds:
+                    yield (*plan, (candidate, candidate.steps - 1))
 
     def _minimised(self, plan: _Plan) -> _Plan:
-        for step in plan[:-1]:
-            if self._succeeds(without := tuple(other for other in plan if other is not step)):
+        for part in plan[:-1]:
+            if self._succeeds(without := tuple(other for other in plan if other is not part)):
                 plan = without
         for index in range(len(plan)):
-            plan = self._singled_out(self._pruned(self._turned_back(plan, index), index), index)
+            plan = self._singled_out(self._pruned(self._smallest_step(plan, index), index), index)
         return plan
 
-    def _turned_back(self, plan: _Plan, index: int) -> _Plan:
-        """A small setting is the likeliest to do, so the step doubles from 0 before it halves."""
-        lever, high = plan[index]
+    def _smallest_step(self, plan: _Plan, index: int) -> _Plan:
+        """A small step is the likeliest to do, so it doubles from 0 before the range is halved."""
+        candidate, high = plan[index]
         low = 0
         while low < high:
-            setting = min(low * 2, (low + high) // 2)
-            if self._succeeds(_with(plan, index, lever, setting)):
-                high = setting
+            step = min(low * 2, (low + high) // 2)
+            if self._succeeds(_with(plan, index, candidate, step)):
+                high = step
             else:
-                low = setting + 1
-        return _with(plan, index, lever, high)
+                low = step + 1
+        return _with(plan, index, candidate, high)
 
     def _pruned(self, plan: _Plan, index: int) -> _Plan:
         """The last item of a list was needed. Some of those before it may not be."""
         for item in reversed(range(plan[index][1] if plan[index][1] <= _MOST_PRUNED else 0)):
-            lever, setting = plan[index]
-            if lever.without and self._succeeds(fewer := _with(plan, index, lever.without(item), setting - 1)):
+            candidate, step = plan[index]
+            if candidate.without and self._succeeds(fewer := _with(plan, index, candidate.without(item), step - 1)):
                 plan = fewer
         return plan
 
     def _singled_out(self, plan: _Plan, index: int) -> _Plan:
         """One item further down a list may do what several at its head do together."""
-        lever, setting = plan[index]
-        for _ in range(min(lever.settings - 1, _MOST_PRUNED) if setting else 0):
-            if not lever.without:
+        candidate, step = plan[index]
+        for _ in range(min(candidate.steps - 1, _MOST_PRUNED) if step else 0):
+            if not candidate.without:
                 break
-            lever = lever.without(0)
-            if self._succeeds(single := _with(plan, index, lever, 0)):
+            candidate = candidate.without(0)
+            if self._succeeds(single := _with(plan, index, candidate, 0)):
                 return single
         return plan
 
     def _succeeds(self, plan: _Plan) -> bool:
-        outcome = self._attempt(plan).outcome
+        outcome = self.attempt(plan).outcome
         return outcome.starts and self._evicting in (None, bool(outcome.evictions))
 
-    def _attempt(self, plan: _Plan) -> _Attempt:
+    def attempt(self, plan: _Plan) -> _Attempt:
         if plan not in self._attempts:
             sandbox, changes = self._changed(plan)
             self._attempts[plan] = _Attempt(changes, run_trial(sandbox, self._goal))
@@ -168,19 +178,23 @@ class _Search:
 
     def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:
         sandbox = self._base.fork()
-        return sandbox, tuple(lever.turn(sandbox, setting) for lever, setting in plan)
+        return sandbox, tuple(candidate.apply(sandbox, step) for candidate, step in plan)
 
 
-def _with(plan: _Plan, index: int, lever: Lever, setting: int) -> _Plan:
-    return *plan[:index], (lever, setting), *plan[index + 1 :]
+def _with(plan: _Plan, index: int, candidate: Candidate, step: int) -> _Plan:
+    return *plan[:index], (candidate, step), *plan[index + 1 :]
 
 
 def _keys(plan: _Plan) -> frozenset[tuple[ChangeKind, str]]:
-    return frozenset(lever.key for lever, _ in plan)
+    return frozenset(candidate.key for candidate, _ in plan)
+
+
+def _kinds(plan: _Plan) -> set[ChangeKind]:
+    return {candidate.kind for candidate, _ in plan}
 
 
 def _cost(plan: _Plan) -> int:
-    return sum(COSTS[lever.kind] for lever, _ in plan)
+    return sum(COSTS[candidate.kind] for candidate, _ in plan)
 
 
 def _gist(refusals: tuple[Refusal, ...]) -> Hashable:

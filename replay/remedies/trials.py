@@ -5,6 +5,7 @@ from typing import NamedTuple
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.events.task import TaskStarted
+from lahar.domain.gangs import count_ready
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import Refusal
 from lahar.replay.core.sandbox import Sandbox
@@ -29,6 +30,8 @@ class TrialResult(NamedTuple):
     """Those made for the group's pods."""
     refusals: tuple[Refusal, ...]
     """In the last cycle."""
+    other_victims: tuple[str, ...] = ()
+    """Pods that were evicted for other jobs meanwhile."""
 
     @property
     def victims(self) -> tuple[str, ...]:
@@ -40,20 +43,22 @@ def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
     cluster = sandbox.cluster
     binds: dict[str, str] = {}
     evictions: list[EvictionDecided] = []
+    others: dict[str, None] = {}
     for _ in range(_MOST_CYCLES):
         _supply_rivals(sandbox)
         cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now)
         members = cluster.members(goal.group)
         binds |= {pod: node for pod, node in cycle.binds.items() if pod in members}
         evictions += [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
+        others |= {eviction.name: None for eviction in cycle.evictions if eviction.beneficiary not in members}
         sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
         if _is_reached(cluster, goal, binds):
-            return TrialResult(True, binds, evictions, ())
+            return TrialResult(True, binds, evictions, (), tuple(others))
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])
         if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted):
             break
-    return TrialResult(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())))
+    return TrialResult(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())), tuple(others))
 
 
 def _supply_rivals(sandbox: Sandbox) -> None:
@@ -70,5 +75,5 @@ def _is_reached(cluster: Cluster, goal: Goal, binds: dict[str, str]) -> bool:
     group = cluster.groups.get(goal.group)
     if goal.is_admission:
         return bool(group and group.expected_phase != "Pending")
-    ready = sum(task.is_allocated or task.phase == "Succeeded" for task in cluster.members(goal.group).values())
+    ready = count_ready(cluster.members(goal.group).values())
     return bool(binds) and ready >= (group.spec.min_member if group and group.spec else 1)

@@ -1,6 +1,7 @@
 import pytest
 
 from lahar.domain.constraints import Requirement, Taint
+from lahar.domain.specs import Owner
 from lahar.replay.remedies import SETTINGS, Sandbox, find_remedies
 from lahar.replay.remedies.trials import Goal, run_trial
 from lahar.testing.scenarios import (
@@ -14,6 +15,7 @@ from lahar.testing.scenarios import (
     group,
     needing,
     node,
+    pod,
     queue,
     running,
 )
@@ -25,6 +27,10 @@ def remedies(scenario, job="train", policy=DEFAULT, **options):
 
 def texts(scenario, job="train", policy=DEFAULT, **options):
     return [remedy.text for remedy in remedies(scenario, job, policy, **options)]
+
+
+def kinds(scenario, job="train", policy=DEFAULT, **options):
+    return [[change.kind for change in remedy.changes] for remedy in remedies(scenario, job, policy, **options)]
 
 
 def capped():
@@ -50,7 +56,7 @@ def test_a_cap_is_raised_by_no_more_than_it_takes():
     assert first.text == "raise queue q's capability from 8 GPUs to 10 GPUs"
     assert first.changes[0].command[-1] == '{"spec":{"capability":{"nvidia.com/gpu":"10"}}}'
     assert first.binds == {"ml/train-0": "a", "ml/train-1": "a"}
-    assert [other.text for other in others] == ["wait for ml/old to end", "lower its minMember from 2 to 1"]
+    assert [change.kind for other in others for change in other.changes] == ["wait", "min-member"]
 
 
 def test_a_cap_must_also_cover_the_job_that_would_go_first():
@@ -67,16 +73,16 @@ def test_a_group_without_pods_gets_them_from_its_minimum_and_says_so():
 
 def test_two_obstacles_take_two_changes():
     scenario = given(node("a", gpu=8, cordoned=True), queue("q", state="Closed"), gang("train", gpu=4, queue="q"))
-    assert texts(scenario)[0] == "open queue q and uncordon a"
+    assert kinds(scenario)[0] == ["open-queue", "uncordon"]
 
 
 def test_a_missing_action_is_added_and_its_victims_named():
     first = remedies(full(priority=1000))[0]
-    assert (first.text, first.evicts) == ("add preempt to the config's actions", ("ml/sweep-1",))
+    assert (first.changes[0].kind, first.evicts, first.broken_gangs) == ("action", ("ml/sweep-1",), ())
 
 
 def test_an_action_that_would_evict_nobody_is_no_remedy():
-    assert texts(full(priority=10)) == ["wait for ml/sweep to end", "add 1 node like a (8 GPUs)"]
+    assert kinds(full(priority=10)) == [["wait"], ["add-nodes"]]
 
 
 def test_a_gang_veto_is_switched_off():
@@ -128,7 +134,61 @@ def test_a_pod_larger_than_any_node_must_shrink():
 def test_only_the_jobs_in_the_way_are_waited_for():
     scenario = given(node("a", gpu=8), node("b", gpu=8), running("lone", gpu=4, on="a"))
     scenario.add(running("x", gpu=2, on="b"), running("y", gpu=2, on="b")).submit(gang("train", gpu=8))
-    assert texts(scenario, kinds={"wait"}) == ["wait for ml/lone to end"]
+    assert [remedy.changes[0].awaited for remedy in remedies(scenario, kinds={"wait"})] == [("ml/lone",)]
+
+
+def test_a_gang_that_the_evictions_would_break_is_named():
+    scenario = given(node("a", gpu=8), running("pretrain", pods=4, gpu=2, priority=10))
+    first = remedies(scenario.submit(gang("train", gpu=2, priority=1000)))[0]
+    (broken,) = first.broken_gangs
+    assert (broken.podgroup, broken.left, broken.min_member) == ("ml/pretrain", 3, 4)
+    assert broken.stranded == amounts(gpu=6, pods=3)
+    assert "That breaks ml/pretrain" in first.describe()
+
+
+def test_what_other_jobs_would_evict_after_a_change_is_named():
+    first = remedies(full(priority=1000).add(gang("rival", gpu=4, priority=2000)))[0]
+    assert (first.evicts, first.also_evicts) == (("ml/sweep-0",), ("ml/sweep-1",))
+
+
+def test_a_lower_minimum_names_the_resources_that_go_with_it_and_their_owner():
+    owner = Owner(kind="RayCluster", name="ray")
+    scenario = given(node("a", cpu=4), group("train", min_member=3, min_resources=amounts(cpu=6), owner=owner))
+    scenario.add(*(pod(f"train-{index}", group="train", cpu=2) for index in range(3)))
+    (change,) = remedies(scenario, kinds={"min-member"})[0].changes
+    assert change.min_resources == amounts(cpu=4)
+    assert "minResources to 4 CPUs (through RayCluster ray" in change.text
+
+
+def test_pods_that_do_not_exist_are_not_told_to_tolerate_a_taint():
+    scenario = given(node("a", gpu=16, taints=[Taint(key="gpu")]), queue("q", capability=amounts(gpu=2)))
+    assert kinds(scenario.submit(group("train", queue="q", min_resources=amounts(gpu=4)))) == [["capability"]]
+
+
+@pytest.mark.parametrize(
+    "stuck",
+    [
+        [group("stuck", queue="q", phase="Inqueue", min_member=1, min_resources=amounts(gpu=8))],
+        [gang("stuck", queue="q", phase="Inqueue", cpu=999, min_resources=amounts(gpu=8))],
+        [running("stuck", queue="q", phase="Inqueue", gpu=8, min_member=2)],
+    ],
+    ids=["no pods", "fits no node", "half a gang"],
+)
+def test_a_stuck_job_in_the_way_is_neither_awaited_nor_answered_with_capacity(stuck):
+    scenario = given(node("a", gpu=16), queue("q", capability=amounts(gpu=8)), *stuck).wait(600)
+    (only,) = remedies(scenario.submit(gang("train", queue="q", gpu=4, min_resources=amounts(gpu=4))))
+    assert [(change.kind, change.deleted) for change in only.changes] == [("delete", ("ml/stuck",))]
+
+
+def test_a_service_is_not_awaited():
+    scenario = given(node("a", gpu=8), running("api", gpu=8, owner=Owner(kind="ReplicaSet", name="api")))
+    assert kinds(scenario.submit(gang("train", gpu=4))) == [["add-nodes"]]
+
+
+def test_a_trial_that_skipped_a_plugin_confirms_nothing():
+    first = remedies(full(), policy=config("enqueue, allocate", ["gang", "vendor"]))[0]
+    assert (first.confirmed, [each.plugin for each in first.assumptions]) == (False, ["vendor"])
+    assert "confirms" not in first.describe()
 
 
 def test_a_trial_sees_evictions_through_and_leaves_the_cluster_alone():
