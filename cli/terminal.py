@@ -60,7 +60,10 @@ def suggest(*words: str, lead: str = "Next: ", indent: int = 0) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> None:
-    """Columns as kubectl prints them: never cut short, so that grep and awk work."""
+    """Columns as kubectl prints them: never cut short, so that grep and awk work.
+
+    tabulate takes some twenty times as long for each row, and a table may have a row for every pod.
+    """
     cells = [list(header), *([visible("-" if cell is None else str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
@@ -96,7 +99,10 @@ def complain(text: str, command: str | None = None) -> None:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A callback taking the amount done and the total. The bar appears on a terminal, once the work proves long."""
+    """A callback taking the amount done and the total. The bar appears on a terminal, once the work proves long.
+
+    rich's own bar would appear at once, and loading it would slow the start of every command.
+    """
     started: float | None = None
     bar: Progress | None = None
 

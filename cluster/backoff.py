@@ -1,4 +1,8 @@
-"""Waiting longer after each failure."""
+"""Waiting longer after each failure.
+
+tenacity does not fit. Most callers need a timer that does not block, and the loops that follow a watch or a log must
+reset the pause in the middle of an attempt, once it has made progress.
+"""
 
 import random
 import time

@@ -1,4 +1,7 @@
-"""Electing the one replica that appends and acts, by a Kubernetes Lease."""
+"""Electing the one replica that appends and acts, by a Kubernetes Lease.
+
+The client's leaderelection trusts the wall clock, and never releases its lock.
+"""
 
 import hashlib
 import logging

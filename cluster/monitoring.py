@@ -3,12 +3,14 @@
 import logging
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from wsgiref.simple_server import WSGIRequestHandler
+from wsgiref.types import StartResponse, WSGIEnvironment
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, exposition
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, make_wsgi_app
+from prometheus_client.exposition import ThreadingWSGIServer
 
 from lahar.cluster.journal import Journal
 from lahar.domain.errors import LaharError
@@ -53,12 +55,13 @@ class Monitor:
         """HOST:PORT. Without a host it is loopback, and port 0 is any free one."""
         host, _, port = address.rpartition(":")
         try:
-            server = _Server(self, host.strip("[]") or "127.0.0.1", int(port))
+            server = _Server(host.strip("[]") or "127.0.0.1", int(port))
         except (ValueError, OverflowError):
             raise LaharError(f"--listen-address takes HOST:PORT, such as 127.0.0.1:8080, not {address!r}.") from None
         except OSError as error:
             raise LaharError(f"Cannot listen on {address}: {error.strerror}.") from None
         with server:
+            server.set_app(self._respond)
             Thread(target=server.serve_forever, args=(0.2,), name="monitoring", daemon=True).start()
             logger.info("/healthz and /metrics are at http://%s:%d", host or "127.0.0.1", server.server_address[1])
             try:
@@ -66,10 +69,21 @@ class Monitor:
             finally:
                 server.shutdown()
 
+    def _respond(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        if request["PATH_INFO"] == "/metrics":
+            metrics: Iterable[bytes] = make_wsgi_app(self.registry)(request, start)
+            return metrics
+        status, body = "404 Not Found", b"there are /healthz and /metrics\n"
+        if request["PATH_INFO"] == "/healthz":
+            status, body = (
+                ("200 OK", b"ok\n") if self.is_healthy else ("503 Unavailable", b"the main loop has stalled\n")
+            )
+        start(status, [("Content-Type", "text/plain; charset=utf-8")])
+        return [body]
 
-class _Server(ThreadingHTTPServer):
-    def __init__(self, monitor: Monitor, host: str, port: int) -> None:
-        self.monitor = monitor
+
+class _Server(ThreadingWSGIServer):
+    def __init__(self, host: str, port: int) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
 
@@ -77,25 +91,8 @@ class _Server(ThreadingHTTPServer):
         """A prober that hangs up is not news."""
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
+class _Handler(WSGIRequestHandler):
     timeout = 10
-
-    def do_GET(self) -> None:
-        monitor, form = self.server.monitor, "text/plain; charset=utf-8"
-        match self.path.partition("?")[0]:
-            case "/healthz":
-                code, body = (200, b"ok\n") if monitor.is_healthy else (503, b"the main loop has stalled\n")
-            case "/metrics":
-                form = "text/plain; version=0.0.4; charset=utf-8"
-                code, body = 200, exposition.generate_latest(monitor.registry)
-            case _:
-                code, body = 404, b"there are /healthz and /metrics\n"
-        self.send_response(code)
-        self.send_header("Content-Type", form)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
 
     def log_message(self, *_: object) -> None:
         """Probes would drown the log."""

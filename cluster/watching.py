@@ -1,4 +1,7 @@
-"""Lists and watches one resource without end, and says where its news has a hole."""
+"""Lists and watches one resource without end, and says where its news has a hole.
+
+The client's informer cannot list in pages or resume from a stored version.
+"""
 
 import logging
 import time

@@ -16,6 +16,7 @@ from lahar.replay.diagnosis import Finding, available_rules, diagnose_events
 from lahar.replay.diagnosis.catalogue import chosen_rules
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.workload import Step
+from lahar.store.files import write_whole
 from lahar.testing.descriptions import describe_moves
 from lahar.testing.moves import Move
 from lahar.testing.properties import EXCEPTION, REPLAY
@@ -46,7 +47,7 @@ class PropertyFailure(Answer):
         digest = hashlib.sha256(self.workload.encode()).hexdigest()[:8]
         path = folder / f"fuzz-{re.sub(r'[^-_A-Za-z0-9]+', '-', self.rule)}-{digest}.yaml"
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(self.workload, encoding="utf-8")
+        write_whole(path, self.workload.encode())
         return self.model_copy(update={"scenario": str(path)})
 
 

@@ -10,7 +10,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
-from lahar.domain.invariants import Violation
+from lahar.domain.invariants import Violation as Violation
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.resources import Resources, total
 from lahar.domain.specs import NodeSpec, PriorityClassSpec, QueueSpec
