@@ -79,9 +79,7 @@ class Sufficiency:
                 yield Assumption(code="plugin-not-modelled", plugin=option.name, affects=affects)
                 continue
             # Pods carry their class's value, so `of_priorities` says which classes are really lacking.
-            uncollected = [
-                kind for kind in plugin.reads if kind != "priorityclass" and not coverage.covers(kind, "complete")
-            ]
+            uncollected = coverage.uncollected(kind for kind in plugin.reads if kind != "priorityclass")
             yield from _about("plugin-not-modelled", unmodelled_settings(option, plugin), affects, option.name)
             yield from _about("kind-not-collected", uncollected, affects, option.name)
 

@@ -20,6 +20,7 @@ from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
 from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
+from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis.budget import RerunBudget
 from lahar.replay.diagnosis.scene import Scene
@@ -146,6 +147,8 @@ class Reruns:
         """A node's idle room is an illusion unless all its pods are known, and a share unless all nodes are."""
         scene, nodes = self._scene, self._cluster.nodes
         if not (scene.shows("node") and nodes) or scene.lacks_nodes():
+            return False
+        if any(gap.code in ("pods-unsized", "pods-unseen") for gap in Sufficiency(scene.replayer).of_objects):
             return False
         return all(scene.may_show_all_pods_of("node", name) for name in nodes)
 

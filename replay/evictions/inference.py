@@ -37,7 +37,7 @@ class Inference(NamedTuple):
     """Positions of the messages and nominations that put the candidates on the victim's node."""
 
 
-class _Claim(NamedTuple):
+class _AwaitedNode(NamedTuple):
     node: str | None
     position: int | None = None
 
@@ -162,18 +162,18 @@ class BeneficiaryFinder:
         return top if _is_one_job(top) and needs_it else []
 
     @cached_property
-    def _claims(self) -> dict[str, _Claim]:
+    def _claims(self) -> dict[str, _AwaitedNode]:
         """Where each waiting pod stood at the cycle's end. A message that has not changed is not written again."""
         claims = {
-            task.uid: _Claim(pipelined_to(task.condition.message) if task.condition else task.nominated_node)
+            task.uid: _AwaitedNode(pipelined_to(task.condition.message) if task.condition else task.nominated_node)
             for task in self._waiting
         }
-        written: dict[str, _Claim] = {}
+        written: dict[str, _AwaitedNode] = {}
         for position, _, _, event in self._cycle.entries:
             if isinstance(event, TaskConditionWritten):
-                claim = _Claim(pipelined_to(event.condition.message), position)
+                claim = _AwaitedNode(pipelined_to(event.condition.message), position)
             elif isinstance(event, TaskNominated):
-                claim = _Claim(event.node, position)
+                claim = _AwaitedNode(event.node, position)
             else:
                 continue
             if event.uid not in written or written[event.uid].node is None:

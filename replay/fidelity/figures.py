@@ -16,7 +16,7 @@ timing: the two agree on the cluster as it was a moment apart. unexplained: Volc
 """
 
 
-class Agreement(Answer):
+class DecisionCount(Answer):
     checked: int = 0
     agreed: int = 0
 
@@ -34,8 +34,8 @@ class Disagreement(Answer):
 
 
 class Fidelity(Answer):
-    binds: Agreement
-    evictions: Agreement
+    binds: DecisionCount
+    evictions: DecisionCount
     release: str
     disagreements: tuple[Disagreement, ...]
     unchecked: Mapping[str, int]

@@ -16,7 +16,7 @@ from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.evictions.comparison import Comparison, Objection
 from lahar.replay.evictions.listing import evictions
-from lahar.replay.fidelity.figures import Agreement, Decision, Disagreement, DisagreementCause, Fidelity
+from lahar.replay.fidelity.figures import Decision, DecisionCount, Disagreement, DisagreementCause, Fidelity
 
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
@@ -76,7 +76,7 @@ class _Measurement:
     def result(self) -> Fidelity:
         wrong = Counter("bind" if each.decision == "bind" else "eviction" for each in self._disagreements)
         binds, evicted = (
-            Agreement(checked=self._checked[k], agreed=self._checked[k] - wrong[k]) for k in ("bind", "eviction")
+            DecisionCount(checked=self._checked[k], agreed=self._checked[k] - wrong[k]) for k in ("bind", "eviction")
         )
         return Fidelity(
             binds=binds,

@@ -82,7 +82,7 @@ class Change(Answer):
     """The parts of the job's minResources that are lowered with it, at their new amounts."""
 
 
-class BrokenGang(Answer):
+class GangToBreak(Answer):
     """A job that the evictions would take below its minimum, so that its other pods can do no work."""
 
     podgroup: str
@@ -100,7 +100,7 @@ class Remedy(Answer):
     evicts: tuple[str, ...] = ()
     also_evicts: tuple[str, ...] = ()
     """Pods that the changes let other jobs evict."""
-    broken_gangs: tuple[BrokenGang, ...] = ()
+    broken_gangs: tuple[GangToBreak, ...] = ()
     assumptions: tuple[Assumption, ...] = ()
     """Those of the trial's assumptions that could make the remedy fail."""
 

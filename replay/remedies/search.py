@@ -13,7 +13,7 @@ from lahar.replay.core.assumptions import blocking
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.sufficiency import assumptions
 from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
-from lahar.replay.remedies.changes import COSTS, MORE_CAPACITY, BrokenGang, Change, ChangeKind, Remedy
+from lahar.replay.remedies.changes import COSTS, MORE_CAPACITY, Change, ChangeKind, GangToBreak, Remedy
 from lahar.replay.remedies.config_changes import config_changes
 from lahar.replay.remedies.job_changes import job_changes
 from lahar.replay.remedies.queue_changes import queue_changes
@@ -31,7 +31,7 @@ _OBJECTS_FOR_ALTERNATIVES = 15_000
 _Plan: TypeAlias = tuple[tuple[Candidate, int], ...]
 
 
-class _Attempt(NamedTuple):
+class _TriedPlan(NamedTuple):
     changes: tuple[Change, ...]
     outcome: TrialResult
 
@@ -71,23 +71,23 @@ def find_remedies(
     return remedies
 
 
-def _broken_gangs(cluster: Cluster, victims: Collection[str]) -> Iterator[BrokenGang]:
+def _broken_gangs(cluster: Cluster, victims: Collection[str]) -> Iterator[GangToBreak]:
     for name in dict.fromkeys(cluster.tasks[pod].group for pod in victims if pod in cluster.tasks):
         group, pods = cluster.groups.get(name or ""), cluster.members(name or "").values()
         ready = [task for task in pods if is_ready(task)]
         left = [task for task in ready if task.name not in victims]
         stranded = total(task.request for task in left if task.is_allocated)
         if group and group.spec and stranded and len(left) < group.spec.min_member <= len(ready):
-            yield BrokenGang(podgroup=group.name, left=len(left), min_member=group.spec.min_member, stranded=stranded)
+            yield GangToBreak(podgroup=group.name, left=len(left), min_member=group.spec.min_member, stranded=stranded)
 
 
 class _Search:
     def __init__(self, base: Sandbox, goal: Goal, kinds: Collection[ChangeKind] | None, evicting: bool | None) -> None:
         self._base, self._goal, self._evicting = base, goal, evicting
         self._kinds = {"delete", *(COSTS if kinds is None else kinds)}
-        self._attempts: dict[Hashable, _Attempt] = {}
+        self._attempts: dict[Hashable, _TriedPlan] = {}
 
-    def remedies(self, limit: int) -> list[_Attempt]:
+    def remedies(self, limit: int) -> list[_TriedPlan]:
         size = len(self._base.cluster.tasks) + len(self._base.cluster.nodes) + 1
         budget = min(max(_OBJECTS_TRIED // size, _TRIALS.start), _TRIALS.stop)
         solved: list[_Plan] = []
@@ -170,10 +170,10 @@ class _Search:
         outcome = self.attempt(plan).outcome
         return outcome.starts and self._evicting in (None, bool(outcome.evictions))
 
-    def attempt(self, plan: _Plan) -> _Attempt:
+    def attempt(self, plan: _Plan) -> _TriedPlan:
         if plan not in self._attempts:
             sandbox, changes = self._changed(plan)
-            self._attempts[plan] = _Attempt(changes, run_trial(sandbox, self._goal))
+            self._attempts[plan] = _TriedPlan(changes, run_trial(sandbox, self._goal))
         return self._attempts[plan]
 
     def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:
