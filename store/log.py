@@ -111,6 +111,7 @@ class Log:
         return chain.from_iterable(self._sections(after, upto))
 
     def _sections(self, after: int, upto: int | None, topics: Sequence[str] = ()) -> Iterator[Sequence[Notification]]:
+        # eventsourcing's NotificationLogReader does this, but importing it adds 10 ms to the start of every command.
         select = self._application.notification_log.select
         while True:
             with self._translated():
