@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from lahar.cli.terminal import complain, say
+from lahar.cli.terminal import complain, say, warn
 from lahar.domain.errors import LaharError
 
 COMMANDS = (
@@ -51,6 +52,11 @@ class _StrictCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
 def _app(commands: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
         callback=_lahar,
@@ -72,6 +78,7 @@ def main() -> None:
     # Start-up that Lahar has no use for: numpy's thread pool, and pydantic's search for plugins.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    logging.getLogger("lahar.replay.importing").handlers = [_Warnings()]
     try:
         _app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
     except LaharError as error:

@@ -2,8 +2,9 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from fractions import Fraction
 from typing import TypeAlias
+
+import durationpy
 
 Instant: TypeAlias = int
 """Microseconds since 1970-01-01T00:00:00Z."""
@@ -20,17 +21,8 @@ EPOCH: Instant = 946_684_800 * SECOND
 
 _UNIX = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_UNITS: dict[str, int | Fraction] = {
-    "ns": Fraction(1, 1000),
-    "us": 1,
-    "µs": 1,
-    "μs": 1,
-    "ms": 1000,
-    "s": SECOND,
-    "m": MINUTE,
-    "h": HOUR,
-}
-_TERM = r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})(ns|us|µs|μs|ms|s|m|h)"
+# durationpy also takes days, months and negatives. Go refuses the first two, and so Volcano ignores such a setting.
+_GO_DURATION = re.compile(r"0|\+?(?:(?:[0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})(?:[nuµμm]?s|m|h))+")
 _LATEST = (datetime(9999, 1, 1, tzinfo=UTC) - _UNIX) // _MICROSECOND
 
 
@@ -67,18 +59,16 @@ def format_clock(instant: Instant) -> str:
 
 def parse_duration(text: str) -> Duration:
     """Read a duration as Go writes it, such as 90s or 1h30m. Raises ValueError."""
-    if text == "0":
-        return 0
-    if not re.fullmatch(rf"\+?(?:{_TERM})+", text):
+    if not _GO_DURATION.fullmatch(text):
         raise ValueError(f"{text!r} is not a duration such as 90s or 1h30m")
-    duration = int(sum(Fraction(number) * _UNITS[unit] for number, unit in re.findall(_TERM, text)))
+    duration = durationpy.from_str(text) // _MICROSECOND
     if duration >= 2**63 // 1000:
         raise ValueError(f"{text!r} is longer than the longest duration, about 292 years")
     return duration
 
 
 def format_duration(duration: Duration) -> str:
-    """The two largest units, for people: 0.4 s, 12 s, 3 min 5 s, 2 d 4 h."""
+    """The two largest units, for people: 0.4 s, 12 s, 3 min 5 s, 2 d 4 h. humanize has no form as short."""
     if duration < 10 * SECOND:
         return f"{round(duration / SECOND, 1):g} s"
     duration = round(duration / SECOND) * SECOND

@@ -31,7 +31,7 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 
 
 def figure(resource: str, amount: float) -> str:
-    """The number without its noun: 1.5, 32 GiB."""
+    """The number without its noun: 1.5, 32 GiB. humanize would print 32.0 GiB, or round 1.25 TiB to 1.2."""
     if resource == CPU:
         return _trimmed(amount / 1000, 3)
     if is_bytes(resource) and amount:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from lahar.domain.errors import LaharError
 
 OPTION, IMAGE, AGENT, FORMS = "--volcano-version", "the scheduler's image", "the user agent", "the log's wording"
@@ -42,9 +44,9 @@ def conclude(clues: Iterable[Clue]) -> Clue | None:
     found = list(clues)
     for by in (OPTION, IMAGE, AGENT, TICKET, FORMS):
         if alike := [clue for clue in found if clue.by == by]:
-            earliest = max(filter(None, (clue.earliest for clue in alike)), key=_order, default=None)
-            latest = min(filter(None, (clue.latest for clue in alike)), key=_order, default=None)
-            if earliest and latest and _order(earliest)[: len(_order(latest))] > _order(latest):
+            earliest = max(filter(None, (clue.earliest for clue in alike)), key=Version, default=None)
+            latest = min(filter(None, (clue.latest for clue in alike)), key=Version, default=None)
+            if earliest and latest and Version(earliest) > Version(latest) and not earliest.startswith(f"{latest}."):
                 earliest, latest = latest, earliest
             return Clue(earliest, latest, by)
     return None
@@ -54,7 +56,3 @@ def describe(clue: Clue) -> str:
     if clue.earliest and clue.latest:
         return clue.earliest if clue.earliest == clue.latest else f"{clue.earliest} to {clue.latest}"
     return f"{clue.earliest} or later" if clue.earliest else f"{clue.latest} or earlier"
-
-
-def _order(release: str) -> tuple[int, ...]:
-    return tuple(map(int, release.split(".")))

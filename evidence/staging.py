@@ -1,4 +1,8 @@
-"""Sorting more than fits in memory, through a temporary on-disk table."""
+"""Sorting more than fits in memory, through a temporary on-disk table.
+
+SQLite's ORDER BY needs a row for each item. On 70,000 audited observations that took seven times the CPU, since a spec
+that many items share is then pickled and rebuilt for each of them.
+"""
 
 import heapq
 import pickle

@@ -11,7 +11,6 @@ def show_import(result: ImportResult) -> None:
     added = f"Added {counted(result.events, 'event')} to" if result.events else "Nothing is new to"
     say(f"{added} {result.log}.", "strong")
     show_inputs(result)
-    show_doubts(result)
     show_assumptions(result)
     show_missing(result)
     suggest("lahar", "diagnose", "--log", result.log)
@@ -23,14 +22,9 @@ def show_inputs(result: ImportResult) -> None:
 
 
 def show_doubts(result: ImportResult) -> None:
-    """Whatever was skipped, cut short or not understood."""
-    for each in result.inputs:
-        for note in each.notes:
-            say(f"{each.path}: {note}", "warning")
-        if each.not_understood:
-            say(f"{each.path}: {counted(each.not_understood, 'record')} not understood:", "warning")
-        for sample in each.samples:
-            say(f"line {sample.line}, {sample.cause}: {sample.text}", "faint", indent=2)
+    """The details went to standard error as the files were read."""
+    if dropped := sum(each.not_understood for each in result.inputs):
+        say(f"Left out: {counted(dropped, 'record')} that Lahar did not understand.", "warning")
 
 
 def show_assumptions(result: ImportResult) -> None:

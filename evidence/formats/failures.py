@@ -4,7 +4,7 @@ import re
 
 from lahar.domain.events.writes import RejectionCause
 
-_PRECONDITION = re.compile(r"UID in precondition: ([\w-]+), UID in object meta: ?([\w-]*)")
+_PRECONDITION = re.compile(r"UID in precondition: ([\w-]+), UID in object meta: ?((?:[0-9a-f]{8}[0-9a-f-]*)?)")
 _CODES: dict[int | None, RejectionCause] = {404: "deleted", 409: "conflict", 422: "invalid", 403: "forbidden"}
 _WORDS = {"Operation cannot be fulfilled": 409, "not found": 404, "is invalid": 422, "is forbidden": 403}
 _LONGEST = 600

@@ -82,7 +82,7 @@ _ESCAPED = re.compile("|".join(map(re.escape, _ESCAPES)))
 _TICKET_RELEASE = re.compile(
     r"[-*# ]*volcano[ -]version\W{1,8}v?(\d\.\d{1,2}(?:\.\d{1,2})?)(?![\d.])\W*$", re.IGNORECASE
 )
-_SUFFIXES = re.compile(r"(\.(log|txt|jsonl?|out|gz|zst|previous|[0-9-]+)){1,8}$")
+_SUFFIXES = re.compile(r"(\.(log|txt|jsonl?|out|gz|zst|previous|[0-9-]+)){1,8}$", re.IGNORECASE)
 
 
 def _local_time(header: re.Match[str]) -> LocalTime:

@@ -128,7 +128,8 @@ class Scanner:
         is_unended = cursor.at + len(line) == len(cursor.text)
         cursor.drop(line)
         self._is_one_document = False
-        self._command = pastes.NO_COMMAND
+        if self._command != pastes.NO_COMMAND and not pastes.KUBECTL_WARNING.match(line):
+            self._command = pastes.NO_COMMAND
         if is_unended and self._is_cut_short():
             self._tally.puzzled(place, "the last line is cut short", line)
             return iter(())

@@ -1,10 +1,14 @@
-"""Compression and archives, in any nesting. Members are streamed: their own paths are only ever shown."""
+"""Compression and archives, in any nesting. Members are streamed: their own paths are only ever shown.
+
+xopen would open the four compressions, but not tar or zip, and it sets no limit on what a file expands to.
+"""
 
 import bz2
 import gzip
 import io
 import lzma
 import re
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -19,6 +23,11 @@ from typing import Any, NamedTuple, TypeAlias
 from lahar.domain.errors import InputError
 from lahar.evidence.intake import limits
 from lahar.evidence.intake.sources import printable
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Chunks: TypeAlias = Iterator[bytes]
 
@@ -36,7 +45,13 @@ _SIGNATURES = {
     "zip": re.compile(rb"PK(\x03\x04|\x05\x06)"),
     "tar": re.compile(rb".{257}ustar(\x00|  \x00)", re.DOTALL),
 }
-_DAMAGE = (OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, ValueError)
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zstd": zstd.open,
+}
+_DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError, ValueError)
 
 
 class Member(NamedTuple):
@@ -83,7 +98,7 @@ class Unpacker:
         if len(layers) > limits.LAYERS:
             raise InputError(path, None, limits.TOO_MANY_LAYERS)
         if container in _DECOMPRESSORS:
-            content = _DECOMPRESSORS[container](chunks)
+            content = _drain(_DECOMPRESSORS[container](io.BufferedReader(_Stream(chunks))))
             yield from self._unpack(path, name, layers, self._guarded(path, layers, content))
             return
         for inner, content in self._entries(path, container, chunks):
@@ -151,35 +166,6 @@ def _drain(file: Any) -> Chunks:
     """By `read1`, since `read` drops what it has gathered when the data turns out to be cut short."""
     with file:
         yield from iter(partial(file.read1, CHUNK), b"")
-
-
-def _decompress(opener: Callable[[Any], Any], chunks: Chunks) -> Chunks:
-    return _drain(opener(io.BufferedReader(_Stream(chunks))))
-
-
-def _zstd(chunks: Chunks) -> Chunks:
-    """The library's reader cannot tell a cut frame, and its decompressor has no cap on output: feed it sparingly."""
-    import zstandard
-
-    frame, context = None, zstandard.ZstdDecompressor()
-    for piece in iter(partial(_Stream(chunks).read, 512), b""):
-        while piece:
-            frame = frame or context.decompressobj()
-            try:
-                yield frame.decompress(piece)
-            except zstandard.ZstdError as error:
-                raise ValueError(error) from None
-            piece, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
-    if frame is not None:
-        raise EOFError
-
-
-_DECOMPRESSORS: dict[str, Callable[[Chunks], Chunks]] = {
-    "gzip": partial(_decompress, gzip.open),
-    "bzip2": partial(_decompress, bz2.open),
-    "xz": partial(_decompress, lzma.open),
-    "zstd": _zstd,
-}
 
 
 def _tar_entries(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:

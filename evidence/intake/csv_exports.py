@@ -3,12 +3,12 @@
 import csv
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC
 
 from lahar.evidence.intake import limits
 from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.found import Found, Unclear
+from lahar.evidence.intake.origins import ALWAYS_UTC, TIME
 from lahar.evidence.intake.wrappers import PAYLOAD_KEYS, found_in
 
 _HEADER = re.compile(r'(?:"?[\w@][\w@./\[\] -]{0,200}"?|"")(?:([,;\t])|$)')
@@ -16,7 +16,7 @@ _SIGNS = (*PAYLOAD_KEYS, "auditid", "objectref", "methodname")
 _UTC_COLUMN = " [UTC]"
 _ZONE_OF_COLUMN = re.compile(r"(?:(?<=Time)|(?<=TimeGenerated)) \[(?!UTC\])[^\]]{1,100}\]")
 """Azure's portal names a zone by a list of cities, which may hold the delimiter."""
-_US_TIMES = ("%m/%d/%Y, %I:%M:%S.%f %p", "%m/%d/%Y, %I:%M:%S %p", "%m/%d/%Y %I:%M:%S.%f %p", "%m/%d/%Y %I:%M:%S %p")
+_DATE_AND_TIME = re.compile(r"(?=.*\d{4})[\w ,./-]{8,20} \d\d?:\d\d:\d\d(?:\.\d{1,9})?(?: [AP]M)?")
 
 
 def header_of(line: str) -> tuple[list[str], str] | None:
@@ -63,13 +63,20 @@ def _lines(cursor: Cursor) -> Iterator[str]:
         yield line + "\n"
 
 
-def _cell(column: str, cell: str) -> Any:
-    """Azure's portal writes times for people. Only its US form, month first and with AM or PM, is read."""
-    if not column.endswith(_UTC_COLUMN):
+def _cell(column: str, cell: str) -> str:
+    """Azure's portal and spreadsheets write times for people. One that reads two ways, like 01/02/2026, stays text."""
+    if not (column.endswith(_UTC_COLUMN) or column.lower() in ALWAYS_UTC):
         return cell
-    for form in _US_TIMES:
-        try:
-            return datetime.strptime(cell, form).replace(tzinfo=UTC).isoformat()
-        except ValueError:
-            continue
-    return cell if cell.endswith("Z") else cell.replace(" ", "T") + "Z"
+    if re.fullmatch(TIME, cell):
+        return cell.replace(" ", "T") + "Z"
+    if not _DATE_AND_TIME.fullmatch(cell):
+        return cell
+    from dateutil.parser import parse
+
+    is_month_first = cell.endswith("M") or cell[:4].isdigit()
+    try:
+        moment = parse(cell)
+        is_clear = is_month_first or moment == parse(cell, dayfirst=True)
+    except (ValueError, OverflowError):
+        return cell
+    return moment.replace(tzinfo=UTC).isoformat() if is_clear else cell

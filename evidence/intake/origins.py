@@ -26,7 +26,7 @@ _TIME_KEYS = (
     "time", "ts", "_source_realtime_timestamp", "__realtime_timestamp", "timestamp", "@timestamp", "tsns", "date",
     "_time", "timegenerated",
 )  # fmt: skip
-_ALWAYS_UTC = ("@timestamp", "timegenerated")
+ALWAYS_UTC = ("@timestamp", "timegenerated")
 _POD_KEYS = (
     "pod_name", "podname", "pod", "k8s.pod.name", "k8s_pod_name", "kubernetes.pod_name", "kubernetes.pod.name",
     "resource.labels.pod_name",
@@ -64,7 +64,7 @@ def pod_of_path(path: str) -> str | None:
 
 def origin_of_wrapper(wrapper: dict[str, Any]) -> Origin:
     members = {key.lower(): value for key, value in wrapper.items()}
-    times = (instant_of(members[key], utc=key in _ALWAYS_UTC) for key in _TIME_KEYS if key in members)
+    times = (instant_of(members[key], utc=key in ALWAYS_UTC) for key in _TIME_KEYS if key in members)
     return Origin(next(filter(None, times), None), _pod(members))
 
 

@@ -13,6 +13,8 @@ FENCE = re.compile(
     r"|\s*(?:\{code(?::[^}]*)?\}|\{noformat\}|</?(?:details|pre|code)>|EOF|END)\s*$"
 )
 QUOTE = re.compile(r" {0,8}> ?")
+KUBECTL_WARNING = re.compile(r"Warning: |[IWE]\d{4} [\d:. ]+(?:memcache|request|warnings|loader|gcp)\.go:")
+"""What kubectl may print between a command and its output."""
 
 _PROMPT = re.compile(
     r"\s*(?:\(\S+\) )?(?:\[[^\]\s]+@[^\]]*\] ?[$#%] ?|[\w.-]+@[\w.-]+[: ][^$#%]{0,200}[$#%](?: |$)|PS [^>]{0,200}> "

@@ -1,6 +1,7 @@
 """Turning the files that people hold into events in a log."""
 
 import gc
+import logging
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.instants import format_instant
+from lahar.domain.units import counted
 from lahar.evidence import releases
 from lahar.evidence.formats.klog_skew import misdated_eviction
 from lahar.evidence.formats.klog_time import parse_zone
@@ -28,6 +30,8 @@ from lahar.evidence.survey import ConfigSighting
 from lahar.replay.importing.result import ImportResult, assumptions_of, missing_from, summary_of
 from lahar.store.export import is_export, read_export
 from lahar.store.log import Location, Log
+
+logger = logging.getLogger(__name__)
 
 
 class ImportOptions(NamedTuple):
@@ -133,7 +137,19 @@ def _read_inputs(
             reading.read(each.records(), each.tally)
     if not exports and not any(tally.used for tally in tallies):
         raise _nothing_usable(tallies)
+    for tally in tallies:
+        _warn_of_losses(tally)
     return tallies, exports
+
+
+def _warn_of_losses(tally: Tally) -> None:
+    """Logged, so that it reaches standard error whichever command or program asked for the import."""
+    for note in tally.notes:
+        logger.warning("%s: %s", tally.path, note)
+    for place, cause, text in tally.samples:
+        logger.warning("%s:%d: left out, %s: %r", tally.path, place.line, cause, text)
+    if more := tally.not_understood - len(tally.samples):
+        logger.warning("%s: left out %s that Lahar did not understand", tally.path, counted(more, "more record"))
 
 
 def _nothing_usable(tallies: list[Tally]) -> LaharError:

@@ -13,7 +13,8 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import yaml
-import zstandard
+
+from lahar.evidence.intake.containers import zstd
 
 POD = "volcano-scheduler-7d9f8c6b5-x2k4q"
 
@@ -273,12 +274,12 @@ def zipped(members):
     return content.getvalue()
 
 
-COMPRESSIONS = {"gzip": gzip.compress, "zstd": zstandard.compress, "bzip2": bz2.compress, "xz": lzma.compress}
+COMPRESSIONS = {"gzip": gzip.compress, "zstd": zstd.compress, "bzip2": bz2.compress, "xz": lzma.compress}
 
 BYTES = {
     **COMPRESSIONS,
     "gzip in two members": lambda data: b"".join(map(gzip.compress, halves(data))),
-    "zstd in two frames": lambda data: b"".join(map(zstandard.compress, halves(data))),
+    "zstd in two frames": lambda data: b"".join(map(zstd.compress, halves(data))),
     "tar.gz": lambda data: gzip.compress(tar({"logs/input": data})),
     "gzip in zip in tar": lambda data: tar({"a.zip": zipped({"logs/input": gzip.compress(data)})}),
     "BOM and CRLF": lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),

@@ -58,6 +58,19 @@ def keeps_its_promises(read, content):
                 assert json.dumps(record.value, ensure_ascii=False).encode()
 
 
+@given(st.lists(damaged(TEXTS + PRINTED), min_size=1, max_size=3))
+def test_damage_costs_nothing_that_came_before_it(read, parts):
+    """A file that begins as a log is never refused for what follows."""
+    sound = read(KLOG + AUDIT).records
+    records = read(KLOG + AUDIT + "".join(parts)).records
+    assert [record for record in sound[:-1] if record not in records] == []
+
+
+def test_every_original_is_read(read):
+    """The properties below allow a refusal, so they would also hold for a reader that refused everything."""
+    assert [text[:80] for text in TEXTS if not read(text).records] == []
+
+
 @given(st.lists(damaged(TEXTS), min_size=1, max_size=4))
 def test_damaged_logs_and_pastes(read, parts):
     keeps_its_promises(read, "".join(parts))

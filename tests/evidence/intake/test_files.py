@@ -9,10 +9,10 @@ import tracemalloc
 from contextlib import closing
 
 import pytest
-import zstandard
 
 from lahar.domain.errors import InputError
 from lahar.evidence.intake import digest, limits, open_inputs, rereadable
+from lahar.evidence.intake.containers import zstd
 from tests.evidence.intake import forms
 from tests.support import ROOT
 
@@ -85,9 +85,7 @@ def test_members_are_read_apart_and_never_written(read, tmp_path, pack):
     assert list(tmp_path.parent.rglob("escaped.log")) + list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize(
-    "pack", [gzip.compress, zstandard.compress, lambda data: gzip.compress(forms.tar({"a": data}))]
-)
+@pytest.mark.parametrize("pack", [gzip.compress, zstd.compress, lambda data: gzip.compress(forms.tar({"a": data}))])
 def test_a_cut_archive_gives_its_whole_lines_and_says_so(read, pack):
     lines = [LINE.format(number * 7919) for number in range(8000)]
     packed = pack("\n".join(lines).encode())
@@ -137,7 +135,7 @@ def packed_often(data):
     ("make", "message"),
     [
         (lambda: gzip.compress(b"a\n" * 4 * limits.MIB) * 40, limits.TOO_COMPRESSED),
-        (lambda: zstandard.compress(bytes(8 * limits.MIB)) * 400, limits.TOO_COMPRESSED),
+        (lambda: zstd.compress(bytes(8 * limits.MIB)) * 400, limits.TOO_COMPRESSED),
         (lambda: packed_often(LOG), limits.TOO_MANY_LAYERS),
         (lambda: "> " * 5000 + "a", limits.TOO_MANY_LAYERS),
         (lambda: "[" * 100_000, limits.TOO_DEEP),
