@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue
 from lahar.domain.value import Value
 
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "shuffle", "gangpreempt", "gangreclaim")
-"""Every action that Volcano knows. Any other name makes it refuse the whole file."""
+"""Every action that Volcano knows. Any other name makes it refuse the whole file, except in 1.12 and 1.13."""
 
 SWITCHES: Mapping[str, bool] = {
     "enableJobOrder": True,
@@ -72,10 +72,17 @@ class Policy(Value):
     tiers: tuple[tuple[PluginOption, ...], ...]
     action_arguments: Mapping[str, Mapping[str, JsonValue]] = Field(default_factory=dict)
     ignored_keys: tuple[str, ...] = ()
-    """Outside any plugin's entry, as paths such as `tiers[0].plugin`."""
+    """Outside any plugin's entry, as paths such as `tiers[0].plugin`. An unknown action is `actions.NAME`."""
 
     def plugin(self, name: str) -> PluginOption | None:
         return next((option for tier in self.tiers for option in tier if option.name == name), None)
+
+
+class UnknownActionError(ValueError):
+    def __init__(self, action: str, rest: Policy) -> None:
+        super().__init__(f"{action!r} is not an action; Volcano knows {', '.join(ACTIONS)}")
+        self.rest = rest
+        """What Volcano 1.12 and 1.13 run, since they skip the action."""
 
 
 def flag(arguments: Mapping[str, JsonValue], key: str, default: bool) -> bool:
@@ -114,19 +121,22 @@ def read_policy(config: Mapping[str, Any]) -> Policy:
         entry = _mapping(item, place := f"configurations[{index}]")
         ignored += _unknown_keys(entry, ("name", "arguments"), f"{place}.")
         arguments.setdefault(_name(entry, place), _read_arguments(entry.get("arguments"), place))
-    return Policy(
-        actions=actions, tiers=tuple(tiers), action_arguments=dict(sorted(arguments.items())), ignored_keys=ignored
+    unknown = [action[:60] for action in actions if action not in ACTIONS]
+    policy = Policy(
+        actions=tuple(action for action in actions if action in ACTIONS),
+        tiers=tuple(tiers),
+        action_arguments=dict(sorted(arguments.items())),
+        ignored_keys=(*ignored, *(f"actions.{action}" for action in unknown)),
     )
+    if unknown:
+        raise UnknownActionError(unknown[0], policy)
+    return policy
 
 
 def _read_actions(text: object) -> tuple[str, ...]:
     if not isinstance(text, str) or not text.strip():
         raise ValueError('actions must be one comma-separated string, such as "enqueue, allocate, backfill"')
-    actions = tuple(action.strip() for action in text.split(","))
-    for action in actions:
-        if action not in ACTIONS:
-            raise ValueError(f"{action[:60]!r} is not an action; Volcano knows {', '.join(ACTIONS)}")
-    return actions
+    return tuple(action.strip() for action in text.split(","))
 
 
 def _read_plugin(item: object, place: str) -> PluginOption:

@@ -66,6 +66,8 @@ class ConfigSighting(NamedTuple):
     source: str
     at: Instant | None = None
     actor: str | None = None
+    fault: str | None = None
+    """Why a release that does not skip unknown actions would refuse the config."""
 
 
 class Sweep(NamedTuple):

@@ -9,19 +9,19 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant, parse_instant
 from lahar.domain.kinds import KINDS
 from lahar.evidence import releases
+from lahar.evidence.formats.configs import config_in
 from lahar.evidence.formats.failures import read_refusal
 from lahar.evidence.formats.notices import read_notice
 from lahar.evidence.formats.objects import note_image
 from lahar.evidence.intake.json_values import load_json
 from lahar.evidence.intake.limits import LimitError
-from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import NOTHING, Json, entries, integer, lenient_integer, mapping, text, words
 from lahar.evidence.kubernetes.objects import Version, qualified, read_object
 from lahar.evidence.kubernetes.patches import read_patch
 from lahar.evidence.kubernetes.volcano import read_group_status
 from lahar.evidence.observations import Act, Failure, Observation
 from lahar.evidence.records import TRUNCATED, AuditRecord, Tally
-from lahar.evidence.survey import ConfigSighting, Survey, Sweep, is_named_as_scheduler
+from lahar.evidence.survey import Survey, Sweep, is_named_as_scheduler
 
 _RESOURCES = {(group, row.resource): kind for kind, row in KINDS.items() for group in row.groups}
 # A query may have left the group out, and the core group has no resources of these names.
@@ -150,8 +150,8 @@ class AuditReader:
         self, resource: str, verb: str, body: Json, source: str, at: Instant, entry: Json
     ) -> Iterator[Observation | None]:
         if resource == "configmaps":
-            if policy := read_config({**body, "kind": "ConfigMap"}):
-                self._survey.configs.append(ConfigSighting(policy, source, at, self._actor(entry, source)))
+            if config := config_in({**body, "kind": "ConfigMap"}, source):
+                self._survey.configs.append(config._replace(at=at, actor=self._actor(entry, source)))
                 yield None
             return
         # Nearly every patch of an Event only raises its count.

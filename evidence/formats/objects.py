@@ -6,14 +6,14 @@ from lahar.domain.errors import InputError
 from lahar.domain.identity import namespace_of
 from lahar.domain.kinds import NAMESPACED
 from lahar.evidence import releases
+from lahar.evidence.formats.configs import config_in
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
-from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, entries, integer, mapping, text
 from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
 from lahar.evidence.records import ObjectRecord, Tally
-from lahar.evidence.survey import ConfigSighting, Sheet, Survey
+from lahar.evidence.survey import Sheet, Survey
 
 
 class ObjectReader:
@@ -65,8 +65,8 @@ class ObjectReader:
             return record.watch_type != "DELETED" and self._notice(value, source)
         if value.get("kind") in ("Deployment", "StatefulSet"):
             return note_image(mapping(mapping(value, "spec"), "template"), source, self._survey)
-        if record.watch_type != "DELETED" and (policy := read_config(value)):
-            self._survey.configs.append(ConfigSighting(policy, source))
+        if record.watch_type != "DELETED" and (config := config_in(value, source)):
+            self._survey.configs.append(config)
             tally.saw("config")
             return True
         return False

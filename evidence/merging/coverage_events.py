@@ -32,7 +32,7 @@ def policy_events(context: Context, start: Instant) -> list[Event]:
     events: list[Event] = []
     current = held.policies[-1].policy if held.policies else None
     for sighting in (*undated, *dated):
-        policy, source, at, actor = sighting
+        policy, source, at, actor, _ = sighting
         if policy == current or (at and _is_held(sighting, held)):
             continue
         if at and context.is_late(at):
@@ -62,10 +62,9 @@ def release_events(context: Context, start: Instant) -> list[Event]:
     clue = releases.conclude(survey.clues)
     if clue is None:
         return []
-    known = [releases.Clue(event.earliest, event.latest, event.clue) for event in held.releases]
     if clue.by != releases.OPTION:
-        clue = releases.conclude([*known[-1:], clue]) or clue
-    if known[-1:] == [clue]:
+        clue = releases.conclude(filter(None, [held.release, clue])) or clue
+    if held.release == clue:
         return []
     return [
         ReleaseIdentified(

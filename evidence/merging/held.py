@@ -13,6 +13,7 @@ from lahar.domain.events.volcano import ReleaseIdentified, SchedulerPanicked, Se
 from lahar.domain.instants import Instant
 from lahar.evidence.formats.klog_cycles import about_scheduler
 from lahar.evidence.observations import Observation
+from lahar.evidence.releases import Clue
 
 _MOST_FILES = 200
 
@@ -37,6 +38,10 @@ class Held:
     releases: list[ReleaseIdentified] = field(default_factory=list)
     files: dict[str, None] = field(default_factory=dict)
     """The base names that it was read from."""
+
+    @property
+    def release(self) -> Clue | None:
+        return next((Clue(event.earliest, event.latest, event.clue) for event in self.releases[-1:]), None)
 
 
 def stage_held(events: Iterable[Event], stage: Callable[[Observation], None]) -> Held:

@@ -15,6 +15,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.instants import format_instant
 from lahar.domain.units import counted
 from lahar.evidence import releases
+from lahar.evidence.formats.configs import loadable
 from lahar.evidence.formats.klog_skew import misdated_eviction
 from lahar.evidence.formats.klog_time import parse_zone
 from lahar.evidence.intake import ACCEPTED, open_inputs
@@ -96,6 +97,10 @@ def import_evidence(
         export = _longest(exports, log, position)
         in_log = (entry.event for entry in log.read(upto=position)) if log else ()
         held = stage_held(chain(in_log, export.after(position) if export else ()), reading.observations.add)
+        release = releases.conclude(reading.survey.clues) or held.release
+        reading.survey.configs = list(loadable(reading.survey.configs, release, tallies))
+        for tally in tallies:
+            _warn_of_losses(tally)
         calendar = reading.finish(options.year, zone, held.head if held.is_dated else None)
         context = Context(reading.survey, Timeline(reading.survey, held.head), held)
         try:
@@ -137,8 +142,6 @@ def _read_inputs(
             reading.read(each.records(), each.tally)
     if not exports and not any(tally.used for tally in tallies):
         raise _nothing_usable(tallies)
-    for tally in tallies:
-        _warn_of_losses(tally)
     return tallies, exports
 
 

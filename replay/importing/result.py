@@ -85,8 +85,7 @@ def assumptions_of(context: Context, calendar: Calendar | None) -> Iterator[Assu
         statement = f"The clock of {replica} ran about {off}, by the other evidence, and its times are corrected."
         yield Assumption(about="clock", value=off, statement=statement)
     yield from _config(context)
-    known = (releases.Clue(event.earliest, event.latest, event.clue) for event in context.held.releases[-1:])
-    if clue := releases.conclude(context.survey.clues) or next(known, None):
+    if clue := releases.conclude(context.survey.clues) or context.held.release:
         release = releases.describe(clue)
         yield Assumption(about="release", value=release, statement=f"Volcano {release}, by {clue.by}.")
     else:

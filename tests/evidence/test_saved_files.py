@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.evidence.making import GONE, at, call, klog, pod, preemption
+from lahar.domain.errors import InputError
+from tests.evidence.making import CONFIG, GONE, at, call, klog, pod, preemption
 from tests.support import lahar
 
 CREATED = call(0, "create", "pods", "ml/p", answer=pod("ml/p", "1", 10, 0))
@@ -43,3 +44,25 @@ def test_a_config_map_may_hold_the_config_as_json(imported):
     config = json.dumps({"actions": "allocate, preempt", "tiers": [{"plugins": [{"name": "priority"}]}]})
     manifest = {"kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"volcano-scheduler.conf": config}}
     assert imported(config=json.dumps(manifest)).state().policy.actions == ("allocate", "preempt")
+
+
+@pytest.mark.parametrize(
+    ("options", "log"),
+    [({"volcano_version": "1.12.4"}, []), ({}, [klog(0, "Failed to find Action reserve, ignore it")])],
+)
+def test_volcano_1_12_and_1_13_run_a_config_with_an_unknown_action(imported, options, log):
+    policy = imported(options, config=CONFIG.replace("preempt", "reserve"), log=log).state().policy
+    assert (policy.actions, policy.ignored_keys) == (("enqueue", "allocate"), ("actions.reserve",))
+
+
+@pytest.mark.parametrize("release", ["1.11.2", "1.14", None])
+def test_other_releases_refuse_it(imported, release):
+    with pytest.raises(InputError, match="config:1: 'reserve' is not an action"):
+        imported({"volcano_version": release}, config=CONFIG.replace("preempt", "reserve"))
+
+
+@pytest.mark.parametrize(("release", "last"), [("1.13.0", "allocate"), ("1.15.1", "preempt")])
+def test_a_change_that_volcano_refused_leaves_the_earlier_config_in_force(imported, release, last):
+    texts = enumerate([CONFIG, CONFIG.replace("preempt", "reserve")])
+    lines = [call(n, "update", "configmaps", "v/c", answer={"data": {"volcano-scheduler.conf": t}}) for n, t in texts]
+    assert imported({"volcano_version": release}, audit=lines).state().policy.actions[-1] == last

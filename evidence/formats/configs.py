@@ -1,0 +1,39 @@
+"""Scheduler configs among the evidence, and whether Volcano would have loaded them."""
+
+from collections.abc import Iterator
+
+from lahar.domain.errors import InputError
+from lahar.domain.policy import UnknownActionError
+from lahar.evidence import releases
+from lahar.evidence.kubernetes.config import read_config
+from lahar.evidence.kubernetes.fields import Json
+from lahar.evidence.records import Tally
+from lahar.evidence.survey import ConfigSighting
+
+_SKIP_UNKNOWN_ACTIONS = ("1.12", "1.13")
+
+
+def config_in(value: Json, source: str) -> ConfigSighting | None:
+    """An unknown action is judged later, once all the evidence has shown the release. Raises ValueError."""
+    try:
+        policy = read_config(value)
+    except UnknownActionError as error:
+        return ConfigSighting(error.rest, source, fault=str(error))
+    return ConfigSighting(policy, source) if policy else None
+
+
+def loadable(
+    configs: list[ConfigSighting], release: releases.Clue | None, tallies: list[Tally]
+) -> Iterator[ConfigSighting]:
+    """A refused change in an audit log leaves the earlier config in force. A refused file is an error."""
+    bounds = (release.earliest, release.latest) if release else (None, None)
+    skips_unknown = all(".".join((bound or "").split(".")[:2]) in _SKIP_UNKNOWN_ACTIONS for bound in bounds)
+    for config in configs:
+        if config.fault is None or skips_unknown:
+            yield config
+            continue
+        file, _, line = config.source.rpartition(":")
+        cause = f"{config.fault}. Only Volcano 1.12 and 1.13 load such a config: if you run one, give --volcano-version"
+        if config.at is None:
+            raise InputError(file, int(line), cause)
+        next((tally for tally in tallies if tally.path.endswith(file)), tallies[0]).note(f"line {line}: {cause}")
