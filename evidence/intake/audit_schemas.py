@@ -39,9 +39,7 @@ _REASON_OF_GRPC = {5: "NotFound", 6: "AlreadyExists", 10: "Conflict"}
 _GKE_TYPE = re.compile(r"[\w.-]+/v\w+\.(\w+)")
 _BIGQUERY_PAYLOAD = "protopayload_auditlog"
 _NO_OUTCOME = Unclear("an audit event without its response status, so it may have been refused: export that column too")
-_NO_TIME = Unclear(
-    "an AKS row whose time is local or day first: export it with `az monitor log-analytics query`"
-)
+_NO_TIME = Unclear("an AKS row whose time is local or day first: export it with `az monitor log-analytics query`")
 _DEDOTTED_KEY = re.compile(r"[a-z0-9_-]+_(?:io|sh|com)/")
 
 
