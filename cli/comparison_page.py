@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lahar.cli.page_writing import Side, require_page, write_sides
-from lahar.cli.views.simulation import side_by_side
+from lahar.cli.views import simulation, whatif
 from lahar.simulation.reports import Report
 from lahar.simulation.simulate import Simulated
 from lahar.simulation.whatif import WhatIf
@@ -28,15 +28,18 @@ def log_to_draw(page: Path | None, location: str | None) -> Iterator[str | None]
 
 def draw_simulated(page: Path, result: Simulated, location: str | None) -> Simulated:
     """Gives the result without the names of logs that are about to be deleted."""
-    _draw(page, _sides(result.runs, location), result.runs)
+    _draw(page, _sides(result.runs, location), result.runs, simulation.caveats_of(result))
     return result if location else result.model_copy(update={"runs": list(map(_without_log, result.runs))})
 
 
 def draw_whatif(page: Path, result: WhatIf, original: Location, location: str | None) -> WhatIf:
     """Gives the result without the names of logs that are about to be deleted."""
+    if result.unmodelled_change:
+        write_sides(page, [Side(original, result.happened.name)], caveats=whatif.caveats_of(result))
+        return result
     reruns = [run for run in (result.changed, result.unchanged) if run]
     sides = [Side(original, result.happened.name), *reversed(_sides(reruns, location))]
-    _draw(page, sides, [result.happened, *reversed(reruns)])
+    _draw(page, sides, [result.happened, *reversed(reruns)], whatif.caveats_of(result))
     return result if location else result.model_copy(update={run.name: _without_log(run) for run in reruns})
 
 
@@ -48,8 +51,8 @@ def _sides(runs: Sequence[Report], location: str | None) -> list[Side]:
     ]
 
 
-def _draw(page: Path, sides: Sequence[Side], runs: Sequence[Report]) -> None:
-    write_sides(page, sides, [Comparison("The runs in figures", *side_by_side(runs))])
+def _draw(page: Path, sides: Sequence[Side], runs: Sequence[Report], caveats: Sequence[str]) -> None:
+    write_sides(page, sides, [Comparison("The runs in figures", *simulation.side_by_side(runs))], caveats=caveats)
 
 
 def _without_log(run: Report) -> Report:

@@ -34,7 +34,11 @@ def require_page(file: Path) -> None:
 
 
 def write_sides(
-    file: Path, sides: Sequence[Side], tables: Sequence[Comparison] = (), explaining_time: Duration | None = None
+    file: Path,
+    sides: Sequence[Side],
+    tables: Sequence[Comparison] = (),
+    explaining_time: Duration | None = None,
+    caveats: Sequence[str] = (),
 ) -> int:
     """Gives the number of evictions and waits that the page does not explain."""
     require_page(file)
@@ -44,7 +48,7 @@ def write_sides(
         with progress_bar("Explaining") as progress, Recording.open(location, progress) as recording:
             name = label or Path(recording.log.name).name
             stories.append(tell(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
-    write_whole(file, render_page(" vs ".join(story.label for story in stories), stories, tables).encode())
+    write_whole(file, render_page(" vs ".join(story.label for story in stories), stories, tables, caveats).encode())
     return sum(story.unexplained for story in stories)
 
 

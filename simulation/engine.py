@@ -1,6 +1,6 @@
 """The engine: our scheduler and the modelled cluster take turns, and the clock jumps over the time between."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 
 from lahar.domain.cluster import Cluster
@@ -18,6 +18,7 @@ from lahar.simulation.model.controllers import PlainPods, QueueController
 from lahar.simulation.model.job_controller import JobController
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays, Kubelets
 from lahar.simulation.model.loops import LoopWatch
+from lahar.simulation.model.operators import Operators
 from lahar.simulation.model.world import Observer, World
 from lahar.simulation.model.writes import Writes
 from lahar.simulation.workload import Action, Apply, Step
@@ -66,6 +67,7 @@ class Simulation:
         delays: Delays = DEFAULT_DELAYS,
         scheduler: Callable[[Cluster], Scheduler] = Scheduler,
         past: Past | None = None,
+        operator_pods: Mapping[str, Sequence[Step]] | None = None,
     ) -> None:
         past = past or Past(Cluster(), EPOCH)
         world = self._world = World(past.cluster, past.at, observers)
@@ -73,6 +75,7 @@ class Simulation:
         self._actions = Actions(world, self._kubelets)
         self._plain_pods = PlainPods(world)
         self._jobs = JobController(world)
+        self._operators = Operators(world, self._actions, operator_pods or {})
         self._queues = QueueController(world)
         self._writes = Writes(world)
         self._loops = LoopWatch(world)

@@ -1,18 +1,20 @@
 """From a command's arguments to a scenario: manifests, CSV traces, a log or an export, each told from content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TypeAlias
 
+from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.base import Event
+from lahar.domain.identity import Kind
 from lahar.domain.policy import Policy
-from lahar.domain.units import listed
 from lahar.evidence.intake import Input, open_inputs
 from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord
+from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.formats.manifests import read_manifests
 from lahar.simulation.formats.trace_tables import is_header
 from lahar.simulation.formats.traces import read_trace
@@ -27,6 +29,8 @@ from lahar.store.log import Log
 Argument: TypeAlias = str | PathLike[str]
 
 _SQLITE = b"SQLite format 3\0"
+_NO_BEARING = tuple(f"v1 {kind}" for kind in ("ConfigMap", "Event", "Namespace", "Secret", "Service", "ServiceAccount"))
+"""Kinds that cannot change where or when a pod runs."""
 _NOT_A_WORKLOAD = "this is evidence of a real cluster. Run `lahar import` on it, and give the log to simulate or whatif"
 
 
@@ -35,7 +39,12 @@ class Contents:
     steps: list[Step] = field(default_factory=list)
     logs: list[list[Event]] = field(default_factory=list)
     gpu_fractions: dict[str, int] = field(default_factory=dict)
+    assumptions: list[Assumption] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def refusal(self, message: str) -> LaharError:
+        """With what was skipped, which may be the cause."""
+        return LaharError(" ".join([message, *(each.text for each in self.assumptions), *self.notes]))
 
 
 def read_scenario(paths: Sequence[Argument]) -> Scenario:
@@ -45,20 +54,29 @@ def read_scenario(paths: Sequence[Argument]) -> Scenario:
         raise LaharError(f"A simulation starts from one log, and these inputs hold {len(contents.logs)}.")
     if contents.logs:
         scenario, _ = with_changes(_from_log(contents.logs[0]), contents.steps)
-        return replace(scenario, notes=[*contents.notes, *scenario.notes])
+        assumptions = [*scenario.assumptions, *contents.assumptions]
+        return replace(scenario, assumptions=assumptions, notes=[*contents.notes, *scenario.notes])
     if not any(isinstance(action, Apply) and action.kind == "node" for _, action in contents.steps):
-        raise LaharError(
-            " ".join(
-                ["The inputs hold no node. A workload is manifests, a trace's CSV files or a log.", *contents.notes]
-            )
-        )
+        raise contents.refusal("The inputs hold no node. A workload is manifests, a trace's CSV files or a log.")
     initial = [action.policy for after, action in contents.steps if isinstance(action, Configure) and not after]
     if any(policy != initial[-1] for policy in initial):
         contents.notes.append("The inputs hold several scheduler configs, and the last by file name is used.")
     steps = [step for step in contents.steps if step.after or not isinstance(step.action, Configure)]
     policy = initial[-1] if initial else None
-    notes = [*contents.notes, *lint_workload(steps)]
-    return Scenario(steps, policy, scope=scope_of(steps), gpu_fractions=contents.gpu_fractions, notes=notes)
+    return Scenario(
+        steps,
+        policy,
+        scope=scope_of(steps),
+        evidence=whole_cluster(action.kind for _, action in steps if isinstance(action, Apply)),
+        assumptions=contents.assumptions,
+        gpu_fractions=contents.gpu_fractions,
+        notes=[*contents.notes, *lint_workload(steps)],
+    )
+
+
+def whole_cluster(kinds: Iterable[Kind]) -> Cluster:
+    """Evidence that lacks no pod, node or object of these kinds: a workload is all that there is."""
+    return Cluster(coverage=Coverage(dict.fromkeys(("pod", "node", *kinds), "complete")))
 
 
 def read_config(path: Argument) -> Policy:
@@ -89,8 +107,8 @@ def read_contents(paths: Sequence[Argument]) -> Contents:
             records += _objects(each, contents.notes)
         contents.notes += [f"{each.name}: {note}." for note in each.tally.notes]
     manifests = read_manifests(records)
-    if manifests.ignored_kinds:
-        contents.notes.append(f"Not simulated, and ignored: {listed(manifests.ignored_kinds)}.")
+    if kinds := [kind for kind in manifests.ignored_kinds if kind not in _NO_BEARING]:
+        contents.assumptions.append(Assumption(code="object-not-modelled", names=tuple(kinds)))
     contents.steps = _merged(manifests.steps, trace_steps)
     return contents
 
@@ -142,5 +160,5 @@ def _from_log(events: list[Event]) -> Scenario:
     position = first_full_view(enumerate(events, 1)) or len(events)
     cluster = Cluster.of(events[:position])
     history = read_history(cluster, cluster.now, events[position:])
-    notes = [*history.doubts, *history.scenario.notes, *describe_run_times(history.run_times)]
+    notes = [*history.scenario.notes, *describe_run_times(history.run_times)]
     return replace(history.scenario, earlier=lambda: events[:position], notes=notes)

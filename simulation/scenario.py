@@ -14,6 +14,7 @@ from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.evidence.intake import Progress
 from lahar.extensions import plugins_for
+from lahar.replay.core.assumptions import Assumption
 from lahar.scheduler import Scheduler
 from lahar.simulation.engine import Ending, Past, Simulation
 from lahar.simulation.measures.job_metrics import Scorebook
@@ -36,6 +37,12 @@ class Scenario:
     past: Past | None = None
     earlier: Callable[[], Iterable[Event]] = field(default=tuple)
     """The events that led to `past`. A kept log starts with them."""
+    operator_pods: Mapping[str, Sequence[Step]] = field(default_factory=dict)
+    """By a PodGroup's UID, the pods that its owner creates, timed from its admission."""
+    evidence: Cluster = field(default_factory=Cluster)
+    """All that the inputs show. Its coverage tells what they lack."""
+    assumptions: Sequence[Assumption] = ()
+    """Those made in reading the inputs."""
     gpu_fractions: Mapping[str, int] = field(default_factory=dict)
     """For each job that takes whole GPUs and needs only part of each, how many thousandths."""
     notes: Sequence[str] = ()
@@ -69,6 +76,7 @@ def play(
         delays=scenario.delays,
         scheduler=partial(Scheduler, scope=scenario.scope, plugins=plugins_for(policy, *later)),
         past=past,
+        operator_pods=scenario.operator_pods,
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
     scorebook.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)

@@ -19,6 +19,7 @@ from lahar.extensions import plugins_for
 from lahar.replay.core.answer import Answer
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.scheduler import Cycle, Scheduler
+from lahar.simulation.assumptions import Qualified, of_snapshot
 from lahar.simulation.scenario import require_empty
 from lahar.store.log import Location, Log, is_file, opened
 
@@ -33,7 +34,7 @@ class PlannedEviction(Answer):
     reason: EvictionReason | None
 
 
-class Schedule(Answer):
+class Schedule(Qualified):
     binds: dict[str, str]
     evicted: list[str]
     pipelined: dict[str, list[str]]
@@ -69,7 +70,8 @@ def schedule(
     cluster = Cluster.of(events)
     with opened(log) as imported:
         _record(imported, cluster, list(_opening(cluster)))
-        return _run(imported, cluster, cycles, scope)
+        assumptions = of_snapshot(cluster, scope)
+        return _run(imported, cluster, cycles, scope).model_copy(update={"assumptions": assumptions})
 
 
 def _opening(cluster: Cluster) -> Iterator[Event]:
@@ -137,8 +139,6 @@ def _summary(cluster: Cluster, ran: list[Cycle], cycles: int, scope: Scope) -> S
 
 def _warnings(cluster: Cluster, ran: list[Cycle], scope: Scope) -> list[str]:
     warnings = list(dict.fromkeys(warning for cycle in ran for warning in cycle.warnings))
-    if cluster.config.policy is None:
-        warnings.insert(0, "the input holds no scheduler config, so Volcano's installed default is assumed")
     if not (cluster.tasks or cluster.groups):
         warnings.append("the input holds no pod or PodGroup, so there is nothing to schedule")
     warnings += _left_out(cluster, scope)

@@ -13,25 +13,27 @@ from pydantic import Field
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.evidence.intake import Progress
-from lahar.replay.core.answer import Answer
+from lahar.replay.core.assumptions import Assumption
+from lahar.simulation.assumptions import Qualified, merged, of_scenario, unmodelled_difference
 from lahar.simulation.inputs import Argument, read_config, read_scenario
 from lahar.simulation.reports import Report, SharedGpus, report_of
 from lahar.simulation.scenario import Scenario, play, require_empty
 from lahar.simulation.shared_gpus import GPU_MILLI, with_shared_gpus
 from lahar.store.log import Log
 
-ASSUMED_CONFIG = "The inputs hold no scheduler config, so Volcano's installed default is assumed."
 
-
-class Simulated(Answer):
+class Simulated(Qualified):
     runs: list[Report]
     """One for each config, in the order given."""
+    not_run: dict[str, tuple[Assumption, ...]] = Field(default_factory=dict)
+    """The configs that differ from the first in what is not modelled, so that a comparison would mislead."""
     notes: list[str] = Field(default_factory=list)
 
     def as_json(self) -> dict[str, object]:
-        """The first run's keys are at the top, and several runs are also listed under `runs`."""
-        several = {"runs": self.runs} if len(self.runs) > 1 else {}
-        return {**self.runs[0].model_dump(mode="json"), "notes": self.notes, **several}
+        """The first run's keys are at the top, and those of several configs are also listed under `runs`."""
+        whole = self.model_dump(mode="json")
+        runs = whole.pop("runs")
+        return {**whole, **runs[0], **({"runs": runs} if len(runs) + len(self.not_run) > 1 else {})}
 
 
 def simulate(
@@ -50,10 +52,14 @@ def simulate(
     delays = {name: value for name, value in (("start_up", start_up), ("shut_down", shut_down)) if value is not None}
     scenario = replace(scenario, delays=scenario.delays._replace(**delays))
     names = _names(configs) or ["workload's config" if scenario.policy else "default config"]
-    scenarios = [scenario.under(policy) for policy in policies] or [scenario]
-    locations = [log, *(beside(log, f"{number}-{name}") for number, name in enumerate(names[1:], 2))] if log else []
-    runs = run_all(dict(zip(names, scenarios, strict=True)), locations, until, progress)
-    return Simulated(runs=runs, notes=[*scenario.notes, *([] if policies or scenario.policy else [ASSUMED_CONFIG])])
+    scenarios = dict(zip(names, [scenario.under(policy) for policy in policies] or [scenario], strict=True))
+    assumptions = merged(each for variant in scenarios.values() for each in of_scenario(variant))
+    differences = {name: unmodelled_difference(scenarios[names[0]], scenarios[name]) for name in names[1:]}
+    not_run = {name: difference for name, difference in differences.items() if difference}
+    further = {name: f"{number}-{name}" for number, name in enumerate(names[1:], 2) if name not in not_run}
+    locations = [log, *(beside(log, label) for label in further.values())] if log else []
+    runs = run_all({name: scenarios[name] for name in (names[0], *further)}, locations, until, progress)
+    return Simulated(assumptions=assumptions, runs=runs, not_run=not_run, notes=list(scenario.notes))
 
 
 def run_all(

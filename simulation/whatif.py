@@ -6,12 +6,15 @@ from pathlib import Path
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.identity import subject
 from lahar.domain.instants import MINUTE, SECOND, Duration, format_duration, format_instant
 from lahar.evidence.intake import Progress
 from lahar.replay.core.answer import Answer, Time
+from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.moments import Moment, moment_of
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.releases import differences, release_of
+from lahar.simulation.assumptions import Qualified, merged, of_features, of_scenario, unmodelled_difference
 from lahar.simulation.history.changes import Edit, with_changes
 from lahar.simulation.history.reading import History, describe_run_times, first_full_view, read_history
 from lahar.simulation.history.run_times import Knowledge
@@ -20,11 +23,13 @@ from lahar.simulation.measures.job_metrics import Outcome
 from lahar.simulation.reports import JobRow, Report, RunEviction, report_of, seconds
 from lahar.simulation.scenario import Scenario
 from lahar.simulation.simulate import beside, run_all
+from lahar.simulation.workload import Apply, Configure
 
 SAME_START = 5 * SECOND
 """Starts this close count as the same: a real scheduler's cycles and controllers drift by a few seconds."""
 LOOK_AHEAD = MINUTE
 """How far a rerun goes from a moment that the log does not outlast, such as a snapshot."""
+_DEFAULT_NEVER_EVICTS = "Volcano's default config never evicts, and the real one did. Import the real one, and rerun."
 
 
 class Course(Answer):
@@ -60,7 +65,9 @@ class Agreement(Answer):
     """Of those, the ones that start when they really did, and the ones that start in neither."""
 
 
-class WhatIf(Answer):
+class WhatIf(Qualified):
+    unmodelled_change: tuple[Assumption, ...]
+    """The parts of the change that Lahar does not model. With any, the change is not run."""
     at: Time
     position: int
     until: Time
@@ -71,15 +78,13 @@ class WhatIf(Answer):
     happened: Report
     unchanged: Report
     changed: Report | None
-    """None when no change was asked for."""
+    """None when no change was asked for, or it cannot be modelled."""
     differences: list[JobDifference]
     """Of `changed` against `unchanged`, or without a change, of `unchanged` against `happened`. Largest first."""
     evictions: dict[str, list[RunEviction]]
     """For each of the runs."""
     agreement: Agreement
     run_times: dict[Knowledge, int]
-    doubts: list[str]
-    """What the log lacks that can overturn the whole answer."""
     notes: list[str]
 
 
@@ -105,19 +110,22 @@ def whatif(
     unchanged = replace(history.scenario, earlier=lambda: (e.event for e in recording.entries(upto=moment.position)))
     scenarios = {"unchanged": unchanged}
     edits: list[Edit] = []
+    changed, unmodelled = unchanged, tuple[Assumption, ...]()
     if config or apply:
-        changed, edits = _changed(unchanged, config, apply, notes)
-        scenarios = {"changed": changed, **scenarios}
+        changed, edits, unmodelled = _changed(unchanged, config, apply)
+        scenarios = scenarios if unmodelled else {"changed": changed, **scenarios}
     recorded = history.end - moment.at
     if until is None:
         until = recorded if recorded > SAME_START else LOOK_AHEAD
     if until > recorded:
         notes.append(f"The reruns go {format_duration(until - recorded)} past the log's end, with no new arrivals.")
-    locations = [into, *(beside(into, name) for name in list(scenarios)[1:])] if into else []
+    locations = [into, *(beside(into, name) for name in list(scenarios)[1:])] if into and not unmodelled else []
     reruns = {report.name: report for report in run_all(scenarios, locations, until, progress)}
     happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
     runs = {"happened": happened, "unchanged": reruns["unchanged"], **reruns}
     return WhatIf(
+        assumptions=merged([*unmodelled, *of_scenario(changed), *of_scenario(unchanged)]),
+        unmodelled_change=unmodelled,
         at=moment.at,
         position=moment.position,
         until=moment.at + until,
@@ -126,15 +134,15 @@ def whatif(
         happened=happened,
         unchanged=runs["unchanged"],
         changed=runs.get("changed"),
-        differences=sorted(_job_differences(runs, history), key=_largest_first),
+        differences=[] if unmodelled else sorted(_job_differences(runs, history), key=_largest_first),
         evictions={name: report.evicted for name, report in runs.items()},
         agreement=_agreement(happened, runs["unchanged"]),
         run_times=dict(sorted(history.run_times.items())),
-        doubts=[*([] if unchanged.policy else [_describe_assumed_config(happened)]), *history.doubts],
         notes=[
             *notes,
             *_release_notes(recording, happened, runs["unchanged"]),
-            *scenarios.get("changed", unchanged).notes,
+            *([_DEFAULT_NEVER_EVICTS] if happened.evictions and not unchanged.policy else []),
+            *changed.notes,
             *describe_run_times(history.run_times),
         ],
     )
@@ -154,21 +162,28 @@ def _moment(recording: Recording, at: str | None) -> tuple[Moment, list[str]]:
 
 
 def _changed(
-    unchanged: Scenario, config: Argument | None, apply: Sequence[Argument], notes: list[str]
-) -> tuple[Scenario, list[Edit]]:
+    unchanged: Scenario, config: Argument | None, apply: Sequence[Argument]
+) -> tuple[Scenario, list[Edit], tuple[Assumption, ...]]:
+    """Also gives the parts of the change that are not modelled."""
     contents = read_contents(apply)
     if apply and (contents.logs or not contents.steps):
-        raise LaharError(" ".join(["--apply takes manifests, and found none that Lahar models.", *contents.notes]))
-    notes += contents.notes
+        raise contents.refusal("--apply takes manifests, and found none that Lahar models.")
+    if config and any(isinstance(action, Configure) for _, action in contents.steps):
+        raise LaharError("Both --config and --apply give a scheduler config. Leave one out.")
     changed, edits = with_changes(unchanged, contents.steps)
-    return changed.under(read_config(config)) if config else changed, edits
-
-
-def _describe_assumed_config(happened: Report) -> str:
-    note = "The log holds no scheduler config, so Volcano's installed default stands for the unchanged one."
-    if happened.evictions:
-        note += " That default never evicts, and the real config did: import it with the evidence, and rerun."
-    return note
+    changed = replace(changed, notes=[*contents.notes, *changed.notes])
+    if config:
+        changed = changed.under(read_config(config))
+    # A new job may go ahead without what is waived for every job. A change to that very feature shows nothing.
+    added = {edit.subject for edit in edits if edit.effect == "added"}
+    specs = (
+        order.spec
+        for _, order in contents.steps
+        if isinstance(order, Apply) and subject(order.kind, order.name) in added
+    )
+    held = (each for each in of_features(specs, changed.scope) if each.code == "need-not-modelled")
+    features = [Assumption(code="feature-not-modelled", names=edit.unmodelled) for edit in edits if edit.unmodelled]
+    return changed, edits, merged([*unmodelled_difference(unchanged, changed), *contents.assumptions, *held, *features])
 
 
 def _release_notes(recording: Recording, happened: Report, unchanged: Report) -> Iterator[str]:

@@ -114,6 +114,18 @@ def _early_groups(steps: Sequence[Step]) -> Iterator[str]:
             yield action.name
 
 
+def _podless_groups(steps: Sequence[Step]) -> Iterator[str]:
+    orders = list(_orders(steps))
+    peopled = {order.spec.group for order in orders if isinstance(order.spec, PodSpec)}
+    for order in orders:
+        if (
+            isinstance(order.spec, PodGroupSpec)
+            and order.name not in peopled
+            and not owning_job(order.name, order.spec)
+        ):
+            yield order.name
+
+
 def _idle_policies(steps: Sequence[Step]) -> Iterator[str]:
     for order in _orders(steps):
         for policy in all_policies(order.spec) if isinstance(order.spec, JobSpec) else ():
@@ -139,6 +151,7 @@ _SUSPECTS = (
         "A PodGroup that comes before all of its pods holds quota and waits from then on: {}. "
         "Give it their lahar/submit-after, if they arrive together.",
     ),
+    (_podless_groups, "No manifest gives the pods of {}, so they never start. `whatif` makes them from minResources."),
     (_idle_policies, "The events TaskFailed and JobUpdated never occur here, so a policy does nothing in {}."),
     (_spent_budgets, "A budget keeps its given status.disruptionsAllowed, so the pdb plugin allows none under {}."),
 )

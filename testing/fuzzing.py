@@ -13,9 +13,15 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.stateful import run_state_machine_as_test
 
 from lahar.domain.errors import LaharError
+from lahar.domain.kinds import KINDS
 from lahar.replay.core.answer import Answer
+from lahar.replay.core.assumptions import Assumption
 from lahar.replay.diagnosis.catalogue import available_rules, chosen_rules
 from lahar.scheduler.support import config_warnings
+from lahar.simulation.assumptions import Qualified, of_scenario
+from lahar.simulation.inputs import whole_cluster
+from lahar.simulation.scenario import Scenario
+from lahar.simulation.workload import Apply, Step
 from lahar.testing.failures import FailingExamples, PropertyFailure
 from lahar.testing.machine import ClusterMachine, machine_settings
 from lahar.testing.moves import Move
@@ -37,9 +43,9 @@ class Reached(Answer):
     rollback: int
 
 
-class Fuzzed(Answer):
-    doubts: tuple[str, ...]
-    """What was left untested. With any, finding no failure is not a pass."""
+class Fuzzed(Qualified):
+    untested: tuple[str, ...]
+    """What the examples could not test. With any, or with a doubt, finding no failure is not a pass."""
     examples: int
     seed: int
     failures: tuple[PropertyFailure, ...]
@@ -50,14 +56,15 @@ class Fuzzed(Answer):
     @property
     def exit_code(self) -> int:
         """0 for a pass, 1 for a failure, and 3 when the search could not decide."""
-        return 1 if self.failures else 3 if self.doubts else 0
+        return 1 if self.failures else 3 if self.doubts or self.untested else 0
 
     def assert_passed(self) -> None:
         """Raises AssertionError with every doubt, and every failure with its steps."""
         __tracebackhide__ = True
         if self.exit_code:
             failures = ("\n  ".join([f"{each.rule}: {each.message}", *each.steps]) for each in self.failures)
-            raise AssertionError("\n".join([*self.doubts, *failures, f"(seed {self.seed}, {self.examples} examples)"]))
+            scope = f"(seed {self.seed}, {self.examples} examples)"
+            raise AssertionError("\n".join([*self.doubts, *self.untested, *failures, scope]))
 
 
 def fuzz(
@@ -88,7 +95,8 @@ def fuzz(
     warnings = (f"In the config, {warning}." for warning in config_warnings(setup.policy, setup.all_plugins))
     built_in = (name for name in ALWAYS_CHECKED if name not in setup.ignored)
     return Fuzzed(
-        doubts=tuple(search.doubts()),
+        assumptions=_assumptions(setup),
+        untested=tuple(search.untested()),
         examples=search.examples,
         seed=seed,
         failures=tuple(failure.saved(save_in) if save_in else failure for failure in failures),
@@ -98,6 +106,13 @@ def fuzz(
         checked=tuple(dict.fromkeys((*built_in, *sorted(search.checked_rules)))),
         notes=(*setup.notes, *warnings, *search.idle_actions()),
     )
+
+
+def _assumptions(setup: Setup) -> tuple[Assumption, ...]:
+    """The examples hold all that exists, so only the config and the given queues can go beyond the model."""
+    queues = [Step(0, Apply(name, spec)) for name, spec in setup.queues.items()]
+    found = of_scenario(Scenario(queues, setup.policy, evidence=whole_cluster(KINDS)))
+    return tuple(each for each in found if each.plugin not in setup.plugins)
 
 
 class _Enough(BaseException):
@@ -157,7 +172,7 @@ class _Fuzzer:
             return False
         return trial.moves == self._simplest
 
-    def doubts(self) -> Iterator[str]:
+    def untested(self) -> Iterator[str]:
         if self.failing:
             return
         if not self.reached["bind"]:

@@ -16,11 +16,11 @@ from lahar.domain.resources import Resources, total
 from lahar.domain.specs import NodeSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.units import counted
 from lahar.extensions import plugins_for
+from lahar.replay.core.assumptions import Assumption
 from lahar.replay.diagnosis import Rule
 from lahar.replay.diagnosis.findings import Verdict
 from lahar.scheduler import Plugins
 from lahar.simulation.inputs import Argument, read_config, read_contents
-from lahar.simulation.simulate import ASSUMED_CONFIG
 from lahar.simulation.workload import Apply, Configure, Spec
 
 Invariant: TypeAlias = Callable[[Cluster, Event], Violation | None]
@@ -80,7 +80,7 @@ class Setup:
             queues=found.of(QueueSpec),
             priority_classes=found.of(PriorityClassSpec),
             rules=rules,
-            notes=[*found.notes, *([] if policy else [ASSUMED_CONFIG])],
+            notes=[*found.notes, *([] if policy else [Assumption(code="config-assumed").text])],
         )
         return setup.scaled_down()
 
@@ -110,7 +110,7 @@ def _read_fixtures(paths: Sequence[Argument]) -> _Found:
     if not paths:
         return _Found()
     contents = read_contents(paths)
-    found, has_jobs = _Found(notes=contents.notes), False
+    found, has_jobs = _Found(notes=[*(each.text for each in contents.assumptions), *contents.notes]), False
     for cluster in map(Cluster.of, contents.logs):
         found.policy = cluster.config.policy or found.policy
         known = ((kind, each) for kind in _FIXTURES for each in cluster.objects(kind).values())

@@ -30,7 +30,9 @@ class Comparison(NamedTuple):
     rows: Sequence[Sequence[object]]
 
 
-def render_page(title: str, stories: Sequence[Story], tables: Sequence[Comparison] = ()) -> str:
+def render_page(
+    title: str, stories: Sequence[Story], tables: Sequence[Comparison] = (), caveats: Sequence[str] = ()
+) -> str:
     """Several stories are drawn side by side."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["short"] = job_name_of
@@ -42,6 +44,7 @@ def render_page(title: str, stories: Sequence[Story], tables: Sequence[Compariso
         subtitle=_subtitle(stories[0]),
         runs=stories,
         tables=tables,
+        caveats=caveats,
         findings_in_view=_FINDINGS_IN_VIEW if len(stories) == 1 else 1,
         most_findings=_MOST_FINDINGS,
         style=Markup(_asset("report.css")),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from lahar.cli.terminal import say, suggest
+from lahar.cli.views.doubts import show_doubts
 from lahar.domain.units import counted, listed
 from lahar.testing.failures import PropertyFailure
 from lahar.testing.fuzzing import Fuzzed
@@ -10,11 +11,10 @@ from lahar.testing.fuzzing import Fuzzed
 
 def show_fuzzed(result: Fuzzed) -> None:
     scope = f"{counted(result.examples, 'example')} (seed {result.seed})"
-    for doubt in result.doubts:
-        say(doubt, "warning")
+    show_doubts([*result.doubts, *result.untested])
     if result.failures:
         say(f"{listed([failure.rule for failure in result.failures])} failed within {scope}.", "strong")
-    elif result.doubts:
+    elif result.exit_code:
         say(f"Could not decide. No property failed in {scope}, but that is not a pass.", "strong")
     else:
         say(f"No property failed in {scope}.", "good")

@@ -3,6 +3,7 @@
 from collections.abc import Sized
 
 from lahar.cli.terminal import say, table
+from lahar.cli.views.doubts import show_doubts
 from lahar.domain.units import counted
 from lahar.domain.wording import describe_lack, describe_ranking, describe_refusal
 from lahar.simulation.scheduling import Schedule
@@ -11,6 +12,7 @@ _SHOWN = 20
 
 
 def show(result: Schedule) -> None:
+    show_doubts(result.doubts)
     say(
         f"{counted(result.cycles, 'cycle')} bound {counted(len(result.binds), 'pod')}"
         f" and evicted {len(result.evicted):,}; {result.pending:,} still pending.",

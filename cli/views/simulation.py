@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from lahar.cli.terminal import say, suggest, table
+from lahar.cli.views.doubts import describe_no_figures, show_doubts
 from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import CPU, GPU, MEMORY, is_gpu
 from lahar.domain.units import by_importance, counted, describe_resources, some_of
@@ -23,13 +24,8 @@ _FOR_EVER = {"waiting": "would wait for ever", "running": "would run for ever"}
 
 
 def show_simulated(result: Simulated) -> None:
-    if shared := result.runs[0].shared_gpus:
-        say(
-            f"{counted(shared.tasks, 'task')} asked for part of a GPU. The figures give each a whole one, as Volcano "
-            "does without GPU sharing. Those marked 'GPUs shared' are the best case with it.",
-            "warning",
-        )
-    if len(result.runs) == 1:
+    show_doubts(caveats_of(result))
+    if len(result.runs) + len(result.not_run) == 1:
         _show_run(result.runs[0])
     else:
         for report in result.runs:
@@ -48,6 +44,19 @@ def show_simulated(result: Simulated) -> None:
         if report.log:
             words = ("why", stuck.kind, stuck.name) if stuck and not report.looping else ("diagnose",)
             suggest("lahar", *words, "--log", report.log)
+
+
+def caveats_of(result: Simulated) -> list[str]:
+    """What must be read before the figures."""
+    first = result.runs[0]
+    caveats = [describe_no_figures(f"{name} against {first.name}", gaps) for name, gaps in result.not_run.items()]
+    if first.shared_gpus:
+        caveats.append(
+            f"{counted(first.shared_gpus.tasks, 'task')} asked for part of a GPU. The figures give each a whole one, "
+            "as Volcano does without GPU sharing. Those marked 'GPUs shared' are the best case with it."
+        )
+    withheld = {each.text for gaps in result.not_run.values() for each in gaps}
+    return [*caveats, *(doubt for doubt in result.doubts if doubt not in withheld)]
 
 
 def show_side_by_side(reports: Sequence[Report]) -> None:

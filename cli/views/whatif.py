@@ -1,6 +1,7 @@
 """The text of `whatif`."""
 
 from lahar.cli.terminal import say, suggest, table
+from lahar.cli.views.doubts import describe_no_figures, show_doubts
 from lahar.cli.views.simulation import (
     describe_ending,
     describe_seconds,
@@ -19,12 +20,21 @@ _SHOWN = 8
 _EDITS = {"added": "Added", "changed": "Changed", "deleted": "Deleted", "unchanged": "Already so in the log"}
 
 
+def caveats_of(result: WhatIf) -> list[str]:
+    """What must be read before the figures, or in their place."""
+    if result.unmodelled_change:
+        return [describe_no_figures(listed(result.change), result.unmodelled_change)]
+    return result.doubts
+
+
 def show_whatif(result: WhatIf, *, everything: bool) -> None:
+    show_doubts(caveats_of(result))
+    if result.unmodelled_change:
+        say("To try the rest of the change, leave that part as it is in the log.")
+        return
     runs = [result.happened, result.unchanged, *([result.changed] if result.changed else [])]
     before, after = runs[-2:]
     lead = f"With {listed(result.change)}" if result.changed else "With Lahar's scheduler and nothing changed"
-    for doubt in result.doubts:
-        say(doubt, "warning")
     say(f"{lead}, {_verdict(result, before, after)}.", "strong")
     _show_evictions(before, after)
     show_broken_gangs(after)

@@ -1,6 +1,8 @@
 """Telling, in a log, what people and hardware did from what schedulers and controllers made of it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from lahar.domain import job_rules
@@ -13,17 +15,19 @@ from lahar.domain.events import task as pod_events
 from lahar.domain.events.base import Event
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.job import JobStatusWritten
+from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.queue import QueueStateChanged
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec, PriorityClassSpec
-from lahar.domain.units import counted, some_of
+from lahar.domain.units import counted
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
+from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.fetching import SNAPSHOT
 from lahar.replay.core.priorities import classes_shown_by, unknown_class
-from lahar.replay.core.sufficiency import unmodelled_in
+from lahar.simulation.history.admissions import Admissions
 from lahar.simulation.history.run_times import Life, Slot
 from lahar.simulation.model.controllers import automatic_group
 from lahar.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
@@ -43,7 +47,7 @@ class Causes:
         """For each step that deletes a PodGroup, the pods that it left behind."""
         self.lives: dict[str, Life] = {}
         self.scheduler_names: set[str] = set()
-        self.unmodelled: set[str] = set()
+        self.admissions = Admissions()
         self.job_specs: dict[str, tuple[str, JobSpec]] = {}
         self.replaced: set[Slot] = set()
         self.standing: list[Apply] = []
@@ -52,7 +56,7 @@ class Causes:
         self._former: defaultdict[str, dict[Slot, str]] = defaultdict(dict)
         """By PodGroup: its pods that are gone, each with its family."""
         self._specs: dict[str, object] = {}
-        self._unknown_pods: set[str] = set()
+        self._unknown_pods: dict[str, str] = {}
         self._gaps = 0
         self._implied_classes: dict[str, PriorityClassSpec] = {}
         self._unseen_classes = {unknown_class(cluster, group) for group in cluster.groups}
@@ -66,6 +70,9 @@ class Causes:
             self._meet(task)
             if task.spec and task.uid in self.lives and not self._job_of(task):
                 self.standing.append(Apply(task.name, task.spec, uid=task.uid))
+        for group in self.cluster.groups.values():
+            if not self._job_of(group):
+                self.admissions.note_new(group, cluster)
         for kind in ("node", "queue", "priorityclass", "pdb", "podgroup", "vcjob"):
             self._specs.update((known.uid, known.spec) for known in cluster.objects(kind).values() if known.spec)
 
@@ -91,6 +98,8 @@ class Causes:
             self._step(Command("queue", event.name, "open" if event.state == "Open" else "close"))
         elif isinstance(event, JobStatusWritten):
             self._take_command(subject, phase)
+        elif isinstance(event, PodGroupStatusWritten) and isinstance(subject, PodGroup):
+            self.admissions.note_status(subject, self.now)
         elif event.effect == "delete":
             self._take_deletion(event, subject)
         elif subject.spec and subject.spec is not self._specs.get(subject.uid):
@@ -115,23 +124,17 @@ class Causes:
             raise LaharError(f"This log names pods and does not show what they ask for. {remedy}", SNAPSHOT)
 
     def notes(self) -> list[str]:
-        notes = []
-        if unknown := len(self._unknown_pods):
-            notes.append(f"The log does not show what {counted(unknown, 'pod')} asked for; the rerun leaves them out.")
-        if self._implied_classes:
-            notes.append(f"The priority of {some_of(sorted(self._implied_classes))} is taken from pods of that class.")
-        if self._gaps:
-            notes.append(f"The recorder missed changes {counted(self._gaps, 'time')}; arrivals then may be missing.")
-        if not self.cluster.coverage.covers("pod", "complete"):
-            notes.append(
-                "The log may lack pods that were there before it began, so nodes may look emptier than they were."
-            )
-        return notes
+        missed = f"The recorder missed changes {counted(self._gaps, 'time')}; arrivals then may be missing."
+        return [missed] if self._gaps else []
 
-    def doubts(self) -> list[str]:
+    def assumptions(self) -> Iterator[Assumption]:
         known = {*self._implied_classes, *self.cluster.priority_classes}
-        unknown = sorted(name for name in self._unseen_classes if name and name not in known)
-        return [f"The log does not show the priority of {some_of(unknown)}, so it counts as 0."] if unknown else []
+        if unknown := sorted(name for name in self._unseen_classes if name and name not in known):
+            yield Assumption(code="priority-unknown", names=tuple(unknown), affects="evictions")
+        if self._implied_classes:
+            yield Assumption(code="priority-implied", names=tuple(sorted(self._implied_classes)), affects="nothing")
+        if self._unknown_pods:
+            yield Assumption(code="pods-unsized", names=tuple(sorted(set(self._unknown_pods.values()))))
 
     def _step(self, action: Action) -> None:
         self._steps.append(Step(self.now - self.start, action))
@@ -145,6 +148,7 @@ class Causes:
                 return
             if is_new:
                 self._end_earlier_job(subject.name)
+                self.admissions.note_new(subject, self.cluster)
         if isinstance(subject, Job) and subject.spec:
             self.job_specs[subject.uid] = subject.name, subject.spec
         self._has_sized_nodes |= bool(getattr(subject, "allocatable", None))
@@ -197,16 +201,15 @@ class Causes:
     def _meet(self, task: Task) -> bool:
         """Start the record of a pod's life. True when it is a new arrival."""
         if task.spec is None:
-            self._unknown_pods.add(task.uid)
+            self._unknown_pods[task.uid] = task.name
             return False
-        self._unknown_pods.discard(task.uid)
+        self._unknown_pods.pop(task.uid, None)
         self._specs[task.uid] = task.spec
         self._implied_classes = classes_shown_by(self.cluster, [task]) | self._implied_classes
         if task.is_finished:
             return False
         if task.spec.group and task.spec.scheduler_name != KUBE_SCHEDULER:
             self.scheduler_names.add(task.spec.scheduler_name)
-            self.unmodelled |= unmodelled_in(task, self.cluster)
         job, vacancies = self._job_of(task), self._vacancies[_family(task.name, task.spec)]
         slot = Slot(job.uid if job else task.uid, task.name)
         if is_replacement := bool(vacancies and not job):
@@ -250,7 +253,9 @@ class Causes:
 
     def _arrive(self, task: Task, spec: PodSpec) -> None:
         node = task.node if is_foreign(spec) else None
-        self._step(Apply(task.name, spec, node=node, uid=task.uid, created_at=task.created_at))
+        order = Apply(task.name, spec, node=node, uid=task.uid)
+        if not self.admissions.claims(self.cluster.groups.get(task.group or ""), order, self.now):
+            self._step(replace(order, created_at=task.created_at))
 
     def _take_stop(self, event: Event, task: Task, spec: PodSpec, life: Life) -> None:
         is_forced = isinstance(event, pod_events.TaskEvicted)

@@ -8,6 +8,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import Duration
 from lahar.replay.core.answer import Answer
+from lahar.simulation.assumptions import features_of
 from lahar.simulation.scenario import Scenario
 from lahar.simulation.workload import Apply, Command, Configure, Delete, Drain, Step, in_order
 from lahar.simulation.workload_lint import undefined
@@ -19,6 +20,8 @@ class Edit(Answer):
     subject: str
     effect: Literal["added", "changed", "deleted", "unchanged"]
     fields: tuple[str, ...] = ()
+    unmodelled: tuple[str, ...] = ()
+    """The features that it adds or removes, and that are not modelled."""
 
 
 def with_changes(scenario: Scenario, changes: Sequence[Step]) -> tuple[Scenario, list[Edit]]:
@@ -76,7 +79,10 @@ class _Overlay:
         if earlier:
             self.own.append(Step(after, replace(_edited(real, fields, change), if_present=True)))
         names = (*fields, *(["run times"] if _has_run_times(change) else []))
-        self.edits.append(Edit(subject=subject(*key), effect="changed" if names else "unchanged", fields=names))
+        features = tuple(sorted(features_of(real.spec) ^ features_of(change.spec)))
+        self.edits.append(
+            Edit(subject=subject(*key), effect="changed" if names else "unchanged", fields=names, unmodelled=features)
+        )
 
     def delete(self, after: Duration, key: _Key) -> None:
         self.require(key)

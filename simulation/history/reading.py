@@ -21,7 +21,7 @@ from lahar.simulation.history.causes import Causes, is_foreign
 from lahar.simulation.history.run_times import Knowledge, RunTimes
 from lahar.simulation.measures.job_metrics import Scorebook
 from lahar.simulation.scenario import Scenario
-from lahar.simulation.workload import Action, Apply, Run, Step
+from lahar.simulation.workload import Apply, Run, Step
 
 _UNSEEN: Mapping[Knowledge, str] = {
     "still_running": "still running at the end",
@@ -38,8 +38,6 @@ class History(NamedTuple):
     """How many pods' run times are known in each way."""
     guessed_jobs: set[str]
     """The jobs, by UID or by name, that have a pod whose end was not seen."""
-    doubts: list[str]
-    """What the log lacks that can overturn a rerun."""
 
 
 def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None) -> History:
@@ -57,17 +55,25 @@ def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon:
     happened.close(causes.now, causes.cluster)
     causes.require_enough()
     script = _Script(causes)
-    names = tuple(sorted(causes.scheduler_names)) or (VOLCANO,)
-    waived = tuple(feature for feature in WAIVERS if feature in causes.unmodelled)
+    scope = Scope(scheduler_names=tuple(sorted(causes.scheduler_names)) or (VOLCANO,), waived=tuple(WAIVERS))
+    operator_pods = {uid: script.filled(steps) for uid, steps in causes.admissions.pods.items()}
+    assumptions = list(causes.assumptions())
+    for uid, (name, pods) in causes.admissions.assumed_pods(causes.cluster, scope).items():
+        operator_pods[uid] = pods
+        script.count("never_started", name, len(pods))
+        assumptions.append(Assumption(code="pods-assumed", names=(name,)))
     scenario = Scenario(
-        steps=[Step(after, script.filled(action)) for after, action in causes.steps()],
+        steps=script.filled(causes.steps()),
         policy=cluster.config.policy or causes.first_policy(),
         delays=script.times.usual_delays(),
-        scope=Scope(scheduler_names=names, waived=waived),
+        scope=scope,
         past=Past(cluster, at, [script.filled_order(order) for order in causes.standing]),
-        notes=[*causes.notes(), *([Assumption(code="feature-not-modelled", names=waived).text] if waived else [])],
+        operator_pods=operator_pods,
+        evidence=causes.cluster,
+        assumptions=assumptions,
+        notes=causes.notes(),
     )
-    return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs, causes.doubts())
+    return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs)
 
 
 class _Script:
@@ -83,12 +89,12 @@ class _Script:
         for slot in self.times.slots():
             self._runs[slot.owner][slot.name], knowledge = self.times.run(slot)
             if of_kin := kin[slot]:
-                self._count(knowledge, of_kin[0])
+                self.count(knowledge, of_kin[0])
         for uid, (name, spec) in causes.job_specs.items():
             self._cover_unborn(uid, name, spec)
 
-    def filled(self, action: Action) -> Action:
-        return self.filled_order(action) if isinstance(action, Apply) else action
+    def filled(self, steps: Iterable[Step]) -> list[Step]:
+        return [Step(after, self.filled_order(each) if isinstance(each, Apply) else each) for after, each in steps]
 
     def filled_order(self, order: Apply) -> Apply:
         if isinstance(order.spec, JobSpec):
@@ -108,10 +114,10 @@ class _Script:
             if pod not in runs and pod not in self._causes.finished_before:
                 duration = self.times.of_kin.get((uid, role.name))
                 runs[pod] = Run(duration)
-                self._count("never_started" if duration is None else "estimated", uid)
+                self.count("never_started" if duration is None else "estimated", uid)
 
-    def _count(self, knowledge: Knowledge, job: str) -> None:
-        self.knowledge[knowledge] += 1
+    def count(self, knowledge: Knowledge, job: str, pods: int = 1) -> None:
+        self.knowledge[knowledge] += pods
         if knowledge != "observed":
             self.guessed_jobs.add(job)
 

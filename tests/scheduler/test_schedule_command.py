@@ -125,7 +125,7 @@ def test_an_input_with_nothing_to_schedule_is_said_to_be_so(snapshot):
 
 def test_the_default_config_is_assumed_and_said(snapshot):
     result = lahar("schedule", snapshot[0])
-    assert "installed default is assumed" in result.err
+    assert result.out.startswith("The evidence has no scheduler config")
     assert "ml/urgent waits." in result.out
 
 

@@ -160,6 +160,7 @@ def test_a_job_that_is_applied_twice_is_noted_unless_it_was_deleted_or_edited(wr
     [
         ((job("j", "1m"), job("j", "2m")), "give ml/j at the same moment"),
         ((group("g"), at("1h", pod("p", group="ml/g"))), "before all of its pods holds quota and waits from then on"),
+        ((group("g"),), "No manifest gives the pods of ml/g"),
         ((job("j", policies=on("TaskFailed", "RestartJob")),), "a policy does nothing in ml/j"),
         ((Apply("ml/b", BudgetSpec(selector=having(app="x"))),), "allows none under ml/b"),
     ],
@@ -213,9 +214,9 @@ def test_an_empty_pod_file_is_noted(write):
 
 def test_what_is_probably_a_slip_is_noted(write):
     deployment = "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\n"
-    notes = " ".join(read_scenario([write(NODE + vcjob(more="queue: reserch") + deployment)]).notes)
-    assert "a queue that no manifest defines: reserch" in notes
-    assert "apps/v1 Deployment" in notes
+    scenario = read_scenario([write(NODE + vcjob(more="queue: reserch") + deployment)])
+    assert "a queue that no manifest defines: reserch" in scenario.notes[0]
+    assert [each.names for each in scenario.assumptions] == [("apps/v1 Deployment",)]
 
 
 def test_evidence_and_inputs_without_nodes_are_refused(write):

@@ -122,6 +122,23 @@ def test_a_group_that_is_cleaned_up_just_before_its_pod_is_seen_to_finish_still_
     assert result.changed.jobs.completed == 2
 
 
+PYTORCH_JOB = Owner(kind="PyTorchJob", name="vit", uid="u", api_group="kubeflow.org")
+AWAITS_ADMISSION = at("1m", group("vit", 2, min_resources=amounts(gpu=8), owner=PYTORCH_JOB))
+
+
+def test_a_group_that_was_never_admitted_gets_pods_from_its_minimum_once_it_is(rerun):
+    result = rerun(*CONTENDED[:2], AWAITS_ADMISSION, change=[node("b")], stop=10 * MINUTE)
+    assert [(job.name, job.unchanged.outcome, job.changed.wait) for job in result.differences] == [
+        ("ml/vit", "waiting", 1)
+    ]
+    assert [(each.code, each.names) for each in result.assumptions] == [("pods-assumed", ("ml/vit",))]
+
+
+def test_pods_that_an_operator_made_after_admission_follow_the_reruns_admission(rerun):
+    pods = [at("1h3s", pod(f"vit-{index}", "5m", gpu=4, group="ml/vit")) for index in range(2)]
+    assert shifts(rerun(*CONTENDED[:2], AWAITS_ADMISSION, *pods, change=[node("b")])) == {"ml/vit": -3541}
+
+
 def test_run_times_that_the_log_does_not_show_are_owned_up_to(rerun):
     elastic = job("elastic", "4m", roles=[role(replicas=3, gpu=4, minimum=1)])
     result = rerun(
@@ -178,8 +195,8 @@ def test_evictions_that_the_assumed_config_cannot_make_are_pointed_out(tmp_path)
     log = imported(tmp_path, SAMPLES / "preempt-priority" / "audit.log.gz")
     result = lahar_json("whatif", "--log", log)
     assert (result["happened"]["evictions"], result["unchanged"]["evictions"]) == (2, 0)
-    assert "That default never evicts" in result["doubts"][0]
-    assert lahar("whatif", "--log", log).out.startswith("The log holds no scheduler config")
+    assert result["assumptions"][0]["code"] == "config-assumed"
+    assert lahar("whatif", "--log", log).out.startswith(result["doubts"][0])
 
 
 def audit_without(tmp_path, *words):
@@ -189,15 +206,19 @@ def audit_without(tmp_path, *words):
     return imported(tmp_path, audit, folder / "scheduler.yaml")
 
 
+def about_priorities(result):
+    return {each["code"]: each["names"] for each in result["assumptions"] if each["code"].startswith("priority")}
+
+
 def test_priorities_are_read_off_pods_where_the_log_lacks_the_classes(tmp_path):
     result = lahar_json("whatif", "--log", audit_without(tmp_path, '"resource":"priorityclasses"'))
-    assert (result["happened"]["evictions"], result["unchanged"]["evictions"], result["doubts"]) == (2, 2, [])
-    assert "The priority of high and low is taken from pods of that class." in result["notes"]
+    assert (result["happened"]["evictions"], result["unchanged"]["evictions"]) == (2, 2)
+    assert about_priorities(result) == {"priority-implied": ["high", "low"]}
 
 
 def test_a_priority_that_nothing_shows_casts_doubt_on_the_rerun(tmp_path):
     result = lahar_json("whatif", "--log", audit_without(tmp_path, '"resource":"priorityclasses"', "release-worker"))
-    assert result["doubts"] == ["The log does not show the priority of high, so it counts as 0."]
+    assert about_priorities(result)["priority-unknown"] == ["high"]
 
 
 def test_a_lone_snapshot_is_run_forward(tmp_path):
