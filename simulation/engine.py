@@ -17,11 +17,11 @@ from lahar.simulation.model.actions import WORKLOAD, Actions
 from lahar.simulation.model.controllers import PlainPods, QueueController
 from lahar.simulation.model.job_controller import JobController
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays, Kubelets
-from lahar.simulation.model.loops import LoopWatch
+from lahar.simulation.model.loops import LoopDetector
 from lahar.simulation.model.operators import Operators
 from lahar.simulation.model.world import Observer, World
 from lahar.simulation.model.writes import Writes
-from lahar.simulation.workload import Action, Apply, Step
+from lahar.simulation.workload import Action, Apply, TimedAction
 
 PERIOD = SECOND
 """Between Volcano's cycles."""
@@ -30,11 +30,11 @@ AFTERMATH = MINUTE
 LONGEST = 1000 * 365 * DAY
 """Keeps virtual time within the dates that can be written."""
 
-Cause: TypeAlias = Literal["settled", "horizon", "eviction-loop", "restart-loop"]
+EndingCause: TypeAlias = Literal["settled", "horizon", "eviction-loop", "restart-loop"]
 
 
 class Ending(NamedTuple):
-    cause: Cause
+    cause: EndingCause
     at: Instant
     looping: tuple[str, ...] = ()
     """The pods of an eviction loop, or the jobs of a restart loop."""
@@ -67,7 +67,7 @@ class Simulation:
         delays: Delays = DEFAULT_DELAYS,
         scheduler: Callable[[Cluster], Scheduler] = Scheduler,
         past: Past | None = None,
-        operator_pods: Mapping[str, Sequence[Step]] | None = None,
+        operator_pods: Mapping[str, Sequence[TimedAction]] | None = None,
     ) -> None:
         past = past or Past(Cluster(), EPOCH)
         world = self._world = World(past.cluster, past.at, observers)
@@ -78,7 +78,7 @@ class Simulation:
         self._operators = Operators(world, self._actions, operator_pods or {})
         self._queues = QueueController(world)
         self._writes = Writes(world)
-        self._loops = LoopWatch(world)
+        self._loops = LoopDetector(world)
         self._new_scheduler = scheduler
         self._scheduler = scheduler(world.cluster)
         self._races: list[Action] = []
@@ -86,7 +86,7 @@ class Simulation:
         self._seen = -1
         """The position up to which another cycle would find nothing new."""
         self._wake_at: Instant | None = None
-        self.steps: list[Step] = []
+        self.steps: list[TimedAction] = []
         """What has been done so far. Running it again gives the same events."""
         self.last_cycle: Cycle | None = None
         self.cycles = 0
@@ -108,7 +108,7 @@ class Simulation:
 
     def do(self, action: Action) -> None:
         """Act now, and let controllers and kubelets react."""
-        self.steps.append(Step(self.elapsed, action))
+        self.steps.append(TimedAction(self.elapsed, action))
         self._perform(action)
         self._react()
 
@@ -119,7 +119,7 @@ class Simulation:
             pass
         self._world.clock.now = target
 
-    def run(self, steps: Iterable[Step] = (), until: Duration | None = None) -> Ending:
+    def run(self, steps: Iterable[TimedAction] = (), until: Duration | None = None) -> Ending:
         """Play the steps, which are in order of time, and go on until nothing more can happen or the horizon comes."""
         start = self._world.start
         horizon = None if until is None else start + until
@@ -145,8 +145,8 @@ class Simulation:
         self._world.emit(ObservationEnded(occurred_at=ending.at + AFTERMATH * (ending.cause == "settled")))
 
     def restart(self, rebuilt: Cluster) -> None:
-        """`Crash`, carrying on from a cluster that the caller has rebuilt from the events."""
-        self.steps.append(Step(self.elapsed, workload.Crash()))
+        """`CrashScheduler`, carrying on from a cluster that the caller has rebuilt from the events."""
+        self.steps.append(TimedAction(self.elapsed, workload.CrashScheduler()))
         self._restart(rebuilt)
         self._react()
 
@@ -229,14 +229,14 @@ class Simulation:
                 self._actions.drain(name)
             case workload.FailBind(name):
                 self._writes.fail_next_bind(name)
-            case workload.Command(kind, name, verb):
+            case workload.IssueCommand(kind, name, verb):
                 if kind == "vcjob":
                     self._jobs.act(name, f"{verb.capitalize()}Job")
                 else:
                     self._queues.command(name, verb)
             case workload.Configure(policy):
                 self._configure(policy)
-            case workload.Crash():
+            case workload.CrashScheduler():
                 self._restart(self.cluster.copy())
             case workload.MidCycle(inner):
                 self._races.append(inner)

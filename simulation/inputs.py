@@ -20,8 +20,8 @@ from lahar.simulation.formats.trace_tables import is_header
 from lahar.simulation.formats.traces import read_trace
 from lahar.simulation.history.changes import with_changes
 from lahar.simulation.history.reading import describe_run_times, first_full_view, read_history
-from lahar.simulation.scenario import Scenario
-from lahar.simulation.workload import Apply, Configure, Step, in_order
+from lahar.simulation.scenario import SimulationScenario
+from lahar.simulation.workload import Apply, Configure, TimedAction, in_order
 from lahar.simulation.workload_lint import lint_workload, scope_of
 from lahar.store.export import is_export, read_export
 from lahar.store.log import Log
@@ -35,8 +35,8 @@ _NOT_A_WORKLOAD = "this is evidence of a real cluster. Run `lahar import` on it,
 
 
 @dataclass
-class Contents:
-    steps: list[Step] = field(default_factory=list)
+class ParsedInputs:
+    steps: list[TimedAction] = field(default_factory=list)
     logs: list[list[Event]] = field(default_factory=list)
     gpu_fractions: dict[str, int] = field(default_factory=dict)
     assumptions: list[Assumption] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Contents:
         return LaharError(" ".join([message, *(each.text for each in self.assumptions), *self.notes]))
 
 
-def read_scenario(paths: Sequence[Argument]) -> Scenario:
+def read_scenario(paths: Sequence[Argument]) -> SimulationScenario:
     """Manifests beside a log are changes to it. Raises LaharError."""
     contents = read_contents(paths)
     if len(contents.logs) > 1:
@@ -63,7 +63,7 @@ def read_scenario(paths: Sequence[Argument]) -> Scenario:
         contents.notes.append("The inputs hold several scheduler configs, and the last by file name is used.")
     steps = [step for step in contents.steps if step.after or not isinstance(step.action, Configure)]
     policy = initial[-1] if initial else None
-    return Scenario(
+    return SimulationScenario(
         steps,
         policy,
         scope=scope_of(steps),
@@ -89,8 +89,8 @@ def read_config(path: Argument) -> Policy:
     return policies[0]
 
 
-def read_contents(paths: Sequence[Argument]) -> Contents:
-    contents, records, trace_steps = Contents(), list[ObjectRecord](), list[Step]()
+def read_contents(paths: Sequence[Argument]) -> ParsedInputs:
+    contents, records, trace_steps = ParsedInputs(), list[ObjectRecord](), list[TimedAction]()
     logs = [path for path in paths if is_log(fspath(path))]
     for location in logs:
         with Log.open(fspath(location)) as log:
@@ -113,10 +113,10 @@ def read_contents(paths: Sequence[Argument]) -> Contents:
     return contents
 
 
-def _merged(manifests: list[Step], trace: list[Step]) -> list[Step]:
+def _merged(manifests: list[TimedAction], trace: list[TimedAction]) -> list[TimedAction]:
     """Manifests beside a trace can give its classes other values, and its queue limits."""
     defined = {(action.kind, action.name) for after, action in manifests if isinstance(action, Apply) and not after}
-    fixtures, jobs = list[Step](), list[Step]()
+    fixtures, jobs = list[TimedAction](), list[TimedAction]()
     for step in trace:
         if isinstance(order := step.action, Apply) and (order.kind, order.name) not in defined:
             (jobs if order.kind == "vcjob" else fixtures).append(step)
@@ -156,7 +156,7 @@ def is_log(location: str) -> bool:
         return False
 
 
-def _from_log(events: list[Event]) -> Scenario:
+def _from_log(events: list[Event]) -> SimulationScenario:
     position = first_full_view(enumerate(events, 1)) or len(events)
     cluster = Cluster.of(events[:position])
     history = read_history(cluster, cluster.now, events[position:])

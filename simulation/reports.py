@@ -11,9 +11,9 @@ from lahar.domain.instants import HOUR, SECOND, Duration, Instant
 from lahar.domain.resources import CPU, PODS, Resources, is_gpu, nonzero, total
 from lahar.domain.wording import describe_refusal
 from lahar.replay.core.answer import Answer, Time
-from lahar.simulation.engine import Cause
+from lahar.simulation.engine import EndingCause
 from lahar.simulation.measures.gang_breaks import GangBreak
-from lahar.simulation.measures.job_metrics import EvictionRecord, JobRecord, Outcome, Scorebook
+from lahar.simulation.measures.job_metrics import EvictionRecord, JobMetrics, JobRecord, Outcome
 from lahar.simulation.measures.meter import Meter
 
 
@@ -118,7 +118,7 @@ class Report(Answer):
     log: str | None = None
     since: Time
     until: Time
-    ending: Cause | Literal["recorded"]
+    ending: EndingCause | Literal["recorded"]
     looping: list[str] = Field(default_factory=list)
     jobs: Jobs
     evictions: int
@@ -143,23 +143,23 @@ class Report(Answer):
     evicted: list[RunEviction] = Field(exclude=True)
 
 
-def report_of(scorebook: Scorebook, name: str, **outcome: object) -> Report:
-    """`outcome` gives the fields that a scorebook cannot know, from `ending` on."""
-    meter, records = scorebook.meter, list(scorebook.jobs.values())
+def report_of(metrics: JobMetrics, name: str, **outcome: object) -> Report:
+    """`outcome` gives the fields that the metrics cannot know, from `ending` on."""
+    meter, records = metrics.meter, list(metrics.jobs.values())
     by_queue: defaultdict[str, list[JobRecord]] = defaultdict(list)
     by_priority: defaultdict[str, list[JobRecord]] = defaultdict(list)
     for record in sorted(records, key=lambda record: (-record.priority, record.priority_class or "")):
         by_queue[record.queue].append(record)
         by_priority[record.priority_class or "(none)"].append(record)
-    queues = {queue: _queue_report(queue, by_queue[queue], scorebook) for queue in sorted(by_queue)}
-    timeline = sorted((_row(key, record) for key, record in scorebook.jobs.items()), key=lambda row: row.submitted_at)
+    queues = {queue: _queue_report(queue, by_queue[queue], metrics) for queue in sorted(by_queue)}
+    timeline = sorted((_row(key, record) for key, record in metrics.jobs.items()), key=lambda row: row.submitted_at)
     return Report.model_validate(
         {
             "name": name,
             "since": meter.since,
             "until": meter.now,
             "jobs": _jobs(records),
-            "evictions": len(scorebook.evictions),
+            "evictions": len(metrics.evictions),
             "wait": AllWaits(
                 **dict(_waits(records, meter.since)),
                 by_queue={queue: report.wait for queue, report in queues.items()},
@@ -168,13 +168,13 @@ def report_of(scorebook: Scorebook, name: str, **outcome: object) -> Report:
             "utilisation": _utilisation(total(meter.used.values()), meter),
             "fairness": _jain([report.fair_share for report in queues.values() if report.fair_share is not None]),
             "queues": queues,
-            "lost": _work(eviction.lost for eviction in scorebook.evictions),
-            "stranded": _work(each.stranded for each in scorebook.gang_breaks),
-            "broken_gangs": [_broken_gang(each) for each in scorebook.gang_breaks if each.left],
-            "redone": _work([scorebook.redone]),
+            "lost": _work(eviction.lost for eviction in metrics.evictions),
+            "stranded": _work(each.stranded for each in metrics.gang_breaks),
+            "broken_gangs": [_broken_gang(each) for each in metrics.gang_breaks if each.left],
+            "redone": _work([metrics.redone]),
             "unfinished": [row for row in timeline if row.outcome not in ("completed", "failed")],
             "timeline": timeline,
-            "evicted": [_eviction_row(eviction) for eviction in scorebook.evictions],
+            "evicted": [_eviction_row(eviction) for eviction in metrics.evictions],
             **outcome,
         }
     )
@@ -184,9 +184,9 @@ def seconds(duration: Duration | float) -> float:
     return round(duration / SECOND, 3)
 
 
-def _queue_report(queue: str, records: Sequence[JobRecord], scorebook: Scorebook) -> QueueReport:
-    meter = scorebook.meter
-    evictions = [eviction for eviction in scorebook.evictions if eviction.job and eviction.job.queue == queue]
+def _queue_report(queue: str, records: Sequence[JobRecord], metrics: JobMetrics) -> QueueReport:
+    meter = metrics.meter
+    evictions = [eviction for eviction in metrics.evictions if eviction.job and eviction.job.queue == queue]
     return QueueReport(
         jobs=_jobs(records),
         wait=_waits(records, meter.since),

@@ -17,18 +17,18 @@ from lahar.extensions import plugins_for
 from lahar.replay.core.assumptions import Assumption
 from lahar.scheduler import Scheduler
 from lahar.simulation.engine import Ending, Past, Simulation
-from lahar.simulation.measures.job_metrics import Scorebook
+from lahar.simulation.measures.job_metrics import JobMetrics
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays
 from lahar.simulation.model.world import Observer
-from lahar.simulation.workload import Configure, Step
+from lahar.simulation.workload import Configure, TimedAction
 from lahar.store.log import Log
 
 _BATCH = 5000
 
 
 @dataclass(frozen=True)
-class Scenario:
-    steps: Sequence[Step]
+class SimulationScenario:
+    steps: Sequence[TimedAction]
     """In order of time."""
     policy: Policy | None = None
     """None: Volcano's installed default."""
@@ -37,7 +37,7 @@ class Scenario:
     past: Past | None = None
     earlier: Callable[[], Iterable[Event]] = field(default=tuple)
     """The events that led to `past`. A kept log starts with them."""
-    operator_pods: Mapping[str, Sequence[Step]] = field(default_factory=dict)
+    operator_pods: Mapping[str, Sequence[TimedAction]] = field(default_factory=dict)
     """By a PodGroup's UID, the pods that its owner creates, timed from its admission."""
     evidence: Cluster = field(default_factory=Cluster)
     """All that the inputs show. Its coverage tells what they lack."""
@@ -47,25 +47,28 @@ class Scenario:
     """For each job that takes whole GPUs and needs only part of each, how many thousandths."""
     notes: Sequence[str] = ()
 
-    def under(self, policy: Policy) -> "Scenario":
+    def under(self, policy: Policy) -> "SimulationScenario":
         """With this config from start to end."""
         return replace(self, policy=policy, steps=[step for step in self.steps if type(step.action) is not Configure])
 
 
-class Played(NamedTuple):
-    scorebook: Scorebook
+class RunResult(NamedTuple):
+    metrics: JobMetrics
     ending: Ending
     warnings: list[str]
 
 
 def play(
-    scenario: Scenario, log: Log | None = None, until: Duration | None = None, progress: Progress | None = None
-) -> Played:
-    """Run it, into an empty log if one is given. The scorebook is left at the moment when the run ended."""
+    scenario: SimulationScenario,
+    log: Log | None = None,
+    until: Duration | None = None,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Run it, into an empty log if one is given. The metrics are left at the moment when the run ended."""
     past = scenario.past or Past(Cluster(), EPOCH)
     past = past._replace(cluster=past.cluster.copy())
-    scorebook = Scorebook(past.cluster, past.at)
-    observers: list[Observer] = [scorebook]
+    metrics = JobMetrics(past.cluster, past.at)
+    observers: list[Observer] = [metrics]
     if log:
         observers.append(writer := _LogWriter(log, scenario.earlier()))
     policy = scenario.policy or INSTALLED_POLICY
@@ -79,12 +82,12 @@ def play(
         operator_pods=scenario.operator_pods,
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
-    scorebook.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
-    scorebook.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
+    metrics.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
+    metrics.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
     simulation.close(ending)
     if log:
         writer.flush()
-    return Played(scorebook, ending, list(simulation.warnings))
+    return RunResult(metrics, ending, list(simulation.warnings))
 
 
 def require_empty(log: Log) -> None:
@@ -114,7 +117,7 @@ class _LogWriter:
         self._waiting = []
 
 
-def _reported(steps: Sequence[Step], progress: Progress | None) -> Iterable[Step]:
+def _reported(steps: Sequence[TimedAction], progress: Progress | None) -> Iterable[TimedAction]:
     for done, step in enumerate(steps):
         if progress and done % 100 == 0:
             progress(done, len(steps))

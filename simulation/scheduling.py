@@ -153,8 +153,8 @@ def _warnings(cluster: Cluster, ran: list[Cycle], scope: Scope) -> list[str]:
 def _left_out(cluster: Cluster, scope: Scope) -> Iterator[str]:
     """What its author probably expected to see placed."""
     owners = {owning_job(name, group.spec) for name, group in cluster.groups.items()}
-    if unborn := sorted(name for name, job in cluster.jobs.items() if not job.reported and name not in owners):
-        yield f"left out, since only `lahar simulate` makes the PodGroup and pods of a Volcano Job: {some_of(unborn)}"
+    if podless := sorted(name for name, job in cluster.jobs.items() if not job.reported and name not in owners):
+        yield f"left out, since only `lahar simulate` makes the PodGroup and pods of a Volcano Job: {some_of(podless)}"
     foreign: dict[str, list[str]] = {}
     for name, task in sorted(cluster.tasks.items()):
         if task.status == "Pending" and task.spec and task.group:

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from lahar.domain.resources import GPU, Resources
 from lahar.domain.specs import JobSpec, NodeSpec, PodSpec
-from lahar.simulation.workload import Apply, Step
+from lahar.simulation.workload import Apply, TimedAction
 
 GPU_MILLI = "lahar/gpu-milli"
 
 
-def with_shared_gpus(steps: Sequence[Step], fractions: Mapping[str, int]) -> list[Step]:
+def with_shared_gpus(steps: Sequence[TimedAction], fractions: Mapping[str, int]) -> list[TimedAction]:
     """`fractions` gives, by job, the thousandths of each GPU that it needs."""
     return [
-        Step(after, _pooled(action, fractions.get(action.name)) if isinstance(action, Apply) else action)
+        TimedAction(after, _pooled(action, fractions.get(action.name)) if isinstance(action, Apply) else action)
         for after, action in steps
     ]
 

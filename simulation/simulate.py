@@ -17,7 +17,7 @@ from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.assumptions import Qualified, merged, of_scenario, unmodelled_difference
 from lahar.simulation.inputs import Argument, read_config, read_scenario
 from lahar.simulation.reports import Report, SharedGpus, report_of
-from lahar.simulation.scenario import Scenario, play, require_empty
+from lahar.simulation.scenario import SimulationScenario, play, require_empty
 from lahar.simulation.shared_gpus import GPU_MILLI, with_shared_gpus
 from lahar.store.log import Log
 
@@ -63,7 +63,10 @@ def simulate(
 
 
 def run_all(
-    scenarios: dict[str, Scenario], locations: Sequence[str], until: Duration | None, progress: Progress | None
+    scenarios: dict[str, SimulationScenario],
+    locations: Sequence[str],
+    until: Duration | None,
+    progress: Progress | None,
 ) -> list[Report]:
     """With a location for each scenario, or none. Every log is checked before anything runs."""
     reports = []
@@ -75,17 +78,17 @@ def run_all(
             require_empty(logs[location])
         for index, (name, scenario) in enumerate(scenarios.items()):
             log = logs[locations[index]] if locations else None
-            scorebook, ending, warnings = play(scenario, log, until, progress)
+            metrics, ending, warnings = play(scenario, log, until, progress)
             shared = _best_case(scenario, until, progress) if scenario.gpu_fractions else None
             outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings, "shared_gpus": shared}
-            reports.append(report_of(scorebook, name, log=log.name if log else None, **outcome))
+            reports.append(report_of(metrics, name, log=log.name if log else None, **outcome))
     return reports
 
 
-def _best_case(scenario: Scenario, until: Duration | None, progress: Progress | None) -> SharedGpus:
+def _best_case(scenario: SimulationScenario, until: Duration | None, progress: Progress | None) -> SharedGpus:
     pooled = replace(scenario, steps=with_shared_gpus(scenario.steps, scenario.gpu_fractions))
-    scorebook, ending, _ = play(pooled, None, until, progress)
-    report = report_of(scorebook, "shared GPUs", ending=ending.cause)
+    metrics, ending, _ = play(pooled, None, until, progress)
+    report = report_of(metrics, "shared GPUs", ending=ending.cause)
     return SharedGpus(
         tasks=len(scenario.gpu_fractions),
         gpu_utilisation=report.utilisation.get(GPU_MILLI),

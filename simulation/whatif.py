@@ -16,12 +16,12 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.core.releases import differences, release_of
 from lahar.simulation.assumptions import Qualified, merged, of_features, of_scenario, unmodelled_difference
 from lahar.simulation.history.changes import Edit, with_changes
-from lahar.simulation.history.reading import History, describe_run_times, first_full_view, read_history
+from lahar.simulation.history.reading import RecordedWorkload, describe_run_times, first_full_view, read_history
 from lahar.simulation.history.run_times import Knowledge
 from lahar.simulation.inputs import Argument, read_config, read_contents
 from lahar.simulation.measures.job_metrics import Outcome
 from lahar.simulation.reports import JobRow, Report, RunEviction, report_of, seconds
-from lahar.simulation.scenario import Scenario
+from lahar.simulation.scenario import SimulationScenario
 from lahar.simulation.simulate import beside, run_all
 from lahar.simulation.workload import Apply, Configure
 
@@ -32,7 +32,7 @@ LOOK_AHEAD = MINUTE
 _DEFAULT_NEVER_EVICTS = "Volcano's default config never evicts, and the real one did. Import the real one, and rerun."
 
 
-class Course(Answer):
+class JobRun(Answer):
     """One job in one run."""
 
     started_at: Time | None
@@ -47,9 +47,9 @@ class JobDifference(Answer):
     name: str
     queue: str
     priority_class: str | None
-    happened: Course | None
-    unchanged: Course | None
-    changed: Course | None
+    happened: JobRun | None
+    unchanged: JobRun | None
+    changed: JobRun | None
     """None when the job is not in that run."""
     starts_later_by: float | None
     """In seconds, and negative when sooner. None unless it starts on both sides of the comparison."""
@@ -162,8 +162,8 @@ def _moment(recording: Recording, at: str | None) -> tuple[Moment, list[str]]:
 
 
 def _changed(
-    unchanged: Scenario, config: Argument | None, apply: Sequence[Argument]
-) -> tuple[Scenario, list[Edit], tuple[Assumption, ...]]:
+    unchanged: SimulationScenario, config: Argument | None, apply: Sequence[Argument]
+) -> tuple[SimulationScenario, list[Edit], tuple[Assumption, ...]]:
     """Also gives the parts of the change that are not modelled."""
     contents = read_contents(apply)
     if apply and (contents.logs or not contents.steps):
@@ -203,7 +203,7 @@ def _release_notes(recording: Recording, happened: Report, unchanged: Report) ->
             )
 
 
-def _job_differences(runs: dict[str, Report], history: History) -> Iterator[JobDifference]:
+def _job_differences(runs: dict[str, Report], history: RecordedWorkload) -> Iterator[JobDifference]:
     rows = {name: {row.key: row for row in report.timeline} for name, report in runs.items()}
     before, after = (rows[name] for name in list(runs)[-2:])
     for key, row in {**before, **after}.items():
@@ -216,9 +216,9 @@ def _job_differences(runs: dict[str, Report], history: History) -> Iterator[JobD
             name=row.name,
             queue=row.queue,
             priority_class=row.priority_class,
-            happened=_course(rows["happened"].get(key)),
-            unchanged=_course(rows["unchanged"].get(key)),
-            changed=_course(rows.get("changed", {}).get(key)),
+            happened=_job_run(rows["happened"].get(key)),
+            unchanged=_job_run(rows["unchanged"].get(key)),
+            changed=_job_run(rows.get("changed", {}).get(key)),
             starts_later_by=None if shift is None else seconds(shift),
             run_time_known=not history.guessed_jobs & {key, row.name},
         )
@@ -230,19 +230,19 @@ def _same_start(one: JobRow, other: JobRow) -> bool:
     return abs(one.started_at - other.started_at) <= SAME_START
 
 
-def _course(row: JobRow | None) -> Course | None:
+def _job_run(row: JobRow | None) -> JobRun | None:
     if row is None:
         return None
     wait = None if row.started_at is None else seconds(max(row.started_at - row.submitted_at, 0))
-    return Course(
+    return JobRun(
         started_at=row.started_at, wait=wait, ended_at=row.ended_at, outcome=row.outcome, evictions=row.evictions
     )
 
 
 def _largest_first(difference: JobDifference) -> tuple[float, str]:
     """A job that starts in one run and not in the other comes before any that merely moves."""
-    courses = [course for course in (difference.happened, difference.unchanged, difference.changed) if course]
-    if difference.starts_later_by is None and any(course.started_at for course in courses[-2:]):
+    job_runs = [job_run for job_run in (difference.happened, difference.unchanged, difference.changed) if job_run]
+    if difference.starts_later_by is None and any(job_run.started_at for job_run in job_runs[-2:]):
         return float("-inf"), difference.name
     return -abs(difference.starts_later_by or 0), difference.name
 

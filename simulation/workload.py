@@ -101,7 +101,7 @@ class Drain:
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class IssueCommand:
     """One of the `VERBS`, as `vcctl` would ask for it."""
 
     kind: Kind
@@ -117,7 +117,7 @@ class Configure:
 
 
 @dataclass(frozen=True, slots=True)
-class Crash:
+class CrashScheduler:
     """The scheduler dies, and starts again with nothing but the log."""
 
 
@@ -128,16 +128,16 @@ class MidCycle:
     action: "Action"
 
 
-Action: TypeAlias = Apply | Delete | Finish | FailBind | Drain | Command | Configure | Crash | MidCycle
+Action: TypeAlias = Apply | Delete | Finish | FailBind | Drain | IssueCommand | Configure | CrashScheduler | MidCycle
 """One that names an object that is not there does nothing."""
 
 
-class Step(NamedTuple):
+class TimedAction(NamedTuple):
     after: Duration
     """From the start."""
     action: Action
 
 
-def in_order(steps: Iterable[Step]) -> list[Step]:
+def in_order(steps: Iterable[TimedAction]) -> list[TimedAction]:
     """By time. Steps of one moment keep their order."""
     return sorted(steps, key=lambda step: step.after)

@@ -12,7 +12,7 @@ from lahar.domain.scope import Scope
 from lahar.domain.specs import VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
 from lahar.domain.units import counted, some_of
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
-from lahar.simulation.workload import Apply, Command, Delete, Drain, MidCycle, Spec, Step
+from lahar.simulation.workload import Apply, Delete, Drain, IssueCommand, MidCycle, Spec, TimedAction
 
 _BUILT_IN: set[tuple[Kind, str]] = {
     *(("queue", name) for name in BUILT_IN_QUEUES),
@@ -25,7 +25,7 @@ _CONSEQUENCES: dict[Kind, str] = {
 }
 
 
-def scope_of(steps: Sequence[Step]) -> Scope:
+def scope_of(steps: Sequence[TimedAction]) -> Scope:
     """Volcano may have been installed under any scheduler name that its jobs give."""
     names = {VOLCANO}
     for order in _orders(steps):
@@ -36,7 +36,7 @@ def scope_of(steps: Sequence[Step]) -> Scope:
     return Scope(scheduler_names=tuple(sorted(names - {KUBE_SCHEDULER})))
 
 
-def undefined(steps: Sequence[Step], defined: Container[tuple[Kind, str]]) -> list[str]:
+def undefined(steps: Sequence[TimedAction], defined: Container[tuple[Kind, str]]) -> list[str]:
     """Of the queues, classes and PodGroups that these steps name."""
     missing: defaultdict[Kind, set[str]] = defaultdict(set)
     for order in _orders(steps):
@@ -46,7 +46,7 @@ def undefined(steps: Sequence[Step], defined: Container[tuple[Kind, str]]) -> li
     return [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
 
 
-def lint_workload(steps: Sequence[Step]) -> list[str]:
+def lint_workload(steps: Sequence[TimedAction]) -> list[str]:
     orders = list(_orders(steps))
     defined = {(order.kind, order.name) for order in orders} | _BUILT_IN
     notes = undefined(steps, defined)
@@ -61,23 +61,23 @@ def lint_workload(steps: Sequence[Step]) -> list[str]:
     return notes
 
 
-def _orders(steps: Sequence[Step]) -> Iterator[Apply]:
+def _orders(steps: Sequence[TimedAction]) -> Iterator[Apply]:
     actions = (action.action if isinstance(action, MidCycle) else action for _, action in steps)
     return (action for action in actions if isinstance(action, Apply))
 
 
-def _targets(steps: Sequence[Step]) -> Iterator[tuple[Kind, str]]:
+def _targets(steps: Sequence[TimedAction]) -> Iterator[tuple[Kind, str]]:
     """Pods are left out, since a job makes its own."""
     for _, action in steps:
-        if isinstance(action, Delete | Command) and action.kind not in ("pod", "podgroup"):
+        if isinstance(action, Delete | IssueCommand) and action.kind not in ("pod", "podgroup"):
             yield action.kind, action.name
         elif isinstance(action, Drain):
             yield "node", action.name
 
 
-def _repeats(steps: Sequence[Step]) -> Iterator[str]:
+def _repeats(steps: Sequence[TimedAction]) -> Iterator[str]:
     """Jobs and pods that are applied again as they were, with no deletion in between."""
-    standing: dict[tuple[Kind, str], Step] = {}
+    standing: dict[tuple[Kind, str], TimedAction] = {}
     for after, action in steps:
         if isinstance(action, MidCycle):
             standing.clear()
@@ -87,11 +87,11 @@ def _repeats(steps: Sequence[Step]) -> Iterator[str]:
             earlier = standing.get((action.kind, action.name))
             if earlier and earlier.after < after and earlier.action == action:
                 yield action.name
-            standing[action.kind, action.name] = Step(after, action)
+            standing[action.kind, action.name] = TimedAction(after, action)
 
 
-def _twins(steps: Sequence[Step]) -> Iterator[str]:
-    seen: dict[tuple[Kind, str], Step] = {}
+def _twins(steps: Sequence[TimedAction]) -> Iterator[str]:
+    seen: dict[tuple[Kind, str], TimedAction] = {}
     for step in steps:
         after, action = step
         if isinstance(action, Delete):
@@ -103,7 +103,7 @@ def _twins(steps: Sequence[Step]) -> Iterator[str]:
             seen[action.kind, action.name] = step
 
 
-def _early_groups(steps: Sequence[Step]) -> Iterator[str]:
+def _early_groups(steps: Sequence[TimedAction]) -> Iterator[str]:
     """Those of the first instant, which is when a manifest without a time is applied."""
     first_pods: dict[str | None, Duration] = {}
     for after, action in steps:
@@ -114,7 +114,7 @@ def _early_groups(steps: Sequence[Step]) -> Iterator[str]:
             yield action.name
 
 
-def _podless_groups(steps: Sequence[Step]) -> Iterator[str]:
+def _podless_groups(steps: Sequence[TimedAction]) -> Iterator[str]:
     orders = list(_orders(steps))
     peopled = {order.spec.group for order in orders if isinstance(order.spec, PodSpec)}
     for order in orders:
@@ -126,14 +126,14 @@ def _podless_groups(steps: Sequence[Step]) -> Iterator[str]:
             yield order.name
 
 
-def _idle_policies(steps: Sequence[Step]) -> Iterator[str]:
+def _idle_policies(steps: Sequence[TimedAction]) -> Iterator[str]:
     for order in _orders(steps):
         for policy in all_policies(order.spec) if isinstance(order.spec, JobSpec) else ():
             if policy.events and {*policy.events} <= {"TaskFailed", "JobUpdated"}:
                 yield order.name
 
 
-def _spent_budgets(steps: Sequence[Step]) -> Iterator[str]:
+def _spent_budgets(steps: Sequence[TimedAction]) -> Iterator[str]:
     for order in _orders(steps):
         if isinstance(order.spec, BudgetSpec) and not order.spec.disruptions_allowed:
             yield order.name

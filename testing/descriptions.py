@@ -7,7 +7,7 @@ from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import PODS, Resources
 from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.units import counted, describe_resources
-from lahar.simulation.workload import Apply, Command, Crash, Delete, Drain, FailBind, Finish
+from lahar.simulation.workload import Apply, CrashScheduler, Delete, Drain, FailBind, Finish, IssueCommand
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw
 
 
@@ -43,9 +43,9 @@ def _words(move: Move, known: set[str]) -> str:
             return f"the next bind of pod {name} fails"
         case Drain(name):
             return f"drain node {name}"
-        case Command(kind, name, verb):
+        case IssueCommand(kind, name, verb):
             return f"{verb} {kind} {name}"
-        case Crash():
+        case CrashScheduler():
             return "the scheduler crashes, and starts again from the log"
     return repr(move)
 

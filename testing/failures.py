@@ -15,7 +15,7 @@ from lahar.replay.core.answer import Answer
 from lahar.replay.diagnosis import Finding, available_rules, diagnose_events
 from lahar.replay.diagnosis.catalogue import chosen_rules
 from lahar.simulation.formats.writing import workload_yaml
-from lahar.simulation.workload import Step
+from lahar.simulation.workload import TimedAction
 from lahar.store.files import write_whole
 from lahar.testing.descriptions import describe_moves
 from lahar.testing.moves import Move
@@ -53,7 +53,7 @@ class PropertyFailure(Answer):
 
 class _Case(NamedTuple):
     moves: list[Move]
-    steps: list[Step]
+    steps: list[TimedAction]
     violation: Violation
     finding: Finding | None = None
 

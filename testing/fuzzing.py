@@ -20,8 +20,8 @@ from lahar.replay.diagnosis.catalogue import available_rules, chosen_rules
 from lahar.scheduler.support import config_warnings
 from lahar.simulation.assumptions import Qualified, of_scenario
 from lahar.simulation.inputs import whole_cluster
-from lahar.simulation.scenario import Scenario
-from lahar.simulation.workload import Apply, Step
+from lahar.simulation.scenario import SimulationScenario
+from lahar.simulation.workload import Apply, TimedAction
 from lahar.testing.failures import FailingExamples, PropertyFailure
 from lahar.testing.machine import ClusterMachine, machine_settings
 from lahar.testing.moves import Move
@@ -110,8 +110,8 @@ def fuzz(
 
 def _assumptions(setup: Setup) -> tuple[Assumption, ...]:
     """The examples hold all that exists, so only the config and the given queues can go beyond the model."""
-    queues = [Step(0, Apply(name, spec)) for name, spec in setup.queues.items()]
-    found = of_scenario(Scenario(queues, setup.policy, evidence=whole_cluster(KINDS)))
+    queues = [TimedAction(0, Apply(name, spec)) for name, spec in setup.queues.items()]
+    found = of_scenario(SimulationScenario(queues, setup.policy, evidence=whole_cluster(KINDS)))
     return tuple(each for each in found if each.plugin not in setup.plugins)
 
 

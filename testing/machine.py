@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import PODS
-from lahar.simulation.workload import Command, Crash, Delete, Drain, FailBind, Finish
+from lahar.simulation.workload import CrashScheduler, Delete, Drain, FailBind, Finish, IssueCommand
 from lahar.testing.descriptions import describe_moves
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw, resized
 from lahar.testing.setups import Setup
@@ -118,7 +118,14 @@ class ClusterMachine(RuleBasedStateMachine):
     def race_a_cycle(self, data: st.DataObject, pick: int, kind: int) -> None:
         """A job arrives. Before the writes of the cycle that sees it, something goes, or goes and comes back."""
         job, other, node = self.new_job(data), self._some_job(pick), _pick(list(self.layout.nodes), pick)
-        races = (Withdraw(job.name), job, Withdraw(other.name), replace(other, on=None), Delete("node", node), Crash())
+        races = (
+            Withdraw(job.name),
+            job,
+            Withdraw(other.name),
+            replace(other, on=None),
+            Delete("node", node),
+            CrashScheduler(),
+        )
         self.play(job, Race(races[kind]), pause=1)
 
     @rule(data=st.data(), pause=_pauses)
@@ -138,7 +145,9 @@ class ClusterMachine(RuleBasedStateMachine):
     @rule(pick=_picks, reopens=st.booleans())
     def close_queue(self, pick: int, reopens: bool) -> None:
         queue = _pick(self.layout.leaves, pick)
-        self.play(Command("queue", queue, "close"), Wait(), *([Command("queue", queue, "open")] if reopens else []))
+        self.play(
+            IssueCommand("queue", queue, "close"), Wait(), *([IssueCommand("queue", queue, "open")] if reopens else [])
+        )
 
     @rule(pick=_picks)
     def fail_a_bind(self, pick: int) -> None:
@@ -151,7 +160,7 @@ class ClusterMachine(RuleBasedStateMachine):
 
     @rule(pause=_pauses)
     def crash(self, pause: int) -> None:
-        self.play(Crash(), pause=pause)
+        self.play(CrashScheduler(), pause=pause)
 
     @invariant()
     def properties_hold(self) -> None:

@@ -18,7 +18,7 @@ from lahar.domain.policy import Policy
 from lahar.replay.diagnosis import Finding, diagnose_events
 from lahar.scheduler import Cycle, Plugins, Scheduler, decide
 from lahar.simulation.engine import Ending, EventList, Simulation
-from lahar.simulation.workload import Crash, Step
+from lahar.simulation.workload import CrashScheduler, TimedAction
 from lahar.store.log import Log
 from lahar.testing.moves import Move, Wait, actions_of
 from lahar.testing.properties import EVICTION_LOOP, EXCEPTION, REPLAY, PropertyChecker, first_difference
@@ -61,7 +61,7 @@ class Trial:
         return self._checker.events
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TimedAction]:
         """The moves so far, as a workload for the simulator."""
         return self._simulation.steps
 
@@ -86,7 +86,7 @@ class Trial:
                 return
             self.moves.append(move)
             with self._checked():
-                if isinstance(move, Crash):
+                if isinstance(move, CrashScheduler):
                     self._simulation.restart(self._rebuild())
                 else:
                     _play(self._simulation, move)

@@ -14,7 +14,7 @@ from lahar.cli.views.simulation import (
 from lahar.domain.instants import SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed, some_of
 from lahar.simulation.reports import Report
-from lahar.simulation.whatif import SAME_START, Course, JobDifference, WhatIf
+from lahar.simulation.whatif import SAME_START, JobDifference, JobRun, WhatIf
 
 _SHOWN = 8
 _EDITS = {"added": "Added", "changed": "Changed", "deleted": "Deleted", "unchanged": "Already so in the log"}
@@ -98,12 +98,12 @@ def _show_edits(result: WhatIf) -> None:
             say(f"{words}: {some_of(names)}.", "warning" if effect == "unchanged" else "plain", indent=2)
 
 
-def _starts(course: Course | None) -> bool:
-    return course is not None and course.started_at is not None
+def _starts(job_run: JobRun | None) -> bool:
+    return job_run is not None and job_run.started_at is not None
 
 
-def _fails(course: Course | None) -> bool:
-    return course is not None and course.outcome == "failed"
+def _fails(job_run: JobRun | None) -> bool:
+    return job_run is not None and job_run.outcome == "failed"
 
 
 def _show_differences(result: WhatIf, runs: list[Report], everything: bool) -> None:
@@ -125,12 +125,12 @@ def _marked(job: JobDifference) -> str:
     return job.name if job.run_time_known else f"{job.name} *"
 
 
-def _cell(course: Course | None) -> str | None:
-    if course is None:
+def _cell(job_run: JobRun | None) -> str | None:
+    if job_run is None:
         return None
     start = "not started"
-    if course.started_at is not None:
-        start = f"{format_clock(course.started_at)} ({describe_seconds(course.wait)})"
-    evicted = [f"{course.evictions:,} evicted"] if course.evictions else []
-    outcome = [course.outcome] if course.outcome not in ("running", "waiting") else []
+    if job_run.started_at is not None:
+        start = f"{format_clock(job_run.started_at)} ({describe_seconds(job_run.wait)})"
+    evicted = [f"{job_run.evictions:,} evicted"] if job_run.evictions else []
+    outcome = [job_run.outcome] if job_run.outcome not in ("running", "waiting") else []
     return ", ".join([start, *evicted, *outcome])

@@ -16,7 +16,7 @@ from lahar.evidence.kubernetes.objects import Version, kind_of, qualified, read_
 from lahar.evidence.records import ObjectRecord
 from lahar.simulation import workload
 from lahar.simulation.formats import annotations as marks
-from lahar.simulation.workload import VERBS, Action, Apply, Command, Delete, Run, Step
+from lahar.simulation.workload import VERBS, Action, Apply, Delete, IssueCommand, Run, TimedAction
 
 SCHEDULER_KIND = "Scheduler"
 """Not a Kubernetes kind: it gives `lahar/action: crash` something to be about."""
@@ -27,7 +27,7 @@ _PLAIN_VERBS: Mapping[Kind, tuple[str, ...]] = {"pod": ("finish", "fail-bind"), 
 
 
 class Manifests(NamedTuple):
-    steps: list[Step]
+    steps: list[TimedAction]
     ignored_kinds: list[str]
 
 
@@ -36,7 +36,7 @@ def read_manifests(records: Sequence[ObjectRecord]) -> Manifests:
     reader = _Reader()
     # Groups come first only to lend their annotations to their pods. The steps keep the order of the files.
     groups_first = sorted(enumerate(records), key=lambda item: kind_of(item[1].value) != "podgroup")
-    steps: list[list[Step]] = [[] for _ in records]
+    steps: list[list[TimedAction]] = [[] for _ in records]
     for index, record in groups_first:
         try:
             steps[index] = list(reader.steps(record))
@@ -53,19 +53,19 @@ class _Reader:
         """Of each copy of a PodGroup, with its time."""
         self._generated: Counter[str] = Counter()
 
-    def steps(self, record: ObjectRecord) -> Iterator[Step]:
+    def steps(self, record: ObjectRecord) -> Iterator[TimedAction]:
         own = marks.own_annotations(record.value)
         is_race = boolean(own, marks.MID_CYCLE)
         for after, action in self._plain_steps(record, own):
-            yield Step(after, workload.MidCycle(action) if is_race else action)
+            yield TimedAction(after, workload.MidCycle(action) if is_race else action)
 
-    def _plain_steps(self, record: ObjectRecord, own: Json) -> Iterator[Step]:
+    def _plain_steps(self, record: ObjectRecord, own: Json) -> Iterator[TimedAction]:
         manifest = record.value
         after = marks.duration_in(own, marks.SUBMIT_AFTER)
         if marks.ACTION in own:
-            yield Step(after or 0, _action(manifest, own))
+            yield TimedAction(after or 0, _action(manifest, own))
         elif policy := read_config(manifest):
-            yield Step(after or 0, workload.Configure(policy))
+            yield TimedAction(after or 0, workload.Configure(policy))
         elif kind_of(manifest) in workload.SIMULATED and (
             version := read_object(self._named(manifest), partial=record.partial)
         ):
@@ -73,11 +73,11 @@ class _Reader:
                 raise ValueError(f"{version.kind} {version.name} is not shown whole; a workload needs full manifests")
             if after is None:
                 after = min(_template_times(manifest), default=0) if version.kind == "vcjob" else 0
-            yield from (Step(after, action) for action in self._actions(version, record, own, after))
+            yield from (TimedAction(after, action) for action in self._actions(version, record, own, after))
             if (deleted_after := marks.duration_in(own, marks.DELETE_AFTER)) is not None:
                 if deleted_after < after:
                     raise ValueError(f"{marks.DELETE_AFTER} counts from the start, and is before {marks.SUBMIT_AFTER}")
-                yield Step(deleted_after, Delete(version.kind, version.name))
+                yield TimedAction(deleted_after, Delete(version.kind, version.name))
         else:
             self.ignored_kinds.add(" ".join(str(manifest.get(key, "")) for key in ("apiVersion", "kind")).strip()[:80])
 
@@ -106,7 +106,7 @@ class _Reader:
             marks.read_run(own)
             self._group_marks.setdefault(version.name, []).append((after, own))
         elif version.kind == "queue" and version.status:
-            yield Command("queue", version.name, "open" if version.status.state == "Open" else "close")
+            yield IssueCommand("queue", version.name, "open" if version.status.state == "Open" else "close")
 
     def _lent_to(self, pod: PodSpec, after: Duration) -> Json:
         """The annotations of its PodGroup as it stands when the pod comes, or as it first comes after the pod."""
@@ -175,7 +175,7 @@ def _template_times(job: Json) -> Iterator[Duration]:
 def _action(manifest: Json, own: Json) -> Action:
     verb, metadata = text(own, marks.ACTION), mapping(manifest, "metadata")
     if manifest.get("kind") == SCHEDULER_KIND and verb == "crash":
-        return workload.Crash()
+        return workload.CrashScheduler()
     if (kind := kind_of(manifest)) is None or not text(metadata, "name"):
         raise ValueError(f"{marks.ACTION} needs the kind and the name of a pod, job, queue, node or the like")
     name = qualified(kind, text(metadata, "namespace"), text(metadata, "name"))
@@ -191,29 +191,31 @@ def _action(manifest: Json, own: Json) -> Action:
             return workload.FailBind(name)
         case "drain":
             return workload.Drain(name)
-    return Command(kind, name, verb)
+    return IssueCommand(kind, name, verb)
 
 
-def _in_virtual_time(steps: list[Step]) -> list[Step]:
+def _in_virtual_time(steps: list[TimedAction]) -> list[TimedAction]:
     """Objects from a dump keep their ages, which decide their order: the newest was created at the start."""
     newest = max((action.created_at or 0 for _, action in steps if isinstance(action, Apply)), default=0)
     return [
-        Step(after, replace(action, created_at=None if after else EPOCH - min(newest - action.created_at, EPOCH - 1)))
+        TimedAction(
+            after, replace(action, created_at=None if after else EPOCH - min(newest - action.created_at, EPOCH - 1))
+        )
         if isinstance(action, Apply) and action.created_at
-        else Step(after, action)
+        else TimedAction(after, action)
         for after, action in steps
     ]
 
 
-def _fixtures_first(steps: list[Step]) -> list[Step]:
+def _fixtures_first(steps: list[TimedAction]) -> list[TimedAction]:
     """The classes, queues and nodes of the first instant are there before any job, whichever file holds them."""
     seen: set[str] = set()
-    fixtures: list[Step] = []
-    rest: list[Step] = []
+    fixtures: list[TimedAction] = []
+    rest: list[TimedAction] = []
     for step in steps:
         action = step.action
         is_fixture = isinstance(action, Apply) and action.kind in _FIXTURES and action.name not in seen
         (fixtures if is_fixture and not step.after else rest).append(step)
-        if isinstance(action, Delete | Command | workload.Drain):
+        if isinstance(action, Delete | IssueCommand | workload.Drain):
             seen.add(action.name)
     return fixtures + rest

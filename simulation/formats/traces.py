@@ -12,7 +12,7 @@ from lahar.domain.resources import CPU, GPU, MEMORY, PODS, nonzero
 from lahar.domain.specs import JobSpec, NodeSpec, PodSpec, PriorityClassSpec, RoleSpec
 from lahar.domain.units import counted, listed
 from lahar.simulation.formats.trace_tables import TraceRow, read_rows
-from lahar.simulation.workload import Apply, Run, Step
+from lahar.simulation.workload import Apply, Run, TimedAction
 
 GPU_MODEL = "nvidia.com/gpu.product"
 PRIORITIES = {"be": 10, "burstable": 100, "ls": 1000, "guaranteed": 10_000}
@@ -23,7 +23,7 @@ _POD_SLOTS = 110
 
 
 class Trace(NamedTuple):
-    steps: list[Step]
+    steps: list[TimedAction]
     gpu_fractions: dict[str, int]
     """For each job that asks for part of a GPU, how many thousandths."""
     notes: list[str]
@@ -31,7 +31,7 @@ class Trace(NamedTuple):
 
 def read_trace(lines: Iterable[str], file: str) -> Trace:
     """Each row of a pod file is a Volcano Job of one pod. Raises InputError."""
-    steps: list[Step] = []
+    steps: list[TimedAction] = []
     fractions: dict[str, int] = {}
     lines_of: dict[str, int] = {}
     rows = read_rows(lines, file)
@@ -44,7 +44,7 @@ def read_trace(lines: Iterable[str], file: str) -> Trace:
                 fractions[order.name] = milli
         except ValueError as error:
             raise InputError(file, row.line, str(error)) from None
-        steps.append(Step(after, order))
+        steps.append(TimedAction(after, order))
     classes = sorted({row.cells.get("qos", "").lower() for row in rows} - {""})
     notes = []
     if count := sum(row.cells.get("scheduled_time") == "" for row in rows):
@@ -53,7 +53,7 @@ def read_trace(lines: Iterable[str], file: str) -> Trace:
         notes.append(
             f"{file} has a qos other than {listed(list(PRIORITIES), 'or')}: {strange[0][:60]} gets priority 0."
         )
-    fixtures = [Step(0, Apply(name, PriorityClassSpec(value=PRIORITIES.get(name, 0)))) for name in classes]
+    fixtures = [TimedAction(0, Apply(name, PriorityClassSpec(value=PRIORITIES.get(name, 0)))) for name in classes]
     return Trace(fixtures + steps, fractions, notes)
 
 

@@ -14,10 +14,10 @@ from lahar.simulation import workload
 from lahar.simulation.formats import annotations as marks
 from lahar.simulation.formats.manifests import SCHEDULER_KIND, is_controlled
 from lahar.simulation.formats.spec_writing import Manifest, body_of, config_of, pruned
-from lahar.simulation.workload import Action, Apply, Step
+from lahar.simulation.workload import Action, Apply, TimedAction
 
 
-def workload_yaml(steps: Iterable[Step], policy: Policy | None = None) -> str:
+def workload_yaml(steps: Iterable[TimedAction], policy: Policy | None = None) -> str:
     """One document for the config and one for each step. A job's `runs` are written by role, not by pod."""
     documents = [config_of(policy)] if policy else []
     for after, action in steps:
@@ -45,7 +45,7 @@ def _manifest(action: Action) -> Manifest:
             return _head("pod", name, {marks.ACTION: "fail-bind"})
         case workload.Drain(name):
             return _head("node", name, {marks.ACTION: "drain"})
-        case workload.Command(kind, name, verb):
+        case workload.IssueCommand(kind, name, verb):
             return _head(kind, name, {marks.ACTION: verb})
         case workload.Configure(policy):
             metadata = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
@@ -55,7 +55,7 @@ def _manifest(action: Action) -> Manifest:
             manifest = _manifest(inner)
             manifest["metadata"].setdefault("annotations", {})[marks.MID_CYCLE] = "true"
             return manifest
-        case workload.Crash():
+        case workload.CrashScheduler():
             crash = {"name": "volcano", "annotations": {marks.ACTION: "crash"}}
             return {"apiVersion": "lahar/v1", "kind": SCHEDULER_KIND, "metadata": crash}
     assert_never(action)

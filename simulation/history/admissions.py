@@ -8,12 +8,12 @@ from lahar.domain.events.podgroup import PodGroupCreated
 from lahar.domain.instants import Instant
 from lahar.domain.scope import Scope
 from lahar.replay.core.sandbox import Sandbox
-from lahar.simulation.workload import Apply, Step
+from lahar.simulation.workload import Apply, TimedAction
 
 
 class Admissions:
     def __init__(self) -> None:
-        self.pods: defaultdict[str, list[Step]] = defaultdict(list)
+        self.pods: defaultdict[str, list[TimedAction]] = defaultdict(list)
         """By the PodGroup's UID, and timed from its admission."""
         self._podless: dict[str, PodGroup] = {}
         self._admitted_at: dict[str, Instant] = {}
@@ -36,10 +36,10 @@ class Admissions:
         self._podless.pop(group.uid, None)
         if group.uid not in self._admitted_at or not (group.spec and group.spec.owner):
             return False
-        self.pods[group.uid].append(Step(now - self._admitted_at[group.uid], pod))
+        self.pods[group.uid].append(TimedAction(now - self._admitted_at[group.uid], pod))
         return True
 
-    def assumed_pods(self, cluster: Cluster, scope: Scope) -> dict[str, tuple[str, list[Step]]]:
+    def assumed_pods(self, cluster: Cluster, scope: Scope) -> dict[str, tuple[str, list[TimedAction]]]:
         """For each group that was never admitted, by UID: its name, and pods made from its minResources."""
         if not self._podless:
             return {}
@@ -48,6 +48,8 @@ class Admissions:
             if group.spec and not cluster.members(group.name):
                 sandbox.create(PodGroupCreated, group.name, spec=group.spec)
                 sandbox.supply_pods(group.name)
-                if pods := [Step(0, Apply(pod.name, pod.spec)) for pod in sandbox.waiting_pods(group.name) if pod.spec]:
+                if pods := [
+                    TimedAction(0, Apply(pod.name, pod.spec)) for pod in sandbox.waiting_pods(group.name) if pod.spec
+                ]:
                     assumed[uid] = group.name, pods
         return assumed

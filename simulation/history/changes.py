@@ -9,8 +9,8 @@ from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import Duration
 from lahar.replay.core.answer import Answer
 from lahar.simulation.assumptions import features_of
-from lahar.simulation.scenario import Scenario
-from lahar.simulation.workload import Apply, Command, Configure, Delete, Drain, Step, in_order
+from lahar.simulation.scenario import SimulationScenario
+from lahar.simulation.workload import Apply, Configure, Delete, Drain, IssueCommand, TimedAction, in_order
 from lahar.simulation.workload_lint import undefined
 
 _Key: TypeAlias = tuple[Kind, str]
@@ -24,7 +24,7 @@ class Edit(Answer):
     """The features that it adds or removes, and that are not modelled."""
 
 
-def with_changes(scenario: Scenario, changes: Sequence[Step]) -> tuple[Scenario, list[Edit]]:
+def with_changes(scenario: SimulationScenario, changes: Sequence[TimedAction]) -> tuple[SimulationScenario, list[Edit]]:
     """A changed field stays changed when the history updates its object, and a deleted object stays away.
 
     A manifest for something that arrives later in the history changes it when it arrives.
@@ -38,28 +38,28 @@ def with_changes(scenario: Scenario, changes: Sequence[Step]) -> tuple[Scenario,
             overlay.drop_configs(after)
         elif isinstance(action, Delete):
             overlay.delete(after, (action.kind, action.name))
-        elif isinstance(action, Command | Drain):
-            overlay.require((action.kind if isinstance(action, Command) else "node", action.name))
-        overlay.own.append(Step(after, action))
+        elif isinstance(action, IssueCommand | Drain):
+            overlay.require((action.kind if isinstance(action, IssueCommand) else "node", action.name))
+        overlay.own.append(TimedAction(after, action))
     notes = [*scenario.notes, *undefined(changes, overlay)]
     return replace(scenario, steps=overlay.steps(), notes=notes), overlay.edits
 
 
 class _Overlay:
-    def __init__(self, scenario: Scenario) -> None:
-        self.own: list[Step] = []
+    def __init__(self, scenario: SimulationScenario) -> None:
+        self.own: list[TimedAction] = []
         self.edits: list[Edit] = []
         self._past = scenario.past
-        self._history: dict[int, Step] = dict(enumerate(scenario.steps))
+        self._history: dict[int, TimedAction] = dict(enumerate(scenario.steps))
         self._indices: dict[_Key, list[int]] = {}
         for index, (_, action) in self._history.items():
-            if isinstance(action, Apply | Delete | Command):
+            if isinstance(action, Apply | Delete | IssueCommand):
                 self._indices.setdefault((action.kind, action.name), []).append(index)
 
     def __contains__(self, key: Any) -> bool:
         return key in self._indices or bool(self._versions(key))
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TimedAction]:
         return in_order([*self._history.values(), *self.own])
 
     def apply(self, after: Duration, change: Apply) -> None:
@@ -67,7 +67,7 @@ class _Overlay:
         versions = self._versions(key)
         if not versions:
             self._indices.setdefault(key, [])
-            self.own.append(Step(after, replace(change, created_at=None)))
+            self.own.append(TimedAction(after, replace(change, created_at=None)))
             self.edits.append(Edit(subject=subject(*key), effect="added"))
             return
         earlier = [order for time, order in versions if time <= after]
@@ -75,9 +75,9 @@ class _Overlay:
         fields = {name: value for name, value in change.spec if value != getattr(real.spec, name)}
         for index, (time, action) in self._from(after, key):
             if isinstance(action, Apply):
-                self._history[index] = Step(time, _edited(action, fields, change))
+                self._history[index] = TimedAction(time, _edited(action, fields, change))
         if earlier:
-            self.own.append(Step(after, replace(_edited(real, fields, change), if_present=True)))
+            self.own.append(TimedAction(after, replace(_edited(real, fields, change), if_present=True)))
         names = (*fields, *(["run times"] if _has_run_times(change) else []))
         features = tuple(sorted(features_of(real.spec) ^ features_of(change.spec)))
         self.edits.append(
@@ -100,7 +100,7 @@ class _Overlay:
         if key[0] != "pod" and key not in self:
             raise LaharError(f"The change names {subject(*key)}, which the log does not have from that moment on.")
 
-    def _from(self, after: Duration, key: _Key) -> list[tuple[int, Step]]:
+    def _from(self, after: Duration, key: _Key) -> list[tuple[int, TimedAction]]:
         present = ((index, self._history[index]) for index in self._indices.get(key, ()) if index in self._history)
         return [(index, step) for index, step in present if step.after >= after]
 

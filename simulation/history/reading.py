@@ -17,11 +17,11 @@ from lahar.domain.units import counted, listed
 from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.engine import Past
 from lahar.simulation.formats.manifests import is_controlled
-from lahar.simulation.history.causes import Causes, is_foreign
+from lahar.simulation.history.arrivals import Arrivals, is_foreign
 from lahar.simulation.history.run_times import Knowledge, RunTimes
-from lahar.simulation.measures.job_metrics import Scorebook
-from lahar.simulation.scenario import Scenario
-from lahar.simulation.workload import Apply, Run, Step
+from lahar.simulation.measures.job_metrics import JobMetrics
+from lahar.simulation.scenario import SimulationScenario
+from lahar.simulation.workload import Apply, Run, TimedAction
 
 _UNSEEN: Mapping[Knowledge, str] = {
     "still_running": "still running at the end",
@@ -30,9 +30,9 @@ _UNSEEN: Mapping[Knowledge, str] = {
 }
 
 
-class History(NamedTuple):
-    scenario: Scenario
-    happened: Scorebook
+class RecordedWorkload(NamedTuple):
+    scenario: SimulationScenario
+    happened: JobMetrics
     end: Instant
     run_times: Counter[Knowledge]
     """How many pods' run times are known in each way."""
@@ -40,79 +40,83 @@ class History(NamedTuple):
     """The jobs, by UID or by name, that have a pod whose end was not seen."""
 
 
-def read_history(cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None) -> History:
+def read_history(
+    cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None
+) -> RecordedWorkload:
     """From a cluster at one moment, and the events that follow it. Raises LaharError if they show too little.
 
     What happened is measured up to the horizon. Run times are taken from the whole log.
     """
-    causes = Causes(cluster.copy(), at)
-    happened = Scorebook(cluster, at)
+    arrivals = Arrivals(cluster.copy(), at)
+    happened = JobMetrics(cluster, at)
     for event in later:
         if horizon is not None and event.occurred_at > horizon:
-            happened.close(horizon, causes.cluster)
-        happened(event, causes.cluster)
-        causes.take(event)
-    happened.close(causes.now, causes.cluster)
-    causes.require_enough()
-    script = _Script(causes)
-    scope = Scope(scheduler_names=tuple(sorted(causes.scheduler_names)) or (VOLCANO,), waived=tuple(WAIVERS))
-    operator_pods = {uid: script.filled(steps) for uid, steps in causes.admissions.pods.items()}
-    assumptions = list(causes.assumptions())
-    for uid, (name, pods) in causes.admissions.assumed_pods(causes.cluster, scope).items():
+            happened.close(horizon, arrivals.cluster)
+        happened(event, arrivals.cluster)
+        arrivals.take(event)
+    happened.close(arrivals.now, arrivals.cluster)
+    arrivals.require_enough()
+    filler = _RunFiller(arrivals)
+    scope = Scope(scheduler_names=tuple(sorted(arrivals.scheduler_names)) or (VOLCANO,), waived=tuple(WAIVERS))
+    operator_pods = {uid: filler.filled(steps) for uid, steps in arrivals.admissions.pods.items()}
+    assumptions = list(arrivals.assumptions())
+    for uid, (name, pods) in arrivals.admissions.assumed_pods(arrivals.cluster, scope).items():
         operator_pods[uid] = pods
-        script.count("never_started", name, len(pods))
+        filler.count("never_started", name, len(pods))
         assumptions.append(Assumption(code="pods-assumed", names=(name,)))
-    scenario = Scenario(
-        steps=script.filled(causes.steps()),
-        policy=cluster.config.policy or causes.first_policy(),
-        delays=script.times.usual_delays(),
+    scenario = SimulationScenario(
+        steps=filler.filled(arrivals.steps()),
+        policy=cluster.config.policy or arrivals.first_policy(),
+        delays=filler.times.usual_delays(),
         scope=scope,
-        past=Past(cluster, at, [script.filled_order(order) for order in causes.standing]),
+        past=Past(cluster, at, [filler.filled_order(order) for order in arrivals.standing]),
         operator_pods=operator_pods,
-        evidence=causes.cluster,
+        evidence=arrivals.cluster,
         assumptions=assumptions,
-        notes=causes.notes(),
+        notes=arrivals.notes(),
     )
-    return History(scenario, happened, causes.now, script.knowledge, script.guessed_jobs)
+    return RecordedWorkload(scenario, happened, arrivals.now, filler.knowledge, filler.guessed_jobs)
 
 
-class _Script:
+class _RunFiller:
     """Fills in how each job and pod runs, which is known only once the whole log has been read."""
 
-    def __init__(self, causes: Causes) -> None:
-        self._causes = causes
-        self.times = RunTimes(causes.lives.values(), causes.now)
+    def __init__(self, arrivals: Arrivals) -> None:
+        self._arrivals = arrivals
+        self.times = RunTimes(arrivals.incarnations.values(), arrivals.now)
         self.knowledge: Counter[Knowledge] = Counter()
         self.guessed_jobs: set[str] = set()
         self._runs: defaultdict[str, dict[str, Run]] = defaultdict(dict)
-        kin = {life.slot: life.kin for life in causes.lives.values()}
+        siblings = {times.slot: times.siblings for times in arrivals.incarnations.values()}
         for slot in self.times.slots():
             self._runs[slot.owner][slot.name], knowledge = self.times.run(slot)
-            if of_kin := kin[slot]:
-                self.count(knowledge, of_kin[0])
-        for uid, (name, spec) in causes.job_specs.items():
-            self._cover_unborn(uid, name, spec)
+            if of_siblings := siblings[slot]:
+                self.count(knowledge, of_siblings[0])
+        for uid, (name, spec) in arrivals.job_specs.items():
+            self._fill_uncreated(uid, name, spec)
 
-    def filled(self, steps: Iterable[Step]) -> list[Step]:
-        return [Step(after, self.filled_order(each) if isinstance(each, Apply) else each) for after, each in steps]
+    def filled(self, steps: Iterable[TimedAction]) -> list[TimedAction]:
+        return [
+            TimedAction(after, self.filled_order(each) if isinstance(each, Apply) else each) for after, each in steps
+        ]
 
     def filled_order(self, order: Apply) -> Apply:
         if isinstance(order.spec, JobSpec):
             return replace(order, runs=self._runs[order.uid or ""])
         if not isinstance(order.spec, PodSpec):
             return order
-        slot = self._causes.lives[order.uid or ""].slot
-        comes_back = not is_foreign(order.spec) and (slot in self._causes.replaced or is_controlled(order.spec))
+        slot = self._arrivals.incarnations[order.uid or ""].slot
+        comes_back = not is_foreign(order.spec) and (slot in self._arrivals.replaced or is_controlled(order.spec))
         return replace(order, run=self._runs[slot.owner][slot.name]._replace(recreated=comes_back))
 
-    def _cover_unborn(self, uid: str, name: str, spec: JobSpec) -> None:
+    def _fill_uncreated(self, uid: str, name: str, spec: JobSpec) -> None:
         runs = self._runs[uid]
-        job = self._causes.cluster.jobs.get(name)
+        job = self._arrivals.cluster.jobs.get(name)
         if not runs and job and job.reported and job.reported.phase in job_rules.FINISHED:
             return
         for pod, role in job_rules.replicas(name, spec):
-            if pod not in runs and pod not in self._causes.finished_before:
-                duration = self.times.of_kin.get((uid, role.name))
+            if pod not in runs and pod not in self._arrivals.finished_before:
+                duration = self.times.of_siblings.get((uid, role.name))
                 runs[pod] = Run(duration)
                 self.count("never_started" if duration is None else "estimated", uid)
 

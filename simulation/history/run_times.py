@@ -23,11 +23,11 @@ class Slot(NamedTuple):
 
 
 @dataclass(slots=True)
-class Life:
+class PodTimes:
     """One incarnation of a pod."""
 
     slot: Slot
-    kin: tuple[str, str] | None
+    siblings: tuple[str, str] | None
     """Its job and its role: such pods are taken to do the same work. None for another scheduler's pod."""
     bound_at: Instant | None = None
     started_at: Instant | None = None
@@ -45,34 +45,34 @@ class Life:
 
 
 class RunTimes:
-    def __init__(self, lives: Iterable[Life], end: Instant) -> None:
+    def __init__(self, incarnations: Iterable[PodTimes], end: Instant) -> None:
         self._end = end
-        self._lives: defaultdict[Slot, list[Life]] = defaultdict(list)
-        of_kin: defaultdict[tuple[str, str], list[Duration]] = defaultdict(list)
-        for life in lives:
-            self._lives[life.slot].append(life)
-            if life.kin and life.duration is not None and not life.exit_code:
-                of_kin[life.kin].append(life.duration)
-        self.of_kin = {kin: median_low(durations) for kin, durations in of_kin.items()}
+        self._incarnations: defaultdict[Slot, list[PodTimes]] = defaultdict(list)
+        of_siblings: defaultdict[tuple[str, str], list[Duration]] = defaultdict(list)
+        for times in incarnations:
+            self._incarnations[times.slot].append(times)
+            if times.siblings and times.duration is not None and not times.exit_code:
+                of_siblings[times.siblings].append(times.duration)
+        self.of_siblings = {siblings: median_low(durations) for siblings, durations in of_siblings.items()}
 
     def slots(self) -> Iterable[Slot]:
-        return self._lives
+        return self._incarnations
 
     def usual_delays(self) -> Delays:
-        everyone = [life for lives in self._lives.values() for life in lives]
+        everyone = [times for incarnations in self._incarnations.values() for times in incarnations]
         return Delays(_start_up(everyone) or 0, _shut_down(everyone))
 
     def run(self, slot: Slot) -> tuple[Run, Knowledge]:
-        lives = self._lives[slot]
-        run = Run(start_up=_start_up(lives), shut_down=_shut_down(lives))
-        if ended := [life for life in lives if life.duration is not None]:
-            best = min(reversed(ended), key=lambda life: bool(life.exit_code))
+        incarnations = self._incarnations[slot]
+        run = Run(start_up=_start_up(incarnations), shut_down=_shut_down(incarnations))
+        if ended := [times for times in incarnations if times.duration is not None]:
+            best = min(reversed(ended), key=lambda times: bool(times.exit_code))
             return run._replace(duration=best.duration, exit_code=best.exit_code), "observed"
-        seen = max(life.seen_running(self._end) for life in lives)
-        last = lives[-1]
-        if last.kin in self.of_kin and last.kin and self.of_kin[last.kin] > seen:
-            return run._replace(duration=self.of_kin[last.kin]), "estimated"
-        if all(life.bound_at is None for life in lives):
+        seen = max(times.seen_running(self._end) for times in incarnations)
+        last = incarnations[-1]
+        if last.siblings in self.of_siblings and last.siblings and self.of_siblings[last.siblings] > seen:
+            return run._replace(duration=self.of_siblings[last.siblings]), "estimated"
+        if all(times.bound_at is None for times in incarnations):
             return run, "never_started"
         is_running = last.bound_at is not None and last.released_at is None and last.gone_at is None
         return run, "still_running" if is_running else "cut_short"
@@ -82,12 +82,14 @@ def _between(first: Instant | None, second: Instant | None) -> Duration | None:
     return None if first is None or second is None else max(second - first, 0)
 
 
-def _start_up(lives: Iterable[Life]) -> Duration | None:
-    return _median(_between(life.bound_at, life.started_at) for life in lives)
+def _start_up(incarnations: Iterable[PodTimes]) -> Duration | None:
+    return _median(_between(times.bound_at, times.started_at) for times in incarnations)
 
 
-def _shut_down(lives: Iterable[Life]) -> Duration | None:
-    return _median(_between(life.released_at, life.gone_at) for life in lives if life.bound_at and not life.finished_at)
+def _shut_down(incarnations: Iterable[PodTimes]) -> Duration | None:
+    return _median(
+        _between(times.released_at, times.gone_at) for times in incarnations if times.bound_at and not times.finished_at
+    )
 
 
 def _median(durations: Iterable[Duration | None]) -> Duration | None:

@@ -81,7 +81,7 @@ class EvictionRecord(NamedTuple):
     """In resource-microseconds: its request for as long as it had run, and likewise for the rest of a gang it broke."""
 
 
-class Scorebook:
+class JobMetrics:
     """An observer. It starts from a cluster as it stands, and counts from that moment on."""
 
     def __init__(self, cluster: Cluster, since: Instant) -> None:
@@ -314,21 +314,21 @@ def _describe(record: JobRecord, queue: str, class_name: str | None, minimum: in
     record.priority = priority_class(cluster, class_name).value
 
 
-_HANDLERS: dict[type[Event], Callable[[Scorebook, Any, Any, Cluster], None]] = {
-    job.JobSubmitted: Scorebook._on_job,
-    job.JobRespecified: Scorebook._on_job,
-    job.JobStatusWritten: Scorebook._on_job_status,
-    job.JobDeleted: Scorebook._on_job_deleted,
-    podgroup.PodGroupCreated: Scorebook._on_group,
-    podgroup.PodGroupRespecified: Scorebook._on_group,
-    podgroup.PodGroupDeleted: Scorebook._on_group_deleted,
-    task.TaskCreated: Scorebook._on_pod,
-    task.TaskRespecified: Scorebook._on_pod,
-    task.TaskBound: Scorebook._on_bound,
-    task.TaskFinished: Scorebook._on_finished,
-    task.TaskEvicted: Scorebook._on_evicted,
-    task.TaskDeletionRequested: Scorebook._on_stopping,
-    task.TaskDeleted: Scorebook._on_pod_deleted,
+_HANDLERS: dict[type[Event], Callable[[JobMetrics, Any, Any, Cluster], None]] = {
+    job.JobSubmitted: JobMetrics._on_job,
+    job.JobRespecified: JobMetrics._on_job,
+    job.JobStatusWritten: JobMetrics._on_job_status,
+    job.JobDeleted: JobMetrics._on_job_deleted,
+    podgroup.PodGroupCreated: JobMetrics._on_group,
+    podgroup.PodGroupRespecified: JobMetrics._on_group,
+    podgroup.PodGroupDeleted: JobMetrics._on_group_deleted,
+    task.TaskCreated: JobMetrics._on_pod,
+    task.TaskRespecified: JobMetrics._on_pod,
+    task.TaskBound: JobMetrics._on_bound,
+    task.TaskFinished: JobMetrics._on_finished,
+    task.TaskEvicted: JobMetrics._on_evicted,
+    task.TaskDeletionRequested: JobMetrics._on_stopping,
+    task.TaskDeleted: JobMetrics._on_pod_deleted,
 }
 _DELETIONS: dict[Kind, type[Event]] = {
     "vcjob": job.JobDeleted,

@@ -17,7 +17,7 @@ MOST_ROUNDS = 500
 _REPEATS = 3
 
 
-class LoopWatch:
+class LoopDetector:
     def __init__(self, world: World) -> None:
         self._world = world
         self._since_progress: Counter[str] = Counter()

@@ -19,7 +19,7 @@ from lahar.domain.specs import Owner
 from lahar.simulation.engine import EventList, Simulation
 from lahar.simulation.model import loops
 from lahar.simulation.model.kubelets import Delays
-from lahar.simulation.workload import Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
+from lahar.simulation.workload import Configure, CrashScheduler, Delete, Drain, FailBind, Finish, IssueCommand, MidCycle
 from lahar.testing.scenarios import amounts, config, having
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, run, runs
 
@@ -145,14 +145,14 @@ def test_a_kubelet_refuses_a_pinned_pod_that_does_not_fit():
 
 
 def test_a_closed_queue_starts_nothing_until_it_is_opened():
-    closed, opened = Command("queue", "q", "close"), at("1h", Command("queue", "q", "open"))
+    closed, opened = IssueCommand("queue", "q", "close"), at("1h", IssueCommand("queue", "q", "open"))
     ran = run(node("a"), queue("q"), closed, job("j", "1s", queue="q"), opened)
     assert ran.times(TaskCreated, "j") == [3600]
 
 
 def test_a_queue_is_closing_until_its_groups_are_gone_and_takes_its_children_along():
     tree = queue("team"), queue("sub", parent="team"), queue("other")
-    close, reopen = at("10s", Command("queue", "team", "close")), at("1h", Command("queue", "team", "open"))
+    close, reopen = at("10s", IssueCommand("queue", "team", "close")), at("1h", IssueCommand("queue", "team", "open"))
     ran = run(node("a"), *tree, job("j", "1m", queue="sub"), close, reopen)
     assert [(event.name, event.state) for event in ran.events if isinstance(event, QueueStateChanged)] == [
         ("team", "Closed"),
@@ -241,7 +241,7 @@ def test_a_victim_that_finishes_during_the_cycle_is_not_evicted():
 
 def test_a_crash_changes_no_decision():
     workload = node("a"), *CLASSES, job("low", "1m", replicas=2, gpu=4, **LOW), at("9s", job("high", "9s", **HIGH))
-    crashes = [at(f"{second}s", Crash()) for second in range(0, 40, 3)]
+    crashes = [at(f"{second}s", CrashScheduler()) for second in range(0, 40, 3)]
     assert run(*workload, *crashes, policy=EVICTING).events == run(*workload, policy=EVICTING).events
 
 

@@ -8,7 +8,17 @@ from lahar.domain.instants import HOUR, MINUTE, SECOND
 from lahar.domain.specs import BudgetSpec, Owner, PriorityClassSpec
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.inputs import read_scenario
-from lahar.simulation.workload import Apply, Command, Configure, Crash, Delete, Drain, FailBind, Finish, MidCycle
+from lahar.simulation.workload import (
+    Apply,
+    Configure,
+    CrashScheduler,
+    Delete,
+    Drain,
+    FailBind,
+    Finish,
+    IssueCommand,
+    MidCycle,
+)
 from lahar.testing.scenarios import RECLAIM, amounts, having
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
 from tests.support import SAMPLES, lahar_json
@@ -78,7 +88,10 @@ def test_every_kind_of_step_is_read_back_as_it_was_written(write):
         at("3s", Delete("vcjob", "ml/j")),
         at("3s", job("j", "1s", queue="q", priority_class="low", min_success=1)),
         at("4s", node("a", gpu=4, ready=False)),
-        *(at("5s", action) for action in (FailBind("ml/p"), Drain("a"), Command("queue", "q", "close"), Crash())),
+        *(
+            at("5s", action)
+            for action in (FailBind("ml/p"), Drain("a"), IssueCommand("queue", "q", "close"), CrashScheduler())
+        ),
         at("5s", MidCycle(Delete("podgroup", "ml/g"))),
         at("5s", MidCycle(node("b"))),
         at("6s", Configure(RECLAIM)),

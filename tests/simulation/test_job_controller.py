@@ -4,7 +4,7 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskStarted
 from lahar.domain.instants import MINUTE
 from lahar.domain.resources import GPU
-from lahar.simulation.workload import Command, Delete, Finish
+from lahar.simulation.workload import Delete, Finish, IssueCommand
 from tests.simulation.workloads import CLASSES, EVICTING, at, job, node, on, role, run, runs
 
 URGENT = at("10s", job("urgent", "5s", gpu=4, priority_class="high"))
@@ -110,7 +110,7 @@ def test_a_role_waits_for_the_one_that_it_depends_on():
 
 
 def test_an_aborted_job_can_be_resumed():
-    commands = at("10s", Command("vcjob", "ml/j", "abort")), at("1m", Command("vcjob", "ml/j", "resume"))
+    commands = at("10s", IssueCommand("vcjob", "ml/j", "abort")), at("1m", IssueCommand("vcjob", "ml/j", "resume"))
     ran = run(node("a"), job("j", "30s"), *commands)
     assert ran.phases("j")[2:] == ["Aborting", "Aborted", "Restarting", "Pending", "Running", "Completed"]
 

@@ -13,9 +13,9 @@ from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.history.reading import read_history
 from lahar.simulation.reports import report_of
-from lahar.simulation.scenario import Scenario, play
+from lahar.simulation.scenario import SimulationScenario, play
 from lahar.simulation.whatif import whatif
-from lahar.simulation.workload import Command, Delete, Drain, Finish
+from lahar.simulation.workload import Delete, Drain, Finish, IssueCommand
 from lahar.store.log import Log
 from lahar.testing.scenarios import DEFAULT, amounts
 from tests.histories import histories
@@ -33,7 +33,7 @@ def rerun(tmp_path):
     def rerun(*history, change=(), policy=DEFAULT, stop=None, **options):
         (manifests := tmp_path / "change.yaml").write_text(workload_yaml(steps_of(*change)))
         with Log.temporary() as log:
-            play(Scenario(steps_of(*history), policy), log, stop)
+            play(SimulationScenario(steps_of(*history), policy), log, stop)
             with Recording(log) as recording:
                 return whatif(recording, apply=[manifests] if change else [], **options)
 
@@ -59,12 +59,12 @@ def test_with_nothing_changed_our_own_history_is_retraced_from_any_moment(rerun,
         at("10s", job("urgent", "30s", gpu=4, priority_class="high")),
         at("1m", pod("daemon", "1m", gpu=0, node="a", scheduler_name="default-scheduler")),
         at("2m", Drain("b")),
-        at("3m", Command("queue", "q", "close")),
+        at("3m", IssueCommand("queue", "q", "close")),
         at("4m", group("g", 2, queue="q")),
         *(at("4m", pod(f"g-{index}", "1m", group="ml/g")) for index in range(2)),
         at("5m", job("stopped", "1h")),
-        at("6m", Command("vcjob", "ml/stopped", "abort")),
-        at("7m", Command("queue", "q", "open")),
+        at("6m", IssueCommand("vcjob", "ml/stopped", "abort")),
+        at("7m", IssueCommand("queue", "q", "open")),
         at("8m", Delete("pod", "ml/web")),
         policy=EVICTING,
         at=moment,
@@ -241,9 +241,7 @@ def test_an_untidy_history_can_be_rerun_and_is_left_as_it_was(events, position):
         history = read_history(cluster, cluster.now, events[position:])
     except LaharError:
         reject()
-    first, second = (
-        report_of(play(history.scenario.under(EVICTING)).scorebook, "", ending="settled") for _ in range(2)
-    )
+    first, second = (report_of(play(history.scenario.under(EVICTING)).metrics, "", ending="settled") for _ in range(2))
     assert first == second
     assert cluster == Cluster.of(events[:position])
     assert all(part >= 0 for part in report_of(history.happened, "", ending="recorded").utilisation.values())

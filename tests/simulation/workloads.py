@@ -15,10 +15,10 @@ from lahar.domain.specs import (
     RoleSpec,
 )
 from lahar.simulation.engine import Ending, EventList, Simulation
-from lahar.simulation.measures.job_metrics import Scorebook
+from lahar.simulation.measures.job_metrics import JobMetrics
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS
 from lahar.simulation.reports import Report, report_of
-from lahar.simulation.workload import Apply, Run, Step, in_order
+from lahar.simulation.workload import Apply, Run, TimedAction, in_order
 from lahar.testing.scenarios import DEFAULT, amounts, config
 
 EVICTING = config(
@@ -30,7 +30,7 @@ CLASSES = [Apply("low", PriorityClassSpec(value=10)), Apply("high", PriorityClas
 
 
 def at(time, action):
-    return Step(parse_duration(time), action)
+    return TimedAction(parse_duration(time), action)
 
 
 def runs(duration=None, **more):
@@ -74,7 +74,7 @@ def on(event, action, **more):
 
 
 def steps_of(*parts):
-    return in_order(part if isinstance(part, Step) else Step(0, part) for part in parts)
+    return in_order(part if isinstance(part, TimedAction) else TimedAction(0, part) for part in parts)
 
 
 class Ran(NamedTuple):
@@ -98,8 +98,8 @@ class Ran(NamedTuple):
 
 
 def run(*parts, policy=DEFAULT, until=None, delays=DEFAULT_DELAYS):
-    events, scorebook = EventList(), Scorebook(Cluster(), EPOCH)
-    simulation = Simulation(policy, [events, scorebook], delays=delays)
+    events, metrics = EventList(), JobMetrics(Cluster(), EPOCH)
+    simulation = Simulation(policy, [events, metrics], delays=delays)
     ending = simulation.run(steps_of(*parts), until and parse_duration(until))
-    scorebook.close(ending.at, simulation.cluster)
-    return Ran(simulation, events, ending, report_of(scorebook, "test", ending=ending.cause))
+    metrics.close(ending.at, simulation.cluster)
+    return Ran(simulation, events, ending, report_of(metrics, "test", ending=ending.cause))

@@ -9,7 +9,7 @@ from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.simulate import simulate
-from lahar.simulation.workload import Apply, Crash
+from lahar.simulation.workload import Apply, CrashScheduler
 from lahar.store.log import Log
 from lahar.testing import ClusterMachine, Setup, Submit, Trial, Violation, Wait, amounts, config, fuzz
 from tests.support import ROOT
@@ -99,7 +99,7 @@ def test_a_crash_in_the_middle_of_an_eviction_loop_replays_the_same():
             Wait(2),
             Submit("ml/small", "default", small),
             Wait(6),
-            Crash(),
+            CrashScheduler(),
         )
         trial.finish()
     assert list(trial.violations) == ["eviction-loop"]

@@ -1,4 +1,4 @@
-"""Telling, in a log, what people and hardware did from what schedulers and controllers made of it."""
+"""Separates what people and hardware did in a log from how schedulers and controllers reacted."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,24 +28,24 @@ from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.fetching import SNAPSHOT
 from lahar.replay.core.priorities import classes_shown_by, unknown_class
 from lahar.simulation.history.admissions import Admissions
-from lahar.simulation.history.run_times import Life, Slot
+from lahar.simulation.history.run_times import PodTimes, Slot
 from lahar.simulation.model.controllers import automatic_group
-from lahar.simulation.workload import Action, Apply, Command, Configure, Delete, Drain, Step
+from lahar.simulation.workload import SIMULATED, Action, Apply, Configure, Delete, Drain, IssueCommand, TimedAction
 
 _MACHINERY = ("controller", "garbage-collector", "kubelet", "system:node:")
 _COMMANDED = {"Aborting": "abort", "Aborted": "abort", "Terminating": "terminate", "Terminated": "terminate"}
 _FORCED = ("DeletionByTaintManager", "DeletionByPodGC")
 
 
-class Causes:
-    """Takes the events after a moment one by one, and gathers steps and the lives of pods."""
+class Arrivals:
+    """Takes the events after a moment one by one, and gathers steps and the times of each pod."""
 
     def __init__(self, cluster: Cluster, at: Instant) -> None:
         self.cluster, self.start = cluster, at
-        self._steps: list[Step] = []
-        self._bereft: dict[int, list[Life]] = {}
+        self._steps: list[TimedAction] = []
+        self._orphans: dict[int, list[PodTimes]] = {}
         """For each step that deletes a PodGroup, the pods that it left behind."""
-        self.lives: dict[str, Life] = {}
+        self.incarnations: dict[str, PodTimes] = {}
         self.scheduler_names: set[str] = set()
         self.admissions = Admissions()
         self.job_specs: dict[str, tuple[str, JobSpec]] = {}
@@ -68,12 +68,12 @@ class Causes:
                 self.standing.append(Apply(job.name, job.spec, uid=job.uid))
         for task in cluster.tasks.values():
             self._meet(task)
-            if task.spec and task.uid in self.lives and not self._job_of(task):
+            if task.spec and task.uid in self.incarnations and not self._job_of(task):
                 self.standing.append(Apply(task.name, task.spec, uid=task.uid))
         for group in self.cluster.groups.values():
             if not self._job_of(group):
                 self.admissions.note_new(group, cluster)
-        for kind in ("node", "queue", "priorityclass", "pdb", "podgroup", "vcjob"):
+        for kind in SIMULATED - {"pod"}:
             self._specs.update((known.uid, known.spec) for known in cluster.objects(kind).values() if known.spec)
 
     @property
@@ -90,12 +90,12 @@ class Causes:
             self._step(Configure(event.policy))
         elif isinstance(event, GapMarked):
             self._gaps += 1
-        elif subject is None or subject.uid != event.uid:
+        elif subject is None or subject.uid != event.uid or event.kind not in SIMULATED:
             return
         elif isinstance(subject, Task):
             self._take_pod(event, subject)
         elif isinstance(event, QueueStateChanged):
-            self._step(Command("queue", event.name, "open" if event.state == "Open" else "close"))
+            self._step(IssueCommand("queue", event.name, "open" if event.state == "Open" else "close"))
         elif isinstance(event, JobStatusWritten):
             self._take_command(subject, phase)
         elif isinstance(event, PodGroupStatusWritten) and isinstance(subject, PodGroup):
@@ -105,10 +105,12 @@ class Causes:
         elif subject.spec and subject.spec is not self._specs.get(subject.uid):
             self._take_spec(subject)
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TimedAction]:
         """Where times are coarse, a finished group's clean-up can come just before the news that its pods finished."""
-        clean_ups = {index for index, lives in self._bereft.items() if all(life.finished_at for life in lives)}
-        implied = (Step(0, Apply(name, spec)) for name, spec in sorted(self._implied_classes.items()))
+        clean_ups = {
+            index for index, incarnations in self._orphans.items() if all(times.finished_at for times in incarnations)
+        }
+        implied = (TimedAction(0, Apply(name, spec)) for name, spec in sorted(self._implied_classes.items()))
         return [*implied, *(step for index, step in enumerate(self._steps) if index not in clean_ups)]
 
     def first_policy(self) -> Policy | None:
@@ -120,7 +122,7 @@ class Causes:
             raise LaharError(
                 f"This log does not show how large any node is, so nothing can be scheduled. {remedy}", SNAPSHOT
             )
-        if self._unknown_pods and not self.lives:
+        if self._unknown_pods and not self.incarnations:
             raise LaharError(f"This log names pods and does not show what they ask for. {remedy}", SNAPSHOT)
 
     def notes(self) -> list[str]:
@@ -137,7 +139,7 @@ class Causes:
             yield Assumption(code="pods-unsized", names=tuple(sorted(set(self._unknown_pods.values()))))
 
     def _step(self, action: Action) -> None:
-        self._steps.append(Step(self.now - self.start, action))
+        self._steps.append(TimedAction(self.now - self.start, action))
 
     def _take_spec(self, subject: Any) -> None:
         is_new = subject.uid not in self._specs
@@ -159,7 +161,11 @@ class Causes:
 
     def _end_earlier_job(self, group: str) -> None:
         """A name that is used again is a new job: the old pods are not its members, and its own replace none."""
-        filled = {self.lives[task.uid].slot for task in self.cluster.members(group).values() if task.uid in self.lives}
+        filled = {
+            self.incarnations[task.uid].slot
+            for task in self.cluster.members(group).values()
+            if task.uid in self.incarnations
+        }
         for slot, family in self._former.pop(group, {}).items():
             if slot in self._vacancies[family]:
                 self._vacancies[family].remove(slot)
@@ -174,7 +180,7 @@ class Causes:
         verb = verb or _COMMANDED.get(job.reported.phase)
         policies = job_rules.all_policies(job.spec)
         if verb and all(policy.action != f"{verb.capitalize()}Job" for policy in policies):
-            self._step(Command("vcjob", job.name, verb))
+            self._step(IssueCommand("vcjob", job.name, verb))
 
     def _take_deletion(self, event: Event, subject: Any) -> None:
         """Deleting what has finished is no reason to stop it at that time in a rerun, where it may run later."""
@@ -184,7 +190,9 @@ class Causes:
             if subject.phase == "Completed" or self._job_of(subject):
                 return
             if members := self.cluster.members(subject.name).values():
-                self._bereft[len(self._steps)] = [self.lives[task.uid] for task in members if task.uid in self.lives]
+                self._orphans[len(self._steps)] = [
+                    self.incarnations[task.uid] for task in members if task.uid in self.incarnations
+                ]
         self._step(Delete(event.kind, event.name))
 
     def _job_of(self, subject: Task | PodGroup) -> Job | None:
@@ -199,7 +207,7 @@ class Causes:
         return job if job and job.spec else None
 
     def _meet(self, task: Task) -> bool:
-        """Start the record of a pod's life. True when it is a new arrival."""
+        """Start the record of a pod. True when it is a new arrival."""
         if task.spec is None:
             self._unknown_pods[task.uid] = task.name
             return False
@@ -216,9 +224,9 @@ class Causes:
             slot = next((vacancy for vacancy in vacancies if vacancy.name == task.name), vacancies[0])
             vacancies.remove(slot)
             self.replaced.add(slot)
-        kin = None if is_foreign(task.spec) else (job.uid if job else _job_name(task), task.spec.role)
-        life = Life(slot, kin, task.bound_at, task.started_at, released_at=task.releasing_since)
-        self.lives[task.uid] = life
+        siblings = None if is_foreign(task.spec) else (job.uid if job else _job_name(task), task.spec.role)
+        times = PodTimes(slot, siblings, task.bound_at, task.started_at, released_at=task.releasing_since)
+        self.incarnations[task.uid] = times
         if task.evicted_by:
             vacancies.append(slot)
         return not (job or is_replacement)
@@ -228,28 +236,28 @@ class Causes:
             if self._meet(task) and task.spec and (task.node or not is_foreign(task.spec)):
                 self._arrive(task, task.spec)
             return
-        life, spec = self.lives.get(task.uid), task.spec
-        if not (life and spec):
+        times, spec = self.incarnations.get(task.uid), task.spec
+        if not (times and spec):
             return
         match event:
             case pod_events.TaskRespecified() if not self._job_of(task):
-                self._step(Apply(life.slot.name, spec, uid=life.slot.owner, if_present=True))
+                self._step(Apply(times.slot.name, spec, uid=times.slot.owner, if_present=True))
             case pod_events.TaskBound():
-                life.bound_at = life.bound_at or event.occurred_at
+                times.bound_at = times.bound_at or event.occurred_at
                 if is_foreign(spec) and not self._job_of(task):
                     self._arrive(task, spec)
             case pod_events.TaskStarted():
-                life.started_at = life.started_at or event.occurred_at
-            case pod_events.TaskFinished() if life.released_at is None:
-                life.finished_at = event.occurred_at
-                life.exit_code = event.exit_code or int(event.phase == "Failed")
+                times.started_at = times.started_at or event.occurred_at
+            case pod_events.TaskFinished() if times.released_at is None:
+                times.finished_at = event.occurred_at
+                times.exit_code = event.exit_code or int(event.phase == "Failed")
             case pod_events.TaskEvicted() | pod_events.TaskDeletionRequested() | pod_events.TaskDeleted():
-                if life.released_at is None and life.finished_at is None:
-                    self._take_stop(event, task, spec, life)
+                if times.released_at is None and times.finished_at is None:
+                    self._take_stop(event, task, spec, times)
                 if event.effect == "delete":
-                    life.gone_at = event.occurred_at
+                    times.gone_at = event.occurred_at
                     if spec.group and spec.group != automatic_group(task) and not self._job_of(task):
-                        self._former[spec.group][life.slot] = _family(task.name, spec)
+                        self._former[spec.group][times.slot] = _family(task.name, spec)
 
     def _arrive(self, task: Task, spec: PodSpec) -> None:
         node = task.node if is_foreign(spec) else None
@@ -257,11 +265,11 @@ class Causes:
         if not self.admissions.claims(self.cluster.groups.get(task.group or ""), order, self.now):
             self._step(replace(order, created_at=task.created_at))
 
-    def _take_stop(self, event: Event, task: Task, spec: PodSpec, life: Life) -> None:
+    def _take_stop(self, event: Event, task: Task, spec: PodSpec, times: PodTimes) -> None:
         is_forced = isinstance(event, pod_events.TaskEvicted)
         node = self.cluster.nodes.get(task.node or "")
         if event.effect != "delete":
-            life.released_at = event.occurred_at
+            times.released_at = event.occurred_at
         if isinstance(event, pod_events.TaskDeletionRequested) and node:
             is_drained = event.via == "eviction-api" and node.spec.cordoned
             is_forced = is_drained or event.reason in _FORCED
@@ -269,9 +277,9 @@ class Causes:
                 self._step(Drain(node.name))
         is_forced |= task.node is not None and node is None and self._has_sized_nodes
         if is_forced and not is_foreign(spec):
-            self._vacancies[_family(task.name, spec)].append(life.slot)
+            self._vacancies[_family(task.name, spec)].append(times.slot)
         elif not self._job_of(task) or (event.actor and not any(word in event.actor for word in _MACHINERY)):
-            self._step(Delete("pod", life.slot.name))
+            self._step(Delete("pod", times.slot.name))
 
 
 def is_foreign(spec: PodSpec) -> bool:
