@@ -15,6 +15,8 @@ from lahar.store.log import Log
 
 logger = logging.getLogger(__name__)
 
+_CHECKPOINT_SECONDS = 1
+
 
 class Fenced(LaharError):
     """The log is not as the journal left it, so the journal's cluster no longer follows from it."""
@@ -30,6 +32,7 @@ class Journal:
         self._waiting: list[Event] = []
         self._backoff = Backoff(longest=2)
         self._failing_since: float | None = None
+        self._checkpointed, self._checkpoint_at = self.stored, 0.0
 
     @property
     def stored(self) -> int:
@@ -70,6 +73,8 @@ class Journal:
                     self._failing_since = time.monotonic()
                     logger.warning("Holding events until the log is back: %s", error)
                 self._backoff.failed()
+        elif not self._waiting:
+            self._checkpoint()
         return self.is_stored
 
     def store(self) -> None:
@@ -85,6 +90,13 @@ class Journal:
             logger.info("The log is back, and holds every event.")
         self._failing_since = None
         self._backoff.succeeded()
+
+    def _checkpoint(self) -> None:
+        """So that a plain copy of an idle log is whole. After every append, it would take longer than the append."""
+        if self._checkpointed < self.stored and time.monotonic() >= self._checkpoint_at:
+            self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
+            if self.log.checkpoint():
+                self._checkpointed = self.stored
 
     def _require_real(self) -> None:
         if self.cluster.scheduler.is_hypothetical:

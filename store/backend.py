@@ -39,6 +39,9 @@ class GuardedRecorder(ApplicationRecorder, ABC):
     def is_protected(self) -> bool:
         """Whether the triggers that refuse changes are all in place."""
 
+    def checkpoint(self) -> bool:
+        return True
+
 
 class Backend(NamedTuple):
     name: str

@@ -100,6 +100,11 @@ class Log:
                 head = self._append_batch(appender, batch, head)
         return head
 
+    def checkpoint(self) -> bool:
+        """Move the newest events from SQLite's -wal file into the log's own. False if that would have to wait."""
+        with self._translated():
+            return self._application.recorder.checkpoint()
+
     def read(self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()) -> Iterator[Entry]:
         """Without topics, it raises DamagedEvent rather than pass over an event that was removed."""
         sections = self._sections(after, upto, topics)

@@ -5,7 +5,7 @@ import shlex
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Sequence, Sized
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -130,7 +130,7 @@ def _explain(path: Path, error: Exception) -> str:
 class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
     def __init__(self, datastore: SQLiteDatastore, *, durable: bool) -> None:
         super().__init__(datastore)
-        self._is_durable = durable
+        self._synchronous = "FULL" if durable else "OFF"
 
     def prepare(self) -> None:
         with self.datastore.transaction(commit=False) as cursor:
@@ -173,6 +173,18 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
             cursor.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
             return {name for (name,) in cursor.fetchall()} >= set(_TRIGGERS)
 
+    def checkpoint(self) -> bool:
+        with self.datastore.get_connection(commit=True) as connection:
+            cursor = connection.cursor()
+            cursor.execute("PRAGMA busy_timeout = 0")
+            try:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                [(was_blocked, *_)] = cursor.fetchall()
+            except sqlite3.Error:
+                was_blocked = True
+            cursor.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+        return not was_blocked
+
     def _select(self, where: str, values: Sequence[object]) -> Sequence[Notification]:
         with self.datastore.transaction(commit=False) as wrapped:
             cursor = wrapped.sqlite_cursor
@@ -184,7 +196,7 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
         """The library's own transactions take the write lock too late to guard the head."""
         with self.datastore.get_connection(commit=True) as connection:
             cursor = connection.cursor()
-            cursor.execute(f"PRAGMA synchronous = {'FULL' if self._is_durable else 'OFF'}")
+            cursor.execute(f"PRAGMA synchronous = {self._synchronous}")
             cursor.execute("BEGIN IMMEDIATE")
             try:
                 yield cursor
@@ -192,17 +204,6 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
             except BaseException:
                 connection.rollback()
                 raise
-            if self._is_durable:
-                _empty_wal(cursor)
-
-
-def _empty_wal(cursor: SQLiteCursor) -> None:
-    """So that a plain copy of an idle log is whole. The events are safe already, so this neither waits nor fails."""
-    cursor.execute("PRAGMA busy_timeout = 0")
-    with suppress(sqlite3.Error):
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        cursor.fetchall()
-    cursor.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
 
 
 class _Appender:

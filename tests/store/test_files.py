@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from lahar.cli.page_writing import Side, write_sides
+from lahar.cluster.journal import Journal
 from lahar.domain.events.task import TaskCreated
 from lahar.replay.core.recording import Recording
 from lahar.store import sqlite
@@ -101,11 +102,13 @@ def events_in(path):
         return copy.head.position
 
 
-def test_a_copy_made_between_appends_is_whole_with_or_without_its_wal(log, tmp_path, monkeypatch):
-    grow(log, 600)
+def test_a_copy_of_an_idle_recording_is_whole_with_or_without_its_wal(log, tmp_path, monkeypatch):
+    journal = Journal(log)
+    journal.add(TaskCreated(uid=f"u{n}", name=f"ml/q{n}", occurred_at=1) for n in range(600))
+    for _ in "busy", "idle":
+        journal.flush()
     assert events_in(shutil.copy(log.path, tmp_path / "alone.db")) == 603
     copy = shutil.copy(log.path, tmp_path / "copy.db")
-    grow(log, 600)
     shutil.copy(f"{log.path}-wal", f"{copy}-wal")
     with monkeypatch.context() as read_only:
         read_only.setattr(os, "access", lambda *_: False)
@@ -118,6 +121,7 @@ def test_events_that_a_read_only_folder_hides_are_never_passed_over(log, tmp_pat
     with closing(sqlite3.connect(log.path)) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM stored_events").fetchall()
         grow(log, 5)
+        assert not log.checkpoint()
         for side in "", "-wal":
             shutil.copy(f"{log.path}{side}", tmp_path / f"copy.db{side}")
     with monkeypatch.context() as read_only:
