@@ -1,4 +1,4 @@
-"""Notices and scheduler logs as they arrive, for a recorder whose watches already tell it every change of state."""
+"""Notices and scheduler logs as they arrive, for a recorder whose watches already show every change of state."""
 
 from collections.abc import Iterator
 from datetime import UTC
@@ -13,7 +13,7 @@ from lahar.domain.identity import derived_uid
 from lahar.domain.instants import Instant, to_datetime
 from lahar.evidence import releases
 from lahar.evidence.formats.klog import KlogReader
-from lahar.evidence.formats.klog_cycles import Replica
+from lahar.evidence.formats.klog_cycles import ReplicaLog
 from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.formats.notices import read_notice
@@ -43,7 +43,7 @@ class KlogFollower:
         self._lines: list[Line] = []
         self._observations: list[Observation] = []
         self._reader = KlogReader(self._survey, self._lines.append)
-        self._replica = Replica(self._observations.append)
+        self._replica = ReplicaLog(self._observations.append)
         self._release: releases.Clue | None = None
 
     def events_for(self, cluster: Cluster, record: KlogRecord, now: Instant) -> list[Event]:
@@ -53,7 +53,7 @@ class KlogFollower:
         calendar = Calendar(to_datetime(at).year, 1, UTC, None, None)
         for line in self._lines:
             self._replica.read(line, calendar.time_of(line), "exact")
-        events = [event for observation in self._observations for event in _told(cluster, observation)]
+        events = [event for observation in self._observations for event in _events_of(cluster, observation)]
         self._lines.clear()
         self._observations.clear()
         if (clue := releases.conclude(self._survey.clues)) and clue != self._release:
@@ -66,7 +66,7 @@ class KlogFollower:
         return events
 
 
-def _told(cluster: Cluster, observation: Observation) -> Iterator[Event]:
+def _events_of(cluster: Cluster, observation: Observation) -> Iterator[Event]:
     detail = observation.detail
     if observation.act == "event":
         yield detail

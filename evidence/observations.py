@@ -24,8 +24,8 @@ drop: the status sent, which was not stored.  notice: a Notice.
 lose: the trace of lost preemptors.           event: a finished Event, such as one that the log already holds.
 """
 
-Origin: TypeAlias = Literal["audit", "watch", "sheet", "read", "klog", "notice", "log"]
-"""sheet: a list, manifest or paste. read: an object in an audited response that did not change it."""
+Origin: TypeAlias = Literal["audit", "watch", "object-file", "read", "klog", "notice", "log"]
+"""object-file: a list, manifest or paste. read: an object in an audited response that did not change it."""
 
 UNKNOWN_NAMESPACE = ""
 
@@ -45,7 +45,7 @@ class Observation(NamedTuple):
     detail: Any = None
     began: Instant | None = None
     """When the request arrived. A slow one is logged after requests that took effect later."""
-    sheet: int | None = None
+    object_file: int | None = None
     """Its file's number in the survey, for an object that has no time of its own."""
     request: tuple[str, str, str, str] | None = None
     """An audited request's ID, verb, subresource and time of arrival, as logged."""
@@ -68,7 +68,7 @@ class Failure(NamedTuple):
     node: str | None = None
 
 
-class Notice(NamedTuple):
+class KubernetesEvent(NamedTuple):
     type: str
     reason: str
     message: str

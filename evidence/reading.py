@@ -56,7 +56,7 @@ class Reading:
                 self._lines.add(line)
         if survey.logs_config and not survey.configs and (config := logged_config(self._lines)):
             survey.configs.append(config)
-        shown = max((sheet.shown_at or 0 for sheet in survey.sheets), default=0)
+        shown = max((object_file.shown_at or 0 for object_file in survey.object_files), default=0)
         reference = survey.audit.last or shown or log_time
         calendar = work_out_calendar(self._lines, _lazily(self.observations), reference, year, zone)
         work_out_skews(self._lines, _lazily(self.observations), calendar or NO_CALENDAR, survey)

@@ -76,7 +76,7 @@ class Tally:
         if format_name not in self.formats:
             self.formats.append(format_name)
 
-    def puzzled(self, place: Place, cause: str, text: str) -> None:
+    def leave_out(self, place: Place, cause: str, text: str) -> None:
         self.not_understood += 1
         if len(self.samples) < 3:
             self.samples.append((place, cause, text[:120]))

@@ -18,7 +18,7 @@ _SCHEDULER = re.compile(
 
 
 @dataclass(slots=True)
-class Span:
+class TimeRange:
     first: Instant | None = None
     last: Instant | None = None
 
@@ -34,7 +34,7 @@ class Span:
 
 
 @dataclass(slots=True)
-class Sheet:
+class ObjectFile:
     """One file of objects: a list, a watch, manifests or a paste."""
 
     names: set[tuple[Kind, str]] = field(default_factory=set)
@@ -70,7 +70,7 @@ class ConfigSighting(NamedTuple):
     """Why a release that does not skip unknown actions would refuse the config."""
 
 
-class Sweep(NamedTuple):
+class CollectionDelete(NamedTuple):
     """A request that deleted every object of a kind in a namespace, and whose response is not shown."""
 
     at: Instant
@@ -92,14 +92,14 @@ class Anchors:
 
 @dataclass
 class Survey:
-    sheets: list[Sheet] = field(default_factory=list)
-    audit: Span = field(default_factory=Span)
-    klog: Span = field(default_factory=Span)
-    announced: Span = field(default_factory=Span)
+    object_files: list[ObjectFile] = field(default_factory=list)
+    audit: TimeRange = field(default_factory=TimeRange)
+    klog: TimeRange = field(default_factory=TimeRange)
+    announced: TimeRange = field(default_factory=TimeRange)
     """Binds and evictions in the scheduler's log, which come before their requests."""
-    echoed: Span = field(default_factory=Span)
+    echoed: TimeRange = field(default_factory=TimeRange)
     """Creations, deletions and refusals in the scheduler's log, which come after their requests."""
-    notices: Span = field(default_factory=Span)
+    notices: TimeRange = field(default_factory=TimeRange)
     audited: set[Kind] = field(default_factory=set)
     """The kinds whose audited writes show the object."""
     bodiless: set[Kind] = field(default_factory=set)
@@ -119,7 +119,7 @@ class Survey:
     configs: list[ConfigSighting] = field(default_factory=list)
     clues: dict[Clue, str] = field(default_factory=dict)
     """To Volcano's release, each with where it was first read."""
-    sweeps: dict[tuple[Kind, str], list[Sweep]] = field(default_factory=dict)
+    collection_deletes: dict[tuple[Kind, str], list[CollectionDelete]] = field(default_factory=dict)
     """By kind and namespace."""
     skews: dict[str, Duration] = field(default_factory=dict)
     """By how much the clock of a scheduler's replica is ahead of the API server's, where that matters."""
@@ -144,7 +144,7 @@ class Survey:
 
     def latest_shown(self, kind: Kind) -> int:
         """The highest resource version of that kind in any file of objects."""
-        return max((sheet.latest_versions.get(kind, 0) for sheet in self.sheets), default=0)
+        return max((object_file.latest_versions.get(kind, 0) for object_file in self.object_files), default=0)
 
     def is_scheduler(self, actor: str | None) -> bool:
         return actor is not None and (actor in self.schedulers or is_named_as_scheduler(actor))

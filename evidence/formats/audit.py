@@ -21,7 +21,7 @@ from lahar.evidence.kubernetes.patches import read_patch
 from lahar.evidence.kubernetes.volcano import read_group_status
 from lahar.evidence.observations import Act, Failure, Observation
 from lahar.evidence.records import TRUNCATED, AuditRecord, Tally
-from lahar.evidence.survey import Survey, Sweep, is_named_as_scheduler
+from lahar.evidence.survey import CollectionDelete, Survey, is_named_as_scheduler
 
 _RESOURCES = {(group, row.resource): kind for kind, row in KINDS.items() for group in row.groups}
 # A query may have left the group out, and the core group has no resources of these names.
@@ -87,7 +87,9 @@ class AuditReader:
                 raise ValueError("it has no verb")
             observations = list(self._observe(entry, record, tally))
         except (ValueError, LimitError) as error:
-            tally.puzzled(record.place, f"not a whole audit event: {error}", record.json[:120].decode(errors="replace"))
+            tally.leave_out(
+                record.place, f"not a whole audit event: {error}", record.json[:120].decode(errors="replace")
+            )
             return
         for observation in observations:
             if observation is not None:
@@ -118,7 +120,7 @@ class AuditReader:
                 and verb in ("create", "update", "patch")
                 and (body := answer or _body(entry, "requestObject"))
             ):
-                yield from self._aside(resource, verb, body, source, at, entry)
+                yield from self._event_or_config(resource, verb, body, source, at, entry)
             return
         kind, subresource = _RESOURCES.get((text(reference, "apiGroup"), resource)), text(reference, "subresource")
         if resource == "bindings":
@@ -141,12 +143,12 @@ class AuditReader:
         if request.subresource == "binding":
             return self._bound(request)
         if request.verb == "deletecollection":
-            return self._swept(request, tally)
+            return self._deleted_collection(request, tally)
         if request.verb == "delete" or request.subresource == "eviction":
             return self._deleted(request)
         return self._written(request)
 
-    def _aside(
+    def _event_or_config(
         self, resource: str, verb: str, body: Json, source: str, at: Instant, entry: Json
     ) -> Iterator[Observation | None]:
         if resource == "configmaps":
@@ -264,12 +266,12 @@ class AuditReader:
         if is_gone:
             yield request.saw("gone", uid=uid)._replace(may_remove=not request.answer)
 
-    def _swept(self, request: _Request, tally: Tally) -> Iterator[Observation | None]:
+    def _deleted_collection(self, request: _Request, tally: Tally) -> Iterator[Observation | None]:
         """The response lists the objects as they were before."""
         if "items" not in request.answer:
             if _deletes_all(request):
-                sweeps = self._survey.sweeps.setdefault((request.kind, request.namespace), [])
-                sweeps.append(Sweep(request.at, request.actor, request.source))
+                collection_deletes = self._survey.collection_deletes.setdefault((request.kind, request.namespace), [])
+                collection_deletes.append(CollectionDelete(request.at, request.actor, request.source))
             else:
                 tally.note(_UNKNOWN_REACH)
             yield None

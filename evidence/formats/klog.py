@@ -135,7 +135,7 @@ class KlogReader:
         elif (self._local and _RUNTIME.match(first_line.strip())) or " maxprocs: " in first_line:
             tally.ignored += 1
         else:
-            tally.puzzled(record.place, "not a form that Lahar knows", first_line)
+            tally.leave_out(record.place, "not a form that Lahar knows", first_line)
 
     def date_by(self, record: KlogRecord, observation: Observation) -> None:
         """Stage an object from a dump of the cache, to take the time of the record that showed it."""

@@ -28,7 +28,7 @@ def read_cycles(
     """`lines` are sorted by replica and local time, and can be read twice."""
     this_year = (line for line in lines if not line.local or line.local.month >= calendar.first_month)
     next_year = (line for line in lines if line.local and line.local.month < calendar.first_month)
-    replicas: dict[str, Replica] = {}
+    replicas: dict[str, ReplicaLog] = {}
     spans = {
         **dict.fromkeys(("bind", "evict"), survey.announced),
         **dict.fromkeys(("create", "gone", "reject"), survey.echoed),
@@ -41,7 +41,7 @@ def read_cycles(
 
     for line in without_cut_copies(chain(this_year, next_year if calendar.first_month > 1 else ())):
         if line.replica not in replicas:
-            replicas[line.replica] = Replica(surveyed)
+            replicas[line.replica] = ReplicaLog(surveyed)
         if (at := calendar.time_of(line)) is not None:
             at -= survey.skews.get(line.replica, 0)
         survey.klog.extend(at)
@@ -55,7 +55,7 @@ def about_scheduler(event: Event, origin: Origin) -> Observation:
     return Observation("scheduler", minute, "event", origin, "", event.occurred_at, detail=event)
 
 
-class Replica:
+class ReplicaLog:
     """One scheduler process, as its lines go by."""
 
     def __init__(self, stage: Callable[[Observation], None]) -> None:
@@ -93,17 +93,17 @@ class Replica:
             kind, name, act, "klog", line.source, self._at, self._precision, uid, line.actor, None, detail
         )
 
-    def _tell(self, event: type[Event], **fields: object) -> None:
+    def _stage_event(self, event: type[Event], **fields: object) -> None:
         header = {"occurred_at": self._at or EPOCH, "precision": self._precision, "actor": self._line.actor}
-        told = event.model_validate({**header, "sources": (self._line.source,), **fields})
-        self._stage(about_scheduler(told, "klog"))
+        built = event.model_validate({**header, "sources": (self._line.source,), **fields})
+        self._stage(about_scheduler(built, "klog"))
 
     def opened(self, _session: str) -> None:
         self.discarded()
         self._tried, self._considered = {}, ("", "", "")
         if self._at is not None:
             self._plans = {pod: plan for pod, plan in self._plans.items() if (plan.at or 0) > self._at - MINUTE}
-            self._tell(SessionOpened)
+            self._stage_event(SessionOpened)
 
     def began_turn(self) -> None:
         """A gang that is only pipelined is neither committed nor discarded."""
@@ -209,28 +209,28 @@ class Replica:
 
     def panicked(self, message: str) -> None:
         plain = _GO_ERROR.sub(r"\1", message.partition(" stacktrace=")[0])
-        self._tell(SchedulerPanicked, message=without_secrets(plain)[:300])
+        self._stage_event(SchedulerPanicked, message=without_secrets(plain)[:300])
 
 
 _STEPS: dict[str, Callable[..., None]] = {
-    "open": Replica.opened,
-    "turn": Replica.began_turn,
-    "consider": Replica.considered,
-    "tried": Replica.tried,
-    "pipelined": Replica.pipelined,
-    "cached": Replica.cached,
-    **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), Replica.planned),
-    "unreclaim": Replica.unplanned,
-    "place": Replica.placed,
-    "allocated": Replica.allocated,
-    "commit": Replica.committed,
-    "discard": Replica.discarded,
-    "evict": Replica.evicting,
-    "exhausted": Replica.exhausted,
-    "spare": Replica.spared,
-    "unbound": Replica.unbound,
-    "added": Replica.added,
-    "deleted": Replica.deleted,
-    **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), Replica.refused),
-    "panic": Replica.panicked,
+    "open": ReplicaLog.opened,
+    "turn": ReplicaLog.began_turn,
+    "consider": ReplicaLog.considered,
+    "tried": ReplicaLog.tried,
+    "pipelined": ReplicaLog.pipelined,
+    "cached": ReplicaLog.cached,
+    **dict.fromkeys(("preempt", "reclaim", "reclaim-now"), ReplicaLog.planned),
+    "unreclaim": ReplicaLog.unplanned,
+    "place": ReplicaLog.placed,
+    "allocated": ReplicaLog.allocated,
+    "commit": ReplicaLog.committed,
+    "discard": ReplicaLog.discarded,
+    "evict": ReplicaLog.evicting,
+    "exhausted": ReplicaLog.exhausted,
+    "spare": ReplicaLog.spared,
+    "unbound": ReplicaLog.unbound,
+    "added": ReplicaLog.added,
+    "deleted": ReplicaLog.deleted,
+    **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), ReplicaLog.refused),
+    "panic": ReplicaLog.panicked,
 }

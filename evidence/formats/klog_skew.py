@@ -13,7 +13,7 @@ from lahar.domain.instants import MINUTE, SECOND, Duration, Instant
 from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.klog_time import Calendar, dated_acts
 from lahar.evidence.observations import Observation, act_of
-from lahar.evidence.survey import Span, Survey
+from lahar.evidence.survey import Survey, TimeRange
 
 _ACTS = {"added": "create", "place": "bind", "evict": "delete"}
 _SAMPLE = 20_000
@@ -44,7 +44,7 @@ class _Clock:
     """When one replica logged acts on pods, as far as they are sampled, and how that compares."""
 
     def __init__(self) -> None:
-        self.span = Span()
+        self.span = TimeRange()
         self.marks: dict[tuple[str, str], list[Instant]] = {}
         self.size = 0
         self._within: set[_Difference] = set()
@@ -64,7 +64,7 @@ class _Clock:
             near = logged[bisect_left(logged, act.at - _LARGEST) : bisect_right(logged, act.at + _LARGEST)]
             differences.update(_Difference(each - act.at, act) for each in near)
 
-    def skew(self, audit: Span) -> Duration:
+    def skew(self, audit: TimeRange) -> Duration:
         """`audit` is the time in which every act on a pod was recorded."""
         if _is_convincing(agreeing := _agreeing(sorted(self._within))):
             return _typical(agreeing)
@@ -127,8 +127,8 @@ def misdated_eviction(observations: Iterable[Observation], survey: Survey) -> Ob
     return next((each for each in repeats if is_skewed or each.name in undated), None)
 
 
-def _audit_of_pods(survey: Survey) -> Span:
-    return survey.audit if "pod" in survey.audited | survey.bodiless else Span()
+def _audit_of_pods(survey: Survey) -> TimeRange:
+    return survey.audit if "pod" in survey.audited | survey.bodiless else TimeRange()
 
 
 def _acts_in(other: Observation, survey: Survey) -> Iterator[_Act]:

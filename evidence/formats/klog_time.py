@@ -26,11 +26,11 @@ _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?[0-9])(?::?([0-5][0-9]))?", re.IG
 
 
 _Marks: TypeAlias = dict[tuple[str, str], list[LocalTime]]
-"""When the log tells of an act on a name."""
+"""When the log shows each act on each name."""
 
 
 class _Pair(NamedTuple):
-    """Two times that may be of one happening."""
+    """Two times that may be those of one act."""
 
     name: str
     local: LocalTime
@@ -87,7 +87,7 @@ def work_out_calendar(
     zone: tzinfo | None,
 ) -> Calendar | None:
     """None when no line needs one. `reference` is any time that other evidence shows."""
-    dates, marks, wrapped = _landmarks(lines)
+    dates, marks, wrapped = _dates_and_acts(lines)
     if not dates:
         return None
     first = _first_date(dates)
@@ -104,7 +104,7 @@ def work_out_calendar(
     return Calendar(year, first.month, zone or UTC, year_from, zone_from)
 
 
-def _landmarks(lines: Iterable[Line]) -> tuple[set[LocalTime], _Marks, list[_Pair]]:
+def _dates_and_acts(lines: Iterable[Line]) -> tuple[set[LocalTime], _Marks, list[_Pair]]:
     """The dates that need a year, the happenings that other evidence may date, and one line that has both times."""
     dates: set[LocalTime] = set()
     marks: _Marks = {}
@@ -141,7 +141,7 @@ def _nearest_year(local: LocalTime, near: Instant) -> int:
 
 
 def _coincidences(marks: _Marks, others: Iterable[Observation]) -> Iterator[_Pair]:
-    """Where the log and other evidence tell of the same act on the same name."""
+    """Where the log and other evidence show the same act on the same name."""
     names = {name for _, name in marks}
     pairs = (
         _Pair(other.name, local, at)

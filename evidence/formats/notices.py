@@ -7,7 +7,7 @@ from lahar.domain.instants import Instant
 from lahar.evidence.kubernetes.fields import Json, instant, latest, mapping, text
 from lahar.evidence.kubernetes.objects import kind_of
 from lahar.evidence.kubernetes.pod_states import EVICTION_MESSAGE
-from lahar.evidence.observations import Notice, Observation, Plan
+from lahar.evidence.observations import KubernetesEvent, Observation, Plan
 
 _REASONS: dict[Kind | None, tuple[str, ...]] = {
     "pod": ("Scheduled", "FailedScheduling", "Evict", "Preempted", "Evicted", "UnexpectedAdmissionError"),
@@ -40,7 +40,7 @@ def read_notice(event: Json, source: str, posted_at: Instant | None = None) -> O
         at,
         "exact" if posted_at else "second",
         text(subject, "uid") or None,
-        detail=Notice(text(event, "type", "Normal"), reason, message),
+        detail=KubernetesEvent(text(event, "type", "Normal"), reason, message),
     )
     if kind == "pod" and reason == "Scheduled" and (match := _ASSIGNED.match(message)):
         return notice._replace(name=f"{match[1]}/{name}", act="bind", detail=match[2])

@@ -13,7 +13,7 @@ from lahar.evidence.kubernetes.fields import Json, entries, integer, mapping, te
 from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
 from lahar.evidence.records import ObjectRecord, Tally
-from lahar.evidence.survey import Sheet, Survey
+from lahar.evidence.survey import ObjectFile, Survey
 
 
 class ObjectReader:
@@ -21,9 +21,9 @@ class ObjectReader:
 
     def __init__(self, survey: Survey, stage: Callable[[Observation], None], klog: KlogReader) -> None:
         self._survey, self._stage, self._klog = survey, stage, klog
-        self._sheet, self._number = Sheet(), len(survey.sheets)
+        self._object_file, self._number = ObjectFile(), len(survey.object_files)
         self._notices: set[tuple[object, ...]] = set()
-        survey.sheets.append(self._sheet)
+        survey.object_files.append(self._object_file)
 
     def read(self, record: ObjectRecord, tally: Tally) -> None:
         try:
@@ -31,7 +31,7 @@ class ObjectReader:
         except ValueError as error:
             if not (record.partial or record.watch_type or _is_fragment(record.value)):
                 raise InputError(record.place.file, record.place.line, str(error)) from None
-            tally.puzzled(record.place, str(error), f"kind: {record.value.get('kind')}")
+            tally.leave_out(record.place, str(error), f"kind: {record.value.get('kind')}")
             return
         if is_used:
             tally.used += 1
@@ -57,9 +57,9 @@ class ObjectReader:
             self._place(record, version, source, has_namespace=kind not in NAMESPACED or "namespace" in metadata)
             return True
         if record.listed and (kind := kind_listed(value)):
-            self._sheet.shown.add(kind)
-            self._sheet.listed.add(kind)
-            self._sheet.has_only_manifests = False
+            self._object_file.shown.add(kind)
+            self._object_file.listed.add(kind)
+            self._object_file.has_only_manifests = False
             return True
         if value.get("kind") == "Event":
             return record.watch_type != "DELETED" and self._notice(value, source)
@@ -73,37 +73,37 @@ class ObjectReader:
 
     def _count_pods(self, version: Version, value: Json) -> None:
         if version.kind in ("podgroup", "vcjob"):
-            self._sheet.running[f"{version.kind}/{version.name}"] = integer(mapping(value, "status"), "running")
+            self._object_file.running[f"{version.kind}/{version.name}"] = integer(mapping(value, "status"), "running")
         elif version.kind == "pod" and (spec := version.spec):
-            self._sheet.members[f"podgroup/{spec.group}"] += 1
+            self._object_file.members[f"podgroup/{spec.group}"] += 1
             if spec.owner:
-                self._sheet.members[f"vcjob/{namespace_of(version.name)}/{spec.owner.name}"] += 1
+                self._object_file.members[f"vcjob/{namespace_of(version.name)}/{spec.owner.name}"] += 1
 
     def _place(self, record: ObjectRecord, version: Version, source: str, *, has_namespace: bool) -> None:
-        sheet, kind, number = self._sheet, version.kind, version.resource_version
+        object_file, kind, number = self._object_file, version.kind, version.resource_version
         namespace, _, bare = version.name.rpartition("/")
         name = version.name if has_namespace else f"{UNKNOWN_NAMESPACE}/{bare}"
-        is_repeat = (kind, version.name) in sheet.names
+        is_repeat = (kind, version.name) in object_file.names
         if record.watch_type:
-            sheet.watched.add(kind)
-            if sheet.first_change is None and (is_repeat or record.watch_type != "ADDED"):
-                sheet.first_change = number or 0
-        if sheet.first_change is None:
-            sheet.names.add((kind, version.name))
-        sheet.is_moving |= is_repeat
-        sheet.namespaces.add(namespace)
+            object_file.watched.add(kind)
+            if object_file.first_change is None and (is_repeat or record.watch_type != "ADDED"):
+                object_file.first_change = number or 0
+        if object_file.first_change is None:
+            object_file.names.add((kind, version.name))
+        object_file.is_moving |= is_repeat
+        object_file.namespaces.add(namespace)
         if version.spec is not None:
-            sheet.shown.add(kind)
+            object_file.shown.add(kind)
             if record.listed and not record.partial:
-                sheet.listed.add(kind)
+                object_file.listed.add(kind)
         if number is not None or version.shown_at is not None or record.partial:
-            sheet.has_only_manifests = False
-            sheet.latest_versions[kind] = max(sheet.latest_versions.get(kind, 0), number or 0)
-            sheet.shown_at = max(sheet.shown_at or 0, version.shown_at or 0) or None
+            object_file.has_only_manifests = False
+            object_file.latest_versions[kind] = max(object_file.latest_versions.get(kind, 0), number or 0)
+            object_file.shown_at = max(object_file.shown_at or 0, version.shown_at or 0) or None
             self._survey.shown.add(number, version.shown_at)
-        origin: Origin = "sheet" if sheet.first_change is None or not record.watch_type else "watch"
+        origin: Origin = "object-file" if object_file.first_change is None or not record.watch_type else "watch"
         act: Act = "gone" if record.watch_type == "DELETED" else "show"
-        seen = Observation(kind, name, act, origin, source, uid=version.uid, version=version, sheet=self._number)
+        seen = Observation(kind, name, act, origin, source, uid=version.uid, version=version, object_file=self._number)
         if record.logged:
             self._klog.date_by(record.logged, seen)
         else:
@@ -112,14 +112,14 @@ class ObjectReader:
     def _notice(self, event: Json, source: str) -> bool:
         seen_at = last_seen(event)
         self._survey.notices.extend(seen_at)
-        self._sheet.shown_at = max(self._sheet.shown_at or 0, seen_at or 0) or None
+        self._object_file.shown_at = max(self._object_file.shown_at or 0, seen_at or 0) or None
         if (notice := read_notice(event, source)) is None:
             return False
-        self._sheet.namespaces.add(notice.name.rpartition("/")[0])
+        self._object_file.namespaces.add(notice.name.rpartition("/")[0])
         self._survey.notices.extend(notice.at)
         if (identity := (notice.name, notice.uid, notice.at, notice.detail)) not in self._notices:
             self._notices.add(identity)
-            self._stage(notice._replace(sheet=self._number))
+            self._stage(notice._replace(object_file=self._number))
         return True
 
 

@@ -1,7 +1,8 @@
-"""From a user's bytes to records: sources, containers, text, blocks and wrappers, each told from content."""
+"""From a user's bytes to records: sources, containers, text, blocks and wrappers, each recognised by content."""
 
+from lahar.domain.progress import Progress
 from lahar.evidence.intake.inputs import ACCEPTED, Input, digest, open_inputs
-from lahar.evidence.intake.sources import Location, Progress, Source, rereadable
+from lahar.evidence.intake.sources import Location, Source, rereadable
 
 __all__ = [
     "ACCEPTED",

@@ -5,7 +5,7 @@ from typing import Any
 
 from lahar.domain.instants import Instant, format_instant
 from lahar.evidence.intake.flattened import is_flattened, unflattened
-from lahar.evidence.intake.found import Audit, Found, Irrelevant, Unclear
+from lahar.evidence.intake.found import AuditEvent, Found, Irrelevant, Unclear
 from lahar.evidence.intake.json_values import load_json
 from lahar.evidence.intake.origins import instant_of
 from lahar.evidence.records import GKE_AUDIT, TRUNCATED
@@ -73,7 +73,7 @@ def audit_event(value: dict[str, Any], shipped_at: Instant | None = None) -> Fou
     if shipped_at and not value.keys() & {"stageTimestamp", "requestReceivedTimestamp"}:
         value = {**value, "stageTimestamp": format_instant(shipped_at)}
     annotations = _mapping(value.get("annotations"))
-    return Audit(_with_dots(value) if any(map(_DEDOTTED_KEY.match, annotations)) else value)
+    return AuditEvent(_with_dots(value) if any(map(_DEDOTTED_KEY.match, annotations)) else value)
 
 
 def _lacks_outcome(event: dict[str, Any]) -> bool:
@@ -104,7 +104,7 @@ def _from_aks(row: dict[str, Any]) -> Found:
         return _NO_TIME
     if _lacks_outcome(event):
         return _NO_OUTCOME
-    return Audit({"kind": "Event", "apiVersion": "audit.k8s.io/v1", **event}, "AKS audit")
+    return AuditEvent({"kind": "Event", "apiVersion": "audit.k8s.io/v1", **event}, "AKS audit")
 
 
 def _dynamic(cell: Any) -> Any:
@@ -158,7 +158,7 @@ def _from_gke(entry: dict[str, Any]) -> Found:
         "stageTimestamp": entry.get("timestamp"),
         "annotations": entry.get("labels"),
     }
-    return Audit({field: value for field, value in event.items() if value is not None}, GKE_AUDIT)
+    return AuditEvent({field: value for field, value in event.items() if value is not None}, GKE_AUDIT)
 
 
 def _gke_reference(resource: str, method: str) -> tuple[dict[str, str], str]:

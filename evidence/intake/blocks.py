@@ -118,7 +118,7 @@ class Scanner:
             return self._boundary(None)
         return self._log_line(cursor, place, line)
 
-    def _boundary(self, command: pastes.Command | None) -> Iterator[Record]:
+    def _boundary(self, command: pastes.PastedCommand | None) -> Iterator[Record]:
         self._is_one_document = False
         self._tally.ignored += 1
         self._command = self._command if command is None else command
@@ -131,7 +131,7 @@ class Scanner:
         if self._command != pastes.NO_COMMAND and not pastes.KUBECTL_WARNING.match(line):
             self._command = pastes.NO_COMMAND
         if is_unended and self._is_cut_short():
-            self._tally.puzzled(place, "the last line is cut short", line)
+            self._tally.leave_out(place, "the last line is cut short", line)
             return iter(())
         return self._log.line(place, line)
 
@@ -144,7 +144,7 @@ class Scanner:
         """The events that follow are those of the described object."""
         findings = list(described(description))
         kind = findings[0].value["kind"] if isinstance(findings[0], Object) else None
-        self._command = pastes.Command(kind, description["Name"].value, description["Namespace"].value or None)
+        self._command = pastes.PastedCommand(kind, description["Name"].value, description["Namespace"].value or None)
         return self._rows([(place.line, line, findings)])
 
     def _cache_dump(self, record: KlogRecord, entry: re.Match[str]) -> Iterator[Record]:
@@ -204,7 +204,7 @@ class Scanner:
 
     def _broken(self, line: int, cause: str, shown: str) -> None:
         self._fault = self._fault or InputError(self._tally.path, line, cause)
-        self._tally.puzzled(Place(self._name, line), cause, shown)
+        self._tally.leave_out(Place(self._name, line), cause, shown)
 
     def _wrapped_document(self, place: Place, text: str) -> Iterator[Record]:
         for record in self._nested(Cursor([text, "\n"], place.line)):

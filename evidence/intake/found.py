@@ -19,7 +19,7 @@ class Origin(NamedTuple):
 UNWRAPPED = Origin()
 
 
-class Audit(NamedTuple):
+class AuditEvent(NamedTuple):
     event: dict[str, Any]
     format: str = "audit"
 
@@ -51,4 +51,4 @@ class Unclear(NamedTuple):
     """Fields of an object, which the command that printed them may yet name."""
 
 
-Found: TypeAlias = Audit | Object | Text | Irrelevant | Unclear
+Found: TypeAlias = AuditEvent | Object | Text | Irrelevant | Unclear

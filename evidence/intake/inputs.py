@@ -1,16 +1,17 @@
-"""The intake's front door: arguments in, and for each file or archive member its tally and its records."""
+"""Opens a command's arguments, and gives the records and the tally of each file or archive member."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from lahar.domain.errors import InputError
+from lahar.domain.progress import Progress
 from lahar.evidence.intake.blocks import Scanner
 from lahar.evidence.intake.containers import CHUNK, HEAD, Member, Unpacker, container_of
 from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.decoding import decode_stream, why_skipped
 from lahar.evidence.intake.limits import LimitError
-from lahar.evidence.intake.sources import Location, Progress, Source, rereadable, unreadable
+from lahar.evidence.intake.sources import Location, Source, rereadable, unreadable
 from lahar.evidence.records import Record, Tally
 
 ACCEPTED = (

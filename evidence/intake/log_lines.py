@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from lahar.evidence.intake import limits
 from lahar.evidence.intake.audit_schemas import AUDIT_OPENING, is_audit_line
 from lahar.evidence.intake.decoding import plain
-from lahar.evidence.intake.found import UNWRAPPED, Audit, Found, Irrelevant, Object, Origin, Text, Unclear
+from lahar.evidence.intake.found import UNWRAPPED, AuditEvent, Found, Irrelevant, Object, Origin, Text, Unclear
 from lahar.evidence.intake.json_values import load_json_at
 from lahar.evidence.intake.klog import HEADER, KlogJoiner
 from lahar.evidence.intake.origins import ZONED_TIME, instant_of, origin_of_prefix
@@ -59,7 +59,7 @@ class LogLines:
                 case Object():
                     self._tally.saw(found.format)
                     yield ObjectRecord(place, found.value, found.watch_type, found.listed, found.partial)
-                case Audit():
+                case AuditEvent():
                     self._tally.saw(found.format)
                     yield AuditRecord(place, to_json(found.event, inf_nan_mode="null"))
                 case Text():
@@ -67,7 +67,7 @@ class LogLines:
                 case Irrelevant():
                     self._tally.ignored += 1
                 case Unclear():
-                    self._tally.puzzled(place, found.cause, shown)
+                    self._tally.leave_out(place, found.cause, shown)
 
     def flush(self) -> Iterator[Record]:
         while self._streams:

@@ -31,7 +31,7 @@ _KEY = re.compile(r"\s*[a-z]\w*:(?:\s|$)")
 _ESCAPED_CONFIG = re.compile(r'\.conf"?\s*:\s*"(?:\\n|\s)*(actions:.{0,20000}?)"\s*(?:[,}]|\Z)', re.DOTALL)
 
 
-class Command(NamedTuple):
+class PastedCommand(NamedTuple):
     """What a pasted command says about the output that follows it."""
 
     kind: str | None = None
@@ -41,10 +41,10 @@ class Command(NamedTuple):
     """It picks objects by name, label or field, so a List that it prints is not whole."""
 
 
-NO_COMMAND = Command()
+NO_COMMAND = PastedCommand()
 
 
-def command_in(line: str) -> Command | None:
+def command_in(line: str) -> PastedCommand | None:
     """None unless the line is a shell prompt or a call of kubectl."""
     if len(line) > 2000:
         return None
@@ -64,9 +64,11 @@ def command_in(line: str) -> Command | None:
     if namespace and not re.fullmatch(r"[a-z0-9-]+", namespace):
         namespace = None
     if len(arguments) < 2 or arguments[0] not in ("get", "describe"):
-        return Command(namespace=namespace)
+        return PastedCommand(namespace=namespace)
     is_filtered = len(arguments) > 2 or _SELECTOR.search(line, call.end() - 1) is not None
-    return Command(kind_called(arguments[1]), arguments[2] if len(arguments) == 3 else None, namespace, is_filtered)
+    return PastedCommand(
+        kind_called(arguments[1]), arguments[2] if len(arguments) == 3 else None, namespace, is_filtered
+    )
 
 
 def document_prefix(cursor: Cursor, line: str) -> re.Pattern[str] | None:

@@ -4,16 +4,13 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeAlias
 
 from lahar.domain.errors import InputError
-
-Progress: TypeAlias = Callable[[int, int], None]
-"""Is told the bytes done and the bytes in all."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from lahar.domain.kinds import KIND_NAMED, NAMESPACED
 from lahar.evidence.intake.found import Found, Irrelevant, Unclear
 from lahar.evidence.intake.kinds import UNKNOWN_TIME, kind_called, number, partial_object, volume_claim_fields
-from lahar.evidence.intake.pastes import Command
+from lahar.evidence.intake.pastes import PastedCommand
 
 Row: TypeAlias = dict[str, str]
 
@@ -41,7 +41,7 @@ def is_row(row: Row) -> bool:
     return bool(is_filled) and all(shape.fullmatch(row[name]) for name, shape in _CELL_SHAPES.items() if name in row)
 
 
-def object_of(cells: Row, kind: str | None, command: Command) -> Found:
+def object_of(cells: Row, kind: str | None, command: PastedCommand) -> Found:
     row = {name: cell for name, cell in cells.items() if cell not in ("", "<none>")}
     namespace = row.get("NAMESPACE") or command.namespace
     if kind == "Event":
@@ -61,7 +61,7 @@ def object_of(cells: Row, kind: str | None, command: Command) -> Found:
     return found._replace(watch_type=row["EVENT"]) if row.get("EVENT") in ("ADDED", "MODIFIED", "DELETED") else found
 
 
-def _event(row: Row, namespace: str | None, command: Command) -> Found:
+def _event(row: Row, namespace: str | None, command: PastedCommand) -> Found:
     kind, name = command.kind, command.name
     if "OBJECT" in row:
         prefix, _, name = row["OBJECT"].partition("/")

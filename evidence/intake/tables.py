@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.found import Found
 from lahar.evidence.intake.kinds import kind_called
-from lahar.evidence.intake.pastes import Command
+from lahar.evidence.intake.pastes import PastedCommand
 from lahar.evidence.intake.table_rows import AGE, Row, is_row, object_of
 
 _COLUMN = re.compile(r"NOMINATED NODE|READINESS GATES|ACCESS MODES|LAST SEEN|FIRST SEEN|\S+", re.IGNORECASE)
@@ -40,7 +40,7 @@ def is_header(line: str) -> bool:
     return len(line) < 1000 and _HEADER.match(line) is not None
 
 
-def rows(cursor: Cursor, header: str, command: Command) -> Iterator[tuple[int, str, Found]]:
+def rows(cursor: Cursor, header: str, command: PastedCommand) -> Iterator[tuple[int, str, Found]]:
     """The rows that follow, up to the first line that does not fit the header."""
     columns = [(column[0].upper().replace(" ", "_"), column.start()) for column in _COLUMN.finditer(header)]
     names = [name for name, _ in columns]
@@ -53,7 +53,7 @@ def rows(cursor: Cursor, header: str, command: Command) -> Iterator[tuple[int, s
         cursor.drop(line)
 
 
-def lone_row(line: str, command: Command) -> Found | None:
+def lone_row(line: str, command: PastedCommand) -> Found | None:
     """A row whose header was lost to grep."""
     if len(line) >= _LONGEST_ROW or not _HAS_AGE.search(line):
         return None
@@ -87,7 +87,7 @@ def _by_words(line: str, names: list[str]) -> Row | None:
     return dict(zip(names, words, strict=True)) if len(words) == len(names) else None
 
 
-def _kind(row: Row, command: Command) -> str | None:
+def _kind(row: Row, command: PastedCommand) -> str | None:
     prefix, _, name = row.get("NAME", "").rpartition("/")
     if "MESSAGE" in row:
         return "Event"

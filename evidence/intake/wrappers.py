@@ -1,4 +1,4 @@
-"""Finds the payload in any JSON wrapper. Few are known by name: a payload is told by its own look, or by its key."""
+"""Finds the payload in any JSON wrapper. It is recognised by its content or its key, and seldom by the vendor."""
 
 import base64
 import binascii

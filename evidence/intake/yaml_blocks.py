@@ -39,7 +39,7 @@ class Document(NamedTuple):
     text: str
 
 
-class Entry(NamedTuple):
+class YamlEntry(NamedTuple):
     line: int
     findings: list[Found]
     fault: BrokenYaml | None = None
@@ -123,17 +123,17 @@ def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
     return not (is_repeat or config_follows or object_follows)
 
 
-def entries(document: Document, *, was_interrupted: bool) -> Iterator[Entry]:
+def entries(document: Document, *, was_interrupted: bool) -> Iterator[YamlEntry]:
     """YAML that is cut anywhere still parses, so after an interruption the last entry cannot be trusted."""
     if not was_interrupted:
         yield from _entries(document)
         return
     *whole, last = _entries(document)
     yield from (_marked(entry, listed=False, partial=False) for entry in whole if entry.line != last.line)
-    yield Entry(last.line, [Unclear("the last object is cut short")])
+    yield YamlEntry(last.line, [Unclear("the last object is cut short")])
 
 
-def _entries(document: Document) -> Iterator[Entry]:
+def _entries(document: Document) -> Iterator[YamlEntry]:
     """A List is parsed item by item, which gives each its line and keeps memory flat."""
     text = document.text
     if text.startswith("- "):
@@ -158,21 +158,21 @@ def _entries(document: Document) -> Iterator[Entry]:
         if len(whole.findings) != len(lines):
             yield whole
             return
-        yield from (Entry(line, [found]) for (line, _, _), found in zip(lines, whole.findings, strict=True))
+        yield from (YamlEntry(line, [found]) for (line, _, _), found in zip(lines, whole.findings, strict=True))
         return
     yield from _items(text, listing, lines)
 
 
 def _items_of_a_broken_list(
     document: Document, spans: list[tuple[int, int, int]], fault: BrokenYaml
-) -> Iterator[Entry]:
+) -> Iterator[YamlEntry]:
     """`fault` is in what surrounds the items. The last of them may be cut by it, and more may have followed."""
     for line, start, end in spans:
         yield _marked(_entry(line, document.text[start:end], {}), listed=False, partial=line == spans[-1][0])
     line = document.line + fault.line - 1
     if line >= spans[0][0]:
         line += document.text.count("\n", spans[0][1], spans[-1][2])
-    yield Entry(line, [], BrokenYaml(line, fault.cause))
+    yield YamlEntry(line, [], BrokenYaml(line, fault.cause))
 
 
 def _item_spans(document: Document, start: int, end: int, indent: str) -> Iterator[tuple[int, int, int]]:
@@ -185,8 +185,8 @@ def _item_spans(document: Document, start: int, end: int, indent: str) -> Iterat
     yield line, start, end
 
 
-def _items(text: str, listing: dict[str, Any], spans: list[tuple[int, int, int]]) -> Iterator[Entry]:
-    read: Iterator[Entry] = (_entry(line, text[start:end], listing) for line, start, end in spans)
+def _items(text: str, listing: dict[str, Any], spans: list[tuple[int, int, int]]) -> Iterator[YamlEntry]:
+    read: Iterator[YamlEntry] = (_entry(line, text[start:end], listing) for line, start, end in spans)
     # kubectl writes the kind after the items, so a List with no kind was cut off, perhaps within its last item.
     is_cut_off = "items" in listing and "kind" not in listing
     is_complete = "kind" in listing
@@ -197,21 +197,21 @@ def _items(text: str, listing: dict[str, Any], spans: list[tuple[int, int, int]]
         is_last = entry.line == spans[-1][0]
         yield entry if is_complete else _marked(entry, listed=False, partial=is_cut_off and is_last)
     if is_cut_off:
-        yield Entry(spans[-1][0], [Unclear("the List is cut off: this item may be incomplete, and others missing")])
+        yield YamlEntry(spans[-1][0], [Unclear("the List is cut off: this item may be incomplete, and others missing")])
 
 
-def _entry(line: int, text: str, listing: dict[str, Any] | None) -> Entry:
+def _entry(line: int, text: str, listing: dict[str, Any] | None) -> YamlEntry:
     try:
         value, was_cut = _load(text)
     except BrokenYaml as fault:
-        return Entry(line, [], BrokenYaml(line + fault.line - 1, fault.cause))
+        return YamlEntry(line, [], BrokenYaml(line + fault.line - 1, fault.cause))
     if listing is not None and isinstance(value, list) and value:
         value = value[0]
     if listing:
         findings = list(item_of(listing, value))
     else:
         findings = list(found_in(value)) or list(objects_in(value) if isinstance(value, dict) else ())
-    entry = Entry(line, findings or [Unclear("YAML that holds no Kubernetes object")])
+    entry = YamlEntry(line, findings or [Unclear("YAML that holds no Kubernetes object")])
     return _marked(entry, listed=False, partial=True) if was_cut else entry
 
 
@@ -228,7 +228,7 @@ def _load(text: str) -> tuple[Any, bool]:
     raise first_fault
 
 
-def _marked(entry: Entry, *, listed: bool, partial: bool) -> Entry:
+def _marked(entry: YamlEntry, *, listed: bool, partial: bool) -> YamlEntry:
     findings = [
         found._replace(listed=listed, partial=found.partial or partial) if isinstance(found, Object) else found
         for found in entry.findings

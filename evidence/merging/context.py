@@ -1,4 +1,4 @@
-"""What the telling of one object's story needs to know of all the rest."""
+"""What is known of the evidence as a whole, for use while one object's observations are merged."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 from lahar.domain.events.base import Event
 from lahar.domain.instants import Instant, format_instant
 from lahar.evidence.kubernetes.transitions import Stamp
-from lahar.evidence.merging.held import ChangesThePast, Held
-from lahar.evidence.merging.timeline import SKEW, Timeline
+from lahar.evidence.merging.log_contents import ChangesThePast, LogContents
+from lahar.evidence.merging.version_clock import SKEW, VersionClock
 from lahar.evidence.observations import Observation
 from lahar.evidence.survey import Survey
 
-_TRUST = {"audit": 0, "klog": 1, "watch": 2, "sheet": 3, "read": 4, "notice": 5, "log": 6}
+_TRUST = {"audit": 0, "klog": 1, "watch": 2, "object-file": 3, "read": 4, "notice": 5, "log": 6}
 
 
-class Context(NamedTuple):
+class MergeContext(NamedTuple):
     survey: Survey
-    timeline: Timeline
-    held: Held
+    clock: VersionClock
+    logged: LogContents
 
     def is_late(self, at: Instant) -> bool:
-        return self.held.head is not None and at < self.held.head - SKEW
+        return self.logged.head is not None and at < self.logged.head - SKEW
 
     def require_recent(self, observation: Observation, event: Event) -> None:
         if self.is_late(time_of(observation)):
@@ -33,7 +33,7 @@ def too_late(observation: Observation, event: Event) -> ChangesThePast:
 
 
 def time_of(observation: Observation) -> Instant:
-    """Of an observation that the timeline has dated."""
+    """Of an observation that the version clock has dated."""
     return observation.at or 0
 
 

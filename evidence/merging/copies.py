@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from lahar.domain.events.base import Event
 from lahar.domain.instants import SECOND, Duration, Instant, parse_instant
-from lahar.evidence.merging.timeline import SKEW
+from lahar.evidence.merging.version_clock import SKEW
 from lahar.evidence.observations import Act, Observation, act_of
 
 _UNITS = (SECOND, SECOND // 1000, 1)
@@ -39,16 +39,16 @@ def _has_copies(observations: list[Observation]) -> bool:
 def _agreed(copies: list[Observation]) -> list[Observation]:
     """The contents of the fullest, the time of the most exact, and the caller of the most specific."""
     best = min(copies, key=_by_fullness)
-    told: dict[Act, Observation] = {}
+    by_act: dict[Act, Observation] = {}
     for each in sorted(copies, key=_by_fullness):
         if (each.source, each.at) == (best.source, best.at):
-            told.setdefault(each.act, each)
+            by_act.setdefault(each.act, each)
     timed = min(copies, key=lambda each: (_unit(each.at or 0), _by_fullness(each)))
     actor = min(filter(None, (each.actor for each in copies)), key=_by_specificity, default=None)
     return [
         each._replace(source=source, at=timed.at, began=each.began and request_span(timed)[0], actor=actor)
         for source in sorted({each.source for each in copies})
-        for each in told.values()
+        for each in by_act.values()
     ]
 
 

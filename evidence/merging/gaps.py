@@ -1,10 +1,10 @@
-"""Where a recording shows less than its span suggests, as the merged stories reveal it."""
+"""Periods in which an audit log or a watch did not follow a kind, although it was running."""
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import TaskBound
 from lahar.domain.identity import Kind
 from lahar.domain.instants import MINUTE, Instant
-from lahar.evidence.merging.context import Context
+from lahar.evidence.merging.context import MergeContext
 
 STRAIGHT_AFTER = 5 * MINUTE
 """How long after a recording a list may be taken, and still count as its end."""
@@ -13,8 +13,8 @@ _NEVER = 2**63
 
 
 class Gaps:
-    def __init__(self, context: Context) -> None:
-        self._survey, self._timeline, _ = context
+    def __init__(self, context: MergeContext) -> None:
+        self._survey, self._clock, _ = context
         self.opaque_until: dict[Kind, Instant] = {}
         """The last time at which some object of a kind was known by its name alone."""
         self._last_unshown_bind = 0
@@ -41,15 +41,19 @@ class Gaps:
 
     def followed_until(self) -> dict[Kind, Instant]:
         """For each kind whose recording is known to have ended before the other evidence, when it did."""
-        survey, timeline = self._survey, self._timeline
-        ends = dict.fromkeys(timeline.tracked, timeline.history.last or 0) if timeline.is_outrun else {}
+        survey, clock = self._survey, self._clock
+        ends = dict.fromkeys(clock.tracked, clock.history.last or 0) if clock.ended_early else {}
         # A watch's end is only a lower bound, so a quiet one may have run for as long as the other evidence.
-        if (end := survey.audit.last) is not None and (timeline.is_outrun or end + STRAIGHT_AFTER < timeline.end.at):
-            ends |= dict.fromkeys(timeline.tracked - timeline.watched, end)
+        if (end := survey.audit.last) is not None and (clock.ended_early or end + STRAIGHT_AFTER < clock.end.at):
+            ends |= dict.fromkeys(clock.tracked - clock.watched, end)
         # The API server ends each watch at a time of its own.
-        for kind in timeline.watched - (survey.audited - survey.bodiless):
-            reached = max(sheet.latest_versions.get(kind, 0) for sheet in survey.sheets if kind in sheet.watched)
-            end = max(timeline.time_of(reached) or 0, timeline.history.first or 0)
+        for kind in clock.watched - (survey.audited - survey.bodiless):
+            reached = max(
+                object_file.latest_versions.get(kind, 0)
+                for object_file in survey.object_files
+                if kind in object_file.watched
+            )
+            end = max(clock.time_of(reached) or 0, clock.history.first or 0)
             if survey.latest_shown(kind) > reached or (kind == "pod" and self._last_unshown_bind >= end):
                 ends[kind] = end
         return ends

@@ -10,47 +10,47 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import ObservationEnded
 from lahar.domain.instants import Instant
 from lahar.domain.kinds import KINDS, NAMESPACED
-from lahar.evidence.merging.context import Context
+from lahar.evidence.merging.context import MergeContext
 from lahar.evidence.merging.copies import reconciled
 from lahar.evidence.merging.coverage_events import coverage_events, policy_events, release_events
 from lahar.evidence.merging.gaps import Gaps
-from lahar.evidence.merging.object_history import tell_story
+from lahar.evidence.merging.object_history import merge_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Observation, subject_key
 from lahar.evidence.staging import Spool, Stage
 
 _Order: TypeAlias = tuple[Instant, int, int, str]
-"""The time, the resource version, the kind and the name. One object's events keep the order of their telling."""
+"""The time, the resource version, the kind and the name. One object's events keep their causal order."""
 
 _RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 _FIRST, _LAST = -1, 2**63
 
 
-class History:
+class MergedHistory:
     """The new events. Building it does all the merging, so a refusal comes before anything is appended."""
 
-    def __init__(self, observations: Iterable[Observation], context: Context, stage: Stage) -> None:
+    def __init__(self, observations: Iterable[Observation], context: MergeContext, stage: Stage) -> None:
         """`observations` are sorted by `subject_key`."""
         self._events: Spool[tuple[_Order, Event]] = Spool(stage, itemgetter(0))
-        self.coverage = Coverage(dict(context.held.coverage.extents), context.held.coverage.unfollowed)
+        self.coverage = Coverage(dict(context.logged.coverage.extents), context.logged.coverage.unfollowed)
         """Of the log, once these events are in it."""
         self._gaps = Gaps(context)
-        self._first, self._last = context.timeline.start, context.timeline.end.at
+        self._first, self._last = context.clock.start, context.clock.end.at
         aliases = context.survey.aliases
         for (kind, _), group in groupby(observations, subject_key):
             if kind == "scheduler":
                 self._add_cycles(list(group))
                 continue
-            dated = list(map(context.timeline.dated, group))
+            dated = list(map(context.clock.dated, group))
             if aliases:
                 dated = [each._replace(actor=aliases[each.actor]) if each.actor in aliases else each for each in dated]
             for named in _by_name(reconciled(dated)):
-                self._add_story(*tell_story(named, context))
-        self._frame(context)
+                self._add_object(*merge_object(named, context))
+        self._add_coverage(context)
 
     def __iter__(self) -> Iterator[Event]:
         return map(itemgetter(1), self._events)
 
-    def _add_story(self, changes: list[Event], remarks: list[Event]) -> None:
+    def _add_object(self, changes: list[Event], notices: list[Event]) -> None:
         number, add = 0, self._events.add
         for event in changes:
             number = max(number, event.resource_version or 0)
@@ -58,20 +58,20 @@ class History:
         if changes:
             self._gaps.note(changes)
             self._first, self._last = min(self._first, changes[0].occurred_at), max(self._last, changes[-1].occurred_at)
-        for event in remarks:
+        for event in notices:
             add(((event.occurred_at, _LAST, _RANKS[event.kind], event.name), event))
             self._first = min(self._first, event.occurred_at)
 
     def _add_cycles(self, observations: list[Observation]) -> None:
-        told: set[tuple[str, Instant]] = set()
+        seen_before: set[tuple[str, Instant]] = set()
         for observation in sorted(observations, key=lambda each: each.origin != "log"):
             event = observation.detail
-            if (event.topic, event.occurred_at) not in told and observation.origin != "log":
+            if (event.topic, event.occurred_at) not in seen_before and observation.origin != "log":
                 self._events.add(((event.occurred_at, _FIRST, 1, event.actor or ""), event))
-            told.add((event.topic, event.occurred_at))
+            seen_before.add((event.topic, event.occurred_at))
 
-    def _frame(self, context: Context) -> None:
-        head, end = context.held.head, context.timeline.end
+    def _add_coverage(self, context: MergeContext) -> None:
+        head, end = context.logged.head, context.clock.end
         start = self._first if head is None else min(self._first, head)
         for event in (*release_events(context, start), *policy_events(context, start if head is None else head)):
             self._events.add(((event.occurred_at, _FIRST, 0, ""), event))
@@ -110,4 +110,4 @@ def _is_from_a_cluster(observation: Observation) -> bool:
     """Two manifests that differ in namespace are two objects. One that was applied with `-n` is seen there later."""
     if observation.origin == "log":
         return bool(observation.detail.precision != "assumed")
-    return observation.origin != "sheet" or observation.precision != "assumed"
+    return observation.origin != "object-file" or observation.precision != "assumed"

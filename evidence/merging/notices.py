@@ -11,13 +11,13 @@ from lahar.domain.events.volcano import PreemptorsLost
 from lahar.domain.events.writes import NoticePosted, RejectionCause, StatusWriteAccepted, StatusWriteRejected
 from lahar.domain.instants import Instant
 from lahar.domain.statuses import PodGroupStatus
-from lahar.evidence.merging.context import Context, header_of, sources_of, time_of
+from lahar.evidence.merging.context import MergeContext, header_of, sources_of, time_of
 from lahar.evidence.merging.copies import may_end_at
-from lahar.evidence.merging.incarnations import Life
-from lahar.evidence.merging.timeline import SKEW
+from lahar.evidence.merging.incarnations import ObservedIncarnation
+from lahar.evidence.merging.version_clock import SKEW
 from lahar.evidence.observations import Act, Observation
 
-REMARKS = (
+NOTICES = (
     StatusWriteRejected,
     StatusWriteAccepted,
     PodGroupStatusDropped,
@@ -32,32 +32,44 @@ _FAILURES: dict[Act, type[Event]] = {"reject": StatusWriteRejected, "fail": Bind
 
 
 @dataclass(slots=True)
-class _Incident:
+class _FailedRequest:
     """One failed request, with each report of it."""
 
     at: Instant
     reports: list[Observation] = field(default_factory=list)
-    held: Event | None = None
+    logged: Event | None = None
 
 
-def tell_remarks(life: Life, lives: list[Life], changes: list[Event], context: Context) -> list[Event]:
-    """`changes` are this life's new events, and `lives` are all that bore its name."""
-    remarks = [event for act in _FAILURES if act in life.acts for event in _failures(life, act, lives, context)]
-    if "reject" in life.acts or life.held:
-        remarks += _acceptances(life, remarks, changes)
-    if "drop" in life.acts or "lose" in life.acts:
-        remarks += _traces(life)
-    if "notice" in life.acts:
-        remarks += _notices(life, changes)
-    return remarks
+def merge_notices(
+    incarnation: ObservedIncarnation,
+    incarnations: list[ObservedIncarnation],
+    changes: list[Event],
+    context: MergeContext,
+) -> list[Event]:
+    """`changes` are this incarnation's new events, and `incarnations` are all that used its name."""
+    notices = [
+        event
+        for act in _FAILURES
+        if act in incarnation.acts
+        for event in _failures(incarnation, act, incarnations, context)
+    ]
+    if "reject" in incarnation.acts or incarnation.logged:
+        notices += _acceptances(incarnation, notices, changes)
+    if "drop" in incarnation.acts or "lose" in incarnation.acts:
+        notices += _traces(incarnation)
+    if "notice" in incarnation.acts:
+        notices += _notices(incarnation, changes)
+    return notices
 
 
-def _failures(life: Life, act: Act, lives: list[Life], context: Context) -> Iterator[Event]:
-    for incident in _incidents(life, act):
-        if incident.held:
+def _failures(
+    incarnation: ObservedIncarnation, act: Act, incarnations: list[ObservedIncarnation], context: MergeContext
+) -> Iterator[Event]:
+    for request in _failed_requests(incarnation, act):
+        if request.logged:
             continue
-        reports = incident.reports
-        header = header_of(life.uid, reports[0], sources_of(reports))
+        reports = request.reports
+        header = header_of(incarnation.uid, reports[0], sources_of(reports))
         failure = next((each.detail for each in reports if each.detail.message), reports[0].detail)
         fields = {"code": reports[0].detail.code, "message": failure.message}
         if act == "fail":
@@ -66,116 +78,131 @@ def _failures(life: Life, act: Act, lives: list[Life], context: Context) -> Iter
             yield EvictionFailed(**header, **fields)
         else:
             by_scheduler = any(each.origin == "klog" or context.survey.is_scheduler(each.actor) for each in reports)
-            cause = failure.cause if failure.message else _cause(failure.cause, life, lives, incident.at)
-            yield StatusWriteRejected(**header, **fields, about=life.kind, cause=cause, by_scheduler=by_scheduler)
+            cause = failure.cause if failure.message else _cause(failure.cause, incarnation, incarnations, request.at)
+            yield StatusWriteRejected(
+                **header, **fields, about=incarnation.kind, cause=cause, by_scheduler=by_scheduler
+            )
 
 
-def _cause(stated: RejectionCause, life: Life, lives: list[Life], at: Instant) -> RejectionCause:
+def _cause(
+    stated: RejectionCause, incarnation: ObservedIncarnation, incarnations: list[ObservedIncarnation], at: Instant
+) -> RejectionCause:
     """Without its message, a write to a deleted object looks like any other conflict."""
-    if stated != "conflict" or not life.was_gone_by(at):
+    if stated != "conflict" or not incarnation.was_gone_by(at):
         return stated
-    return "recreated" if any(life.start < other.start <= at for other in lives) else "deleted"
+    return "recreated" if any(incarnation.start < other.start <= at for other in incarnations) else "deleted"
 
 
-def _incidents(life: Life, act: Act) -> list[_Incident]:
-    held = [event for event in life.held if isinstance(event, _FAILURES[act])]
-    incidents = sorted((_Incident(event.occurred_at, held=event) for event in held), key=lambda each: each.at)
-    are_dated = any(each.precision == "exact" for each in life.did(act))
-    for report in sorted(life.did(act), key=lambda each: (each.origin != "audit", each.detail.form, time_of(each))):
+def _failed_requests(incarnation: ObservedIncarnation, act: Act) -> list[_FailedRequest]:
+    logged = [event for event in incarnation.logged if isinstance(event, _FAILURES[act])]
+    requests = sorted((_FailedRequest(event.occurred_at, logged=event) for event in logged), key=lambda each: each.at)
+    are_dated = any(each.precision == "exact" for each in incarnation.did(act))
+    for report in sorted(
+        incarnation.did(act), key=lambda each: (each.origin != "audit", each.detail.form, time_of(each))
+    ):
         at = time_of(report)
         start, end = (
-            bisect_left(incidents, at - SKEW, key=lambda each: each.at),
-            bisect_right(incidents, at + SKEW, key=lambda each: each.at),
+            bisect_left(requests, at - SKEW, key=lambda each: each.at),
+            bisect_right(requests, at + SKEW, key=lambda each: each.at),
         )
         is_undated = report.precision == "assumed" and are_dated
-        candidates = [each for each in (incidents if is_undated else incidents[start:end]) if _may_join(report, each)]
+        candidates = [each for each in (requests if is_undated else requests[start:end]) if _may_join(report, each)]
         if candidates:
             min(candidates, key=lambda each: _distance(report, each)).reports.append(report)
         else:
-            insort(incidents, _Incident(at, [report]), key=lambda each: each.at)
-    return incidents
+            insort(requests, _FailedRequest(at, [report]), key=lambda each: each.at)
+    return requests
 
 
-def _may_join(report: Observation, incident: _Incident) -> bool:
-    for other in incident.reports:
+def _may_join(report: Observation, request: _FailedRequest) -> bool:
+    for other in request.reports:
         if other.detail.form == report.detail.form:
             # Overlapping files repeat a line. Undated lines have only their place to tell them apart.
             is_dated = report.precision != "assumed" or report.source == other.source
             return other.at == report.at and other.actor == report.actor and (is_dated or other.detail == report.detail)
-    if incident.held and report.origin == "audit" and report.at != incident.at:
+    if request.logged and report.origin == "audit" and report.at != request.at:
         # Two audited failures are never one, however close, but two exports of one may differ in its time.
-        is_copy = may_end_at(report, incident.at) and getattr(incident.held, "code", None) == report.detail.code
-        return not incident.reports and (is_copy or report.source in incident.held.sources)
-    code = getattr(incident.held, "code", None) if incident.held else incident.reports[0].detail.code
+        is_copy = may_end_at(report, request.at) and getattr(request.logged, "code", None) == report.detail.code
+        return not request.reports and (is_copy or report.source in request.logged.sources)
+    code = getattr(request.logged, "code", None) if request.logged else request.reports[0].detail.code
     return None in (code, report.detail.code) or code == report.detail.code
 
 
-def _distance(report: Observation, incident: _Incident) -> tuple[bool, bool, int]:
+def _distance(report: Observation, request: _FailedRequest) -> tuple[bool, bool, int]:
     """The same line first, then the same writer, then the nearest."""
-    is_repeat = any(other.at == report.at for other in incident.reports) or incident.at == report.at
-    actor = incident.held.actor if incident.held else incident.reports[0].actor
-    return not is_repeat, actor != report.actor, abs(incident.at - time_of(report))
+    is_repeat = any(other.at == report.at for other in request.reports) or request.at == report.at
+    actor = request.logged.actor if request.logged else request.reports[0].actor
+    return not is_repeat, actor != report.actor, abs(request.at - time_of(report))
 
 
-def _acceptances(life: Life, remarks: list[Event], changes: list[Event]) -> list[Event]:
+def _acceptances(incarnation: ObservedIncarnation, notices: list[Event], changes: list[Event]) -> list[Event]:
     """The success that ends a writer's run of refusals, where no other event shows it."""
-    mine = [event for event in (*life.held, *remarks, *changes) if event.actor]
+    mine = [event for event in (*incarnation.logged, *notices, *changes) if event.actor]
     if not any(isinstance(event, StatusWriteRejected) for event in mine):
         return []
-    told = [(event.occurred_at, 0, event.actor, event) for event in mine if not isinstance(event, NoticePosted)]
+    known_already = [
+        (event.occurred_at, 0, event.actor, event) for event in mine if not isinstance(event, NoticePosted)
+    ]
     # A place alone does not identify a write: a whole export may be on one line.
     cited = {(source, event.occurred_at) for event in mine for source in event.sources}
-    untold = (each for each in life.did("write") if (each.source, each.at) not in cited)
-    held = sorted((event.actor, event.occurred_at) for event in life.held if event.actor and _is_a_success(event))
-    writes = [(time_of(each), 1, each.actor, each) for each in untold if not _is_among(each, held)]
+    unlogged = (each for each in incarnation.did("write") if (each.source, each.at) not in cited)
+    logged = sorted(
+        (event.actor, event.occurred_at) for event in incarnation.logged if event.actor and _is_a_success(event)
+    )
+    writes = [(time_of(each), 1, each.actor, each) for each in unlogged if not _is_among(each, logged)]
     refused: set[str | None] = set()
     accepted: list[Event] = []
-    for _, _, actor, what in sorted([*told, *writes], key=lambda entry: entry[:2]):
+    for _, _, actor, what in sorted([*known_already, *writes], key=lambda entry: entry[:2]):
         if isinstance(what, StatusWriteRejected):
             refused.add(actor)
         elif actor in refused:
             refused.remove(actor)
             if isinstance(what, Observation):
-                accepted.append(StatusWriteAccepted(**header_of(life.uid, what, (what.source,)), about=life.kind))
+                accepted.append(
+                    StatusWriteAccepted(**header_of(incarnation.uid, what, (what.source,)), about=incarnation.kind)
+                )
     return accepted
 
 
 def _is_a_success(event: Event) -> bool:
-    return isinstance(event, StatusWriteAccepted) or not isinstance(event, REMARKS)
+    return isinstance(event, StatusWriteAccepted) or not isinstance(event, NOTICES)
 
 
-def _is_among(write: Observation, held: list[tuple[str, Instant]]) -> bool:
-    """Whether the log has it from another export. `held` are writers and times, sorted."""
-    index = bisect_left(held, (write.actor or "", time_of(write)))
-    return any(actor == write.actor and may_end_at(write, at) for actor, at in held[max(index - 1, 0) : index + 1])
+def _is_among(write: Observation, logged: list[tuple[str, Instant]]) -> bool:
+    """Whether the log has it from another export. `logged` are writers and times, sorted."""
+    index = bisect_left(logged, (write.actor or "", time_of(write)))
+    return any(actor == write.actor and may_end_at(write, at) for actor, at in logged[max(index - 1, 0) : index + 1])
 
 
-def _traces(life: Life) -> Iterator[Event]:
-    told = {(type(event), event.occurred_at) for event in life.held}
-    for each in sorted(life.did("drop", "lose"), key=time_of):
-        header = header_of(life.uid, each, (each.source,))
+def _traces(incarnation: ObservedIncarnation) -> Iterator[Event]:
+    known_already = {(type(event), event.occurred_at) for event in incarnation.logged}
+    for each in sorted(incarnation.did("drop", "lose"), key=time_of):
+        header = header_of(incarnation.uid, each, (each.source,))
         event: Event
         if each.act == "drop":
             event = PodGroupStatusDropped(**header, sent=each.detail[0], stored=each.detail[1] or PodGroupStatus())
         else:
             event = PreemptorsLost(**header, tried=each.detail)
-        if (type(event), event.occurred_at) not in told:
-            told.add((type(event), event.occurred_at))
+        if (type(event), event.occurred_at) not in known_already:
+            known_already.add((type(event), event.occurred_at))
             yield event
 
 
-def _notices(life: Life, changes: list[Event]) -> Iterator[Event]:
+def _notices(incarnation: ObservedIncarnation, changes: list[Event]) -> Iterator[Event]:
     """Each text once, and none that the pod's own condition already gives."""
-    known = [*life.held, *changes]
+    known = [*incarnation.logged, *changes]
     conditions = {event.condition.message for event in known if isinstance(event, TaskConditionWritten)}
-    told = {(event.type, event.reason, event.message) for event in known if isinstance(event, NoticePosted)}
+    known_already = {(event.type, event.reason, event.message) for event in known if isinstance(event, NoticePosted)}
     born_at = next((event.occurred_at for event in known if event.effect == "create"), 0)
     texts: dict[tuple[str, str, str], list[Observation]] = {}
-    for each in sorted(life.did("notice"), key=lambda each: (time_of(each), each.source)):
-        if each.detail not in told and each.detail.message not in conditions:
+    for each in sorted(incarnation.did("notice"), key=lambda each: (time_of(each), each.source)):
+        if each.detail not in known_already and each.detail.message not in conditions:
             texts.setdefault(each.detail, []).append(each)
     for (kind, reason, message), sightings in texts.items():
         first = [each for each in sightings if time_of(each) <= time_of(sightings[0]) + SKEW]
         first.sort(key=lambda each: each.precision != "exact")
-        header = {**header_of(life.uid, first[0], sources_of(first)), "occurred_at": max(time_of(first[0]), born_at)}
-        yield NoticePosted(**header, about=life.kind, type=kind, reason=reason, message=message)
+        header = {
+            **header_of(incarnation.uid, first[0], sources_of(first)),
+            "occurred_at": max(time_of(first[0]), born_at),
+        }
+        yield NoticePosted(**header, about=incarnation.kind, type=kind, reason=reason, message=message)

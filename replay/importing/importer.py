@@ -3,7 +3,7 @@
 import gc
 import logging
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from operator import itemgetter
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.instants import format_instant
+from lahar.domain.progress import Progress
 from lahar.domain.units import counted
 from lahar.evidence import releases
 from lahar.evidence.formats.configs import loadable
@@ -20,10 +21,10 @@ from lahar.evidence.formats.klog_skew import misdated_eviction
 from lahar.evidence.formats.klog_time import parse_zone
 from lahar.evidence.intake import ACCEPTED, open_inputs
 from lahar.evidence.intake.sources import Location as Source
-from lahar.evidence.merging.context import Context
-from lahar.evidence.merging.held import ChangesThePast, Held, stage_held
-from lahar.evidence.merging.history import History
-from lahar.evidence.merging.timeline import Timeline
+from lahar.evidence.merging.context import MergeContext
+from lahar.evidence.merging.history import MergedHistory
+from lahar.evidence.merging.log_contents import ChangesThePast, LogContents, stage_logged
+from lahar.evidence.merging.version_clock import VersionClock
 from lahar.evidence.reading import Reading
 from lahar.evidence.records import Tally
 from lahar.evidence.staging import Spool, Stage
@@ -70,7 +71,7 @@ def import_evidence(
     paths: Sequence[Source],
     location: Location | Log,
     options: ImportOptions | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     *,
     keep: list[Event] | None = None,
 ) -> ImportResult:
@@ -96,20 +97,20 @@ def import_evidence(
         position = log.head.position if log else 0
         export = _longest(exports, log, position)
         in_log = (entry.event for entry in log.read(upto=position)) if log else ()
-        held = stage_held(chain(in_log, export.after(position) if export else ()), reading.observations.add)
-        release = releases.conclude(reading.survey.clues) or held.release
+        logged = stage_logged(chain(in_log, export.after(position) if export else ()), reading.observations.add)
+        release = releases.conclude(reading.survey.clues) or logged.release
         reading.survey.configs = list(loadable(reading.survey.configs, release, tallies))
         for tally in tallies:
             _warn_of_losses(tally)
-        calendar = reading.finish(options.year, zone, held.head if held.is_dated else None)
-        context = Context(reading.survey, Timeline(reading.survey, held.head), held)
+        calendar = reading.finish(options.year, zone, logged.head if logged.is_dated else None)
+        context = MergeContext(reading.survey, VersionClock(reading.survey, logged.head), logged)
         try:
-            _refuse_misdated(reading, held)
-            history = History(reading.observations, context, stage)
+            _refuse_misdated(reading, logged)
+            history = MergedHistory(reading.observations, context, stage)
         except ChangesThePast as refusal:
-            raise (_mixing() if held.is_hypothetical else _refusal(refusal, held, tallies, paths)) from None
+            raise (_mixing() if logged.is_hypothetical else _refusal(refusal, logged, tallies, paths)) from None
         extends_log = export is not None and 0 < position < len(export.events)
-        if held.is_hypothetical and (extends_log or any(history)):
+        if logged.is_hypothetical and (extends_log or any(history)):
             raise _mixing()
 
         log = log or _opened(location, resources)
@@ -127,7 +128,7 @@ def import_evidence(
 
 
 def _read_inputs(
-    paths: Sequence[Source], reading: Reading, stage: Stage, progress: Callable[[int, int], None] | None
+    paths: Sequence[Source], reading: Reading, stage: Stage, progress: Progress | None
 ) -> tuple[list[Tally], list[_Export]]:
     tallies, exports = [], []
     for each in open_inputs(paths, progress):
@@ -204,20 +205,20 @@ def _mixing() -> LaharError:
     )
 
 
-def _refuse_misdated(reading: Reading, held: Held) -> None:
-    has_klog = held.coverage.covers("scheduler", "changes")
+def _refuse_misdated(reading: Reading, logged: LogContents) -> None:
+    has_klog = logged.coverage.covers("scheduler", "changes")
     if has_klog and (repeat := misdated_eviction(reading.observations, reading.survey)):
         what = f"pod {repeat.name} was evicted at another time than the scheduler's log gave"
         raise ChangesThePast(repeat.source, what)
 
 
-def _refusal(refusal: ChangesThePast, held: Held, tallies: list[Tally], paths: Sequence[Source]) -> LaharError:
+def _refusal(refusal: ChangesThePast, logged: LogContents, tallies: list[Tally], paths: Sequence[Source]) -> LaharError:
     given = [str(getattr(path, "path", path)) for path in paths]
     present = {Path(tally.path).name for tally in tallies}
-    earlier = [_beside(name, given) for name in sorted(held.files) if name not in present]
+    earlier = [_beside(name, given) for name in sorted(logged.files) if name not in present]
     command = shlex.join(["lahar", "replay", *earlier, *given, "--log", "new.db"])
     return LaharError(
-        f"{refusal.source}: {refusal.what}, but the log already reaches {format_instant(held.head or 0)} "
+        f"{refusal.source}: {refusal.what}, but the log already reaches {format_instant(logged.head or 0)} "
         f"and its past cannot change. Nothing was imported. Replay all of the files into a new log:",
         command,
     )

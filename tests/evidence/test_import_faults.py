@@ -27,12 +27,12 @@ from tests.support import SAMPLES, lahar
 
 KILLED_WHILE_APPENDING = """
 import os, signal, sys
-from lahar.evidence.merging.history import History
+from lahar.evidence.merging.history import MergedHistory
 from lahar.replay.importing.importer import import_evidence
 from lahar.store import log
 
 log._BATCH = 10
-whole = History.__iter__
+whole = MergedHistory.__iter__
 
 def interrupted(history):
     for number, event in enumerate(whole(history)):
@@ -40,7 +40,7 @@ def interrupted(history):
             os.kill(os.getpid(), signal.SIGKILL)
         yield event
 
-History.__iter__ = interrupted
+MergedHistory.__iter__ = interrupted
 import_evidence([sys.argv[1]], sys.argv[2])
 """
 
@@ -170,9 +170,17 @@ def result_or_refusal(read, *arguments):
 
 @settings(max_examples=settings().max_examples * 5)
 @given(damaged(OBJECTS), st.sampled_from(list(KINDS)))
-def test_any_object_is_read_the_same_twice_or_refused_with_a_cause(value, kind):
-    for read, arguments in ((read_object, [value]), (read_config, [value]), (read_patch, [kind, value])):
-        assert result_or_refusal(read, *arguments) == result_or_refusal(read, *arguments) != ""
+def test_any_object_is_read_as_it_stands_or_refused_with_the_field_at_fault(value, kind):
+    before = json.dumps(value)
+    for read, arguments in ((read_config, [value]), (read_patch, [kind, value])):
+        result_or_refusal(read, *arguments)
+    result = result_or_refusal(read_object, value)
+    if isinstance(result, str):
+        assert any(str(place[-1]) in result for place in places(value) if place) or "name" in result
+    elif result is not None:
+        assert result.name.endswith(str(value["metadata"]["name"]))
+        assert read_object(value | {"unheardOf": {"name": 1}}) == result
+    assert json.dumps(value) == before
 
 
 @given(st.sampled_from(LINES), st.integers(0, 120), st.text(max_size=5))

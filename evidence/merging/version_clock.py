@@ -10,52 +10,61 @@ from lahar.domain.events.base import Precision
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, SECOND, Instant
 from lahar.evidence.observations import Observation
-from lahar.evidence.survey import Anchors, Sheet, Span, Survey
+from lahar.evidence.survey import Anchors, ObjectFile, Survey, TimeRange
 
 SKEW = 2 * SECOND
 """How far apart two sources may put one happening: clocks differ, fields are cut to the second, and caches lag."""
 
 
-class Moment(NamedTuple):
+class EstimatedTime(NamedTuple):
     at: Instant
     precision: Precision
 
 
-class Timeline:
+class VersionClock:
     """Resource versions count the writes of the whole cluster, so any dated version dates those around it."""
 
     def __init__(self, survey: Survey, not_before: Instant | None) -> None:
         self._survey = survey
-        watches = [sheet for sheet in survey.sheets if sheet.watched]
-        self.history = Span(survey.audit.first, survey.audit.last)
+        watches = [object_file for object_file in survey.object_files if object_file.watched]
+        self.history = TimeRange(survey.audit.first, survey.audit.last)
         """The stretch in which changes were being recorded."""
-        for sheet in watches:
-            if sheet.first_change is not None:
-                self.history.extend(self.time_of(sheet.first_change))
-                self.history.extend(self.time_of(sheet.latest_version))
+        for object_file in watches:
+            if object_file.first_change is not None:
+                self.history.extend(self.time_of(object_file.first_change))
+                self.history.extend(self.time_of(object_file.latest_version))
         has_history = self.history.first is not None
-        self.watched: set[Kind] = {kind for sheet in watches for kind in sheet.watched} if has_history else set()
+        self.watched: set[Kind] = (
+            {kind for object_file in watches for kind in object_file.watched} if has_history else set()
+        )
         self.tracked = self.watched | (survey.audited - survey.bodiless)
         """The kinds whose every change in that stretch is shown."""
 
-        reach = [self.history.last, survey.klog.last, survey.notices.last, *(sheet.shown_at for sheet in survey.sheets)]
+        reach = [
+            self.history.last,
+            survey.klog.last,
+            survey.notices.last,
+            *(object_file.shown_at for object_file in survey.object_files),
+        ]
         last = max(filter(None, reach), default=None)
         self.is_dated = last is not None
-        self.end = Moment(last or not_before or EPOCH, self._precision_of(last))
-        self._moments = self._place_sheets()
+        self.end = EstimatedTime(last or not_before or EPOCH, self._precision_of(last))
+        self._moments = self._place_object_files()
         self.lists: dict[Kind, list[int]] = {}
-        """For each kind, the sheets that list it in full, earliest first."""
-        for number in sorted(range(len(survey.sheets)), key=self._moments.__getitem__):
-            for kind in survey.sheets[number].listed:
+        """For each kind, the files that list it in full, earliest first."""
+        for number in sorted(range(len(survey.object_files)), key=self._moments.__getitem__):
+            for kind in survey.object_files[number].listed:
                 if kind != "pod" or not self._lacks_pods(number):
                     self.lists.setdefault(kind, []).append(number)
         starts = [self.history.first, survey.klog.first, *(moment.at for moment in self._moments)]
         self.start = min(filter(None, starts), default=self.end.at)
-        self.is_one_moment = self.start == self.end.at and not any(sheet.is_moving for sheet in survey.sheets)
+        self.is_one_moment = self.start == self.end.at and not any(
+            object_file.is_moving for object_file in survey.object_files
+        )
 
-    def moment_of(self, sheet: int) -> Moment:
+    def moment_of(self, object_file: int) -> EstimatedTime:
         """When a file of objects was taken, as far as can be told: no earlier than this."""
-        return self._moments[sheet]
+        return self._moments[object_file]
 
     def time_of(self, number: int) -> Instant | None:
         """The earliest that this version can have been written."""
@@ -69,21 +78,21 @@ class Timeline:
     def dated(self, observation: Observation) -> Observation:
         if observation.at is not None:
             return observation
-        at, precision = self.end if observation.sheet is None else self._moments[observation.sheet]
+        at, precision = self.end if observation.object_file is None else self._moments[observation.object_file]
         version = observation.version
-        if version and version.resource_version is not None and observation.sheet is not None:
-            sheet = self._survey.sheets[observation.sheet]
-            is_stream = sheet.is_moving or observation.origin == "watch"
+        if version and version.resource_version is not None and observation.object_file is not None:
+            object_file = self._survey.object_files[observation.object_file]
+            is_stream = object_file.is_moving or observation.origin == "watch"
             if is_stream or version.kind in self.tracked:
                 floor = self.time_of(version.resource_version) or self.start
                 if is_stream or self._was_recorded(version.resource_version, floor):
                     at = floor
-        elif version and version.shown_at and observation.sheet is not None:
-            at = version.shown_at if self._survey.sheets[observation.sheet].is_moving else at
+        elif version and version.shown_at and observation.object_file is not None:
+            at = version.shown_at if self._survey.object_files[observation.object_file].is_moving else at
         return observation._replace(at=at, precision=precision if version else "assumed")
 
     @cached_property
-    def is_outrun(self) -> bool:
+    def ended_early(self) -> bool:
         """Whether other evidence shows a write that the recording would hold, had it not ended by then."""
         survey, last = self._survey, self.history.last
         if last is None:
@@ -95,15 +104,17 @@ class Timeline:
             return True
         if not self._latest_recorded:
             # Requests do not show the versions that they made.
-            return any((sheet.shown_at or 0) > last + SKEW for sheet in survey.sheets)
+            return any((object_file.shown_at or 0) > last + SKEW for object_file in survey.object_files)
         return any(survey.latest_shown(kind) > self._latest_recorded for kind in self.tracked)
 
     def _lacks_pods(self, number: int) -> bool:
         """Whether a list was filtered: groups and jobs count more pods than it has. One such count may be stale."""
-        sheets, at = self._survey.sheets, self._moments[number].at
-        together = [sheet for sheet, moment in zip(sheets, self._moments, strict=True) if moment.at == at]
-        shown = sum((sheet.members for sheet in together), Counter[str]())
-        counted = (pair for sheet in together if not sheet.watched for pair in sheet.running.items())
+        object_files, at = self._survey.object_files, self._moments[number].at
+        together = [
+            object_file for object_file, moment in zip(object_files, self._moments, strict=True) if moment.at == at
+        ]
+        shown = sum((object_file.members for object_file in together), Counter[str]())
+        counted = (pair for object_file in together if not object_file.watched for pair in object_file.running.items())
         short = {owner for owner, running in counted if running > shown[owner]}
         return len(short) > 1 or any(shown[owner] for owner in short)
 
@@ -113,7 +124,7 @@ class Timeline:
 
     @cached_property
     def _latest_recorded(self) -> int:
-        watched = (sheet.latest_version for sheet in self._survey.sheets if sheet.watched)
+        watched = (object_file.latest_version for object_file in self._survey.object_files if object_file.watched)
         return max(max(self._survey.written.versions, default=0), *watched, 0)
 
     @cached_property
@@ -132,25 +143,30 @@ class Timeline:
             return "assumed"
         return "exact" if last in (self._survey.audit.last, self._survey.klog.last) else "neighbour"
 
-    def _place_sheets(self) -> list[Moment]:
+    def _place_object_files(self) -> list[EstimatedTime]:
         """Files that share no object were collected together, and take the latest time that any of them shows."""
-        sheets = self._survey.sheets
-        moments = [Moment(self.end.at, "assumed")] * len(sheets)
+        object_files = self._survey.object_files
+        moments = [EstimatedTime(self.end.at, "assumed")] * len(object_files)
         collections: list[tuple[Instant, set[tuple[Kind, str]]]] = []
-        dated = [(self._shown_at(sheet), sheet.latest_version, number) for number, sheet in enumerate(sheets)]
+        dated = [
+            (self._shown_at(object_file), object_file.latest_version, number)
+            for number, object_file in enumerate(object_files)
+        ]
         for at, _, number in sorted((entry for entry in dated if entry[0]), reverse=True):
-            sheet = sheets[number]
-            collection = next((each for each in collections if sheet.names.isdisjoint(each[1])), None)
+            object_file = object_files[number]
+            collection = next((each for each in collections if object_file.names.isdisjoint(each[1])), None)
             if collection:
-                collection[1].update(sheet.names)
-            elif self.history.first is None or (sheet.names and not sheet.is_moving):
-                collections.append((at, set(sheet.names)))
-            moments[number] = Moment(collection[0] if collection else at, "neighbour")
+                collection[1].update(object_file.names)
+            elif self.history.first is None or (object_file.names and not object_file.is_moving):
+                collections.append((at, set(object_file.names)))
+            moments[number] = EstimatedTime(collection[0] if collection else at, "neighbour")
         return moments
 
-    def _shown_at(self, sheet: Sheet) -> Instant:
-        survey, shown_at = self._survey, sheet.shown_at or 0
-        by_version = self.time_of(sheet.latest_version) if sheet.latest_version and survey.written.times else None
+    def _shown_at(self, object_file: ObjectFile) -> Instant:
+        survey, shown_at = self._survey, object_file.shown_at or 0
+        by_version = (
+            self.time_of(object_file.latest_version) if object_file.latest_version and survey.written.times else None
+        )
         return max(shown_at, by_version or 0)
 
 

@@ -19,7 +19,7 @@ _MOST_FILES = 200
 
 
 class ChangesThePast(LaharError):
-    """New evidence tells of a change from before the log's head, where nothing can be added."""
+    """New evidence shows a change from before the log's head, where nothing can be added."""
 
     def __init__(self, source: str, what: str) -> None:
         super().__init__(f"{source}: {what}")
@@ -27,7 +27,7 @@ class ChangesThePast(LaharError):
 
 
 @dataclass
-class Held:
+class LogContents:
     head: Instant | None = None
     """The log time, or None for an empty log."""
     is_dated: bool = False
@@ -44,15 +44,15 @@ class Held:
         return next((Clue(event.earliest, event.latest, event.clue) for event in self.releases[-1:]), None)
 
 
-def stage_held(events: Iterable[Event], stage: Callable[[Observation], None]) -> Held:
-    held = Held()
+def stage_logged(events: Iterable[Event], stage: Callable[[Observation], None]) -> LogContents:
+    logged = LogContents()
     for event in events:
-        held.head = max(held.head or 0, event.occurred_at)
-        held.is_dated |= event.precision != "assumed"
-        held.is_hypothetical |= isinstance(event, MarkedHypothetical)
-        held.latest_version = max(held.latest_version, event.resource_version or 0)
-        if len(held.files) < _MOST_FILES:
-            held.files.update(dict.fromkeys(source.rpartition(":")[0] for source in event.sources))
+        logged.head = max(logged.head or 0, event.occurred_at)
+        logged.is_dated |= event.precision != "assumed"
+        logged.is_hypothetical |= isinstance(event, MarkedHypothetical)
+        logged.latest_version = max(logged.latest_version, event.resource_version or 0)
+        if len(logged.files) < _MOST_FILES:
+            logged.files.update(dict.fromkeys(source.rpartition(":")[0] for source in event.sources))
         if event.kind not in ("evidence", "policy", "scheduler"):
             stage(
                 Observation(event.kind, event.name, "event", "log", "", event.occurred_at, uid=event.uid, detail=event)
@@ -60,9 +60,9 @@ def stage_held(events: Iterable[Event], stage: Callable[[Observation], None]) ->
         elif isinstance(event, SessionOpened | SchedulerPanicked):
             stage(about_scheduler(event, "log"))
         elif isinstance(event, CoverageEstablished):
-            event.apply(held.coverage)
+            event.apply(logged.coverage)
         elif isinstance(event, PolicyChanged):
-            held.policies.append(event)
+            logged.policies.append(event)
         elif isinstance(event, ReleaseIdentified):
-            held.releases.append(event)
-    return held
+            logged.releases.append(event)
+    return logged
