@@ -11,7 +11,7 @@ from lahar.simulation.reports import Report
 from lahar.simulation.simulate import Simulated
 from lahar.simulation.whatif import WhatIf
 from lahar.store.log import Location
-from lahar.web.page import Comparison
+from lahar.web.page import ComparisonTable
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def _sides(runs: Sequence[Report], location: str | None) -> list[Side]:
 
 
 def _draw(page: Path, sides: Sequence[Side], runs: Sequence[Report], caveats: Sequence[str]) -> None:
-    write_sides(page, sides, [Comparison("The runs in figures", *simulation.side_by_side(runs))], caveats=caveats)
+    write_sides(page, sides, [ComparisonTable("The runs in figures", *simulation.side_by_side(runs))], caveats=caveats)
 
 
 def _without_log(run: Report) -> Report:

@@ -11,7 +11,7 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.report.reporting import EXPLAINING_TIME, tell
 from lahar.store.files import write_whole
 from lahar.store.log import Location
-from lahar.web.page import Comparison, render_page
+from lahar.web.page import ComparisonTable, render_page
 
 
 class Side(NamedTuple):
@@ -36,7 +36,7 @@ def require_page(file: Path) -> None:
 def write_sides(
     file: Path,
     sides: Sequence[Side],
-    tables: Sequence[Comparison] = (),
+    tables: Sequence[ComparisonTable] = (),
     explaining_time: Duration | None = None,
     caveats: Sequence[str] = (),
 ) -> int:

@@ -32,7 +32,7 @@ _Key: TypeAlias = tuple[Kind, str, str]
 """Kind, name and UID."""
 
 
-class Answer(NamedTuple):
+class WriteResult(NamedTuple):
     write: Write
     result: int | ApiError | Gone | Cancelled
 
@@ -76,7 +76,7 @@ class Actor:
             lane.shutdown(wait=False, cancel_futures=True)
         self._cluster.unfollow(self._changes)
 
-    def receive(self, answer: Answer) -> None:
+    def receive(self, answer: WriteResult) -> None:
         write, result = answer
         if isinstance(result, int):
             self._monitor.count_write(write.verb, "ok")
@@ -146,9 +146,9 @@ class Actor:
 
     def _send(self, write: Write) -> None:
         try:
-            self._inbox.put(Answer(write, write.send(self._api)))
+            self._inbox.put(WriteResult(write, write.send(self._api)))
         except (ApiError, Gone, Cancelled) as error:
-            self._inbox.put(Answer(write, error))
+            self._inbox.put(WriteResult(write, error))
 
     def _refused(self, write: Write, error: ApiError) -> None:
         self._monitor.count_write(write.verb, "refused")

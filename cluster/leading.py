@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from lahar.cluster import resources
-from lahar.cluster.acting import Actor, Answer
+from lahar.cluster.acting import Actor, WriteResult
 from lahar.cluster.api import Api
 from lahar.cluster.clock import now
 from lahar.cluster.config_file import ConfigFile
@@ -93,7 +93,7 @@ class Term:
     def _turn(self, *, may_decide: bool) -> bool:
         """False once the term is over."""
         for message in self._inbox.take(_TICK_SECONDS):
-            if isinstance(message, Answer):
+            if isinstance(message, WriteResult):
                 self._actor.receive(message)
             elif isinstance(message, Checked):
                 self._volumes.receive(message)

@@ -172,12 +172,12 @@ class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
                 connection.execute(_sql(_CREATE, self._events, table=table, version=FORMAT_VERSION), prepare=False)
 
     @contextmanager
-    def appending(self) -> Iterator["_Appender"]:
+    def appending(self) -> Iterator["_PostgresAppender"]:
         """Rows are staged without the lock, and the head is checked again under it."""
         with self.datastore.get_connection() as connection:
             cursor = connection.cursor(row_factory=tuple_row)
             cursor.execute(_sql(_STAGE, self._events), prepare=False)
-            appender = _Appender(cursor, self._events)
+            appender = _PostgresAppender(cursor, self._events)
             yield appender
             commit = _sql(_COMMIT, self._events, name=self._events.as_string(), after=appender.after)
             cursor.execute(commit, prepare=False)
@@ -199,7 +199,7 @@ class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
             return bool(connection.execute(statement, [self._events.as_string()]).fetchall())
 
 
-class _Appender:
+class _PostgresAppender:
     def __init__(self, cursor: psycopg.Cursor[tuple[Any, ...]], events: Identifier) -> None:
         self._cursor, self._events = cursor, events
         cursor.execute(_sql(f"{_SELECT} ORDER BY notification_id DESC LIMIT 1", events))

@@ -145,9 +145,9 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
             cursor.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager
-    def appending(self) -> Iterator["_Appender"]:
+    def appending(self) -> Iterator["_SQLiteAppender"]:
         with self._locked() as cursor:
-            yield _Appender(cursor, self.insert_events_statement)
+            yield _SQLiteAppender(cursor, self.insert_events_statement)
 
     def select_notifications(
         self,
@@ -206,7 +206,7 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
                 raise
 
 
-class _Appender:
+class _SQLiteAppender:
     def __init__(self, cursor: SQLiteCursor, insert_statement: str) -> None:
         self._cursor, self._insert_statement = cursor, insert_statement
 

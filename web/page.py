@@ -24,14 +24,14 @@ _FINDINGS_IN_VIEW = 3
 _MOST_FINDINGS = 300
 
 
-class Comparison(NamedTuple):
+class ComparisonTable(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 
 
 def render_page(
-    title: str, stories: Sequence[Story], tables: Sequence[Comparison] = (), caveats: Sequence[str] = ()
+    title: str, stories: Sequence[Story], tables: Sequence[ComparisonTable] = (), caveats: Sequence[str] = ()
 ) -> str:
     """Several stories are drawn side by side."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
