@@ -33,9 +33,12 @@ Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="V
 Year = Annotated[int | None, typer.Option("--year", help="Of the scheduler log's first line, which klog omits.")]
 Zone = Annotated[str | None, typer.Option("--tz", metavar="ZONE", help="Of the scheduler log: +08:00, Asia/Shanghai.")]
 VolcanoVersion = Annotated[
-    str | None, typer.Option("--volcano-version", metavar="RELEASE", help="The release that ran, such as 1.12.3.")
+    str | None,
+    typer.Option("--volcano-version", metavar="RELEASE", help="Such as 1.12.3. Overrides what the evidence says."),
 ]
-Check = Annotated[bool, typer.Option("--check", help="Exit with 1 if there is a defect.")]
+Check = Annotated[
+    bool, typer.Option("--check", help="Exit with 1 on a defect or a crash, and with 3 if the evidence cannot decide.")
+]
 Grace = Annotated[
     int | None, duration_option("--grace", "How long a state must last to count. Default: 5s.", bare_unit="s")
 ]

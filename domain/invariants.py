@@ -16,7 +16,7 @@ from lahar.domain.events.decisions import (
 )
 from lahar.domain.identity import subject
 from lahar.domain.policy import Policy
-from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, nonzero, total
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources, countable, minus, nonzero, total
 from lahar.domain.specs import PodGroupSpec, QueueSpec
 from lahar.domain.units import describe_amount, describe_resources, listed
 
@@ -50,8 +50,8 @@ def capability_excess(allocated: Resources, spec: QueueSpec) -> dict[str, int]:
 
 
 def allocation_gap(reported: Resources, held: Resources) -> dict[str, int]:
-    """Reported minus held. Releases differ on whether pod slots are reported, so those are left out."""
-    return {name: gap for name, gap in nonzero(minus(reported, held)).items() if name != PODS}
+    """Reported minus held, in what can be counted from pods. Releases differ on whether pod slots are reported."""
+    return {name: gap for name, gap in countable(nonzero(minus(reported, held))).items() if name != PODS}
 
 
 def missing_members(spec: PodGroupSpec, roles: Sequence[str]) -> dict[str | None, int]:

@@ -8,7 +8,7 @@ from lahar.domain.constraints import UNCONSTRAINED, Constraints, Selector, Taint
 from lahar.domain.devices import PodResourceClaim
 from lahar.domain.instants import SECOND, Duration
 from lahar.domain.requests import Container, PodResources
-from lahar.domain.resources import PODS, Resources
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources, nonzero, total
 from lahar.domain.topology import NetworkTopology, PartitionPolicy, SubGroupPolicy
 from lahar.domain.value import Value
 from lahar.domain.vgpu import VGpuAssignment, VGpuCard, VGpuOptions
@@ -146,6 +146,13 @@ class NodeSpec(Value):
     ready: bool = True
     vgpus: tuple[VGpuCard, ...] = ()
     oversubscription: Oversubscription | None = None
+
+    @property
+    def schedulable(self) -> Resources | None:
+        """What Volcano lets pods request: the allocatable resources, and the oversubscription on top."""
+        if self.allocatable is None or not (extra := self.oversubscription):
+            return self.allocatable
+        return total((self.allocatable, nonzero({CPU: extra.cpu, MEMORY: extra.memory})))
 
 
 class PriorityClassSpec(Value):

@@ -41,8 +41,9 @@ def replay_incident(
     """Import the files, then diagnose the whole log."""
     imported = import_evidence(paths, location, options, progress)
     with opened(location) as log, Recording(log, progress) as recording:
-        diagnosis = diagnose(recording, grace, progress=progress)
-        agreement = fidelity(recording, options.volcano_version if options else None, progress)
+        release = options.volcano_version if options else None
+        diagnosis = diagnose(recording, grace, progress=progress, volcano_version=release)
+        agreement = fidelity(recording, release, progress)
         extent = Contents(
             events=recording.head.position,
             since=recording.started_at,

@@ -159,7 +159,7 @@ def _nodes(cluster: Cluster) -> dict[str, NodeState]:
         node = cluster.nodes.get(name)
         spec = node.spec if node and node.allocatable is not None else None
         states[name] = NodeState(
-            allocatable=spec.allocatable if spec else None,
+            allocatable=spec.schedulable if spec else None,
             used=cluster.used(name),
             ready=spec.ready if spec else None,
             cordoned=spec.cordoned if spec else None,

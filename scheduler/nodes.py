@@ -83,7 +83,7 @@ class NodeView:
     def respecify(self, spec: NodeSpec | None) -> None:
         """None when it does not exist or its size is unknown. It has no row until a new table gives it one."""
         self.spec, self.row = spec, -1
-        self.allocatable: Sums = defaultdict(int, (spec and spec.allocatable) or {})
+        self.allocatable: Sums = defaultdict(int, (spec and spec.schedulable) or {})
         self.has, self.divisor = _has_and_divisor(self.allocatable)
 
     def count(self, task: TaskView, sign: int) -> None:

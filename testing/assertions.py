@@ -28,16 +28,14 @@ def assert_no_defects(
     config: str | PathLike[str] | None = None,
     grace: int = DEFAULT_GRACE,
 ) -> Diagnosis:
-    """No rule finds a defect, and no event breaks an invariant.
+    """The diagnosis passes as it would under `--check`, and no event breaks an invariant.
 
-    Silence for want of evidence is no pass: each rule that is named, or else at least one, must have had what it needs.
+    A check that could not decide is no pass: a suspected fault fails this, and so does too little evidence.
     """
     __tracebackhide__ = True
     with _recording(sources, config) as recording:
         diagnosis = diagnose(recording, grace, rules)
-        problems = [*map(_line, diagnosis.defects), *_broken(recording, invariants)]
-    if rules is not None or not diagnosis.checked:
-        problems += _unchecked(diagnosis)
+        problems = [*_objections(diagnosis), *_broken(recording, invariants)]
     if problems:
         raise AssertionError("\n".join(problems))
     return diagnosis
@@ -95,9 +93,20 @@ def _broken(recording: Recording, invariants: Sequence[Invariant]) -> list[str]:
     return list(lines.values())
 
 
+def _objections(diagnosis: Diagnosis) -> list[str]:
+    if diagnosis.check.outcome == "passed":
+        return []
+    return [
+        diagnosis.describe_check(),
+        *(f"crash: {crash.cause}" for crash in diagnosis.crashes),
+        *(_line(finding) for finding in diagnosis.findings if finding.verdict != "policy"),
+        *(_unchecked(diagnosis) if "unchecked" in diagnosis.check.reasons else ()),
+    ]
+
+
 def _line(finding: Finding) -> str:
     return f"{finding.verdict} {finding.rule} {finding.subject}: {finding.summary}"
 
 
 def _unchecked(diagnosis: Diagnosis) -> list[str]:
-    return [f"{each.rule} could not be checked, for want of {each.needs}." for each in diagnosis.unchecked]
+    return [f"{each.rule} could not be checked. That needs {each.needs}." for each in diagnosis.unchecked]

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Check, Everything, Format, Grace, LogLocation, Output, reading
+from lahar.cli.options import Check, Everything, Format, Grace, LogLocation, Output, VolcanoVersion, reading
 from lahar.cli.terminal import print_json, progress_bar
 
 Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
@@ -13,6 +13,7 @@ def command(
     check: Check = False,
     grace: Grace = None,
     rules: Rules = None,
+    volcano_version: VolcanoVersion = None,
     everything: Everything = False,
     output: Output = Format.TEXT,
 ) -> None:
@@ -22,14 +23,16 @@ def command(
     Example:
       lahar diagnose --log incident.db --rule missed-preemption
     """
-    from lahar.cli.views.findings import show_findings
+    from lahar.cli.views.findings import finish_check, show_findings
     from lahar.replay.diagnosis import DEFAULT_GRACE, diagnose
 
     with reading(log) as recording, progress_bar("Diagnosing") as progress:
-        diagnosis = diagnose(recording, DEFAULT_GRACE if grace is None else grace, rules or None, progress)
+        diagnosis = diagnose(
+            recording, DEFAULT_GRACE if grace is None else grace, rules or None, progress, volcano_version
+        )
     if output is Format.JSON:
         print_json(diagnosis)
     else:
         show_findings(diagnosis, recording.log.name, everything or bool(rules))
-    if check and diagnosis.defects:
-        raise typer.Exit(1)
+    if check:
+        finish_check(diagnosis)

@@ -1,5 +1,3 @@
-import typer
-
 from lahar.cli.options import (
     Check,
     Config,
@@ -37,6 +35,7 @@ def command(
       lahar replay last-night/
       kubectl get nodes,queues,podgroups,pods,priorityclasses -A -o yaml | lahar replay -
     """
+    from lahar.cli.views.findings import finish_check
     from lahar.cli.views.incident import show_replay
     from lahar.replay.diagnosis import DEFAULT_GRACE
     from lahar.replay.importing.importer import ImportOptions
@@ -50,5 +49,5 @@ def command(
         print_json(result)
     else:
         show_replay(result, is_kept=True, everything=everything)
-    if check and result.defects:
-        raise typer.Exit(1)
+    if check:
+        finish_check(result)

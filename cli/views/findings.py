@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from lahar.cli.terminal import Tone, say, suggest
+import typer
+
+from lahar.cli.terminal import Tone, complain, say, suggest
 from lahar.domain.instants import DAY, EPOCH, SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed, some_of, times
-from lahar.replay.diagnosis.findings import Crash, Diagnosis, Finding, Unchecked, Verdict, with_job_names
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.diagnosis.findings import Crash, Diagnosis, Finding, Unchecked, Verdict
 
 _TONES: dict[Verdict, Tone] = {"defect": "bad", "suspected": "warning", "policy": "strong"}
 _NOUNS: dict[Verdict, str] = {"defect": "defect", "suspected": "suspected fault", "policy": "policy effect"}
@@ -18,7 +21,7 @@ _SOURCES_SHOWN = 3
 _CRASHES_SHOWN = 2
 
 
-class _Line(NamedTuple):
+class _FindingLine(NamedTuple):
     text: str
     tone: Tone = "plain"
     indent: int = 2
@@ -40,11 +43,18 @@ def show_findings(diagnosis: Diagnosis, log_name: str | None, everything: bool =
     _show_unchecked(diagnosis.unchecked)
     if diagnosis.findings and log_name:
         say()
-        kind, _, name = with_job_names(diagnosis.findings[0].subject).partition("/")
+        kind, _, name = job_name_of(diagnosis.findings[0].subject).partition("/")
         if kind in ("pod", "podgroup", "queue", "node"):
             suggest("lahar", "why", kind, name, "--log", log_name)
         if blocks != [_in_full([finding]) for finding in diagnosis.findings[: len(blocks) + 1]]:
             suggest("lahar", "diagnose", "--all", "--log", log_name, lead="All in full: ")
+
+
+def finish_check(diagnosis: Diagnosis) -> None:
+    """Exit unless the check passed, and say why on stderr, which leaves JSON whole."""
+    if diagnosis.check.exit_code:
+        complain(diagnosis.describe_check())
+        raise typer.Exit(diagnosis.check.exit_code)
 
 
 def _likeness(finding: Finding) -> tuple[str, ...]:
@@ -52,7 +62,7 @@ def _likeness(finding: Finding) -> tuple[str, ...]:
     return finding.verdict, finding.rule, finding.summary if finding.subject.startswith("policy/") else ""
 
 
-def _fitted(kinds: Sequence[Sequence[Finding]]) -> list[list[_Line]]:
+def _fitted(kinds: Sequence[Sequence[Finding]]) -> list[list[_FindingLine]]:
     blocks = [_in_full(like) for like in kinds]
     for shrink in (_in_short, _in_a_line):
         for index in reversed(range(1, len(kinds))):
@@ -62,7 +72,7 @@ def _fitted(kinds: Sequence[Sequence[Finding]]) -> list[list[_Line]]:
     return blocks
 
 
-def _height(block: Sequence[_Line]) -> int:
+def _height(block: Sequence[_FindingLine]) -> int:
     return sum(len(line.text) // _SCREEN_WIDTH + 1 for line in block) + (len(block) > 1)
 
 
@@ -94,27 +104,35 @@ def _show_headline(diagnosis: Diagnosis) -> None:
         say(f"{nothing} under {counted(checked, 'rule')}.", "good")
 
 
-def _in_full(like: Sequence[Finding]) -> list[_Line]:
+def _in_full(like: Sequence[Finding]) -> list[_FindingLine]:
     finding = like[0]
     heading, summary, *others = _in_short(like)
     remedy = f"{'To settle it' if finding.verdict == 'suspected' else 'Remedy'}: {finding.remedy}"
-    sources = [_Line(f"Evidence: {some_of(finding.sources, _SOURCES_SHOWN)}", "faint")] if finding.sources else []
-    return [heading, summary, *map(_Line, finding.details), _Line(remedy), *sources, *others]
+    sources = (
+        [_FindingLine(f"Evidence: {some_of(finding.sources, _SOURCES_SHOWN)}", "faint")] if finding.sources else []
+    )
+    return [heading, summary, *map(_FindingLine, finding.details), _FindingLine(remedy), *sources, *others]
 
 
-def _in_short(like: Sequence[Finding]) -> list[_Line]:
+def _in_short(like: Sequence[Finding]) -> list[_FindingLine]:
     finding = like[0]
     differ = finding.verdict == "policy" and any(other.remedy != finding.remedy for other in like)
-    others = [_Line(f"Also{', not all with this remedy' * differ}: {_subjects(like[1:])}.")] if len(like) > 1 else []
-    return [_heading(finding, f"{with_job_names(finding.subject)}  {_when(finding)}"), _Line(finding.summary), *others]
+    others = (
+        [_FindingLine(f"Also{', not all with this remedy' * differ}: {_subjects(like[1:])}.")] if len(like) > 1 else []
+    )
+    return [
+        _heading(finding, f"{job_name_of(finding.subject)}  {_when(finding)}"),
+        _FindingLine(finding.summary),
+        *others,
+    ]
 
 
-def _in_a_line(like: Sequence[Finding]) -> list[_Line]:
+def _in_a_line(like: Sequence[Finding]) -> list[_FindingLine]:
     return [_heading(like[0], like[0].summary if like[0].subject.startswith("policy/") else _subjects(like))]
 
 
-def _heading(finding: Finding, rest: str) -> _Line:
-    return _Line(f"{finding.verdict.upper()}  {finding.rule}  {rest}".rstrip(), _TONES[finding.verdict], 0)
+def _heading(finding: Finding, rest: str) -> _FindingLine:
+    return _FindingLine(f"{finding.verdict.upper()}  {finding.rule}  {rest}".rstrip(), _TONES[finding.verdict], 0)
 
 
 def _show_unchecked(unchecked: Sequence[Unchecked]) -> None:
@@ -124,12 +142,12 @@ def _show_unchecked(unchecked: Sequence[Unchecked]) -> None:
     if rules:
         say()
     for (needs, command), names in rules.items():
-        say(f"Not fully checked: {some_of(names)}, for want of {needs}.")
+        say(f"Not fully checked: {some_of(names)}. That needs {needs}.")
         say(command, "faint", indent=2)
 
 
 def _subjects(findings: Sequence[Finding]) -> str:
-    return some_of([with_job_names(finding.subject) for finding in findings], 2)
+    return some_of([job_name_of(finding.subject) for finding in findings], 2)
 
 
 def _when(finding: Finding) -> str:

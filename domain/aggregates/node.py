@@ -13,4 +13,5 @@ class Node(Aggregate):
 
     @property
     def allocatable(self) -> Resources | None:
-        return self.spec.allocatable
+        """As the scheduler counts it, with any oversubscription."""
+        return self.spec.schedulable

@@ -23,7 +23,7 @@ _KINDS: dict[str, Kind] = {
     "evidence": "evidence",
 }
 _UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
-_UID_SUFFIX = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_UID_SUFFIX = re.compile(r"(?<!/podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 
 
 class Reference(NamedTuple):
@@ -60,7 +60,7 @@ def parse_reference(words: Sequence[str], namespace: str | None = None) -> Refer
 
 
 def job_name_of(group: str) -> str:
-    """A PodGroup's name without the UID that Volcano's job controller appends."""
+    """A PodGroup's name without the UID that Volcano's job controller appends. One named podgroup-UID keeps it."""
     return _UID_SUFFIX.sub("", group)
 
 

@@ -2,12 +2,13 @@
 
 from lahar.replay.diagnosis.catalogue import available_rules
 from lahar.replay.diagnosis.examination import DEFAULT_GRACE, Examination, diagnose, diagnose_events
-from lahar.replay.diagnosis.findings import Diagnosis, Finding, Judgement, Need, Unchecked
+from lahar.replay.diagnosis.findings import CheckResult, Diagnosis, Finding, Judgement, Need, Unchecked
 from lahar.replay.diagnosis.rule import Rule, StateRule
 from lahar.replay.diagnosis.scene import Scene
 
 __all__ = [
     "DEFAULT_GRACE",
+    "CheckResult",
     "Diagnosis",
     "Examination",
     "Finding",

@@ -1,58 +1,25 @@
 """The rules that are installed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
+from pkgutil import iter_modules
 from typing import TypeAlias
 
 from lahar.domain.errors import LaharError
+from lahar.replay.diagnosis import rules as built_in
 from lahar.replay.diagnosis.rule import Rule
-from lahar.replay.diagnosis.rules.config_trap import ConfigTrap
-from lahar.replay.diagnosis.rules.eviction_loop import EvictionLoop
-from lahar.replay.diagnosis.rules.missed_preemption import MissedPreemption
-from lahar.replay.diagnosis.rules.node_overcommitted import NodeOvercommitted
-from lahar.replay.diagnosis.rules.partial_gang import PartialGang
-from lahar.replay.diagnosis.rules.pending_but_fits import PendingButFits
-from lahar.replay.diagnosis.rules.phase_mismatch import PhaseMismatch
-from lahar.replay.diagnosis.rules.queue_allocated_mismatch import QueueAllocatedMismatch
-from lahar.replay.diagnosis.rules.queue_over_capability import QueueOverCapability
-from lahar.replay.diagnosis.rules.stale_reservation import StaleReservation
-from lahar.replay.diagnosis.rules.starvation import Starvation
-from lahar.replay.diagnosis.rules.status_dropped import StatusDropped
-from lahar.replay.diagnosis.rules.unfundable_guarantee import UnfundableGuarantee
-from lahar.replay.diagnosis.rules.useless_eviction import UselessEviction
-from lahar.replay.diagnosis.rules.write_conflicts import WriteConflicts
-from lahar.replay.diagnosis.rules.write_to_deleted import WriteToDeleted
 
 ENTRY_POINT_GROUP = "lahar.rules"
-
-BUILT_IN: tuple[type[Rule], ...] = (
-    NodeOvercommitted,
-    QueueOverCapability,
-    StatusDropped,
-    MissedPreemption,
-    PendingButFits,
-    EvictionLoop,
-    PartialGang,
-    UselessEviction,
-    StaleReservation,
-    Starvation,
-    QueueAllocatedMismatch,
-    PhaseMismatch,
-    WriteConflicts,
-    WriteToDeleted,
-    UnfundableGuarantee,
-    ConfigTrap,
-)
-"""The most harmful first, which is the order of findings that have the same verdict."""
 
 RuleChoice: TypeAlias = Iterable[str | type[Rule]] | None
 
 
 @cache
 def available_rules() -> dict[str, type[Rule]]:
-    """By name: the built-in rules, then those that installed packages add."""
-    rules = {rule.name: rule for rule in BUILT_IN}
+    """By name: the built-in rules by rank, then those that installed packages add."""
+    rules = {rule.name: rule for rule in sorted(_built_in_rules(), key=lambda rule: (rule.rank, rule.name))}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         origin = f"The entry point {point.name} = {point.value} in {ENTRY_POINT_GROUP}"
         try:
@@ -64,6 +31,13 @@ def available_rules() -> dict[str, type[Rule]]:
         if rules.setdefault(rule.name, rule) is not rule:
             raise LaharError(f"{origin} is named {rule.name}, as another rule is.")
     return rules
+
+
+def _built_in_rules() -> Iterator[type[Rule]]:
+    for found in iter_modules(built_in.__path__, f"{built_in.__name__}."):
+        for member in vars(import_module(found.name)).values():
+            if isinstance(member, type) and issubclass(member, Rule) and member.__module__ == found.name:
+                yield member
 
 
 def chosen_rules(choice: RuleChoice) -> list[type[Rule]]:

@@ -16,10 +16,11 @@ from lahar.domain.resources import PODS
 from lahar.domain.specs import JobSpec, PodGroupSpec, PodSpec, QueueSpec
 from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import has_known_priority
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis.reruns import Reruns
 from lahar.replay.diagnosis.scene import Scene
 
-Wish: TypeAlias = Literal[
+ConfigFeature: TypeAlias = Literal[
     "priorities",
     "sharing",
     "gangs",
@@ -34,13 +35,13 @@ Wish: TypeAlias = Literal[
 ]
 
 
-class Ask(NamedTuple):
+class ConfigRequirement(NamedTuple):
     clause: str
     """Such as: queue a sets a capability."""
     position: int
 
 
-class Asks:
+class ConfigRequirements:
     hears = (
         *(JobSubmitted, JobRespecified, PodGroupCreated, PodGroupRespecified),
         *(QueueCreated, QueueRespecified, TaskCreated),
@@ -48,7 +49,7 @@ class Asks:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._cluster = scene, scene.cluster
-        self.first: dict[Wish, Ask] = {}
+        self.first: dict[ConfigFeature, ConfigRequirement] = {}
         self.has_pods_to_spare = False
         """Whether any job has had more pods than its minimum."""
         self._rivals: dict[str, tuple[str, PodGroupSpec]] = {}
@@ -62,7 +63,7 @@ class Asks:
         if isinstance(spec, QueueSpec) and event.name != ROOT:
             self._hear_queue(event.name, spec, position)
         elif isinstance(spec, PodGroupSpec):
-            self._hear_group(f"PodGroup {event.name}", spec, position)
+            self._hear_group(f"PodGroup {job_name_of(event.name)}", spec, position)
         elif isinstance(spec, PodSpec) and spec.group:
             self._hear_pod(f"pod {event.name}", spec, position)
         elif isinstance(spec, JobSpec):
@@ -83,14 +84,14 @@ class Asks:
             self._note("placement", f"{title} asks for certain nodes", position)
 
     def _hear_queue(self, name: str, spec: QueueSpec, position: int) -> None:
-        fields: dict[Wish, object] = {
+        fields: dict[ConfigFeature, object] = {
             "capability": spec.capability,
             "guarantee": spec.guarantee,
             "deserved": spec.deserved,
         }
-        for wish, value in fields.items():
+        for feature, value in fields.items():
             if value:
-                self._note(wish, f"queue {name} sets spec.{wish}", position)
+                self._note(feature, f"queue {name} sets spec.{feature}", position)
         if spec.weight > 1 and not spec.deserved:
             self._note("weight", f"queue {name} has weight {spec.weight} and no spec.deserved", position)
         if spec.parent not in (None, ROOT):
@@ -126,7 +127,7 @@ class Asks:
         cluster = self._cluster
         if "priorities" in self.first or not has_known_priority(cluster, spec):
             return
-        job = job_rules.owning_job(name, spec) or name, spec
+        job = job_rules.owning_job(name, spec) or job_name_of(name), spec
         rival = self._rivals.setdefault(spec.queue, job)
         (loser, lower), (winner, higher) = sorted((job, rival), key=lambda each: job_priority(cluster, each[1]))
         low, high = job_priority(cluster, lower), job_priority(cluster, higher)
@@ -140,8 +141,10 @@ class Asks:
         for name, chance in self._reruns.eviction_chances.items():
             first, group = chance.evictions[0], self._cluster.groups.get(name)
             if first.action == "reclaim" and group and (victim := self._cluster.tasks.get(first.name)):
-                clause = f"{name} waits in queue {group.queue} while queue {self._cluster.queue_of(victim)}"
+                clause = (
+                    f"{job_name_of(name)} waits in queue {group.queue} while queue {self._cluster.queue_of(victim)}"
+                )
                 self._note("sharing", f"{clause} holds more than its share", group.position)
 
-    def _note(self, wish: Wish, clause: str, position: int) -> None:
-        self.first.setdefault(wish, Ask(clause, position))
+    def _note(self, feature: ConfigFeature, clause: str, position: int) -> None:
+        self.first.setdefault(feature, ConfigRequirement(clause, position))

@@ -1,6 +1,6 @@
 """One pass over a history, which feeds every rule."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
@@ -12,7 +12,7 @@ from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
 from lahar.replay.diagnosis.crashes import crashes
-from lahar.replay.diagnosis.findings import VERDICTS, Diagnosis, Finding, Unchecked
+from lahar.replay.diagnosis.findings import VERDICTS, CheckReason, CheckResult, Diagnosis, Finding, Unchecked
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Beneficiary, Scene
 from lahar.replay.evictions.listing import evictions
@@ -32,10 +32,12 @@ class Examination:
         grace: Duration = DEFAULT_GRACE,
         rules: RuleChoice = None,
         beneficiaries: Mapping[str, Beneficiary] | None = None,
+        volcano_version: str | None = None,
     ) -> None:
         """`beneficiaries` are by the victim's UID, for evictions whose events name nobody."""
-        self._scene = Scene(grace, beneficiaries or {})
+        self._scene = Scene(grace, beneficiaries or {}, volcano_version)
         self._rules = [rule(self._scene) for rule in chosen_rules(rules)]
+        self._is_chosen = rules is not None
         self._reviewers = [rule for rule in self._rules if type(rule).review is not Rule.review]
         self._listeners: dict[type[Event], list[Rule]] = {}
         self._panics: list[tuple[int, SchedulerPanicked]] = []
@@ -65,12 +67,33 @@ class Examination:
     def diagnosis(self, now: Instant | None = None) -> Diagnosis:
         findings = tuple(self.findings(now))
         needs = {rule.name: rule.lacks() for rule in self._rules}
+        unchecked = tuple(
+            Unchecked(rule=name, needs=need.what, command=need.command, subject=need.subject)
+            for name, need in needs.items()
+            if need
+        )
         return Diagnosis(
             findings=findings,
-            unchecked=tuple(Unchecked(rule=name, needs=n.what, command=n.command) for name, n in needs.items() if n),
+            unchecked=unchecked,
             checked=tuple(name for name, need in needs.items() if need is None),
             crashes=crashes(self._panics),
+            check=self._check(findings, unchecked),
         )
+
+    def _check(self, findings: Iterable[Finding], unchecked: Sequence[Unchecked]) -> CheckResult:
+        """Silence is a pass only if most rules had their evidence, or all of them where they were chosen."""
+        verdicts = {finding.verdict for finding in findings}
+        applies: dict[CheckReason, bool] = {
+            "defect": "defect" in verdicts,
+            "crash": bool(self._panics),
+            "suspected": "suspected" in verdicts,
+            "unchecked": 2 * len(unchecked) >= len(self._rules)
+            or any(self._is_chosen or each.subject for each in unchecked),
+        }
+        reasons = tuple(reason for reason in applies if applies[reason])
+        if applies["defect"] or applies["crash"]:
+            return CheckResult(outcome="failed", reasons=reasons)
+        return CheckResult(outcome="undecided" if reasons else "passed", reasons=reasons)
 
     def _review(self, until: Instant) -> None:
         touched = self._scene.rest()
@@ -96,9 +119,13 @@ def diagnose(
     grace: Duration = DEFAULT_GRACE,
     rules: RuleChoice = None,
     progress: Callable[[int, int], None] | None = None,
+    volcano_version: str | None = None,
 ) -> Diagnosis:
-    """Run the rules over a whole log. `rules` are names or classes; None means every installed rule."""
-    examination = Examination(grace, rules, _unnamed_beneficiaries(recording))
+    """Run the rules over a whole log. `rules` are names or classes; None means every installed rule.
+
+    `volcano_version` overrides the release that the evidence gives.
+    """
+    examination = Examination(grace, rules, _unnamed_beneficiaries(recording), volcano_version)
     for entry in recording.entries():
         examination.hear(entry.event)
         if progress and entry.position % _PROGRESS_STEP == 0:

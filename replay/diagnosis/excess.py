@@ -10,7 +10,7 @@ from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
 
-class Cause(NamedTuple):
+class ExcessTrigger(NamedTuple):
     event: Event
     position: int
 
@@ -20,7 +20,7 @@ class ExcessRule(StateRule):
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self.causes: dict[str, Cause] = {}
+        self.triggers: dict[str, ExcessTrigger] = {}
 
     def excess(self, name: str, extra: Resources | None = None) -> dict[str, int]:
         """By how much it is over, or would be with `extra`."""
@@ -35,14 +35,14 @@ class ExcessRule(StateRule):
     def holds(self, name: str) -> bool:
         if self.scene.shows("pod") and self.excess(name):
             return True
-        self.causes.pop(name, None)
+        self.triggers.pop(name, None)
         return False
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, TaskBound):
             self._hear_bind(event, position)
         elif self.scene.shows(self.kind) and not self.is_settled_at_once(event.name):
-            self.causes[event.name] = Cause(event, position)
+            self.triggers[event.name] = ExcessTrigger(event, position)
 
     def _hear_bind(self, bind: TaskBound, position: int) -> None:
         task = self.cluster.tasks.get(bind.name)
@@ -54,12 +54,12 @@ class ExcessRule(StateRule):
         for name in self.charged_by(bind):
             is_to_blame = any(task.request.get(resource) for resource in self.excess(name, task.request))
             if is_to_blame and not self.is_settled_at_once(name):
-                self.causes[name] = Cause(bind, position)
+                self.triggers[name] = ExcessTrigger(bind, position)
                 self.end(name)
 
     def is_settled_at_once(self, name: str) -> bool:
-        return name in self.causes and isinstance(self.causes[name].event, TaskBound)
+        return name in self.triggers and isinstance(self.triggers[name].event, TaskBound)
 
     def forget(self) -> None:
         super().forget()
-        self.causes.clear()
+        self.triggers.clear()

@@ -1,10 +1,13 @@
 """What a diagnosis says."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from lahar.domain.units import counted, listed
 from lahar.replay.core.answer import Answer, Time
+
+if TYPE_CHECKING:
+    from lahar.replay.diagnosis.scene import Scene
 
 Verdict: TypeAlias = Literal["defect", "suspected", "policy"]
 """defect: something broke its own rules. suspected: the evidence cannot settle it. policy: a setting causes it."""
@@ -12,9 +15,10 @@ Verdict: TypeAlias = Literal["defect", "suspected", "policy"]
 VERDICTS: tuple[Verdict, ...] = ("defect", "suspected", "policy")
 """Worst first."""
 
-MOST_EVIDENCE = 12
+CheckReason: TypeAlias = Literal["defect", "crash", "suspected", "unchecked"]
+"""The first two fail a check, and the others leave it undecided."""
 
-_JOB_UID = re.compile(r'(?<!podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![\w"-])')
+MOST_EVIDENCE = 12
 
 
 class Judgement(NamedTuple):
@@ -50,10 +54,14 @@ class Finding(Answer):
 
 
 class Need(NamedTuple):
-    """Evidence that a rule lacks."""
+    """Evidence that a rule needs."""
 
     what: str
     command: str
+    is_met: Callable[["Scene"], bool] | None = None
+    """None where only the rule can tell, in `lacks`."""
+    subject: str | None = None
+    """Something that looks wrong, and that the rule could not judge without it."""
 
 
 class Unchecked(Answer):
@@ -61,6 +69,8 @@ class Unchecked(Answer):
     needs: str
     command: str
     """It fetches what is missing."""
+    subject: str | None = None
+    """Something that looks wrong, and that the rule could not judge."""
 
 
 class Crash(Answer):
@@ -74,6 +84,17 @@ class Crash(Answer):
     """Of the first."""
 
 
+class CheckResult(Answer):
+    """Whether a history passes. This is what `--check` and `assert_no_defects` go by."""
+
+    outcome: Literal["passed", "failed", "undecided"]
+    reasons: tuple[CheckReason, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        return {"passed": 0, "failed": 1, "undecided": 3}[self.outcome]
+
+
 class Diagnosis(Answer):
     findings: tuple[Finding, ...]
     """Worst first."""
@@ -81,18 +102,27 @@ class Diagnosis(Answer):
     checked: tuple[str, ...]
     """The rules that had all the evidence they need."""
     crashes: tuple[Crash, ...] = ()
+    check: CheckResult
 
     @property
     def defects(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.verdict == "defect"]
+
+    def describe_check(self) -> str:
+        suspected = sum(finding.verdict == "suspected" for finding in self.findings)
+        rules = counted(len(self.checked) + len(self.unchecked), "rule")
+        clauses: dict[CheckReason, str] = {
+            "defect": f"it found {counted(len(self.defects), 'defect')}",
+            "crash": "the scheduler crashed",
+            "suspected": f"the evidence cannot settle {counted(suspected, 'suspected fault')}",
+            "unchecked": f"{len(self.unchecked)} of {rules} lacked evidence",
+        }
+        outcome = "could not decide" if self.check.outcome == "undecided" else self.check.outcome
+        why = listed([clauses[reason] for reason in self.check.reasons])
+        return f"The check {outcome}: {why}." if why else f"The check {outcome}."
 
 
 def cited(positions: Iterable[int]) -> tuple[int, ...]:
     """In log order. Of a long run of repeats, the first ones and the last."""
     ordered = sorted({position for position in positions if position})
     return tuple(ordered if len(ordered) <= MOST_EVIDENCE else [*ordered[: MOST_EVIDENCE - 1], ordered[-1]])
-
-
-def with_job_names(text: str) -> str:
-    """A vcjob's PodGroup goes by the job's name, which every command accepts. A name in quotes is left as it is."""
-    return _JOB_UID.sub("", text)

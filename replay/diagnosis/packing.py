@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from lahar.domain.aggregates.task import Task
-from lahar.domain.invariants import node_excess
+from lahar.domain.invariants import capability_excess, node_excess
 from lahar.domain.resources import PODS, Resources, minus, total
+from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.remedies.room_changes import suitable_nodes
 
 
 def idle_room(scene: Scene) -> dict[str, dict[str, int]]:
@@ -31,6 +33,33 @@ def missing_requests(scene: Scene, group: str) -> list[Resources]:
     missing = max(spec.min_member if spec else 0, 1) - pods["Bound"] - pods["Running"] - pods["Succeeded"]
     pending = [task.request for task in scene.cluster.members(group).values() if task.status == "Pending"]
     return sorted(pending, key=_size)[:missing] if len(pending) >= missing else []
+
+
+def missing_minimum(scene: Scene, group: str) -> Resources:
+    """What a waiting group needs to start. Its minResources stand in for pods that do not exist yet."""
+    spec = scene.cluster.groups[group].spec
+    return total(missing_requests(scene, group)) or (spec and spec.min_resources) or {}
+
+
+def could_ever_start(scene: Scene, group: str) -> bool:
+    """Whether a waiting group would fit its queue's cap and the nodes that it may use, if they were empty."""
+    cluster, members = scene.cluster, scene.cluster.members(group).values()
+    usable = suitable_nodes(cluster, [task.spec for task in members if task.spec], usable_only=True)
+    sizes = [node.allocatable for node in usable if node.allocatable is not None]
+    requests, minimum = missing_requests(scene, group), missing_minimum(scene, group)
+    queue = cluster.queues.get(cluster.groups[group].queue or "")
+    if not minimum or not sizes or (queue and queue.spec and capability_excess(minimum, queue.spec)):
+        return False
+    if with_volume_trouble(members) or any(task.spec and task.spec.gates for task in members):
+        return False
+    return packs(requests, sizes) if requests else not node_excess(minimum, total(sizes))
+
+
+def lacks_idle_room(scene: Scene, group: str) -> bool:
+    """Whether a waiting group's pods exist, and do not fit what is free on the nodes that they may use."""
+    pods, room = [task.spec for task in scene.cluster.members(group).values() if task.spec], idle_room(scene)
+    usable = suitable_nodes(scene.cluster, pods, usable_only=True)
+    return not packs(missing_requests(scene, group), (room[node.name] for node in usable))
 
 
 def packs(requests: Sequence[Resources], room: Iterable[Resources]) -> bool:

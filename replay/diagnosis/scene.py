@@ -17,10 +17,10 @@ from lahar.domain.invariants import job_priority
 from lahar.domain.policy import Policy
 from lahar.domain.scope import Scope
 from lahar.domain.statuses import TaskStatus
+from lahar.projections.totals import Totals, Touched
 from lahar.replay.core.releases import Release, first_difference
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sufficiency import counts_unseen_pods, unlisted_namespaces, unlisted_nodes, unsized_pods
-from lahar.replay.diagnosis.ledger import Ledger, Touched
 from lahar.replay.diagnosis.unseen_ends import UnseenEnds
 
 _Shared = TypeVar("_Shared")
@@ -42,7 +42,7 @@ class Scene:
         self._beneficiaries = beneficiaries
         self.replayer = Replayer(volcano_version=volcano_version)
         self.cluster = self.replayer.cluster
-        self.ledger = Ledger(self.cluster)
+        self.ledger = Totals(self.cluster)
         self.unseen_ends = UnseenEnds(self.cluster)
         self.shows_writes = False
         """Whether the evidence shows who wrote or decided anything, as logs do and objects do not."""

@@ -1,118 +1,148 @@
 """Ways in which a scheduler config does not do what its author meant."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lahar.domain.invariants import has_queue_tree
-from lahar.domain.policy import ACTIONS, SWITCHES, PluginOption, Policy
+from lahar.domain.policy import ACTIONS, SWITCHES, WITHHELD, PluginOption, Policy
+from lahar.domain.reasons import QueueLimit
 from lahar.domain.units import capitalised, listed
-from lahar.replay.core.relaxed_policy import QUEUE_PLUGINS
-from lahar.replay.diagnosis.config_requirements import Ask, Wish
+from lahar.replay.core.releases import Release
+from lahar.replay.diagnosis.config_requirements import ConfigFeature, ConfigRequirements
+from lahar.replay.diagnosis.findings import Verdict
+from lahar.replay.diagnosis.plugin_roles import giving, voting_tiers
+from lahar.replay.diagnosis.spelling import spelling_of
 from lahar.replay.remedies.config_changes import victim_switch
-from lahar.scheduler.support import VOLCANO_PLUGINS
+from lahar.scheduler.declarations import Role
+from lahar.scheduler.plugin import Plugin, Plugins
+from lahar.scheduler.plugins import VOLCANO_PLUGINS, declared, having
 
-_VOTERS = {
-    "preempt": ("priority", "gang", "conformance", "drf", "pdb", "cdp", "tdm", "extender"),
-    "reclaim": ("gang", "conformance", "pdb", "cdp", "extender", *QUEUE_PLUGINS),
-}
-_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
-    "overcommit": ("overcommit-factor",),
-    "sla": ("sla-waiting-time",),
-    "binpack": ("binpack.weight", "binpack.cpu", "binpack.memory", "binpack.resources"),
-    "nodeorder": tuple(
-        f"{score}.weight"
-        for score in (
-            *("leastrequested", "mostrequested", "balancedresource", "nodeaffinity", "podaffinity"),
-            *("tainttoleration", "imagelocality", "podtopologyspread"),
-        )
-    ),
-}
-"""Of the plugins whose arguments are all known."""
+_EVICTING: tuple[Role, ...] = ("preempt", "reclaim")
+_KEYS = ("actions", "tiers", "configurations", "metrics", "plugins", "name", "arguments")
 
 
 class Trap(NamedTuple):
     summary: str
     remedy: str
+    verdict: Verdict = "policy"
+    """A defect is a setting that Volcano plainly does not read as it was meant, or a config that places nothing."""
     position: int = 0
     """Of an object that asks for what the config cannot do."""
 
 
-def slips(policy: Policy, extensions: Iterable[str] = ()) -> Iterator[Trap]:
+def slips(policy: Policy, installed: Plugins, release: Release) -> Iterator[Trap]:
     """What is wrong with the file alone."""
     for path in policy.ignored_keys:
-        key = path.rpartition(".")[2]
-        meant = _nearest(key, ("actions", "tiers", "configurations", "metrics", "plugins", "name", "arguments"))
-        cure = f"Spell it {meant}." if meant and meant != key else "Indent it under its plugin, or remove it."
-        yield Trap(f"Volcano ignores the key {path} without a word.", cure)
+        summary, key = f"Volcano silently ignores the key {path}.", path.rpartition(".")[2]
+        if key in _KEYS or key in SWITCHES:
+            yield Trap(summary, "Indent it under its plugin.", "defect")
+        else:
+            yield _unknown_word(summary, key, _KEYS)
     for name in sorted(policy.action_arguments.keys() - ACTIONS):
-        yield Trap(
-            f"The configurations name {name!r}, which is no action, so its arguments are ignored.",
-            _respell(name, ACTIONS),
-        )
-    for option in _options(policy):
-        if option.name not in (*VOLCANO_PLUGINS, *extensions):
-            summary = f"Volcano has no plugin called {option.name!r}, and skips it unless you built it in."
-            yield Trap(summary, _respell(option.name, VOLCANO_PLUGINS))
-        yield from _ignored_in(option)
+        summary = f"The configurations name {name!r}, which is not an action, so its arguments are ignored."
+        yield _unknown_word(summary, name, ACTIONS)
+    for option, plugin in declared(policy, installed):
+        if plugin is None:
+            yield _unknown_plugin(option.name, policy)
+        elif plugin.since and not release.may_be(plugin.since, None):
+            summary = f"The {option.name} plugin came with Volcano {plugin.since}, so {release} skips it."
+            yield Trap(summary, f"Upgrade to {plugin.since} or later, or remove it.", "defect")
+        yield from _ignored_in(option, plugin or Plugin)
     if "allocate" not in policy.actions:
-        yield Trap(
-            "The config has no allocate action, so no pod with a request is ever placed.", "Add allocate to actions."
-        )
-    if all(map(policy.plugin, QUEUE_PLUGINS)):
-        yield Trap(
-            "The config has both proportion and capacity, whose shares contradict each other.", "Keep one of them."
-        )
-    for action in _VOTERS:
-        switch = victim_switch(action)
-        if action in policy.actions and not any(_voting_tiers(policy, action)) and not _has_hierarchical_drf(policy):
+        summary = "The config has no allocate action, so no pod with a request is ever placed."
+        yield Trap(summary, "Add allocate to actions.", "defect")
+    if len(dividers := sorted({option.name for option in giving(policy, QueueLimit)})) > 1:
+        yield Trap(f"The config has both {listed(dividers)}, whose shares contradict each other.", "Keep one of them.")
+    if policy.tiers and all(plugin for _, plugin in declared(policy, installed)):
+        yield from _idle_actions(policy, installed)
+
+
+def _idle_actions(policy: Policy, installed: Plugins) -> Iterator[Trap]:
+    has_drf_tree = (drf := policy.plugin("drf")) and drf.enables("enableHierarchy")
+    tells_starving = any(option.enables("enableJobStarving") for option in having(policy, "starving", installed))
+    for action in (action for action in _EVICTING if action in policy.actions):
+        if not any(voting_tiers(policy, action, installed)) and not has_drf_tree:
+            voter = "priority" if action == "preempt" else "proportion"
             summary = f"No plugin votes on victims, so the {action} action can never evict."
-            yield Trap(summary, f"Add {'priority' if action == 'preempt' else 'proportion'}, with {switch} left on.")
-        elif action in policy.actions and action == "preempt" and not _tells_starving(policy):
+            yield Trap(summary, f"Add {voter}, with {victim_switch(action)} left on.")
+        elif action == "preempt" and not tells_starving:
             summary = "No plugin says which jobs are starving, so the preempt action never tries one."
             yield Trap(summary, "Add the gang or the priority plugin, with enableJobStarving left on.")
 
 
-def _ignored_in(option: PluginOption) -> Iterator[Trap]:
-    known = _ARGUMENTS.get(option.name)
+def _unknown_plugin(name: str, policy: Policy) -> Trap:
+    """A name beside the one that it resembles is no misspelling of it."""
+    summary = f"Volcano has no plugin called {name!r}"
+    spelling = spelling_of(name, [known for known in VOLCANO_PLUGINS if not policy.plugin(known)])
+    if spelling is None:
+        remedy = "If your vendor's build has it, nothing is wrong. Otherwise remove it."
+        return Trap(f"{summary}. A build that does not add it skips it.", remedy)
+    if spelling.is_certain:
+        return Trap(f"{summary}, so it runs without {spelling.meant}.", f"Spell it {spelling.meant}.", "defect")
+    remedy = f'Search the scheduler\'s log for "Failed to get plugin". If it is there, spell it {spelling.meant}.'
+    return Trap(f"{summary}. It may be a vendor's plugin, or a misspelling of {spelling.meant}.", remedy, "suspected")
+
+
+def _ignored_in(option: PluginOption, plugin: type[Plugin]) -> Iterator[Trap]:
     for key in option.ignored_keys:
-        summary = f"Volcano ignores the key {key} of plugin {option.name} without a word"
-        if key not in (known or ()) and (meant := _nearest(key, (*SWITCHES, "arguments"))) in SWITCHES:
-            stays = "on" if option.enables(str(meant)) else "off"
-            yield Trap(f"{summary}, so {meant} stays {stays}.", f"Spell it {meant}.")
+        summary = f"Volcano silently ignores the key {key} of plugin {option.name}"
+        if plugin.declared_argument(key) or "." in key:
+            yield Trap(f"{summary}.", "Indent it under arguments.", "defect")
+        elif (spelling := spelling_of(key, SWITCHES)) and spelling.is_certain:
+            stays = "on" if option.enables(spelling.meant) else "off"
+            yield Trap(f"{summary}, so {spelling.meant} stays {stays}.", f"Spell it {spelling.meant}.", "defect")
         else:
-            is_argument = key in (known or ()) or "." in key
-            yield Trap(f"{summary}.", "Indent it under arguments." if is_argument else _respell(key, ["arguments"]))
+            yield _unknown_word(f"{summary}.", key, (*SWITCHES, "arguments"))
     for key, value in option.arguments.items():
+        argument = plugin.declared_argument(key)
         if key in SWITCHES:
             summary = f"The switch {key} of plugin {option.name} is under arguments, where Volcano ignores it."
-            yield Trap(summary, "Put it beside the plugin's name.")
-        elif known and key not in known and not key.startswith("binpack.resources."):
-            yield Trap(f"Plugin {option.name} has no argument {key}, so Volcano ignores it.", _respell(key, known))
+            yield Trap(summary, "Put it beside the plugin's name.", "defect")
+        elif plugin.arguments and argument is None:
+            known = [each.key for each in plugin.arguments if not each.key.endswith("*")]
+            yield _unknown_word(f"Plugin {option.name} has no argument {key}, so Volcano ignores it.", key, known)
+        elif argument and value != WITHHELD and not argument.accepts(value):
+            summary = f"Volcano ignores {key} of plugin {option.name}, since it is not {argument.takes}."
+            yield Trap(summary, f"Write it as {argument.takes}, without quotes.", "defect")
         elif key == "overcommit-factor" and isinstance(value, int | float) and value < 1:
-            yield Trap(f"An overcommit-factor of {value:g} is below 1, so Volcano uses 1.2.", "Set it to 1 or more.")
+            summary = f"An overcommit-factor of {value:g} is below 1, so Volcano uses 1.2."
+            yield Trap(summary, "Set it to 1 or more.", "defect")
 
 
-def unmet(policy: Policy, asks: Mapping[Wish, Ask], has_pods_to_spare: bool) -> Iterator[Trap]:
-    """What the objects ask for and this config can never do."""
-    for wish, ask in asks.items():
-        if obstacle := _obstacle(policy, wish, has_pods_to_spare):
-            yield Trap(f"{capitalised(obstacle[0])}, yet {ask.clause}.", obstacle[1], ask.position)
+def _unknown_word(summary: str, word: str, known: Iterable[str]) -> Trap:
+    """One that is not a plain misspelling may belong to another release or to a vendor's build."""
+    spelling = spelling_of(word, known)
+    if spelling and spelling.is_certain:
+        return Trap(summary, f"Spell it {spelling.meant}.", "defect")
+    return Trap(summary, f"Remove it, unless {spelling.meant} was meant." if spelling else "Remove it.")
 
 
-def _obstacle(policy: Policy, wish: Wish, has_pods_to_spare: bool) -> tuple[str, str] | None:
-    has_queue_plugin = any(map(policy.plugin, QUEUE_PLUGINS))
-    match wish:
+def unmet(policy: Policy, installed: Plugins, requirements: ConfigRequirements) -> Iterator[Trap]:
+    """What the objects ask for and this config can never do. One without tiers is taken to be an excerpt."""
+    for feature, requirement in requirements.first.items() if policy.tiers else ():
+        if obstacle := _obstacle(policy, installed, feature, requirements.has_pods_to_spare):
+            yield Trap(
+                f"{capitalised(obstacle[0])}, yet {requirement.clause}.", obstacle[1], position=requirement.position
+            )
+
+
+def _obstacle(
+    policy: Policy, installed: Plugins, feature: ConfigFeature, has_pods_to_spare: bool
+) -> tuple[str, str] | None:
+    has_queue_plugin = bool(having(policy, "queue", installed))
+    match feature:
         case "priorities":
-            return _without("plugin", "priority", policy) or _cannot_evict(policy, "preempt", has_pods_to_spare)
+            return _without("plugin", "priority", policy) or _cannot_evict(
+                policy, installed, "preempt", has_pods_to_spare
+            )
         case "sharing":
-            return _cannot_evict(policy, "reclaim", has_pods_to_spare)
+            return _cannot_evict(policy, installed, "reclaim", has_pods_to_spare)
         case "gangs" | "sla" | "placement":
-            return _without("plugin", {"gangs": "gang", "sla": "sla", "placement": "predicates"}[wish], policy)
+            return _without("plugin", {"gangs": "gang", "sla": "sla", "placement": "predicates"}[feature], policy)
         case "best-effort":
             return _without("action", "backfill", policy)
         case "capability" | "guarantee" if not has_queue_plugin:
-            return f"nothing enforces a {wish} without the proportion or the capacity plugin", "Add one of the two."
+            return f"nothing enforces a {feature} without the proportion or the capacity plugin", "Add one of the two."
         case "deserved" if not policy.plugin("capacity"):
             return "only the capacity plugin reads spec.deserved", "Use capacity instead of proportion, or set weights."
         case "weight" if policy.plugin("capacity") and not policy.plugin("proportion"):
@@ -127,15 +157,15 @@ def _without(sort: str, name: str, policy: Policy) -> tuple[str, str] | None:
     return None if is_there else (f"the config has no {name} {sort}", f"Add the {name} {sort}, if that is wanted.")
 
 
-def _cannot_evict(policy: Policy, action: str, has_pods_to_spare: bool) -> tuple[str, str] | None:
+def _cannot_evict(policy: Policy, installed: Plugins, action: Role, has_pods_to_spare: bool) -> tuple[str, str] | None:
     if f"gang{action}" in policy.actions:
         return None
     if action not in policy.actions:
         return f"the config has no {action} action", f"Add {action} to actions, if running pods should give way."
-    tiers = [tier for tier in _voting_tiers(policy, action) if tier]
+    tiers = [tier for tier in voting_tiers(policy, action, installed) if tier]
     if has_pods_to_spare or not tiers or "gang" not in tiers[0]:
         return None
-    wanted = ("priority",) if action == "preempt" else QUEUE_PLUGINS
+    wanted = ["priority"] if action == "preempt" else [option.name for option in giving(policy, QueueLimit)]
     if any(plugin in tier for tier in tiers[1:] for plugin in wanted):
         return None
     later = [plugin for tier in tiers[1:] for plugin in tier]
@@ -144,31 +174,3 @@ def _cannot_evict(policy: Policy, action: str, has_pods_to_spare: bool) -> tuple
         f"no job has more pods than its minimum, so the gang plugin vetoes every victim of {action}{way_out}",
         f"Set {victim_switch(action)}: false on plugin gang, or lower minAvailable of the jobs that should give way.",
     )
-
-
-def _options(policy: Policy) -> Iterator[PluginOption]:
-    return (option for tier in policy.tiers for option in tier)
-
-
-def _voting_tiers(policy: Policy, action: str) -> list[list[str]]:
-    switch, voters = victim_switch(action), _VOTERS[action]
-    return [
-        [option.name for option in tier if option.name in voters and option.enables(switch)] for tier in policy.tiers
-    ]
-
-
-def _has_hierarchical_drf(policy: Policy) -> bool:
-    return any(option.name == "drf" and option.enables("enableHierarchy") for option in _options(policy))
-
-
-def _tells_starving(policy: Policy) -> bool:
-    return any(o.name in ("gang", "priority", "tdm") and o.enables("enableJobStarving") for o in _options(policy))
-
-
-def _nearest(word: str, known: Iterable[str]) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    return next((spellings[match] for match in get_close_matches(word.lower(), spellings, 1, 0.7)), None)
-
-
-def _respell(word: str, known: Iterable[str]) -> str:
-    return f"Spell it {meant}." if (meant := _nearest(word, known)) else "Remove it."

@@ -7,16 +7,16 @@ from lahar.domain import reasons as r
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.units import capitalised, listed
+from lahar.projections.totals import Touched
 from lahar.replay.causes import Causes
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
-from lahar.replay.diagnosis.ledger import Touched
 from lahar.replay.diagnosis.reruns import Chance, Reruns
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies import ChangeKind, Remedy, find_remedies
+from lahar.replay.remedies import ChangeKind, find_remedies
 from lahar.scheduler.plugins import BUILT_IN
 
 _MOST_SEARCHES = 4
@@ -25,6 +25,7 @@ _MOST_SEARCHES = 4
 
 class WaitingRule(StateRule):
     kind = "podgroup"
+    requires = (needs.snapshot_of("queue"), needs.CONFIG)
     cures: ClassVar[Collection[ChangeKind]]
     evicts: ClassVar[bool]
 
@@ -38,7 +39,7 @@ class WaitingRule(StateRule):
         self._searches = 0
         self._explained: dict[str, Judgement] = {}
 
-    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement | None:
         """The config in force allowed it."""
         raise NotImplementedError
 
@@ -79,10 +80,10 @@ class WaitingRule(StateRule):
         chance = self._chances[name]
         if not self.scene.is_waiting(name):
             return None
-        assumed = [each.text for each in self._assumptions(chance) if each.code != "config-assumed"]
+        assumed = [each.text for each in self.assumptions(chance) if each.code != "config-assumed"]
         if not chance.refusals:
             judgement = self.missed(name, chance, lasted, self._doubt(name, chance, lasted))
-            return judgement._replace(details=(*judgement.details, *assumed))
+            return judgement and judgement._replace(details=(*judgement.details, *assumed))
         if name not in self._explained:
             judgement = self.refused(name, chance)
             assumed += [] if self.scene.knows_config else [needs.ASSUMED_CONFIG]
@@ -97,7 +98,7 @@ class WaitingRule(StateRule):
             return f"The scheduler may be about to act, so read the group again. {obstacle}"
         return "The scheduler may be about to act. Read the group again: if it still waits, this is a fault."
 
-    def _assumptions(self, chance: Chance) -> list[Assumption]:
+    def assumptions(self, chance: Chance) -> list[Assumption]:
         """About the config and the job's pods. Those about other objects depend on the history: see `Scene`."""
         replayer = self.scene.replayer
         pods = [self.cluster.tasks[pod] for pod in chance.places if pod in self.cluster.tasks]
@@ -105,7 +106,7 @@ class WaitingRule(StateRule):
         return [gap for gap in gaps if gap.could_block(evicting=self.evicts)]
 
     def unseen_obstacle(self, chance: Chance) -> str | None:
-        if not (gap := next(iter(self._assumptions(chance)), None)):
+        if not (gap := next(iter(self.assumptions(chance)), None)):
             return None
         if gap.code == "feature-not-modelled":
             return f"Check the {listed(gap.names)} of its pods: they may rule those nodes out."
@@ -123,13 +124,13 @@ class WaitingRule(StateRule):
             return "The evidence may lack pods that stood in the way. Replay with a full snapshot."
         return scene.excuse(self.differences(name, chance))
 
-    def remedy(self, name: str, chance: Chance) -> tuple[str, Remedy | None]:
-        """The change that lifts the refusal, and the run that confirmed it if there was one."""
+    def remedy(self, name: str, chance: Chance) -> str:
+        """The change that lifts the refusal."""
         if self._searches < _MOST_SEARCHES:
             self._searches += 1
             for found in find_remedies(self.scene.replayer.fork(), name, 1, kinds=self.cures, evicting=self.evicts):
-                return found.describe(), found
-        return f"{capitalised(self.usual_cure(name, chance))}. {needs.UNCONFIRMED}", None
+                return found.describe()
+        return f"{capitalised(self.usual_cure(name, chance))}. {needs.UNCONFIRMED}"
 
     def usual_cure(self, name: str, chance: Chance) -> str:
         raise NotImplementedError
@@ -146,8 +147,6 @@ class WaitingRule(StateRule):
         return [self.cluster.groups[name].position, *positions, self.cluster.config.position]
 
     def lacks(self) -> Need | None:
-        if not (self._reruns.sees_enough() and self.scene.shows("pod", "changes") and self.scene.shows("queue")):
+        if not self._reruns.sees_enough():
             return needs.SNAPSHOT
-        if not self.scene.knows_config:
-            return needs.CONFIG
-        return needs.EVERY_MOMENT if self._reruns.is_thinned else None
+        return super().lacks() or (needs.EVERY_MOMENT if self._reruns.is_thinned else None)

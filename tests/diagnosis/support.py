@@ -3,7 +3,7 @@
 import yaml
 
 from lahar.domain.instants import SECOND
-from lahar.replay.diagnosis import Examination
+from lahar.replay.diagnosis import Examination, available_rules
 from tests.support import lahar_json
 
 GPU = "nvidia.com/gpu"
@@ -14,7 +14,9 @@ def found(scenario, rule, after=0, grace=5):
     examination = Examination(grace * SECOND, [rule])
     for event in scenario.events:
         examination.hear(event)
-    return examination.findings(scenario.now + after * SECOND)
+    findings = examination.findings(scenario.now + after * SECOND)
+    assert {finding.verdict for finding in findings} <= set(available_rules()[rule].verdicts)
+    return findings
 
 
 def verdicts(scenario, rule, after=0, grace=5):

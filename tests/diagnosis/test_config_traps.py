@@ -18,6 +18,7 @@ from tests.diagnosis.support import (
     of,
     replayed,
 )
+from tests.support import lahar_json
 
 
 @pytest.fixture
@@ -31,20 +32,41 @@ class TestConfigTrap:
     shared = (a_node("a"), a_queue("q1"), a_queue("q2"), *a_job("hog", 2, on="a", minimum=1, queue="q1"))
 
     @pytest.mark.parametrize(
+        ("config", "meant"),
+        [
+            (a_config(gang={"enabledPreemptable": False}), "enablePreemptable"),
+            (a_config(proportion={"enableOverused": False}), "enabledOverused"),
+            (a_config(overcommit={"overcommit-factor": 2}), "under arguments"),
+            (a_config(overcommit={"arguments": {"overcommit_factor": 2}}), "overcommit-factor"),
+            (a_config(overcommit={"arguments": {"overcommit-factor": 0.5}}), "1 or more"),
+            (a_config(overcommit={"arguments": {"overcommit-factor": "2"}}), "without quotes"),
+            (a_config(gang={"arguments": {"enablePreemptable": False}}), "beside"),
+            ({**a_config(), "configuration": []}, "configurations"),
+            (a_config("enqueue, backfill"), "allocate"),
+        ],
+        ids=lambda value: value if isinstance(value, str) else "",
+    )
+    def test_a_setting_that_volcano_does_not_read_as_meant_is_a_defect(self, replay, config, meant):
+        (finding,) = of(replay(config), "config-trap")
+        assert finding["verdict"] == "defect"
+        assert meant in finding["remedy"]
+
+    def test_a_switch_of_another_release_is_no_defect(self, replay):
+        (finding,) = of(replay(a_config(drf={"enableNamespaceOrder": True})), "config-trap")
+        assert finding["verdict"] == "policy"
+
+    @pytest.mark.parametrize(("release", "verdicts"), [("1.8.2", ["defect"]), ("1.9.0", [])])
+    def test_a_plugin_that_is_newer_than_the_release(self, replay, release, verdicts):
+        log = replay(a_config(proportion={"name": "capacity"}))["log"]
+        result = lahar_json("diagnose", "--log", log, "--volcano-version", release)
+        assert [finding["verdict"] for finding in result["findings"]] == verdicts
+
+    def test_a_lone_actions_line_is_not_blamed_for_the_plugins_that_it_omits(self, replay):
+        assert not of(replay({"actions": PREEMPT}, *self.ranked), "config-trap")
+
+    @pytest.mark.parametrize(
         ("documents", "said", "remedy"),
         [
-            (
-                [a_config(gang={"enabledPreemptable": False})],
-                "enablePreemptable stays on",
-                "Spell it enablePreemptable",
-            ),
-            ([a_config(proportion={"enableOverused": False})], "enableOverused", "Spell it enabledOverused"),
-            ([a_config(overcommit={"overcommit-factor": 2})], "overcommit-factor", "under arguments"),
-            ([a_config(overcommit={"arguments": {"overcommit_factor": 2}})], "no argument", "overcommit-factor"),
-            ([a_config(gang={"arguments": {"enablePreemptable": False}})], "under arguments", "beside"),
-            ([a_config(drf={"name": "binpak"})], "no plugin called 'binpak'", "Spell it binpack"),
-            ([{**a_config(), "configuration": []}], "key configuration", "Spell it configurations"),
-            ([a_config("enqueue, backfill")], "no allocate action", "Add allocate"),
             ([a_config(PREEMPT, without=("priority", "conformance"))], "No plugin votes", "Add priority"),
             ([a_config(), *ranked], "no preempt action", "Add preempt"),
             ([a_config(PREEMPT, gang={}), *ranked], "vetoes every victim", "enablePreemptable: false"),

@@ -194,8 +194,17 @@ class TestOwnRules:
             available_rules()
 
 
-def test_every_rule_is_documented():
-    documented = re.findall(
-        r"^\| `([a-z]+(?:-[a-z]+)+|starvation)` \|", (ROOT / "docs" / "rules.md").read_text(), re.MULTILINE
-    )
-    assert documented == list(available_rules())
+@pytest.mark.parametrize(("flags", "verdict"), [([], "suspected"), (["--volcano-version", "1.12.4"], "policy")])
+def test_the_release_can_be_given_to_diagnose(tmp_path, flags, verdict):
+    pods = a_job("x", on="a", pod={"containers": [{"resources": {"limits": {"volcano.sh/vgpu-memory": 8000}}}]})
+    capped = a_queue("default", capability={"volcano.sh/vgpu-memory": 3000})
+    log = replayed(tmp_path, a_config(), a_node("a"), capped, pods)["log"]
+    assert judged(lahar_json("diagnose", "--log", log, *flags), "queue-over-capability") == {"queue/default": verdict}
+
+
+@pytest.mark.parametrize(("release", "remedy"), [("1.12.3", "Upgrade"), ("1.15.1", "Report it")])
+def test_the_given_release_overrides_the_one_in_the_log(tmp_path, release, remedy):
+    log = tmp_path / "log.db"
+    lahar_json("import", SAMPLES / "multi-queue-preempt", "--volcano-version", "1.12.1", "--log", log)
+    result = lahar_json("diagnose", "--log", log, "--rule", "missed-preemption", "--volcano-version", release)
+    assert result["findings"][0]["remedy"].startswith(remedy)

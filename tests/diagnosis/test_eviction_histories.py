@@ -76,6 +76,21 @@ class TestEvictionLoop:
         (finding,) = found(self.churned(3, lambda *_: beneficiary), self.rule)
         assert (finding.subject, finding.verdict, finding.occurrences) == ("podgroup/ml/low", "defect", 3)
 
+    def test_each_replacement_may_have_a_new_name(self):
+        cluster = given(node("a", gpu=8), running("ray", gpu=8)).submit(gang("urgent", gpu=8))
+        for number in range(4):
+            evict(cluster.wait(10), f"ray-{number}", "urgent-0").wait(1).kubelet()
+            cluster.add(pod(f"ray-{number + 1}", group="ray", gpu=8, on="a"))
+        (finding,) = found(cluster, self.rule)
+        assert (finding.subject, finding.verdict, finding.occurrences) == ("podgroup/ml/ray", "defect", 4)
+
+    @pytest.mark.parametrize("pause", [0, 10])
+    def test_evicting_a_jobs_pods_one_after_another_is_no_loop(self, pause):
+        cluster = given(node("a", gpu=8), running("low", pods=4, gpu=2)).submit(gang("urgent", gpu=8))
+        for number in range(4):
+            evict(cluster.wait(pause), f"low-{number}", "urgent-0")
+        assert not found(cluster, self.rule)
+
     def test_twice_is_no_loop(self):
         assert not found(self.churned(2, lambda *_: "urgent-0"), self.rule)
 

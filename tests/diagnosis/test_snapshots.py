@@ -107,7 +107,7 @@ class TestMissedPreemption:
         (finding,) = of(replay(*self.cluster(a_config())), self.rule)
         assert (finding["subject"], finding["verdict"]) == ("podgroup/ml/urgent", "policy")
         assert finding["related"] == ["pod/ml/low-1"]
-        assert "Add preempt" in finding["remedy"]
+        assert "add preempt" in finding["remedy"]
 
     def test_the_veto_of_gang_is_policy(self, replay):
         (finding,) = of(replay(*self.cluster(a_config(PREEMPT, gang={}))), self.rule)
@@ -171,7 +171,7 @@ class TestPendingButFits:
         result = replay(a_config("enqueue, reclaim, allocate", without=("gang",)), *cluster, a_job("x", queue="q2"))
         (finding,) = of(result, self.rule)
         assert finding["verdict"] == "policy"
-        assert finding["remedy"].startswith("Move reclaim after allocate")
+        assert "move reclaim after allocate" in finding["remedy"]
 
     def test_a_job_that_nothing_refuses_may_be_about_to_start(self, replay):
         assert judged(replay(a_config(), a_node("a"), DEFAULT, a_job("x", 2)), self.rule) == {
@@ -184,7 +184,7 @@ class TestPendingButFits:
     def test_a_cap_is_policy_and_the_remedy_lifts_it(self, replay, job):
         (finding,) = of(replay(a_config(), a_node("a"), a_queue("default", capability={GPU: 4}), job), self.rule)
         assert finding["verdict"] == "policy"
-        assert "Raise queue default's capability from 4 GPUs to 8 GPUs" in finding["remedy"]
+        assert "raise queue default's capability from 4 GPUs to 8 GPUs" in finding["remedy"]
 
     def test_an_idle_guarantee_of_another_queue_is_policy(self, replay):
         reserved = a_queue("vip", guarantee={"resource": {GPU: 6}})
@@ -194,7 +194,7 @@ class TestPendingButFits:
 
     def test_a_plugin_that_is_not_modelled_keeps_a_long_wait_from_being_called_a_fault(self, replay):
         (finding,) = of(replay(a_config(drf={"name": "usage"}), a_node("a"), DEFAULT, a_job("x")), self.rule)
-        assert "Lahar does not model usage, which may have refused" in finding["remedy"]
+        assert "Lahar does not model the usage plugin, which may have refused" in finding["remedy"]
 
     def test_quota_that_a_dead_group_may_hold_is_pointed_out(self, replay):
         groups = a_group("dead", phase="Inqueue", minResources={GPU: 8}), a_group("x", minResources={GPU: 4})

@@ -6,6 +6,7 @@ from lahar.domain.events.task import TaskConditionWritten, TaskFinished
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.statuses import Condition
 from lahar.replay.core.subjects import Reference
+from lahar.replay.diagnosis import diagnose_events
 from lahar.replay.fidelity import fidelity
 from lahar.replay.why.explainer import explain
 from lahar.simulation.whatif import whatif
@@ -59,11 +60,17 @@ def test_a_finding_that_rests_on_the_assumption_is_no_defect(features, verdict):
 
 
 @pytest.mark.parametrize(
-    ("message", "findings"),
-    [(UNBOUND, 0), ("1 node(s) had volume node affinity conflict", 0), ("Pod ml/volume-0 is not ready", 1)],
+    ("message", "outcome"),
+    [
+        (UNBOUND, "passed"),
+        ("1 node(s) had volume node affinity conflict", "passed"),
+        ("Pod ml/volume-0 is not ready", "undecided"),
+    ],
 )
-def test_a_job_whose_volumes_hold_it_back_does_not_fit(message, findings):
-    assert len(found(complains(waiting(), message), "pending-but-fits", after=60)) == findings
+def test_a_job_that_the_scheduler_refused_is_not_said_to_fit(message, outcome):
+    scenario = complains(waiting(), message).wait(60).add(node("late"))
+    diagnosis = diagnose_events(scenario.events, rules=["pending-but-fits"])
+    assert (diagnosis.findings, diagnosis.check.outcome) == ((), outcome)
 
 
 @pytest.mark.parametrize(("chosen", "causes"), [("b", []), ("a", ["unmodelled"])])

@@ -1,4 +1,8 @@
-"""Preempt or reclaim would have let a waiting job run."""
+"""Preempt or reclaim would have let a waiting job run.
+
+Quiet for equal priority, protected pods, disruption budgets, `preemptionPolicy: Never`, and queues within their
+share.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -15,9 +19,10 @@ from lahar.domain.resources import shortfall, total
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
 from lahar.replay.core.releases import LOST_PREEMPTORS
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.reruns import Chance
-from lahar.replay.diagnosis.rule import Spell
+from lahar.replay.diagnosis.rule import Interval
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.waiting import WaitingRule
 from lahar.replay.remedies.changes import CONFIG_CHANGES
@@ -25,7 +30,6 @@ from lahar.replay.remedies.config_changes import victim_switch
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _FEWEST_TRACES = 3
-_BY = " by evicting "
 _UPGRADE = f"Upgrade Volcano to {listed(LOST_PREEMPTORS.fixed_in, 'or')}, or later."
 
 
@@ -39,6 +43,10 @@ class _Loss(NamedTuple):
 
 class MissedPreemption(WaitingRule):
     name = "missed-preemption"
+    rank = 40
+    purpose = "Preempt or reclaim would have started a waiting job"
+    verdicts = ("defect", "suspected", "policy")
+    fix = "Upgrade, or change the setting named"
     hears = (SessionOpened, PreemptorsLost, TaskEvicted)
     cures = CONFIG_CHANGES
     evicts = True
@@ -53,6 +61,8 @@ class MissedPreemption(WaitingRule):
         self._served_at_last: dict[str, tuple[list[_Loss], TaskEvicted, int]] = {}
         self._evictions: dict[str | None, list[Instant]] = {}
         """By the group that they were for."""
+        self._misses: dict[tuple[str, Instant], tuple[Chance, bool]] = {}
+        """By group and start of interval: the chance, and whether the lost preemptors are blamed."""
 
     def hear(self, event: Event, position: int) -> None:
         at = event.occurred_at
@@ -92,7 +102,7 @@ class MissedPreemption(WaitingRule):
         for name, (losses, eviction, position) in self._served_at_last.items():
             judgement = Judgement(
                 "suspected",
-                f"Preempt skipped PodGroup {name} in {len(losses)} cycles in a row, and then evicted"
+                f"Preempt skipped PodGroup {job_name_of(name)} in {len(losses)} cycles in a row, and then evicted"
                 f" {eviction.name} for it.",
                 f"A snapshot and the config would show whether that victim was there all along. {_UPGRADE}",
                 [*(loss.position for loss in losses), position],
@@ -103,18 +113,19 @@ class MissedPreemption(WaitingRule):
 
     def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
         first = chance.evictions[0]
-        details = [describe_ranking(first.action, first.reason)] if first.reason else []
+        details = _ranking(chance)
         remedy = "Report it to Volcano with this log; restarting the scheduler may clear it."
-        if lasted and first.action == "preempt" and self._may_lose_preemptors():
+        is_known_fault = lasted and first.action == "preempt" and self._may_lose_preemptors()
+        if lasted:
+            self._misses[name, self.held_since(name)] = chance, is_known_fault
+        if is_known_fault:
             is_likely = self.scene.release.is_known or name in self._losses
             lead = "Likely cause" if is_likely else "Likely cause, if your release predates the fix"
             details.append(f"{lead}: {LOST_PREEMPTORS.describe()}.")
             remedy = _UPGRADE
         return Judgement(
             "suspected" if doubt else "defect",
-            f"PodGroup {name} could have {_verb(chance)}{_BY}{_victims(chance)}."
-            if lasted
-            else f"PodGroup {name} waits, though the config lets it {first.action} {_victims(chance)}.",
+            f"PodGroup {job_name_of(name)} waits, though the config lets it {first.action} {_victims(chance)}.",
             doubt or remedy,
             self.evidence(name, chance),
             details,
@@ -125,16 +136,18 @@ class MissedPreemption(WaitingRule):
         queues = {group.queue for group in self.cluster.groups.values() if group.phase != "Pending"}
         return len(queues) > 1 and not self.scene.last_cycle and LOST_PREEMPTORS.may_affect(self.scene.release)
 
-    def final_judgement(self, spell: Spell, judgement: Judgement) -> Judgement:
-        """Adds how long it was passed over, which is known only once the spell is over."""
+    def final_judgement(self, interval: Interval, judgement: Judgement) -> Judgement:
+        """Adds how long it was passed over, which is known only once the interval is over."""
         if judgement.verdict == "policy":
             return judgement
-        until = self.cluster.now if spell.until is None else spell.until
-        losses = [loss.position for loss in self._losses.get(spell.name, ()) if spell.since <= loss.at <= until]
+        chance, is_known_fault = self._misses[interval.name, interval.since]
+        until = self.cluster.now if interval.until is None else interval.until
+        losses = [loss.position for loss in self._losses.get(interval.name, ()) if interval.since <= loss.at <= until]
         trace = [f"The scheduler's log shows it skipped that way in {counted(len(losses), 'cycle')}."] if losses else []
         return judgement._replace(
-            summary=judgement.summary.replace(_BY, f" {self._delay(spell.name, spell.since, until)},{_BY}", 1),
-            details=(*judgement.details, *(trace if self._blames_lost_preemptors(judgement) else ())),
+            summary=f"PodGroup {job_name_of(interval.name)} could have {_verb(chance)}"
+            f" {self._delay(interval.name, interval.since, until)}, by evicting {_victims(chance)}.",
+            details=(*judgement.details, *(trace if is_known_fault else ())),
             evidence=(*judgement.evidence, *losses),
         )
 
@@ -148,22 +161,15 @@ class MissedPreemption(WaitingRule):
             return f"{count} earlier than it did ({length})" if served_at else f"in any of {count} ({length})"
         return f"{length} earlier than it did" if served_at else f"at any time in {length}"
 
-    @staticmethod
-    def _blames_lost_preemptors(judgement: Judgement) -> bool:
-        return any(LOST_PREEMPTORS.reference in detail for detail in judgement.details)
-
     def refused(self, name: str, chance: Chance) -> Judgement:
-        remedy, confirmed = self.remedy(name, chance)
         victims = [eviction.name for eviction in chance.evictions]
-        if confirmed and set(confirmed.evicts) != set(victims):
-            remedy = f"{remedy.removesuffix('.')}, evicting {some_of(confirmed.evicts)}."
-        first = chance.evictions[0]
         return Judgement(
             "policy",
-            f"PodGroup {name} waited, but could have {_verb(chance)} {_victims(chance)}. {self._obstacle(chance)}",
-            remedy,
+            f"PodGroup {job_name_of(name)} waited, but could have {_verb(chance)} {_victims(chance)}."
+            f" {self._obstacle(chance)}",
+            self.remedy(name, chance),
             self.evidence(name, chance),
-            [describe_ranking(first.action, first.reason)] if first.reason else [],
+            _ranking(chance),
             [subject("pod", victim) for victim in victims],
         )
 
@@ -197,6 +203,15 @@ class MissedPreemption(WaitingRule):
                 yield "reclaim-ignores-idle"
         if set(chance.places.values()) - {victim.node for victim in victims}:
             yield "reclaim-ignores-idle" if chance.evictions[0].action == "reclaim" else "one-victim-at-least"
+
+
+def _ranking(chance: Chance) -> list[str]:
+    first = chance.evictions[0]
+    if first.reason is None:
+        return []
+    sides = {"victim": first.reason.victim, "beneficiary": first.reason.beneficiary}
+    named = {side: each.model_copy(update={"group": job_name_of(each.group)}) for side, each in sides.items()}
+    return [describe_ranking(first.action, first.reason.model_copy(update=named))]
 
 
 def _verb(chance: Chance) -> str:

@@ -1,18 +1,21 @@
-"""A node's pods request more than it has."""
+"""A node's pods request more than it has.
+
+Quiet for finished pods, and for the memory and cores of shared GPUs, which Volcano counts by card.
+"""
 
 from collections.abc import Iterable
 
 from lahar.domain.events.base import Event
-from lahar.domain.events.node import NodeResized
+from lahar.domain.events.node import NodeOversubscriptionChanged, NodeResized
 from lahar.domain.events.task import TaskBound, TaskFinished
 from lahar.domain.identity import subject
 from lahar.domain.instants import format_clock
 from lahar.domain.invariants import node_excess
-from lahar.domain.resources import Resources, total
+from lahar.domain.resources import CPU, MEMORY, Resources, countable, total
 from lahar.domain.units import by_importance, describe_amount, figure, some_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
-from lahar.replay.diagnosis.findings import Judgement, Need
+from lahar.replay.diagnosis.findings import Judgement
 
 _KUBELET_REFUSALS = ("OutOf", "UnexpectedAdmissionError")
 
@@ -20,13 +23,18 @@ _KUBELET_REFUSALS = ("OutOf", "UnexpectedAdmissionError")
 class NodeOvercommitted(ExcessRule):
     name = "node-overcommitted"
     kind = "node"
-    hears = (TaskBound, NodeResized, TaskFinished)
+    rank = 10
+    purpose = "A node's pods request more than it has"
+    requires = (needs.snapshot_of("node"),)
+    verdicts = ("defect", "suspected", "policy")
+    fix = "Delete the pod that was bound, or look for lost hardware"
+    hears = (TaskBound, NodeResized, NodeOversubscriptionChanged, TaskFinished)
 
     def excess(self, name: str, extra: Resources | None = None) -> dict[str, int]:
         node, used = self.cluster.nodes.get(name), self.scene.ledger.used[name]
         if node is None or node.allocatable is None:
             return {}
-        return node_excess(total((used, extra)) if extra else used, node.allocatable)
+        return countable(node_excess(total((used, extra)) if extra else used, node.allocatable))
 
     def charged_by(self, bind: TaskBound) -> Iterable[str]:
         return (bind.node,) if bind.node else ()
@@ -51,7 +59,7 @@ class NodeOvercommitted(ExcessRule):
         shares = [f"{task.name} ({figure(resource, task.request[resource])})" for task in pods]
         details, related = [f"Requested by {some_of(shares, 4)}."], [subject("pod", task.name) for task in pods]
         evidence = [node.position, *(task.position for task in pods)]
-        event, position = self.causes.get(name, (None, 0))
+        event, position = self.triggers.get(name, (None, 0))
         if isinstance(event, TaskBound):
             by = f" by {event.actor}" if event.actor else ""
             return Judgement(
@@ -59,6 +67,15 @@ class NodeOvercommitted(ExcessRule):
                 f"{state}: {event.name} was bound there{by} at {format_clock(event.occurred_at)} without room for it.",
                 f"Delete {event.name} so that it is scheduled again. If two schedulers place pods on this node,"
                 " give each its own nodes; if one does, restart it, since its cache has drifted.",
+                [position, *evidence],
+                details,
+                related,
+            )
+        if node.spec.oversubscription and resource in (CPU, MEMORY) and not isinstance(event, NodeResized):
+            return Judgement(
+                "policy",
+                f"{state}. The node is oversubscribed, and Volcano's agent changes that amount under running pods.",
+                "Nothing needs repair unless its pods are short of resources. If they are, oversubscribe it less.",
                 [position, *evidence],
                 details,
                 related,
@@ -92,6 +109,3 @@ class NodeOvercommitted(ExcessRule):
             details,
             related,
         )
-
-    def lacks(self) -> Need | None:
-        return None if self.scene.shows("node") and self.scene.shows("pod", "changes") else needs.SNAPSHOT

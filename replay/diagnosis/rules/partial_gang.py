@@ -1,16 +1,20 @@
-"""A gang holds some pods, and fewer than it needs."""
+"""A gang holds some pods, and fewer than it needs.
+
+Quiet for members that have succeeded.
+"""
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Event
 from lahar.domain.events.podgroup import PodGroupDeleted
 from lahar.domain.events.task import BindFailed, TaskDeleted, TaskEvicted
+from lahar.domain.gangs import missing_members
 from lahar.domain.identity import subject
-from lahar.domain.invariants import missing_members
 from lahar.domain.resources import total
 from lahar.domain.statuses import TaskStatus
 from lahar.domain.units import counted, describe_resources, some_of
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Judgement, Need, Verdict
+from lahar.replay.diagnosis.findings import Judgement, Verdict
 from lahar.replay.diagnosis.packing import idle_room, missing_requests, packs, room_without
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
@@ -24,6 +28,11 @@ _RESTART = "delete its remaining pods, or give the job a policy that restarts it
 class PartialGang(StateRule):
     name = "partial-gang"
     kind = "podgroup"
+    rank = 70
+    purpose = "A gang holds some pods, but fewer than its minimum"
+    requires = (needs.snapshot_of("podgroup"),)
+    verdicts = ("defect", "suspected", "policy")
+    fix = "Delete its pods, or let gang protect it"
     hears = (TaskEvicted, BindFailed, TaskDeleted, PodGroupDeleted)
 
     def __init__(self, scene: Scene) -> None:
@@ -31,39 +40,39 @@ class PartialGang(StateRule):
         self._seen_empty: set[str] = set()
         """Groups that were seen holding nothing, and have not been whole since."""
         self._winding_down: set[str] = set()
-        self._blows: dict[str, tuple[TaskEvicted | BindFailed, int]] = {}
-        self._fragments: dict[str, None] = {}
+        self._disruptions: dict[str, tuple[TaskEvicted | BindFailed, int]] = {}
+        self._partial: dict[str, None] = {}
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, PodGroupDeleted):
             self._seen_empty.discard(event.name)
             self._winding_down.discard(event.name)
-            self._blows.pop(event.name, None)
-            self._fragments.pop(event.name, None)
+            self._disruptions.pop(event.name, None)
+            self._partial.pop(event.name, None)
         elif (task := self.cluster.tasks.get(event.name)) and task.group:
             if isinstance(event, TaskEvicted | BindFailed):
-                self._blows[task.group] = event, position
+                self._disruptions[task.group] = event, position
             elif task.phase == "Succeeded":
                 self._winding_down.add(task.group)
 
     def holds(self, name: str) -> bool:
         pods = self.scene.headcount(name)
-        self._fragments.pop(name, None)
+        self._partial.pop(name, None)
         if not self.scene.may_show_all_pods_of("podgroup", name):
             return False
         if not pods["Bound"] + pods["Running"]:
             if not pods["Releasing"]:
                 self._seen_empty.add(name)
-                self._blows.pop(name, None)
+                self._disruptions.pop(name, None)
             return False
         if not self._missing(name):
             self._seen_empty.discard(name)
             if not pods["Releasing"]:
-                self._blows.pop(name, None)
+                self._disruptions.pop(name, None)
             return False
         if name in self._winding_down and not pods["Pending"]:
             return False
-        self._fragments[name] = None
+        self._partial[name] = None
         return True
 
     def _missing(self, name: str) -> dict[str | None, int]:
@@ -82,35 +91,50 @@ class PartialGang(StateRule):
         group, holding = self.cluster.groups[name], self._holding(name)
         role, short = next(iter(self._missing(name).items()))
         held = describe_resources(total(task.request for task in holding))
-        summary = f"PodGroup {name} holds {counted(len(holding), 'pod')} ({held}), {short} short of its minimum"
+        summary = (
+            f"PodGroup {job_name_of(name)} holds {counted(len(holding), 'pod')} ({held}), {short} short of its minimum"
+        )
         summary += f" for role {role}" if role else f" of {group.spec.min_member if group.spec else 0}"
         verdict, cause, remedy = self._explain(name, lasted)
         rivals = self._deadlocked_with(name)
         if rivals:
-            cause += f". It is deadlocked with {some_of(rivals)}: each needs what the other holds"
+            others = some_of([job_name_of(each) for each in rivals])
+            cause += f". It is deadlocked with {others}: each needs what the other holds"
             remedy += " Deleting the pods of either gang ends the deadlock."
-        evidence = [group.position, self._blows.get(name, (None, 0))[1], *(task.position for task in holding)]
+        evidence = [group.position, self._disruptions.get(name, (None, 0))[1], *(task.position for task in holding)]
         return Judgement(
-            verdict, f"{summary}{cause}.", remedy, evidence, related=[subject("podgroup", r) for r in rivals]
+            verdict,
+            f"{summary}{cause}.",
+            remedy,
+            evidence,
+            related=[subject("podgroup", r) for r in rivals],
         )
 
     def _explain(self, name: str, lasted: bool) -> tuple[Verdict, str, str]:
         gang = self.scene.policy.plugin("gang")
-        blow = self._blows.get(name, (None, 0))[0]
+        disruption = self._disruptions.get(name, (None, 0))[0]
         if gang is None:
             return "policy", ", since the config has no gang plugin", "Add the gang plugin to the first tier."
         if not gang.enables("enableJobReady"):
             return "policy", ", since plugin gang has enableJobReady: false", "Remove that switch from plugin gang."
-        if isinstance(blow, TaskEvicted):
-            switch = victim_switch(blow.action)
+        if isinstance(disruption, TaskEvicted):
+            switch = victim_switch(disruption.action)
             cure = (
                 f"Set {switch}: false on the plugins of later tiers, which decide afresh when gang allows no victim"
                 if gang.enables(switch)
                 else f"Remove {switch}: false from plugin gang"
             )
-            return "policy", f", since {blow.action or 'the scheduler'} evicted {blow.name}", f"{cure}; or {_RESTART}"
-        if isinstance(blow, BindFailed):
-            return "suspected", f", since the bind of {blow.name} failed", f"See why it failed; if it lasts, {_RESTART}"
+            return (
+                "policy",
+                f", since {disruption.action or 'the scheduler'} evicted {disruption.name}",
+                f"{cure}; or {_RESTART}",
+            )
+        if isinstance(disruption, BindFailed):
+            return (
+                "suspected",
+                f", since the bind of {disruption.name} failed",
+                f"See why it failed; if it lasts, {_RESTART}",
+            )
         failed = sorted(pod for pod, task in self.cluster.members(name).items() if task.phase == "Failed")
         if failed and not self.scene.headcount(name)["Pending"]:
             return "suspected", f", since {some_of(failed)} failed", f"See why; if no pod replaces it, {_RESTART}"
@@ -129,7 +153,7 @@ class PartialGang(StateRule):
         return [task for task in self.cluster.members(name).values() if task.is_allocated]
 
     def _deadlocked_with(self, name: str) -> list[str]:
-        if len(self._fragments) < 2 or not self.scene.shows("node"):
+        if len(self._partial) < 2 or not self.scene.shows("node"):
             return []
         room = idle_room(self.scene)
 
@@ -137,8 +161,5 @@ class PartialGang(StateRule):
             wanted = missing_requests(self.scene, group)
             return not packs(wanted, room.values()) and packs(wanted, room_without(room, self._holding(other)).values())
 
-        others = sorted(other for other in self._fragments if other != name)[:_MOST_RIVALS]
+        others = sorted(other for other in self._partial if other != name)[:_MOST_RIVALS]
         return [other for other in others if needs_room_of(name, other) and needs_room_of(other, name)]
-
-    def lacks(self) -> Need | None:
-        return None if self.scene.shows("podgroup") and self.scene.shows("pod", "changes") else needs.SNAPSHOT

@@ -1,14 +1,20 @@
-"""A job waits, though its minimum fits idle nodes."""
+"""A job waits, though its minimum fits idle nodes.
 
+Quiet for room that is fragmented, cordoned, tainted or promised to another job.
+"""
+
+import shlex
 from collections.abc import Iterator
 
 from lahar.domain import reasons as r
 from lahar.domain.events.base import Event
 from lahar.domain.events.writes import NoticePosted
-from lahar.domain.resources import PODS, total
+from lahar.domain.identity import subject
+from lahar.domain.resources import PODS
 from lahar.domain.units import describe_resources, some_of
-from lahar.replay.diagnosis.findings import Judgement
-from lahar.replay.diagnosis.packing import missing_requests
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.diagnosis.findings import Judgement, Need
+from lahar.replay.diagnosis.packing import missing_minimum
 from lahar.replay.diagnosis.reruns import Chance, quota_refusal
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.waiting import WaitingRule
@@ -22,6 +28,10 @@ _RESERVED = (
 
 class PendingButFits(WaitingRule):
     name = "pending-but-fits"
+    rank = 50
+    purpose = "A job waits, though its minimum fits idle nodes"
+    verdicts = ("defect", "suspected", "policy")
+    fix = "Restart the scheduler, or raise the limit named"
     cures = (*sorted(SETTINGS), "create")
     evicts = False
     hears = (NoticePosted,)
@@ -29,20 +39,24 @@ class PendingButFits(WaitingRule):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._refusals: dict[str, str] = {}
+        self._unjudged: dict[str, None] = {}
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, NoticePosted) and event.is_refused_admission:
             self._refusals[event.uid] = event.message
 
-    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement:
+    def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement | None:
         members = self.cluster.members(name).values()
         said = next((task.condition.message for task in members if task.condition and task.condition.message), None)
         if (group := self.cluster.groups[name]).phase == "Pending":
             said = self._refusals.get(group.uid, said)
-        scope = "that Lahar can see" if self.unseen_obstacle(chance) else "in the config"
+        if said and any(gap.code.endswith("not-modelled") for gap in self.assumptions(chance)):
+            # The scheduler refused it, and may have done so for what the rerun skipped.
+            self._unjudged[name] = None
+            return None
         return Judgement(
             "suspected" if doubt else "defect",
-            f"{self._opening(name, chance)}, and nothing {scope} refuses it.",
+            f"{self._opening(name, chance)}. A rerun of the scheduler starts it.",
             doubt
             or "Check that the scheduler is running and watches these nodes, and that its binds succeed."
             " If so, restart it: its cache has drifted from the API server.",
@@ -56,17 +70,16 @@ class PendingButFits(WaitingRule):
         return Judgement(
             "policy",
             f"{self._opening(name, chance)}. {self.gate_sentence(refusal)}",
-            self.remedy(name, chance)[0],
+            self.remedy(name, chance),
             self.evidence(name, chance),
             [_RESERVED] if is_reserved else [],
         )
 
     def _opening(self, name: str, chance: Chance) -> str:
-        spec = self.cluster.groups[name].spec
-        minimum = total(missing_requests(self.scene, name)) or (spec.min_resources if spec else None)
-        needed = f" ({describe_resources(minimum)})" if minimum and minimum.keys() - {PODS} else ""
+        minimum = missing_minimum(self.scene, name)
+        needed = f" ({describe_resources(minimum)})" if minimum.keys() - {PODS} else ""
         nodes = some_of(sorted(set(chance.places.values())))
-        return f"PodGroup {name} waited though its minimum{needed} fit idle room on {nodes}"
+        return f"PodGroup {job_name_of(name)} waited though its minimum{needed} fit idle room on {nodes}"
 
     def usual_cure(self, name: str, chance: Chance) -> str:
         match reason := _quota_refusal(chance).reason:
@@ -99,6 +112,13 @@ class PendingButFits(WaitingRule):
             for other, group in self.cluster.groups.items()
         ):
             yield "inqueue-whole"
+
+    def lacks(self) -> Need | None:
+        if name := next(filter(self.scene.is_waiting, self._unjudged), None):
+            what = f"a model of the plugin or feature for which Volcano refused {job_name_of(name)}"
+            command = shlex.join(["lahar", "why", "podgroup", job_name_of(name)])
+            return Need(what, command, subject=subject("podgroup", name))
+        return super().lacks()
 
 
 def _quota_refusal(chance: Chance) -> r.Refusal:

@@ -1,4 +1,7 @@
-"""A PodGroup's phase contradicts its pods, or keeps changing while they do not."""
+"""A PodGroup's phase contradicts its pods, or keeps changing while they do not.
+
+Quiet for a group that has no status yet.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,8 +21,9 @@ from lahar.domain.events.task import (
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.domain.units import counted, listed, some_of
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Finding, Judgement, Need
+from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -38,7 +42,7 @@ _POD_CHANGES = (
 )
 
 
-class _Change(NamedTuple):
+class _PhaseChange(NamedTuple):
     write: PodGroupStatusWritten
     position: int
 
@@ -46,12 +50,17 @@ class _Change(NamedTuple):
 class PhaseMismatch(StateRule):
     name = "phase-mismatch"
     kind = "podgroup"
+    rank = 120
+    purpose = "A PodGroup's phase contradicts its pods, or keeps changing"
+    requires = (needs.snapshot_of("podgroup"),)
+    verdicts = ("defect", "suspected")
+    fix = "Leave one writer"
     hears = (PodGroupStatusWritten, PodGroupRespecified, PodGroupDeleted, *_POD_CHANGES)
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self._unprompted: dict[str, list[_Change]] = {}
-        self._flaps: dict[str, list[_Change]] = {}
+        self._unprompted: dict[str, list[_PhaseChange]] = {}
+        self._flaps: dict[str, list[_PhaseChange]] = {}
 
     def hear(self, event: Event, position: int) -> None:
         if isinstance(event, PodGroupStatusWritten):
@@ -66,7 +75,7 @@ class PhaseMismatch(StateRule):
         before = group.reported.phase if group and group.reported else None
         if before and write.status.phase not in (None, before) and self.scene.follows("pod"):
             changes = self._unprompted.setdefault(write.name, [])
-            changes.append(_Change(write, position))
+            changes.append(_PhaseChange(write, position))
             if len(changes) > max(_MOST_CHANGES, len(self._flaps.get(write.name, ()))):
                 self._flaps[write.name] = changes
 
@@ -90,7 +99,9 @@ class PhaseMismatch(StateRule):
         minimum = group.spec.min_member if group.spec else 0
         has = listed([counted(count, f"{status} pod") for status, count in sorted(pods.items()) if count])
         has = f"it has {has}" if has else "it has no pods"
-        summary = f"PodGroup {name} reports phase {group.phase}, but {has}, against a minimum of {minimum}."
+        summary = (
+            f"PodGroup {job_name_of(name)} reports phase {group.phase}, but {has}, against a minimum of {minimum}."
+        )
         evidence = [group.position, *(task.position for task in self.cluster.members(name).values())]
         cure = "check that the scheduler is running, that its queue exists, and that its log shows no failed update."
         if lasted and (group.phase != "Running" or self.scene.shows_all_pods_of("podgroup", name)):
@@ -105,16 +116,13 @@ class PhaseMismatch(StateRule):
             yield self.finding(about, _flapping(changes), since, until, len(changes))
         yield from (finding for finding in super().findings(now) if finding.subject not in flapping)
 
-    def lacks(self) -> Need | None:
-        return None if self.scene.shows("podgroup") and self.scene.shows("pod", "changes") else needs.SNAPSHOT
 
-
-def _flapping(changes: list[_Change]) -> Judgement:
+def _flapping(changes: list[_PhaseChange]) -> Judgement:
     phases = list(dict.fromkeys(str(change.write.status.phase) for change in changes))
     writers = sorted({change.write.actor for change in changes if change.write.actor})
     return Judgement(
         "defect",
-        f"The phase of PodGroup {changes[0].write.name} flapped between {listed(phases)}:"
+        f"The phase of PodGroup {job_name_of(changes[0].write.name)} flapped between {listed(phases)}:"
         f" {counted(len(changes), 'change')} while its pods and its spec stayed the same.",
         "Leave one writer for the status: look for a second scheduler, or a controller that resets the group.",
         [change.position for change in changes],

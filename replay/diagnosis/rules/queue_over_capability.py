@@ -1,4 +1,7 @@
-"""A queue holds more than its capability."""
+"""A queue holds more than its capability.
+
+Quiet for resources without a cap.
+"""
 
 from collections.abc import Iterable
 
@@ -6,18 +9,23 @@ from lahar.domain.events.queue import QueueRespecified
 from lahar.domain.events.task import TaskBound
 from lahar.domain.instants import format_clock
 from lahar.domain.invariants import capability_excess, has_queue_tree
-from lahar.domain.resources import Resources, total
-from lahar.domain.units import by_importance, describe_amount, figure
+from lahar.domain.resources import Resources, is_part_of_a_card, total
+from lahar.domain.units import by_importance, capitalised, describe_amount, figure
 from lahar.projections.totals import Touched
-from lahar.replay.core.relaxed_policy import QUEUE_PLUGINS
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
-from lahar.replay.diagnosis.findings import Judgement, Need
+from lahar.replay.diagnosis.findings import Judgement
+from lahar.scheduler.plugins import having
 
 
 class QueueOverCapability(ExcessRule):
     name = "queue-over-capability"
     kind = "queue"
+    rank = 20
+    purpose = "A queue holds more than its capability"
+    requires = (needs.snapshot_of("queue"),)
+    verdicts = ("defect", "suspected", "policy")
+    fix = "Run one scheduler, or enforce the cap"
     hears = (TaskBound, QueueRespecified)
 
     def _family(self, name: str) -> list[str]:
@@ -47,7 +55,7 @@ class QueueOverCapability(ExcessRule):
         state = (
             f"Queue {name} holds {describe_amount(resource, self._held(name)[resource])}, over its capability of {cap}"
         )
-        event, position = self.causes.get(name, (None, 0))
+        event, position = self.triggers.get(name, (None, 0))
         evidence = [position, queue.position]
         if isinstance(event, QueueRespecified):
             return Judgement(
@@ -58,6 +66,15 @@ class QueueOverCapability(ExcessRule):
             )
         if lapse := self._lapse():
             return Judgement("policy", f"{state}: {lapse[0]}.", lapse[1], [*evidence, self.cluster.config.position])
+        if is_part_of_a_card(resource) and not self.scene.last_cycle and self.scene.release.may_be(None, "1.13"):
+            is_certain = not self.scene.release.may_be("1.13", None)
+            cure = "cap volcano.sh/vgpu-number instead, or upgrade to 1.13 or later."
+            return Judgement(
+                "policy" if is_certain else "suspected",
+                f"{state}. Before 1.13, Volcano leaves a shared GPU's memory and cores out of a queue's sums.",
+                capitalised(cure) if is_certain else f"Give the release with --volcano-version. If it is older, {cure}",
+                evidence,
+            )
         if isinstance(event, TaskBound):
             by = f" by {event.actor}" if event.actor else ""
             return Judgement(
@@ -78,7 +95,7 @@ class QueueOverCapability(ExcessRule):
 
     def _lapse(self) -> tuple[str, str] | None:
         """Why the config does not enforce caps, and the cure."""
-        plugins = [option for name in QUEUE_PLUGINS if (option := self.scene.policy.plugin(name))]
+        plugins = having(self.scene.policy, "queue", self.scene.replayer.plugins)
         if not plugins:
             return (
                 "nothing enforces it, since the config has neither the proportion nor the capacity plugin",
@@ -90,6 +107,3 @@ class QueueOverCapability(ExcessRule):
                 f"Remove enabledAllocatable: false from plugin {plugins[0].name}.",
             )
         return None
-
-    def lacks(self) -> Need | None:
-        return None if self.scene.shows("queue") and self.scene.shows("pod", "changes") else needs.SNAPSHOT

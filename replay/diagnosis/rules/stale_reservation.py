@@ -1,4 +1,7 @@
-"""A PodGroup that will never run still counts against its queue's admission quota."""
+"""A PodGroup that will never run still counts against its queue's admission quota.
+
+Quiet for a vcjob that is still making its pods.
+"""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -9,11 +12,13 @@ from lahar.domain.events.job import JobDeleted, JobStatusWritten, JobSubmitted
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.identity import is_derived, namespace_of, subject
 from lahar.domain.instants import EPOCH, MINUTE, Instant
+from lahar.domain.reasons import ClusterFull, QueueLimit
 from lahar.domain.units import describe_resources, some_of
 from lahar.projections.totals import Touched
-from lahar.replay.core.relaxed_policy import QUOTA_PLUGINS
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
+from lahar.replay.diagnosis.plugin_roles import giving
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 
@@ -29,6 +34,11 @@ _OWNERS = {
 class StaleReservation(StateRule):
     name = "stale-reservation"
     kind = "podgroup"
+    rank = 90
+    purpose = "An Inqueue PodGroup holds quota, with no live pod or owner"
+    requires = (needs.snapshot_of("podgroup"),)
+    verdicts = ("defect", "suspected")
+    fix = "Delete it"
     hears = (JobSubmitted, JobStatusWritten, JobDeleted, PodGroupCreated, PodGroupDeleted)
 
     def __init__(self, scene: Scene) -> None:
@@ -65,7 +75,7 @@ class StaleReservation(StateRule):
         if pods.total() > pods["Succeeded"] + pods["Failed"] or not self.scene.may_show_all_pods_of("podgroup", name):
             return False
         policy = self.scene.policy
-        if "enqueue" not in policy.actions or not any(map(policy.plugin, QUOTA_PLUGINS)):
+        if "enqueue" not in policy.actions or not giving(policy, QueueLimit, ClusterFull):
             return False
         owner = self._owner(group)
         if owner == "unknown" and not self.is_followed():
@@ -100,15 +110,15 @@ class StaleReservation(StateRule):
         cure = f"PodGroup {name} to free the quota."
         return Judgement(
             "defect" if is_proven else "suspected",
-            f"PodGroup {name} is Inqueue and holds {held} of queue {group.queue}'s admission quota,"
+            f"PodGroup {job_name_of(name)} is Inqueue and holds {held} of queue {group.queue}'s admission quota,"
             f" but has no live pod and {_OWNERS[owner]}.",
             f"Delete {cure}" if is_proven else f"List its pods and its owner again. If no pod is coming, delete {cure}",
             [group.position],
-            [f"Waiting for admission in that queue: {some_of(blocked)}."] if blocked else [],
+            [f"Waiting for admission in that queue: {some_of([job_name_of(each) for each in blocked])}."]
+            if blocked
+            else [],
             [subject("podgroup", other) for other in blocked],
         )
 
     def lacks(self) -> Need | None:
-        if not (self.scene.shows("podgroup") and self.scene.shows("pod", "changes")):
-            return needs.SNAPSHOT
-        return needs.OWNERS if self._lacks_owners else None
+        return super().lacks() or (needs.OWNERS if self._lacks_owners else None)

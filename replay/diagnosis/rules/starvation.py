@@ -1,4 +1,7 @@
-"""A job waits while later, lower jobs of its queue start."""
+"""A job waits while later, lower jobs of its queue start.
+
+Quiet for a job that could never fit.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,23 +9,20 @@ from dataclasses import dataclass, field
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
-from lahar.domain.invariants import capability_excess, node_excess
-from lahar.domain.resources import total
 from lahar.domain.units import counted, some_of
 from lahar.projections.totals import Touched
-from lahar.replay.core.waivers import with_volume_trouble
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
-from lahar.replay.diagnosis.findings import Finding, Judgement, Need
-from lahar.replay.diagnosis.packing import missing_requests, packs
+from lahar.replay.diagnosis.findings import Finding, Judgement
+from lahar.replay.diagnosis.packing import could_ever_start
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies.room_changes import suitable_nodes
 
 _FEWEST_OVERTAKERS = 3
 
 
 @dataclass(slots=True)
-class _Wait:
+class _PassedJob:
     group: PodGroup
     priority: int
     since: Instant
@@ -34,13 +34,18 @@ class _Wait:
 
 class Starvation(Rule):
     name = "starvation"
+    rank = 100
+    purpose = "Three later, lower-priority jobs of its queue start while a job waits"
+    requires = (needs.HISTORY,)
+    verdicts = ("policy",)
+    fix = "Use the sla plugin, or preempt"
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self._waits: dict[str, _Wait] = {}
-        self._by_rank: dict[str | None, dict[int, dict[str, _Wait]]] = {}
+        self._waits: dict[str, _PassedJob] = {}
+        self._by_rank: dict[str | None, dict[int, dict[str, _PassedJob]]] = {}
         self._placed: set[str] = set()
-        self._starved: list[_Wait] = []
+        self._starved: list[_PassedJob] = []
 
     def review(self, touched: Touched, until: Instant) -> None:
         if not (touched.groups or touched.everything) or not self.scene.shows("pod"):
@@ -71,7 +76,7 @@ class Starvation(Rule):
                 waits.get(wait.priority, {}).pop(name, None)
         if is_waiting and group and name not in self._waits:
             since = self._waiting_since(group) if self.scene.is_first_sight else self.cluster.now
-            self._waits[name] = wait = _Wait(group, self.scene.priority_of(name), since)
+            self._waits[name] = wait = _PassedJob(group, self.scene.priority_of(name), since)
             self._by_rank.setdefault(group.queue, {}).setdefault(wait.priority, {})[name] = wait
 
     def _waiting_since(self, group: PodGroup) -> Instant:
@@ -89,23 +94,9 @@ class Starvation(Rule):
             if (wait.group.created_at or wait.since) < winner.created_at and wait.since <= started_at:
                 wait.overtakers.setdefault(winner.name, max(task.position for task in members))
                 if len(wait.overtakers) >= _FEWEST_OVERTAKERS and wait.could_ever_run is None:
-                    wait.could_ever_run = self._fits_empty_cluster(wait.group)
+                    wait.could_ever_run = could_ever_start(self.scene, wait.group.name)
                     if wait.could_ever_run:
                         self._starved.append(wait)
-
-    def _fits_empty_cluster(self, group: PodGroup) -> bool:
-        """A job that can never run is not being starved."""
-        members = self.cluster.members(group.name).values()
-        usable = suitable_nodes(self.cluster, [task.spec for task in members if task.spec], usable_only=True)
-        sizes = [node.allocatable for node in usable if node.allocatable is not None]
-        requests = missing_requests(self.scene, group.name)
-        minimum = total(requests) or (group.spec.min_resources if group.spec else None)
-        queue = self.cluster.queues.get(group.queue or "")
-        if not minimum or not sizes or (queue and queue.spec and capability_excess(minimum, queue.spec)):
-            return False
-        if with_volume_trouble(members) or any(task.spec and task.spec.gates for task in members):
-            return False
-        return packs(requests, sizes) if requests else not node_excess(minimum, total(sizes))
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         lasting = [wait for wait in self._starved if (wait.until or now) - wait.since >= self.scene.grace]
@@ -115,7 +106,7 @@ class Starvation(Rule):
             judgement = self._judge(wait, until - wait.since)
             yield self.finding(subject("podgroup", name), judgement, wait.since, until, ongoing=wait.until is None)
 
-    def _judge(self, wait: _Wait, waited: int) -> Judgement:
+    def _judge(self, wait: _PassedJob, waited: int) -> Judgement:
         policy, overtakers = self.scene.policy, list(wait.overtakers)
         if not policy.plugin("priority"):
             cause, cure = "The config has no priority plugin.", "Add the priority plugin to the first tier."
@@ -126,14 +117,11 @@ class Starvation(Rule):
             cure = f"To bound the wait, {sla} its sla-waiting-time, or let the job preempt."
         return Judgement(
             "policy",
-            f"PodGroup {wait.group.name} (priority {wait.priority}) waited {format_duration(waited)} while"
+            f"PodGroup {job_name_of(wait.group.name)} (priority {wait.priority}) waited {format_duration(waited)} while"
             f" {counted(len(overtakers), 'later job')} of lower priority started in queue {wait.group.queue}:"
-            f" {some_of(overtakers)}.",
+            f" {some_of([job_name_of(each) for each in overtakers])}.",
             f"{cure} {needs.UNCONFIRMED}",
             [*wait.overtakers.values()],
             [cause],
             [subject("podgroup", name) for name in overtakers],
         )
-
-    def lacks(self) -> Need | None:
-        return None if self.scene.follows("pod") else needs.HISTORY

@@ -1,4 +1,7 @@
-"""The API server accepted a PodGroup's status and did not store it."""
+"""The API server accepted a PodGroup's status and did not store it.
+
+Quiet for manifests that never had a status.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,6 +13,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.domain.statuses import PodGroupStatus
 from lahar.domain.units import capitalised, counted
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import StateRule
@@ -34,6 +38,11 @@ class StatusDropped(StateRule):
 
     name = "status-dropped"
     kind = "podgroup"
+    rank = 30
+    purpose = "A PodGroup's status was accepted and not stored"
+    requires = (needs.REQUEST_BODIES,)
+    verdicts = ("defect", "suspected")
+    fix = "Reinstall the CRD"
     hears = (PodGroupStatusDropped, PodGroupStatusWritten, PodGroupCreated, NoticePosted)
 
     def __init__(self, scene: Scene) -> None:
@@ -70,7 +79,7 @@ class StatusDropped(StateRule):
         members = self.cluster.members(name).values()
         return Judgement(
             "suspected",
-            f"PodGroup {name} has no status, though the scheduler has already handled its pods."
+            f"PodGroup {job_name_of(name)} has no status, though the scheduler has already handled its pods."
             " Its status writes may be getting lost.",
             f"Run {needs.REQUEST_BODIES.command}. If it shows a status, {_REPAIR}",
             [self.cluster.groups[name].position, *(task.position for task in members)],
@@ -91,8 +100,9 @@ class StatusDropped(StateRule):
             evidence.append(self._announced_ready[name])
         return Judgement(
             "defect",
-            f"The API server accepted {counted(len(drops.positions), 'status write')} for PodGroup {name} without"
-            f" storing {'them' if len(drops.positions) > 1 else 'it'}: the scheduler sent {_gist(drops.last.sent)},"
+            f"The API server accepted {counted(len(drops.positions), 'status write')} for PodGroup"
+            f" {job_name_of(name)} without storing {'them' if len(drops.positions) > 1 else 'it'}:"
+            f" the scheduler sent {_gist(drops.last.sent)},"
             f" and {_gist(drops.last.stored)} was stored.",
             capitalised(_REPAIR),
             evidence,

@@ -1,4 +1,7 @@
-"""A pod was evicted for a job that never started, or that did not need its room."""
+"""A pod was evicted for a job that never started, or that did not need its room.
+
+Quiet for victims that have yet to leave.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -22,6 +25,11 @@ _PAST = {"preempt": "preempted", "reclaim": "reclaimed"}
 
 class UselessEviction(Rule):
     name = "useless-eviction"
+    rank = 80
+    purpose = "The job that a pod was evicted for never started, or did not need its room"
+    requires = (needs.HISTORY,)
+    verdicts = ("defect", "suspected", "policy")
+    fix = "Raise that job's priority, or upgrade"
     hears = (TaskEvicted, TaskBound, TaskDeleted)
 
     def __init__(self, scene: Scene) -> None:
@@ -124,9 +132,7 @@ class UselessEviction(Rule):
         return Judgement("suspected" if doubt else "defect", summary, doubt or cure, ())
 
     def lacks(self) -> Need | None:
-        if not self.scene.follows("pod"):
-            return needs.HISTORY
-        return needs.BENEFICIARIES if self._clearings.has_unexplained else None
+        return super().lacks() or (needs.BENEFICIARIES if self._clearings.has_unexplained else None)
 
 
 def _claims(clearing: Clearing, node: str, site: Site) -> list[Task] | None:

@@ -1,4 +1,7 @@
-"""Status writes that fail, and go on failing."""
+"""Status writes that fail, and go on failing.
+
+Quiet for conflicts between successes.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +17,7 @@ from lahar.domain.events.writes import RejectionCause, StatusWriteAccepted, Stat
 from lahar.domain.identity import Kind, subject
 from lahar.domain.instants import MINUTE, SECOND, Instant, format_duration
 from lahar.domain.units import counted
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
@@ -47,7 +51,7 @@ _CAUSES: dict[RejectionCause, tuple[str, str]] = {
 
 
 @dataclass(slots=True)
-class _Run:
+class _FailedWrites:
     """One writer's failures on one object, with no success between them."""
 
     failures: list[StatusWriteRejected] = field(default_factory=list)
@@ -69,13 +73,18 @@ class _Run:
 
 class WriteConflicts(Rule):
     name = "write-conflicts"
+    rank = 130
+    purpose = "Status writes keep failing"
+    requires = (needs.SCHEDULER_LOG,)
+    verdicts = ("defect", "suspected")
+    fix = "Leave one writer, or repair the CRD or role"
     hears = (StatusWriteRejected, SessionOpened, *_SETTLING)
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self._open: dict[str, dict[str | None, _Run]] = {}
+        self._open: dict[str, dict[str | None, _FailedWrites]] = {}
         self._cycles: Counter[str | None] = Counter()
-        self._closed: dict[str, list[_Run]] = {}
+        self._closed: dict[str, list[_FailedWrites]] = {}
         self._is_timed: dict[Kind, bool] = {}
         """By the latest write of each kind. A saved watch shows that writes succeeded, and not when."""
 
@@ -101,12 +110,12 @@ class WriteConflicts(Rule):
         run = self._open.get(about, {}).get(event.actor)
         if run and run.cause in ("conflict", "other") and self._has_paused(run, event):
             self._close(about, event.actor, run.failures[-1].occurred_at)
-        run = self._open.setdefault(about, {}).setdefault(event.actor, _Run())
+        run = self._open.setdefault(about, {}).setdefault(event.actor, _FailedWrites())
         run.failures.append(event)
         run.positions.append(position)
         run.cycle, run.sees_successes = self._cycles[event.actor], self._sees_successes(event)
 
-    def _has_paused(self, run: _Run, failure: StatusWriteRejected) -> bool:
+    def _has_paused(self, run: _FailedWrites, failure: StatusWriteRejected) -> bool:
         """A scheduler retries in every cycle. Where successes are not logged, a cycle without a failure was one."""
         pause = failure.occurred_at - run.failures[-1].occurred_at
         if self._sees_successes(failure):
@@ -121,7 +130,7 @@ class WriteConflicts(Rule):
         if self._is_stuck(run):
             self._closed.setdefault(about, []).append(run)
 
-    def _is_stuck(self, run: _Run) -> bool:
+    def _is_stuck(self, run: _FailedWrites) -> bool:
         """A conflict or two is routine. A write that is invalid or forbidden will fail again, so one is enough."""
         if run.cause in ("invalid", "forbidden") and run.settled_at is None:
             return True
@@ -138,23 +147,22 @@ class WriteConflicts(Rule):
                 worst = max(runs, key=lambda run: len(run.failures))
                 yield self.finding(about, self._judge(about, worst), min(failures), max(failures), len(failures))
 
-    def _judge(self, about: str, run: _Run) -> Judgement:
+    def _judge(self, about: str, run: _FailedWrites) -> Judgement:
         last = run.failures[-1]
         because, remedy = _CAUSES[run.cause]
-        summary = f"{counted(len(run.failures), 'status write')} to {about}" + (
-            f" by {last.actor}" if last.actor else ""
-        )
-        summary += f" failed in a row over {format_duration(run.span)}" if run.span else " failed"
+        is_proven = run.cause in ("invalid", "forbidden") or run.sees_successes
+        by = f" by {last.actor}" if last.actor else ""
+        span = f"{' in a row' * is_proven} over {format_duration(run.span)}" if run.span else ""
+        summary = f"{counted(len(run.failures), 'status write')} to {job_name_of(about)}{by} failed{span}: {because}."
         details = [f"The API server said: {last.message}"] if last.message else []
         if last.about == "queue" and run.cause == "conflict" and self.scene.release.may_be(None, "1.12"):
             details.append("Up to Volcano 1.8, the queue controller writes its counters to the same status.")
             if not self.scene.release.may_be("1.12", None):
                 remedy = "Upgrade Volcano to 1.12 or later, whose queue controller no longer writes those counters."
-        if run.cause in ("invalid", "forbidden") or run.sees_successes:
-            return Judgement("defect", f"{summary}: {because}.", remedy, run.positions, details)
+        if is_proven:
+            return Judgement("defect", summary, remedy, run.positions, details)
         doubt = "An audit log would show whether writes succeeded in between, which the scheduler does not log."
-        summary = summary.replace(" in a row", "")
-        return Judgement("suspected", f"{summary}: {because}.", f"{doubt} {remedy}", run.positions, details)
+        return Judgement("suspected", summary, f"{doubt} {remedy}", run.positions, details)
 
     def lacks(self) -> Need | None:
-        return None if self.scene.shows_writes or self._open or self._closed else needs.SCHEDULER_LOG
+        return None if self._open or self._closed else super().lacks()

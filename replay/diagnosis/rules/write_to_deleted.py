@@ -1,4 +1,7 @@
-"""The scheduler wrote to a PodGroup that was gone."""
+"""The scheduler wrote to a PodGroup that was gone.
+
+Quiet for version conflicts.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,24 +15,30 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import writes_to_live_uid
 from lahar.domain.units import times
 from lahar.replay.core.releases import WRITE_TO_DELETED
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
 
 
-class _Sighting(NamedTuple):
+class _StaleWrite(NamedTuple):
     event: Event
     position: int
 
 
 class WriteToDeleted(Rule):
     name = "write-to-deleted"
+    rank = 140
+    purpose = "The scheduler wrote to a deleted PodGroup"
+    requires = (needs.SCHEDULER_LOG,)
+    verdicts = ("defect",)
+    fix = "None needed"
     hears = (StatusWriteRejected, PodGroupStatusDecided, PodGroupDeleted)
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self._writes: dict[str, list[_Sighting]] = {}
+        self._writes: dict[str, list[_StaleWrite]] = {}
         self._deletions: dict[str, tuple[Instant, int]] = {}
 
     def hear(self, event: Event, position: int) -> None:
@@ -37,7 +46,7 @@ class WriteToDeleted(Rule):
             if event.precision == "exact":
                 self._deletions[event.uid] = event.occurred_at, position
         elif self._misses(event):
-            self._writes.setdefault(event.name, []).append(_Sighting(event, position))
+            self._writes.setdefault(event.name, []).append(_StaleWrite(event, position))
 
     def _misses(self, event: Event) -> bool:
         if isinstance(event, StatusWriteRejected):
@@ -49,7 +58,7 @@ class WriteToDeleted(Rule):
             since, until = writes[0].event.occurred_at, writes[-1].event.occurred_at
             yield self.finding(subject("podgroup", name), self._judge(name, writes), since, until, len(writes))
 
-    def _judge(self, name: str, writes: list[_Sighting]) -> Judgement:
+    def _judge(self, name: str, writes: list[_StaleWrite]) -> Judgement:
         first = writes[0].event
         evidence = [write.position for write in writes]
         when = "after it had been deleted"
@@ -62,7 +71,7 @@ class WriteToDeleted(Rule):
         repeats = f", {times(len(writes))} in all" if len(writes) > 1 else ""
         return Judgement(
             "defect",
-            f"The scheduler wrote the status of PodGroup {name} {when}{repeats}. No decision was harmed.",
+            f"The scheduler wrote the status of PodGroup {job_name_of(name)} {when}{repeats}. No decision was harmed.",
             "Nothing needs repair, and the error is safe to filter out of alerts. Volcano 1.8.1 and later write less"
             " often, which makes it rarer.",
             evidence,
@@ -70,4 +79,4 @@ class WriteToDeleted(Rule):
         )
 
     def lacks(self) -> Need | None:
-        return None if self.scene.shows_writes or self._writes else needs.SCHEDULER_LOG
+        return None if self._writes else super().lacks()
