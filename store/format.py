@@ -2,7 +2,7 @@
 
 from lahar.domain.errors import LaharError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def require_readable(name: str, version: int) -> None:

@@ -16,6 +16,7 @@ from lahar.cli.main import main
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "logs" / "samples"
 FACTS = ROOT / "logs" / "facts"
+EVERY_KIND = ROOT / "tests" / "evidence" / "every_kind.yaml"
 SHARED = ROOT.parent / "shared"
 EXECUTABLE = Path(sys.executable).with_name("lahar")
 

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from lahar.domain.identity import Kind
+from lahar.domain.specs import Oversubscription, QueueAffinity
+from lahar.domain.topology import NetworkTopology
 from lahar.domain.value import Value
+from lahar.domain.vgpu import VGpuAssignment
 from lahar.evidence.kubernetes import devices, nodes, storage, vgpu, volcano
 from lahar.evidence.kubernetes.fields import NOTHING, Json, entries, mapping
 from lahar.evidence.kubernetes.objects import Version, read_object
@@ -13,8 +16,11 @@ from lahar.evidence.kubernetes.pod_specs import read_pod_spec, with_claims_named
 _Paths: TypeAlias = dict[tuple[str, ...], str]
 """Paths in a manifest, each with its field in the domain."""
 
+_Sources: TypeAlias = dict[str, tuple[str, ...]]
+"""The other way round, since one mapping in a manifest may fill two fields."""
+
 _ANNOTATION = ("metadata", "annotations")
-_LABELS: _Paths = {("metadata", "labels"): "labels"}
+_LABELS: _Sources = {"labels": ("metadata", "labels")}
 
 _REPLACED: dict[Kind, _Paths] = {
     "node": {
@@ -39,6 +45,7 @@ _REPLACED: dict[Kind, _Paths] = {
     "hypernode": {("spec", "tier"): "tier", ("spec", "tierName"): "tier_name", ("spec", "members"): "members"},
     "pvc": {("spec", "resources", "requests", "storage"): "size", ("spec", "storageClassName"): "storage_class"},
     "pv": {("spec", "capacity", "storage"): "size", ("spec", "storageClassName"): "storage_class"},
+    "storageclass": {("allowedTopologies",): "allowed_topologies", (*_ANNOTATION, storage.DEFAULT_CLASS): "is_default"},
     "csinode": {("spec", "drivers"): "drivers"},
     "csidriver": {("spec", "storageCapacity"): "reports_capacity"},
     "csistoragecapacity": {("capacity",): "capacity", ("maximumVolumeSize",): "largest_volume"},
@@ -49,40 +56,54 @@ _REPLACED: dict[Kind, _Paths] = {
         ("spec", "pool", "resourceSliceCount"): "slice_count",
     },
 }
-_MERGED: dict[Kind, _Paths] = {
-    "node": {**_LABELS, ("status", "allocatable"): "allocatable"},
+_MERGED: dict[Kind, _Sources] = {
+    "node": {**_LABELS, "allocatable": ("status", "allocatable")},
     "queue": {
-        ("spec", "capability"): "capability",
-        ("spec", "deserved"): "deserved",
-        ("spec", "guarantee", "resource"): "guarantee",
+        "capability": ("spec", "capability"),
+        "deserved": ("spec", "deserved"),
+        "guarantee": ("spec", "guarantee", "resource"),
     },
-    "podgroup": {("spec", "minResources"): "min_resources"},
+    "podgroup": {"min_resources": ("spec", "minResources"), "min_quota": ("spec", "minResources")},
     "pod": _LABELS,
     "hypernode": _LABELS,
     "pv": _LABELS,
-    "resourcequota": {("spec", "hard"): "hard"},
+    "resourcequota": {"hard": ("spec", "hard")},
 }
-_NESTED: dict[Kind, dict[str, _Paths]] = {
-    "node": {"oversubscription": {(*_ANNOTATION, key): field for key, field in nodes.OVERSUBSCRIPTION.items()}},
+_NESTED: dict[Kind, dict[str, tuple[type[Value], _Paths]]] = {
+    "node": {
+        "oversubscription": (
+            Oversubscription,
+            {(*_ANNOTATION, key): field for key, field in nodes.OVERSUBSCRIPTION.items()},
+        )
+    },
     "queue": {
-        "node_groups": {
-            ("spec", "affinity", "nodeGroupAffinity"): "affinity",
-            ("spec", "affinity", "nodeGroupAntiAffinity"): "anti_affinity",
-        }
+        "node_groups": (
+            QueueAffinity,
+            {
+                ("spec", "affinity", "nodeGroupAffinity"): "affinity",
+                ("spec", "affinity", "nodeGroupAntiAffinity"): "anti_affinity",
+            },
+        )
     },
     "podgroup": {
-        "network_topology": {
-            ("spec", "networkTopology", "mode"): "is_hard",
-            ("spec", "networkTopology", "highestTierAllowed"): "highest_tier",
-            ("spec", "networkTopology", "highestTierName"): "highest_tier_name",
-        }
+        "network_topology": (
+            NetworkTopology,
+            {
+                ("spec", "networkTopology", "mode"): "is_hard",
+                ("spec", "networkTopology", "highestTierAllowed"): "highest_tier",
+                ("spec", "networkTopology", "highestTierName"): "highest_tier_name",
+            },
+        )
     },
     "pod": {
-        "vgpu_assignment": {
-            (*_ANNOTATION, vgpu.ASSIGNED_CARDS): "containers",
-            (*_ANNOTATION, vgpu.ASSIGNED_NODE): "node",
-            (*_ANNOTATION, vgpu.BIND_PHASE): "is_confirmed",
-        }
+        "vgpu_assignment": (
+            VGpuAssignment,
+            {
+                (*_ANNOTATION, vgpu.ASSIGNED_CARDS): "containers",
+                (*_ANNOTATION, vgpu.ASSIGNED_NODE): "node",
+                (*_ANNOTATION, vgpu.BIND_PHASE): "is_confirmed",
+            },
+        )
     },
 }
 _STATUS_REPLACED: dict[Kind, _Paths] = {
@@ -100,9 +121,9 @@ _STATUS_REPLACED: dict[Kind, _Paths] = {
     "resourceclaim": {("status", "allocation"): "allocation", ("status", "reservedFor"): "reserved_for"},
     "resourcequota": {},
 }
-_STATUS_MERGED: dict[Kind, _Paths] = {"resourcequota": {("status", "hard"): "hard", ("status", "used"): "used"}}
+_STATUS_MERGED: dict[Kind, _Sources] = {"resourcequota": {"hard": ("status", "hard"), "used": ("status", "used")}}
 
-_SHOWN: Json = {"spec": {}, "storageClassName": ""}
+_SHOWN: Json = {"spec": {}, "provisioner": "", "storageClassName": ""}
 """Makes a reader read the spec, whatever the patch leaves out."""
 _GATES_LEFT = "$setElementOrder/schedulingGates"
 _ABSENT = object()
@@ -123,10 +144,21 @@ class Fields(NamedTuple):
         return value.model_copy(update=fields) if fields else value
 
 
+class _Nested(NamedTuple):
+    """Changes to a field that holds a value of its own, or None."""
+
+    holder: type[Value]
+    changes: Fields
+    only_removes: bool
+
+    def set_in(self, before: Value | None) -> Value | None:
+        after: Value = self.changes.set_in(before or self.holder())
+        return None if self.only_removes and after == self.holder() else after
+
+
 class Patch(NamedTuple):
     fields: Fields
-    nested: Mapping[str, tuple[Value, Fields]]
-    """By field: the value that the patch makes if the field is None, and its changes to a value that is there."""
+    nested: Mapping[str, _Nested]
     generated_claims: Mapping[str, str]
     status: Any = None
 
@@ -135,9 +167,8 @@ class Patch(NamedTuple):
         spec = known.spec
         if spec is not None:
             spec = self.fields.set_in(spec)
-            for field, (alone, changes) in self.nested.items():
-                before = getattr(spec, field)
-                spec = spec.model_copy(update={field: changes.set_in(before) if before else alone})
+            for field, changes in self.nested.items():
+                spec = spec.model_copy(update={field: changes.set_in(getattr(spec, field))})
             if self.generated_claims:
                 spec = with_claims_named(spec, known.name, self.generated_claims)
         return known._replace(spec=spec, status=self.status, partial=known.kind == "pod", is_patched=True)
@@ -159,11 +190,10 @@ def read_patch(kind: Kind, body: object) -> Patch | None:
     if kind == "node" and _sets_readiness(whole):
         replaced = {**replaced, "ready": spec.ready}
     nested = {}
-    for field, paths in _NESTED.get(kind, {}).items() if spec else ():
-        if (alone := getattr(spec, field)) is not None:
-            nested[field] = alone, _fields(patch, alone, paths, {})
-        elif any(_at(patch, path) is None for path in paths):
-            replaced = {**replaced, field: None}
+    for field, (holder, paths) in _NESTED.get(kind, {}).items() if spec else ():
+        alone = getattr(spec, field)
+        if any(changes := _fields(patch, alone or holder(), paths, {})):
+            nested[field] = _Nested(holder, changes, only_removes=alone is None)
     generated = devices.read_generated_claims(mapping(whole, "status")) if kind == "pod" else {}
     status = _status(version, patch, whole)
     return (
@@ -187,7 +217,7 @@ def _status(version: Version, patch: Json, whole: Json) -> Any:
     return status if is_set else None
 
 
-def _fields(patch: Json, read: Value | None, replaced: _Paths, merged: _Paths) -> Fields:
+def _fields(patch: Json, read: Value | None, replaced: _Paths, merged: _Sources) -> Fields:
     """`read` is what a reader made of the patch alone."""
     if read is None:
         return Fields({}, {})
@@ -195,7 +225,7 @@ def _fields(patch: Json, read: Value | None, replaced: _Paths, merged: _Paths) -
         {field: getattr(read, field) for path, field in replaced.items() if _at(patch, path) is not _ABSENT},
         {
             field: {key: (getattr(read, field) or {}).get(key) for key in keys}
-            for path, field in merged.items()
+            for field, path in merged.items()
             if isinstance(keys := _at(patch, path), dict)
         },
     )

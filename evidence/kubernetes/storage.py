@@ -21,9 +21,10 @@ from lahar.evidence.kubernetes.metadata import annotations_of, is_deleting, owne
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
-_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_DEFAULT_CLASS = (DEFAULT_CLASS, "storageclass.beta.kubernetes.io/is-default-class")
 
 
 def read_claim(manifest: Json) -> volumes.VolumeClaimSpec:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import from_datetime
+from lahar.domain.kinds import KINDS
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.store.log import Log
 
@@ -14,7 +15,7 @@ SCHEDULER = "system:serviceaccount:volcano-system:volcano-scheduler"
 KUBELET = "system:node:a"
 CONFIG = 'actions: "enqueue, allocate, preempt"\ntiers:\n- plugins:\n  - name: gang\n'
 
-_GROUPS = {"podgroups": "scheduling.volcano.sh", "queues": "scheduling.volcano.sh"}
+_GROUPS = {row.resource: row.groups[0] for row in KINDS.values()}
 _ids = itertools.count()
 
 

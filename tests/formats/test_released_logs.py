@@ -2,15 +2,18 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from lahar.domain.events.registry import TOPICS, UPCASTERS
 from lahar.store.format import FORMAT_VERSION
-from tests.support import lahar, lahar_json
+from tests.formats.sample import write_sample
+from tests.support import EVERY_KIND, lahar, lahar_json
 
-FORMATS = [Path(__file__).with_name(f"v{version}") for version in range(1, FORMAT_VERSION + 1)]
+FORMATS = sorted(Path(__file__).parent.glob("v*/"))
 
 
 def answers_in(folder):
@@ -59,3 +62,31 @@ def test_it_can_be_questioned(log):
 
 def test_no_released_topic_is_lost(folder):
     assert {event["topic"] for event in answers_in(folder)["events"]} <= {*TOPICS, *UPCASTERS}
+
+
+def format_of(log):
+    with closing(sqlite3.connect(log)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_reading_leaves_its_format_and_appending_raises_it(folder, tmp_path):
+    (log := tmp_path / "released.db").write_bytes(gzip.decompress((folder / "log.db.gz").read_bytes()))
+    before = lahar_json("events", "--log", log)
+    assert format_of(log) == int(folder.name.removeprefix("v"))
+
+    (more := tmp_path / "more.yaml").write_text(EVERY_KIND.read_text().replace("acme", "later"))
+    lahar_json("import", more, "--log", log)
+
+    assert format_of(log) == FORMAT_VERSION
+    assert lahar_json("events", "--log", log)[: len(before)] == before
+    assert lahar_json("verify", "--log", log)["ok"]
+    assert "later-disk" in lahar_json("state", "--log", log)["others"]["pv"]
+
+
+def test_the_sample_of_the_present_format_holds_every_topic(tmp_path):
+    write_sample(folder := tmp_path / "sample")
+    assert {event["topic"] for event in answers_in(folder)["events"]} == set(TOPICS)
+    (log := tmp_path / "sample.db").write_bytes(gzip.decompress((folder / "log.db.gz").read_bytes()))
+    assert format_of(log) == FORMAT_VERSION
+    test_its_chain_is_intact(folder, log)
+    test_it_can_be_questioned(log)
