@@ -43,6 +43,8 @@ class ObjectFile:
     """The kinds of which it shows whole objects."""
     listed: set[Kind] = field(default_factory=set)
     watched: set[Kind] = field(default_factory=set)
+    raw_version: int = 0
+    """The resource version of an empty list from the API server itself. Such a file spans every namespace."""
     is_moving: bool = False
     """It shows some object twice, so it is not the picture of one moment."""
     has_only_manifests: bool = True

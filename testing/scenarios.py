@@ -26,6 +26,7 @@ from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.domain.events.task import TaskBound, TaskCreated, TaskDeleted, TaskFinished, TaskStarted
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import EPOCH, SECOND
+from lahar.domain.kinds import KINDS
 from lahar.domain.outcomes import successes
 from lahar.domain.policy import INSTALLED_POLICY, Policy, read_policy
 from lahar.domain.quantities import parse_resources
@@ -304,9 +305,8 @@ class Scenario:
 
 def given(*parts: Part) -> Scenario:
     """A cluster of which everything is known."""
-    kinds: Any = ("vcjob", "podgroup", "pod", "queue", "node", "priorityclass", "pdb")
     return (
-        Scenario().apply(CoverageEstablished(occurred_at=EPOCH, extents=dict.fromkeys(kinds, "complete"))).add(*parts)
+        Scenario().apply(CoverageEstablished(occurred_at=EPOCH, extents=dict.fromkeys(KINDS, "complete"))).add(*parts)
     )
 
 

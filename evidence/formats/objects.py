@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from lahar.domain.errors import InputError
-from lahar.domain.identity import namespace_of
+from lahar.domain.identity import Kind, namespace_of
 from lahar.domain.kinds import NAMESPACED
 from lahar.evidence import releases
 from lahar.evidence.formats.configs import config_in
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
-from lahar.evidence.kubernetes.fields import Json, entries, integer, mapping, text
+from lahar.evidence.kubernetes.fields import Json, entries, integer, lenient_integer, mapping, text
 from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
 from lahar.evidence.records import ObjectRecord, Tally
@@ -57,9 +57,7 @@ class ObjectReader:
             self._place(record, version, source, has_namespace=kind not in NAMESPACED or "namespace" in metadata)
             return True
         if record.listed and (kind := kind_listed(value)):
-            self._object_file.shown.add(kind)
-            self._object_file.listed.add(kind)
-            self._object_file.has_only_manifests = False
+            self._note_empty(kind, value)
             return True
         if value.get("kind") == "Event":
             return record.watch_type != "DELETED" and self._notice(value, source)
@@ -70,6 +68,13 @@ class ObjectReader:
             tally.saw("config")
             return True
         return False
+
+    def _note_empty(self, kind: Kind, listing: Json) -> None:
+        object_file = self._object_file
+        object_file.shown.add(kind)
+        object_file.listed.add(kind)
+        object_file.has_only_manifests = False
+        object_file.raw_version = lenient_integer(mapping(listing, "metadata"), "resourceVersion") or 0
 
     def _count_pods(self, version: Version, value: Json) -> None:
         if version.kind in ("podgroup", "vcjob"):

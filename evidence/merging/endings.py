@@ -83,10 +83,12 @@ def _missed_by_a_list(incarnation: ObservedIncarnation, events: list[Event], con
     for number in lists:
         object_file, (at, precision) = survey.object_files[number], clock.moment_of(number)
         is_later = at > seen_at or (at == seen_at and not incarnation.steps and not incarnation.logged)
-        is_newer = not last_version or last_version < object_file.latest_version
+        is_newer = not last_version or last_version < max(object_file.latest_version, object_file.raw_version)
         # Where every change is shown and no deletion is, the list was filtered.
         is_followed = is_recorded and at <= (clock.history.last or 0) + SKEW and not clock.ended_early
-        is_in_scope = namespace_of(incarnation.name) in object_file.namespaces and precision != "assumed"
+        is_in_scope = object_file.raw_version or (
+            namespace_of(incarnation.name) in object_file.namespaces and precision != "assumed"
+        )
         if is_in_scope and is_later and is_newer and not is_followed and not context.is_late(at):
             return Stamp(at, precision, basis="assumed")
     return None

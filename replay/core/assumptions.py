@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import computed_field
 
+from lahar.domain.kinds import KINDS
 from lahar.domain.scope import WAIVERS
 from lahar.domain.units import capitalised, counted, listed, some_of
 from lahar.replay.core import fetching
@@ -43,7 +44,7 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     "nodes-unlisted": ("the evidence lacks {nodes}", "only the nodes that it shows are counted"),
     "pods-unsized": ("the evidence lacks the requests of {names}", "they are taken to use nothing"),
     "pods-unseen": ("the evidence lacks pods of {names}", "the room that they hold looks free"),
-    "kind-not-collected": ("{plugin} reads {names} objects, which were not collected", "none is taken to exist"),
+    "kind-not-collected": ("{plugin} reads {uncollected}, which were not collected", "none is taken to exist"),
     "plugin-not-modelled": ("Lahar does not model {names}{of}{plugin}", "it is skipped"),
     "action-not-modelled": ("Lahar does not model the {names} action", "it is skipped"),
     "feature-not-modelled": ("Lahar does not model {names}", "it assumes that {trusted}"),
@@ -93,6 +94,8 @@ class Assumption(Answer):
         """The command that gets what is missing, if one does."""
         if self.code == "config-assumed":
             return fetching.CONFIG
+        if self.code == "kind-not-collected":
+            return fetching.command_for(kind for kind in KINDS if kind in self.names)
         if self.code == "creation-unseen":
             return "kubectl get events -A -o yaml > events.yaml"
         is_beyond_evidence = self.code.endswith("not-modelled") or self.code == "report-trusted"
@@ -108,6 +111,7 @@ def _wording(assumption: Assumption) -> tuple[str, str]:
     words = {
         "names": some_of(names),
         "kinds": listed([f"{kind}s" for kind in names], "or"),
+        "uncollected": listed([row.words for kind, row in KINDS.items() if kind in names]),
         "nodes": f"{some_of(names)}, where pods run" if names else f"{tried} that the scheduler tried",
         "plugin": f"the {assumption.plugin} plugin",
         "pods": f"the pods of {some_of(names)}" if names else "its pods",

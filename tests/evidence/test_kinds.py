@@ -306,6 +306,12 @@ def test_only_a_list_that_names_its_kind_shows_that_there_are_none(importing, bu
     assert cluster.coverage.uncollected(["node", "pdb", "hypernode"]) == ("pdb", "hypernode")[is_collected:]
 
 
+def test_a_later_empty_list_removes_what_an_earlier_one_held(importing):
+    importing(first=listing(stored("pvc"), node("a", "u", 5, 0)))
+    importing(second=listing(node("a", "u", 5, 0), node("b", "v", 9, 60)), claims=empty("pvc", resourceVersion="12"))
+    assert importing.story("ml/acme-data")[-1] == "deleted"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_audit_policy_and_the_roles_name_every_kind(kind):
     group, resource = KINDS[kind].groups[0], KINDS[kind].resource

@@ -53,7 +53,7 @@ def crd(kind, *, status_subresource):
     spec = {
         "group": group,
         "scope": "Namespaced" if namespaced else "Cluster",
-        "names": {"kind": kind, "plural": plural},
+        "names": {"kind": kind, "plural": plural, "shortNames": ["vcjob"] * (kind == "Job")},
         "versions": [served],
     }
     return manifest("CustomResourceDefinition", f"{plural}.{group}", spec=spec)
