@@ -126,8 +126,9 @@ class Remedy(Answer):
                 f"That breaks {job_name_of(gang.podgroup)}, which keeps {has}: "
                 f"its work stops while it still holds {describe_resources(gang.stranded)}."
             )
-        if self.assumptions and not opening:
-            sentences.append(f"This is not confirmed: {'; '.join(each.gap for each in self.assumptions)}.")
+        # An alternative repeats no doubt that it shares with every remedy.
+        if doubts := [each.gap for each in self.assumptions if not opening or each.affects == "evictions"]:
+            sentences.append(f"This is not confirmed: {'; '.join(doubts)}.")
         elif not opening:
             sentences.append("Running the scheduler with that change confirms it.")
         return " ".join(sentences)
