@@ -1,13 +1,15 @@
 """What each queue is entitled to, from totals alone: by weight (proportion) or as its spec says (capacity)."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from lahar.domain.aggregates.queue import ROOT
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.policy import Policy
-from lahar.domain.resources import CPU, MEMORY, PODS, Resources, is_bytes, total
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources, is_bytes, nonzero, total
 from lahar.domain.specs import QueueSpec
 
 Amounts: TypeAlias = Mapping[str, float]
@@ -50,16 +52,18 @@ class Division:
 
 
 def divide(
-    policy: Policy, cluster_total: Resources, specs: Mapping[str, QueueSpec], requested: Mapping[str, Resources]
+    policy: Policy,
+    cluster_total: Resources,
+    specs: Mapping[str, QueueSpec],
+    requested: Mapping[str, Resources],
+    behaviour: Behaviour = OWN_BEHAVIOUR,
 ) -> Division | None:
     """By the policy's first queue plugin; None if it has none. `requested` has a key for each queue with a job."""
     for option in (option for tier in policy.tiers for option in tier):
         if option.name == "proportion":
             return by_weight(cluster_total, specs, requested)
-        if option.name == "capacity" and option.enables("enableHierarchy"):
-            return by_tree(cluster_total, specs, requested)
         if option.name == "capacity":
-            return by_spec(cluster_total, specs)
+            return by_capacity(cluster_total, specs, requested, option.enables("enableHierarchy"), behaviour)
     return None
 
 
@@ -76,9 +80,9 @@ def is_empty(amounts: Amounts) -> bool:
     return all(amount < tolerance(name) for name, amount in amounts.items() if name != PODS)
 
 
-def share_of(allocated: Resources, deserved: Amounts, plugin: str) -> float:
+def share_of(allocated: Resources, deserved: Amounts, plugin: str, behaviour: Behaviour = OWN_BEHAVIOUR) -> float:
     """The largest fraction of what it deserves that a queue holds."""
-    if plugin == "capacity" and is_empty(deserved):
+    if plugin == "capacity" and is_empty(deserved) and not behaviour.no_deserved_goes_first:
         return 1.0
     return max((allocated.get(name, 0) / due for name, due in deserved.items() if due >= tolerance(name)), default=0.0)
 
@@ -130,6 +134,8 @@ def _grant(queue: Entitlement, resource: str, offer: float, request: int) -> Non
     # A rounding error must not turn 7 GPUs into 6.999..., which would refuse the seventh.
     if abs(offer - round(offer)) < (0.01 if is_bytes(resource) else 1e-6):
         offer = round(offer)
+    # Nor may it settle a tie between two queues that deserve the same.
+    offer = float(f"{offer:.14g}") if offer % 1 else offer
     bound: Bound = "weight"
     if queue.real_capability[resource] <= offer:
         offer, bound = queue.real_capability[resource], "capability"
@@ -140,6 +146,24 @@ def _grant(queue: Entitlement, resource: str, offer: float, request: int) -> Non
     queue.deserved[resource], queue.bounds[resource] = offer, bound
 
 
+def by_capacity(
+    cluster_total: Resources,
+    specs: Mapping[str, QueueSpec],
+    requested: Mapping[str, Resources],
+    is_tree: bool,
+    behaviour: Behaviour,
+) -> Division:
+    is_tree = is_tree and not behaviour.queue_tree_ignored
+    division = by_tree(cluster_total, specs, requested, behaviour) if is_tree else by_spec(cluster_total, specs)
+    if behaviour.deserved_within_request:
+        for name, queue in division.queues.items():
+            below = (other for other, due in division.queues.items() if name in due.ancestors)
+            asked = total(requested.get(each, {}) for each in (name, *below))
+            unasked = dict.fromkeys(queue.deserved if is_tree else _ALWAYS_COMPARED, 0)
+            _declare(queue, dict(queue.deserved), {**unasked, **nonzero(asked)}, "request")
+    return division
+
+
 def by_spec(cluster_total: Resources, specs: Mapping[str, QueueSpec]) -> Division:
     unreserved = _unreserved(cluster_total, specs.values())
     queues = {name: _entitlement(unreserved, specs[name]) for name in sorted(specs)}
@@ -148,11 +172,16 @@ def by_spec(cluster_total: Resources, specs: Mapping[str, QueueSpec]) -> Divisio
     return Division("capacity", cluster_total, queues)
 
 
-def by_tree(cluster_total: Resources, specs: Mapping[str, QueueSpec], with_jobs: Iterable[str]) -> Division:
+def by_tree(
+    cluster_total: Resources,
+    specs: Mapping[str, QueueSpec],
+    with_jobs: Iterable[str],
+    behaviour: Behaviour = OWN_BEHAVIOUR,
+) -> Division:
     children: dict[str, list[str]] = {}
     for name in sorted(specs.keys() - {ROOT}):
         children.setdefault(specs[name].parent or ROOT, []).append(name)
-    queues = _descend(cluster_total, specs, children) if ROOT in specs else {}
+    queues = _descend(cluster_total, specs, children, behaviour) if ROOT in specs else {}
     faults = [
         *(
             f"the parent of queue {names[0]}, {parent}, does not exist"
@@ -162,18 +191,52 @@ def by_tree(cluster_total: Resources, specs: Mapping[str, QueueSpec], with_jobs:
         *(f"the parents of queue {name} form a cycle" for name in sorted(specs.keys() - queues.keys())),
         *(f"queue {name} has both child queues and jobs" for name in sorted(children.keys() & with_jobs)),
     ]
+    if not faults and queues and behaviour.queue_tree_strict:
+        faults += _overdrawn(cluster_total, specs, children, queues)
     if faults:
         return Division("capacity", cluster_total, {}, is_tree=True, fault=faults[0])
     return Division("capacity", cluster_total, dict(sorted(queues.items())), is_tree=True)
 
 
+def _overdrawn(
+    cluster_total: Resources,
+    specs: Mapping[str, QueueSpec],
+    children: Mapping[str, list[str]],
+    queues: Mapping[str, Entitlement],
+) -> Iterator[str]:
+    def capability(name: str) -> Resources:
+        if name == ROOT:
+            return cluster_total
+        inherited = capability(specs[name].parent or ROOT)
+        return {
+            **{resource: inherited.get(resource, 0) for resource in _ALWAYS_COMPARED},
+            **nonzero(specs[name].capability),
+        }
+
+    for parent, names in children.items():
+        for name in names:
+            if not is_within(capability(name), capability(parent)):
+                yield f"queue {name} has a larger capability than its parent, {parent}"
+        deserved: Counter[str] = Counter()
+        for name in names:
+            deserved.update(queues[name].deserved)
+        if not is_within(deserved, cluster_total if parent == ROOT else queues[parent].deserved):
+            yield f"the children of queue {parent} deserve more than it does"
+        if not is_within(total(specs[name].guarantee for name in names), queues[parent].guarantee):
+            yield f"the children of queue {parent} are guaranteed more than it is"
+
+
 def _descend(
-    cluster_total: Resources, specs: Mapping[str, QueueSpec], children: Mapping[str, list[str]]
+    cluster_total: Resources, specs: Mapping[str, QueueSpec], children: Mapping[str, list[str]], behaviour: Behaviour
 ) -> dict[str, Entitlement]:
     unlimited = dict.fromkeys((*_ALWAYS_COMPARED, *cluster_total), math.inf)
     top = [specs[name] for name in children.get(ROOT, ())]
     capability = unlimited if is_empty(specs[ROOT].capability) else specs[ROOT].capability
-    queues = {ROOT: Entitlement(capability, total(spec.guarantee for spec in top))}
+    queues = {
+        ROOT: Entitlement(
+            cluster_total if behaviour.root_is_cluster else capability, total(spec.guarantee for spec in top)
+        )
+    }
     reached = [ROOT]
     for parent in reached:
         names = children.get(parent, [])
@@ -184,7 +247,8 @@ def _descend(
             inherited = [specs[ancestor].capability for ancestor in (parent, *queues[parent].ancestors)]
             queues[name] = _entitlement(unreserved, specs[name], inherited)
             queues[name].ancestors = (parent, *queues[parent].ancestors)
-            _declare(queues[name], specs[name].deserved, {})
+            limits = queues[name].real_capability if behaviour.tree_deserved_clamped else {}
+            _declare(queues[name], specs[name].deserved, limits)
         reached += names
     for name in children.get(ROOT, ()):
         for resource, amount in queues[name].deserved.items():
@@ -211,12 +275,12 @@ def _entitlement(unreserved: Amounts, spec: QueueSpec, inherited: Iterable[Resou
     return Entitlement(real_capability, spec.guarantee)
 
 
-def _declare(queue: Entitlement, deserved: Resources, limits: Amounts) -> None:
+def _declare(queue: Entitlement, deserved: Amounts, limits: Amounts, limit: Bound = "capability") -> None:
     for resource in sorted({*deserved, *queue.guarantee}):
         amount: float = deserved.get(resource, 0)
         bound: Bound = "spec"
         if limits.get(resource, math.inf) < amount:
-            amount, bound = limits[resource], "capability"
+            amount, bound = limits[resource], limit
         if (guaranteed := queue.guarantee.get(resource, 0)) > amount:
             amount, bound = guaranteed, "guarantee"
         queue.deserved[resource], queue.bounds[resource] = amount, bound

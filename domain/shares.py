@@ -1,13 +1,15 @@
 """What each queue of a cluster asks for, holds and deserves."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from lahar.domain.aggregates.task import Task
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.entitlements import Amounts, Division, Entitlement, divide, share_of
 from lahar.domain.policy import Policy
-from lahar.domain.resources import Resources, nonzero, total
+from lahar.domain.resources import CPU, MEMORY, PODS, Resources, nonzero, total
 from lahar.domain.specs import PodGroupSpec
 
 
@@ -25,13 +27,30 @@ class QueueUsage(NamedTuple):
 NO_USAGE = QueueUsage({}, {}, {})
 
 
-def claim_of(spec: PodGroupSpec, phase: str, held: Resources, pods_holding: int, gated: Resources) -> QueueUsage:
+def claim_of(
+    spec: PodGroupSpec,
+    phase: str,
+    held: Resources,
+    pods_holding: int,
+    gated: Resources,
+    behaviour: Behaviour = OWN_BEHAVIOUR,
+) -> QueueUsage:
     minimum = spec.min_resources or {}
     elastic = excess(held, minimum)
     if not minimum or not (phase == "Inqueue" or (phase == "Running" and pods_holding >= spec.min_member)):
         return QueueUsage({}, elastic, {})
     inqueue = excess(excess(minimum, held), gated)
-    return QueueUsage(inqueue, elastic, excess(minimum, gated) if phase == "Inqueue" else inqueue)
+    if behaviour.inqueue_drops_gpus:
+        inqueue = {name: amount for name, amount in inqueue.items() if name in (CPU, MEMORY)}
+    admitted = excess(minimum, gated) if phase == "Inqueue" else inqueue
+    return QueueUsage(admitted if behaviour.inqueue_whole else inqueue, elastic, admitted)
+
+
+def compared(minimum: Resources, taken: Iterable[Resources], behaviour: Behaviour) -> list[tuple[str, int]]:
+    """The resources that admission compares for a job, each with what the job needs of it."""
+    if behaviour.limits_compare_everything:
+        return list({**dict.fromkeys(sorted(nonzero(total(taken))), 0), **minimum}.items())
+    return [(resource, needed) for resource, needed in minimum.items() if needed > 0 and resource != PODS]
 
 
 def excess(amounts: Resources, over: Resources) -> dict[str, int]:
@@ -65,7 +84,7 @@ class Shares(NamedTuple):
     """None when no node's size is known, or the policy has neither proportion nor capacity."""
 
 
-def shares(cluster: Cluster, policy: Policy) -> Shares:
+def shares(cluster: Cluster, policy: Policy, behaviour: Behaviour = OWN_BEHAVIOUR) -> Shares:
     tasks = cluster.tasks_by_queue()
     claims: dict[str, list[QueueUsage]] = {}
     for name, group in cluster.groups.items():
@@ -73,15 +92,16 @@ def shares(cluster: Cluster, policy: Policy) -> Shares:
             members = list(cluster.members(name).values())
             holding = [task.request for task in members if _holds(task)]
             gated = total(task.request for task in members if _waits(task) and task.spec and task.spec.gates)
-            claim = claim_of(group.spec, group.expected_phase, total(holding), len(holding), gated)
+            claim = claim_of(group.spec, group.expected_phase, total(holding), len(holding), gated, behaviour)
             claims.setdefault(group.spec.queue, []).append(claim)
     requested = {
         queue: total(task.request for task in own if _holds(task) or _waits(task)) for queue, own in tasks.items()
     }
-    sizes = [node.allocatable for node in cluster.nodes.values() if node.allocatable is not None]
+    counted = (node for node in cluster.nodes.values() if node.spec.ready or not behaviour.not_ready_dropped)
+    sizes = [node.allocatable for node in counted if node.allocatable is not None]
     specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
     active = {name: requested[name] for name in specs if requested[name] or name in claims}
-    division = divide(policy, total(sizes), specs, active) if sizes else None
+    division = divide(policy, total(sizes), specs, active, behaviour) if sizes else None
     entitlements = division.queues if division else {}
 
     families = {name: [name] for name in tasks}
@@ -98,7 +118,7 @@ def shares(cluster: Cluster, policy: Policy) -> Shares:
             inqueue=total(claim.inqueue for queue in family for claim in claims.get(queue, ())),
             elastic=total(claim.elastic for queue in family for claim in claims.get(queue, ())),
             entitlement=due,
-            share=share_of(allocated, due.deserved, division.plugin) if due and division else None,
+            share=share_of(allocated, due.deserved, division.plugin, behaviour) if due and division else None,
         )
     return Shares(queues, division)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from lahar.domain.behaviour import FLAGS, Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.decisions import DECISIONS, CycleDecided
@@ -51,12 +52,17 @@ class _Checker:
         self.result = Redecision()
         self.expected: deque[Event] = deque()
         self._excused = 0
-        self._schedulers: dict[tuple[Scope, tuple[str, ...]], Scheduler | str] = {}
+        self._other_version: str | None = None
+        """Why a difference in this cycle would prove nothing."""
+        self._schedulers: dict[tuple[Scope, tuple[str, ...], Behaviour], Scheduler | str] = {}
 
     def check(self, entry: Entry) -> str | None:
         event = entry.event
         if self.expected:
-            difference = _compare(event, self.expected.popleft())
+            difference = _compare(event, self.expected.popleft(), may_have_grown=bool(self._other_version))
+            if difference and self._other_version:
+                self._skip(self._other_version, len(self.expected))
+                return None
             self.result.cycles += not (difference or self.expected)
             return difference
         if isinstance(event, CycleDecided):
@@ -67,48 +73,65 @@ class _Checker:
         return None
 
     def _open_cycle(self, record: CycleDecided) -> str | None:
+        from lahar.scheduler import VERSION
+
         scheduler = self._scheduler_for(record)
         if isinstance(scheduler, str):
-            self.result.skipped[scheduler] += 1
-            self._excused = record.decisions
+            self._skip(scheduler, record.decisions)
             return None
+        is_ours = record.version == VERSION
+        self._other_version = (
+            None if is_ours else f"scheduler version {record.version} decided, and this is version {VERSION}"
+        )
         self._excused = 0
         self.expected.extend(scheduler.decide(record.policy or self.cluster.policy, record.occurred_at).events[1:])
-        if not self.expected:
+        if self._other_version and len(self.expected) != record.decisions:
+            self._skip(self._other_version, record.decisions)
+        elif not self.expected:
             return f"records a cycle at {format_instant(record.occurred_at)}, when the scheduler decides nothing"
         return None
+
+    def _skip(self, why: str, decisions_left: int) -> None:
+        self.result.skipped[why] += 1
+        self._excused = decisions_left
+        self.expected.clear()
 
     def _scheduler_for(self, record: CycleDecided) -> "Scheduler | str":
         """Or why this cycle cannot be checked."""
         from lahar.extensions import installed_plugins
-        from lahar.scheduler import VERSION, Scheduler
+        from lahar.scheduler import Scheduler
 
-        if record.version != VERSION:
-            return f"scheduler version {record.version} decided, and this is version {VERSION}"
+        if unknown := [name for name in record.flags if name not in FLAGS]:
+            return f"this version of Lahar has no behaviour flag {listed(unknown, 'or')}"
         if record.read != self.cluster.position:
             return "positions differ from those of the log where the deciding was done"
-        key = record.scope, record.extensions
+        key = record.scope, record.extensions, record.behaviour
         if key not in self._schedulers:
             plugins = installed_plugins(record.extensions) if record.extensions else {}
             missing = [name for name in record.extensions if name not in plugins]
             self._schedulers[key] = (
                 f"the plugin {listed(missing)} is not installed"
                 if missing
-                else Scheduler(self.cluster, record.scope, plugins)
+                else Scheduler(self.cluster, record.scope, plugins, record.behaviour)
             )
         return self._schedulers[key]
 
 
-def _compare(recorded: Event, decided: Event) -> str | None:
+def _compare(recorded: Event, decided: Event, *, may_have_grown: bool) -> str | None:
+    """With `may_have_grown`, a field that only this version fills in is no difference."""
     if recorded == decided:
         return None
     if (type(recorded), recorded.name) != (type(decided), decided.name):
         return f"is {_named(recorded)}, where the scheduler decides {_named(decided)}"
-    logged, again = (event.model_dump(mode="json", exclude=_PROVENANCE) for event in (recorded, decided))
-    return next((f"is {_named(recorded)} with {text}" for text in _differences("", logged, again)), None)
+    logged, again = (e.model_dump(mode="json", exclude=_PROVENANCE, exclude_defaults=True) for e in (recorded, decided))
+    for path, was, now in _differences("", logged, again):
+        if was is not None or not may_have_grown:
+            was, now = (str(value)[:_LONGEST_VALUE] for value in (was, now))
+            return f"is {_named(recorded)} with {path} {was}, where the scheduler decides {now}"
+    return None
 
 
-def _differences(path: str, logged: object, again: object) -> Iterable[str]:
+def _differences(path: str, logged: object, again: object) -> Iterable[tuple[str, object, object]]:
     if isinstance(logged, dict) and isinstance(again, dict):
         for key in logged | again:
             yield from _differences(f"{path}.{key}" if path else key, logged.get(key), again.get(key))
@@ -116,7 +139,7 @@ def _differences(path: str, logged: object, again: object) -> Iterable[str]:
         for index, pair in enumerate(zip(logged, again, strict=True)):
             yield from _differences(f"{path}[{index}]", *pair)
     elif logged != again:
-        yield f"{path} {str(logged)[:_LONGEST_VALUE]}, where the scheduler decides {str(again)[:_LONGEST_VALUE]}"
+        yield path, logged, again
 
 
 def _named(event: Event) -> str:

@@ -1,5 +1,6 @@
 """Volcano's decisions as a pure function of a cluster, a policy and a time."""
 
+from lahar.domain.behaviour import Behaviour, behaviour_of
 from lahar.domain.scope import Scope
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.deciding import VERSION, Scheduler, decide
@@ -11,6 +12,7 @@ __all__ = [
     "VERSION",
     "Argument",
     "Audit",
+    "Behaviour",
     "Cycle",
     "NodeFilter",
     "Plugin",
@@ -19,5 +21,6 @@ __all__ = [
     "Scheduler",
     "Scope",
     "SetSwitch",
+    "behaviour_of",
     "decide",
 ]

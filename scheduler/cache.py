@@ -4,15 +4,16 @@ from collections.abc import Hashable, Iterable
 from weakref import WeakValueDictionary
 
 from lahar.domain.aggregates.task import Task
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.changes import Changes
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.gangs import role_minimums
 from lahar.domain.identity import is_derived, namespace_of
 from lahar.domain.reasons import Held
-from lahar.domain.resources import nonzero, total
+from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.scope import Scope
-from lahar.domain.shares import NO_USAGE, claim_of
+from lahar.domain.shares import NO_USAGE, claim_of, excess
 from lahar.domain.specs import PodSpec
 from lahar.scheduler.nodes import NodeTable, NodeView
 from lahar.scheduler.state import ClusterState
@@ -22,9 +23,9 @@ _DEFAULT_TASK_PRIORITY = 1
 
 
 class Cache:
-    def __init__(self, cluster: Cluster, scope: Scope) -> None:
+    def __init__(self, cluster: Cluster, scope: Scope, behaviour: Behaviour) -> None:
         self.cluster, self.scope = cluster, scope
-        self.state = ClusterState()
+        self.state = ClusterState(behaviour)
         self.unreviewed: dict[str, JobView] = {}
         """Jobs whose reported status may be out of date."""
         self.unknown_tasks: set[str] = set()
@@ -55,6 +56,8 @@ class Cache:
         for name in pods:
             self._read_task(name)
         state.moved.clear()
+        if state.behaviour.not_ready_dropped and (names["node"] or state.behaviour.overfull_dropped):
+            self._leave_out_nodes()
 
         stale = self._stale_jobs | names["podgroup"]
         if names["vcjob"]:
@@ -107,6 +110,15 @@ class Cache:
             state.total = nonzero(cluster_total)
             state.table = NodeTable([view for view in state.nodes.values() if view.spec])
 
+    def _leave_out_nodes(self) -> None:
+        def is_overfull(node: NodeView) -> bool:
+            return state.behaviour.overfull_dropped and bool(excess(node.used, node.allocatable))
+
+        state = self.state
+        state.uncounted_nodes = [n for n in state.table.nodes if n.spec and (not n.spec.ready or is_overfull(n))]
+        uncounted = set(state.uncounted_nodes)
+        state.total = nonzero(total(node.allocatable for node in state.table.nodes if node not in uncounted))
+
     def _read_priority_classes(self) -> None:
         specs = {name: known.spec for name, known in self.cluster.priority_classes.items() if known.spec}
         self._default_priority = min((spec.value for spec in specs.values() if spec.global_default), default=0)
@@ -140,7 +152,7 @@ class Cache:
         node = self._node(task.occupied_node) if task.occupied_node else None
         if view is None:
             view = self._add(task, task.spec, queue, status, node)
-        elif status != view.status or node is not view.node:
+        elif status != view.status or node is not view.node or view.copies != 1:
             state.move(view, status, node)
         if view.is_requested != (status in ("Pending", "Binding", "Bound", "Running")):
             view.is_requested = not view.is_requested
@@ -198,7 +210,7 @@ class Cache:
             job.hold = _hold_for_features("podgroup", spec.unmodelled, self.scope)
             job.role_minimums = tuple(sorted(role_minimums(spec).items()))
             job.gated = total(task.shape.request for task in job.pending.values() if task.spec.gates)
-            job.usage = claim_of(spec, job.phase, job.allocated, job.holding, job.gated)
+            job.usage = claim_of(spec, job.phase, job.allocated, job.holding, job.gated, state.behaviour)
             if not job.tasks:
                 job.is_ours = self._will_be_ours(job)
         self._count_usage(job, 1)
@@ -225,12 +237,13 @@ class Cache:
             add_to(job.queue.admitted, job.usage.admitted, sign)
 
     def _shape(self, spec: PodSpec) -> Shape:
+        request = _request(spec, self.state.behaviour) if spec.resources else spec.request
         key = (
-            tuple(spec.request.items()),
+            tuple(request.items()),
             spec.scoring_request and tuple(spec.scoring_request.items()),
             None if spec.constraints is UNCONSTRAINED or spec.constraints == UNCONSTRAINED else spec.constraints,
         )
-        return self._shapes.get(key) or self._shapes.setdefault(key, Shape(spec))
+        return self._shapes.get(key) or self._shapes.setdefault(key, Shape(spec, request))
 
     def _queue(self, name: str | None) -> QueueView:
         return self._queues.get(name) or self._queues.setdefault(name, QueueView(name or ""))
@@ -240,6 +253,17 @@ class Cache:
 
     def _node(self, name: str) -> NodeView:
         return self.state.nodes.get(name) or self.state.nodes.setdefault(name, NodeView(name))
+
+
+def _request(spec: PodSpec, behaviour: Behaviour) -> Resources:
+    """As the release adds it up."""
+    resources = spec.resources
+    if resources and resources.pod_level and behaviour.pod_level_requests_ignored:
+        resources = resources.model_copy(update={"pod_level": {}})
+    if resources and resources.init_containers and behaviour.sidecars_ignored:
+        plain = tuple(each.model_copy(update={"is_sidecar": False}) for each in resources.init_containers)
+        resources = resources.model_copy(update={"init_containers": plain})
+    return resources.request() if resources and resources is not spec.resources else spec.request
 
 
 def _index_in(name: str) -> int | None:

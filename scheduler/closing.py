@@ -137,7 +137,7 @@ class CycleCloser:
                 unreviewed[name] = job
 
     def _review_status(self, cycle: Cycle, job: JobView, group: PodGroup, refusals: tuple[Refusal, ...]) -> None:
-        status = group_status(job, group.expected_status, refusals, self._session.has_gang)
+        status = group_status(job, group.expected_status, refusals, self._session.has_gang, self._session.behaviour)
         if is_changed := status != group.expected_status:
             cycle.events.append(PodGroupStatusDecided(**self._about(group), status=status))
         if is_changed or job.name in cycle.phases:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.changes import Changes
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.decisions import CycleDecided
@@ -23,15 +24,20 @@ from lahar.scheduler.tiers import Evicting, Tiers
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import Audit, pool_for
 
-VERSION = "1"
+VERSION = "2"
 """Changes whenever the same cluster, policy and time could lead to other events."""
 
 
 def decide(
-    cluster: Cluster, policy: Policy, now: Instant, scope: Scope = DEFAULT_SCOPE, plugins: Plugins | None = None
+    cluster: Cluster,
+    policy: Policy,
+    now: Instant,
+    scope: Scope = DEFAULT_SCOPE,
+    plugins: Plugins | None = None,
+    behaviour: Behaviour = OWN_BEHAVIOUR,
 ) -> Cycle:
     """One cycle, as a pure function. `plugins` are the user's own, besides the built-in ones."""
-    scheduler = Scheduler(cluster, scope, plugins)
+    scheduler = Scheduler(cluster, scope, plugins, behaviour)
     try:
         return scheduler.decide(policy, now)
     finally:
@@ -41,11 +47,17 @@ def decide(
 class Scheduler:
     """Decides as `decide` does, for a cluster that keeps changing, and reads only what changed since the last call."""
 
-    def __init__(self, cluster: Cluster, scope: Scope = DEFAULT_SCOPE, plugins: Plugins | None = None) -> None:
-        self._cluster, self._scope = cluster, scope
+    def __init__(
+        self,
+        cluster: Cluster,
+        scope: Scope = DEFAULT_SCOPE,
+        plugins: Plugins | None = None,
+        behaviour: Behaviour = OWN_BEHAVIOUR,
+    ) -> None:
+        self._cluster, self._scope, self._behaviour = cluster, scope, behaviour
         self._plugins = {**(plugins or {}), **BUILT_IN}
         self._changes: Changes = cluster.everything(cluster.follow())
-        self._cache = Cache(cluster, scope)
+        self._cache = Cache(cluster, scope, behaviour)
         self._policy: Policy | None = None
         self._placer: Placer | None = None
         self._idle: tuple[Cycle, Instant] | None = None
@@ -128,10 +140,10 @@ class Scheduler:
         return Session(state, policy, self._tiers, self._placer, jobs, self._has_gang)
 
     def _adopt(self, policy: Policy) -> None:
-        self._tiers = Tiers(policy, self._plugins)
+        self._tiers = Tiers(policy, self._plugins, self._behaviour)
         self._policy, self._placer, self._idle = policy, None, None
         self._has_gang = policy.plugin(Gang.name) is not None
-        self._config_warnings = tuple(config_warnings(policy, self._plugins))
+        self._config_warnings = tuple(config_warnings(policy, self._plugins, self._behaviour))
         self._extensions = tuple(sorted(name for name in self._plugins.keys() - BUILT_IN.keys() if policy.plugin(name)))
         self._cache.unreviewed.update(self._cache.state.jobs)
 
@@ -147,4 +159,6 @@ class Scheduler:
             policy=None if policy is in_force or policy == in_force else policy,
             scope=self._scope,
             extensions=self._extensions,
+            release=self._behaviour.release,
+            flags=self._behaviour.flags,
         )

@@ -31,9 +31,9 @@ class DryRun(NamedTuple):
 
 
 def disruption(victims: Sequence[TaskView]) -> tuple[int, int, int, float]:
-    """Lowest top priority, lowest sum of priorities, fewest victims, latest start."""
+    """Lowest priority of the last victim, lowest sum of priorities, fewest victims, latest start."""
     priorities = [victim.spec.priority or 0 for victim in victims]
     starts = [victim.source.started_at for victim in victims if (victim.spec.priority or 0) == max(priorities)]
     # The offset makes every priority positive, so that one more victim never lowers the sum.
     weight = sum(priority + 2**31 for priority in priorities)
-    return max(priorities), weight, len(priorities), -min(math.inf if start is None else start for start in starts)
+    return priorities[-1], weight, len(priorities), -min(math.inf if start is None else start for start in starts)

@@ -87,7 +87,7 @@ class NodeView:
         self.has, self.divisor = _has_and_divisor(self.allocatable)
 
     def count(self, task: TaskView, sign: int) -> None:
-        status = task.status
+        status, copies = task.status, task.copies
         is_here, is_leaving = status != "Pipelined", status in ("Releasing", "Evicted")
         for resource, amount in task.shape.request.items():
             amount *= sign
@@ -95,10 +95,8 @@ class NodeView:
                 self.used[resource] += amount
             if not is_leaving:
                 self.promised[resource] += amount
-            if status != "Evicted":
-                self.requested[resource] += amount
-        if status != "Evicted":
-            add_to(self.scored, task.shape.scored, sign)
+            self.requested[resource] += amount * copies
+        add_to(self.scored, task.shape.scored, sign * copies)
         if sign > 0:
             self.tasks[task.name] = task
         else:

@@ -82,6 +82,9 @@ class Placer:
             "outside this scheduler's node selector", self.table.matching(scope.node_selector), code="node-selector"
         )
         self._in_scope = [selected] if scope.node_selector else []
+        if state.behaviour.not_ready_dropped:
+            ready = self.table.partition("ready", lambda spec: spec.ready).spread(bool)
+            self._in_scope.append(NodeFilter("not ready", ready, code="taint"))
         self._rankings: dict[Shape, Ranking] = {}
 
     def ranking(self, shape: Shape) -> Ranking:
@@ -92,22 +95,24 @@ class Placer:
             del self._rankings[next(iter(self._rankings))]
         return self._rankings.setdefault(shape, Ranking(shape, self.table, self._tiers, self._in_scope))
 
-    def choose(self, task: TaskView) -> Choice | NoNode:
+    def choose(self, task: TaskView, also: NodeFilter | None = None) -> Choice | NoNode:
         """The nominated node if it is feasible; else the best score, with idle nodes first and ties by name."""
         ranking, filters = self.ranking(task.shape), self._tiers.filters(task)
+        if also:
+            filters.append(also)
         if ranking.refusal and not filters:
             return ranking.refusal
         if nominated := self._feasible_nominee(task, ranking, filters):
             return Choice(nominated, ranking.ready.item(nominated.row) > -math.inf, None)
-        if self.table.nodes and not (filters or ranking.preferences or self._tiers.preferences(task)):
+        is_plain = not (filters or ranking.preferences or self._state.behaviour.future_idle_first)
+        if self.table.nodes and is_plain and not self._tiers.preferences(task):
             row = ranking.ready.argmax()
             if (score := ranking.ready.item(row)) > -math.inf:
                 return Choice(self.table.nodes[row], True, score)
-        candidates, fits_now = self._best_class(ranking, filters)
-        if candidates.any():
+        if (candidates := self._best_class(ranking, filters)).any():
             scores = self.scores(task, candidates)
             row = scores.argmax()
-            return Choice(self.table.nodes[row], fits_now, scores.item(row))
+            return Choice(self.table.nodes[row], ranking.ready.item(row) > -math.inf, scores.item(row))
         refusal = self._explain(task.shape, ranking.filters + filters)
         ranking.refusal = None if filters else refusal
         return refusal
@@ -117,7 +122,7 @@ class Placer:
         ranking, filters = self.ranking(task.shape), self._tiers.filters(task)
         if nominated := self._feasible_nominee(task, ranking, filters):
             return [nominated]
-        candidates, _ = self._best_class(ranking, filters)
+        candidates = self._best_class(ranking, filters)
         if not candidates.any():
             return []
         scores = self.scores(task, candidates)
@@ -125,6 +130,8 @@ class Placer:
 
     def scores(self, task: TaskView, candidates: Mask) -> Numbers:
         """Minus infinity for the other nodes."""
+        if task.shape.is_best_effort and self._state.behaviour.backfill_first_fit:
+            return np.where(candidates, 0.0, -math.inf)
         ranking = self.ranking(task.shape)
         scores = ranking.scores
         for preference in ranking.preferences + self._tiers.preferences(task):
@@ -136,6 +143,9 @@ class Placer:
         ranking = self._rankings.get(task.shape) or self.ranking(task.shape)
         return ranking.filters + self._tiers.filters(task)
 
+    def feasible(self, task: TaskView) -> Mask:
+        return _passing(self.ranking(task.shape).fits, self._tiers.filters(task))
+
     def reachable(self, task: TaskView) -> Mask:
         """The nodes that evictions could make suitable."""
         return _passing(self.table.everywhere(), (f for f in self.all_filters(task) if not f.eviction_may_help))
@@ -146,13 +156,17 @@ class Placer:
         return node if node and node.spec else None
 
     def _feasible_nominee(self, task: TaskView, ranking: Ranking, filters: list[NodeFilter]) -> NodeView | None:
-        node = self.nominee(task)
-        return node if node and ranking.fits[node.row] and all(f.passes[node.row] for f in filters) else None
+        node, behaviour = self.nominee(task), self._state.behaviour
+        # Only allocate reads a nomination, and it places no pod that requests nothing.
+        if node is None or task.shape.is_best_effort or behaviour.nomination_ignored:
+            return None
+        fits = ranking.ready[node.row] > -math.inf if behaviour.nominee_must_be_idle else ranking.fits[node.row]
+        return node if fits and all(f.passes[node.row] for f in filters) else None
 
-    def _best_class(self, ranking: Ranking, filters: list[NodeFilter]) -> tuple[Mask, bool]:
+    def _best_class(self, ranking: Ranking, filters: list[NodeFilter]) -> Mask:
         feasible = _passing(ranking.fits, filters)
         idle = feasible & (ranking.ready > -math.inf)
-        return (idle, True) if idle.any() else (feasible, False)
+        return idle if idle.any() and not self._state.behaviour.future_idle_first else feasible
 
     def _explain(self, shape: Shape, filters: Sequence[NodeFilter]) -> NoNode:
         suitable, filtered = self.table.everywhere(), {}

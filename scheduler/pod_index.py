@@ -63,6 +63,11 @@ class PodCounts:
         if 0 <= node.row < len(self._array):
             self._array[node.row] = count
 
+    def only_on(self, nodes: set[NodeView]) -> "PodCounts":
+        part = PodCounts()
+        part.by_node = {node: count for node, count in self.by_node.items() if node in nodes}
+        return part
+
     def array(self, table: NodeTable) -> Numbers:
         if table is not self._table:
             self._table, self._array = table, np.zeros(len(table))
@@ -86,7 +91,7 @@ class PodIndex:
         self._queries.clear()
 
     def count(self, task: TaskView, node: NodeView, sign: int) -> None:
-        if task.status == "Evicted":
+        if not task.copies:
             return
         for key, index in self._by_label.items():
             if (value := task.spec.labels.get(key)) is not None:
@@ -125,11 +130,15 @@ class PodIndex:
                 if query.matches(task):
                     yield kind, query.terms[0], owners
 
+    def nodes_with_anti_affinity(self) -> set[NodeView]:
+        terms = (each for by_key in self._terms.values() for each in by_key.items())
+        return {node for (kind, _), owners in terms if kind == "required_anti_affinity" for node in owners.by_node}
+
     def using(self, port: int) -> Mapping[HostPort, PodCounts]:
         return self._ports.get(port, {})
 
     def _placed(self, label: Label | None) -> Iterable[TaskView]:
-        placed = (task for task in self._tasks.values() if task.node and task.status != "Evicted")
+        placed = (task for task in self._tasks.values() if task.node and task.copies)
         if label is None:
             return placed
         key, value = label

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import EvictionReason, MayNotEvict, Reason
 from lahar.scheduler.nodes import NodeView
@@ -48,16 +49,24 @@ class Session:
     """Statements that are neither committed nor discarded. Their room is blocked for the rest of the cycle."""
     rejections: dict[JobView, dict[Hashable, Rejection]] = field(default_factory=dict)
     rollbacks: int = 0
+    filtered: set[TaskView] = field(default_factory=set)
+    """The pods for which an action has run the node filters."""
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return self.state.behaviour
 
     def admit(self, job: JobView) -> None:
         job.phase = "Inqueue"
         self.admitted.append(job)
 
-    def move(self, task: TaskView, status: Status, node: NodeView | None) -> None:
+    def move(self, task: TaskView, status: Status, node: NodeView | None, copies: int | None = None) -> None:
         """Every change that an action makes to a pod goes through here, so that plugins can follow it."""
         before = None if task.status == "Evicted" else task.node
         after = None if status == "Evicted" else node
-        self.state.move(task, status, node)
+        if copies is None:
+            copies = task.copies if before is after else self._copies(task, status)
+        self.state.move(task, status, node, copies)
         if before is after:
             return
         if before:
@@ -66,6 +75,16 @@ class Session:
         if after:
             for reserve in self.tiers.on_reserve:
                 reserve(task, after)
+
+    def _copies(self, task: TaskView, status: Status) -> int:
+        behaviour, is_placement = self.state.behaviour, task.status == "Pending"
+        if status == "Pending":
+            return 1
+        if not self.tiers.follows_pods:
+            return 0 if is_placement else 1
+        if is_placement:
+            return 2 if behaviour.placed_twice else 1
+        return 0 if status == "Evicted" or (behaviour.rollback_hides_victim and self.tiers.has_predicates) else 1
 
     def refuse(self, action: str, job: JobView, reason: Reason, task: TaskView | None = None) -> None:
         rejections = self.rejections.setdefault(job, {})
@@ -77,6 +96,13 @@ class Session:
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
         return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.tiers.check_valid(job)]
+
+    def admitted_jobs(self) -> list[JobView]:
+        """The contenders, and the jobs that wait for nothing. In old releases these take turns too."""
+        jobs = (
+            job for _, job in sorted(self.state.jobs.items()) if job.is_ours and job.is_schedulable and not job.hold
+        )
+        return [job for job in jobs if job.phase != "Pending" and not self.tiers.check_valid(job)]
 
     def starving(self, action: str) -> list[JobView]:
         """The contenders that may evict. The others are told so."""
@@ -144,4 +170,5 @@ class Statement:
         """Undo what was taken since the checkpoint, last first."""
         while len(self._steps) > checkpoint:
             step, status, node = self._steps.pop()
-            self._session.move(step.task, status, node)
+            is_marked = status == "Bound" and self._session.behaviour.rollback_marks_running
+            self._session.move(step.task, "Running" if is_marked else status, node)

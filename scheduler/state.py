@@ -1,5 +1,6 @@
 """The views of one cluster, with every sum that a cycle reads. All of them change through `move`."""
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
 from lahar.scheduler.nodes import NodeTable, NodeView
@@ -8,7 +9,8 @@ from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, 
 
 
 class ClusterState:
-    def __init__(self) -> None:
+    def __init__(self, behaviour: Behaviour) -> None:
+        self.behaviour = behaviour
         self.tasks: dict[str, TaskView] = {}
         self.jobs: dict[str, JobView] = {}
         self.queues: dict[str, QueueView] = {}
@@ -22,6 +24,8 @@ class ClusterState:
         self.pod_index = PodIndex(self.tasks)
         self.total: Resources = {}
         """What all nodes offer, usable or not."""
+        self.uncounted_nodes: list[NodeView] = []
+        """Those that an old release leaves out of `total`."""
         self.waiting: dict[str, JobView] = {}
         """Jobs that are not admitted or have a pending pod, when the cycle starts."""
         self.moved: dict[str, None] = {}
@@ -30,24 +34,23 @@ class ClusterState:
     def may_preempt(self, task: TaskView) -> bool:
         """A pod without a priority has not been through admission, which would copy its class's policy into it."""
         spec = task.spec
-        return spec.may_preempt and not (
-            spec.priority is None and spec.priority_class in self.classes_that_never_preempt
-        )
+        is_barred = spec.priority is None and spec.priority_class in self.classes_that_never_preempt
+        return (spec.may_preempt and not is_barred) or self.behaviour.never_policy_ignored
 
-    def move(self, task: TaskView, status: Status, node: NodeView | None) -> None:
+    def move(self, task: TaskView, status: Status, node: NodeView | None, copies: int = 1) -> None:
         self.moved[task.name] = None
-        if node is task.node and status in HOLDING and task.status in HOLDING:
+        if node is task.node and status in HOLDING and task.status in HOLDING and copies == task.copies:
             task.job.statuses[task.status] -= 1
             task.job.statuses[status] += 1
             task.status = status
             return
         self.count(task, -1)
-        task.status, task.node = status, node
+        task.status, task.node, task.copies = status, node, copies
         self.count(task, 1)
 
     def count(self, task: TaskView, sign: int) -> None:
         """Add the pod to every sum that its status puts it in, or with -1 take it out."""
-        task.job.count(task, sign)
+        task.job.count(task, sign, self.behaviour)
         if task.status in CHARGED:
             add_to(task.job.allocated, task.shape.request, sign)
             charge_queue(task, sign)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.reasons import Refusal
 from lahar.domain.resources import nonzero, total
 from lahar.domain.statuses import Condition, PodGroupStatus
@@ -12,7 +13,7 @@ _SCHEDULED = Condition(type="Scheduled", reason="tasks in gang are ready to be s
 
 
 def group_status(
-    job: JobView, before: PodGroupStatus | None, refusals: Sequence[Refusal], has_gang: bool
+    job: JobView, before: PodGroupStatus | None, refusals: Sequence[Refusal], has_gang: bool, behaviour: Behaviour
 ) -> PodGroupStatus:
     """As in Volcano, conditions come from the gang plugin, and one is replaced but never removed."""
     conditions = {condition.type: condition for condition in before.conditions} if before else {}
@@ -23,7 +24,7 @@ def group_status(
     elif has_gang and job.tasks:
         conditions["Scheduled"] = _SCHEDULED
     return PodGroupStatus(
-        phase=_phase(job, is_unschedulable),
+        phase=_phase(job, is_unschedulable, behaviour),
         conditions=tuple(conditions.values()),
         running=job.statuses["Running"],
         succeeded=job.statuses["Succeeded"],
@@ -31,11 +32,12 @@ def group_status(
     )
 
 
-def _phase(job: JobView, is_unschedulable: bool) -> str:
+def _phase(job: JobView, is_unschedulable: bool, behaviour: Behaviour) -> str:
     statuses = job.statuses
     if statuses["Running"] and is_unschedulable:
         return "Unknown"
-    live, finished = statuses["Bound"] + statuses["Running"], statuses["Succeeded"] + statuses["Failed"]
+    live = job.holding if behaviour.running_once_placed else statuses["Bound"] + statuses["Running"]
+    finished = statuses["Succeeded"] + (0 if behaviour.failed_pods_uncounted else statuses["Failed"])
     if live + finished >= job.spec.min_member:
         return "Running" if live else "Completed"
     return "Inqueue" if job.phase == "Inqueue" else "Pending"

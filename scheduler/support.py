@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.policy import WITHHELD, PluginOption, Policy
 from lahar.domain.units import counted, listed
 from lahar.scheduler.actions import ACTIONS
@@ -11,13 +12,17 @@ from lahar.scheduler.plugins import VOLCANO_PLUGINS as VOLCANO_PLUGINS
 from lahar.scheduler.plugins import declared
 
 
-def config_warnings(policy: Policy, plugins: Plugins | None = None) -> Iterator[str]:
+def config_warnings(
+    policy: Policy, plugins: Plugins | None = None, behaviour: Behaviour = OWN_BEHAVIOUR
+) -> Iterator[str]:
     for action in dict.fromkeys(policy.actions):
         if action not in ACTIONS:
             yield f"the {action} action is not modelled, and is skipped"
     for option, plugin in declared(policy, plugins):
         if plugin is None:
             yield f"no plugin is called {option.name!r}, so it is skipped"
+        elif behaviour.predates(plugin.since):
+            yield f"Volcano {behaviour.release} has no {option.name} plugin, so it is skipped"
         elif not plugin.is_modelled:
             yield f"the {option.name} plugin is not modelled, and is skipped"
         else:

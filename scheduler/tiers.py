@@ -1,12 +1,14 @@
 """How the answers of several plugins combine."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from heapq import merge
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import Reason
+from lahar.scheduler.heap import StaleHeap
 from lahar.scheduler.plugin import Key, NodeFilter, Plugin, Plugins, Preference, Scorer, Verdict
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
@@ -28,7 +30,9 @@ class Election(NamedTuple):
 
 
 class Tiers:
-    def __init__(self, policy: Policy, available: Plugins) -> None:
+    def __init__(self, policy: Policy, available: Plugins, behaviour: Behaviour) -> None:
+        self.behaviour = behaviour
+        available = {name: plugin for name, plugin in available.items() if not behaviour.predates(plugin.since)}
         self._tiers = [
             [available[option.name](option) for option in tier if option.name in available] for tier in policy.tiers
         ]
@@ -63,6 +67,9 @@ class Tiers:
         self._preferences = self._hooks("preferences", "enableNodeOrder")
         self.on_reserve, self.on_release = self._hooks("reserve"), self._hooks("release")
         self._alarms = self._hooks("wake_at")
+        self.has_predicates = any(plugin.limits_pod_count for plugin in self._plugins)
+        self.follows_pods = self.has_predicates or not behaviour.scores_need_predicates
+        """Whether Kubernetes' filters and scores see what the cycle does."""
         self.limits_pod_count = any(p.limits_pod_count and p.option.enables("enablePredicate") for p in self._plugins)
 
     def _having(self, point: str, switch: str | None) -> list[list[Plugin]]:
@@ -102,17 +109,38 @@ class Tiers:
         return [key(task) for key in self._task_keys]
 
     def in_eviction_order(self, candidates: list[TaskView], preemptor: TaskView) -> list[TaskView]:
-        """Whoever would be served last goes first: by queue, then job, then pod. A job's age plays no part."""
+        """Whoever would be served last goes first: by queue, then job, then pod."""
         if len(candidates) < 2:
             return candidates
-        queues = {
-            queue: ([key(queue, preemptor.queue) for key in self._victim_queue_keys], self.queue_order(queue))
-            for queue in dict.fromkeys(task.queue for task in candidates)
-        }
-        jobs = {job: [key(job) for key in self._job_keys] for job in dict.fromkeys(task.job for task in candidates)}
+        jobs = self._victim_ranks(candidates, preemptor)
         # The queue tree's order need not be transitive, so the starting order must be fixed too.
         by_name = sorted(candidates, key=lambda task: task.name)
-        return _in_order(by_name, lambda task: (queues[task.queue], jobs[task.job], self._task_rank(task)))[::-1]
+        return _in_order(by_name, lambda task: (jobs[task.job], self._task_rank(task)))[::-1]
+
+    def as_they_are_evicted(self, victims: list[TaskView], preemptor: TaskView) -> Iterator[TaskView]:
+        """Victims in eviction order, which each eviction changes, since it lowers a share or breaks a gang."""
+        if len(victims) < 3 or all(task.job is victims[0].job for task in victims):
+            yield from victims
+            return
+        yield victims[0]
+        heap = StaleHeap(victims, {task: index for index, task in enumerate(victims)}.__getitem__)
+        heap.pop()
+        while heap:
+            order = self.in_eviction_order(victims, preemptor)
+            heap.key = {task: index for index, task in enumerate(order)}.__getitem__
+            yield heap.pop()
+
+    def _victim_ranks(self, tasks: list[TaskView], preemptor: TaskView) -> dict[JobView, Key]:
+        behaviour = self.behaviour
+        queues = {
+            queue: ([key(queue, preemptor.queue) for key in self._victim_queue_keys], self.queue_order(queue))
+            for queue in dict.fromkeys(task.queue for task in tasks)
+            if not behaviour.victim_queues_unordered
+        }
+        return {
+            job: (queues.get(job.queue, ()), self.job_order(job)[: None if behaviour.newer_job_first else 1])
+            for job in dict.fromkeys(task.job for task in tasks)
+        }
 
     def check_enqueue(self, job: JobView) -> Reason | None:
         return _vote(self._enqueue_votes, job)
@@ -153,7 +181,8 @@ class Tiers:
 
     def elect_victims(self, action: Evicting, preemptor: TaskView, candidates: list[TaskView]) -> Election:
         """The first tier whose plugins agree on any victim decides. A tier that allows none is no veto."""
-        ballots = []
+        ballots: list[Ballot] = []
+        is_intersecting = False
         for number, tier in enumerate(self._voters[action], 1):
             agreed: set[TaskView] = set()
             for plugin in tier:
@@ -162,7 +191,8 @@ class Tiers:
                     continue
                 ballots.append(Ballot(number, plugin.option.name, allowed))
                 # As in Volcano, an intersection that ran empty starts again from the next answer.
-                agreed = agreed.intersection(allowed) if agreed else set(allowed)
+                agreed = agreed.intersection(allowed) if agreed or is_intersecting else set(allowed)
+                is_intersecting |= bool(allowed) and self.behaviour.emptied_victims
                 if not allowed:
                     break
             if agreed:

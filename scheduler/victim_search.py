@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.domain.reasons import QueueNotOpen, QueueTreeBroken, Reason
+from lahar.domain.reasons import NoVictims, QueueNotOpen, QueueTreeBroken, Reason
 from lahar.domain.resources import PODS, Resources
 from lahar.scheduler.dead_ends import DeadEnd, DeadEnds, Marks, SearchFailure
 from lahar.scheduler.dry_run import DryRun, disruption
@@ -30,6 +30,8 @@ class _Plan(NamedTuple):
     node: NodeView
     election: Election
     victims: list[TaskView]
+    is_enough: bool = True
+    """False when the release evicts these although the pod cannot then be pipelined."""
 
 
 class VictimSearch:
@@ -37,31 +39,52 @@ class VictimSearch:
 
     def __init__(self, session: Session, action: Evicting) -> None:
         self._session, self._tiers, self._placer = session, session.tiers, session.placer
-        self._action = action
-        self._dry_run = DryRun.of(session.policy) if action == "preempt" else None
+        self._action, self._behaviour = action, session.behaviour
+        self._dry_run = DryRun.of(session.policy) if action == "preempt" and not self._behaviour.no_dry_run else None
+        self._ignores_idle = action == "reclaim" and self._behaviour.reclaim_ignores_idle
+        self._always_elects = bool(
+            self._dry_run or self._ignores_idle or (action == "reclaim" and self._behaviour.reclaim_evicts_first)
+        )
+        """Whether a node with room takes a victim too."""
         self._reaches = {plugin.option.name: plugin.victim_vote_reads for plugin in session.tiers.voters(action)}
         self._votes_are_local = set(self._reaches.values()) <= {"node"}
         self._dead_ends = DeadEnds()
 
     def make_room(self, statement: Statement, task: TaskView, pool: VictimPool) -> Reason | None:
-        """Evict what is needed on one node and pipeline the pod there, or change nothing and say why not."""
+        """Evict what is needed on one node and pipeline the pod there, or say why no node will do."""
         search = self._search(task, pool)
-        if isinstance(search.queue_limit, QueueNotOpen | QueueTreeBroken):
-            return search.queue_limit
-        key, reachable = self._key(search), self._placer.reachable(task)
-        if refusal := self._dead_ends.recall(key, reachable):
+        unusable = search.queue_limit if isinstance(search.queue_limit, QueueNotOpen | QueueTreeBroken) else None
+        if unusable and not self._behaviour.evictions_kept:
+            return unusable
+        nodes, order, passed = self._placer.reachable(task), None, 0
+        while isinstance(plan := self._find(search, nodes, order), _Plan) and not plan.is_enough:
+            order = self._order(task, nodes) if order is None else order
+            self._evict(statement, search, plan)
+            self._dead_ends.forget()
+            row, rows = plan.node.row, np.arange(len(nodes))
+            later = nodes & ((order < order[row]) | ((order == order[row]) & (rows > row)))
+            passed += int(np.count_nonzero(nodes) - np.count_nonzero(later))
+            search, nodes = self._search(task, pool), later
+        if isinstance(plan, _Plan):
+            self._evict(statement, search, plan)
+            self.pipeline(statement, task, plan.node)
+            return None
+        if unusable or not passed:
+            return unusable or plan
+        count = "too_small" if self._action == "reclaim" else "still_refused"
+        return plan.model_copy(update={"filtered": plan.filtered - passed, count: getattr(plan, count) + passed})
+
+    def _find(self, search: _Attempt, nodes: Mask, order: Numbers | None) -> _Plan | NoVictims:
+        key = self._key(search)
+        if refusal := self._dead_ends.recall(key, nodes):
             return refusal
-        marks = self._dead_ends.marks(key, lambda: self._without_candidates(search))
-        plans = self._plans(search, reachable, marks)
+        plans = self._plans(search, nodes, self._dead_ends.marks(key, lambda: self._without_candidates(search)), order)
         if self._dry_run:
-            sample = self._dry_run.sample(int(np.count_nonzero(reachable)))
+            sample = self._dry_run.sample(int(np.count_nonzero(nodes)))
             plan = min(islice(plans, sample), key=lambda plan: disruption(plan.victims), default=None)
         else:
             plan = next(plans, None)
-        if plan is None:
-            return self._dead_ends.give_up(key, reachable)
-        self._carry_out(statement, search, plan)
-        return None
+        return plan or self._dead_ends.give_up(key, nodes)
 
     def pipeline(self, statement: Statement, task: TaskView, node: NodeView) -> None:
         statement.take(Operation(self._action, task, node), "Pipelined")
@@ -84,12 +107,13 @@ class VictimSearch:
             statement.discard()
 
     def audit(self, task: TaskView, victim: TaskView, node: NodeView, pool: VictimPool) -> Audit:
-        search, election = self._search(task, pool), self._elect(task, candidates_on(node, task, pool))
-        plan = self._try(search, node) if node.spec and self._placer.reachable(task)[node.row] else None
+        search, election = self._search(task, pool), self._elect(task, candidates_on(node, task, pool, self._behaviour))
+        is_reachable = node.spec and self._placer.reachable(task)[node.row]
+        plan = self._try(search, node, may_leave_traces=False) if is_reachable else None
         taken = plan.victims if isinstance(plan, _Plan) else []
         obstacle = self._obstacle(search, node)
         reason, *_ = reasons_for([victim, *taken], self._tiers, node, task, pool, election, obstacle)
-        if exempt := exemption(victim, task, pool):
+        if exempt := exemption(victim, task, pool, self._behaviour):
             reason = reason.model_copy(update={"votes": ()})
         return Audit(reason, victim in election.victims, [each.name for each in taken], exempt)
 
@@ -97,7 +121,13 @@ class VictimSearch:
         return self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
 
     def _search(self, task: TaskView, pool: VictimPool) -> _Attempt:
-        return _Attempt(task, pool, self._tiers.check_allocatable(task) if self._action == "preempt" else None)
+        return _Attempt(task, pool, self._queue_limit(task))
+
+    def _queue_limit(self, task: TaskView) -> Reason | None:
+        if self._action == "reclaim":
+            return None
+        is_lenient = self._behaviour.preempt_queue_test
+        return self._tiers.check_overused(task.queue) if is_lenient else self._tiers.check_allocatable(task)
 
     def _obstacle(self, search: _Attempt, node: NodeView) -> Reason | None:
         return search.queue_limit or (self._filter_against(search.task, node) if self._dry_run and node.spec else None)
@@ -130,30 +160,32 @@ class VictimSearch:
             needs_victims |= load.promised[resource] + amount > load.allocatable[resource]
         return empty & needs_victims
 
-    def _plans(self, search: _Attempt, reachable: Mask, marks: Marks) -> Iterator[_Plan]:
-        untried = reachable & (marks == 0)
+    def _order(self, task: TaskView, nodes: Mask) -> Numbers:
+        """Nodes are tried from the highest, and then by name."""
+        return np.zeros(len(nodes)) if self._action == "reclaim" or self._dry_run else self._placer.scores(task, nodes)
+
+    def _plans(self, search: _Attempt, nodes: Mask, marks: Marks, order: Numbers | None) -> Iterator[_Plan]:
+        untried = nodes & (marks == 0)
         if not untried.any():
             return
-        if self._action == "reclaim" or self._dry_run:
-            rows: Iterator[int] = map(int, np.flatnonzero(untried))
-        else:
-            rows = _best_first(np.where(untried, self._placer.scores(search.task, reachable), -math.inf))
-        for row in rows:
+        order = self._order(search.task, nodes) if order is None else order
+        for row in _best_first(np.where(untried, order, -math.inf)):
             outcome = self._try(search, self._placer.table.nodes[row])
             if isinstance(outcome, _Plan):
                 yield outcome
             else:
                 self._dead_ends.mark(marks, self._placer.table.nodes[row], outcome)
 
-    def _try(self, search: _Attempt, node: NodeView) -> _Plan | DeadEnd:
-        task = search.task
-        candidates = candidates_on(node, task, search.pool)
+    def _try(self, search: _Attempt, node: NodeView, *, may_leave_traces: bool = True) -> _Plan | DeadEnd:
+        task, behaviour = search.task, self._behaviour
+        candidates = candidates_on(node, task, search.pool, behaviour)
         is_clear = not search.queue_limit and _fits(task, node)
         if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
             return DeadEnd(SearchFailure.NO_CANDIDATES, "node")
-        if is_clear and not self._dry_run:
+        needs_no_victim = is_clear and not self._always_elects
+        if needs_no_victim and not behaviour.one_victim_at_least:
             return _Plan(node, Election([], None, []), [])
-        if cause := _falls_short(search, node, candidates):
+        if cause := self._falls_short(search, node, candidates):
             return DeadEnd(cause, "node")
         if self._dry_run and not all(f.passes[node.row] for f in self._tiers.filters_blind_to_dry_runs(task)):
             return DeadEnd(SearchFailure.STILL_REFUSED, "cluster")
@@ -164,50 +196,80 @@ class VictimSearch:
             # A plugin that allows nobody will go on doing so: see `Plugin.victim_basis`.
             reach = self._reach(election) if any(ballot.allowed for ballot in last_words) else "node"
             return DeadEnd(SearchFailure.VETOED, reach, election.ballots[-1].plugin if election.ballots else "")
-        if cause := _falls_short(search, node, election.victims):
+        if needs_no_victim:
+            return _Plan(node, election, [])
+        if cause := self._falls_short(search, node, election.victims):
             return DeadEnd(cause, self._reach(election))
-        victims = self._simulate(task, node, election.victims)
-        return _Plan(node, election, victims) if victims else DeadEnd(SearchFailure.STILL_REFUSED, "cluster")
+        victims, is_enough = self._simulate(task, node, election.victims)
+        if is_enough or (behaviour.evictions_kept and not self._dry_run):
+            return _Plan(node, election, victims, is_enough)
+        if may_leave_traces and not self._dry_run and self._rollback_leaves_traces:
+            trial = Statement(self._session)
+            for victim in victims:
+                trial.take(Operation(self._action, victim, node), "Evicted")
+            trial.rollback()
+        return DeadEnd(SearchFailure.STILL_REFUSED, "cluster")
+
+    @property
+    def _rollback_leaves_traces(self) -> bool:
+        return self._behaviour.rollback_hides_victim or self._behaviour.rollback_marks_running
+
+    def _falls_short(self, search: _Attempt, node: NodeView, victims: list[TaskView]) -> SearchFailure | None:
+        for resource, amount in search.task.shape.needs:
+            missing = node.promised[resource] + amount - node.allocatable[resource]
+            if missing > 0 and missing > _freed(victims, resource):
+                return SearchFailure.TOO_SMALL
+        # Volcano finds out only by evicting that they do not bring the queue within its limit.
+        behaviour = self._behaviour
+        tries_anyway = behaviour.evictions_kept or behaviour.dry_run_ignores_limit or self._rollback_leaves_traces
+        if search.queue_limit and not (tries_anyway or behaviour.preempt_queue_test):
+            deficit = _deficit(search.queue_limit)
+            if any(amount > _freed(victims, resource) for resource, amount in deficit.items()):
+                return SearchFailure.STILL_REFUSED
+        return None
 
     def _reach(self, election: Election) -> Reach:
         reaches = {self._reaches[ballot.plugin] for ballot in election.ballots}
         return "cluster" if "cluster" in reaches else "jobs" if "jobs" in reaches else "node"
 
-    def _simulate(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> list[TaskView]:
-        """The victims that it takes, or none if all of them would not do. The state is left as it was."""
+    def _simulate(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> tuple[list[TaskView], bool]:
+        """The victims that it takes, and whether they are enough. The state is left as it was."""
         session, before = self._session, {}
-        for victim in allowed:
-            before[victim] = victim.status
+        for victim in allowed if self._dry_run else self._tiers.as_they_are_evicted(allowed, task):
+            before[victim] = victim.status, victim.copies
             session.move(victim, "Evicted", node)
-            if is_enough := self._is_cleared(task, node):
+            if is_enough := self._is_cleared(task, node, list(before)):
                 break
-        victims = list(before) if is_enough else []
-        if self._dry_run:
+        victims = list(before)
+        if self._dry_run and is_enough:
             for victim in reversed(victims.copy()):
-                session.move(victim, before[victim], node)
-                if self._is_cleared(task, node):
+                session.move(victim, before[victim][0], node, before[victim][1])
+                if self._is_cleared(task, node, victims):
                     victims.remove(victim)
                 else:
                     session.move(victim, "Evicted", node)
-        for victim, status in before.items():
-            session.move(victim, status, node)
-        return victims
+        elif self._dry_run and self._behaviour.dry_run_ignores_limit:
+            is_enough = not self._filter_against(task, node)
+        for victim, (status, copies) in before.items():
+            session.move(victim, status, node, copies)
+        return victims, is_enough and bool(victims)
 
-    def _is_cleared(self, task: TaskView, node: NodeView) -> bool:
-        if not _fits(task, node) or (self._action == "preempt" and self._tiers.check_allocatable(task)):
+    def _is_cleared(self, task: TaskView, node: NodeView, victims: list[TaskView]) -> bool:
+        if self._ignores_idle:
+            return all(amount <= _freed(victims, resource) for resource, amount in task.shape.needs)
+        if not _fits(task, node) or self._queue_limit(task):
             return False
         return not (self._dry_run and self._filter_against(task, node))
 
     def _filter_against(self, task: TaskView, node: NodeView) -> Reason | None:
         return next((f.reason for f in self._tiers.filters(task) if not f.passes[node.row]), None)
 
-    def _carry_out(self, statement: Statement, search: _Attempt, plan: _Plan) -> None:
+    def _evict(self, statement: Statement, search: _Attempt, plan: _Plan) -> None:
         task, node = search.task, plan.node
         obstacle = self._obstacle(search, node)
         reasons = reasons_for(plan.victims, self._tiers, node, task, search.pool, plan.election, obstacle)
         for victim, reason in zip(plan.victims, reasons, strict=True):
             statement.take(Operation(self._action, victim, node, beneficiary=task, reason=reason), "Evicted")
-        self.pipeline(statement, task, node)
 
 
 def _fits(task: TaskView, node: NodeView) -> bool:
@@ -218,17 +280,8 @@ def _deficit(queue_limit: Reason) -> Resources:
     return {shortfall.resource: shortfall.needed - shortfall.available for shortfall in queue_limit.shortfalls}
 
 
-def _falls_short(search: _Attempt, node: NodeView, victims: list[TaskView]) -> SearchFailure | None:
-    def freed(resource: str) -> int:
-        return sum(victim.shape.request.get(resource, 0) for victim in victims)
-
-    for resource, amount in search.task.shape.needs:
-        missing = node.promised[resource] + amount - node.allocatable[resource]
-        if missing > 0 and missing > freed(resource):
-            return SearchFailure.TOO_SMALL
-    if search.queue_limit and any(amount > freed(name) for name, amount in _deficit(search.queue_limit).items()):
-        return SearchFailure.STILL_REFUSED
-    return None
+def _freed(victims: list[TaskView], resource: str) -> int:
+    return sum(victim.shape.request.get(resource, 0) for victim in victims)
 
 
 def _best_first(scores: Numbers) -> Iterator[int]:

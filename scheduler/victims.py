@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.reasons import EvictionReason, PassedOver, PassedOverCause, Reason, Shortfall, Standing, Vote
 from lahar.domain.resources import nonzero
 from lahar.scheduler.nodes import NodeView
@@ -28,15 +29,16 @@ def pool_for(action: Evicting, *, within_job: bool) -> VictimPool:
     return "other-queues" if action == "reclaim" else "own-job" if within_job else "other-jobs"
 
 
-def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool) -> PassedOverCause | None:
+def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour) -> PassedOverCause | None:
     """Why a pod is not even a candidate."""
-    if task.status != "Running" and (task.status != "Bound" or pool == "other-queues"):
+    status = task.status
+    if status != "Running" and (status != "Bound" or pool == "other-queues" or behaviour.running_victims_only):
         return "not-running"
     if not task.job.is_schedulable:
         return "no-podgroup"
     if not task.is_ours:
         return "other-scheduler"
-    if not task.spec.preemptable:
+    if not task.spec.preemptable and not (pool == "own-job" and behaviour.own_pods_unprotected):
         return "not-preemptable"
     if pool == "other-queues":
         if task.queue is preemptor.queue:
@@ -51,8 +53,8 @@ def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool) -> PassedOv
     return "other-job" if pool == "own-job" else None
 
 
-def candidates_on(node: NodeView, preemptor: TaskView, pool: VictimPool) -> list[TaskView]:
-    return [task for task in node.tasks.values() if not exemption(task, preemptor, pool)]
+def candidates_on(node: NodeView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour) -> list[TaskView]:
+    return [task for task in node.tasks.values() if not exemption(task, preemptor, pool, behaviour)]
 
 
 def _lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:
@@ -82,7 +84,7 @@ def reasons_for(
     if not victims:
         return []
     beneficiary, lacked = _standing(tiers, preemptor), _lack_on(node, preemptor)
-    passed_over = _passed_over(node, preemptor, pool, election, victims)
+    passed_over = _passed_over(node, preemptor, pool, election, victims, tiers.behaviour)
     return [
         EvictionReason(
             victim=_standing(tiers, victim),
@@ -112,13 +114,18 @@ def _standing(tiers: Tiers, task: TaskView) -> Standing:
 
 
 def _passed_over(
-    node: NodeView, preemptor: TaskView, pool: VictimPool, election: Election, evicted: list[TaskView]
+    node: NodeView,
+    preemptor: TaskView,
+    pool: VictimPool,
+    election: Election,
+    evicted: list[TaskView],
+    behaviour: Behaviour,
 ) -> tuple[PassedOver, ...]:
     others = []
     for name, task in sorted(node.tasks.items()):
         if task in evicted or task.status == "Pipelined":
             continue
-        if cause := exemption(task, preemptor, pool):
+        if cause := exemption(task, preemptor, pool, behaviour):
             others.append(PassedOver(pod=name, cause=cause))
         elif task in election.victims:
             others.append(PassedOver(pod=name, cause="not-needed"))

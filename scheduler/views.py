@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import Queue
 from lahar.domain.aggregates.task import Task
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.constraints import Constraints
 from lahar.domain.gangs import GangCount
 from lahar.domain.instants import Instant
@@ -41,15 +42,15 @@ def add_to(amounts: Sums, resources: Resources, sign: int = 1) -> None:
 class Shape:
     """What pods have in common that fit the same nodes and score them alike."""
 
-    def __init__(self, spec: PodSpec) -> None:
-        self.request = spec.request
+    def __init__(self, spec: PodSpec, request: Resources) -> None:
+        self.request = request
         self.constraints: Constraints = spec.constraints
-        self.asks = tuple((name, amount) for name, amount in spec.request.items() if amount > 0 and name != PODS)
+        self.asks = tuple((name, amount) for name, amount in request.items() if amount > 0 and name != PODS)
         """What queue limits compare."""
         self.is_best_effort = not self.asks
         # Volcano always compares cpu and memory, so a node that is over on either takes nothing more.
         always = {} if self.is_best_effort else {CPU: 0, MEMORY: 0}
-        self.needs = tuple({**always, **spec.request}.items())
+        self.needs = tuple({**always, **request}.items())
         """What must fit on a node."""
         scored = {**spec.request, **(spec.scoring_request or {})}
         self.scored = {name: scored.get(name, 0) for name in (CPU, MEMORY)}
@@ -73,6 +74,8 @@ class TaskView:
     is_ours: bool
     status: Status = "Pending"
     node: "NodeView | None" = None
+    copies: int = 1
+    """How many times Kubernetes' filters and scores count it on its node: 0 for a victim, and through some faults."""
     is_requested: bool = False
     """Whether its queue's request includes it. That stays as it is during a cycle."""
 
@@ -141,9 +144,9 @@ class JobView:
     def holding(self) -> int:
         return self.counts.ready - self.statuses["Succeeded"]
 
-    def count(self, task: TaskView, sign: int) -> None:
+    def count(self, task: TaskView, sign: int, behaviour: Behaviour) -> None:
         self.statuses[task.status] += sign
-        is_best_effort = task.shape.is_best_effort and not task.hold
+        is_best_effort = task.shape.is_best_effort and (not task.hold or behaviour.gated_best_effort_counts)
         self.counts.add(task.status, is_best_effort, sign)
         self.roles[task.spec.role].add(task.status, is_best_effort, sign)
         if task.status != "Pending":

@@ -3,6 +3,7 @@
 from lahar.domain.aggregates.podgroup import PodGroup, StatusIntent
 from lahar.domain.aggregates.queue import AllocationIntent, Queue
 from lahar.domain.aggregates.task import Intent, Pipelining, Task
+from lahar.domain.behaviour import FLAGS, Behaviour
 from lahar.domain.events.podgroup import PodGroupEvent
 from lahar.domain.events.queue import QueueEvent
 from lahar.domain.events.scheduler import SchedulerEvent
@@ -27,6 +28,13 @@ class CycleDecided(SchedulerEvent):
     scope: Scope = DEFAULT_SCOPE
     extensions: tuple[str, ...] = ()
     """Plugins that took part and are not built in."""
+    release: str | None = None
+    """The release of Volcano that it decided as. None for Lahar's own behaviour."""
+    flags: tuple[str, ...] = ()
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return Behaviour.having(filter(FLAGS.__contains__, self.flags), self.release)
 
 
 class BindDecided(TaskEvent):

@@ -3,9 +3,15 @@
 from collections import deque
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from itertools import islice
+from typing import TypeAlias
 
+from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.reasons import NoNode
-from lahar.scheduler.plugin import Key
+from lahar.scheduler.heap import StaleHeap
+from lahar.scheduler.nodes import Mask
+from lahar.scheduler.placement import Choice
+from lahar.scheduler.plugin import Key, NodeFilter
 from lahar.scheduler.session import Operation, Session, Statement
 from lahar.scheduler.views import JobView, QueueView, TaskView
 
@@ -17,6 +23,10 @@ class _Contender:
     failed_roles: dict[str, NoNode] = field(default_factory=dict)
 
 
+_Line: TypeAlias = list[tuple[Key, _Contender]]
+"""A heap of one queue's jobs."""
+
+
 def run(session: Session) -> None:
     tiers = session.tiers
     if "enqueue" not in session.policy.actions:
@@ -24,54 +34,99 @@ def run(session: Session) -> None:
             if job.phase == "Pending":
                 session.admit(job)
 
-    lines = _line_up(session)
+    if session.behaviour.queue_order:
+        _rank_before_turns(session)
+        return
+    lines = _line_up(session, session.contenders())
     queues = sorted((tiers.queue_order(queue), queue) for queue in lines)
     while queues:
         _, queue = heappop(queues)
-        line = lines[queue]
-        if overuse := tiers.check_overused(queue):
-            for _, contender in line:
-                session.refuse("allocate", contender.job, overuse)
-            continue
-        _, contender = heappop(line)
-        statement = session.reserved.pop(contender.job, None) or Statement(session)
-        _take_turn(session, statement, contender)
-        if settle_turn(session, statement, contender.job) and contender.tasks:
-            heappush(line, (tiers.job_order(contender.job), contender))
-        if line:
-            heappush(queues, (tiers.queue_order(queue), queue))
+        if not _is_overused(session, queue, line := lines[queue]):
+            _serve_next(session, line)
+            if line:
+                heappush(queues, (tiers.queue_order(queue), queue))
 
 
-def _line_up(session: Session) -> dict[QueueView, list[tuple[Key, _Contender]]]:
-    """For each queue, a heap of the jobs that have a pod to place."""
-    lines: dict[QueueView, list[tuple[Key, _Contender]]] = {}
-    for job in session.contenders():
-        if tasks := deque(task for task in session.placeable(job) if not task.shape.is_best_effort):
+def _rank_before_turns(session: Session) -> None:
+    lines = _line_up(session, session.admitted_jobs())
+    queues = StaleHeap(sorted(lines, key=session.tiers.queue_order), session.tiers.queue_order)
+    while queues:
+        queue = queues.pop()
+        if (line := lines[queue]) and not _is_overused(session, queue, line):
+            queues.push(queue)
+            _serve_next(session, line)
+
+
+def _line_up(session: Session, jobs: list[JobView]) -> dict[QueueView, _Line]:
+    lines: dict[QueueView, _Line] = {}
+    for job in jobs:
+        tasks = deque(task for task in session.placeable(job) if not task.shape.is_best_effort)
+        if tasks or session.behaviour.queue_order:
             heappush(lines.setdefault(job.queue, []), (session.tiers.job_order(job), _Contender(job, tasks)))
     return lines
 
 
-def _take_turn(session: Session, statement: Statement, contender: _Contender) -> None:
-    """Place pods until the gang is ready, so that pods beyond its minimum go one to a turn."""
-    job, tiers, failed_roles = contender.job, session.tiers, contender.failed_roles
+def _is_overused(session: Session, queue: QueueView, line: _Line) -> bool:
+    if overuse := session.tiers.check_overused(queue):
+        for _, contender in line:
+            if contender.tasks:
+                session.refuse("allocate", contender.job, overuse)
+    return overuse is not None
+
+
+def _serve_next(session: Session, line: _Line) -> None:
+    _, contender = heappop(line)
+    if not contender.tasks:
+        return
+    statement = session.reserved.pop(contender.job, None) or Statement(session)
+    is_stopped = _take_turn(session, statement, contender)
+    is_ready = settle_turn(session, statement, contender.job)
+    goes_on = is_ready and not (is_stopped and session.behaviour.turn_ends_early)
+    if contender.tasks and (goes_on or session.behaviour.failed_gang_retried):
+        heappush(line, (session.tiers.job_order(contender.job), contender))
+
+
+def _take_turn(session: Session, statement: Statement, contender: _Contender) -> bool:
+    """Place pods until the gang is ready, so that those beyond its minimum go one to a turn. True if it gave up."""
+    job, tiers, failed_roles, behaviour = contender.job, session.tiers, contender.failed_roles, session.behaviour
+    untried: dict[str, Mask] | None = {} if behaviour.role_error_cache and _may_differ(contender) else None
     while contender.tasks:
         task = contender.tasks.popleft()
         role = task.spec.role
         if reason := tiers.check_allocatable(task) or (failed_roles.get(role) if role else None):
             session.refuse("allocate", job, reason, task)
             continue
-        choice = session.placer.choose(task)
+        session.filtered.add(task)
+        choice = session.placer.choose(task) if untried is None else _choose_among(session, task, untried)
         if isinstance(choice, NoNode):
             session.refuse("allocate", job, choice, task)
             failed_roles[role] = choice
-            if _is_worth_going_on(contender):
+            if not behaviour.turn_ends_early and _is_worth_going_on(contender):
                 continue
-            return
+            return True
         statement.take(
             Operation("allocate", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
         )
         if tiers.is_ready(job):
-            return
+            break
+    return False
+
+
+def _may_differ(contender: _Contender) -> bool:
+    """Whether a node that refuses one pod could take a later one of the same role."""
+    shapes = {(task.spec.role, task.shape) for task in islice(contender.tasks, contender.job.spec.min_member)}
+    is_mixed = len(shapes) > len({role for role, _ in shapes})
+    return is_mixed or any(shape.constraints is not UNCONSTRAINED for _, shape in shapes)
+
+
+def _choose_among(session: Session, task: TaskView, nodes_by_role: dict[str, Mask]) -> Choice | NoNode:
+    """Only among the nodes that have refused no earlier pod of its role."""
+    role, feasible = task.spec.role, session.placer.feasible(task)
+    skipped = feasible & ~nodes_by_role.get(role, feasible)
+    if role:
+        nodes_by_role[role] = feasible & ~skipped
+    cause = "skipped after refusing an earlier pod of its role"
+    return session.placer.choose(task, NodeFilter(cause, ~skipped, True, "passed-over") if skipped.any() else None)
 
 
 def _is_worth_going_on(contender: _Contender) -> bool:

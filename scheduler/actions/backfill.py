@@ -9,12 +9,14 @@ def run(session: Session) -> None:
     _take_back_pipelined(session)
     for jobs in session.by_queue(job for job in session.contenders() if job.counts.best_effort).values():
         for job in jobs:
-            _fill(session, job)
+            if not _fill(session, job):
+                return
 
 
 def _take_back_pipelined(session: Session) -> None:
     """preempt and reclaim pipeline such a pod even where it has room, and only this action would ever bind it."""
-    beneficiaries = {step.beneficiary for step in session.evictions}
+    waits = not session.behaviour.backfill_skips_the_wait
+    beneficiaries = {step.beneficiary for step in session.evictions if waits}
     steps, session.pipelined = session.pipelined, []
     for step in steps:
         if step.task.shape.is_best_effort and step.task not in beneficiaries:
@@ -23,7 +25,9 @@ def _take_back_pipelined(session: Session) -> None:
             session.pipelined.append(step)
 
 
-def _fill(session: Session, job: JobView) -> None:
+def _fill(session: Session, job: JobView) -> bool:
+    """Returns whether the action goes on."""
+    goes_on = True
     statement = session.reserved.pop(job, None) or Statement(session)
     for task in session.placeable(job):
         if not task.shape.is_best_effort:
@@ -31,7 +35,9 @@ def _fill(session: Session, job: JobView) -> None:
         choice = session.placer.choose(task)
         if isinstance(choice, NoNode):
             session.refuse("backfill", job, choice, task)
-            continue
+            if goes_on := not session.behaviour.backfill_stops:
+                continue
+            break
         statement.take(
             Operation("backfill", task, choice.node, choice.score), "Allocated" if choice.fits_now else "Pipelined"
         )
@@ -40,3 +46,4 @@ def _fill(session: Session, job: JobView) -> None:
     if statement and (shortage := session.tiers.check_ready(job)):
         session.refuse("backfill", job, shortage)
         session.reserved[job] = statement
+    return goes_on

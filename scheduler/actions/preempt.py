@@ -38,9 +38,10 @@ def _between_jobs(session: Session, search: VictimSearch, job: JobView) -> None:
 def _within_job(session: Session, search: VictimSearch, job: JobView) -> None:
     statement = Statement(session)
     for task in preemptors_of(session, job):
-        if _attempt(session, search, statement, task, "own-job"):
-            break
+        reason = _attempt(session, search, statement, task, "own-job")
         statement.commit()
+        if reason:
+            break
 
 
 def _attempt(
@@ -50,16 +51,22 @@ def _attempt(
         return MayNotEvict(gate="pod", because="policy-never")
     if (node := task.source.expected_nomination) and _must_wait_for_nominee(session, task):
         return MayNotEvict(gate="pod", because="nominated", node=node)
+    session.filtered.add(task)
     return search.make_room(statement, task, pool)
 
 
 def _must_wait_for_nominee(session: Session, task: TaskView) -> bool:
     """Volcano lets a nominated pod preempt again only if a filter rules its node out and waiting will not help."""
+    if session.behaviour.preempt_repeats:
+        return False
     node = session.placer.nominee(task)
     if node is None:
         return True
     failures = [f.eviction_may_help for f in session.placer.all_filters(task) if not f.passes[node.row]]
     if session.tiers.limits_pod_count and node.requested[PODS] >= node.allocatable[PODS]:
+        failures.append(True)
+    if session.tiers.limits_pod_count and task not in session.filtered:
+        # The filters cannot answer for a pod that allocate has skipped, as it does for a queue's limit.
         failures.append(True)
     if not failures:
         return True

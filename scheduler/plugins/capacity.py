@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cmp_to_key
 
 from lahar.domain.aggregates.queue import ROOT
-from lahar.domain.entitlements import Amounts, Division, by_spec, by_tree, is_empty, is_within
-from lahar.domain.policy import PluginOption, whole_number
-from lahar.domain.reasons import PluginRefused, QueueLimit, QueueNotOpen, QueueTreeBroken, Reason
+from lahar.domain.entitlements import Amounts, Division, by_capacity, is_empty, is_within
+from lahar.domain.policy import whole_number
+from lahar.domain.reasons import PluginRefused, QueueLimit, QueueNotOpen, QueueOverused, QueueTreeBroken, Reason
 from lahar.domain.resources import CPU, MEMORY, Resources, minus
 from lahar.scheduler.declarations import Argument
 from lahar.scheduler.plugin import Key
@@ -26,30 +26,28 @@ class Capacity(QuotaPlugin):
     )
     reasons = (QueueLimit, QueueNotOpen, QueueTreeBroken, PluginRefused)
 
-    def __init__(self, option: PluginOption) -> None:
-        super().__init__(option)
-        self._is_tree = option.enables("enableHierarchy")
-        self._levels = max(whole_number(option.arguments, "ancestorReclaimLevel", 0), 0) if self._is_tree else 0
-
     def divide(self, requested: Mapping[str, Resources]) -> Division:
-        if self._is_tree:
-            return by_tree(self.state.total, self.state.queue_specs, requested)
-        return by_spec(self.state.total, self.state.queue_specs)
+        state = self.state
+        return by_capacity(
+            state.total, state.queue_specs, requested, self.option.enables("enableHierarchy"), state.behaviour
+        )
 
     def open(self) -> None:
         super().open()
+        has_levels = self.division.is_tree and not self.state.behaviour.ancestor_reclaim_ignored
+        self._levels = max(whole_number(self.option.arguments, "ancestorReclaimLevel", 0), 0) if has_levels else 0
         # As in Volcano, the share of an inner queue stays as it was at the start of the cycle.
         inner = (self.state.queues[name] for name, queue in self.division.queues.items() if not queue.is_leaf)
         self._inner_needs = {queue: self._need(queue) for queue in inner}
 
     def queue_key(self, queue: QueueView) -> Key:
-        if not self._is_tree or self.division.fault:
-            return -queue.spec.priority, self._need(queue)
+        if not self.division.is_tree or self.division.fault:
+            return -self.priority(queue), self._need(queue)
         branches = [(ancestor.name, self._inner_needs[ancestor]) for ancestor in reversed(queue.ancestors)]
-        return -queue.spec.priority, _by_branch([*branches, (queue.name, self._need(queue))])
+        return -self.priority(queue), _by_branch([*branches, (queue.name, self._need(queue))])
 
     def _need(self, queue: QueueView) -> tuple[float, bool]:
-        return self.share(queue), is_empty(self.deserved(queue))
+        return self.share(queue), is_empty(self.deserved(queue)) and not self.state.behaviour.no_deserved_goes_first
 
     def victim_queue_key(self, queue: QueueView, reclaimer: QueueView) -> int:
         """The closest relatives give way first."""
@@ -63,7 +61,15 @@ class Capacity(QuotaPlugin):
 
     def check_may_reclaim(self, task: TaskView) -> Reason | None:
         """It must stay within what its queue, or a near ancestor, deserves in at least one resource."""
-        if reason := self.check_usable(task.queue) or self.check_within(task.queue, task, "capability"):
+        behaviour = self.state.behaviour
+        if reason := self.check_usable(task.queue):
+            return reason
+        if behaviour.reclaim_until_deserved:
+            has_all = is_within(self.deserved(task.queue), self.allocated(task.queue))
+            return QueueOverused(gate=self.name, queue=task.queue.name) if has_all else None
+        if behaviour.reclaim_within_deserved:
+            return self.check_within(task.queue, task, "deserved")
+        if not behaviour.reclaim_past_capability and (reason := self.check_within(task.queue, task, "capability")):
             return reason
         for queue in (task.queue, *self._near_ancestors(task.queue)):
             allocated, deserved = self.allocated(queue), self.deserved(queue)
@@ -76,6 +82,7 @@ class Capacity(QuotaPlugin):
     def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         if self.division.fault:
             return []
+        is_borrowing = _is_above_anywhere if self.state.behaviour.victims_of_any_resource else _is_borrowing
         left: dict[QueueView, Resources] = {}
         victims = []
         for task in candidates:
@@ -83,7 +90,7 @@ class Capacity(QuotaPlugin):
             for queue in judges:
                 left.setdefault(queue, self.allocated(queue))
             if self._may_take(task, reclaimer, left[task.queue]) and all(
-                _is_borrowing(task, left[queue], self.deserved(queue)) for queue in judges
+                is_borrowing(task, left[queue], self.deserved(queue)) for queue in judges
             ):
                 left.update({queue: minus(left[queue], task.shape.request) for queue in judges})
                 victims.append(task)
@@ -94,7 +101,8 @@ class Capacity(QuotaPlugin):
         return preemptor.name if self._levels else None
 
     def _may_take(self, task: TaskView, reclaimer: TaskView, allocated: Resources) -> bool:
-        if not dict(task.shape.asks).keys() & dict(reclaimer.shape.asks).keys():
+        is_useless = dict(task.shape.asks).keys().isdisjoint(dict(reclaimer.shape.asks))
+        if (is_useless and not self.state.behaviour.victims_of_any_resource) or self.is_spared(allocated, reclaimer):
             return False
         if not is_within(self.division.queues[task.queue.name].guarantee, minus(allocated, task.shape.request)):
             return False
@@ -121,6 +129,15 @@ def _is_borrowing(task: TaskView, allocated: Resources, deserved: Amounts) -> bo
     stated = {resource for resource, amount in deserved.items() if amount > 0 or resource not in (CPU, MEMORY)}
     return not _has_stake(task, deserved) or any(
         resource in stated and allocated.get(resource, 0) > deserved[resource] for resource, _ in task.shape.asks
+    )
+
+
+def _is_above_anywhere(task: TaskView, allocated: Resources, deserved: Amounts) -> bool:
+    """A queue that holds none of a device that it deserves counts as above its share too."""
+    stated = {CPU: 0, MEMORY: 0, **deserved}
+    return any(
+        allocated.get(resource, 0) > amount or (resource not in (CPU, MEMORY) and not allocated.get(resource))
+        for resource, amount in stated.items()
     )
 
 

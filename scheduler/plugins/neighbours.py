@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lahar.domain.constraints import PodTerm, Requirement, Selector, Spread
-from lahar.scheduler.nodes import Mask, NodeTable, Numbers
+from lahar.scheduler.nodes import Mask, NodeTable, NodeView, Numbers
 from lahar.scheduler.plugin import NodeFilter, Preference
 from lahar.scheduler.plugins.node_traits import selected, tolerated
 from lahar.scheduler.pod_index import PodCounts, PodQuery
@@ -25,7 +25,8 @@ def port_filters(state: ClusterState, task: TaskView) -> list[NodeFilter]:
     return [NodeFilter("short of a free host port", free, eviction_may_help=True, code="host-port")]
 
 
-def affinity_filters(state: ClusterState, task: TaskView) -> list[NodeFilter]:
+def affinity_filters(state: ClusterState, task: TaskView, seen_on: set[NodeView] | None) -> list[NodeFilter]:
+    """With `seen_on`, other pods' anti-affinity counts only on those nodes."""
     table, constraints, filters = state.table, task.shape.constraints, []
     if terms := constraints.required_affinity:
         query = PodQuery(task.namespace, terms)
@@ -36,7 +37,9 @@ def affinity_filters(state: ClusterState, task: TaskView) -> list[NodeFilter]:
         filters.append(NodeFilter("ruled out by pod affinity", np.logical_and.reduce(masks), code="pod-affinity"))
     foes = [(term, _selected_by(state, task, term)) for term in constraints.required_anti_affinity]
     foes += [
-        (term, owners) for kind, term, owners in state.pod_index.terms_about(task) if kind == "required_anti_affinity"
+        (term, owners if seen_on is None else owners.only_on(seen_on))
+        for kind, term, owners in state.pod_index.terms_about(task)
+        if kind == "required_anti_affinity"
     ]
     if foes:
         clear = np.logical_and.reduce([_in_domain(table, term, pods) == 0 for term, pods in foes])

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from lahar.domain.policy import PluginOption, whole_number
+from lahar.domain.policy import whole_number
 from lahar.domain.resources import CPU, GPU, MEMORY, Resources
 from lahar.scheduler.declarations import Argument
 from lahar.scheduler.nodes import Amount, Load, Mask, Numbers
@@ -31,11 +31,12 @@ class NodeOrder(Plugin):
         Argument("imagelocality.weight", "a whole number", is_modelled=False),
     )
 
-    def __init__(self, option: PluginOption) -> None:
-        super().__init__(option)
+    def open(self) -> None:
+        defaults = _DEFAULT_WEIGHTS
+        if self.state.behaviour.score_weights:
+            defaults = {**defaults, "nodeaffinity": 1, "podaffinity": 1, "tainttoleration": 1}
         self._weights = {
-            name: whole_number(option.arguments, f"{name}.weight", default)
-            for name, default in _DEFAULT_WEIGHTS.items()
+            name: whole_number(self.option.arguments, f"{name}.weight", default) for name, default in defaults.items()
         }
 
     def scorers(self, shape: Shape) -> list[Scorer]:
@@ -45,7 +46,8 @@ class NodeOrder(Plugin):
         if weight := self._weights["mostrequested"]:
             scorers.append(partial(_allocation, float(weight), shape.scored, False))
         weight = self._weights["balancedresource"]
-        if weight and any(shape.request.get(resource) for resource in (CPU, MEMORY, GPU)):
+        asks = any(shape.request.get(resource) for resource in (CPU, MEMORY, GPU))
+        if weight and (asks or self.state.behaviour.best_effort_balanced):
             balance = _balance_with_gpus if shape.request.get(GPU) else _balance
             scorers.append(partial(balance, float(weight), shape.request))
         return scorers
@@ -57,7 +59,9 @@ class NodeOrder(Plugin):
             liking = np.sum(
                 [float(term.weight) * matching_term(table, term) for term in constraints.preferred_nodes], 0
             )
-            preferences.append(partial(_relative, weight, liking))
+            preferences.append(
+                partial(_absolute if self.state.behaviour.node_affinity_unscaled else _relative, weight, liking)
+            )
         dislike = untolerated(table, constraints, ("PreferNoSchedule",))
         if dislike.any() and (weight := self._weights["tainttoleration"]):
             preferences.append(partial(_relative, -weight, dislike))
@@ -106,6 +110,10 @@ def _balance_with_gpus(weight: float, request: Resources, load: Load) -> Amount:
         distance = fraction - mean
         variance = variance + has * distance * distance
     return weight * load.floor((1 - load.sqrt(variance / count)) * 100)
+
+
+def _absolute(weight: int, raw: Numbers, candidates: Mask) -> Numbers:
+    return weight * raw
 
 
 def _relative(weight: int, raw: Numbers, candidates: Mask) -> Numbers:

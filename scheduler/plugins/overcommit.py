@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 from lahar.domain.policy import PluginOption, number
 from lahar.domain.reasons import ClusterFull, Shortfall
-from lahar.domain.resources import PODS, Resources
-from lahar.domain.shares import excess
+from lahar.domain.resources import Resources, total
+from lahar.domain.shares import compared, excess
 from lahar.scheduler.declarations import Argument, RaiseArgument, SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
 from lahar.scheduler.views import JobView, add_to, sums
@@ -37,8 +37,8 @@ class Overcommit(Plugin):
         self._verdicts: dict[Hashable, Verdict] = {}
         self._used: dict[str, int] = {}
         if any(job.phase == "Pending" and job.spec.min_resources for job in self.state.waiting.values()):
-            used = self.state.table.load().used
-            self._used = {resource: int(used[resource].sum()) for resource in self.state.total}
+            used, uncounted = self.state.table.load().used, total(node.used for node in self.state.uncounted_nodes)
+            self._used = {name: int(used[name].sum()) - uncounted.get(name, 0) for name in self.state.total}
             for queue in self.state.queues.values():
                 add_to(self._inqueue, queue.admitted)
 
@@ -49,7 +49,7 @@ class Overcommit(Plugin):
 
     def _judge(self, minimum: Resources) -> Verdict:
         shortfalls = []
-        for resource, needed in minimum.items():
+        for resource, needed in compared(minimum, (self._inqueue,), self.state.behaviour):
             size = self.state.total.get(resource, 0)
             terms = {
                 "cluster": size,
@@ -57,7 +57,7 @@ class Overcommit(Plugin):
                 "used": -self._used.get(resource, 0),
                 "inqueue": -self._inqueue[resource],
             }
-            if resource != PODS and needed > max(available := sum(terms.values()), 0):
+            if needed > (available := sum(terms.values())):
                 shortfalls.append(Shortfall(resource=resource, needed=needed, available=available, terms=terms))
         return ClusterFull(gate="overcommit", shortfalls=tuple(shortfalls), factor=self._factor) if shortfalls else True
 

@@ -33,6 +33,10 @@ class Predicates(Plugin):
         super().__init__(option)
         self._checks = {check for check in _CHECKS if flag(option.arguments, f"predicate.{check}Enable", True)}
 
+    def open(self) -> None:
+        is_stale = self.state.behaviour.new_anti_affinity_unseen
+        self._anti_affinity_seen_on = self.state.pod_index.nodes_with_anti_affinity() if is_stale else None
+
     def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
         table, constraints, filters = self.state.table, shape.constraints, []
         if not constraints.tolerates(_CORDON):
@@ -54,7 +58,7 @@ class Predicates(Plugin):
             filters += port_filters(state, task)
         has_terms = constraints.required_affinity or constraints.required_anti_affinity or state.pod_index.has_terms
         if has_terms and "PodAffinity" in self._checks:
-            filters += affinity_filters(state, task)
+            filters += affinity_filters(state, task, self._anti_affinity_seen_on)
         if constraints.spread and "PodTopologySpread" in self._checks:
             filters += spread_filters(state, task)
         return filters

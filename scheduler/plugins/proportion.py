@@ -17,7 +17,7 @@ class Proportion(QuotaPlugin):
         return by_weight(self.state.total, self.state.queue_specs, requested)
 
     def queue_key(self, queue: QueueView) -> tuple[int, float]:
-        return -queue.spec.priority, self.share(queue)
+        return -self.priority(queue), self.share(queue)
 
     def check_overused(self, queue: QueueView) -> Reason | None:
         deserved = self.deserved(queue)
@@ -41,7 +41,9 @@ class Proportion(QuotaPlugin):
         left = {queue: queue.allocated.copy() for queue in dict.fromkeys(task.queue for task in candidates)}
         victims = []
         for task in candidates:
-            if not is_within(left[task.queue], self.deserved(task.queue)):
+            if not (
+                is_within(left[task.queue], self.deserved(task.queue)) or self.is_spared(left[task.queue], reclaimer)
+            ):
                 add_to(left[task.queue], task.shape.request, -1)
                 victims.append(task)
         return victims

@@ -4,10 +4,10 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
-from lahar.domain.entitlements import Amounts, Division, share_of
+from lahar.domain.entitlements import Amounts, Division, is_within, share_of
 from lahar.domain.reasons import NoVictims, QueueLimit, QueueNotOpen, QueueTreeBroken, Reason, Shortfall
 from lahar.domain.resources import PODS, Resources, total
-from lahar.domain.shares import excess
+from lahar.domain.shares import compared, excess
 from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
 from lahar.scheduler.views import JobView, QueueView, Sums, TaskView, add_to
@@ -50,7 +50,14 @@ class QuotaPlugin(Plugin):
         return entitlement.deserved if entitlement else {}
 
     def share(self, queue: QueueView) -> float:
-        return share_of(self.allocated(queue), self.deserved(queue), self.division.plugin)
+        return share_of(self.allocated(queue), self.deserved(queue), self.division.plugin, self.state.behaviour)
+
+    def priority(self, queue: QueueView) -> int:
+        return 0 if self.state.behaviour.queue_priority_ignored else queue.spec.priority
+
+    def is_spared(self, held: Resources, reclaimer: TaskView) -> bool:
+        """Whether an old release takes nothing more from a queue that is left with this."""
+        return self.state.behaviour.victim_queue_must_cover and not is_within(reclaimer.shape.request, held)
 
     def standing(self, task: TaskView) -> Mapping[str, Any]:
         return {"queue_share": self.share(task.queue), "queue_deserved": self.deserved(task.queue)}
@@ -61,7 +68,7 @@ class QuotaPlugin(Plugin):
     def check_usable(self, queue: QueueView) -> Reason | None:
         if self.division.fault:
             return QueueTreeBroken(gate=self.option.name, fault=self.division.fault)
-        if queue.source and not queue.source.is_open:
+        if queue.source and not queue.source.is_open and not self.state.behaviour.queue_state_ignored:
             return QueueNotOpen(gate=self.option.name, queue=queue.name, state=queue.source.reported.state)
         return None
 
@@ -83,8 +90,8 @@ class QuotaPlugin(Plugin):
     def _check_admission(self, queue: QueueView, minimum: Resources) -> Reason | None:
         capability, allocated = self.division.queues[queue.name].real_capability, self.allocated(queue)
         shortfalls = []
-        for resource, needed in minimum.items():
-            if resource == PODS or needed <= 0 or capability.get(resource) == math.inf:
+        for resource, needed in compared(minimum, (allocated, self._inqueue[queue]), self.state.behaviour):
+            if capability.get(resource, math.inf if self.state.behaviour.limits_compare_everything else 0) == math.inf:
                 continue
             terms = {
                 "capability": math.floor(capability.get(resource, 0)),
@@ -100,8 +107,8 @@ class QuotaPlugin(Plugin):
         entitlement, allocated = self.division.queues[queue.name], self.allocated(queue)
         limits = entitlement.deserved if limit == "deserved" else entitlement.real_capability
         short = []
-        for resource, needed in task.shape.asks:
-            if (held := allocated.get(resource, 0)) + needed > limits.get(resource, 0):
+        for resource, needed in task.shape.needs if self.state.behaviour.limits_compare_everything else task.shape.asks:
+            if (held := allocated.get(resource, 0)) + needed > limits.get(resource, 0) and needed:
                 short.append((resource, needed, held))
         if not short:
             return None

@@ -63,6 +63,8 @@ OWN_WORDS = frozenset(
     {
         "BindDecided.action",
         "CycleDecided.version",
+        "CycleDecided.release",
+        "CycleDecided.flags",
         "EvictionDecided.action",
         "EvictionExplained.action",
         "PipeliningDecided.action",

@@ -30,7 +30,7 @@ class ReferenceCycle:
     def __init__(self, world):
         self.world, self.plugins, self.nodes = world, ReferencePlugins(world), Nodes(world)
         self.decided = Decisions([], {}, [])
-        self.reserved = {}
+        self.reserved, self.filtered = {}, set()
 
     def take(self, steps, pod, status, node, why=None):
         steps.append((pod, pod.status, pod.node, why))
@@ -100,6 +100,7 @@ class ReferenceCycle:
             pod = pods.pop(0)
             if not self.plugins.is_allocatable(pod) or (pod.spec.role and pod.spec.role in failed):
                 continue
+            self.filtered.add(pod.name)
             if not self.place(pod, steps):
                 failed.add(pod.spec.role)
                 if not is_reachable(job, failed):
@@ -145,8 +146,9 @@ class ReferenceCycle:
                     self.commit(steps)
 
     def preempt_for(self, pod, steps, own_job):
-        if pod.nominated and self.nodes.must_wait_for_nominee(pod):
+        if pod.nominated and self.nodes.must_wait_for_nominee(pod, pod.name in self.filtered):
             return False
+        self.filtered.add(pod.name)
 
         def allowed(node):
             candidates = [
@@ -170,9 +172,8 @@ class ReferenceCycle:
 
     def clear(self, pod, node, victims, is_cleared, steps, action):
         trial = []
-        for victim in victims:
-            if not is_cleared(node):
-                self.take(trial, victim, "Evicted", node, (pod.name, action))
+        while victims and not is_cleared(node):
+            self.take(trial, pop_heap(victims, self.plugins.victim_rank), "Evicted", node, (pod.name, action))
         if not is_cleared(node):
             self.undo(trial)
             return False
@@ -216,6 +217,7 @@ class ReferenceCycle:
     def reclaim_for(self, pod, steps):
         if not self.plugins.may_reclaim(pod):
             return
+        self.filtered.add(pod.name)
         is_leaving = [other.status in ("Releasing", "Evicted") for other in self.world.on(pod.nominated)]
         if pod.nominated and any(is_leaving) and self.nodes.best(pod) == pod.nominated:
             self.take(steps, pod, "Pipelined", pod.nominated)
@@ -232,6 +234,19 @@ class ReferenceCycle:
                 return
 
 
+def pop_heap(heap, rank):
+    """The top as it was, after which the last item sinks from there by the ranks of the moment."""
+    top, heap[0], at = heap[0], heap[-1], 0
+    heap.pop()
+    while (
+        highest := max(
+            (n for n in (at, 2 * at + 1, 2 * at + 2) if n < len(heap)), key=lambda n: rank(heap[n]), default=0
+        )
+    ) != at:
+        heap[at], heap[highest], at = heap[highest], heap[at], highest
+    return top
+
+
 def is_reachable(job, failed):
     minimum, roles = job.spec.min_member, job.spec.min_task_member
     if minimum >= len(job.pods):
@@ -244,4 +259,4 @@ def is_reachable(job, failed):
 def disruption(victims):
     priorities = [victim.spec.priority or 0 for victim in victims]
     starts = [v.task.started_at or float("inf") for v in victims if (v.spec.priority or 0) == max(priorities)]
-    return max(priorities), sum(priorities) + 2**31 * len(victims), -min(starts)
+    return priorities[-1], sum(priorities) + 2**31 * len(victims), -min(starts)

@@ -83,10 +83,12 @@ class Nodes:
     def reachable(self, pod):
         return [node for node in self.nodes if all(self.failures(pod, node))]
 
-    def must_wait_for_nominee(self, pod):
+    def must_wait_for_nominee(self, pod, was_filtered):
         if pod.nominated not in self.nodes:
             return True
-        failures = self.failures(pod, pod.nominated) + [True] * (self.filters and not self.has_slot(pod.nominated))
+        failures = self.failures(pod, pod.nominated) + [True] * (
+            self.filters and not (was_filtered and self.has_slot(pod.nominated))
+        )
         leaving = (other for other in self.world.on(pod.nominated) if other.status == "Releasing")
         victims = (other for other in leaving if other.task.evicted_by or other.task.evicting)
         return not failures or (
@@ -100,7 +102,7 @@ class Nodes:
             if self.fits_later(pod, node) and not self.failures(pod, node)
             if (pod.asks and not self.filters) or self.has_slot(node)
         ]
-        if pod.nominated in feasible:
+        if pod.nominated in feasible and pod.asks:
             return pod.nominated
         candidates = [node for node in feasible if self.fits_now(pod, node)] or feasible
         return max(candidates, key=self.scores(pod, candidates).get, default=None)

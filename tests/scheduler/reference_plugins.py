@@ -149,10 +149,11 @@ class ReferencePlugins:
                 return False
         return True
 
+    def victim_rank(self, pod):
+        return self.queue_order(pod.job.queue), self.job_keys(pod.job), self.task_order(pod)
+
     def victims(self, action, pod, candidates):
-        order = sorted(
-            candidates, key=lambda c: (self.queue_order(c.job.queue), self.job_keys(c.job), self.task_order(c))
-        )[::-1]
+        order = sorted(candidates, key=self.victim_rank)[::-1]
         voters = ("gang", "conformance", "pdb", *(("priority", "drf") if action == "preempt" else QUOTAS))
         for tier in self.world.policy.tiers:
             agreed = []

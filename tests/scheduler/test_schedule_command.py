@@ -7,7 +7,7 @@ import pytest
 from lahar.domain.events.base import Entry
 from lahar.domain.events.decisions import BindDecided, CycleDecided, EvictionDecided
 from lahar.replay.redecide import redecide
-from lahar.testing.scenarios import PREEMPT, gang, given, node, running
+from lahar.testing.scenarios import PREEMPT, config, gang, given, node, running
 from tests.support import lahar, lahar_json
 
 CONFIG = "actions: allocate, preempt\ntiers:\n- plugins:\n  - name: priority\n"
@@ -179,8 +179,18 @@ def test_a_decision_that_is_missing_or_belongs_to_no_cycle_is_found():
     assert "which the scheduler does not decide" in checked([*events, events[index]]).difference
 
 
+def test_a_cycle_of_another_version_counts_as_checked_if_it_is_decided_alike():
+    _, result = altered(CycleDecided, version="0")
+    assert (result.cycles, result.difference, result.unchecked) == (2, None, [])
+
+
 @pytest.mark.parametrize(
-    ("fields", "why"), [({"version": "0"}, "scheduler version 0"), ({"extensions": ("mine",)}, "mine is not installed")]
+    ("fields", "why"),
+    [
+        ({"version": "0", "policy": config("enqueue", [])}, "scheduler version 0"),
+        ({"extensions": ("mine",)}, "mine is not installed"),
+        ({"flags": ("from-the-future",)}, "no behaviour flag from-the-future"),
+    ],
 )
 def test_a_cycle_that_cannot_be_repeated_is_unchecked(fields, why):
     _, result = altered(CycleDecided, **fields)
