@@ -1,6 +1,7 @@
 """The `lahar` command."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -87,5 +88,16 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        complain(_describe(error))
         sys.exit(2)
+
+
+def _describe(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        from tempfile import gettempdir
+
+        # Every other file that Lahar writes has a name.
+        return f"{error.strerror}, for standard output or a temporary file in {gettempdir()}. TMPDIR names that folder."
+    return error.strerror or str(error)

@@ -141,7 +141,7 @@ class Projector:
     def _reached(self, database: Database, fold: type[Fold]) -> int:
         """-1 unless the tables were made by this code, from this very log."""
         for row in database.table("checkpoints").rows_where("fold = ?", [fold.name]):
-            if row.get("code") != code_hash():
+            if tuple(row) != _Checkpoint._fields or row["code"] != code_hash():
                 raise _Unusable("the tables were made by another version")
             checkpoint = _Checkpoint(**row)
             if checkpoint == self._believed.get(fold) or (

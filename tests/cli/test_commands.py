@@ -213,7 +213,7 @@ def test_a_damaged_log_gives_no_answer(log, tmp_path, change):
     [
         "ALTER TABLE history ADD COLUMN my_note",
         "ALTER TABLE checkpoints DROP COLUMN hash",
-        "UPDATE checkpoints SET position = 3, resume_from = 'x'",
+        "UPDATE checkpoints SET position = 'x'",
     ],
 )
 def test_tables_that_someone_reshaped_give_the_same_answer(log, tmp_path, change):
