@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from lahar.domain.aggregates.task import Task
+from lahar.domain.gangs import ready_among
 from lahar.domain.invariants import capability_excess, node_excess
 from lahar.domain.resources import PODS, Resources, minus, total
 from lahar.replay.core.waivers import with_volume_trouble
@@ -30,7 +31,7 @@ def room_without(room: dict[str, dict[str, int]], leaving: Iterable[Task]) -> di
 def missing_requests(scene: Scene, group: str) -> list[Resources]:
     """Of the smallest Pending pods that would bring a group to its minimum."""
     spec, pods = scene.cluster.groups[group].spec, scene.headcount(group)
-    missing = max(spec.min_member if spec else 0, 1) - pods["Bound"] - pods["Running"] - pods["Succeeded"]
+    missing = max(spec.min_member if spec else 0, 1) - ready_among(pods)
     pending = [task.request for task in scene.cluster.members(group).values() if task.status == "Pending"]
     return sorted(pending, key=_size)[:missing] if len(pending) >= missing else []
 

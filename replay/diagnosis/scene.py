@@ -11,6 +11,7 @@ from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.queue import QueueCreated, QueueDeleted, QueueRespecified
 from lahar.domain.events.task import TaskEvicted
+from lahar.domain.gangs import ready_among
 from lahar.domain.identity import Kind, namespace_of
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.invariants import job_priority
@@ -58,7 +59,7 @@ class Scene:
         self._shared: dict[Callable[[Scene], Any], Any] = {}
 
     def apply(self, event: Event) -> None:
-        if event.actor is not None or event.basis == "decided":
+        if not self.shows_writes and (event.actor or event.basis == "decided" or self.shows("scheduler", "changes")):
             self.shows_writes = True
         if type(event) in _NOTEWORTHY:
             self._note(event)
@@ -178,7 +179,7 @@ class Scene:
         if group is None or group.spec is None:
             return False
         if pods["Pending"]:
-            return pods["Bound"] + pods["Running"] + pods["Succeeded"] < max(group.spec.min_member, 1)
+            return ready_among(pods) < max(group.spec.min_member, 1)
         return group.phase == "Pending" and not pods.total() and (group.reported is None or group.reported.is_known)
 
     def priority_of(self, name: str) -> int:

@@ -34,7 +34,10 @@ def slips(policy: Policy, installed: Plugins, release: Release) -> Iterator[Trap
     """What is wrong with the file alone."""
     for path in policy.ignored_keys:
         summary, key = f"Volcano silently ignores the key {path}.", path.rpartition(".")[2]
-        if key in _KEYS or key in SWITCHES:
+        if path.startswith("actions."):
+            summary = f"Volcano has no action called {key!r}. 1.12 and 1.13 skip it, and others refuse the whole file."
+            yield _unknown_word(summary, key, ACTIONS)
+        elif key in _KEYS or key in SWITCHES:
             yield Trap(summary, "Indent it under its plugin.", "defect")
         else:
             yield _unknown_word(summary, key, _KEYS)

@@ -9,7 +9,7 @@ from lahar.replay.diagnosis import diagnose_events
 from lahar.testing import assert_no_defects, config, given, node
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue
 from tests.evidence.making import klog
-from tests.support import SAMPLES, lahar
+from tests.support import SAMPLES, lahar, lahar_json
 
 OPENED = klog(1, "Open Session abc with <1> Job and <1> Queues")
 PANIC = klog(2, "Observed a panic: runtime error: index out of range", "runtime.go", "E")
@@ -48,6 +48,13 @@ def test_every_check_gives_the_same_answer(tmp_path, evidence, code, reasons):
             assert_no_defects(log)
     else:
         assert_no_defects(log)
+
+
+def test_a_lone_scheduler_log_is_enough_for_the_rules_about_writes(tmp_path):
+    (path := tmp_path / "last-night.txt").write_text(f"{OPENED}\n")
+    assert {"write-conflicts", "write-to-deleted"} <= set(
+        lahar_json("replay", path, "--log", tmp_path / "log.db")["checked"]
+    )
 
 
 def test_a_healthy_recording_passes(tmp_path):

@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+import yaml
 
 from tests.diagnosis.support import (
     CLASSES,
@@ -60,6 +61,12 @@ class TestConfigTrap:
         log = replay(a_config(proportion={"name": "capacity"}))["log"]
         result = lahar_json("diagnose", "--log", log, "--volcano-version", release)
         assert [finding["verdict"] for finding in result["findings"]] == verdicts
+
+    @pytest.mark.parametrize(("action", "verdict"), [("preemt", "defect"), ("reserve", "policy")])
+    def test_an_action_that_the_release_skips(self, tmp_path, action, verdict):
+        (path := tmp_path / "config.yaml").write_text(yaml.safe_dump(a_config(f"enqueue, allocate, {action}")))
+        result = lahar_json("replay", path, "--volcano-version", "1.12.4", "--log", tmp_path / "log.db")
+        assert [finding["verdict"] for finding in result["findings"]] == [verdict]
 
     def test_a_lone_actions_line_is_not_blamed_for_the_plugins_that_it_omits(self, replay):
         assert not of(replay({"actions": PREEMPT}, *self.ranked), "config-trap")

@@ -18,6 +18,7 @@ from lahar.domain.events.task import (
     TaskLost,
     TaskStarted,
 )
+from lahar.domain.gangs import ready_among
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.domain.units import counted, listed, some_of
@@ -83,15 +84,14 @@ class PhaseMismatch(StateRule):
         group, pods = self.cluster.groups[name], self.scene.headcount(name)
         if group.spec is None or group.reported is None or not self.scene.shows("pod"):
             return False
-        holding = pods["Bound"] + pods["Running"]
         match group.reported.phase:
             case "Pending" | "Inqueue":
-                return holding + pods["Succeeded"] >= max(group.spec.min_member, 1)
+                return ready_among(pods) >= max(group.spec.min_member, 1)
             case "Running":
                 placed = pods.total() - pods["Pending"]
                 return placed < group.spec.min_member and self.scene.may_show_all_pods_of("podgroup", name)
             case "Completed":
-                return holding > 0
+                return pods["Bound"] + pods["Running"] > 0
         return False
 
     def judge(self, name: str, lasted: bool) -> Judgement:

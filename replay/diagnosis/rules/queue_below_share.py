@@ -5,6 +5,7 @@ fit idle room, which is for `pending-but-fits` to judge.
 """
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from lahar.domain.entitlements import Division
@@ -22,6 +23,8 @@ from lahar.replay.diagnosis.scene import Scene
 
 _FAR_BELOW = 0.5
 _GRACE_PERIODS = 4
+_MOST_JOBS = 20
+"""Of a queue, those that have waited longest. Each costs a pass over the nodes."""
 
 
 class _Deficit(NamedTuple):
@@ -101,14 +104,16 @@ class QueueBelowShare(StateRule):
 
     def _job_within(self, queue: str, deserved: dict[str, float], resource: str, is_borrowed: bool) -> str | None:
         held = self.scene.ledger.allocated[queue]
-        for name in self._waiting:
-            if (group := self.cluster.groups.get(name)) and group.queue == queue:
-                minimum = missing_minimum(self.scene, name)
-                fits = all(held[each] + minimum.get(each, 0) <= amount for each, amount in deserved.items())
-                if not (fits and minimum.get(resource) and could_ever_start(self.scene, name)):
-                    continue
-                if is_borrowed or lacks_idle_room(self.scene, name):
-                    return name
+        groups = self.cluster.groups
+        for name in islice(
+            (name for name in self._waiting if name in groups and groups[name].queue == queue), _MOST_JOBS
+        ):
+            minimum = missing_minimum(self.scene, name)
+            fits = all(held[each] + minimum.get(each, 0) <= amount for each, amount in deserved.items())
+            if not (fits and minimum.get(resource) and could_ever_start(self.scene, name)):
+                continue
+            if is_borrowed or lacks_idle_room(self.scene, name):
+                return name
         return None
 
     def judge(self, name: str, lasted: bool) -> Judgement | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.gangs import ready_among
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.units import counted, some_of
@@ -55,7 +56,7 @@ class Starvation(Rule):
             self._follow(name)
         for name in names:
             pods = self.scene.headcount(name)
-            if name not in self.cluster.groups or not pods["Bound"] + pods["Running"] + pods["Succeeded"]:
+            if name not in self.cluster.groups or not ready_among(pods):
                 self._placed.discard(name)
             elif name not in self._placed:
                 self._placed.add(name)
