@@ -43,16 +43,22 @@ def skip_broken(cursor: Cursor) -> bool:
     if appended := AUDIT_OPENING.search(first, 1):
         cursor.at += appended.start()
         return False
+    margin = cursor.at - cursor.text.rfind("\n", 0, cursor.at) - 1 + _margin(first)
     cursor.drop(first)
     lines = 1
     while (line := cursor.peek()) is not None and _MORE_JSON.match(line) and line.rstrip() != "{":
-        if lines == 1 and len(first) > 200:
+        is_next_record = line.lstrip().startswith('{"') and _margin(line) <= margin
+        if is_next_record or (lines == 1 and len(first) > 200):
             break
         cursor.drop(line)
         lines += bool(line.strip())
         if line.rstrip() in ("}", "]"):
             break
     return lines > 1
+
+
+def _margin(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _is_heading(piece: Piece) -> bool:

@@ -66,3 +66,10 @@ def test_a_change_that_volcano_refused_leaves_the_earlier_config_in_force(import
     texts = enumerate([CONFIG, CONFIG.replace("preempt", "reserve")])
     lines = [call(n, "update", "configmaps", "v/c", answer={"data": {"volcano-scheduler.conf": t}}) for n, t in texts]
     assert imported({"volcano_version": release}, audit=lines).state().policy.actions[-1] == last
+
+
+def test_a_broken_line_among_indented_ones_costs_only_itself(imported):
+    lines = ["    " + json.dumps({"kind": "Node", "metadata": {"name": name}}) for name in "abcd"]
+    lines[1] = lines[1].replace(":", "", 1)
+    assert list(imported(paste=lines).state().nodes) == ["a", "c", "d"]
+    assert imported.result.inputs[0].not_understood == 1
