@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.instants import Duration
+from lahar.domain.progress import Progress
 from lahar.evidence.intake import Location as Source
-from lahar.evidence.intake import Progress
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis import DEFAULT_GRACE, Diagnosis, diagnose

@@ -11,8 +11,8 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.instants import EPOCH, Duration
 from lahar.domain.policy import INSTALLED_POLICY, Policy
+from lahar.domain.progress import Progress
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
-from lahar.evidence.intake import Progress
 from lahar.extensions import plugins_for
 from lahar.replay.core.assumptions import Assumption
 from lahar.scheduler import Scheduler

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
-from lahar.evidence.intake import Progress
+from lahar.domain.progress import Progress
 from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.assumptions import Qualified, merged, of_scenario, unmodelled_difference
 from lahar.simulation.inputs import Argument, read_config, read_scenario

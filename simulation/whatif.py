@@ -8,7 +8,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.identity import subject
 from lahar.domain.instants import MINUTE, SECOND, Duration, format_duration, format_instant
-from lahar.evidence.intake import Progress
+from lahar.domain.progress import Progress
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.moments import Moment, moment_of

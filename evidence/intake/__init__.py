@@ -1,6 +1,5 @@
 """From a user's bytes to records: sources, containers, text, blocks and wrappers, each recognised by content."""
 
-from lahar.domain.progress import Progress
 from lahar.evidence.intake.inputs import ACCEPTED, Input, digest, open_inputs
 from lahar.evidence.intake.sources import Location, Source, rereadable
 
@@ -8,7 +7,6 @@ __all__ = [
     "ACCEPTED",
     "Input",
     "Location",
-    "Progress",
     "Source",
     "digest",
     "open_inputs",
