@@ -11,7 +11,7 @@ from lahar.replay.core.subjects import job_name_of
 from lahar.replay.report.reporting import Story
 from lahar.replay.report.spans import JobLine
 from lahar.replay.report.timeline import Timeline
-from lahar.replay.why.statements import Account
+from lahar.replay.why.explanation import Account
 
 _LONGEST_SIMULATION = 3650 * DAY
 

@@ -14,7 +14,7 @@ from lahar.replay.diagnosis import Diagnosis, diagnose
 from lahar.replay.report.spans import JobLine, Span
 from lahar.replay.report.timeline import Timeline, timeline
 from lahar.replay.why.explainer import Explainer
-from lahar.replay.why.statements import Account
+from lahar.replay.why.explanation import Account
 
 EXPLAINING_TIME = 60 * SECOND
 

@@ -1,34 +1,37 @@
-"""What every explanation draws on, and what it must admit to not knowing."""
+"""What all explanations share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.identity import bare_name, namespace_of
+from lahar.replay.causes import Cause, CauseFinder
+from lahar.replay.causes.reports import Reports
 from lahar.replay.core import fetching
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.moments import Moment
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.releases import Difference
 from lahar.replay.core.replayer import Replayer
-from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import assumptions
 from lahar.replay.evictions.listing import EvictionIndex
 from lahar.replay.remedies import Remedy
-from lahar.replay.why.statements import Account, Blocker, Statement, stated
+from lahar.replay.why.explanation import Account, Blocker, Fact, stated
 
-SNAPSHOT_HINT = f"`{fetching.SNAPSHOT}` gets what is needed."
+SNAPSHOT_HINT = f"To find out, add the output of `{fetching.SNAPSHOT}`."
 
 _E = TypeVar("_E", bound=Event)
 
 
-class Told(NamedTuple):
+class Explained(NamedTuple):
     """An account, with what it adds to the explanation as a whole."""
 
     account: Account
     blockers: tuple[Blocker, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     next: tuple[tuple[str, ...], ...] = ()
+    cause: Cause = Cause(code="none")
 
 
 class Context:
@@ -36,11 +39,7 @@ class Context:
         self.recording = recording
         self.replayer = Replayer(recording, volcano_version)
         self.evictions = EvictionIndex(recording)
-
-    @property
-    def is_config_refuted(self) -> bool:
-        """The default that stands in for a missing config never evicts, so any eviction proves it wrong."""
-        return not self.replayer.knows_config and bool(self.evictions.rows)
+        self.reports = Reports(recording)
 
     def entry(self, position: int | None) -> Entry | None:
         return self.recording.log.entry(position) if position else None
@@ -48,22 +47,27 @@ class Context:
     def config_entry(self) -> Entry | None:
         return self.entry(self.replayer.cluster.config.position)
 
-    def put_down_to(self, difference: Difference) -> Statement:
+    def put_down_to(self, difference: Difference) -> Fact:
         opening = "A difference between releases would explain that"
         text = f"{opening}: in Volcano {difference.releases}, {difference.text}."
         return stated("inferred", f"{text} The log is from {self.replayer.release}.")
 
-    def caveats(self, sandbox: Sandbox | None = None, group: str | None = None) -> Iterator[Statement]:
-        for each in assumptions(sandbox or self.replayer, group):
+    def finder(self, moment: Moment) -> CauseFinder:
+        """Good until the replayer moves again."""
+        self.replayer.seek(moment.position)
+        return CauseFinder(self.replayer, self.reports, moment.at)
+
+    def caveats(self) -> Iterator[Fact]:
+        return self.assumed(assumptions(self.replayer))
+
+    def assumed(self, found: Iterable[Assumption]) -> Iterator[Fact]:
+        for each in found:
             if each.code == "config-assumed":
-                doubt = " The evictions show that the real one differs." * self.is_config_refuted
+                # The default config never evicts.
+                doubt = " The evictions show that the real one differs." * bool(self.evictions.rows)
                 yield stated("assumed", f"{each.text}{doubt} `{each.fetch}` gets it.")
             else:
                 yield stated("assumed", each.text)
-
-
-def has_nodes(cluster: Cluster) -> bool:
-    return any(node.allocatable is not None for node in cluster.nodes.values())
 
 
 def first(history: list[Entry], *event_types: type[Event]) -> Entry | None:

@@ -1,4 +1,4 @@
-"""Why this victim was chosen for this beneficiary: as our scheduler logged it, or as its code says of that moment."""
+"""Why this victim was chosen for this beneficiary: as Lahar's scheduler logged it, or recomputed."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -24,13 +24,13 @@ from lahar.replay.core.subjects import job_name_of
 from lahar.replay.evictions.comparison import Comparison, Objection
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import Context, short
-from lahar.replay.why.statements import Basis, Statement, stated
+from lahar.replay.why.explanation import Basis, Fact, stated
 from lahar.scheduler.tiers import Evicting
 
 _MOST_NEIGHBOURS = 8
 
 
-def explain_decision(context: Context, eviction: Eviction, decision: Entry | None) -> list[Statement]:
+def explain_decision(context: Context, eviction: Eviction, decision: Entry | None) -> list[Fact]:
     """Moves the replayer."""
     cycle = context.evictions.cycle_of(eviction.position)
     if decision and isinstance(decision.event, EvictionDecided) and decision.event.reason:
@@ -40,26 +40,28 @@ def explain_decision(context: Context, eviction: Eviction, decision: Entry | Non
     return list(_recompute(context, eviction, eviction.beneficiaries[0], cycle))
 
 
-def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingCycle) -> Iterator[Statement]:
+def _recompute(context: Context, eviction: Eviction, beneficiary: str, cycle: EvictingCycle) -> Iterator[Fact]:
     """On the cluster before the cycle's first eviction, with the binds that the same cycle had already decided."""
     cluster = context.replayer.seek(cycle.before)
-    if heir not in cluster.tasks or eviction.pod not in cluster.tasks:
+    if beneficiary not in cluster.tasks or eviction.pod not in cluster.tasks:
         context.replayer.seek(eviction.position - 1)
     sandbox = context.replayer.fork(eviction.at)
-    sandbox.apply(bind for bind in cycle.binds if bind.name != heir)
+    sandbox.apply(bind for bind in cycle.binds if bind.name != beneficiary)
     scheduler, config = sandbox.scheduler, context.config_entry()
     action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
-    audit = scheduler.audit(sandbox.policy, eviction.at, action, heir, eviction.pod)
+    audit = scheduler.audit(sandbox.policy, eviction.at, action, beneficiary, eviction.pod)
     if audit is None:
         lacking = "Priorities, shares and votes need both pods, their PodGroups and queues, and the node, as they were."
         yield stated("unknown", f"{lacking} An audit log with bodies has them, or a watch.")
         return
     if context.replayer.knows_config:
-        yield from _describe(eviction, heir, audit.reason, cycle, "recomputed", config)
+        yield from _describe(eviction, beneficiary, audit.reason, cycle, "recomputed", config)
     else:
-        yield from _without_votes(eviction, heir, audit.reason, cycle)
+        yield from _without_votes(eviction, beneficiary, audit.reason, cycle)
     if not audit.reason.lacked and not audit.reason.obstacle:
-        yield stated("recomputed", f"When the cycle began, {eviction.node} had room for {short(heir, eviction.pod)}.")
+        yield stated(
+            "recomputed", f"When the cycle began, {eviction.node} had room for {short(beneficiary, eviction.pod)}."
+        )
     if action in sandbox.policy.actions:
         objection = Comparison(sandbox, eviction.at).eviction(eviction)
         yield from _second_opinion(context, objection)
@@ -68,37 +70,44 @@ def _recompute(context: Context, eviction: Eviction, heir: str, cycle: EvictingC
     yield from context.caveats()
 
 
-def _without_votes(eviction: Eviction, heir: str, reason: EvictionReason, cycle: EvictingCycle) -> Iterator[Statement]:
+def _without_votes(
+    eviction: Eviction, beneficiary: str, reason: EvictionReason, cycle: EvictingCycle
+) -> Iterator[Fact]:
     """Which plugins were asked is all in the config, and the default is not the one that evicted."""
     if eviction.action == "reclaim" and reason.victim.queue_deserved is not None:
         yield stated("recomputed", f"{describe_holdings(reason)}.")
     elif eviction.action == "preempt" and reason.beneficiary.job_priority > reason.victim.job_priority:
         yield stated("recomputed", describe_priorities(_named(reason.beneficiary), _named(reason.victim)))
     yield from _describe(
-        eviction, heir, reason.model_copy(update={"votes": (), "passed_over": ()}), cycle, "recomputed", None
+        eviction, beneficiary, reason.model_copy(update={"votes": (), "passed_over": ()}), cycle, "recomputed", None
     )
     yield stated("unknown", "Which plugins allowed it, and why its neighbours were spared, depends on the config.")
 
 
-def _second_opinion(context: Context, objection: Objection | None) -> Iterator[Statement]:
+def _second_opinion(context: Context, objection: Objection | None) -> Iterator[Fact]:
     if objection is None:
         yield stated(
-            "recomputed", "Our scheduler agrees: it would have evicted this pod, or one as good on a tied node."
+            "recomputed", "Lahar's scheduler agrees: it would have evicted this pod, or one as good on a tied node."
         )
         return
-    yield stated("recomputed", f"Our scheduler differs: it {objection.text}.")
+    yield stated("recomputed", f"Lahar's scheduler differs: it {objection.text}.")
     if difference := first_difference(context.replayer.release, objection.suspects):
         yield context.put_down_to(difference)
 
 
 def _describe(
-    eviction: Eviction, heir: str, reason: EvictionReason, cycle: EvictingCycle, basis: Basis, source: Entry | None
-) -> Iterator[Statement]:
+    eviction: Eviction,
+    beneficiary: str,
+    reason: EvictionReason,
+    cycle: EvictingCycle,
+    basis: Basis,
+    source: Entry | None,
+) -> Iterator[Fact]:
     reason = reason.model_copy(update={"victim": _named(reason.victim), "beneficiary": _named(reason.beneficiary)})
     cited = source if basis == "decided" else None
     if any(vote.allows and vote.tier == reason.deciding_tier for vote in reason.votes):
         yield stated(basis, describe_ranking(eviction.action or "", reason), cited)
-    if lacks := describe_lack(eviction.node or "Its node", heir, reason):
+    if lacks := describe_lack(eviction.node or "Its node", beneficiary, reason):
         yield stated(basis, lacks[0], cited, details=lacks[1:])
     if reason.votes:
         yield stated(basis, f"Votes on it: {describe_votes(reason)}.", source)

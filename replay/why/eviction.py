@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeleted, TaskEvicted
 from lahar.domain.instants import format_clock, format_duration
-from lahar.domain.units import describe_resources, some_of
+from lahar.domain.units import describe_resources, listed, some_of
 from lahar.projections.history import EvictionRow
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.evictions.inference import WITHOUT_BENEFICIARY
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.evictions.outcomes import EvictionOutcome, outcome_of
-from lahar.replay.why.context import Context, Told, each, first, short, why
+from lahar.replay.why.context import Context, Explained, each, first, short, why
 from lahar.replay.why.decision import explain_decision
+from lahar.replay.why.explanation import Account, Fact, logged, stated, when
 from lahar.replay.why.object_events import spec_of
-from lahar.replay.why.statements import Account, Statement, logged, stated, when
 
 _VERBS = {"preempt": "preempted", "gangpreempt": "preempted", "reclaim": "reclaimed", "gangreclaim": "reclaimed"}
 _GROUNDS = {
@@ -22,14 +22,15 @@ _GROUNDS = {
     "only-allowed-claimant": "of the jobs waiting for room on {node}, only {job} was allowed to evict it",
     "first-in-line": "of the jobs waiting for room on {node}, {job} ranked highest, and it needed this pod gone",
     "only-entitled": "{job} was the only waiting job that was entitled to evict it",
-    "rerun": "our scheduler, run at that moment, evicts this very pod for {job}",
+    "rerun": "Lahar's scheduler, run at that moment, evicts this very pod for {job}",
 }
 _REACH = {"preempted": "its queue's jobs", "reclaimed": "the other queues' jobs"}
 _LONGEST_CHAIN = 5
+_MOST_NAMED = 6
 
 
-def explain_eviction(context: Context, row: EvictionRow, history: list[Entry], *, in_depth: bool = True) -> Told:
-    """`history` is the victim's whole life. Without depth, nothing is recomputed."""
+def explain_eviction(context: Context, row: EvictionRow, history: list[Entry], *, in_depth: bool = True) -> Explained:
+    """`history` is all of the victim's events. Without depth, nothing is recomputed."""
     eviction = context.evictions.resolve(row)
     evicted = [entry for entry in history if isinstance(entry.event, TaskEvicted | EvictionExplained)]
     outcome = outcome_of(context.recording, context.evictions, eviction)
@@ -43,14 +44,14 @@ def explain_eviction(context: Context, row: EvictionRow, history: list[Entry], *
     ]
     account = Account(uid=eviction.uid, headline=_headline(eviction, evicted), statements=tuple(statements))
     if outcome and outcome.code != "started":
-        return Told(account, next=(why("pod", outcome.beneficiary, eviction.position),))
-    return Told(account, next=(why("node", eviction.node, eviction.position),) if eviction.node else ())
+        return Explained(account, next=(why("pod", outcome.beneficiary, eviction.position),))
+    return Explained(account, next=(why("node", eviction.node, eviction.position),) if eviction.node else ())
 
 
 def describe_briefly(eviction: Eviction, beside: str) -> str:
     """One line of a list."""
-    heir = eviction.for_pod or eviction.for_podgroup
-    link = f" for {short(heir, beside)}{' (inferred)' * (eviction.basis == 'inferred')}" if heir else ""
+    beneficiary = eviction.for_pod or eviction.for_podgroup
+    link = f" for {short(beneficiary, beside)}{' (inferred)' * (eviction.basis == 'inferred')}" if beneficiary else ""
     place = f" on {eviction.node}" if eviction.node else ""
     return f"{format_clock(eviction.at)}: {short(eviction.pod, beside)}{place} was {_verb(eviction)}{link}"
 
@@ -59,11 +60,11 @@ def _verb(eviction: Eviction) -> str:
     return _VERBS.get(eviction.action or "", "evicted")
 
 
-def _headline(eviction: Eviction, evicted: list[Entry]) -> Statement:
+def _headline(eviction: Eviction, evicted: list[Entry]) -> Fact:
     opening = f"{eviction.pod} was {_verb(eviction)}{when(evicted[0])}"
     if eviction.basis == "inferred":
-        heir = eviction.for_pod or f"a pod of {job_name_of(eviction.for_podgroup or '')}"
-        return stated("inferred", f"{opening}, evidently to make room for {heir}.", *evicted)
+        beneficiary = eviction.for_pod or f"a pod of {job_name_of(eviction.for_podgroup or '')}"
+        return stated("inferred", f"{opening}, evidently to make room for {beneficiary}.", *evicted)
     if eviction.for_pod:
         return logged(f"{opening} to make room for {eviction.for_pod}.", *evicted)
     if eviction.action in WITHOUT_BENEFICIARY:
@@ -72,12 +73,13 @@ def _headline(eviction: Eviction, evicted: list[Entry]) -> Statement:
     return logged(f"{opening} by the scheduler. The evidence does not say {unsaid}.", *evicted)
 
 
-def _link(context: Context, eviction: Eviction) -> Iterator[Statement]:
+def _link(context: Context, eviction: Eviction) -> Iterator[Fact]:
     if eviction.basis in ("observed", "decided") or eviction.action in WITHOUT_BENEFICIARY:
         return
     entries = list(context.recording.log.entries(eviction.evidence))
     names = [short(pod, eviction.pod) for pod in eviction.candidates]
-    candidates = some_of([*names, *[""] * eviction.more_candidates], 6).replace(" and ", " or ")
+    more = len(names[_MOST_NAMED:]) + eviction.more_candidates
+    candidates = listed([*names[:_MOST_NAMED], *[f"{more:,} more"] * bool(more)], "or")
     if eviction.grounds:
         job = short(eviction.for_podgroup or "", eviction.pod)
         reach = _REACH.get(_verb(eviction), "all jobs") if eviction.queue else "all jobs"
@@ -94,18 +96,18 @@ def _link(context: Context, eviction: Eviction) -> Iterator[Statement]:
     yield stated("unknown", "The scheduler's own log names the beneficiary, at its default -v=3. Import it to be sure.")
 
 
-def _fellows(context: Context, eviction: Eviction) -> Iterator[Statement]:
+def _fellows(context: Context, eviction: Eviction) -> Iterator[Fact]:
     """The other victims of the same cycle for the same job."""
-    heir = eviction.for_podgroup or eviction.for_pod
-    together = context.evictions.resolve_all(context.evictions.cycle_of(eviction.position).rows) if heir else []
-    if others := [e for e in together if e.uid != eviction.uid and heir in (e.for_podgroup, e.for_pod)]:
+    beneficiary = eviction.for_podgroup or eviction.for_pod
+    together = context.evictions.resolve_all(context.evictions.cycle_of(eviction.position).rows) if beneficiary else []
+    if others := [e for e in together if e.uid != eviction.uid and beneficiary in (e.for_podgroup, e.for_pod)]:
         named = some_of([short(e.pod, eviction.pod) + (f" on {e.node}" if e.node else "") for e in others])
-        text = f"Evicted with it for {short(heir or '', eviction.pod)}: {named}."
+        text = f"Evicted with it for {short(beneficiary or '', eviction.pod)}: {named}."
         basis = "inferred" if any(e.basis == "inferred" for e in (eviction, *others)) else others[0].basis
         yield stated(basis, text, *context.recording.log.entries(other.position for other in others[:3]))
 
 
-def _outcome(context: Context, eviction: Eviction, outcome: EvictionOutcome) -> Iterator[Statement]:
+def _outcome(context: Context, eviction: Eviction, outcome: EvictionOutcome) -> Iterator[Fact]:
     end, event = context.entry(outcome.settled_position), outcome.settled_by
     pod = short(event.name if isinstance(event, TaskBound) else outcome.beneficiary, eviction.pod)
     after = format_duration(max((end.logged_at if end else context.recording.head.logged_at) - eviction.at, 0))
@@ -131,7 +133,7 @@ def _outcome(context: Context, eviction: Eviction, outcome: EvictionOutcome) -> 
         yield stated("observed", f"The room on {eviction.node} went to {some_of(names)}.")
 
 
-def _chain(context: Context, eviction: Eviction, outcome: EvictionOutcome | None) -> Iterator[Statement]:
+def _chain(context: Context, eviction: Eviction, outcome: EvictionOutcome | None) -> Iterator[Fact]:
     links: list[Eviction] = []
     while len(links) < _LONGEST_CHAIN and outcome and outcome.code != "room-taken" and outcome.settled_by:
         if not (row := context.evictions.row_of(outcome.settled_by.uid)):
@@ -146,7 +148,7 @@ def _chain(context: Context, eviction: Eviction, outcome: EvictionOutcome | None
         yield logged(f"{short(links[0].pod, eviction.pod)} was evicted in turn:", *entries, details=lines)
 
 
-def _cost(eviction: Eviction, history: list[Entry]) -> Iterator[Statement]:
+def _cost(eviction: Eviction, history: list[Entry]) -> Iterator[Fact]:
     spec, gone = spec_of(history), first(history, TaskDeleted)
     for bound, _ in each(history, TaskBound)[:1]:
         if when(bound) and spec and eviction.node:

@@ -1,4 +1,4 @@
-"""`lahar why`: finds what a name refers to at a moment, and has each incarnation told."""
+"""`lahar why`: finds the objects that have had a name by a moment, and explains each."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,18 +14,18 @@ from lahar.replay.core.moments import Moment, moment_of
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Incarnation, Reference, find, job_name_of
 from lahar.replay.evictions.listing import Eviction
-from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, why
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Explained, why
 from lahar.replay.why.eviction import describe_briefly, explain_eviction
+from lahar.replay.why.explanation import Account, Explanation, Fact, by, logged, stated, when
 from lahar.replay.why.jobs import explain_group, explain_job_without_group, job_status
 from lahar.replay.why.nodes import explain_node
 from lahar.replay.why.object_events import spec_of
 from lahar.replay.why.pods import explain_pod
 from lahar.replay.why.queues import explain_queue
-from lahar.replay.why.statements import Account, Explanation, Statement, by, logged, stated, when
 
 KINDS = ("pod", "podgroup", "vcjob", "queue", "node")
 
-_TOLD_IN_DEPTH = 5
+_RECOMPUTED = 5
 """Of a name's incarnations, the newest. For the rest nothing is recomputed, unless --uid picks one."""
 _MOST_EVICTIONS = 20
 _EVICTIONS_SHOWN = 5
@@ -57,20 +57,22 @@ class Explainer:
         begun = [each for each in found if each.first_position <= moment.position]
         if not begun:
             return self._not_yet(found[-1], moment)
-        told = [one for index, each in enumerate(begun) for one in self._tell(each, moment, index < _TOLD_IN_DEPTH)]
-        return self._assemble(begun, told, moment)
+        explained = [
+            one for index, each in enumerate(begun) for one in self._explain(each, moment, index < _RECOMPUTED)
+        ]
+        return self._assemble(begun, explained, moment)
 
     def evictions(self, evictions: Iterable[Eviction]) -> list[Account]:
         """One account for each, in the order of the log."""
         accounts = []
         for eviction in sorted(evictions, key=lambda eviction: eviction.position):
             if row := self._context.evictions.row_of(eviction.uid):
-                life = self._recording.history("pod", eviction.pod, eviction.uid)
-                accounts.append(explain_eviction(self._context, row, life).account)
+                events = self._recording.history("pod", eviction.pod, eviction.uid)
+                accounts.append(explain_eviction(self._context, row, events).account)
         return accounts
 
     def _find(self, reference: Reference, uid: str | None, moment: Moment) -> list[Incarnation]:
-        """A job stands in for a PodGroup or a pod of its that has not been made, and a PodGroup for its job."""
+        """A job stands in for a PodGroup or a pod that it has yet to create, and a PodGroup for its job."""
         try:
             return find(self._recording, reference, uid)
         except LaharError:
@@ -100,64 +102,69 @@ class Explainer:
 
     def _not_yet(self, oldest: Incarnation, moment: Moment) -> Explanation:
         """Until its PodGroup is admitted, a job has no pods, and that is what such a question is about."""
-        life = self._recording.history(oldest.kind, oldest.name, oldest.uid)
-        spec = spec_of(life)
+        events = self._recording.history(oldest.kind, oldest.name, oldest.uid)
+        spec = spec_of(events)
         group = spec.group if spec else None
         if group and any(first <= moment.position for _, first, _ in self._recording.spans("podgroup", group)):
             answer = self.explain(Reference("podgroup", group), format_instant(moment.at))
-            note = logged(f"{oldest.name} was only created{when(life[0]) or ' later'}, so this is its job.", life[0])
+            note = logged(
+                f"{oldest.name} was only created{when(events[0]) or ' later'}, so this is its job.", events[0]
+            )
             return answer.model_copy(update={"accounts": (answer.accounts[0].extended(note), *answer.accounts[1:])})
         raise LaharError(
             f"The log has no {oldest.kind} {oldest.name} yet at {format_instant(moment.at)}: it first appears at "
-            f"{format_instant(life[0].logged_at)}, position {life[0].position}."
+            f"{format_instant(events[0].logged_at)}, position {events[0].position}."
         )
 
-    def _tell(self, each: Incarnation, moment: Moment, in_depth: bool) -> list[Told]:
+    def _explain(self, each: Incarnation, moment: Moment, in_depth: bool) -> list[Explained]:
         context = self._context
         if each.kind == "queue" and _is_live(context, each, moment):
             return [explain_queue(context, each.name, moment)]
-        life = self._recording.history(each.kind, each.name, each.uid)
-        history = [entry for entry in life if entry.position <= moment.position]
+        events = self._recording.history(each.kind, each.name, each.uid)
+        history = [entry for entry in events if entry.position <= moment.position]
         match each.kind:
             case "pod":
-                return [explain_pod(context, life, moment, in_depth=in_depth)]
+                return [explain_pod(context, events, moment, in_depth=in_depth)]
             case "podgroup":
-                return [explain_group(context, life, moment, in_depth=in_depth)]
+                return [explain_group(context, events, moment, in_depth=in_depth)]
             case "vcjob":
-                return self._tell_job(each, life, moment, in_depth)
+                return self._explain_job(each, events, moment, in_depth)
             case "node" if _is_live(context, each, moment):
                 return [explain_node(context, history, moment)]
         end = history[-1]
         title = f"{each.kind.capitalize()} {each.name}"
         if end.event.effect == "delete":
-            return [Told(Account(uid=each.uid, headline=logged(f"{title} was deleted{when(end)}{by(end)}.", end)))]
-        headline = stated("unknown", f"{title} is named in the evidence, which does not show its spec.", end)
-        return [Told(Account(uid=each.uid, headline=headline, statements=(stated("unknown", SNAPSHOT_HINT),)))]
+            return [Explained(Account(uid=each.uid, headline=logged(f"{title} was deleted{when(end)}{by(end)}.", end)))]
+        headline = stated("unknown", f"{title} is named in the evidence, but its spec is not shown.", end)
+        return [Explained(Account(uid=each.uid, headline=headline, statements=(stated("unknown", SNAPSHOT_HINT),)))]
 
-    def _tell_job(self, job: Incarnation, life: list[Entry], moment: Moment, in_depth: bool) -> list[Told]:
-        """A restart deletes a job's PodGroup and makes another, so each of them is told."""
-        told = [
-            explain_group(self._context, group, moment, in_depth=in_depth and index < _TOLD_IN_DEPTH)
+    def _explain_job(self, job: Incarnation, events: list[Entry], moment: Moment, in_depth: bool) -> list[Explained]:
+        """A restart deletes a job's PodGroup and makes another, so each of them is explained."""
+        explained = [
+            explain_group(self._context, group, moment, in_depth=in_depth and index < _RECOMPUTED)
             for index, group in enumerate(self._groups_of(job, moment))
-        ] or [explain_job_without_group(self._context, life, moment)]
-        return [told[0]._replace(account=told[0].account.extended(*job_status(life, moment))), *told[1:]]
+        ] or [explain_job_without_group(self._context, events, moment)]
+        return [
+            explained[0]._replace(account=explained[0].account.extended(*job_status(events, moment))),
+            *explained[1:],
+        ]
 
     def _groups_of(self, job: Incarnation, moment: Moment) -> list[list[Entry]]:
-        """The life of each, newest first. A group is named after its job, with or without a UID."""
+        """The events of each, newest first. A group is named after its job, with or without a UID."""
         sql = """SELECT name, uid, min(position) AS first FROM history
                  WHERE kind = 'podgroup' AND name >= ? AND name < ?
                  GROUP BY name, uid HAVING first <= ? ORDER BY first DESC"""
         rows = self._recording.query(HistoryFold, sql, [job.name, f"{job.name}.", moment.position])
         named = [row for row in rows if job.name == job_name_of(row["name"]) or row["name"] == f"{job.name}-{job.uid}"]
-        lives = [self._recording.history("podgroup", row["name"], row["uid"]) for row in named]
-        return [life for life in lives if _belongs(life, job)]
+        groups = [self._recording.history("podgroup", row["name"], row["uid"]) for row in named]
+        return [events for events in groups if _belongs(events, job)]
 
-    def _assemble(self, found: list[Incarnation], told: list[Told], moment: Moment) -> Explanation:
+    def _assemble(self, found: list[Incarnation], explained: list[Explained], moment: Moment) -> Explanation:
         kind, name = found[0].kind, found[0].name
         rows = [row for row in self._rows_about(found, moment) if row.position <= moment.position]
         latest = rows if kind == "pod" else rows[-_MOST_EVICTIONS:]
         evictions = self._context.evictions.resolve_all(latest)[::-1]
-        accounts, further = [one.account for one in told], told[0].next
+        accounts, further, cause = [one.account for one in explained], explained[0].next, explained[0].cause
         if kind != "pod" and evictions:
             text = f"{counted(len(rows), 'of its pods was', 'of its pods were')} evicted"
             accounts[0] = accounts[0].extended(self._list_evictions(text, evictions, len(rows), name))
@@ -173,13 +180,17 @@ class Explainer:
         return Explanation(
             subject=subject(kind, name),
             summary=_summary(accounts, evictions, kind),
+            cause=cause.code,
+            confidence=cause.confidence,
+            assumptions=cause.assumptions,
+            details=cause,
             at=moment.at,
             position=moment.position,
             accounts=tuple(accounts),
             evictions=tuple(evictions),
             earlier_evictions=len(rows) - len(latest),
-            blockers=told[0].blockers,
-            remedies=told[0].remedies,
+            blockers=explained[0].blockers,
+            remedies=explained[0].remedies,
             evidence=tuple(sorted(cited or {found[0].first_position})),
             next=further,
         )
@@ -201,10 +212,10 @@ class Explainer:
     def _names(self, found: list[Incarnation], moment: Moment) -> set[str]:
         """A vcjob goes by those of its PodGroups."""
         if found[0].kind == "vcjob":
-            return {life[0].event.name for job in found for life in self._groups_of(job, moment)}
+            return {events[0].event.name for job in found for events in self._groups_of(job, moment)}
         return {each.name for each in found}
 
-    def _list_evictions(self, text: str, evictions: list[Eviction], count: int, name: str) -> Statement:
+    def _list_evictions(self, text: str, evictions: list[Eviction], count: int, name: str) -> Fact:
         shown = evictions[:_EVICTIONS_SHOWN]
         entries = list(self._recording.log.entries(eviction.position for eviction in shown))
         lines = [describe_briefly(eviction, name if namespace_of(name) else "") for eviction in shown]
@@ -232,4 +243,4 @@ def _summary(accounts: list[Account], evictions: list[Eviction], kind: str) -> s
     """Whoever asks about a replacement pod most likely wants to hear of the one that it replaced."""
     earlier = [account for account in accounts[1:] if kind == "pod" and evictions and account.uid == evictions[0].uid]
     text = accounts[0].headline.text
-    return text + "".join(f" An earlier pod of that name {each.headline.text.partition(' ')[2]}" for each in earlier)
+    return text + "".join(f" An earlier pod had this name: {each.headline.text}" for each in earlier)

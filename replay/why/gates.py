@@ -1,21 +1,21 @@
-"""A waiting job's gates in sentences: the arithmetic, who holds the resource, and why it may not evict."""
+"""A waiting job's obstacles in sentences: the arithmetic, who holds the resource, and why it may not evict."""
 
 from collections.abc import Iterator
 
 from lahar.domain import reasons as r
 from lahar.domain.invariants import job_priority
 from lahar.domain.resources import PODS
-from lahar.domain.units import counted, describe_amount, figure, listed, some_of
-from lahar.domain.wording import describe, summarise
+from lahar.domain.units import counted, describe_amount, figure, some_of
+from lahar.domain.wording import figures_of, summarise
+from lahar.replay.causes.cause import Cause, Obstacle
+from lahar.replay.causes.wording import describe_obstacle, describe_with_figures
 from lahar.replay.core.priorities import class_on_pods_only
 from lahar.replay.core.relaxed_policy import EVICTING
-from lahar.replay.remedies.job_changes import barring_taints, spell_taint
-from lahar.replay.why.blockers import Impediment, gates
+from lahar.replay.why.blockers import RefusedJob
 from lahar.replay.why.context import short
 from lahar.replay.why.entitlement import describe_capability, describe_deserved
-from lahar.replay.why.statements import Blocker, Holder, Statement, sentence, stated
+from lahar.replay.why.explanation import Blocker, Fact, Holder, sentence, stated
 
-_HOW = {"holds": "", "admitted": ", admitted but not running", "ahead": ", placed in the same cycle"}
 _MOST_HOLDERS = 5
 _CANDIDATES = {
     "preempt": "Preempt takes only preemptable pods of its own queue",
@@ -23,123 +23,107 @@ _CANDIDATES = {
 }
 
 
-def describe_gates(impediment: Impediment, *, has_named_first: bool = False) -> Iterator[Statement]:
-    """With `has_named_first`, the headline has said what the first gate is, and only its figures are left."""
-    for index, refusal in enumerate(gates(impediment.refusals)):
-        blocker = impediment.blockers_of(refusal)[0]
-        text = _figures(refusal.reason, blocker.reason) if has_named_first and not index else blocker.reason
-        if text:
-            yield _gate(impediment, refusal, blocker, text)
-        yield from _holders(blocker, impediment.goal.group)
+def describe_gates(job: RefusedJob, cause: Cause) -> Iterator[Fact]:
+    """The headline names the cause's own obstacle, so only its figures are left to give."""
+    for obstacle in cause.obstacles:
+        is_named = obstacle is cause.obstacle
+        if not is_named:
+            finds = "also finds" if cause.obstacle else "finds instead"
+            yield stated("recomputed", f"Lahar's scheduler {finds} that {describe_obstacle(obstacle)}.")
+        if obstacle.limit not in ("node-size", "reported"):
+            blocker = job.blockers(obstacle)[0]
+            yield from _figures(job, obstacle, blocker)
+            yield from _holders(blocker, job.goal.group)
 
 
-def describe_further(further: list[tuple[Impediment, r.Refusal]]) -> Iterator[Statement]:
-    for impediment, refusal in further:
-        blocker = impediment.blockers_of(refusal)[0]
-        if isinstance(refusal.reason, r.NoNode):
-            yield stated("recomputed", f"Quotas aside, {_of_gang(impediment, blocker.reason)}.")
+def describe_further(further: list[tuple[RefusedJob, Obstacle]]) -> Iterator[Fact]:
+    for job, obstacle in further:
+        text = describe_with_figures(job.for_whole_job(obstacle) if obstacle.limit else obstacle)
+        if isinstance(obstacle.reason, r.NoNode):
+            yield stated("recomputed", f"Even without quotas, {_of_gang(job, text)}.")
         else:
-            yield stated("recomputed", f"The {blocker.gate} plugin would refuse it too: {blocker.reason}.")
+            yield stated("recomputed", f"The {obstacle.reason.gate} plugin would refuse it too: {text}.")
 
 
-def describe_bars(impediment: Impediment, *, knows_config: bool) -> Iterator[Statement]:
+def describe_bars(job: RefusedJob, obstacle: Obstacle) -> Iterator[Fact]:
     """Why evicting does not help, where it conceivably could."""
-    gate, actions = gates(impediment.refusals)[0], impediment.sandbox.policy.actions
-    if not isinstance(gate.reason, r.NoNode | r.QueueLimit | r.QueueOverused | r.ClusterFull | r.GangIncomplete):
+    reason, actions = obstacle.reason, job.sandbox.policy.actions
+    evicts = bool(set(EVICTING) & set(actions))
+    could_help = reason.shortfalls or reason.is_secondary or (evicts and isinstance(reason, r.NoNode))
+    if not could_help or obstacle.limit in ("node-size", "reported"):
         return
-    if isinstance(gate.reason, r.NoNode) and not gate.reason.shortfalls and not set(EVICTING) & set(actions):
-        return
-    if not knows_config:
+    if not job.sandbox.knows_config:
         yield stated("unknown", "Whether it may preempt or reclaim depends on the config. The default does neither.")
-    elif not set(EVICTING) & set(actions):
+    elif not evicts:
         yield stated("recomputed", "It may not evict anyone: the config's actions have neither preempt nor reclaim.")
-    elif gate.action == "enqueue":
-        yield stated(
-            "recomputed", "It may not evict anyone: preempt and reclaim serve only jobs that enqueue has admitted."
-        )
+    elif obstacle.action == "enqueue":
+        yield stated("recomputed", "It may not evict anyone: only a job that enqueue has admitted may.")
     else:
         for action in EVICTING:
-            bar = _bar(impediment, action) if action in actions else f"the config has no {action} action"
+            bar = _bar(job, action) if action in actions else f"the config has no {action} action"
             yield stated("recomputed", f"It cannot {action}: {bar}.")
 
 
-def _figures(reason: r.Reason, description: str) -> str:
-    if isinstance(reason, r.QueueLimit):
-        return description.partition(": ")[2]
-    return description.removeprefix(summarise(reason)).removeprefix(": ")
-
-
-def _of_gang(impediment: Impediment, text: str) -> str:
+def _of_gang(job: RefusedJob, text: str) -> str:
     """The scheduler's words are about one pod, on nodes that the pods before it have filled."""
-    if len(impediment.needed) < 2:
+    if len(job.needed) < 2:
         return text
-    pods = f"of the {len(impediment.needed)} pods that it needs at once"
-    if placed := len(impediment.placed):
+    pods = f"of the {len(job.needed)} pods that it needs at once"
+    if placed := len(job.placed):
         return f"{pods}, only {placed} can be placed. For the next pod, {text}"
     return f"{pods}, none can be placed. For the first, {text}"
 
 
-def _gate(impediment: Impediment, refusal: r.Refusal, blocker: Blocker, text: str) -> Statement:
-    reason, sandbox, details = refusal.reason, impediment.sandbox, []
-    if isinstance(reason, r.NoNode) and reason.filtered:
-        details = list(_filters(impediment))
+def _figures(job: RefusedJob, obstacle: Obstacle, blocker: Blocker) -> Iterator[Fact]:
+    reason, sandbox, details = obstacle.reason, job.sandbox, []
     if isinstance(reason, r.NoNode):
-        text = _of_gang(impediment, text)
+        cordoned = [name for name, node in sorted(sandbox.cluster.nodes.items()) if node.spec.cordoned]
+        details = [f"Cordoned: {some_of(cordoned)}."] if cordoned and reason.filtered else []
+        text = "; ".join(figures_of(reason)) or summarise(reason)
+        yield stated("recomputed", sentence(_of_gang(job, text)), details=details)
+        return
     if isinstance(reason, r.QueueLimit | r.QueueOverused) and blocker.resource:
         is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
         word = describe_capability if is_cap else describe_deserved
         details = word(sandbox.cluster, sandbox.policy, reason.queue, blocker.resource)
-    if refusal.action == "enqueue" and blocker.resource and impediment.needed:
-        members = sandbox.cluster.members(impediment.goal.group).values()
-        asked = sum(task.request.get(blocker.resource, 0) for task in members)
+    if obstacle.action == "enqueue" and blocker.resource and job.needed:
+        asked = sum(task.request.get(blocker.resource, 0) for task in sandbox.cluster.members(job.goal.group).values())
         if asked < (blocker.needed or 0):
-            details.append(
-                f"That is its minResources. Its pods request only {describe_amount(blocker.resource, asked)}."
-            )
-    if isinstance(reason, r.NoNode) or sandbox.policy.plugin(reason.gate) is None:
-        return stated("recomputed", sentence(text), details=details)
-    return stated("recomputed", f"At {refusal.action}, {reason.gate} refuses it: {text}.", details=details)
+            details += [f"That is its minResources. Its pods request only {describe_amount(blocker.resource, asked)}."]
+    if figures := figures_of(job.for_whole_job(obstacle).reason):
+        text = f"At {obstacle.action}, {reason.gate} refuses it: {'; '.join(figures)}."
+        yield stated("recomputed", text, details=details)
 
 
-def _filters(impediment: Impediment) -> Iterator[str]:
-    """The scheduler counts the nodes that each filter rules out. This names the commonest filters."""
-    nodes = [node for _, node in sorted(impediment.sandbox.cluster.nodes.items())]
-    constraints = [task.spec.constraints for task in impediment.needed if task.spec]
-    wanted = dict.fromkeys(label for each in constraints for label in each.node_selector)
-    if unmet := [label for label in wanted if not all(label.matches(node.spec.labels) for node in nodes)]:
-        spelt = [f"{label.key}={','.join(label.values)}" for label in unmet]
-        yield f"Its nodeSelector asks for {listed(spelt)}."
-    if taints := barring_taints(impediment.sandbox.cluster, constraints):
-        yield f"It does not tolerate {some_of([spell_taint(taint) for taint in taints])}."
-    if cordoned := [node.name for node in nodes if node.spec.cordoned]:
-        yield f"Cordoned: {some_of(cordoned)}."
-
-
-def _holders(blocker: Blocker, group: str) -> Iterator[Statement]:
+def _holders(blocker: Blocker, group: str) -> Iterator[Fact]:
     """Of the scarcest resource only: the same jobs hold the rest."""
+    resource = blocker.resource or PODS
 
-    def worded(holder: Holder, resource: str) -> str:
-        name = "its own pods" if holder.name == group else short(holder.name, group)
-        is_first = holder is blocker.holders[0]
-        return f"{name} ({(describe_amount if is_first else figure)(resource, holder.amount)}{_HOW[holder.how]})"
+    def named(holders: tuple[Holder, ...]) -> str:
+        names = ["its own pods" if holder.name == group else short(holder.name, group) for holder in holders]
+        amounts = [(figure if index else describe_amount)(resource, each.amount) for index, each in enumerate(holders)]
+        notes = [", admitted but not running" * (holder.how == "admitted") for holder in holders]
+        return some_of([f"{n} ({a}{note})" for n, a, note in zip(names, amounts, notes, strict=True)], _MOST_HOLDERS)
 
-    if blocker.resource and blocker.holders:
-        named = some_of([worded(holder, blocker.resource) for holder in blocker.holders], _MOST_HOLDERS)
-        yield stated("recomputed", f"{'The pod slots are held' if blocker.resource == PODS else 'Held'} by {named}.")
+    if blocker.holders:
+        held = "The pod slots are held" if resource == PODS else "Held"
+        yield stated("recomputed", f"{held} by {named(blocker.holders)}.")
+    if blocker.ahead:
+        yield stated("recomputed", f"Lahar's scheduler would first serve {named(blocker.ahead)}, also waiting.")
 
 
-def _bar(impediment: Impediment, action: str) -> str:
-    reasons = [refusal.reason for refusal in impediment.refusals if refusal.action == action]
+def _bar(job: RefusedJob, action: str) -> str:
+    reasons = [refusal.reason for refusal in job.refusals if refusal.action == action]
     if gang := next((reason for reason in reasons if isinstance(reason, r.GangIncomplete)), None):
         return f"even with evictions it would have only {gang.has} of the {counted(gang.needs, 'pod')} that it needs"
     if not reasons:
         return "none of its pods is tried"
-    if isinstance(reasons[0], r.MayNotEvict) and reasons[0].because == "not-starving" and impediment.has_minimum:
+    if isinstance(reasons[0], r.MayNotEvict) and reasons[0].because == "not-starving" and job.has_minimum:
         return "its job has its minimum already, so no plugin counts it as starving"
     if not isinstance(reasons[0], r.NoVictims):
         return summarise(reasons[0])
-    cluster, text = impediment.sandbox.cluster, _figures(reasons[0], describe(reasons[0])) or summarise(reasons[0])
-    group = cluster.groups.get(impediment.goal.group)
+    cluster, text = job.sandbox.cluster, "; ".join(figures_of(reasons[0])) or summarise(reasons[0])
+    group = cluster.groups.get(job.goal.group)
     if reasons[0].without_candidates and not reasons[0].vetoed:
         return f"{text}. {_CANDIDATES[action]}"
     if "priority" in reasons[0].vetoed and group and group.spec:

@@ -8,93 +8,75 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.job import JobDeleted, JobStatusWritten
-from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGroupStatusDropped, PodGroupStatusWritten
+from lahar.domain.events.podgroup import PodGroupDeleted, PodGroupStatusDropped, PodGroupStatusWritten
 from lahar.domain.events.volcano import PreemptorsLost
+from lahar.domain.gangs import count_ready
 from lahar.domain.instants import format_clock, format_duration
 from lahar.domain.resources import total
 from lahar.domain.units import counted, describe_resources, listed, some_of
+from lahar.replay.causes import Cause
+from lahar.replay.causes.cause import Waiter
+from lahar.replay.causes.history import ROUTINE
+from lahar.replay.causes.waits import waiting_since
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.remedies.trials import Goal
-from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, first, last
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Explained, each, first, last
+from lahar.replay.why.explanation import Account, Fact, by, logged, stated, when, when_seen
 from lahar.replay.why.object_events import born, lasted
-from lahar.replay.why.past import ROUTINE, describe_skips, explain_past
-from lahar.replay.why.reports import events_of_group, failed_creations, unmade_pods, with_reports
-from lahar.replay.why.statements import Account, Statement, by, logged, stated, when, when_seen
-from lahar.replay.why.waiting import Wait, explain_wait
+from lahar.replay.why.past import describe_skips, explain_past, mostly, samples_of
+from lahar.replay.why.reports import failed_creations, last_warning, refused_admissions, unmade_pods, word_on_pods
+from lahar.replay.why.waiting import explain_wait
 
 
-def explain_group(context: Context, life: list[Entry], moment: Moment, *, in_depth: bool = True) -> Told:
-    """`life` is all of one incarnation's events, some of which are at or before the moment."""
-    history = [entry for entry in life if entry.position <= moment.position]
-    name, uid, title = life[0].event.name, life[0].event.uid, job_name_of(life[0].event.name)
+def explain_group(context: Context, events: list[Entry], moment: Moment, *, in_depth: bool = True) -> Explained:
+    """`events` are all of one incarnation's, some of them at or before the moment."""
+    history = [entry for entry in events if entry.position <= moment.position]
+    name, uid, title = events[0].event.name, events[0].event.uid, job_name_of(events[0].event.name)
     deletion = first(history, PodGroupDeleted)
     end = Moment(deletion.position - 1, deletion.logged_at) if deletion else moment
-    is_watched = _is_watched_from_birth(context, history)
     started = _start(context, history, end)
-    past = list(_wait_before(context, history, started, end, is_watched=is_watched, in_depth=in_depth))
-    cluster = context.replayer.seek(end.position)
+    past = list(_wait_before(context, history, started, end, in_depth=in_depth and bool(started or deletion)))
+    finder, cluster = context.finder(end), context.replayer.cluster
     group, pods = cluster.groups.get(name), _pods(cluster, name)
+    if group and not deletion and finder.waits(Waiter("podgroup", name)):
+        more = [*past, *_afterwards(events[len(history) :])]
+        return _waiting(context, history, moment, more, has_started=started is not None, in_depth=in_depth)
     if not (group and group.spec):
-        text = f"{title} is named in the evidence, which does not show its spec."
-        told = list(describe_skips(context, [entry for entry, _ in each(history, PreemptorsLost)]))
-        told += [*_last_word(history), *events_of_group(history)]
-        told += [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
-        hint = stated("unknown", SNAPSHOT_HINT)
-        return Told(Account(uid=uid, headline=stated("unknown", text, history[0]), statements=(*told, hint)))
-    ready = sum(task.is_allocated or task.phase == "Succeeded" for task in pods)
-    is_waiting = any(task.status == "Pending" for task in pods) or (not pods and group.phase in ("Pending", "Inqueue"))
-    if deletion or not is_waiting:
-        # A list of pods may be partial, so only a failure shows that one is missing.
-        missing = min(max(group.spec.min_member - ready, 0), sum(task.phase == "Failed" for task in pods))
-        headline = _settled(title, pods, history, deletion, missing, has_started=started is not None)
-        statements = (*_census(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
-        return Told(Account(uid=uid, headline=headline, statements=statements))
+        text = f"The evidence names {title}, but does not show its spec."
+        facts = [stated("unknown", SNAPSHOT_HINT), *_said_of_unshown(context, history), *_last_word(history)]
+        facts += [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
+        account = Account(uid=uid, headline=stated("unknown", text, history[0]), statements=tuple(facts))
+        return Explained(account, cause=Cause(code="none" if deletion or (group and group.phase) else "unknown"))
     owner = cluster.jobs.get(job_rules.owning_job(name, group.spec) or "")
-    if owner and not pods and owner.phase not in job_rules.ACTIVE:
+    if owner and not (pods or deletion) and group.phase in ("Pending", "Inqueue"):
         text = f"{title} is {owner.phase}, so no pod is being made for it, though its PodGroup is {group.phase}."
-        headline = stated("observed", text, context.entry(owner.position), history[-1])
-        return Told(Account(uid=uid, headline=headline, statements=tuple(past)))
-    if chosen := [task.binding for task in pods if task.binding]:
-        text = "the scheduler has chosen nodes for it, and the binds have not yet taken effect"
-        wait = Wait(stated("decided", text, context.entry(chosen[0].position)))
-    else:
-        wait = explain_wait(context, context.replayer.fork(moment.at), Goal(name))
-        wait = with_reports(context, wait, group, history)
-        wait = wait._replace(statements=(*(unmade_pods(context, owner, name) if owner else ()), *wait.statements))
-    pending = sum(task.status == "Pending" for task in pods)
-    if ready and ready >= group.spec.min_member:
-        opening = f"{title} runs with {counted(ready, 'pod')}, and {pending} more {'waits' if pending == 1 else 'wait'}"
-    elif started or ready:
-        has = f"{title} has {ready} of the {counted(group.spec.min_member, 'pod')} that it needs"
-        opening = f"{has}, and waits {'again' if started else 'for the rest'}"
-    else:
-        waited = _waited(born(history), pods, moment, is_watched=is_watched)
-        opening = f"{title} has waited{waited}" if waited else f"{title} waits"
-    return _told(uid, opening, wait, *_last_word(history), *past, *_afterwards(life[len(history) :]))
+        return Explained(
+            Account(uid=uid, headline=stated("observed", text, context.entry(owner.position), history[-1]))
+        )
+    # A list of pods may be partial, so only a failure shows that one is missing.
+    missing = min(max(group.spec.min_member - count_ready(pods), 0), sum(task.phase == "Failed" for task in pods))
+    headline = _settled(title, pods, history, deletion, missing, has_started=started is not None)
+    statements = (*_pod_counts(pods, group.spec.queue, group.spec.min_member, is_gone=bool(deletion)), *past)
+    return Explained(Account(uid=uid, headline=headline, statements=statements))
 
 
-def explain_job_without_group(context: Context, life: list[Entry], moment: Moment) -> Told:
+def explain_job_without_group(context: Context, events: list[Entry], moment: Moment) -> Explained:
     """A vcjob whose PodGroup the evidence does not show by the moment."""
-    history = [entry for entry in life if entry.position <= moment.position]
-    name, uid = life[0].event.name, life[0].event.uid
-    job = context.replayer.seek(moment.position).jobs.get(name)
-    if not job or job.uid != uid or not job.spec or job.phase != "Pending":
-        ending = first(history, JobDeleted)
-        state = f"was deleted{when(ending)}{by(ending)}" if ending else f"is {job.phase}" if job and job.spec else None
-        text = f"{name} {state or 'is named in the evidence'}, and the evidence shows no PodGroup of its."
-        return Told(Account(uid=uid, headline=logged(text, history[-1])))
-    sandbox, group = context.replayer.fork(moment.at), f"{name}-{uid}"
-    sandbox.create(PodGroupCreated, group, spec=job_rules.group_spec(sandbox.cluster, job, job.spec))
-    wait = explain_wait(context, sandbox, Goal(group))
-    assumed = stated(
-        "assumed", "It has no PodGroup in the evidence, so one is made from its spec, as its controller would."
+    history = [entry for entry in events if entry.position <= moment.position]
+    name, uid, finder = events[0].event.name, events[0].event.uid, context.finder(moment)
+    job, about = context.replayer.cluster.jobs.get(name), Waiter("vcjob", name)
+    if job and job.uid == uid and finder.waits(about):
+        return explain_wait(context, finder, about, uid, f"{name} waits")
+    ending = first(history, JobDeleted)
+    state = f"was deleted{when(ending)}{by(ending)}" if ending else f"is {job.phase}" if job and job.spec else None
+    text = f"{name} {state or 'is named in the evidence'}, and the evidence shows no PodGroup for it."
+    return Explained(
+        Account(uid=uid, headline=logged(text, history[-1])), cause=Cause(code="none" if state else "unknown")
     )
-    return _told(uid, f"{name} waits", wait, assumed)
 
 
-def job_status(life: list[Entry], moment: Moment) -> Iterator[Statement]:
-    history = [entry for entry in life if entry.position <= moment.position]
+def job_status(events: list[Entry], moment: Moment) -> Iterator[Fact]:
+    history = [entry for entry in events if entry.position <= moment.position]
     for entry, event in each(history, JobStatusWritten)[-1:]:
         since = f", set{when_seen(entry)}" if when_seen(entry) else ""
         restarts = f", after {counted(event.status.retries, 'restart')}" if event.status.retries else ""
@@ -104,10 +86,41 @@ def job_status(life: list[Entry], moment: Moment) -> Iterator[Statement]:
         yield logged(f"The vcjob was deleted{when(deletion)}{by(deletion)}.", deletion)
 
 
-def _told(uid: str, opening: str, wait: Wait, *more: Statement) -> Told:
-    headline = wait.cause.model_copy(update={"text": f"{opening}: {wait.cause.text}."})
-    account = Account(uid=uid, headline=headline, statements=(*wait.statements, *more))
-    return Told(account, wait.blockers, wait.remedies, wait.next)
+def _waiting(
+    context: Context, history: list[Entry], moment: Moment, more: list[Fact], *, has_started: bool, in_depth: bool
+) -> Explained:
+    name, job = history[0].event.name, Waiter("podgroup", history[0].event.name)
+    start = waiting_since(context.replayer.cluster, job)
+    since = Moment(context.recording.log.position_at(start), start) if start else born(history)
+    samples = samples_of(context, job, since, moment) if in_depth else []
+    finder, cluster = context.finder(moment), context.replayer.cluster
+    group, pods, title = cluster.groups[name], _pods(cluster, name), job_name_of(name)
+    ready, minimum = count_ready(pods), group.spec.min_member if group.spec else 0
+    if ready and ready >= minimum:
+        pending = len([task for task in pods if task.status == "Pending"])
+        opening = f"{title} has its minimum of pods, and {pending} more {'waits' if pending == 1 else 'wait'}"
+    elif has_started or ready:
+        has = f"{title} has {ready} of the {counted(minimum, 'pod')} that it needs"
+        opening = f"{has}, and waits {'again' if has_started else 'for the rest'}"
+    else:
+        waited = lasted(since, moment.at, "for" if start in (None, group.created_at) else "for at least")
+        opening = f"{title} has waited{waited}" if waited else f"{title} waits"
+    owner = cluster.jobs.get(job_rules.owning_job(name, group.spec) or "")
+    facts = [
+        *(unmade_pods(context, owner, name) if owner else ()),
+        *word_on_pods(context, group),
+        *(refused_admissions(history) if group.spec and group.phase == "Pending" else ()),
+        *(() if group.spec else _said_of_unshown(context, history)),
+        *_last_word(history),
+        *(explain_past(context, name, samples, since, moment) if since else ()),
+    ]
+    return explain_wait(context, finder, job, group.uid, opening, samples, [*facts, *more])
+
+
+def _said_of_unshown(context: Context, history: list[Entry]) -> Iterator[Fact]:
+    yield from describe_skips(context, [entry for entry, _ in each(history, PreemptorsLost)])
+    yield from refused_admissions(history)
+    yield from last_warning(history)
 
 
 def _pods(cluster: Cluster, group: str) -> list[Task]:
@@ -127,37 +140,30 @@ def _start(context: Context, history: list[Entry], end: Moment) -> Moment | None
     return Moment(min(context.recording.log.position_at(times[0] - 1), position), times[needed - 1])
 
 
-def _is_watched_from_birth(context: Context, history: list[Entry]) -> bool:
-    """If not, it may have run and lost its pods unseen. Moves the replayer."""
-    return context.replayer.seek(history[0].position).coverage.covers("pod", "changes")
-
-
-def _waited(since: Moment | None, pods: list[Task], moment: Moment, *, is_watched: bool) -> str:
-    oldest = min((task.created_at for task in pods if task.created_at), default=None)
-    if since and oldest and oldest - since.at >= ROUTINE and not is_watched:
-        return lasted(since._replace(at=oldest), moment.at, "for at least")
-    return lasted(since, moment.at)
-
-
 def _wait_before(
-    context: Context, history: list[Entry], started: Moment | None, end: Moment, *, is_watched: bool, in_depth: bool
-) -> Iterator[Statement]:
+    context: Context, history: list[Entry], started: Moment | None, end: Moment, *, in_depth: bool
+) -> Iterator[Fact]:
+    """A wait that has ended. Moves the replayer."""
     if not (since := born(history)):
         return
+    # Unless its pods were watched from the start, it may have run and lost them unseen.
+    is_watched = context.replayer.seek(history[0].position).coverage.covers("pod", "changes")
+    name, until = history[0].event.name, started or end
+    samples = samples_of(context, Waiter("podgroup", name), since, until) if in_depth else []
     if started and started.at - since.at >= ROUTINE and not is_watched:
         made, placed = format_clock(since.at), format_clock(started.at)
-        text = f"It was created at {made}, and its present pods got their nodes at {placed}."
-        yield logged(text, history[0])
+        yield logged(f"It was created at {made}, and its present pods got their nodes at {placed}.", history[0])
     elif started:
         waited = format_duration(max(started.at - since.at, 0))
         yield logged(f"It waited {waited}, and got its nodes at {format_clock(started.at)}.", history[0])
     if in_depth:
-        yield from explain_past(context, Goal(history[0].event.name), since, started or end)
+        yield from mostly(samples)
+        yield from explain_past(context, name, samples, since, until)
 
 
 def _settled(
     title: str, pods: list[Task], history: list[Entry], deletion: Entry | None, missing: int, *, has_started: bool
-) -> Statement:
+) -> Fact:
     phases = {task.phase for task in pods}
     status = last(history, PodGroupStatusWritten) or history[0]
     if phases and phases <= {"Succeeded", "Failed"}:
@@ -179,14 +185,14 @@ def _settled(
     return logged(f"{title} {state}: it holds {amount}{f' on {some_of(nodes)}' if nodes else ''}.", status)
 
 
-def _census(pods: list[Task], queue: str, minimum: int, *, is_gone: bool) -> Iterator[Statement]:
+def _pod_counts(pods: list[Task], queue: str, minimum: int, *, is_gone: bool) -> Iterator[Fact]:
     counts = [f"{count} {status}" for status, count in sorted(Counter(task.status for task in pods).items())]
     if counts:
         text = f"Its pods{' at the end' * is_gone}: {listed(counts)}, against a minimum of {minimum}, in queue {queue}."
         yield stated("observed", text)
 
 
-def _last_word(history: list[Entry]) -> Iterator[Statement]:
+def _last_word(history: list[Entry]) -> Iterator[Fact]:
     for entry, event in each(history, PodGroupStatusWritten)[-1:]:
         message = next((c.message for c in event.status.conditions if c.type == "Unschedulable" and c.message), None)
         written = f", last written{when_seen(entry)}," if when_seen(entry) else ""
@@ -199,7 +205,7 @@ def _last_word(history: list[Entry]) -> Iterator[Statement]:
         yield logged(text, dropped[0][0], dropped[-1][0])
 
 
-def _afterwards(later: list[Entry]) -> Iterator[Statement]:
+def _afterwards(later: list[Entry]) -> Iterator[Fact]:
     running = [entry for entry, event in each(later, PodGroupStatusWritten) if event.status.phase == "Running"]
     if running:
         yield logged(f"Afterwards it was reported Running{when(running[0])}.", running[0])

@@ -11,19 +11,20 @@ from lahar.domain.invariants import node_excess
 from lahar.domain.reasons import NoNode
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, minus, shortfall
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, listed, some_of
+from lahar.replay.causes.cause import Waiter
+from lahar.replay.causes.history import describe_hedged
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import unsized_pods
 from lahar.replay.remedies.job_changes import spell_taint
-from lahar.replay.why.blockers import gates, outlooks
-from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, each, last, why
-from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Explained, each, last, why
+from lahar.replay.why.explanation import Account, Fact, by, logged, stated, when_seen
 
 _MOST_PODS = 10
 _OUTBID = "the rest of its gang has no room, or another job takes this room first"
 
 
-def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told:
+def explain_node(context: Context, history: list[Entry], moment: Moment) -> Explained:
     """The node is live at the moment, where `history` ends."""
     cluster = context.replayer.seek(moment.position)
     node = cluster.nodes[history[0].event.name]
@@ -33,7 +34,7 @@ def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told
         place = f"{node.name}, which is {state}," if (state := _state(node)) else node.name
         headline = stated("unknown", f"What is free on {place} is unknown: the evidence does not show {lacking}.")
         statements.append(stated("unknown", SNAPSHOT_HINT))
-        return Told(Account(uid=node.uid, headline=headline, statements=tuple(statements)))
+        return Explained(Account(uid=node.uid, headline=headline, statements=tuple(statements)))
     size, used = node.allocatable or {}, cluster.used(node.name)
     free = minus(size, used)
     if excess := node_excess(used, size):
@@ -45,11 +46,11 @@ def explain_node(context: Context, history: list[Entry], moment: Moment) -> Told
         by_cause.setdefault(cause, []).append(job_name_of(job))
     if by_cause:
         lines = [f"{some_of(jobs)}: {cause}" for cause, jobs in by_cause.items()]
-        statements.append(stated("recomputed", "Waiting jobs with a pod that its free room would hold:", details=lines))
+        statements.append(stated("recomputed", "Waiting jobs with a pod that would fit on it:", details=lines))
     elif (pending := _pending(cluster)) and not _fitting(pending, free):
         statements.append(stated("recomputed", "No waiting pod is small enough for its free room."))
     account = Account(uid=node.uid, headline=_headline(node, used, free), statements=(*statements, *context.caveats()))
-    return Told(account, next=tuple(why("podgroup", job_name_of(job)) for job in list(passed_by)[:1]))
+    return Explained(account, next=tuple(why("podgroup", job_name_of(job)) for job in list(passed_by)[:1]))
 
 
 def _lacking(cluster: Cluster, node: Node) -> str | None:
@@ -64,7 +65,7 @@ def _state(node: Node) -> str:
     return listed(["cordoned"] * node.spec.cordoned + ["not Ready"] * (not node.spec.ready))
 
 
-def _headline(node: Node, used: Resources, free: Resources) -> Statement:
+def _headline(node: Node, used: Resources, free: Resources) -> Fact:
     size = node.allocatable or {}
     shown = [r for r in size if r != PODS and size[r] and (r in (CPU, MEMORY) or "/" in r or used.get(r))]
     room = [f"{figure(r, max(free[r], 0))} of {describe_amount(r, size[r])}" for r in sorted(shown, key=by_importance)]
@@ -72,7 +73,7 @@ def _headline(node: Node, used: Resources, free: Resources) -> Statement:
     return stated("recomputed", f"{node.name} {state}has {listed(room) or 'nothing'} free.")
 
 
-def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
+def _condition(node: Node, history: list[Entry]) -> Iterator[Fact]:
     spec = node.spec
     if spec.cordoned and (entry := last(history, NodeCordoned)):
         yield logged(f"It was cordoned{when_seen(entry)}{by(entry)}.", entry)
@@ -91,7 +92,7 @@ def _condition(node: Node, history: list[Entry]) -> Iterator[Statement]:
         yield logged(f"Its size last changed{when_seen(entry)}, {listed(steps)}.", entry)
 
 
-def _residents(context: Context, residents: list[Task]) -> Iterator[Statement]:
+def _residents(context: Context, residents: list[Task]) -> Iterator[Fact]:
     def line(task: Task) -> str:
         queue = context.replayer.cluster.queue_of(task)
         notes = [f"queue {queue}"] if queue else [f"scheduler {task.spec.scheduler_name}"] if task.spec else []
@@ -118,18 +119,13 @@ def _fitting(pods: list[Task], free: Resources) -> list[Task]:
 
 def _passed_by(context: Context, node: Node, free: Resources, moment: Moment) -> dict[str, str]:
     """The jobs with a Pending pod that would fit, and what each waits for."""
-    replayer, cluster = context.replayer, context.replayer.cluster
-    cycle = replayer.preview(now=moment.at)
-    told, causes = outlooks(cluster, replayer.policy, cycle), dict[str, str]()
-    for task in _fitting(_pending(cluster), free):
-        if task.group not in cluster.groups or task.group not in told or task.group in causes:
+    finder, replayer, causes = context.finder(moment), context.replayer, dict[str, str]()
+    for task in _fitting(_pending(replayer.cluster), free):
+        if not task.group or task.group in causes:
             continue
-        if cluster.queue_of(task) not in cluster.queues and not cluster.coverage.covers("queue", "complete"):
-            causes[task.group] = "its queue is not in the evidence"
-            continue
-        refusals, target = gates(cycle.refusals.get(task.group, ())), cycle.binds.get(task.name)
-        causes[task.group] = told[task.group] + (f" {'here' if target == node.name else 'elsewhere'}" if target else "")
-        if not target and refusals and isinstance(refusals[0].reason, NoNode):
+        cause = finder.cause(Waiter("pod", task.name))
+        causes[task.group] = describe_hedged(cause)
+        if cause.obstacle and isinstance(cause.obstacle.reason, NoNode):
             passes = node.name in replayer.scheduler.scores(replayer.policy, moment.at, task.name)
             causes[task.group] = _OUTBID if passes else "a filter rules this node out"
     return causes

@@ -10,7 +10,7 @@ from lahar.domain.instants import SECOND, Instant, format_duration
 from lahar.domain.specs import PodSpec
 from lahar.replay.core.moments import Moment
 from lahar.replay.why.context import each
-from lahar.replay.why.statements import Statement, logged, when
+from lahar.replay.why.explanation import Fact, logged, when
 
 
 def spec_of(history: list[Entry]) -> PodSpec | None:
@@ -18,7 +18,7 @@ def spec_of(history: list[Entry]) -> PodSpec | None:
     return specs[-1] if specs else None
 
 
-def last_word(history: list[Entry]) -> Iterator[Statement]:
+def last_word(history: list[Entry]) -> Iterator[Fact]:
     """What a scheduler last wrote in a pod's PodScheduled condition, or else in a FailedScheduling Event."""
     said = [(entry, event.condition.message) for entry, event in each(history, TaskConditionWritten)] or [
         (entry, event.message) for entry, event in each(history, NoticePosted) if event.reason == "FailedScheduling"

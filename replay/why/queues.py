@@ -11,18 +11,20 @@ from lahar.domain.resources import PODS, Resources, minus, total
 from lahar.domain.shares import QueueShare, Shares, shares
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, some_of
 from lahar.projections.history import HISTORY, HistoryFold
+from lahar.replay.causes.cause import Waiter
+from lahar.replay.causes.finder import has_nodes
+from lahar.replay.causes.history import describe_hedged
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import unsized_pods
-from lahar.replay.why.blockers import outlooks
-from lahar.replay.why.context import SNAPSHOT_HINT, Context, Told, has_nodes, why
+from lahar.replay.why.context import SNAPSHOT_HINT, Context, Explained, why
 from lahar.replay.why.entitlement import derivation, describe_capability
-from lahar.replay.why.statements import Account, Statement, by, logged, stated, when_seen
+from lahar.replay.why.explanation import Account, Fact, by, logged, stated, when_seen
 
 _MOST_JOBS = 5
 
 
-def explain_queue(context: Context, name: str, moment: Moment) -> Told:
+def explain_queue(context: Context, name: str, moment: Moment) -> Explained:
     """The queue is live at the moment."""
     cluster = context.replayer.seek(moment.position)
     queue, known = cluster.queues[name], shares(cluster, context.replayer.policy)
@@ -34,7 +36,7 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Told:
         headline = stated("unknown", f"What queue {name} holds is unknown: the evidence does not show {lacking}.")
         hint = stated("unknown", SNAPSHOT_HINT)
         statements = (*_state(context, name, moment), *_reported(context, name, moment, None), hint)
-        return Told(Account(uid=queue.uid, headline=headline, statements=statements))
+        return Explained(Account(uid=queue.uid, headline=headline, statements=statements))
     waiting = _waiting(context, name, moment)
     resources = sorted({*share.requested, *share.allocated} - {PODS}, key=by_importance)
     descendants = [other for other in cluster.queues if other == name or name in cluster.ancestors(other)]
@@ -49,10 +51,10 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Told:
         *context.caveats(),
     )
     account = Account(uid=queue.uid, headline=_headline(name, share, resources, len(waiting)), statements=statements)
-    return Told(account, next=tuple(why("podgroup", job_name_of(group)) for group in list(waiting)[:1]))
+    return Explained(account, next=tuple(why("podgroup", job_name_of(group)) for group in list(waiting)[:1]))
 
 
-def _headline(name: str, share: QueueShare, resources: list[str], waiting: int) -> Statement:
+def _headline(name: str, share: QueueShare, resources: list[str], waiting: int) -> Fact:
     text = f"Queue {name} holds {describe_resources(share.allocated)}"
     if share.deserved and resources:
         due = share.deserved
@@ -62,7 +64,7 @@ def _headline(name: str, share: QueueShare, resources: list[str], waiting: int) 
     return stated("recomputed", f"{text}{jobs}.")
 
 
-def _state(context: Context, name: str, moment: Moment) -> Iterator[Statement]:
+def _state(context: Context, name: str, moment: Moment) -> Iterator[Fact]:
     queue = context.replayer.cluster.queues[name]
     if not queue.is_open and (entry := _latest(context, name, QueueStateChanged.topic, moment)):
         yield logged(
@@ -81,10 +83,10 @@ def _state(context: Context, name: str, moment: Moment) -> Iterator[Statement]:
         yield stated("observed", f"Its spec: {'; '.join(settings)}.", source)
 
 
-def _deserved(context: Context, known: Shares, name: str, resources: list[str]) -> Statement:
+def _deserved(context: Context, known: Shares, name: str, resources: list[str]) -> Fact:
     cluster, division = context.replayer.cluster, known.division
     if not has_nodes(cluster) or not cluster.queues[name].spec:
-        return stated("unknown", f"What it deserves takes its spec and the nodes' sizes. {SNAPSHOT_HINT}")
+        return stated("unknown", f"What it deserves is unknown without its spec and the nodes' sizes. {SNAPSHOT_HINT}")
     config = context.config_entry()
     if division is None:
         return stated(
@@ -97,12 +99,12 @@ def _deserved(context: Context, known: Shares, name: str, resources: list[str]) 
             "recomputed", "It has no job, and proportion shares the cluster only among queues that do.", config
         )
     shown = resources or sorted(division.queues[name].deserved.keys() - {PODS}, key=by_importance)
-    lines = [line.replace(f"Queue {name}", "It", 1) for r in shown for line in derivation(cluster, known, name, r)]
+    lines = [line for resource in shown for line in derivation(cluster, known, name, resource)]
     use = "and it may take no more" if division.plugin == "proportion" else "beyond which it may be reclaimed from"
     return stated("recomputed", f"The {division.plugin} plugin sets what it deserves, {use}:", config, details=lines)
 
 
-def _allocated(context: Context, share: QueueShare, name: str, resources: list[str]) -> Iterator[Statement]:
+def _allocated(context: Context, share: QueueShare, name: str, resources: list[str]) -> Iterator[Fact]:
     cluster = context.replayer.cluster
     by_job: dict[str, list[Resources]] = {}
     for task in cluster.tasks_by_queue()[name]:
@@ -132,7 +134,7 @@ def _allocated(context: Context, share: QueueShare, name: str, resources: list[s
             yield stated("recomputed", f"It holds {excess} more than it deserves, and {risk}.")
 
 
-def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str) -> Iterator[Statement]:
+def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str) -> Iterator[Fact]:
     """The sum that decides whether another job gets in, when that is not just what the queue holds."""
     resource = min(share.inqueue.keys() - {PODS}, key=by_importance, default=None)
     if resource and share.real_capability and (limit := share.real_capability.get(resource, 0)) != math.inf:
@@ -146,7 +148,7 @@ def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str)
         yield stated("recomputed", text.format(left, *terms), details=details)
 
 
-def _reported(context: Context, name: str, moment: Moment, held: Resources | None) -> Iterator[Statement]:
+def _reported(context: Context, name: str, moment: Moment, held: Resources | None) -> Iterator[Fact]:
     entry = _latest(context, name, QueueAllocationReported.topic, moment)
     if entry and isinstance(entry.event, QueueAllocationReported):
         reported = entry.event.allocated
@@ -158,15 +160,13 @@ def _reported(context: Context, name: str, moment: Moment, held: Resources | Non
 
 def _waiting(context: Context, name: str, moment: Moment) -> dict[str, str]:
     """Each waiting job, oldest first, with what it waits for."""
-    replayer, cluster = context.replayer, context.replayer.cluster
-    if not has_nodes(cluster):
-        return {}
-    causes = outlooks(cluster, replayer.policy, replayer.preview(now=moment.at))
-    groups = [group for job in causes if (group := cluster.groups.get(job)) and group.queue == name]
-    return {group.name: causes[group.name] for group in sorted(groups, key=lambda g: (g.created_at or 0, g.name))}
+    finder, groups = context.finder(moment), context.replayer.cluster.groups
+    own = [group for job in finder.waiting() if (group := groups.get(job.name)) and group.queue == name]
+    own.sort(key=lambda group: (group.created_at or 0, group.name))
+    return {group.name: describe_hedged(finder.cause(Waiter("podgroup", group.name))) for group in own}
 
 
-def _describe_waiting(waiting: dict[str, str], share: QueueShare) -> Iterator[Statement]:
+def _describe_waiting(waiting: dict[str, str], share: QueueShare) -> Iterator[Fact]:
     by_cause: dict[str, list[str]] = {}
     for job, cause in waiting.items():
         by_cause.setdefault(cause, []).append(job_name_of(job))

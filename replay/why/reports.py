@@ -1,4 +1,4 @@
-"""What the cluster's own components say of a job's wait. It is all there is when a rerun lacks the nodes or pods."""
+"""Quotations of what the cluster's own components said about a job."""
 
 from collections.abc import Iterator
 
@@ -6,54 +6,45 @@ from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.events.base import Entry
+from lahar.domain.events.task import BindFailed, EvictionFailed
 from lahar.domain.events.writes import NoticePosted
-from lahar.domain.identity import Kind
-from lahar.domain.invariants import capability_excess
-from lahar.domain.resources import total
-from lahar.domain.units import by_importance, describe_amount, figure, listed
-from lahar.replay.core.relaxed_policy import queue_plugin
+from lahar.domain.identity import Kind, bare_name
+from lahar.domain.units import counted, listed
 from lahar.replay.why.context import Context, each
+from lahar.replay.why.explanation import Fact, logged, stated, when, when_seen
 from lahar.replay.why.object_events import last_word
-from lahar.replay.why.statements import Blocker, Statement, logged, sentence, stated, when_seen
-from lahar.replay.why.waiting import Wait
 
-_GATES = {"queue resource quota": "its queue's quota", "resource in cluster": "the overcommit plugin"}
-"""By how the message of a refused admission begins."""
 _MOST_QUOTED = 3
 
 
-def with_reports(context: Context, wait: Wait, group: PodGroup, history: list[Entry]) -> Wait:
-    """The replayer is at the moment that is asked about. A report leads only where the rerun found no obstacle."""
-    wait = wait._replace(statements=(*wait.statements, *_word_on_pods(context, group)))
-    if group.phase != "Pending":
-        return wait
-    refusal, is_unknown = _refusal(history), wait.cause.basis == "unknown"
-    if is_unknown and (capped := _reported_cap(context, group)):
-        wait = wait._replace(cause=capped[0], blockers=(capped[1],))
-    elif refusal and is_unknown:
-        return wait._replace(cause=refusal)
-    elif refusal and not (wait.blockers or context.replayer.cluster.coverage.follows("pod")):
-        rerun = stated(wait.cause.basis, f"On what the evidence shows, {wait.cause.text}.")
-        return wait._replace(cause=refusal, statements=(rerun, *wait.statements))
-    return wait._replace(statements=(*wait.statements, *_as_sentence(refusal)))
+def refused_admissions(history: list[Entry]) -> Iterator[Fact]:
+    refusals = [(entry, notice) for entry, notice in each(history, NoticePosted) if notice.is_refused_admission]
+    for entry, notice in refusals[-_MOST_QUOTED:]:
+        yield logged(f'Enqueue refused to admit it{when_seen(entry)}: "{notice.message}"', entry)
 
 
-def events_of_group(history: list[Entry]) -> Iterator[Statement]:
-    """For a group of which nothing else is known."""
-    yield from _as_sentence(_refusal(history))
+def last_warning(history: list[Entry]) -> Iterator[Fact]:
     warnings = [(entry, notice) for entry, notice in each(history, NoticePosted) if notice.type == "Warning"]
     for entry, notice in warnings[-1:]:
         yield logged(f'The scheduler warned{when_seen(entry)}: "{notice.message}"', entry)
 
 
-def failed_creations(history: list[Entry]) -> Iterator[Statement]:
+def failed_creations(history: list[Entry]) -> Iterator[Fact]:
     """Of a vcjob's pods."""
     failures = [(entry, notice) for entry, notice in each(history, NoticePosted) if notice.reason == "FailedCreate"]
     for entry, notice in failures[-1:]:
         yield logged(f'Its controller could not create a pod{when_seen(entry)}: "{notice.message}"', entry)
 
 
-def unmade_pods(context: Context, job: Job, group: str) -> Iterator[Statement]:
+def failed_calls(history: list[Entry]) -> Iterator[Fact]:
+    for call, failures in (("bind", each(history, BindFailed)), ("evict", each(history, EvictionFailed))):
+        for entry, event in failures[-1:]:
+            calls = f"{counted(len(failures), 'call')} to {call} {bare_name(event.name)}"
+            answer = f': "{event.message}"' if event.message else "."
+            yield logged(f"{calls} failed, the last{when(entry)}{answer}", entry)
+
+
+def unmade_pods(context: Context, job: Job, group: str) -> Iterator[Fact]:
     """Why a vcjob has a task without pods."""
     made = {task.spec.role for task in context.replayer.cluster.members(group).values() if task.spec}
     unmade = [role for role in (job.spec.roles if job.spec else ()) if role.replicas and role.name not in made]
@@ -65,64 +56,18 @@ def unmade_pods(context: Context, job: Job, group: str) -> Iterator[Statement]:
             yield stated("observed", text, context.entry(job.position))
 
 
-def _history(context: Context, kind: Kind, about: Aggregate) -> list[Entry]:
-    life = context.recording.history(kind, about.name, about.uid)
-    return [entry for entry in life if entry.position <= context.replayer.cluster.position]
-
-
-def _word_on_pods(context: Context, group: PodGroup) -> Iterator[Statement]:
-    """Unless it only repeats the group's own status."""
-    members = context.replayer.cluster.members(group.name)
-    known = {condition.message for condition in group.reported.conditions} if group.reported else set()
+def word_on_pods(context: Context, group: PodGroup) -> Iterator[Fact]:
+    """Of one waiting pod, unless the group's own status says the same."""
+    said = " ".join(condition.message for condition in group.reported.conditions) if group.reported else ""
     refused = [
-        name
-        for name, task in members.items()
-        if task.status == "Pending" and task.condition and task.condition.message not in known
+        (task.condition.reason == "Schedulable", name, task)
+        for name, task in context.replayer.cluster.members(group.name).items()
+        if task.status == "Pending" and task.condition and task.condition.message not in said
     ]
-    return last_word(_history(context, "pod", members[min(refused)]) if refused else [])
+    if refused and not min(refused)[0]:
+        yield from last_word(_history(context, "pod", min(refused)[2]))
 
 
-def _as_sentence(clause: Statement | None) -> Iterator[Statement]:
-    if clause:
-        yield clause.model_copy(update={"text": sentence(clause.text)})
-
-
-def _refusal(history: list[Entry]) -> Statement | None:
-    """A repeat is not stored, so of several messages the current one is not known."""
-    refusals = [(entry, notice.message) for entry, notice in each(history, NoticePosted) if notice.is_refused_admission]
-    if not refusals:
-        return None
-    entries, messages = zip(*refusals[-_MOST_QUOTED:], strict=True)
-    quoted = listed([f'"{message}"' for message in messages])
-    if len(messages) > 1:
-        return logged(f"enqueue has refused to admit it, with the Events {quoted}", *entries)
-    gate = next((gate for opening, gate in _GATES.items() if messages[0].startswith(opening)), "enqueue")
-    return logged(f"{gate} refused to admit it{when_seen(entries[0])}, with the Event {quoted}", *entries)
-
-
-def _reported_cap(context: Context, group: PodGroup) -> tuple[Statement, Blocker] | None:
-    """Inferred, since the status may be stale, and elastic pods do not count against an admission."""
-    queue = context.replayer.cluster.queues.get(group.queue or "")
-    plugin = queue_plugin(context.replayer.policy)
-    if not (plugin and queue and queue.spec and queue.reported.allocated and group.spec and group.spec.min_resources):
-        return None
-    held, asked = queue.reported.allocated, group.spec.min_resources
-    short = [name for name in capability_excess(total((held, asked)), queue.spec) if asked.get(name)]
-    if not short:
-        return None
-    resource = min(short, key=by_importance)
-    cap, used = queue.spec.capability[resource], held.get(resource, 0)
-    clause = (
-        f"it needs {describe_amount(resource, asked[resource])}, and queue {queue.name} reports that it holds "
-        f"{figure(resource, used)} of its capability of {figure(resource, cap)}"
-    )
-    blocker = Blocker(
-        gate=plugin,
-        action="enqueue",
-        resource=resource,
-        needed=asked[resource],
-        available=max(cap - used, 0),
-        terms={"capability": cap, "allocated": -used},
-        reason=clause,
-    )
-    return stated("inferred", clause, context.entry(queue.position), context.entry(group.position)), blocker
+def _history(context: Context, kind: Kind, about: Aggregate) -> list[Entry]:
+    events = context.recording.history(kind, about.name, about.uid)
+    return [entry for entry in events if entry.position <= context.replayer.cluster.position]

@@ -16,3 +16,20 @@ def texts(answer):
 
 def ask(tmp_path, question, *documents):
     return lahar_json("why", *question.split(), "--log", replayed(tmp_path, *documents)["log"])
+
+
+def cause(answer):
+    return answer["cause"], answer["confidence"]
+
+
+def missing(answer):
+    """What had to be assumed, by code."""
+    return {each["code"]: each["names"] for each in answer["assumptions"]}
+
+
+def obstacles(answer):
+    return [(each["code"], each["limit"], each["names"]) for each in answer["details"]["obstacles"]]
+
+
+def details(answer):
+    return [line for statement in answer["accounts"][0]["statements"] for line in statement["details"]]

@@ -94,13 +94,15 @@ def test_a_scheduler_log_alone_shows_that_a_job_was_skipped(tmp_path):
     evidence = SAMPLES / "multi-queue-preempt" / "volcano-scheduler-0.log.gz"
     log = lahar_json("import", evidence, "--log", tmp_path / "log.db")["log"]
     (account,) = lahar_json("why", "pg", "ml/urgent", "--log", log)["accounts"]
-    assert account["statements"][0]["text"].startswith("In 10 cycles, Volcano's preempt found no pod to try for it")
+    assert any(
+        each["text"].startswith("In 10 cycles, Volcano's preempt found no pod") for each in account["statements"]
+    )
 
 
 def test_a_victim_that_our_plugins_would_refuse_is_not_justified():
     scenario = given(node("a", gpu=8), running("vip", pods=2, gpu=4, priority=1000)).configure(PREEMPT)
     lines = said(why(evicts(scenario.submit(gang("low", gpu=4, priority=10)), "vip-1", heir="low-0"), "pod", "vip-1"))
-    assert "Our scheduler differs: it would not have allowed this victim." in lines
+    assert "Lahar's scheduler differs: it would not have allowed this victim." in lines
     assert not any("outranks" in line for line in lines)
 
 
@@ -116,7 +118,7 @@ def test_a_reused_name_is_told_newest_first_and_can_be_picked_apart():
     scenario.wait(2).kubelet().add(pod("sweep-1", group="sweep", gpu=4))
     both = why(scenario, "pod", "sweep-1")
     assert [account.uid for account in both.accounts] == [scenario.cluster.tasks["ml/sweep-1"].uid, old]
-    assert both.summary.endswith("An earlier pod of that name was preempted at 00:00:01 to make room for ml/release-0.")
+    assert both.summary.endswith("had this name: ml/sweep-1 was preempted at 00:00:01 to make room for ml/release-0.")
     assert [account.uid for account in why(scenario, "pod", "sweep-1", uid=old).accounts] == [old]
     before = why(scenario, "pod", "sweep-1", at="00:00:00")
     assert (before.summary, before.evictions) == ("ml/sweep-1 is running on a, since 00:00:00.", ())
@@ -177,17 +179,18 @@ def test_a_pod_that_is_yet_to_be_made_is_answered_by_its_job():
     scenario = capped()
     scenario.apply(JobSubmitted(**scenario.new("ml/train"), spec=JobSpec(queue="q", min_available=2, roles=(role,))))
     answer = why(scenario, "pod", "ml/train-w-1")
-    assert (answer.subject, blockers(answer)) == ("vcjob/ml/train", [("proportion", GPU, 4, 2, ["ml/hog"])])
+    assert (answer.subject, answer.cause) == ("vcjob/ml/train", "podgroup-missing")
+    assert blockers(answer)[1:] == [("proportion", GPU, 4, 2, ["ml/hog"])]
 
 
 def test_an_admitted_group_without_pods_is_not_said_to_be_free_to_start():
     scenario = given(node("a", gpu=8), group("idle", phase="Inqueue", min_member=1, min_resources=needing(1, gpu=2)))
-    assert why(scenario, "pg", "idle").summary.startswith("ml/idle waits: it is admitted, but has no pods;")
+    assert why(scenario, "pg", "idle").cause == "gang-incomplete"
 
 
 def test_without_nodes_the_cause_is_unknown_and_not_a_lack_of_room():
     answer = why(given(gang("train", gpu=1, min_resources=amounts(gpu=1))), "pg", "train")
-    assert (answer.accounts[0].headline.basis, answer.blockers) == ("unknown", ())
+    assert (answer.cause, answer.blockers) == ("unknown", ())
 
 
 def test_a_past_wait_says_when_our_scheduler_would_have_ended_it():
@@ -195,8 +198,8 @@ def test_a_past_wait_says_when_our_scheduler_would_have_ended_it():
     binds(scenario.wait(5).delete("old").wait(10), {"train-0": "a"}).kubelet()
     assert said(why(scenario, "pod", "train-0")).keys() >= {
         "It waited 15 s for a node.",
-        "00:00:01 to 00:00:05: the cluster has too little nvidia.com/gpu left for queue default",
-        "Our scheduler would have bound it at 00:00:06, and still would 9 s later.",
+        "00:00:02 to 00:00:05: the cluster has too little nvidia.com/gpu left for queue default",
+        "Lahar's scheduler would have bound it at 00:00:06, and still 9 s later.",
     }
 
 
@@ -205,9 +208,8 @@ def test_a_queue_shows_how_its_share_comes_about():
     scenario.add(running("many", pods=14, gpu=1, queue="small")).submit(gang("more", gpu=4, queue="small"))
     answer = why(scenario, "queue", "small")
     assert answer.summary == "Queue small holds 14 GPUs, and deserves 14 GPUs; 1 job waits."
-    assert "It deserves 14 GPUs: weight 1 of 4 (big 3) gives it 4 of 16, and 10 more that others cannot use." in said(
-        answer
-    )
+    derived = "weight 1 of 4 (big 3) gives it 4 of 16, and 10 more that others cannot use."
+    assert f"Queue small deserves 14 GPUs: {derived}" in said(answer)
 
 
 def test_a_node_says_why_its_room_stays_free():

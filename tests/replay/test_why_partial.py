@@ -14,21 +14,20 @@ from tests.diagnosis.support import (
     manifest,
     replayed,
 )
-from tests.replay.asking import WAITS, ask, blockers, texts
+from tests.replay.asking import WAITS, ask, blockers, cause, details, missing, obstacles, texts
 from tests.support import lahar_json
 
 
 def test_the_default_queue_need_not_be_shown(why):
     answer = why(a_node("a"), a_job("hog", gpu=8, on="a"), WAITS)
     assert blockers(answer) == [("proportion", 4, 0, ["ml/hog"]), ("nodes", 4, 0, ["ml/hog"])]
-    assumed = [each["text"] for each in answer["accounts"][0]["statements"] if each["basis"] == "assumed"]
-    assert any(text.startswith("The evidence lacks queue default") for text in assumed)
+    assert missing(answer)["queue-assumed"] == ["default"]
     assert not any("why queue" in command for command in answer["next"])
 
 
 def test_another_queue_that_is_not_shown_leaves_the_cause_unknown(why):
     answer = why(a_node("a"), a_job("w", phase=None, queue="team"))
-    assert answer["summary"] == "ml/w waits: its queue team is not in the evidence, so the cause is unknown."
+    assert (answer["cause"], missing(answer)["object-unseen"]) == ("unknown", ["queue team"])
 
 
 def an_event(kind, name, reason, message, type="Normal"):
@@ -41,29 +40,28 @@ class TestWhatTheClusterReports:
     pending = a_group("w", phase="Pending", minResources={GPU: 4})
     refused = an_event("PodGroup", "w", "Unschedulable", "queue resource quota insufficient")
     vague = an_event("PodGroup", "w", "Unschedulable", "0/0 tasks in gang unschedulable", "Warning")
-    quoted = 'queue\'s quota refused to admit it, with the Event "queue resource quota insufficient".'
 
     @pytest.mark.parametrize("nodes", [[], [a_node("a", gpu=16)]], ids=["no nodes", "no pods"])
     def test_a_queue_that_reports_itself_full(self, why, nodes):
         answer = why(*nodes, a_queue("default", 6, capability={GPU: 8}), self.pending, self.refused)
-        said = "it needs 4 GPUs, and queue default reports that it holds 6 of its capability of 8."
-        assert (answer["summary"], answer["accounts"][0]["headline"]["basis"]) == (f"ml/w waits: {said}", "inferred")
+        assert cause(answer) == ("queue-capability", "possible")
+        assert obstacles(answer) == [("queue-capability", "reported", [])]
         assert blockers(answer) == [("proportion", 4, 2, [])]
-        assert f"Its {self.quoted}" in texts(answer)
 
     def test_a_queue_with_room_by_its_own_report_is_not_blamed(self, why):
         answer = why(a_queue("default", 4, capability={GPU: 8}), self.pending, self.vague)
-        assert answer["summary"] == "ml/w waits: the evidence does not show why."
+        assert cause(answer) == ("unknown", None)
 
     def test_the_pods_outweigh_a_stale_report(self, why):
         pods = {"apiVersion": "v1", "kind": "List", "items": a_job("small", gpu=1, on="a")}
         answer = why(a_node("a"), a_queue("default", 6, capability={GPU: 8}), pods, self.pending)
-        assert "our scheduler would admit it now" in answer["summary"]
+        assert cause(answer) == ("passed-over", "likely")
 
     def test_the_event_leads_when_there_is_nothing_else(self, why):
-        assert why(self.pending, self.refused, self.vague)["summary"] == f"ml/w waits: its {self.quoted}"
-        warning = 'The scheduler warned: "0/0 tasks in gang unschedulable"'
-        assert texts(why(self.refused, self.vague))[:2] == [f"Its {self.quoted}", warning]
+        assert cause(why(self.pending, self.refused, self.vague)) == ("queue-capability", "possible")
+        alone = why(self.refused, self.vague)
+        assert cause(alone) == ("queue-capability", "possible")
+        assert 'The scheduler warned: "0/0 tasks in gang unschedulable"' in texts(alone)
 
     def test_the_event_is_outdated_by_an_admission(self, why):
         answer = why(a_group("w", phase="Inqueue"), self.refused)
@@ -72,12 +70,12 @@ class TestWhatTheClusterReports:
     def test_room_that_unshown_pods_may_hold_is_not_called_free(self, why):
         running = {**a_group("hog", metadata={"resourceVersion": "7"}), "status": {"phase": "Running", "running": 2}}
         answer = why(a_node("a"), a_queue("default"), running, WAITS)
-        assert answer["summary"] == "ml/w waits: the evidence lacks pods of ml/hog, so the cause is unknown."
+        assert answer["summary"] == "ml/w waits: the cause is unknown, because the evidence lacks pods of ml/hog."
 
     def test_a_pod_that_is_only_named_may_fill_its_node(self, why, tmp_path):
         named = manifest("Pod", "other", "ml", spec={"nodeName": "a"}, status={"phase": "Running"})
-        summary = why(a_node("a"), a_queue("default"), named, WAITS)["summary"]
-        assert summary == "ml/w waits: the evidence lacks the requests of ml/other, so the cause is unknown."
+        answer = why(a_node("a"), a_queue("default"), named, WAITS)
+        assert (answer["cause"], missing(answer)["pods-unsized"]) == ("unknown", ["ml/other"])
         log = replayed(tmp_path, a_node("a", unschedulable=True), named, WAITS)["log"]
         assert lahar_json("why", "node", "a", "--log", log)["summary"] == (
             "What is free on a, which is cordoned, is unknown: "
@@ -94,31 +92,32 @@ class TestWhatTheClusterReports:
 
     def test_of_several_refusals_none_is_called_the_current_one(self, why):
         other = an_event("PodGroup", "w", "Unschedulable", "resource in cluster is overused")
-        summary = why(self.pending, self.refused, {**other, "metadata": {"name": "other", "namespace": "ml"}})[
-            "summary"
-        ]
-        assert all(event["message"] in summary for event in (self.refused, other))
+        answer = why(self.pending, self.refused, {**other, "metadata": {"name": "other", "namespace": "ml"}})
+        assert answer["confidence"] == "possible"
+        assert all(event["message"] in " ".join(texts(answer)) for event in (self.refused, other))
 
     def test_the_event_leads_when_a_snapshot_shows_no_obstacle(self, why):
         answer = why(a_node("a"), self.pending, self.refused)
-        assert answer["summary"] == f"ml/w waits: its {self.quoted}"
-        assert texts(answer)[0].startswith("On what the evidence shows, our scheduler would admit it now")
+        assert (cause(answer), answer["details"]["forecast"]["move"]) == (("queue-capability", "possible"), "admit")
 
     def test_nodes_that_the_scheduler_counted_and_the_evidence_lacks(self, why):
         group, pod = a_job("w", gpu=16, metadata={"resourceVersion": "7"})
         refusal = {"type": "PodScheduled", "status": "False", "message": "0/12 nodes are unavailable: 12 tainted."}
         pod["status"]["conditions"] = [refusal]
         answer = why(a_node("a"), a_queue("default"), group, pod)
-        assert "lacks 11 nodes that the scheduler tried" in answer["summary"]
+        assert (answer["cause"], [each["count"] for each in answer["assumptions"] if each["count"]]) == (
+            "unknown",
+            [11],
+        )
         assert f'The scheduler last wrote on w-0: "{refusal["message"]}"' in texts(answer)
 
     def test_a_job_that_reports_running_pods_is_not_said_to_wait_or_have_none(self, why, tmp_path):
         running = {**a_group("w"), "status": {"phase": "Running", "running": 2}}
         assert why(running)["summary"] == "ml/w reports 2 running pods, and the evidence shows none."
         log = replayed(tmp_path, a_node("a"), a_vcjob("old", phase="Running"), a_vcjob("new"))["log"]
-        old, new = (lahar_json("why", "vcjob", name, "--log", log)["summary"] for name in ("ml/old", "ml/new"))
-        assert old.startswith("ml/old is Running")
-        assert new == "ml/new waits: the evidence lacks pods of ml/old, so the cause is unknown."
+        old, new = (lahar_json("why", "vcjob", name, "--log", log) for name in ("ml/old", "ml/new"))
+        assert old["cause"] == "none"
+        assert (new["cause"], missing(new)["pods-unseen"]) == ("unknown", ["ml/old"])
 
     def test_a_task_that_waits_for_another_is_named_and_not_conjured_up(self, why):
         job = a_vcjob("w")
@@ -129,11 +128,10 @@ class TestWhatTheClusterReports:
         pod = a_pod("w-w-0", "w", annotations={"volcano.sh/task-spec": "w"})
         quota = an_event("Job", "w", "FailedCreate", "exceeded quota", "Warning")
         answer = why(a_node("a"), a_queue("default"), job, group, pod, quota)
-        assert texts(answer)[:2] == [
-            'Its controller could not create a pod: "exceeded quota"',
-            "Task main gets its pods only once w is ready (dependsOn).",
-        ]
-        assert [remedy["text"] for remedy in answer["remedies"]] == ["lower its minMember from 2 to 1"]
+        assert cause(answer) == ("resource-quota", "confirmed")
+        assert "Task main gets its pods only once w is ready (dependsOn)." in texts(answer)
+        remedies = why(a_node("a"), a_queue("default"), job, group, pod)["remedies"]
+        assert [change["kind"] for remedy in remedies for change in remedy["changes"]] == ["min-member"]
 
 
 TREE = {"name": "capacity", "enableHierarchy": True}
@@ -146,8 +144,8 @@ def test_a_tree_whose_root_is_not_shown_is_not_broken(tmp_path):
 
 
 def test_a_node_does_not_take_an_unshown_queue_for_a_missing_one(tmp_path):
-    statements = ask(tmp_path, "node a", a_node("a"), WAITS)["accounts"][0]["statements"]
-    assert ["ml/w: its queue is not in the evidence"] in [statement["details"] for statement in statements]
+    answer = ask(tmp_path, "node a", a_node("a"), a_job("w", queue="team"))
+    assert details(answer) == ["ml/w: the cause is unknown, because the evidence lacks queue team"]
 
 
 def test_pods_of_unknown_size_leave_sums_unknown(tmp_path):

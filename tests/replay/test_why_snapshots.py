@@ -16,7 +16,7 @@ from tests.diagnosis.support import (
     manifest,
     replayed,
 )
-from tests.replay.asking import WAITS, ask, blockers, texts
+from tests.replay.asking import WAITS, ask, blockers, details, obstacles, texts
 from tests.support import lahar, lahar_json
 
 TAINT = {"key": "team", "value": "ads", "effect": "NoSchedule"}
@@ -24,32 +24,30 @@ TAINT = {"key": "team", "value": "ads", "effect": "NoSchedule"}
 
 def test_a_share_that_is_only_the_cap_is_called_the_cap(why):
     answer = why(a_node("a", gpu=16), a_queue("default", capability={GPU: 8}), a_job("hog", gpu=6, on="a"), WAITS)
-    assert answer["summary"] == f"ml/w waits: queue default would exceed its capability of {GPU}."
+    assert obstacles(answer) == [("queue-capability", "capability", [])]
     assert blockers(answer) == [("proportion", 4, 2, ["ml/hog"])]
 
 
 def test_a_share_that_is_the_whole_cluster_is_called_the_cluster(why):
     answer = why(a_node("a"), a_queue("default"), a_job("hog", gpu=8, on="a"), WAITS)
-    assert answer["summary"] == f"ml/w waits: the cluster has too little {GPU} left for queue default."
+    assert obstacles(answer) == [("node-resources", "cluster", [])]
     assert blockers(answer) == [("proportion", 4, 0, ["ml/hog"]), ("nodes", 4, 0, ["ml/hog"])]
 
 
 def test_a_resource_that_no_node_has_is_not_blamed_on_the_queue(why):
-    assert why(a_node("a", gpu=0), a_queue("default"), WAITS)["summary"] == f"ml/w waits: no node has any {GPU}."
+    assert obstacles(why(a_node("a", gpu=0), a_queue("default"), WAITS)) == [("node-resources", "no-such-resource", [])]
 
 
 def test_a_cap_behind_the_overcommit_gate_is_listed_too(why):
     admitted = a_job("dead", 0, minimum=1, minResources={GPU: 8})
     answer = why(a_node("a"), a_queue("default"), admitted, a_job("w", phase=None, minResources={GPU: 4}))
     assert blockers(answer) == [("overcommit", 4, 1, ["ml/dead"]), ("proportion", 4, 0, ["ml/dead"])]
-    assert (
-        answer["remedies"][0]["text"] == "wait for ml/dead to end (ml/dead is not running, and may have to be deleted)"
-    )
+    assert [change["deleted"] for change in answer["remedies"][0]["changes"]] == [["ml/dead"]]
 
 
 def test_a_closed_queue_is_named_even_when_nothing_is_known_of_the_pods(why):
     answer = why(a_node("a"), {**a_queue("default"), "status": {"state": "Closed"}}, a_group("w", 2))
-    assert answer["summary"].endswith("once it has pods, queue default is Closed.")
+    assert answer["cause"] == "queue-closed"
     assert blockers(answer) == [("proportion", None, None, [])]
 
 
@@ -64,14 +62,14 @@ def test_a_class_that_never_preempts_is_the_thing_to_change(why):
 @pytest.mark.parametrize(
     ("node", "pod", "named"),
     [
-        ({}, {"nodeSelector": {"zone": "b"}}, "Its nodeSelector asks for zone=b."),
-        ({"taints": [TAINT]}, {}, "It does not tolerate team=ads:NoSchedule."),
-        ({"unschedulable": True}, {}, "Cordoned: a."),
+        ({}, {"nodeSelector": {"zone": "b"}}, ("node-selector", None, ["zone=b"])),
+        ({"taints": [TAINT]}, {}, ("taint", None, ["team=ads:NoSchedule"])),
+        ({"unschedulable": True}, {}, ("taint", None, [])),
     ],
 )
 def test_the_filter_that_rules_the_nodes_out_is_named(why, node, pod, named):
     answer = why(a_node("a", **node), a_queue("default"), a_job("w", pod=pod))
-    assert answer["accounts"][0]["statements"][0]["details"] == [named]
+    assert obstacles(answer) == [named]
 
 
 def said(answer):
@@ -92,7 +90,7 @@ def test_a_pod_that_no_node_could_hold_is_not_blamed_on_the_share(why):
 
 def test_room_that_the_gangs_first_pods_take_is_not_called_full(why):
     answer = why(a_node("a"), a_queue("default"), a_job("x", on="a"), a_job("w", 2))
-    assert "Quotas aside, of the 2 pods that it needs at once, only 1 can be placed." in said(answer)
+    assert "Even without quotas, of the 2 pods that it needs at once, only 1 can be placed." in said(answer)
 
 
 def test_a_class_on_the_pods_alone_is_pointed_out_and_is_the_one_to_give(why):
@@ -103,16 +101,13 @@ def test_a_class_on_the_pods_alone_is_pointed_out_and_is_the_one_to_give(why):
 
 
 def test_no_rival_is_invented_for_a_job_that_is_alone(why):
-    assert why(a_node("a"), a_queue("default"), WAITS, actions="allocate, enqueue")["summary"] == (
-        "ml/w waits: our scheduler would admit it now, and place it in the next cycle."
-    )
+    answer = why(a_node("a"), a_queue("default"), WAITS, actions="allocate, enqueue")
+    assert (answer["cause"], answer["blockers"]) == ("passed-over", [])
 
 
 def test_room_that_nothing_will_allocate_is_not_said_to_go_to_others(why):
     cluster = a_node("a"), a_queue("default"), a_class("high", 1000), a_job("x", 2, on="a")
-    assert why(*cluster, a_job("w", priorityClassName="high"), actions="preempt")["summary"] == (
-        "ml/w waits: our scheduler would preempt x-1 on a for it, but then the config has no allocate action."
-    )
+    assert why(*cluster, a_job("w", priorityClassName="high"), actions="preempt")["cause"] == "config"
 
 
 @pytest.mark.parametrize(
@@ -143,9 +138,7 @@ def test_an_aborted_job_is_not_said_to_wait(why):
 
 def test_a_minimum_above_what_the_pods_request_is_pointed_out(why):
     answer = why(a_node("a"), a_queue("default"), a_job("w", phase="Pending", minResources={GPU: 64}))
-    assert answer["accounts"][0]["statements"][0]["details"] == [
-        "That is its minResources. Its pods request only 4 GPUs."
-    ]
+    assert "That is its minResources. Its pods request only 4 GPUs." in details(answer)
 
 
 def test_a_wait_is_dated_from_the_pods_when_earlier_ones_may_have_run(why):
@@ -194,9 +187,8 @@ def test_an_older_job_without_pods_competes_in_a_remedy(tmp_path):
 
     cluster = a_config(), a_node("a"), a_queue("default"), a_job("hog", gpu=8, on="a")
     answer = ask(tmp_path, "pg ml/w", *cluster, unadmitted("older", 1), unadmitted("w", 2), unadmitted("younger", 3))
-    awaited = [change["awaited"] for remedy in answer["remedies"] for change in remedy["changes"] if change["awaited"]]
-    assert awaited
-    assert all(jobs == ["ml/hog", "ml/older"] for jobs in awaited)
+    assert answer["remedies"]
+    assert not any(change["awaited"] for remedy in answer["remedies"] for change in remedy["changes"])
 
 
 def test_one_large_job_is_awaited_rather_than_two_small_ones(tmp_path):

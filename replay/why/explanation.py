@@ -5,24 +5,27 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, computed_field, field_validator
 
+from lahar.domain.causes import CauseCode
 from lahar.domain.events.base import Entry
 from lahar.domain.instants import SECOND, format_clock
 from lahar.domain.resources import Resources
 from lahar.domain.units import capitalised
+from lahar.replay.causes import Cause, Confidence
 from lahar.replay.core.answer import Answer, Time
+from lahar.replay.core.assumptions import Assumption
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.remedies.changes import Remedy
 
 Basis: TypeAlias = Literal["observed", "decided", "assumed", "recomputed", "inferred", "unknown"]
-"""observed: the evidence says so. decided: our scheduler logged it. recomputed: our scheduler's code says so of the
-cluster as it was. inferred: it is the only reading that the evidence leaves. assumed: it stands in for what is missing.
+"""observed: the evidence says so. decided: Lahar's scheduler logged it. recomputed: its code says so of the cluster
+as it was. inferred: it is the only reading that the evidence leaves. assumed: it stands in for what is missing.
 """
 
 Holding: TypeAlias = Literal["holds", "admitted", "ahead"]
-"""admitted: it was let in for this much and has not got it yet. ahead: the same cycle gives it that."""
+"""admitted: enqueue let it in for this much, and it does not have it yet. ahead: a rerun would serve it first."""
 
 
-class Statement(Answer):
+class Fact(Answer):
     text: str
     basis: Basis
     details: tuple[str, ...] = ()
@@ -36,15 +39,15 @@ class Account(Answer):
     """Of one incarnation."""
 
     uid: str
-    headline: Statement
-    statements: tuple[Statement, ...] = ()
+    headline: Fact
+    statements: tuple[Fact, ...] = ()
 
     @field_validator("statements")
     @classmethod
-    def _once_each_and_assumptions_last(cls, statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
-        return tuple(sorted(dict.fromkeys(statements), key=lambda statement: statement.basis == "assumed"))
+    def _once_each_and_assumptions_last(cls, statements: tuple[Fact, ...]) -> tuple[Fact, ...]:
+        return tuple(sorted(dict.fromkeys(statements), key=lambda fact: fact.basis == "assumed"))
 
-    def extended(self, *statements: Statement) -> "Account":
+    def extended(self, *statements: Fact) -> "Account":
         return Account(uid=self.uid, headline=self.headline, statements=(*self.statements, *statements))
 
 
@@ -65,6 +68,8 @@ class Blocker(Answer):
     available: int | None = None
     """What the gate has left for it."""
     holders: tuple[Holder, ...] = ()
+    ahead: tuple[Holder, ...] = ()
+    """Jobs that hold nothing yet, and that a rerun would serve first."""
     terms: Resources = Field(default_factory=dict)
     """Signed amounts that add up to what the gate has left, before that is cut off at 0."""
     reason: str
@@ -78,6 +83,11 @@ class Blocker(Answer):
 class Explanation(Answer):
     subject: str
     summary: str
+    cause: CauseCode
+    """Why it waits. `none` for a queue, a node, and a job or pod that does not wait."""
+    confidence: Confidence | None
+    assumptions: tuple[Assumption, ...]
+    details: Cause
     at: Time
     position: int
     accounts: tuple[Account, ...]
@@ -94,9 +104,9 @@ class Explanation(Answer):
     """Commands to run next, as words, without --log."""
 
 
-def stated(basis: Basis, text: str, *entries: Entry | None, details: Iterable[str] = ()) -> Statement:
+def stated(basis: Basis, text: str, *entries: Entry | None, details: Iterable[str] = ()) -> Fact:
     cited = [entry for entry in entries if entry]
-    return Statement(
+    return Fact(
         text=text,
         basis=basis,
         details=tuple(details),
@@ -105,7 +115,7 @@ def stated(basis: Basis, text: str, *entries: Entry | None, details: Iterable[st
     )
 
 
-def logged(text: str, entry: Entry, *others: Entry | None, details: Iterable[str] = ()) -> Statement:
+def logged(text: str, entry: Entry, *others: Entry | None, details: Iterable[str] = ()) -> Fact:
     """What an event says, on that event's own basis."""
     return stated(entry.event.basis, text, entry, *others, details=details)
 

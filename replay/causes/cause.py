@@ -1,0 +1,86 @@
+"""Why a job waits, as data. `wording` turns it into sentences."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from pydantic import Field
+
+from lahar.domain.causes import CauseCode
+from lahar.domain.reasons import AnyReason
+from lahar.replay.core.answer import Answer
+from lahar.replay.core.assumptions import Assumption
+
+Confidence: TypeAlias = Literal["confirmed", "likely", "possible"]
+"""confirmed: the scheduler that ran said so, and nothing recomputed contradicts it. likely: recomputed or read from
+the objects, and nothing missing could change it. possible: one of the assumptions could change it.
+"""
+
+ReportSource: TypeAlias = Literal["condition", "event", "bind", "decision", "controller"]
+
+Limit: TypeAlias = Literal["capability", "share", "guarantees", "cluster", "no-such-resource", "node-size", "reported"]
+"""What sets the limit that a job meets. reported: a capability, by the allocation in the queue's own status."""
+
+
+class Waiter(NamedTuple):
+    """What a cause is asked of."""
+
+    kind: Literal["podgroup", "pod", "vcjob"]
+    name: str
+
+
+class Report(Answer):
+    """What the scheduler that ran said of a job or one of its pods."""
+
+    codes: tuple[CauseCode, ...]
+    """The causes that it allows, likeliest first."""
+    words: str
+    subject: str
+    source: ReportSource
+    position: int
+    is_current: bool = False
+    """Whether it would have been replaced by now, had it stopped being true."""
+
+
+class Obstacle(Answer):
+    """What refuses a job in a rerun, or by the objects alone."""
+
+    code: CauseCode
+    action: str
+    reason: AnyReason
+    """With the figures."""
+    limit: Limit | None = None
+    names: tuple[str, ...] = ()
+    """The taints or labels at fault, the pod that is too large, or the pods that are terminating."""
+    needs: Literal["pods", "podgroup"] | None = None
+    """The job would meet it only once it has these."""
+    is_certain: bool = False
+    """The objects show it, whatever else the evidence lacks."""
+
+
+class Forecast(Answer):
+    """What Lahar's scheduler would do for a job in the next cycle."""
+
+    move: Literal["admit", "bind", "preempt", "reclaim"]
+    pods: Mapping[str, str] = Field(default_factory=dict)
+    """The pods that it would bind or evict, each with its node."""
+
+    @property
+    def evicts(self) -> bool:
+        return self.move in ("preempt", "reclaim")
+
+
+class Cause(Answer):
+    code: CauseCode
+    confidence: Confidence | None = None
+    """None when the code is `unknown` or `none`."""
+    report: Report | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+    """All that Lahar finds, whether or not one of them is the cause."""
+    forecast: Forecast | None = None
+    assumptions: tuple[Assumption, ...] = ()
+    evidence: tuple[int, ...] = ()
+    """Log positions."""
+
+    @property
+    def obstacle(self) -> Obstacle | None:
+        return next((each for each in self.obstacles if each.code == self.code), None)

@@ -1,0 +1,230 @@
+"""The causes of all waits at one moment."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from lahar.domain import job_rules
+from lahar.domain import reasons as r
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.task import Task
+from lahar.domain.built_in_queues import missing_built_in_queues
+from lahar.domain.cluster import Cluster
+from lahar.domain.events.node import NodeAdded
+from lahar.domain.events.podgroup import PodGroupCreated
+from lahar.domain.identity import namespace_of
+from lahar.domain.instants import Instant
+from lahar.domain.specs import DEFAULT_QUEUE, NodeSpec, PodGroupSpec
+from lahar.replay.causes.cause import Cause, Waiter
+from lahar.replay.causes.one_cycle import OneCycle, Outlook
+from lahar.replay.causes.reports import Reports
+from lahar.replay.causes.weighing import weigh
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.replayer import Replayer
+from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.subjects import job_name_of
+from lahar.replay.remedies.trials import Goal
+
+_BOUNDLESS = 2**50
+
+
+class CauseFinder:
+    """Good until the replayer moves. A job is a PodGroup, or a vcjob or a pod that has none."""
+
+    def __init__(self, replayer: Replayer, reports: Reports, now: Instant) -> None:
+        self._replayer, self._cluster, self._reports, self.now = replayer, replayer.cluster, reports, now
+        self.has_nodes = has_nodes(self._cluster)
+
+    def waiting(self) -> list[Waiter]:
+        cluster = self._cluster
+        groups = {*cluster.groups, *(task.group for task in cluster.tasks.values() if task.group)}
+        return [*(Waiter("podgroup", name) for name in sorted(groups) if self._group_waits(name)), *self._groupless]
+
+    def cause(self, job: Waiter) -> Cause:
+        """Of a job, or of one of its pods."""
+        cluster, goal = self._cluster, self.goal(job)
+        pods = [cluster.tasks[job.name]] if job.kind == "pod" else _pending(cluster, goal.group)
+        group = cluster.groups.get(goal.group)
+        if not self.waits(job):
+            return Cause(code="none")
+        reports = self._reports.about(cluster, group, pods)
+        if job.kind == "pod" and not any(report.subject == f"pod/{job.name}" for report in reports):
+            reports = self._reports.about(cluster, group, _pending(cluster, goal.group) or pods)
+        chosen = [task.binding.position for task in pods if task.binding]
+        if chosen and len(chosen) == len(pods) and not any(report.source == "bind" for report in reports):
+            return Cause(code="none", evidence=(chosen[0],))
+        cause = weigh(reports, *self._outlook(job, goal, group))
+        own = cluster.objects(job.kind).get(job.name)
+        return cause if cause.evidence or not own else cause.model_copy(update={"evidence": (own.position,)})
+
+    def goal(self, job: Waiter) -> Goal:
+        """A job without a PodGroup goes by the name that its controller would give it."""
+        if job.kind == "pod":
+            task = self._cluster.tasks[job.name]
+            return Goal(task.group or f"{namespace_of(task.name)}/podgroup-{task.uid}", task.name)
+        return Goal(f"{job.name}-{self._cluster.jobs[job.name].uid}" if job.kind == "vcjob" else job.name)
+
+    def rerun(self, job: Waiter) -> OneCycle:
+        """The one that gets furthest with this job."""
+        return self._completed if self.lacks_objects(job) else self._as_it_is
+
+    def lacks_objects(self, job: Waiter) -> bool:
+        """Whether it is a controller's turn, to create the job's PodGroup or its pods."""
+        return job in self._groupless or self.goal(job).group in self._podless
+
+    def sandbox(self, job: Waiter) -> Sandbox:
+        """A copy of the cluster in which this job has its PodGroup and its pods."""
+        view = self.rerun(job).view
+        sandbox = view.fork() if isinstance(view, Sandbox) else self._fork()
+        sandbox.supply_pods(self.goal(job).group)
+        return sandbox
+
+    def waits(self, job: Waiter) -> bool:
+        if job.kind == "pod":
+            return self._cluster.tasks[job.name].status == "Pending"
+        return self._group_waits(job.name) if job.kind == "podgroup" else job in self._groupless
+
+    def _group_waits(self, name: str) -> bool:
+        cluster, group = self._cluster, self._cluster.groups.get(name)
+        if cluster.members(name) or group is None:
+            return bool(_pending(cluster, name))
+        if group.phase is None:
+            return not cluster.coverage.covers("pod", "changes") and bool(self._reports.about(cluster, group, []))
+        owner = cluster.jobs.get(job_rules.owning_job(name, group.spec) or "")
+        return group.phase in ("Pending", "Inqueue") and (owner is None or owner.phase in job_rules.ACTIVE)
+
+    def _outlook(self, job: Waiter, goal: Goal, group: PodGroup | None) -> Outlook:
+        task, found = self._cluster.tasks.get(goal.pod or ""), self._as_it_is.obstacles
+        if job in self._groupless:
+            return self._before_its_group(goal)
+        if task and task.spec and not task.group:
+            held = r.Held(gate="pod", by="other-scheduler", names=(task.spec.scheduler_name,))
+            return Outlook([found.of(r.Refusal(action="allocate", reason=held))], None, [])
+        if (task and not task.spec) or (group and not group.spec):
+            return Outlook([], None, [Assumption(code="object-unseen", names=("its spec",))])
+        outlook = self._as_it_is.outlook(goal)
+        if group and goal.group in self._podless:
+            outlook = self._before_its_pods(goal, group, outlook)
+        return self._with_objects(group, outlook) if group else outlook
+
+    def _with_objects(self, group: PodGroup, outlook: Outlook) -> Outlook:
+        """What the job's queue and its owner show, which a rerun does not."""
+        (obstacles, forecast, assumptions), found = outlook, self._as_it_is.obstacles
+        if closed := found.closed_queue(group):
+            others = [each for each in obstacles if each.code != closed.code]
+            certain = closed.model_copy(update={"is_certain": self._replayer.knows_config})
+            return Outlook([certain, *others], None, assumptions)
+        lacks_pods = any(each.code in ("pods-unseen", "pods-unsized", "object-unseen") for each in assumptions)
+        if lacks_pods and not obstacles and (capped := found.reported_capability(group)):
+            return Outlook([capped], forecast, assumptions)
+        has_vcjob = job_rules.owning_job(group.name, group.spec) in self._cluster.jobs
+        if has_vcjob and obstacles and obstacles[0].code == "gang-incomplete":
+            # Its controller tries to create the pods, so whatever stops that is the real cause.
+            doubted = obstacles[0].model_copy(update={"is_certain": False})
+            return Outlook([doubted, *obstacles[1:]], forecast, [Assumption(code="creation-unseen"), *assumptions])
+        return outlook
+
+    def _before_its_group(self, goal: Goal) -> Outlook:
+        obstacles, forecast, assumptions = self._completed.outlook(goal)
+        later = [each.model_copy(update={"needs": "podgroup", "is_certain": False}) for each in obstacles]
+        if not self._cluster.coverage.covers("podgroup", "complete"):
+            return Outlook(later, forecast, [Assumption(code="podgroup-assumed"), *assumptions])
+        missing = r.Refusal(action="enqueue", reason=r.Missing(gate="podgroup", name=goal.group))
+        return Outlook([self._as_it_is.obstacles.of(missing), *later], None, assumptions)
+
+    def _before_its_pods(self, goal: Goal, group: PodGroup, now: Outlook) -> Outlook:
+        """It is admitted, or would be. What it waits for first is its pods, and then what they would meet."""
+        found = self._as_it_is.obstacles
+        has_pods = bool(self._completed.view.cluster.members(goal.group))
+        then = self._completed.outlook(goal) if has_pods else Outlook([], None, now.assumptions)
+        later = [each.model_copy(update={"needs": "pods", "is_certain": False}) for each in then.obstacles]
+        if group.expected_phase == "Pending":
+            return Outlook(later, now.forecast, then.assumptions) if later else now
+        if not self._cluster.coverage.covers("pod", "changes"):
+            return Outlook(later, None, [Assumption(code="object-unseen", names=("its pods",)), *then.assumptions])
+        none = r.TooFewPods(gate="gang", has=0, needs=max(group.spec.min_member if group.spec else 1, 1))
+        first = found.of(r.Refusal(action="allocate", reason=none))
+        return Outlook([first, *later], None, now.assumptions)
+
+    @cached_property
+    def _groupless(self) -> dict[Waiter, None]:
+        """The vcjobs and pods that wait for Volcano's controller to make their PodGroup."""
+        cluster, names = self._cluster, self._replayer.scope.scheduler_names
+        groups = {*cluster.groups, *(task.group for task in cluster.tasks.values() if task.group)}
+        served = {job_name_of(name) for name in groups}
+        served |= {job_rules.owning_job(name, group.spec) or name for name, group in cluster.groups.items()}
+        jobs = {name for name, job in cluster.jobs.items() if job.spec and job.phase == "Pending"} - served
+        pods = {
+            name
+            for name, task in cluster.tasks.items()
+            if task.spec and not task.group and task.status == "Pending" and task.spec.scheduler_name in names
+        }
+        found = [*(Waiter("vcjob", name) for name in jobs), *(Waiter("pod", name) for name in pods)]
+        return dict.fromkeys(sorted(found))
+
+    @cached_property
+    def _podless(self) -> dict[str, None]:
+        """The waiting groups that are admitted, or would be, and have no pods."""
+        cluster, queues = self._cluster, self._as_it_is.view.cluster.queues
+        admitted = set(self._as_it_is.cycle.admitted)
+        return dict.fromkeys(
+            name
+            for name, group in sorted(cluster.groups.items())
+            if name in admitted or (group.expected_phase == "Inqueue" and group.queue in queues)
+            if not cluster.members(name) and self._group_waits(name)
+        )
+
+    @cached_property
+    def _as_it_is(self) -> OneCycle:
+        """The replayer's own scheduler is warm, so the cluster is copied only if something must be added."""
+        cluster = self._cluster
+        named = {group.queue for group in cluster.groups.values() if group.queue}
+        is_whole = self.has_nodes and not missing_built_in_queues(cluster, self._replayer.policy, named)
+        return OneCycle(self._replayer if is_whole else self._fork(), self.now, has_nodes=self.has_nodes)
+
+    @cached_property
+    def _completed(self) -> OneCycle:
+        """With the PodGroups and pods that the controllers have yet to create."""
+        sandbox = self._fork()
+        for job in self._groupless:
+            self._supply_group(sandbox, job)
+        for name in (*self._podless, *(self.goal(job).group for job in self._groupless)):
+            sandbox.supply_pods(name)
+        sandbox.supply_built_in_queues()
+        return OneCycle(sandbox, self.now, has_nodes=self.has_nodes)
+
+    def _fork(self) -> Sandbox:
+        sandbox = self._replayer.fork(self.now)
+        sandbox.supply_built_in_queues()
+        if not self.has_nodes:
+            # One boundless node leaves the refusals that hold on any cluster.
+            size = dict.fromkeys(_resources_named(self._cluster), _BOUNDLESS)
+            sandbox.create(NodeAdded, "", spec=NodeSpec(allocatable=size))
+        return sandbox
+
+    def _supply_group(self, sandbox: Sandbox, job: Waiter) -> None:
+        name = self.goal(job).group
+        if job.kind == "vcjob" and (spec := (vcjob := self._cluster.jobs[job.name]).spec):
+            sandbox.create(PodGroupCreated, name, spec=job_rules.group_spec(sandbox.cluster, vcjob, spec))
+        elif pod := (task := sandbox.cluster.tasks[job.name]).spec:
+            queue, priority = pod.queue or DEFAULT_QUEUE, pod.priority_class
+            made = PodGroupSpec(queue=queue, min_member=1, min_resources=pod.request, priority_class=priority)
+            sandbox.create(PodGroupCreated, name, spec=made)
+            sandbox.edit_pod(task, group=name)
+
+
+def has_nodes(cluster: Cluster) -> bool:
+    return any(node.allocatable is not None for node in cluster.nodes.values())
+
+
+def _pending(cluster: Cluster, group: str) -> list[Task]:
+    return [task for _, task in sorted(cluster.members(group).items()) if task.status == "Pending"]
+
+
+def _resources_named(cluster: Cluster) -> Iterator[str]:
+    for task in cluster.tasks.values():
+        yield from task.request
+    for group in cluster.groups.values():
+        yield from (group.spec and group.spec.min_resources) or ()
+    for job in cluster.jobs.values():
+        for role in job.spec.roles if job.spec else ():
+            yield from role.template.request

@@ -1,0 +1,77 @@
+"""What held jobs over the course of their waits."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from lahar.domain.instants import SECOND, Duration, Instant
+from lahar.projections.snapshots import MIN_INTERVAL
+from lahar.replay.causes.cause import Cause, Waiter
+from lahar.replay.causes.finder import CauseFinder
+from lahar.replay.causes.reports import Reports
+from lahar.replay.causes.wording import describe_cause
+from lahar.replay.core.moments import Moment
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.replayer import Replayer
+
+ROUTINE = 3 * SECOND
+"""Admission, the creation of pods and a bind take a cycle each, so a shorter wait needs no explaining."""
+
+_MOST_SAMPLES = 16
+_SAMPLES_FAR_APART = 4
+
+
+class Sample(NamedTuple):
+    at: Instant
+    cause: Cause
+
+
+def sample_causes(
+    recording: Recording, replayer: Replayer, reports: Reports, since: Mapping[Waiter, Instant], end: Moment
+) -> dict[Waiter, list[Sample]]:
+    """Of waits that began at these times and lasted until `end`, oldest sample first. Moves the replayer."""
+    due: dict[Instant, list[Waiter]] = {}
+    for job, start in since.items():
+        if end.at - start >= ROUTINE:
+            is_near = end.position - recording.log.position_at(start) < 2 * MIN_INTERVAL
+            step = _step(end.at - start, _MOST_SAMPLES if is_near else _SAMPLES_FAR_APART)
+            for at in range(end.at - step, start, -step):
+                due.setdefault(at, []).append(job)
+    samples: dict[Waiter, list[Sample]] = {job: [] for job in since}
+    finder, last = None, None
+    for at, jobs in sorted(due.items()):
+        position = min(recording.log.position_at(at), end.position)
+        cluster = replayer.seek(position)
+        if not cluster.coverage.follows("pod"):
+            continue
+        if finder is None or position != last:
+            finder, last = CauseFinder(replayer, reports, at), position
+        for job in jobs:
+            if job.name in cluster.objects(job.kind) and (cause := finder.cause(job)).code != "none":
+                samples[job].append(Sample(at, cause))
+    return samples
+
+
+def _step(length: Duration, most: int) -> Duration:
+    """A power of two of seconds, so that waits of any length that end together share their samples."""
+    return SECOND << ((length - 1) // (most * SECOND)).bit_length()
+
+
+def main_cause(samples: Sequence[Sample]) -> Cause | None:
+    """The known one that held for more than half of the wait, as it was last seen."""
+    for code, count in Counter(sample.cause.code for sample in samples).most_common(1):
+        if code != "unknown" and count > max(len(samples) / 2, 1):
+            return next(sample.cause for sample in reversed(samples) if sample.cause.code == code)
+    return None
+
+
+def describe_wait(now: Cause, samples: Sequence[Sample]) -> str:
+    """What held it for most of the wait, and what holds it now if that differs."""
+    main = main_cause(samples)
+    if main and main.code != now.code:
+        return f"for most of the wait, {describe_hedged(main)}; now {describe_hedged(now)}"
+    return describe_hedged(now)
+
+
+def describe_hedged(cause: Cause) -> str:
+    return ("it seems that " if cause.confidence == "possible" else "") + describe_cause(cause)

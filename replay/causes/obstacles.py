@@ -1,0 +1,137 @@
+"""From the scheduler's refusals, and from the objects themselves, to what an operator would call the obstacle."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from lahar.domain import reasons as r
+from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.task import Task
+from lahar.domain.causes import CauseCode
+from lahar.domain.cluster import Cluster
+from lahar.domain.entitlements import Division
+from lahar.domain.invariants import capability_excess
+from lahar.domain.policy import Policy
+from lahar.domain.resources import Resources, largest, total
+from lahar.domain.shares import shares
+from lahar.domain.units import by_importance
+from lahar.replay.causes.cause import Limit, Obstacle
+from lahar.replay.core.relaxed_policy import EVICTING, queue_plugin
+from lahar.replay.remedies.job_changes import spell_taint
+from lahar.replay.remedies.room_changes import suitable_nodes
+
+
+def gates(refusals: Iterable[r.Refusal]) -> list[r.Refusal]:
+    """Those that keep a job from a node. An incomplete gang is only their effect, unless there is no other."""
+    placing = [refusal for refusal in refusals if refusal.action not in EVICTING]
+    causes = [refusal for refusal in placing if not refusal.reason.is_secondary]
+    return sorted(causes or placing, key=lambda refusal: isinstance(refusal.reason, r.AwaitingRoom))
+
+
+class Obstacles:
+    """For a cluster that stands still."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._cluster, self._policy = cluster, policy
+
+    def of(self, refusal: r.Refusal) -> Obstacle:
+        reason, code, limit = refusal.reason, refusal.reason.cause_code, self._limit(refusal.reason)
+        # Enqueue's Event calls every limit the queue's, and the two must agree.
+        if limit and refusal.action != "enqueue":
+            is_of_nodes = limit in ("cluster", "no-such-resource")
+            code = "node-resources" if is_of_nodes else "queue-share" if limit == "share" else "queue-capability"
+        task = self._cluster.tasks.get(refusal.pod or "")
+        return Obstacle(
+            code=code,
+            action=refusal.action,
+            reason=reason,
+            limit=limit,
+            names=tuple(self._at_fault(code, reason, task)),
+            is_certain=self._is_certain(reason),
+        )
+
+    def too_large(self, pods: Sequence[Task], needed: int) -> Obstacle | None:
+        """A pod that no node could hold, when the job cannot have `needed` pods without such a one."""
+        over = {
+            task.name: found
+            for task in pods
+            if (found := [name for name, amount in task.request.items() if amount > self._largest.get(name, 0) > 0])
+        }
+        if not over or len(pods) - len(over) >= needed:
+            return None
+        task = self._cluster.tasks[min(over)]
+        resource = min(over[task.name], key=by_importance)
+        short = r.Shortfall(resource=resource, needed=task.request[resource], available=self._largest[resource])
+        ailing = [name for name, node in sorted(self._cluster.nodes.items()) if node.spec.unhealthy.get(resource)]
+        reason = r.NoNode(gate="nodes", shortfalls=(short,), nodes=len(self._cluster.nodes))
+        names = (task.name, *ailing)
+        return Obstacle(code="node-resources", action="allocate", reason=reason, limit="node-size", names=names)
+
+    def closed_queue(self, group: PodGroup) -> Obstacle | None:
+        """Enqueue admits a group without minResources unasked, and the queue's state then refuses its pods."""
+        queue, plugin = self._cluster.queues.get(group.queue or ""), queue_plugin(self._policy)
+        if not (queue and plugin) or queue.is_open:
+            return None
+        reason = r.QueueNotOpen(gate=plugin, queue=queue.name, state=queue.reported.state)
+        is_asked = group.phase == "Pending" and group.spec and group.spec.min_resources
+        return self.of(r.Refusal(action="enqueue" if is_asked else "allocate", reason=reason))
+
+    def reported_capability(self, group: PodGroup) -> Obstacle | None:
+        """By the queue's own status, which may be stale, and which counts elastic pods that enqueue does not."""
+        queue, plugin = self._cluster.queues.get(group.queue or ""), queue_plugin(self._policy)
+        asked = group.spec.min_resources if group.spec and group.phase == "Pending" else None
+        if not (plugin and asked and queue and queue.spec and (held := queue.reported.allocated)):
+            return None
+        over = [name for name in capability_excess(total((held, asked)), queue.spec) if asked.get(name)]
+        if not over:
+            return None
+        resource = min(over, key=by_importance)
+        terms = {"capability": queue.spec.capability[resource], "allocated": -held.get(resource, 0)}
+        short = r.Shortfall(resource=resource, needed=asked[resource], available=sum(terms.values()), terms=terms)
+        reason = r.QueueLimit(gate=plugin, shortfalls=(short,), queue=queue.name, limit="capability")
+        return Obstacle(code="queue-capability", action="enqueue", reason=reason, limit="reported")
+
+    @cached_property
+    def _division(self) -> Division | None:
+        return shares(self._cluster, self._policy).division
+
+    @cached_property
+    def _largest(self) -> Resources:
+        return largest(node.allocatable or {} for node in self._cluster.nodes.values())
+
+    def _limit(self, reason: r.Reason) -> Limit | None:
+        """The queue plugins call every limit a share or a capability, whatever set it."""
+        if not (isinstance(reason, r.QueueLimit | r.QueueOverused) and reason.shortfalls):
+            return None
+        division, queue = self._division, self._cluster.queues.get(reason.queue)
+        if not (division and queue and queue.spec and (due := division.queues.get(queue.name))):
+            return None
+        is_share = isinstance(reason, r.QueueOverused) or reason.limit == "deserved"
+        resource = min((short.resource for short in reason.shortfalls), key=by_importance)
+        limit = (due.deserved if is_share else due.real_capability).get(resource, 0)
+        if not division.total.get(resource):
+            return "no-such-resource"
+        if limit == queue.spec.capability.get(resource):
+            return "capability"
+        if limit == division.total[resource]:
+            return "cluster"
+        if limit == due.real_capability.get(resource, 0) and not due.ancestors:
+            return "guarantees"
+        return "share" if is_share else None
+
+    def _is_certain(self, reason: r.Reason) -> bool:
+        if isinstance(reason, r.TooFewPods):
+            return self._cluster.coverage.covers("pod", "complete")
+        return isinstance(reason, r.QueueNotOpen | r.Missing | r.Held)
+
+    def _at_fault(self, code: CauseCode, reason: r.Reason, task: Task | None) -> Iterator[str]:
+        cluster = self._cluster
+        if isinstance(reason, r.AwaitingRoom):
+            pods = (pod for node in reason.nodes for _, pod in sorted(cluster.residents(node).items()))
+            yield from (pod.name for pod in pods if pod.expected_status == "Releasing")
+        elif code == "node-selector" and task and task.spec:
+            yield from (f"{label.key}={','.join(label.values)}" for label in task.spec.constraints.node_selector)
+        elif code == "taint" and task and task.spec:
+            nodes = suitable_nodes(cluster, [task.spec]) or cluster.nodes.values()
+            tolerates = task.spec.constraints.tolerates
+            taints = (taint for node in nodes for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
+            yield from dict.fromkeys(spell_taint(taint) for taint in taints if not tolerates(taint))

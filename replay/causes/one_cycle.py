@@ -1,0 +1,117 @@
+"""What one cycle of Lahar's scheduler makes of every waiting job."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from lahar.domain import reasons as r
+from lahar.domain.instants import Instant
+from lahar.replay.causes.cause import Forecast, Obstacle
+from lahar.replay.causes.obstacles import Obstacles, gates
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.relaxed_policy import EVICTING
+from lahar.replay.core.rerun import Rerunnable
+from lahar.replay.core.sufficiency import Sufficiency
+from lahar.replay.remedies.candidate_changes import pods_needed
+from lahar.replay.remedies.trials import Goal
+from lahar.scheduler import Cycle
+
+_SETTINGS = ("config-assumed", "queue-assumed")
+
+
+class Outlook(NamedTuple):
+    obstacles: list[Obstacle]
+    forecast: Forecast | None
+    assumptions: list[Assumption]
+
+
+class OneCycle:
+    """The scheduler runs once however many jobs are asked about, and once more if that cycle evicts."""
+
+    def __init__(self, view: Rerunnable, now: Instant, *, has_nodes: bool) -> None:
+        self.view, self._now, self._has_nodes = view, now, has_nodes
+        self.obstacles = Obstacles(view.cluster, view.policy)
+        self._sufficiency = Sufficiency(view)
+
+    @cached_property
+    def cycle(self) -> Cycle:
+        return self.view.preview(now=self._now)
+
+    def cycle_for(self, goal: Goal) -> Cycle:
+        """The obstacle of a job that would evict is what it meets when nobody is evicted."""
+        forecast = self._forecasts.get(goal.group)
+        return self._without_evictions if forecast and forecast.evicts else self.cycle
+
+    def outlook(self, goal: Goal) -> Outlook:
+        assumptions = list(self._sufficiency.of(goal.group))
+        shows_nodes = self._has_nodes and not any(each.code == "nodes-unlisted" and each.count for each in assumptions)
+        if not self._has_nodes:
+            assumptions.insert(0, Assumption(code="object-unseen", names=("the sizes of the nodes",)))
+        forecast, cycle = self._forecasts.get(goal.group), self.cycle_for(goal)
+        if forecast and forecast.move == "bind":
+            if goal.pod is None or goal.pod in forecast.pods:
+                pods = {pod: node for pod, node in forecast.pods.items() if goal.pod in (None, pod)}
+                return Outlook([], Forecast(move="bind", pods=pods) if self._has_nodes else None, assumptions)
+            forecast = None
+        own, obstacles = cycle.pod_refusals.get(goal.pod or ""), []
+        for refusal in gates(sorted(cycle.refusals.get(goal.group, ()), key=lambda refusal: refusal is not own)):
+            if gap := self._gap_behind(refusal.reason, goal):
+                assumptions.insert(0, gap)
+            elif shows_nodes or _holds_on_any_nodes(self.obstacles.of(refusal)):
+                obstacles.append(self.obstacles.of(refusal))
+        group = self.view.cluster.groups.get(goal.group)
+        if any(each.code in _SETTINGS for each in assumptions) or (group and group.expected_phase == "Pending"):
+            # Something else may refuse it first.
+            obstacles = [
+                each.model_copy(update={"is_certain": isinstance(each.reason, r.Missing)}) for each in obstacles
+            ]
+        if shows_nodes and obstacles and obstacles[0].reason.shortfalls and (too_large := self._too_large(goal)):
+            # It matters more than the share that happens to refuse it first, but enqueue has a word of its own.
+            obstacles.insert(obstacles[0].action == "enqueue", too_large)
+        return Outlook(obstacles, forecast if self._has_nodes else None, assumptions)
+
+    @cached_property
+    def _without_evictions(self) -> Cycle:
+        policy = self.view.policy
+        actions = tuple(action for action in policy.actions if action not in EVICTING)
+        return self.view.preview(policy.model_copy(update={"actions": actions}), self._now)
+
+    @cached_property
+    def _forecasts(self) -> dict[str, Forecast]:
+        tasks, cycle = self.view.cluster.tasks, self.cycle
+        moves: dict[tuple[str | None, str], dict[str, str]] = {(name, "admit"): {} for name in cycle.admitted}
+        for eviction in cycle.evictions:
+            move = "reclaim" if "reclaim" in eviction.action else "preempt"
+            moves.setdefault((tasks[eviction.beneficiary].group, move), {})[eviction.name] = eviction.node
+        for pod, node in cycle.binds.items():
+            moves.setdefault((tasks[pod].group, "bind"), {})[pod] = node
+        return {
+            job: Forecast.model_validate({"move": move, "pods": pods}) for (job, move), pods in moves.items() if job
+        }
+
+    def _gap_behind(self, reason: r.Reason, goal: Goal) -> Assumption | None:
+        """Some refusals say only that the evidence or the model lacks something."""
+        cluster = self.view.cluster
+        if isinstance(reason, r.Held) and reason.by == "unmodelled":
+            return Assumption(code="feature-not-modelled", names=reason.names)
+        if isinstance(reason, r.Missing):
+            is_listed = cluster.coverage.covers("queue" if reason.gate == "queue" else "podgroup", "complete")
+            name = f"{'queue' if reason.gate == 'queue' else 'PodGroup'} {reason.name}"
+            return None if is_listed and not reason.is_named_only else Assumption(code="object-unseen", names=(name,))
+        if isinstance(reason, r.TooFewPods) and not (
+            cluster.members(goal.group) or cluster.coverage.covers("pod", "changes")
+        ):
+            return Assumption(code="object-unseen", names=("its pods",))
+        return None
+
+    def _too_large(self, goal: Goal) -> Obstacle | None:
+        if any(each.code == "pods-assumed" for each in self._sufficiency.of(goal.group)):
+            return None
+        members = self.view.cluster.members(goal.group).values()
+        pods = [task for task in members if task.expected_status == "Pending" and goal.pod in (None, task.name)]
+        return self.obstacles.too_large(pods, 1 if goal.pod else len(pods_needed(self.view.cluster, goal)))
+
+
+def _holds_on_any_nodes(obstacle: Obstacle) -> bool:
+    if obstacle.reason.shortfalls:
+        return obstacle.limit == "capability"
+    return not isinstance(obstacle.reason, r.NoNode | r.GangIncomplete | r.AwaitingRoom)

@@ -1,0 +1,171 @@
+"""Causes as sentences. Nothing reads them back."""
+
+from lahar.domain import reasons as r
+from lahar.domain.causes import CauseCode
+from lahar.domain.identity import bare_name
+from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
+from lahar.domain.wording import figures_of, summarise
+from lahar.replay.causes.cause import Cause, Forecast, Obstacle, Report
+from lahar.replay.core import fetching
+from lahar.replay.core.assumptions import Assumption, blocking
+
+_MEANINGS: dict[CauseCode, str] = {
+    "queue-capability": "its queue has no room under its capability",
+    "queue-share": "its queue has no room within its share",
+    "queue-closed": "its queue is not open",
+    "queue-missing": "its queue does not exist",
+    "admission": "the cluster's admission budget is taken",
+    "resource-quota": "its namespace's ResourceQuota is too small",
+    "gang-incomplete": "too few of its pods exist",
+    "podgroup-missing": "it has no PodGroup",
+    "scheduling-gate": "a scheduling gate holds it",
+    "node-resources": "no suitable node has room",
+    "node-selector": "its node selector or affinity rules out the nodes",
+    "taint": "the nodes that it could use are tainted, cordoned or not ready",
+    "pod-affinity": "pod affinity or anti-affinity rules out the nodes",
+    "topology-spread": "a topology spread constraint rules out the nodes",
+    "host-port": "its host port is taken on the nodes",
+    "nodegroup": "its queue's node group rules out the nodes with room",
+    "volume": "one of its volumes rules out the nodes",
+    "device": "the devices that it claims are not available",
+    "topology": "no part of the network topology has room for it",
+    "victims-terminating": "room is being freed for it",
+    "bind-refused": "its bind was refused",
+    "other-scheduler": "another scheduler is to place it",
+    "config": "the scheduler's config cannot place it",
+    "plugin": "a plugin refuses it",
+    "passed-over": "nothing refuses it, and the scheduler has not placed it",
+}
+_USUAL_REMEDIES: dict[CauseCode, str] = {
+    "queue-capability": "Raise the capability, or wait for the queue's other jobs.",
+    "queue-share": "Raise the queue's weight or deserved, or wait for its other jobs.",
+    "queue-closed": "Open the queue.",
+    "queue-missing": "Create the queue, or submit the job to another.",
+    "admission": "Wait for admitted jobs to end, or raise the overcommit-factor.",
+    "resource-quota": "Raise the ResourceQuota, or ask for less.",
+    "gang-incomplete": "Have its controller create the missing pods, or lower its minMember.",
+    "podgroup-missing": "Create the PodGroup, or check that Volcano's controller is running.",
+    "scheduling-gate": "Have the gate's controller remove it.",
+    "node-resources": "Wait for running jobs to end, ask for less, or add nodes.",
+    "node-selector": "Correct the selector, or label a node.",
+    "taint": "Tolerate the taint, or bring the nodes back into service.",
+    "pod-affinity": "Relax the rule, or add nodes that meet it.",
+    "topology-spread": "Raise its maxSkew, or add nodes where there are fewest pods.",
+    "host-port": "Use another host port, or add nodes.",
+    "nodegroup": "Free or add nodes in that group, or widen the queue's nodeGroupAffinity.",
+    "volume": "Check its claims with `kubectl describe pvc`.",
+    "device": "Check its claims and the free devices on each node.",
+    "topology": "Allow a higher tier, or free a whole domain.",
+    "victims-terminating": "Wait for those pods to terminate.",
+    "bind-refused": "Remove what refuses the bind, or cordon that node.",
+    "other-scheduler": "Ask that scheduler, or correct the pod's schedulerName.",
+    "config": "Correct the config.",
+    "plugin": "See that plugin's documentation.",
+    "passed-over": "Check that the scheduler is running, and read its log.",
+}
+_SOURCES = {
+    "condition": "the scheduler wrote",
+    "event": "the scheduler posted",
+    "bind": "the answer was",
+    "decision": "the scheduler logged",
+    "controller": "its controller posted",
+}
+_ONCE = {"pods": "once it has pods, ", "podgroup": "once it has a PodGroup, ", None: ""}
+_GENERAL_GAPS = ("list-partial", "config-assumed", "podgroup-assumed")
+_LONGEST_QUOTE = 240
+
+
+def describe_cause(cause: Cause) -> str:
+    """A clause without the figures that move. It names what is at fault."""
+    if cause.code == "none":
+        return "the scheduler has chosen its nodes, and the binds have yet to take effect"
+    if cause.code == "unknown":
+        gaps = [doubt.gap for doubt in doubts(cause)[:1]]
+        reason = f"{quote(cause.report)}, which Lahar cannot interpret" if cause.report else "".join(gaps)
+        return f"the cause is unknown{f', because {reason}' if reason else ''}"
+    text = describe_obstacle(cause.obstacle) if cause.obstacle else _MEANINGS[cause.code]
+    if cause.report and not cause.obstacle:
+        text = f"{text} ({quote(cause.report)})"
+    if cause.forecast and cause.forecast.evicts:
+        return f"{text}, though Lahar's scheduler would {describe_forecast(cause.forecast)}"
+    return text
+
+
+def describe_obstacle(obstacle: Obstacle) -> str:
+    return _ONCE[obstacle.needs] + _obstacle(obstacle)
+
+
+def describe_with_figures(obstacle: Obstacle) -> str:
+    figures = figures_of(obstacle.reason)
+    return f"{_obstacle(obstacle)}: {'; '.join(figures)}" if figures else _obstacle(obstacle)
+
+
+def describe_forecast(forecast: Forecast) -> str:
+    """It follows "would"."""
+    if forecast.move == "admit":
+        return "admit it"
+    if forecast.move == "bind":
+        return f"bind {some_of([f'{bare_name(pod)} to {node}' for pod, node in forecast.pods.items()])}"
+    return f"{forecast.move} {some_of([f'{pod} on {node}' for pod, node in forecast.pods.items()])} for it"
+
+
+def quote(report: Report) -> str:
+    words = report.words if len(report.words) <= _LONGEST_QUOTE else f"{report.words[:_LONGEST_QUOTE]}..."
+    return f'{_SOURCES[report.source]} "{words}"'
+
+
+def advice(cause: Cause) -> str | None:
+    """The usual way out, untried. For an unknown cause, what would tell."""
+    if cause.code == "unknown":
+        if command := next((doubt.fetch for doubt in doubts(cause) if doubt.fetch and not cause.report), None):
+            return f"To find out, add the output of `{command}`."
+        return f"To find out, read the scheduler's log, best at -v=4: `{fetching.SCHEDULER_LOG}`."
+    if cause.obstacle and cause.obstacle.limit in ("node-size", "no-such-resource"):
+        return "Ask for less, or add nodes that are large enough."
+    own = cause.obstacle.reason.remedy if cause.obstacle else None
+    return own or _USUAL_REMEDIES.get(cause.code)
+
+
+def doubts(cause: Cause) -> list[Assumption]:
+    """The assumptions that could change it, the most particular first."""
+    return sorted(blocking(cause.assumptions, evicting=False), key=lambda doubt: doubt.code in _GENERAL_GAPS)
+
+
+def _obstacle(obstacle: Obstacle) -> str:
+    reason, names = obstacle.reason, obstacle.names
+    if obstacle.limit:
+        return _limit(obstacle)
+    if isinstance(reason, r.AwaitingRoom) and names:
+        return f"it needs the room of {some_of(names)}, still terminating"
+    if isinstance(reason, r.TooFewPods) and not (reason.has or reason.role):
+        return "it is admitted, but has no pods"
+    if not isinstance(reason, r.NoNode) or obstacle.code in ("node-resources", "plugin", "unknown"):
+        return summarise(reason)
+    if obstacle.code == "taint" and names:
+        return f"it does not tolerate {some_of(names)} on the nodes that it could use"
+    return _MEANINGS[obstacle.code] + (f" ({listed(names)})" if names else "")
+
+
+def _limit(obstacle: Obstacle) -> str:
+    reason = obstacle.reason
+    short = min(reason.shortfalls, key=lambda short: by_importance(short.resource))
+    resource, needs = short.resource, describe_amount(short.resource, short.needed)
+    queue = reason.queue if isinstance(reason, r.QueueLimit | r.QueueOverused) else ""
+    match obstacle.limit:
+        case "node-size":
+            pod, *ailing = obstacle.names
+            lost = f"; part of the capacity of {some_of(ailing)} is not allocatable" if ailing else ""
+            most = figure(resource, short.available)
+            return f"{bare_name(pod)} needs {needs}, and the largest node has only {most}{lost}"
+        case "reported":
+            held, cap = (figure(resource, abs(short.terms[term])) for term in ("allocated", "capability"))
+            return f"it needs {needs}, and queue {queue} reports that it holds {held} of its capability of {cap}"
+        case "no-such-resource":
+            return f"no node has any {resource}"
+        case "capability":
+            return f"queue {queue} would exceed its capability of {resource}"
+        case "cluster":
+            return f"the cluster has too little {resource} left for queue {queue}"
+        case "guarantees":
+            return f"the guarantees of other queues leave too little {resource} for queue {queue}"
+    return summarise(reason)
