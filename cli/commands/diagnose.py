@@ -33,6 +33,6 @@ def command(
     if output is Format.JSON:
         print_json(diagnosis)
     else:
-        show_findings(diagnosis, recording.log.name, everything or bool(rules))
+        show_findings(diagnosis, recording.log.name, everything or bool(rules), with_waits=not rules)
     if check:
         finish_check(diagnosis)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import typer
 
 from lahar.cli.terminal import Tone, complain, say, suggest
+from lahar.cli.views.waits import show_impact, show_waits
 from lahar.domain.instants import DAY, EPOCH, SECOND, format_clock, format_duration, to_datetime
 from lahar.domain.units import counted, listed, some_of, times
 from lahar.replay.core.subjects import job_name_of
@@ -27,8 +28,11 @@ class _FindingLine(NamedTuple):
     indent: int = 2
 
 
-def show_findings(diagnosis: Diagnosis, log_name: str | None, everything: bool = False) -> None:
+def show_findings(
+    diagnosis: Diagnosis, log_name: str | None, everything: bool = False, *, with_waits: bool = True
+) -> None:
     """Unless `everything`, like findings fold into the worst of them, and the lesser kinds shrink to fit a screen."""
+    show_impact(diagnosis.impact, everything)
     _show_crashes(diagnosis.crashes, everything)
     _show_headline(diagnosis)
     if everything:
@@ -40,13 +44,17 @@ def show_findings(diagnosis: Diagnosis, log_name: str | None, everything: bool =
             say()
         for line in block:
             say(*line)
+    if with_waits:
+        show_waits(diagnosis.waits, None if diagnosis.findings else log_name, everything)
     _show_unchecked(diagnosis.unchecked)
     if diagnosis.findings and log_name:
         say()
         kind, _, name = job_name_of(diagnosis.findings[0].subject).partition("/")
         if kind in ("pod", "podgroup", "queue", "node"):
             suggest("lahar", "why", kind, name, "--log", log_name)
-        if blocks != [_in_full([finding]) for finding in diagnosis.findings[: len(blocks) + 1]]:
+        if len(diagnosis.waits) > 1 or blocks != [
+            _in_full([finding]) for finding in diagnosis.findings[: len(blocks) + 1]
+        ]:
             suggest("lahar", "diagnose", "--all", "--log", log_name, lead="All in full: ")
 
 
@@ -96,6 +104,9 @@ def _show_headline(diagnosis: Diagnosis) -> None:
     nothing = f"Found nothing{' else' if diagnosis.crashes else ''} wrong"
     if counts:
         say(f"Found {listed([counted(count, _NOUNS[verdict]) for verdict, count in counts.items()])}.", "strong")
+    elif diagnosis.waits:
+        limit = f" Only {scope}." * bool(diagnosis.unchecked)
+        say(f"No rule found a fault, but {counted(len(diagnosis.waits), 'job waits', 'jobs wait')}.{limit}", "strong")
     elif not checked:
         say("Nothing could be checked: no rule had the evidence that it needs.", "strong")
     elif diagnosis.unchecked:

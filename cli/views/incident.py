@@ -23,5 +23,5 @@ def show_replay(result: Replay, *, is_kept: bool, everything: bool) -> None:
     show_doubts(result)
     show_assumptions(result)
     show_missing(result, {each.command for each in result.unchecked})
-    if is_kept and not result.findings:
+    if is_kept and not (result.findings or result.waits):
         suggest("lahar", "evictions" if extent.evictions else "state", "--log", result.log)

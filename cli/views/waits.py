@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lahar.cli.terminal import say, suggest
-from lahar.domain.instants import SECOND, Instant, format_duration
+from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.units import capitalised, counted, describe_amount, describe_resources, some_of
 from lahar.replay.causes import WaitingJob
+from lahar.replay.causes.impact import QueueImpact
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.impact import QueueImpact
 
 _QUEUES_SHOWN = 5
 _GROUPS_IN_FULL = 8
 _NAMES_SHOWN = 3
 
 
-def show_impact(queues: Sequence[QueueImpact], end: Instant, everything: bool) -> None:
+def show_impact(queues: Sequence[QueueImpact], everything: bool) -> None:
     shown = queues if everything or len(queues) <= _QUEUES_SHOWN + 1 else queues[:_QUEUES_SHOWN]
     for each in shown:
         harms = []
@@ -27,7 +27,7 @@ def show_impact(queues: Sequence[QueueImpact], end: Instant, everything: bool) -
         if each.waiting_jobs:
             jobs = counted(each.waiting_jobs, "job still waits", "jobs still wait")
             asked = f" for {describe_resources(each.requested)}" if any(each.requested.values()) else ""
-            harms.append(f"{jobs}{asked}{_length(each.waiting_since, end, ' (up to {})')}")
+            harms.append(f"{jobs}{asked}{_length(each.longest_wait_seconds, ' (up to {})')}")
         say(f"Queue {each.queue}: {'; '.join(harms)}.", "strong")
     if rest := queues[len(shown) :]:
         say(f"Also affected: queues {some_of([each.queue for each in rest])}.")
@@ -35,7 +35,7 @@ def show_impact(queues: Sequence[QueueImpact], end: Instant, everything: bool) -
         say()
 
 
-def show_waits(waits: Sequence[WaitingJob], end: Instant, log_name: str | None, everything: bool) -> None:
+def show_waits(waits: Sequence[WaitingJob], log_name: str | None, everything: bool) -> None:
     """The longest wait of each cause and queue speaks for the rest. With `everything`, each stands alone."""
     if not waits:
         return
@@ -45,7 +45,7 @@ def show_waits(waits: Sequence[WaitingJob], end: Instant, log_name: str | None, 
     for index, (first, *others) in enumerate(groups):
         sureness = f" ({first.confidence})" if first.confidence else ""
         more = f" and {counted(len(others), 'other')}" if others else ""
-        say(f"{first.cause}{sureness}  {_name(first)}{_length(first.since, end, ', {}')}{more}", "warning")
+        say(f"{first.cause}{sureness}  {_name(first)}{_length(first.seconds, ', {}')}{more}", "warning")
         if everything or index < _GROUPS_IN_FULL:
             say(f"{capitalised(first.summary)}.", indent=2)
             if first.remedy:
@@ -76,5 +76,5 @@ def _name(wait: WaitingJob) -> str:
     return job_name_of(name) if kind == "podgroup" else name
 
 
-def _length(since: Instant | None, end: Instant, template: str) -> str:
-    return template.format(format_duration(end - since)) if since and end - since >= SECOND else ""
+def _length(seconds: int | None, template: str) -> str:
+    return template.format(format_duration(seconds * SECOND)) if seconds else ""

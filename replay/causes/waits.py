@@ -4,7 +4,7 @@ from lahar.domain import job_rules
 from lahar.domain.causes import CauseCode
 from lahar.domain.cluster import Cluster
 from lahar.domain.identity import subject
-from lahar.domain.instants import EPOCH, Instant
+from lahar.domain.instants import EPOCH, SECOND, Instant
 from lahar.domain.resources import Resources, total
 from lahar.replay.causes.cause import Cause, Confidence, Waiter
 from lahar.replay.causes.finder import CauseFinder
@@ -30,6 +30,7 @@ class WaitingJob(Answer):
     remedy: str | None
     since: Time | None
     """None when the evidence has no time for it."""
+    seconds: int | None
     queue: str | None
     requested: Resources
     """By its waiting pods, or its minResources while it has none."""
@@ -59,6 +60,7 @@ def waits(recording: Recording, volcano_version: str | None = None, *, search: b
             summary=describe_wait(cause, samples.get(job, ())),
             remedy=describe_remedy(cause, remedies),
             since=starts.get(job),
+            seconds=(end.at - starts[job]) // SECOND if job in starts else None,
             queue=queue,
             requested=requested,
             details=cause,

@@ -5,7 +5,7 @@ from lahar.domain.causes import CauseCode
 from lahar.domain.identity import bare_name
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import figures_of, summarise
-from lahar.replay.causes.cause import Cause, Forecast, Obstacle, Report
+from lahar.replay.causes.cause import Cause, Forecast, Limit, Obstacle, Report
 from lahar.replay.core import fetching
 from lahar.replay.core.assumptions import Assumption, blocking
 
@@ -61,7 +61,13 @@ _USUAL_REMEDIES: dict[CauseCode, str] = {
     "other-scheduler": "Ask that scheduler, or correct the pod's schedulerName.",
     "config": "Correct the config.",
     "plugin": "See that plugin's documentation.",
-    "passed-over": "Check that the scheduler is running, and read its log.",
+    "passed-over": "If that lasts, check that the scheduler is running, and read its log.",
+}
+_REMEDIES_BY_LIMIT: dict[Limit | None, str] = {
+    "node-size": "Ask for less, or add larger nodes.",
+    "no-such-resource": "Correct the resource's name, or add nodes that have it.",
+    "cluster": _USUAL_REMEDIES["node-resources"],
+    "guarantees": "Lower the other queues' guarantees, or add nodes.",
 }
 _SOURCES = {
     "condition": "the scheduler wrote",
@@ -120,8 +126,8 @@ def advice(cause: Cause) -> str | None:
         if command := next((doubt.fetch for doubt in doubts(cause) if doubt.fetch and not cause.report), None):
             return f"To find out, add the output of `{command}`."
         return f"To find out, read the scheduler's log, best at -v=4: `{fetching.SCHEDULER_LOG}`."
-    if cause.obstacle and cause.obstacle.limit in ("node-size", "no-such-resource"):
-        return "Ask for less, or add nodes that are large enough."
+    if cause.obstacle and cause.obstacle.limit in _REMEDIES_BY_LIMIT:
+        return _REMEDIES_BY_LIMIT[cause.obstacle.limit]
     own = cause.obstacle.reason.remedy if cause.obstacle else None
     return own or _USUAL_REMEDIES.get(cause.code)
 

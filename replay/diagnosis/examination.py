@@ -9,6 +9,8 @@ from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.events.task import TaskEvicted
 from lahar.domain.events.volcano import SchedulerPanicked
 from lahar.domain.instants import SECOND, Duration, Instant
+from lahar.replay.causes import waits
+from lahar.replay.causes.impact import impact
 from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
 from lahar.replay.diagnosis.crashes import crashes
@@ -131,7 +133,10 @@ def diagnose(
         if progress and entry.position % _PROGRESS_STEP == 0:
             progress(entry.position, recording.head.position)
     diagnosis = examination.diagnosis()
-    return diagnosis.model_copy(update={"findings": tuple(_with_sources(f, recording) for f in diagnosis.findings)})
+    findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
+    waiting = waits(recording, volcano_version, search=rules is None)
+    queues = impact(recording, waiting) if rules is None else ()
+    return diagnosis.model_copy(update={"findings": findings, "waits": waiting, "impact": queues})
 
 
 def _unnamed_beneficiaries(recording: Recording) -> dict[str, Beneficiary]:

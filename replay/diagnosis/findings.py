@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from lahar.domain.units import counted, listed
+from lahar.replay.causes import WaitingJob
+from lahar.replay.causes.impact import QueueImpact
 from lahar.replay.core.answer import Answer, Time
 
 if TYPE_CHECKING:
@@ -103,6 +105,10 @@ class Diagnosis(Answer):
     """The rules that had all the evidence they need."""
     crashes: tuple[Crash, ...] = ()
     check: CheckResult
+    waits: tuple[WaitingJob, ...] = ()
+    """Every job that waits at the end of the log, longest first."""
+    impact: tuple[QueueImpact, ...] = ()
+    """The queues that suffered, worst first. It is left out when only some rules are run."""
 
     @property
     def defects(self) -> list[Finding]:

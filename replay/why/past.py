@@ -36,7 +36,7 @@ def samples_of(context: Context, job: Waiter, start: Moment | None, end: Moment)
 def mostly(samples: Sequence[Sample]) -> Iterator[Fact]:
     """Of a wait that has ended."""
     if main := main_cause(samples):
-        yield stated("recomputed", f"For most of its wait, {describe_hedged(main)}.")
+        yield stated("recomputed", f"The cause for most of its wait: {describe_hedged(main)}.")
 
 
 def explain_past(context: Context, group: str, samples: Sequence[Sample], start: Moment, end: Moment) -> Iterator[Fact]:
@@ -80,7 +80,8 @@ def _move(sample: Sample) -> str | None:
     """What Lahar's scheduler would have done then, unless it had to skip something that may have refused."""
     cause = sample.cause
     is_sound = all(doubt.fetch or doubt.code == "report-trusted" for doubt in doubts(cause))
-    return cause.forecast.move if cause.forecast and is_sound else None
+    forecast = cause.forecast if is_sound else None
+    return forecast.move if forecast and (forecast.evicts or not cause.obstacles) else None
 
 
 def _delay(context: Context, samples: Sequence[Sample], lost: list[Entry]) -> Iterator[Fact]:

@@ -12,8 +12,8 @@ from lahar.domain.resources import GPU
 from lahar.domain.specs import JobSpec, Owner, PodSpec, RoleSpec
 from lahar.domain.statuses import Condition
 from lahar.replay.causes import waits
+from lahar.replay.causes.impact import impact
 from lahar.replay.core.subjects import Reference
-from lahar.replay.impact import impact
 from lahar.replay.why.explainer import explain
 from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, group, node, pod, queue, running

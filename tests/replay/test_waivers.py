@@ -43,13 +43,13 @@ def test_why_finds_the_gate_and_states_the_assumption():
 
 def test_why_leads_with_what_the_scheduler_says_of_the_volumes():
     answer = why(complains(waiting(), UNBOUND))
-    assert answer.summary.endswith("the scheduler reports a problem with the volumes of x-0.")
+    assert (answer.cause, answer.confidence) == ("volume", "confirmed")
     assert ([blocker.gate for blocker in answer.blockers], answer.remedies) == (["volumes"], ())
 
 
 def test_a_claim_on_devices_is_not_assumed_away():
     scenario = waiting(features=("DRA claims",))
-    assert "does not model: DRA claims" in why(scenario).summary
+    assert why(scenario).cause == "unknown"
     assert not found(scenario, "pending-but-fits", after=60)
 
 

@@ -10,9 +10,9 @@ from lahar.domain.instants import SECOND, Duration, Instant, parse_instant
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.units import by_importance
 from lahar.projections.usage import QUEUE_ALLOCATIONS, QueueAllocation, UsageFold
-from lahar.replay.causes import WaitingJob
 from lahar.replay.causes.history import ROUTINE
-from lahar.replay.core.answer import Answer, Time
+from lahar.replay.causes.waits import WaitingJob
+from lahar.replay.core.answer import Answer
 from lahar.replay.core.recording import Recording
 
 
@@ -34,7 +34,7 @@ class QueueImpact(Answer):
     """At the end of the log."""
     requested: Resources
     """By those jobs."""
-    waiting_since: Time | None
+    longest_wait_seconds: int | None
 
 
 def impact(recording: Recording, waits: Sequence[WaitingJob]) -> tuple[QueueImpact, ...]:
@@ -52,7 +52,7 @@ def impact(recording: Recording, waits: Sequence[WaitingJob]) -> tuple[QueueImpa
             evictions=evictions[queue],
             waiting_jobs=len(own := waiting.get(queue, [])),
             requested=total(wait.requested for wait in own),
-            waiting_since=min((wait.since for wait in own if wait.since), default=None),
+            longest_wait_seconds=max((wait.seconds for wait in own if wait.seconds), default=None),
         )
         for queue in sorted({*deficits, *evictions, *waiting})
     ]
