@@ -4,21 +4,20 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lahar.domain.invariants import has_queue_tree
-from lahar.domain.policy import ACTIONS, SWITCHES, WITHHELD, PluginOption, Policy
+from lahar.domain.policy import ACTIONS, KEYS, SWITCHES, WITHHELD, PluginOption, Policy
 from lahar.domain.reasons import QueueLimit
+from lahar.domain.spelling import spelling_of
 from lahar.domain.units import capitalised, listed
 from lahar.replay.core.releases import Release
 from lahar.replay.diagnosis.config_requirements import ConfigFeature, ConfigRequirements
 from lahar.replay.diagnosis.findings import Verdict
 from lahar.replay.diagnosis.plugin_roles import giving, voting_tiers
-from lahar.replay.diagnosis.spelling import spelling_of
 from lahar.replay.remedies.config_changes import victim_switch
 from lahar.scheduler.declarations import Role
 from lahar.scheduler.plugin import Plugin, Plugins
 from lahar.scheduler.plugins import VOLCANO_PLUGINS, declared, having
 
 _EVICTING: tuple[Role, ...] = ("preempt", "reclaim")
-_KEYS = ("actions", "tiers", "configurations", "metrics", "plugins", "name", "arguments")
 
 
 class Trap(NamedTuple):
@@ -37,10 +36,10 @@ def slips(policy: Policy, installed: Plugins, release: Release) -> Iterator[Trap
         if path.startswith("actions."):
             summary = f"Volcano has no action called {key!r}. 1.12 and 1.13 skip it, and others refuse the whole file."
             yield _unknown_word(summary, key, ACTIONS)
-        elif key in _KEYS or key in SWITCHES:
+        elif key in KEYS or key in SWITCHES:
             yield Trap(summary, "Indent it under its plugin.", "defect")
         else:
-            yield _unknown_word(summary, key, _KEYS)
+            yield _unknown_word(summary, key, KEYS)
     for name in sorted(policy.action_arguments.keys() - ACTIONS):
         summary = f"The configurations name {name!r}, which is not an action, so its arguments are ignored."
         yield _unknown_word(summary, name, ACTIONS)

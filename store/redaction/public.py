@@ -2,14 +2,18 @@
 
 import re
 
+from lahar.domain.policy import ACTIONS
+
 _LABELS = (
     r"kubernetes\.io/(?:hostname|metadata\.name|os|arch)|topology\.kubernetes\.io/(?:zone|region)"
     r"|node\.kubernetes\.io/(?:not-ready|unreachable|unschedulable|(?:memory|disk|pid)-pressure)"
     r"|volcano\.sh/(?:job-name|job-namespace|queue-name|task-spec|task-index|preemptable)|metadata\.name"
+    r"|scheduling\.volcano\.sh/queue-allocation-gate|kubernetes\.io/no-provisioner|nvidia\.com/gpu\.product"
 )
 _RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|storage|hugepages-\d+[KMG]i|nvidia\.com/(?:gpu|mig-\dg\.\d+gb)|amd\.com/gpu"
-    r"|google\.com/tpu|volcano\.sh/v?gpu-(?:number|memory|cores)"
+    r"|google\.com/tpu|volcano\.sh/v?gpu-(?:number|memory|memory-percentage|cores)"
+    r"|nvidia\.com/gpu(?:mem|mem-percentage|cores)|huawei\.com/Ascend\d{3}[A-Z]?\d?(?:-memory|-core)?"
 )
 _STATES = (
     "Pending|Inqueue|Running|Succeeded|Failed|Unknown|Completed|Completing|Aborting|Aborted|Restarting|Terminating"
@@ -24,14 +28,18 @@ _SETTINGS = (
     r"NoSchedule|PreferNoSchedule|NoExecute|Equal|Exists|TCP|UDP|SCTP|0\.0\.0\.0|Job|ReplicaSet|StatefulSet|DaemonSet"
     r"|(?:PyTorch|TF|MPI)Job|batch\.volcano\.sh|(?:Abort|Restart|Terminate|Complete|Resume|Sync)(?:Job|Task|Pod)"
     r"|Pod(?:Failed|Evicted|Pending|Running)|Task(?:Completed|Failed)|OutOfSync|CommandIssued|JobUpdated|\*"
+    "|(?:Least|Most)Allocated|hami-core|mig|mps|NVIDIA"
 )
 
-WHOLE = re.compile("|".join(("", _LABELS, _RESOURCES, _STATES, _REASONS, _SETTINGS, f"OutOf(?:{_RESOURCES})")))
+WHOLE = re.compile(
+    "|".join(("", _LABELS, _STATES, _REASONS, _SETTINGS, rf"(?:OutOf|requests\.|limits\.)?(?:{_RESOURCES})"))
+)
 """Values that are kept as they are."""
 
 PARTS = (
     r"(?<![^/])(?:default|root|kube-system|volcano|default-scheduler|system-(?:cluster|node)-critical)(?![^/])"
     r"|(?<![^/])podgroup(?=-)|^OutOf"
+    r"|^attachable-volumes-|(?<![^.])deviceclass(?=/)|^hugepages-|^volcano\.sh/v?gpu-|^node(?:-role)?\.kubernetes\.io/"
 )
 """Parts of a name that the scheduler or a rule looks for."""
 
@@ -45,44 +53,41 @@ PHRASES = re.compile(
     r"(tasks in gang unschedulable|pod group is (?:not )?ready|minAvailable(?: is satisfied)?|Origin reason is"
     r"|can possibly be assigned to|once resource is released|(?:all )?nodes are (?:un)?available"
     r"|node\(s\) resource fit failed|Insufficient|queue resource quota insufficient|resource in cluster is overused"
-    r"|Successfully assigned|Pod is evicted, because of [a-z]{1,11}\b|Operation cannot be fulfilled on"
+    rf"|Successfully assigned|Pod is evicted, because of (?:{'|'.join(ACTIONS)})\b|Operation cannot be fulfilled on"
     r"|(?:podgroups|queues)\.scheduling\.volcano\.sh|the object has been modified|Precondition failed|not found"
     r"|UID in (?:precondition|object meta)|StorageError|Observed a panic|runtime error|nil pointer dereference"
-    r"|\b(?:Pod|Bound|Binding|Allocated|Pipelined|Releasing|Undetermined)\b)"
+    r"|Volume(?:Binding|Zone|Restrictions)|NodeVolumeLimits|node\(s\)|preemption:"
+    rf"|\b(?:Pod|Bound|Binding|Allocated|Pipelined|Releasing|Undetermined|{_STATES})\b)"
 )
 """Parts of the messages of Volcano and the API server."""
 
-PLUGINS = (
-    "binpack", "capacity", "cdp", "conformance", "deviceshare", "drf", "extender", "gang", "network-topology-aware",
-    "nodegroup", "nodeorder", "numa-aware", "overcommit", "pdb", "predicates", "priority", "proportion", "rescheduling",
-    "resource-strategy-fit", "resourcequota", "sla", "task-topology", "tdm", "usage",
-)  # fmt: skip
+ACTION_ARGUMENTS = (
+    "enableTopologyAwarePreemption",
+    "minCandidateNodesPercentage",
+    "minCandidateNodesAbsolute",
+    "maxCandidateNodesAbsolute",
+    "predicateErrorCacheEnable",
+)
+SETTING = re.compile(
+    r"[-+]?[0-9.]{1,20}|(?:[0-9.]{1,12}(?:ns|us|µs|ms|s|m|h)){1,6}|(?i:true|false|yes|no|on|off|[tfyn])|binpack|spread"
+)
+"""Text that is kept as the value of an argument that a plugin declares."""
+
 GATES = ("", "nodes", "queue", "podgroup", "pod", "config", "victims")
 
-OWN_WORDS = frozenset(
-    {
-        "BindDecided.action",
-        "CycleDecided.version",
-        "CycleDecided.release",
-        "CycleDecided.flags",
-        "EvictionDecided.action",
-        "EvictionExplained.action",
-        "PipeliningDecided.action",
-        "TaskEvicted.action",
-        "ActionMissing.action",
-        "Refusal.action",
-        "NodeFiltered.cause",
-        "NoNode.filtered",
-        "Shortfall.terms",
-        "PodGroupSpec.unmodelled",
-        "PodSpec.unmodelled",
-        "QueueSpec.unmodelled",
-        "Scope.waived",
-        "Policy.actions",
-        "PluginOption.switches",
-        "ReleaseIdentified.earliest",
-        "ReleaseIdentified.latest",
-        "ReleaseIdentified.clue",
-    }
+OWN_WORDS = (
+    "CycleDecided.version",
+    "CycleDecided.release",
+    "CycleDecided.flags",
+    "PodGroupSpec.unmodelled",
+    "PodSpec.unmodelled",
+    "QueueSpec.unmodelled",
+    "Scope.waived",
+    "ReleaseIdentified.earliest",
+    "ReleaseIdentified.latest",
+    "ReleaseIdentified.clue",
 )
-"""The fields that are declared harmless, since they only ever hold words from the code of Lahar or Volcano."""
+"""The fields that only ever hold words from Lahar's code, or a release's number."""
+
+PLUGIN_WORDS = ("NodeFiltered.cause", "NoNode.filtered", "Shortfall.terms")
+"""The fields that hold words from the code of a plugin, which may be somebody's own."""

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from functools import cache
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 from lahar.domain.constraints import Requirement
 from lahar.domain.events.base import Entry, Event
-from lahar.domain.events.decisions import DECISIONS
-from lahar.domain.policy import PluginOption
-from lahar.domain.reasons import PluginRefused
+from lahar.domain.events.decisions import DECISIONS, CycleDecided
+from lahar.domain.policy import ACTIONS, Policy
+from lahar.domain.reasons import PluginRefused, Reason, UnregisteredReason
 from lahar.domain.resources import is_gpu
 from lahar.domain.specs import NodeSpec
 from lahar.domain.value import Value
 from lahar.store.export import lines_of
 from lahar.store.log import Log
 from lahar.store.redaction import public
+from lahar.store.redaction.config import ConfigRedactor
+from lahar.store.redaction.messages import public_offsets
 from lahar.store.redaction.pseudonyms import Pseudonyms, uuids_in
 
 Treatment: TypeAlias = Callable[[str], str]
@@ -24,7 +25,6 @@ Treatment: TypeAlias = Callable[[str], str]
 _TOKEN = re.compile(r"[^\s\"'<>()\[\],;:]*[^\s\"'<>()\[\],;:.]")
 _COUNT = re.compile(r"-?\d{1,6}(?:/\d{1,6})?")
 _OMISSIONS = re.compile(r"…(?:\W*…)+")
-_QUALIFIED_RESOURCE = re.compile(r"((?:^|(?<=resources\.)|(?<=[ ,]))(?![\w.]*resources\.)[\w.-]+/[\w.-]+)")
 # Lahar's sentences use these, and so may a cluster: they are names only after a word that introduces one.
 _PLAIN_WORDS = frozenset(("a", "it", "no", "node", "nodes", "pod", "queue", "job", "preempt", "reclaim", "priority"))
 
@@ -51,16 +51,18 @@ class _Redactor:
         self._pseudonyms = Pseudonyms()
         self._is_ours: dict[str, bool] = {}
         """Each message, and whether Lahar's own scheduler was the first to say it."""
-        self._is_deciding = self._has_foreign_wording = False
+        self._is_deciding = False
+        self._has_extensions = False
+        """Whether a plugin from another package has had a say by now. Its sentences are not Lahar's."""
+        self._config = ConfigRedactor(self._name)
         self._compared_labels: set[str] = set()
         self._numeric_labels: set[tuple[str, str]] = set()
         self._treatments: dict[str, Treatment] = {
             **dict.fromkeys(public.OWN_WORDS, self._own_words),
-            **dict.fromkeys(("PluginOption.name", "Reason.gate", "Vote.plugin"), self._plugin),
-            **dict.fromkeys(("NoVictims.vetoed", "PassedOver.vetoed_by"), self._plugin),
-            **dict.fromkeys(("PluginOption.arguments", "Policy.action_arguments"), self._setting),
-            **dict.fromkeys(("PluginOption.ignored_keys", "Policy.ignored_keys"), self._setting),
-            **dict.fromkeys(("QueueTreeBroken.fault", "GapMarked.cause"), self._message),
+            **dict.fromkeys(public.PLUGIN_WORDS, self._plugin_words),
+            **dict.fromkeys(("Reason.gate", "Vote.plugin"), self._config.plugin),
+            **dict.fromkeys(("NoVictims.vetoed", "PassedOver.vetoed_by"), self._config.plugin),
+            **dict.fromkeys(("QueueTreeBroken.fault", "GapMarked.cause", "ReasonWording.remedy"), self._message),
             **dict.fromkeys(("Event.uid", "Owner.uid"), self._uid),
             "Event.actor": self._actor,
             "Event.sources": self._source,
@@ -71,6 +73,7 @@ class _Redactor:
             if key in self._compared_labels:
                 self._pseudonyms.keep(number)
         self._pseudonyms.assign()
+        self._has_extensions = False
 
     def event(self, event: Event) -> Event:
         self._is_deciding = isinstance(event, DECISIONS)
@@ -82,17 +85,17 @@ class _Redactor:
         return result
 
     def _model(self, model: Value) -> Any:
+        if isinstance(model, Policy):
+            return self._config.policy(model)
         self._notice(model)
-        is_custom_plugin = isinstance(model, PluginOption) and not _is_known_plugin(model.name)
+        if isinstance(model, Reason) and _is_foreign(model):
+            model = _without_own_fields(model)
         changes = {}
         for name, declared_as, default, choices in _fields(type(model)):
             value = getattr(model, name)
             if value and not isinstance(value, int | float) and value != default:
-                if is_custom_plugin and name != "switches":
-                    treatment: Treatment = self._name
-                else:
-                    treatment = self._treatments.get(declared_as, self._message if name == "message" else self._name)
-                changes[name] = self._value(value, treatment, choices)
+                usual = self._message if name == "message" else self._action if name == "action" else self._name
+                changes[name] = self._value(value, self._treatments.get(declared_as, usual), choices)
         return model.model_copy(update=changes)
 
     def _value(self, value: Any, treatment: Treatment, choices: tuple[object, ...]) -> Any:
@@ -109,13 +112,17 @@ class _Redactor:
         raise TypeError(f"redaction cannot see into a {type(value).__name__}")
 
     def _notice(self, model: Value) -> None:
-        """Numbers that an affinity compares must stay numbers, and an extension's sentences are not Lahar's."""
+        """Numbers that an affinity compares must stay numbers."""
         if isinstance(model, Requirement) and model.operator in ("Gt", "Lt"):
             self._compared_labels.add(model.key)
             self._numeric_labels.update((model.key, value) for value in model.values if value.isdigit())
         elif isinstance(model, NodeSpec):
             self._numeric_labels.update((key, value) for key, value in model.labels.items() if value.isdigit())
-        self._has_foreign_wording |= isinstance(model, PluginRefused)
+        elif isinstance(model, CycleDecided):
+            self._has_extensions |= bool(model.extensions)
+        elif isinstance(model, Reason):
+            is_vendors = isinstance(model, PluginRefused) and self._config.plugin(model.gate) != model.gate
+            self._has_extensions |= is_vendors or _is_foreign(model)
 
     def _name(self, name: str) -> str:
         domain = name.rpartition("/")[0]
@@ -126,6 +133,12 @@ class _Redactor:
             self._pseudonyms.keep(text)
         return text
 
+    def _plugin_words(self, text: str) -> str:
+        return self._name(text) if self._has_extensions else self._own_words(text)
+
+    def _action(self, name: str) -> str:
+        return name if name in ACTIONS else self._name(name)
+
     def _uid(self, uid: str) -> str:
         """Real UIDs are random. They are kept, so that whoever shared the log can find its objects again."""
         for uuid in uuids_in(uid):
@@ -133,47 +146,44 @@ class _Redactor:
         return self._name(uid)
 
     def _actor(self, actor: str) -> str:
-        return _between(public.ROLES, actor, self._name)
+        return "".join(part if index % 2 else self._name(part) for index, part in enumerate(public.ROLES.split(actor)))
 
     def _source(self, source: str) -> str:
         file, _, line = source.rpartition(":")
         return f"{self._name(file)}:{line}" if line.isdigit() else self._name(source)
 
-    def _plugin(self, name: str) -> str:
-        return name if name in public.GATES or _is_known_plugin(name) else self._name(name)
-
-    def _setting(self, text: str) -> str:
-        """The keys of Volcano's config, misspelt or not. Its values hold no text but durations and resources."""
-        parts = _QUALIFIED_RESOURCE.split(text)
-        return "".join(self._name(part) if index % 2 else part for index, part in enumerate(parts))
-
     def _message(self, text: str) -> str:
         """Lahar's sentences are kept with the names changed. Of others', only known phrases and names are kept."""
-        is_ours = self._is_ours.setdefault(text, self._is_deciding) and not self._has_foreign_wording
+        is_ours = self._is_ours.setdefault(text, self._is_deciding) and not self._has_extensions
+        kept = public_offsets(text)
 
         def token(found: re.Match[str]) -> str:
             word, is_introduced = found[0], found.string.endswith(("queue ", "role "), 0, found.start())
-            if _COUNT.fullmatch(word) or (is_ours and word in _PLAIN_WORDS and not is_introduced):
+            offsets = range(*found.span())
+            if (
+                kept.issuperset(offsets)
+                or _COUNT.fullmatch(word)
+                or (is_ours and word in _PLAIN_WORDS and not is_introduced)
+            ):
                 return word
             if word in self._pseudonyms or (is_gpu(word) and word.rpartition("/")[0] in self._pseudonyms):
                 return self._name(word)
-            return word if is_ours else "…"
+            return word if is_ours else "".join(text[offset] if offset in kept else "…" for offset in offsets)
 
-        return _OMISSIONS.sub("…", _between(public.PHRASES, text, lambda part: _TOKEN.sub(token, part)))
+        return _OMISSIONS.sub("…", _TOKEN.sub(token, text))
 
 
-def _between(kept: re.Pattern[str], text: str, treatment: Treatment) -> str:
-    return "".join(part if index % 2 else treatment(part) for index, part in enumerate(kept.split(text)))
+def _is_foreign(reason: Reason) -> bool:
+    return isinstance(reason, UnregisteredReason) or not type(reason).__module__.startswith("lahar.")
+
+
+def _without_own_fields(reason: Reason) -> UnregisteredReason:
+    """Their very names, and the name of its class, are the plugin's."""
+    return UnregisteredReason.model_validate(reason.model_dump(include={"kind", "gate", "shortfalls", "wording"}))
 
 
 def _is_private(resource: str) -> bool:
     return "." in resource and not public.WHOLE.fullmatch(resource)
-
-
-@cache
-def _is_known_plugin(name: str) -> bool:
-    """Or a slip for one, which is a finding."""
-    return bool(get_close_matches(name.lower(), public.PLUGINS, 1, 0.85))
 
 
 @cache

@@ -10,17 +10,23 @@ from hypothesis import strategies as st
 
 from lahar.domain.constraints import Constraints, NodeTerm, Requirement
 from lahar.domain.events.base import Entry
+from lahar.domain.events.decisions import RefusalChanged
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.task import TaskConditionWritten, TaskCreated
 from lahar.domain.identity import derived_uid
+from lahar.domain.messages import meaning_of
 from lahar.domain.policy import read_policy
+from lahar.domain.reasons import PluginReason, PluginRefused, Refusal, Shortfall, UnregisteredReason
+from lahar.domain.resources import is_bytes, is_countable, is_gpu, is_part_of_a_card
 from lahar.domain.specs import NodeSpec, PodSpec
+from lahar.domain.spelling import spelling_of
 from lahar.domain.statuses import Condition
 from lahar.replay.samples import SAMPLES as INCIDENTS
 from lahar.store.redaction.pseudonyms import Pseudonyms
 from lahar.store.redaction.redactor import redacted
-from tests.support import SAMPLES, lahar, lahar_json
+from tests.histories import histories
+from tests.support import EVERY_KIND, SAMPLES, lahar, lahar_json
 
 
 def share(log):
@@ -53,8 +59,10 @@ def test_a_shared_incident_gives_the_same_findings(incident, name):
     names = renaming(log, shared)
 
     def findings(of, rename):
-        found = lahar_json("diagnose", "--log", of)["findings"]
-        return Counter(
+        diagnosis = lahar_json("diagnose", "--log", of)
+        found = diagnosis["findings"]
+        causes = Counter((wait["cause"]["code"], wait["cause"]["confidence"]) for wait in diagnosis["waits"])
+        return causes + Counter(
             (each["rule"], each["verdict"], rename(each["subject"].partition("/")[2]), each["since"], *each["evidence"])
             for each in found
         )
@@ -138,6 +146,20 @@ def test_no_environment_value_or_token_enters_any_log(decided):
     assert not any(b"hunter2" in file.read_bytes() for file in decided.parent.glob("log.db*"))
 
 
+def test_no_name_survives_in_any_kind(tmp_path):
+    lahar_json("import", EVERY_KIND, "--log", log := tmp_path / "log.db")
+    assert "acme" in lahar("export", "--log", log).out
+    export, shared = share(log)
+    assert "acme" not in export
+    assert lahar_json("verify", "--log", shared)["ok"]
+
+
+@given(histories())
+def test_every_event_can_be_redacted_and_read_back(events):
+    for event in redact(*events):
+        assert type(event).model_validate_json(event.model_dump_json()) == event
+
+
 def redact(*events):
     return [entry.event for entry in redacted(lambda: [Entry(1, 1, 0, event) for event in events])]
 
@@ -171,6 +193,27 @@ def test_a_message_keeps_known_phrases_and_the_pseudonyms_of_known_names():
     )
 
 
+@pytest.mark.parametrize(
+    "resource",
+    [
+        "gpu.acme.com.deviceclass/count",
+        "deviceclass/acme",
+        "attachable-volumes-csi-acme.com",
+        "volcano.sh/vgpu-memory-percentage",
+        "nvidia.com/gpumem",
+        "huawei.com/Ascend910B3-memory",
+        "acme.com/gpu",
+        "acme.com/fpga",
+    ],
+)
+def test_a_resource_is_still_counted_the_same_way(resource):
+    (event,) = redact(pod("ml/a", spec=PodSpec(request={resource: 1})))
+    (name,) = event.spec.request
+    assert "acme" not in name
+    for question in is_countable, is_part_of_a_card, is_gpu, is_bytes:
+        assert question(name) == question(resource)
+
+
 def test_a_number_that_an_affinity_compares_is_still_one():
     wish = Constraints(required_nodes=(NodeTerm(labels=(Requirement(key="mem", operator="Gt", values=("40000",)),)),))
     task, node = redact(
@@ -181,21 +224,97 @@ def test_a_number_that_an_affinity_compares_is_still_one():
     assert "123456789" not in node.spec.labels.values()
 
 
-def test_a_config_keeps_its_slips_and_loses_what_is_private():
+def redacted_config(*plugins, **rest):
+    config = {"actions": "allocate", "tiers": [{"plugins": list(plugins)}], **rest}
+    return redact(PolicyChanged(occurred_at=0, policy=read_policy(config)))[0].policy
+
+
+def test_a_config_keeps_its_settings_and_its_slips():
     arguments = {"binpack.resources": "nvidia.com/gpu, acme.com/fpga", "binpack.resources.acme.com/fpga": 2}
-    plugins = [
-        {"name": "binpack", "arguments": arguments, "enabledJobOrder": False},
+    policy = redacted_config(
+        {"name": "binpack", "arguments": arguments | {"binpack.cpu": "5"}, "enabledJobOrder": False},
         {"name": "proportoin"},
-        {"name": "acme-quota", "arguments": {"acme.limit": 1}},
-    ]
-    (event,) = redact(
-        PolicyChanged(occurred_at=0, policy=read_policy({"actions": "allocate", "tiers": [{"plugins": plugins}]}))
+        {"name": "wang"},
+        {"name": "sla", "arguments": {"sla-waiting-time": "1h30m"}},
+        configurations=[{"name": "preempt", "arguments": {"minCandidateNodesAbsolute": 3}}],
     )
-    binpack, slip, _ = event.policy.tiers[0]
+    binpack, slip, short, sla = policy.tiers[0]
     public, private = binpack.arguments["binpack.resources"].split(", ")
     assert (public, binpack.arguments[f"binpack.resources.{private}"]) == ("nvidia.com/gpu", 2)
-    assert (binpack.ignored_keys, slip.name) == (("enabledJobOrder",), "proportoin")
-    assert "acme" not in event.model_dump_json()
+    assert (binpack.ignored_keys, slip.name, binpack.arguments["binpack.cpu"]) == (
+        ("enabledJobOrder",),
+        "proportoin",
+        "5",
+    )
+    assert short.name != "wang"
+    assert spelling_of(short.name, ["gang"]) == spelling_of("wang", ["gang"])
+    assert sla.arguments == {"sla-waiting-time": "1h30m"}
+    assert policy.action_arguments == {"preempt": {"minCandidateNodesAbsolute": 3}}
+    assert "acme" not in policy.model_dump_json()
+
+
+def test_a_config_loses_every_word_and_number_that_is_not_a_setting():
+    private = {"team": "falcon", "account": 31337, "falcon.limit": "31337", "owner": "acme.com/falcon"}
+    policy = redacted_config(
+        {"name": "binpack", "arguments": private | {"binpack.resources": "falcon"}, "falcon": True},
+        {"name": "sla", "arguments": {"sla-waiting-time": "falcon"}},
+        {"name": "tdm", "arguments": {"tdm.revocable-zone.falcon": "acme"}},
+        {"name": "acme-quota", "arguments": private},
+        {"name": "proportionacme"},
+        {"name": "resource-strategy-fit-acme"},
+        configurations=[{"name": "falcon", "arguments": private, "acme": 1}, {"name": "preempt", "arguments": private}],
+        team="falcon",
+    )
+    assert not re.search("team|falcon|account|31337|owner|acme", policy.model_dump_json())
+
+
+class FalconQuota(PluginReason, kind="FalconQuota", cause="resource-quota"):
+    walrus: str
+
+    @property
+    def summary(self):
+        return "the heron budget is spent"
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        FalconQuota(
+            gate="acme",
+            walrus="otter",
+            shortfalls=[Shortfall(resource="cpu", needed=2, available=1, terms={"heron": 1})],
+        ),
+        UnregisteredReason.model_validate({"kind": "FalconQuota", "gate": "acme", "walrus": {"otter": 1}}),
+        PluginRefused(gate="acme", message="the heron budget is spent"),
+    ],
+)
+def test_the_reason_of_a_private_plugin_keeps_only_its_cause_and_figures(reason):
+    refusal = Refusal(action="allocate", reason=reason)
+    (event,) = redact(RefusalChanged(uid="u", name="ml/g", occurred_at=0, refusals=(refusal,)))
+    stored = event.model_dump_json()
+    assert not re.search("falcon|walrus|heron|otter|acme", stored, re.IGNORECASE)
+    again = RefusalChanged.model_validate_json(stored).refusals[0].reason
+    assert (again.cause_code, len(again.shortfalls)) == (reason.cause_code, len(reason.shortfalls))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "0/3 nodes are unavailable: 1 Insufficient acme.com/fpga, 2 node(s) had untolerated taint {acme: falcon}.",
+        "0/3 nodes are unavailable: 3 node(s) had volume node affinity conflict.",
+        "0/3 nodes are unavailable: 1 node(s) didn't match Pod's node affinity/selector, 2 falcon says no.",
+        'persistentvolumeclaim "falcon-data" not found',
+        "plugin VolumeBinding predicates failed for falcon",
+        "Pod ml/falcon can possibly be assigned to acme-1 once resource is released",
+        "pod group is not ready, 1 Pending, 1 Running, 3 minAvailable",
+        "failed to bind to node acme-1: denied by falcon.acme.com",
+    ],
+)
+def test_a_message_keeps_its_meaning(message):
+    condition = Condition(type="PodScheduled", message=message)
+    (event,) = redact(TaskConditionWritten(uid="u", name="ml/a", occurred_at=0, condition=condition))
+    assert meaning_of(event.condition.message).codes == meaning_of(message).codes
+    assert not re.search("falcon|acme", event.condition.message)
 
 
 WORDS = st.sampled_from(["0", "1", "2", "10", "11", "7d9f", "1a", "123456"]) | st.text(
