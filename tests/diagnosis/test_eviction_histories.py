@@ -4,8 +4,11 @@ import pytest
 
 from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.replay.evictions.listing import EvictionIndex
+from lahar.replay.evictions.outcomes import outcome_of
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, pod, queue, running
 from tests.diagnosis.support import found, happen, verdicts
+from tests.replay.volcano import recorded
 
 
 def evict(cluster, victim, beneficiary, action="preempt"):
@@ -14,6 +17,13 @@ def evict(cluster, victim, beneficiary, action="preempt"):
 
 def bind(cluster, name, on="a"):
     return happen(cluster.wait(1), TaskBound, name, node=on)
+
+
+def outcomes(cluster):
+    """As `why` tells them, oldest first."""
+    with recorded(cluster) as recording:
+        index = EvictionIndex(recording)
+        return [outcome_of(recording, index, eviction).code for eviction in index.resolve_all(index.rows)]
 
 
 class TestUselessEviction:
@@ -39,6 +49,23 @@ class TestUselessEviction:
     def test_a_beneficiary_that_is_cancelled_proves_no_fault(self, cluster):
         evict(cluster, "low-1", "urgent-0").wait(1).delete("urgent")
         assert verdicts(cluster, self.rule, after=60) == {"pod/ml/low-1": "suspected"}
+
+    def test_the_beneficiary_starts_on_another_node(self, cluster):
+        bind(evict(cluster, "low-1", "urgent-0").add(node("b", gpu=4)), "urgent-0", on="b")
+        assert verdicts(cluster, self.rule) == {"pod/ml/low-1": "policy"}
+        assert outcomes(cluster) == ["started-elsewhere"]
+
+    def test_the_pods_of_a_gang_may_swap_nodes(self):
+        cluster = given(node("a", gpu=4), node("b", gpu=4), running("low", gpu=4, on="a", priority=1))
+        evict(cluster.submit(gang("urgent", pods=2, gpu=4, priority=9)), "low-0", "urgent-0").wait(1).kubelet()
+        bind(bind(cluster, "urgent-0", on="b"), "urgent-1", on="a")
+        assert (found(cluster, self.rule, after=60), outcomes(cluster)) == ([], ["started"])
+
+    def test_when_the_room_is_lost_the_first_eviction_is_wasted_and_the_second_needed(self, cluster):
+        bind(evict(cluster, "low-1", "urgent-0").wait(1).kubelet().add(gang("thief", gpu=4)), "thief-0")
+        bind(evict(cluster.wait(1), "thief-0", "urgent-0").wait(1).kubelet(), "urgent-0")
+        assert verdicts(cluster, self.rule, after=60) == {"pod/ml/low-1": "policy"}
+        assert outcomes(cluster) == ["room-taken", "started"]
 
     def test_one_victim_too_many(self, cluster):
         bind(evict(evict(cluster, "low-1", "urgent-0"), "low-0", "urgent-0").wait(1).kubelet(), "urgent-0")
