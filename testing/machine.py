@@ -12,9 +12,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import PODS
+from lahar.domain.specs import PodSpec
 from lahar.simulation.workload import CrashScheduler, Delete, Drain, FailBind, Finish, IssueCommand
 from lahar.testing.descriptions import describe_moves
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw, resized
+from lahar.testing.scenarios import NAMESPACE
 from lahar.testing.setups import Setup
 from lahar.testing.strategies import Layout, eighths, hogs, jobs, layouts, node_edits, queue_edits
 from lahar.testing.trial import Trial
@@ -63,15 +65,20 @@ class ClusterMachine(RuleBasedStateMachine):
 
     @initialize(data=st.data())
     def open_with_contention(self, data: st.DataObject) -> None:
-        """One job takes all the room, and then a higher job of its queue and a job of another queue want some."""
+        """One job takes all the room, and then others want some."""
         self.layout = layout = data.draw(layouts(self.setup))
         hog = data.draw(hogs(layout, self.new_name()))
+        if data.draw(st.sampled_from((False, False, True))):
+            # The hog ranks highest and its pods come back, so an eviction for a lower job starts a loop.
+            hog = replace(hog, priority_class=layout.ranks[-1], duration=None, restarts=not hog.is_vcjob)
+            rivals = [Submit(f"{NAMESPACE}/{self.new_name()}", hog.queue, _part_of(hog.template, 4))]
+        else:
+            others = [queue for queue in layout.leaves if queue != hog.queue] or layout.leaves
+            rivals = [
+                replace(self.new_job(data), queue=hog.queue, priority_class=layout.ranks[-1]),
+                replace(self.new_job(data), queue=_pick(others, data.draw(_picks))),
+            ]
         self.play(*layout.manifests(), hog, pause=2)
-        others = [queue for queue in layout.leaves if queue != hog.queue] or layout.leaves
-        rivals = [
-            replace(self.new_job(data), queue=hog.queue, priority_class=layout.ranks[-1]),
-            replace(self.new_job(data), queue=_pick(others, data.draw(_picks))),
-        ]
         for rival in data.draw(st.sampled_from((rivals, rivals[::-1]))):
             self.play(rival, pause=data.draw(_pauses))
 
@@ -89,7 +96,7 @@ class ClusterMachine(RuleBasedStateMachine):
     def trickle(self, pick: int, size: int) -> None:
         """Small, short, low jobs keep arriving behind a job."""
         model = self._some_job(pick)
-        template = model.template.model_copy(update={"request": {**eighths(model.template.request, size), PODS: 1}})
+        template = _part_of(model.template, size)
         for _ in range(3):
             name = f"{model.name.partition('/')[0]}/{self.new_name()}"
             self.play(Submit(name, model.queue, template, duration=10 * SECOND), pause=1)
@@ -191,6 +198,11 @@ class ClusterMachine(RuleBasedStateMachine):
 def machine_settings() -> settings:
     """The current profile's, for examples that are short and each cost a simulation."""
     return settings(stateful_step_count=STEPS + 1, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+def _part_of(template: PodSpec, size: int) -> PodSpec:
+    """The size is in eighths."""
+    return template.model_copy(update={"request": {**eighths(template.request, size), PODS: 1}})
 
 
 def _pick(options: Sequence[_T], pick: int) -> _T:

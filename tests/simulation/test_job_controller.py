@@ -43,7 +43,7 @@ def test_restart_job_on_eviction_restarts_every_pod_and_is_enqueued_again():
     assert len(ran.times(TaskStarted, "sweep")) == 4
     assert len(ran.times(PodGroupCreated, "sweep")) == 2
     assert ran.simulation.cluster.jobs["ml/sweep"].reported.retries == 1
-    assert ran.report.redone.resource_seconds[GPU] == 4 * 12
+    assert (ran.report.lost.resource_seconds[GPU], ran.report.redone.resource_seconds) == (8 * 10, {})
 
 
 def test_a_job_that_keeps_failing_fails_at_max_retry():

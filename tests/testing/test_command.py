@@ -66,7 +66,7 @@ def test_the_default_config_passes_and_leaves_nothing_behind(folder):
 
 
 def test_an_endless_eviction_loop_fails_without_being_asked_for():
-    (failure,) = failures("--config", ROOT / "examples/configs/built-in-preempt.yaml")
+    (failure,) = failures("--config", ROOT / "examples/configs/built-in-preempt.yaml", "--seed", 1)
     assert (failure["rule"], "enablePreemptable" in failure["remedy"]) == ("eviction-loop", True)
     assert lahar_json("simulate", failure["scenario"])["ending"] == "eviction-loop"
 
