@@ -9,10 +9,9 @@ from typing import Any
 
 from benchmarks.harness import Figure, lahar, seconds
 from lahar.domain.constraints import PodTerm
-from lahar.domain.policy import Policy
+from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.scheduler import Cycle, Scheduler, decide
 from lahar.testing.scenarios import (
-    DEFAULT,
     HOSTNAME,
     PREEMPT,
     RECLAIM,
@@ -115,13 +114,13 @@ def _cold(scenario: Scenario, policy: Policy, holds: Callable[[Cycle], bool]) ->
 def _idle(tenths: int) -> float:
     """Seconds per warm cycle with nothing to decide. The log moves each time, so the last answer cannot be reused."""
     scenario = _full(tenths, lambda _: {}).submit(gang("waiting", gpu=8))
-    while scenario.cycle(DEFAULT).cycle.events:
+    while scenario.cycle(INSTALLED_POLICY).cycle.events:
         pass
     scheduler, heartbeat = Scheduler(scenario.cluster), scenario.events[0]
 
     def work() -> None:
         for _ in range(200):
-            if scheduler.decide(DEFAULT, scenario.apply(heartbeat).now).events:
+            if scheduler.decide(INSTALLED_POLICY, scenario.apply(heartbeat).now).events:
                 raise RuntimeError("an idle cycle wrote something")
 
     return seconds(work, best_of=5) / 200
@@ -166,8 +165,8 @@ def figures() -> Iterator[Figure]:
     )
 
     scenario = _nodes(100).add(*(gang(f"gang-{index}", pods=50, cpu=1 + index, memory="2Gi") for index in range(4)))
-    plain = seconds(lambda: reference(scenario.cluster, DEFAULT, scenario.now))
-    tuned = _cold(scenario, DEFAULT, lambda cycle: len(cycle.binds) == 200)
+    plain = seconds(lambda: reference(scenario.cluster, INSTALLED_POLICY, scenario.now))
+    tuned = _cold(scenario, INSTALLED_POLICY, lambda cycle: len(cycle.binds) == 200)
     yield Figure(
         "the tests' reference scheduler, which caches nothing: 200 pods on 100 nodes",
         plain,
@@ -177,10 +176,15 @@ def figures() -> Iterator[Figure]:
     )
 
     cases: list[tuple[str, Callable[[int], Scenario], Policy, Callable[[Cycle, int], bool]]] = [
-        ("5,000 pods in gangs of 100", gangs, DEFAULT, lambda c, n: len(c.binds) == 500 * n),
-        ("5,000 one-pod jobs of 231 shapes", mixed_shapes, DEFAULT, lambda c, n: len(c.binds) == 500 * n),
-        ("5,000 pods with pod affinity", spread_out, DEFAULT, lambda c, n: len(c.binds) == 500 * n),
-        ("10,000 pods that cannot be placed", unplaceable, DEFAULT, lambda c, n: len(c.pod_refusals) == 1000 * n),
+        ("5,000 pods in gangs of 100", gangs, INSTALLED_POLICY, lambda c, n: len(c.binds) == 500 * n),
+        ("5,000 one-pod jobs of 231 shapes", mixed_shapes, INSTALLED_POLICY, lambda c, n: len(c.binds) == 500 * n),
+        ("5,000 pods with pod affinity", spread_out, INSTALLED_POLICY, lambda c, n: len(c.binds) == 500 * n),
+        (
+            "10,000 pods that cannot be placed",
+            unplaceable,
+            INSTALLED_POLICY,
+            lambda c, n: len(c.pod_refusals) == 1000 * n,
+        ),
         ("500 preemptors, all nodes full", preemptors, PREEMPT, lambda c, n: len(c.pipelined) == 50 * n),
         ("500 preemptors that find no victim", hopeless_preemptors, PREEMPT, lambda c, n: len(c.refusals) == 50 * n),
         ("500 reclaimers, all nodes full", reclaimers, RECLAIM, lambda c, n: len(c.pipelined) == 50 * n),

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from difflib import get_close_matches
 
-from lahar.domain.instants import HOUR, MINUTE, SECOND, Duration, parse_duration
+import durationpy
+
+from lahar.domain.instants import Duration, parse_duration
 from lahar.evidence.kubernetes.fields import Json, boolean, integer, mapping, text
 from lahar.simulation.workload import Run
 
@@ -71,10 +74,4 @@ def write_run(run: Run, *, recreated: bool = False) -> Mapping[str, str]:
 
 
 def go_duration(duration: Duration) -> str:
-    """Exactly, as in 1h30m or 2s500ms."""
-    parts = []
-    for size, unit in ((HOUR, "h"), (MINUTE, "m"), (SECOND, "s"), (1000, "ms"), (1, "us")):
-        count, duration = divmod(duration, size)
-        if count:
-            parts.append(f"{count}{unit}")
-    return "".join(parts) or "0s"
+    return str(durationpy.to_str(timedelta(microseconds=duration)))

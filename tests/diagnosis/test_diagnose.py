@@ -8,8 +8,9 @@ from importlib.metadata import EntryPoint
 import pytest
 
 from lahar.domain.errors import LaharError
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.replay.diagnosis import Examination, available_rules, catalogue, diagnose_events
-from lahar.testing.scenarios import DEFAULT, gang, given, node, queue, running
+from lahar.testing.scenarios import gang, given, node, queue, running
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, judged, of, replayed, unchecked, verdicts
 from tests.evidence.making import klog
 from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
@@ -156,7 +157,11 @@ def test_bad_options(tmp_path, flags, cause):
 
 
 def test_asking_after_every_event_changes_no_answer():
-    cluster = given(node("a", gpu=8), running("long", gpu=1)).configure(DEFAULT).submit(gang("big", gpu=8, priority=9))
+    cluster = (
+        given(node("a", gpu=8), running("long", gpu=1))
+        .configure(INSTALLED_POLICY)
+        .submit(gang("big", gpu=8, priority=9))
+    )
     for number in range(4):
         cluster.wait(10).add(gang(f"small-{number}", gpu=1)).cycle()
     examination = Examination()

@@ -6,9 +6,10 @@ from lahar.domain.events.node import NodeResized
 from lahar.domain.events.queue import QueueRespecified
 from lahar.domain.events.task import TaskBound, TaskDeleted, TaskFinished
 from lahar.domain.events.volcano import ReleaseIdentified, SessionOpened
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import QueueSpec
 from lahar.replay.diagnosis import budget, diagnose_events
-from lahar.testing.scenarios import DEFAULT, PREEMPT, amounts, config, gang, given, group, needing, node, queue, running
+from lahar.testing.scenarios import PREEMPT, amounts, config, gang, given, group, needing, node, queue, running
 from tests.diagnosis.support import found, happen, verdicts
 
 
@@ -48,7 +49,7 @@ class TestQueueOverCapability:
     @pytest.fixture
     def cluster(self):
         capped = queue("default", capability=amounts(gpu=4))
-        return given(node("a", gpu=8), capped, running("x", gpu=4)).configure(DEFAULT).submit(gang("y", gpu=1))
+        return given(node("a", gpu=8), capped, running("x", gpu=4)).configure(INSTALLED_POLICY).submit(gang("y", gpu=1))
 
     def test_a_bind_past_the_cap_is_a_defect(self, cluster):
         assert not found(cluster, self.rule, after=60)
@@ -114,12 +115,12 @@ class TestPendingButFits:
     rule = "pending-but-fits"
 
     def test_a_job_that_the_scheduler_ignores(self):
-        cluster = given(node("a", gpu=8)).configure(DEFAULT).submit(gang("x", pods=2, gpu=4))
+        cluster = given(node("a", gpu=8)).configure(INSTALLED_POLICY).submit(gang("x", pods=2, gpu=4))
         assert not found(cluster, self.rule, after=4)
         assert verdicts(cluster, self.rule, after=5) == {"podgroup/ml/x": "defect"}
 
     def test_a_job_that_is_placed_soon_after_room_frees(self):
-        cluster = given(node("a", gpu=8), running("first", gpu=8)).configure(DEFAULT).submit(gang("x", gpu=8))
+        cluster = given(node("a", gpu=8), running("first", gpu=8)).configure(INSTALLED_POLICY).submit(gang("x", gpu=8))
         assert not found(bind(cluster.wait(60).finish("first-0").wait(2), "x-0"), self.rule, after=60)
 
     def test_a_plugin_that_is_not_modelled_may_have_refused(self):
@@ -159,7 +160,7 @@ class TestStarvation:
     def overtaken(self, count, priority=1):
         cluster = given(node("a", gpu=8), running("long", gpu=1)).submit(gang("big", gpu=8, priority=9))
         for number in range(count):
-            assert cluster.wait(10).add(gang(f"small-{number}", gpu=1, priority=priority)).cycle(DEFAULT).bound
+            assert cluster.wait(10).add(gang(f"small-{number}", gpu=1, priority=priority)).cycle(INSTALLED_POLICY).bound
         return cluster
 
     def test_later_lower_jobs_keep_passing(self):
@@ -171,7 +172,7 @@ class TestStarvation:
     def test_a_job_that_only_a_cordoned_node_could_hold_is_not_starved(self):
         cluster = given(node("a", gpu=4), node("b", gpu=8, cordoned=True)).submit(gang("big", gpu=8, priority=9))
         for number in range(4):
-            assert cluster.wait(10).add(gang(f"small-{number}", gpu=1)).cycle(DEFAULT).bound
+            assert cluster.wait(10).add(gang(f"small-{number}", gpu=1)).cycle(INSTALLED_POLICY).bound
         assert not found(cluster, "starvation", after=60)
 
     def test_one_is_backfill_and_equals_are_no_overtakers(self):
@@ -182,7 +183,7 @@ class TestStarvation:
 @pytest.mark.parametrize(("allowance", "is_unchecked"), [(budget._ALLOWANCE, False), (-1000, True)])
 def test_reruns_that_were_spread_out_are_owned_up_to(monkeypatch, allowance, is_unchecked):
     monkeypatch.setattr(budget, "_ALLOWANCE", allowance)
-    cluster = given(node("a", gpu=8), running("long", gpu=8)).configure(DEFAULT)
+    cluster = given(node("a", gpu=8), running("long", gpu=8)).configure(INSTALLED_POLICY)
     for number in range(10):
         cluster.wait(2).add(gang(f"late-{number}", gpu=8))
     diagnosis = diagnose_events(cluster.events, rules=["pending-but-fits"])

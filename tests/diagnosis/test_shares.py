@@ -4,8 +4,9 @@ import pytest
 
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.task import TaskEvicted
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.replay.diagnosis import diagnose_events
-from lahar.testing.scenarios import DEFAULT, RECLAIM, config, gang, given, having, node, queue, running
+from lahar.testing.scenarios import RECLAIM, config, gang, given, having, node, queue, running
 from tests.diagnosis.support import found, happen, of
 from tests.support import SHARED, lahar_json, needs_shared
 
@@ -62,7 +63,7 @@ class TestQueueBelowShare:
     rule = "queue-below-share"
 
     def cluster(self, held=8, gpu=2, **job):
-        cluster = given(node("a", gpu=8), running("hog", gpu=held, queue="hog")).configure(DEFAULT)
+        cluster = given(node("a", gpu=8), running("hog", gpu=held, queue="hog")).configure(INSTALLED_POLICY)
         return cluster.submit(gang("late", gpu=gpu, queue="late", **job))
 
     def test_another_queue_keeps_its_share(self):
@@ -72,7 +73,7 @@ class TestQueueBelowShare:
 
     def test_the_idle_room_is_scattered(self):
         small = running("small", pods=2, gpu=3, on=["a", "b"], queue="small")
-        cluster = given(node("a", gpu=8), node("b", gpu=8), small).configure(DEFAULT)
+        cluster = given(node("a", gpu=8), node("b", gpu=8), small).configure(INSTALLED_POLICY)
         (finding,) = found(cluster.submit(gang("big", gpu=8, queue="big")), self.rule, after=60)
         assert (finding.subject, finding.related) == ("queue/big", ("podgroup/ml/big",))
 

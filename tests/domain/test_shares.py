@@ -4,9 +4,10 @@ from random import Random
 import pytest
 
 from lahar.domain.entitlements import by_tree, by_weight
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.shares import shares
 from lahar.domain.specs import QueueSpec
-from lahar.testing.scenarios import DEFAULT, amounts, config, gang, given, node, queue, running
+from lahar.testing.scenarios import amounts, config, gang, given, node, queue, running
 
 GPU = "nvidia.com/gpu"
 
@@ -21,7 +22,7 @@ def test_each_deserved_amount_says_what_settled_it():
     wants = {"capped": 16, "greedy": 16, "modest": 1, "sure": 1}
     jobs = (gang(name, queue=name, gpu=gpus) for name, gpus in wants.items())
     cluster = given(node("a", gpu=16), *(queue(name, **spec) for name, spec in specs.items()), *jobs, queue("idle"))
-    found = shares(cluster.cluster, DEFAULT).queues
+    found = shares(cluster.cluster, INSTALLED_POLICY).queues
     assert {name: (found[name].deserved[GPU], found[name].entitlement.bounds[GPU]) for name in wants} == {
         "capped": (2, "capability"),
         "greedy": (9, "weight"),
@@ -32,7 +33,7 @@ def test_each_deserved_amount_says_what_settled_it():
 
 
 def test_deserved_is_unknown_without_nodes_or_a_queue_plugin():
-    assert shares(given(gang("job", cpu=1)).cluster, DEFAULT).queues["default"].deserved is None
+    assert shares(given(gang("job", cpu=1)).cluster, INSTALLED_POLICY).queues["default"].deserved is None
     found = shares(given(node("a"), running("job", cpu=1)).cluster, config("allocate", [])).queues["default"]
     assert (found.deserved, found.allocated["cpu"]) == (None, 1000)
 

@@ -1,11 +1,11 @@
 import pytest
 
 from lahar.domain.constraints import Requirement, Taint
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import Owner
 from lahar.replay.remedies import SETTINGS, Sandbox, find_remedies
 from lahar.replay.remedies.trials import Goal, run_trial
 from lahar.testing.scenarios import (
-    DEFAULT,
     PREEMPT,
     RECLAIM,
     amounts,
@@ -21,15 +21,15 @@ from lahar.testing.scenarios import (
 )
 
 
-def remedies(scenario, job="train", policy=DEFAULT, **options):
+def remedies(scenario, job="train", policy=INSTALLED_POLICY, **options):
     return find_remedies(Sandbox(scenario.cluster, policy, scenario.now), f"ml/{job}", **options)
 
 
-def texts(scenario, job="train", policy=DEFAULT, **options):
+def texts(scenario, job="train", policy=INSTALLED_POLICY, **options):
     return [remedy.text for remedy in remedies(scenario, job, policy, **options)]
 
 
-def kinds(scenario, job="train", policy=DEFAULT, **options):
+def kinds(scenario, job="train", policy=INSTALLED_POLICY, **options):
     return [[change.kind for change in remedy.changes] for remedy in remedies(scenario, job, policy, **options)]
 
 

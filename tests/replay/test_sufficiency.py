@@ -5,6 +5,7 @@ from importlib.metadata import EntryPoint
 import pytest
 
 from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.reasons import PluginRefused
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.subjects import Reference
@@ -12,7 +13,7 @@ from lahar.replay.core.sufficiency import assumptions
 from lahar.replay.remedies import find_remedies
 from lahar.replay.why.explainer import explain
 from lahar.scheduler import Plugin
-from lahar.testing.scenarios import DEFAULT, EPOCH, Scenario, config, gang, given, node, pod, running
+from lahar.testing.scenarios import EPOCH, Scenario, config, gang, given, node, pod, running
 from tests.diagnosis.support import found
 from tests.replay.volcano import recorded
 
@@ -42,7 +43,7 @@ def test_an_installed_plugin_refuses_alike_under_why_and_diagnose(monkeypatch, p
     point = EntryPoint("small", f"{__name__}:SmallGangs", "lahar.plugins")
     monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [point] * (group == point.group))
     # The config changes after a first rerun, so a scheduler that is kept warm has to take the plugin in.
-    scenario = given(node("a", gpu=8)).configure(DEFAULT).submit(gang("first", gpu=16)).wait(10)
+    scenario = given(node("a", gpu=8)).configure(INSTALLED_POLICY).submit(gang("first", gpu=16)).wait(10)
     scenario.configure(config("enqueue, allocate", ["gang", "small"])).submit(gang("x", pods=pods, gpu=1))
     with recorded(scenario) as recording:
         assert [each.gate for each in explain(recording, Reference("podgroup", "ml/x")).blockers] == gates

@@ -4,13 +4,14 @@ import pytest
 
 from lahar.domain.events.task import TaskConditionWritten, TaskFinished
 from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.statuses import Condition
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import diagnose_events
 from lahar.replay.fidelity import fidelity
 from lahar.replay.why.explainer import explain
 from lahar.simulation.whatif import whatif
-from lahar.testing.scenarios import DEFAULT, amounts, gang, given, node, queue
+from lahar.testing.scenarios import amounts, gang, given, node, queue
 from tests.diagnosis.support import found, happen
 from tests.replay.volcano import binds, recorded
 
@@ -20,7 +21,7 @@ UNBOUND = "pod has unbound immediate PersistentVolumeClaims"
 
 
 def waiting(*objects, features=CLAIMS, **job):
-    cluster = given(node("a", gpu=8), *objects).configure(DEFAULT)
+    cluster = given(node("a", gpu=8), *objects).configure(INSTALLED_POLICY)
     cluster.apply(ReleaseIdentified(uid="volcano", name="volcano", occurred_at=cluster.now, earliest="1.15.1"))
     return cluster.submit(gang("x", gpu=4, unmodelled=features, **job))
 

@@ -4,12 +4,12 @@ from lahar.domain.errors import LaharError
 from lahar.domain.events.job import JobSubmitted
 from lahar.domain.events.node import NodeCordoned
 from lahar.domain.events.task import TaskDeletionRequested
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.resources import GPU
 from lahar.domain.specs import JobSpec, PodSpec, RoleSpec
 from lahar.replay.core.subjects import parse_reference
 from lahar.replay.why.explainer import Explainer, explain
 from lahar.testing.scenarios import (
-    DEFAULT,
     PREEMPT,
     RECLAIM,
     amounts,
@@ -48,7 +48,7 @@ def contested(policy=PREEMPT):
 
 def capped():
     hog = running("hog", gpu=6, queue="q", min_resources=amounts(gpu=6))
-    return given(node("a", gpu=16), queue("q", capability=amounts(gpu=8)), hog).configure(DEFAULT)
+    return given(node("a", gpu=16), queue("q", capability=amounts(gpu=8)), hog).configure(INSTALLED_POLICY)
 
 
 def test_our_own_eviction_is_told_from_the_logged_reason():
@@ -162,7 +162,7 @@ def test_a_blocker_is_of_the_whole_gang_and_not_of_the_pod_that_was_refused():
 
 def test_free_room_that_is_split_across_nodes_does_not_count():
     scenario = given(node("a", gpu=8), node("b", gpu=8), running("x", pods=2, gpu=4, on=["a", "b"]))
-    answer = why(scenario.configure(DEFAULT).submit(gang("train", gpu=8)), "pod", "train-0")
+    answer = why(scenario.configure(INSTALLED_POLICY).submit(gang("train", gpu=8)), "pod", "train-0")
     assert blockers(answer) == [("nodes", GPU, 8, 4, ["ml/x"])]
     assert "It may not evict anyone: the config's actions have neither preempt nor reclaim." in said(answer)
 
@@ -194,7 +194,7 @@ def test_without_nodes_the_cause_is_unknown_and_not_a_lack_of_room():
 
 
 def test_a_past_wait_says_when_our_scheduler_would_have_ended_it():
-    scenario = given(node("a", gpu=8), running("old", gpu=8)).configure(DEFAULT).submit(gang("train", gpu=8))
+    scenario = given(node("a", gpu=8), running("old", gpu=8)).configure(INSTALLED_POLICY).submit(gang("train", gpu=8))
     binds(scenario.wait(5).delete("old").wait(10), {"train-0": "a"}).kubelet()
     assert said(why(scenario, "pod", "train-0")).keys() >= {
         "It waited 15 s for a node.",

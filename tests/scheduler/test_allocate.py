@@ -6,10 +6,11 @@ import pytest
 
 from lahar.domain.events.task import TaskDeletionRequested, TaskNominated
 from lahar.domain.instants import SECOND
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.reasons import ActionMissing, AwaitingRoom, GangIncomplete, Held, TooFewPods
 from lahar.domain.wording import describe
 from lahar.scheduler import Scope
-from lahar.testing.scenarios import DEFAULT, amounts, config, gang, given, group, having, node, pod, queue, running
+from lahar.testing.scenarios import amounts, config, gang, given, group, having, node, pod, queue, running
 
 GANG = config("allocate, backfill", ["priority", "gang", "drf", "predicates"])
 
@@ -90,7 +91,7 @@ def test_drf_evens_out_dominant_shares():
 def test_proportion_splits_by_weight_and_passes_on_what_a_queue_does_not_want():
     queues = queue("a", weight=1), queue("b", weight=2), queue("c", weight=3)
     jobs = (gang(name, queue=name, pods=pods, min_member=1, gpu=1) for name, pods in (("a", 12), ("b", 12), ("c", 3)))
-    assert jobs_of(given(node("n", gpu=12), *queues, *jobs).cycle(DEFAULT)) == {"a": 3, "b": 6, "c": 3}
+    assert jobs_of(given(node("n", gpu=12), *queues, *jobs).cycle(INSTALLED_POLICY)) == {"a": 3, "b": 6, "c": 3}
 
 
 def test_capacity_lets_a_queue_borrow_up_to_its_capability():
@@ -120,7 +121,7 @@ def test_a_broken_queue_tree_stops_every_queue_and_says_how(parents, fault):
 
 def test_an_idle_node_beats_a_better_one_that_is_being_freed():
     cluster = given(node("large", cpu=64), node("small", cpu=8), running("old", cpu=64), gang("job", cpu=8))
-    assert terminating(cluster, "old-0").cycle(DEFAULT).bound == {"job-0": "small"}
+    assert terminating(cluster, "old-0").cycle(INSTALLED_POLICY).bound == {"job-0": "small"}
 
 
 def test_a_gang_that_waits_for_terminating_pods_keeps_its_room_from_others():
@@ -146,7 +147,7 @@ def test_a_nominated_node_is_taken_without_looking_further():
 
 def test_a_refusal_counts_the_nodes_by_cause():
     nodes = node("a", gpu=8, cordoned=True), node("b", gpu=2), node("c"), node("d", gpu=8, ready=False)
-    assert describe(given(*nodes, gang("job", gpu=4)).cycle(DEFAULT).refusal("job")) == (
+    assert describe(given(*nodes, gang("job", gpu=4)).cycle(INSTALLED_POLICY).refusal("job")) == (
         "no suitable node has enough nvidia.com/gpu: it needs 4 GPUs and the emptiest has 2 free; "
         "of 4 nodes, 1 is cordoned, 1 is not ready and 2 are short of nvidia.com/gpu"
     )
@@ -162,7 +163,7 @@ def test_a_refusal_counts_the_nodes_by_cause():
 )
 def test_a_pod_that_is_held_back_stays_pending_and_so_does_its_gang(spec, by, name):
     cluster = given(node("a"), gang("job", pods=1, min_member=2, cpu=1), pod("held", group="job", **spec))
-    outcome = cluster.cycle(DEFAULT)
+    outcome = cluster.cycle(INSTALLED_POLICY)
     assert outcome.bound == {}
     assert outcome.cycle.pod_refusals["ml/held"].reason == Held(gate="pod", by=by, names=(name,))
 
@@ -183,7 +184,7 @@ def test_a_scheduler_keeps_to_its_nodes_and_counts_everyones_pods_against_the_ca
 
 def test_backfill_ignores_full_nodes_and_closed_queues_but_not_the_pod_count():
     cluster = given(node("a", cpu=1, pods=3), queue("default", state="Closed"), running("hog", cpu=2, on="a"))
-    outcome = cluster.submit(gang("tiny", pods=3, min_member=1)).cycle(DEFAULT)
+    outcome = cluster.submit(gang("tiny", pods=3, min_member=1)).cycle(INSTALLED_POLICY)
     assert outcome.bound == {"tiny-0": "a", "tiny-1": "a"}
     assert outcome.refusal("tiny", "backfill").lacking == {"pods": 1}
 

@@ -10,11 +10,12 @@ from lahar.domain.events.decisions import RefusalChanged
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.events.task import BindFailed
 from lahar.domain.events.writes import StatusWriteRejected
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.reasons import PluginRefused
 from lahar.domain.specs import NodeSpec
 from lahar.extensions import plugins_for
 from lahar.scheduler import Plugin
-from lahar.testing.scenarios import DEFAULT, config, gang, given, node, pod, queue, running
+from lahar.testing.scenarios import config, gang, given, node, pod, queue, running
 from tests.support import ROOT
 
 
@@ -127,7 +128,7 @@ def install(monkeypatch, target):
 def test_a_users_plugin_is_found_by_entry_point_and_recorded(monkeypatch):
     policy = install(monkeypatch, f"{__name__}:SmallGangs")
     cluster = given(node("a"), gang("large", pods=3, cpu=1), gang("small", cpu=1))
-    outcome = cluster.cycle(policy, plugins=plugins_for(policy, DEFAULT))
+    outcome = cluster.cycle(policy, plugins=plugins_for(policy, INSTALLED_POLICY))
     assert outcome.bound == {"small-0": "a"}
     assert outcome.refusal("large").message == "gangs here have at most 2 pods"
     assert outcome.cycle.events[0].extensions == ("small-gangs",)

@@ -3,10 +3,11 @@
 import pytest
 
 from lahar.domain.instants import EPOCH, MINUTE
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.reasons import ClusterFull, Missing, QueueNotOpen
 from lahar.domain.wording import describe
 from lahar.scheduler import Scheduler
-from lahar.testing.scenarios import DEFAULT, amounts, config, gang, given, group, node, pod, queue, running
+from lahar.testing.scenarios import amounts, config, gang, given, group, node, pod, queue, running
 
 OVERCOMMIT = config("enqueue", ["overcommit"])
 SLA = {"name": "sla", "arguments": {"sla-waiting-time": "1m"}}
@@ -34,19 +35,19 @@ def test_a_refusal_shows_the_sum_and_does_not_block_smaller_jobs(plugin):
 
 def test_another_queues_guarantee_is_not_on_offer():
     cluster = given(node("a", cpu=10), queue("vip", guarantee=amounts(cpu=4)), job("seven", 7), job("six", 6))
-    assert cluster.cycle(DEFAULT).admitted == ["six"]
+    assert cluster.cycle(INSTALLED_POLICY).admitted == ["six"]
 
 
 def test_a_job_without_a_minimum_is_admitted_without_a_vote():
     cluster = given(node("a"), queue("default", state="Closed"), group("free", min_member=1), job("sized", 1))
-    outcome = cluster.cycle(DEFAULT)
+    outcome = cluster.cycle(INSTALLED_POLICY)
     assert outcome.admitted == ["free"]
     assert outcome.refusal("sized") == QueueNotOpen(gate="proportion", queue="default", state="Closed")
 
 
 def test_gated_pods_do_not_hold_admission_quota():
     cluster = given(node("a", cpu=4), job("gated", 4, phase="Inqueue"), pod("p", group="gated", cpu=4, gates=("x",)))
-    assert cluster.submit(job("next", 4)).cycle(DEFAULT).admitted == ["next"]
+    assert cluster.submit(job("next", 4)).cycle(INSTALLED_POLICY).admitted == ["next"]
 
 
 def test_without_the_enqueue_action_allocate_admits_everything():

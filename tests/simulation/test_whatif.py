@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import EPOCH, MINUTE
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import Owner
 from lahar.replay.core.recording import Recording
 from lahar.replay.importing.importer import ImportOptions, import_evidence
@@ -17,7 +18,7 @@ from lahar.simulation.scenario import SimulationScenario, play
 from lahar.simulation.whatif import whatif
 from lahar.simulation.workload import Delete, Drain, Finish, IssueCommand
 from lahar.store.log import Log
-from lahar.testing.scenarios import DEFAULT, amounts
+from lahar.testing.scenarios import amounts
 from tests.histories import histories
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
 from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
@@ -30,7 +31,7 @@ CONTENDED = node("a"), job("first", "1h", gpu=8), at("1m", job("second", "10m", 
 def rerun(tmp_path):
     """Of a history that the simulator made."""
 
-    def rerun(*history, change=(), policy=DEFAULT, stop=None, **options):
+    def rerun(*history, change=(), policy=INSTALLED_POLICY, stop=None, **options):
         (manifests := tmp_path / "change.yaml").write_text(workload_yaml(steps_of(*change)))
         with Log.temporary() as log:
             play(SimulationScenario(steps_of(*history), policy), log, stop)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import EPOCH, SECOND, parse_duration
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import (
     JobSpec,
     LifecyclePolicy,
@@ -19,7 +20,7 @@ from lahar.simulation.measures.job_metrics import JobMetrics
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS
 from lahar.simulation.reports import Report, report_of
 from lahar.simulation.workload import Apply, Run, TimedAction, in_order
-from lahar.testing.scenarios import DEFAULT, amounts, config
+from lahar.testing.scenarios import amounts, config
 
 EVICTING = config(
     "enqueue, allocate, preempt, reclaim",
@@ -97,7 +98,7 @@ class Ran(NamedTuple):
         return row.outcome
 
 
-def run(*parts, policy=DEFAULT, until=None, delays=DEFAULT_DELAYS):
+def run(*parts, policy=INSTALLED_POLICY, until=None, delays=DEFAULT_DELAYS):
     events, metrics = EventList(), JobMetrics(Cluster(), EPOCH)
     simulation = Simulation(policy, [events, metrics], delays=delays)
     ending = simulation.run(steps_of(*parts), until and parse_duration(until))
