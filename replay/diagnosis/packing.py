@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from lahar.domain.aggregates.task import Task
 from lahar.domain.gangs import ready_among
 from lahar.domain.invariants import capability_excess, node_excess
+from lahar.domain.messages import meaning_of
 from lahar.domain.resources import PODS, Resources, minus, total
-from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.remedies.room_changes import suitable_nodes
 
@@ -51,9 +51,15 @@ def could_ever_start(scene: Scene, group: str) -> bool:
     queue = cluster.queues.get(cluster.groups[group].queue or "")
     if not minimum or not sizes or (queue and queue.spec and capability_excess(minimum, queue.spec)):
         return False
-    if with_volume_trouble(members) or any(task.spec and task.spec.gates for task in members):
+    if is_refused_for_volumes(members) or any(task.spec and task.spec.gates for task in members):
         return False
     return packs(requests, sizes) if requests else not node_excess(minimum, total(sizes))
+
+
+def is_refused_for_volumes(pods: Iterable[Task]) -> bool:
+    """Whether a scheduler has written on one that waits that its volumes keep it from a node."""
+    meanings = (meaning_of(task.condition.message) for task in pods if task.status == "Pending" and task.condition)
+    return any(meaning and "volume" in meaning.codes for meaning in meanings)
 
 
 def lacks_idle_room(scene: Scene, group: str) -> bool:

@@ -21,8 +21,8 @@ from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
 from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
 from lahar.replay.core.sufficiency import Sufficiency
-from lahar.replay.core.waivers import with_volume_trouble
 from lahar.replay.diagnosis.budget import RerunBudget
+from lahar.replay.diagnosis.packing import is_refused_for_volumes
 from lahar.replay.diagnosis.scene import Scene
 from lahar.scheduler import Cycle, Scheduler
 
@@ -240,7 +240,7 @@ def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[st
     idle, evicting = {}, {}
     for name in groups:
         pods = [cluster.tasks[pod] for pod in places.get(name, ())]
-        if not pods or with_volume_trouble(pods):
+        if not pods or is_refused_for_volumes(pods):
             continue
         if name in victims:
             preempted = (cluster.tasks[e.name].group for e in victims[name] if e.action == "preempt")

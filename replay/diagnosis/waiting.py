@@ -8,7 +8,8 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.units import capitalised, listed
 from lahar.projections.totals import Touched
-from lahar.replay.causes import Causes
+from lahar.replay.causes.obstacles import Obstacles
+from lahar.replay.causes.wording import describe_with_figures
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.diagnosis import needs
@@ -17,7 +18,6 @@ from lahar.replay.diagnosis.reruns import Chance, Reruns
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.remedies import ChangeKind, find_remedies
-from lahar.scheduler.plugins import BUILT_IN
 
 _MOST_SEARCHES = 4
 """A search costs many cold cycles. Later findings name the setting, and leave the exact change to `why`."""
@@ -35,7 +35,7 @@ class WaitingRule(StateRule):
         self._runs = 0
         self._chances: Mapping[str, Chance] = {}
         self._revised: list[str] = []
-        self._causes = Causes(self.cluster, scene.policy)
+        self._obstacles = Obstacles(self.cluster, scene.policy)
         self._searches = 0
         self._explained: dict[str, Judgement] = {}
 
@@ -56,7 +56,7 @@ class WaitingRule(StateRule):
         if self._runs != self._reruns.runs:
             before, self._runs = self._chances, self._reruns.runs
             self._chances = self._reruns.eviction_chances if self.evicts else self._reruns.idle_chances
-            self._causes = Causes(self.cluster, self.scene.policy)
+            self._obstacles = Obstacles(self.cluster, self.scene.policy)
             self._revised = [*before, *self._chances]
             for name in before.keys() & self._chances.keys():
                 if bool(before[name].refusals) != bool(self._chances[name].refusals):
@@ -136,10 +136,8 @@ class WaitingRule(StateRule):
         raise NotImplementedError
 
     def gate_sentence(self, refusal: r.Refusal) -> str:
-        gate = refusal.reason.gate
-        return (
-            f"At {refusal.action}{f' ({gate})' if gate in BUILT_IN else ''}, {self._causes.describe(refusal.reason)}."
-        )
+        gate, text = refusal.reason.gate, describe_with_figures(self._obstacles.of(refusal))
+        return f"At {refusal.action}{f' ({gate})' if self.scene.policy.plugin(gate) else ''}, {text}."
 
     def evidence(self, name: str, chance: Chance) -> list[int]:
         pods = [*chance.places, *(eviction.name for eviction in chance.evictions)]

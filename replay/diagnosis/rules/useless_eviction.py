@@ -28,7 +28,7 @@ _PAST = {"preempt": "preempted", "reclaim": "reclaimed"}
 _MOST_REPEATS = 3
 _REPORT = "Report it to Volcano with this log."
 _GO_FIRST = "Raise the priority of the job or of its queue, so that allocate reaches it before the others."
-_LEAVE_SOONER = "Shorten the victims' terminationGracePeriodSeconds."
+_LEAVE_SOONER = "Room came free elsewhere meanwhile. A shorter terminationGracePeriodSeconds makes that rarer."
 
 
 class _Victim(NamedTuple):
@@ -190,7 +190,8 @@ class UselessEviction(Rule):
         same_pod = (each for each in attempt.victims if each.beneficiary is victim.beneficiary and not each.is_inferred)
         if self.scene.last_cycle or not any(each.outcome.node == node for each in same_pod):
             summary = f"{_opening(victim)}, which did not use the room: it started on {node}."
-            cure = _GO_FIRST if outcome.takers else _LEAVE_SOONER
+            was_outrun = any(bind and (task.bound_at or 0) < bind.occurred_at for task in outcome.takers)
+            cure = _GO_FIRST if was_outrun else _LEAVE_SOONER
             return Judgement("policy", summary, cure, (), _room_went_to(outcome))
         summary = f"{_opening(victim)}, which did not need its room: other pods were evicted for it on {node}."
         is_reclaim = outcome.eviction.action == "reclaim"
