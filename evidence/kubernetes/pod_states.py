@@ -14,14 +14,14 @@ _PHASES = get_args(PodPhase)
 _LONGEST_MESSAGE = 2000
 
 
-class Eviction(NamedTuple):
+class EvictionMark(NamedTuple):
     """A scheduler's hand in a pod's deletion."""
 
     action: str | None = None
     beneficiary: str | None = None
 
 
-class PodState(NamedTuple):
+class ObservedPodState(NamedTuple):
     phase: PodPhase | None = "Pending"
     """None when a partial record does not show it."""
     node: str | None = None
@@ -32,7 +32,7 @@ class PodState(NamedTuple):
     exit_code: int | None = None
     is_deleting: bool = False
     deleting_since: Instant | None = None
-    eviction: Eviction | None = None
+    eviction: EvictionMark | None = None
     """A scheduler marks its victim first and deletes it next, so this can be set before `is_deleting`."""
     disruption: str = ""
     """The reason of its DisruptionTarget condition."""
@@ -43,7 +43,7 @@ class PodState(NamedTuple):
     """The latest time in its status."""
 
 
-JUST_CREATED = PodState()
+JUST_CREATED = ObservedPodState()
 
 
 def _condition(kind: str, status: str, reason: str, message: str) -> Condition:
@@ -58,7 +58,7 @@ def read_condition(entry: Json) -> Condition:
     return _remembered(text(entry, "type"), status, text(entry, "reason"), text(entry, "message"))
 
 
-def read_pod_state(metadata: Json, spec: Json, status: Json, *, partial: bool = False) -> PodState:
+def read_pod_state(metadata: Json, spec: Json, status: Json, *, partial: bool = False) -> ObservedPodState:
     node, is_deleting = text(spec, "nodeName") or None, bool(metadata.get("deletionTimestamp"))
     if not (status or node or is_deleting or partial):
         return JUST_CREATED
@@ -73,7 +73,7 @@ def read_pod_state(metadata: Json, spec: Json, status: Json, *, partial: bool = 
     accepted_at = instant(status, "startTime")
     deleting_since = _deleting_since(metadata, partial) if is_deleting else None
     has_ended = phase in ("Succeeded", "Failed")
-    return PodState(
+    return ObservedPodState(
         cast(PodPhase, phase) or None,
         node,
         (not is_refused and times.get("PodScheduled")) or accepted_at,
@@ -117,11 +117,11 @@ def _deleting_since(metadata: Json, partial: bool) -> Instant | None:
     return deadline - grace * SECOND if 0 <= grace * SECOND < deadline else None
 
 
-def _eviction(ready: Json, disruption: Json) -> Eviction | None:
+def _eviction(ready: Json, disruption: Json) -> EvictionMark | None:
     if ready.get("reason") == "Evict":
         match = EVICTION_MESSAGE.match(text(ready, "message"))
-        return Eviction(match[1] if match else None)
+        return EvictionMark(match[1] if match else None)
     if disruption.get("reason") == "PreemptionByScheduler" and text(disruption, "status").lower() == "true":
         # Volcano writes the same text whatever its action was.
-        return Eviction("preempt" if text(disruption, "message").startswith(KUBE_SCHEDULER) else None)
+        return EvictionMark("preempt" if text(disruption, "message").startswith(KUBE_SCHEDULER) else None)
     return None

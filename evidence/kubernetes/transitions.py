@@ -22,7 +22,7 @@ from lahar.domain.kinds import KINDS
 from lahar.domain.specs import NodeSpec
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.patches import Fields
-from lahar.evidence.kubernetes.pod_states import JUST_CREATED, Eviction, PodState
+from lahar.evidence.kubernetes.pod_states import JUST_CREATED, EvictionMark, ObservedPodState
 
 DRAINED = "EvictionByEvictionAPI"
 
@@ -137,7 +137,7 @@ def _is_respecified(known: Any, version: Version) -> bool:
 def _task_changes(known: Task, version: Version, header: _Header) -> Iterator[Event]:
     if _is_respecified(known, version):
         yield task.TaskRespecified(**header.fields, spec=version.spec)
-    state: PodState | None = version.status
+    state: ObservedPodState | None = version.status
     if state is None:
         return
     has_run = state.phase in ("Running", "Succeeded")
@@ -152,7 +152,7 @@ def _task_changes(known: Task, version: Version, header: _Header) -> Iterator[Ev
     yield from _task_progress(known, state, header)
 
 
-def _task_progress(known: Task, state: PodState, header: _Header) -> Iterator[Event]:
+def _task_progress(known: Task, state: ObservedPodState, header: _Header) -> Iterator[Event]:
     has_ended = state.phase in ("Succeeded", "Failed") and not known.is_finished
     ran_unseen = has_ended and state.started_at is not None and known.started_at is None
     if (state.phase == "Running" and known.phase in ("Pending", "Unknown")) or ran_unseen:
@@ -176,9 +176,9 @@ def _task_progress(known: Task, state: PodState, header: _Header) -> Iterator[Ev
     yield from sorted(endings, key=lambda event: event.occurred_at)
 
 
-def _release(known: Task, state: PodState, header: _Header) -> Event:
+def _release(known: Task, state: ObservedPodState, header: _Header) -> Event:
     fields = header.dated(state.deleting_since, may_be_missed=True)
-    if eviction := state.eviction or (Eviction() if known.evicting else None):
+    if eviction := state.eviction or (EvictionMark() if known.evicting else None):
         return task.TaskEvicted(
             **fields,
             action=eviction.action,

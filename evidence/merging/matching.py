@@ -6,7 +6,7 @@ from operator import attrgetter, itemgetter
 
 from lahar.domain.identity import Kind, derived_uid, is_derived
 from lahar.domain.instants import SECOND, Duration, Instant
-from lahar.evidence.kubernetes.pod_states import JUST_CREATED, PodState
+from lahar.evidence.kubernetes.pod_states import JUST_CREATED, ObservedPodState
 from lahar.evidence.merging.context import MergeContext, time_of
 from lahar.evidence.merging.copies import is_logged
 from lahar.evidence.merging.incarnations import ObservedIncarnation
@@ -149,7 +149,7 @@ class _Placer:
         state = untimed.version.status if untimed.version and not untimed.version.created_at else None
         if not self._incarnations:
             return self._begin(time_of(untimed))
-        if isinstance(state, PodState) and state.started_at and not state.is_deleting:
+        if isinstance(state, ObservedPodState) and state.started_at and not state.is_deleting:
             ends = [time_of(each) for each in self._incarnations[-1].did("evict", "delete", "gone")]
             ends += [event.occurred_at for event in self._incarnations[-1].logged_ends]
             if ends and max(ends) < state.started_at and self._incarnations[-1].start < state.started_at:

@@ -5,7 +5,7 @@ from typing import Any
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeletionRequested, TaskEvicted
 from lahar.domain.instants import SECOND, Instant
-from lahar.evidence.kubernetes.pod_states import PodState
+from lahar.evidence.kubernetes.pod_states import ObservedPodState
 from lahar.evidence.merging.context import MergeContext, by_trust, header_of, sources_of, time_of
 from lahar.evidence.merging.incarnations import ObservedIncarnation
 from lahar.evidence.merging.version_clock import SKEW
@@ -166,7 +166,7 @@ def _lone_claims(incarnation: ObservedIncarnation, context: MergeContext) -> lis
     return [each for each in sorted(incarnation.did("evict"), key=by_trust) if stands(time_of(each))]
 
 
-def _states(incarnation: ObservedIncarnation) -> list[PodState]:
+def _states(incarnation: ObservedIncarnation) -> list[ObservedPodState]:
     return [step.version.status for step in incarnation.steps if step.version and step.version.status]
 
 

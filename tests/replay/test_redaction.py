@@ -61,7 +61,7 @@ def test_a_shared_incident_gives_the_same_findings(incident, name):
     def findings(of, rename):
         diagnosis = lahar_json("diagnose", "--log", of)
         found = diagnosis["findings"]
-        causes = Counter((wait["cause"]["code"], wait["cause"]["confidence"]) for wait in diagnosis["waits"])
+        causes = Counter((wait["cause"], wait["confidence"]) for wait in diagnosis["waits"])
         return causes + Counter(
             (each["rule"], each["verdict"], rename(each["subject"].partition("/")[2]), each["since"], *each["evidence"])
             for each in found
@@ -303,6 +303,7 @@ def test_the_reason_of_a_private_plugin_keeps_only_its_cause_and_figures(reason)
         "0/3 nodes are unavailable: 1 Insufficient acme.com/fpga, 2 node(s) had untolerated taint {acme: falcon}.",
         "0/3 nodes are unavailable: 3 node(s) had volume node affinity conflict.",
         "0/3 nodes are unavailable: 1 node(s) didn't match Pod's node affinity/selector, 2 falcon says no.",
+        "0/3 nodes are unavailable: 3 node(s) didn't match pod anti-affinity rules.",
         'persistentvolumeclaim "falcon-data" not found',
         "plugin VolumeBinding predicates failed for falcon",
         "Pod ml/falcon can possibly be assigned to acme-1 once resource is released",
