@@ -14,7 +14,7 @@ from lahar.domain.value import Value
 
 class DeviceSelector(Value):
     expression: str
-    """In CEL."""
+    """In CEL. It is empty when redaction could not keep its meaning, so what it selects is unknown."""
 
 
 class DeviceClassSpec(Value):

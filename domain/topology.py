@@ -1,8 +1,10 @@
 """The network's tree of HyperNodes, and what a job asks of it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from pydantic import Field
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from lahar.domain.constraints import Selector
 from lahar.domain.value import Value
@@ -17,6 +19,20 @@ class HyperNodeMember(Value):
     pattern: str | None = None
     """A regular expression in Go's syntax, which may match any part of a name."""
     selector: Selector | None = None
+
+    def matches_pattern(self, name: str) -> bool:
+        """As in Volcano, a pattern that is not valid matches nothing."""
+        validator = _compiled(self.pattern) if self.pattern else None
+        return validator is not None and validator.isinstance_python(name)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> SchemaValidator | None:
+    """pydantic's engine has nearly Go's syntax and runs in linear time, where `re` can take for ever."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern))
+    except SchemaError:
+        return None
 
 
 class HyperNodeSpec(Value):

@@ -12,6 +12,10 @@ def is_shared_gpu(resource: str) -> bool:
     return resource.startswith(("volcano.sh/vgpu-", "volcano.sh/gpu-"))
 
 
+def is_of_type(card_type: str, parts: tuple[str, ...]) -> bool:
+    return any(part.upper() in card_type.upper() for part in parts)
+
+
 class VGpuCard(Value):
     """A card that a node has registered."""
 
@@ -45,7 +49,7 @@ class VGpuAssignment(Value):
 
 class VGpuOptions(Value):
     only_types: tuple[str, ...] | None = None
-    """A card's type must contain one of these, in any case. When this is set, `except_types` does not count."""
+    """A card must be `is_of_type` these. When this is set, `except_types` does not count."""
     except_types: tuple[str, ...] | None = None
     mode: str | None = None
     spreads_group: bool = False

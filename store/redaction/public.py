@@ -9,6 +9,14 @@ _LABELS = (
     r"|node\.kubernetes\.io/(?:not-ready|unreachable|unschedulable|(?:memory|disk|pid)-pressure)"
     r"|volcano\.sh/(?:job-name|job-namespace|queue-name|task-spec|task-index|preemptable)|metadata\.name"
     r"|scheduling\.volcano\.sh/queue-allocation-gate|kubernetes\.io/no-provisioner|nvidia\.com/gpu\.product"
+    r"|volcano\.sh/(?:partition-id|nodegroup-name|oversubscription)|failure-domain\.beta\.kubernetes\.io/(?:zone|region)"
+)
+_STORAGE = (
+    r"kubernetes\.io/(?:aws-ebs|azure-disk|azure-file|cinder|gce-pd|portworx-volume|vsphere-volume)"
+    r"|rancher\.io/local-path|hostpath\.csi\.k8s\.io"
+)
+_QUOTAS = (
+    r"count/pods|persistentvolumeclaims|PriorityClass|(?:Not)?(?:BestEffort|Terminating)|CrossNamespacePodAffinity"
 )
 _RESOURCES = (
     r"cpu|memory|pods|ephemeral-storage|storage|hugepages-\d+[KMG]i|nvidia\.com/(?:gpu|mig-\dg\.\d+gb)|amd\.com/gpu"
@@ -28,17 +36,28 @@ _SETTINGS = (
     r"NoSchedule|PreferNoSchedule|NoExecute|Equal|Exists|TCP|UDP|SCTP|0\.0\.0\.0|Job|ReplicaSet|StatefulSet|DaemonSet"
     r"|(?:PyTorch|TF|MPI)Job|batch\.volcano\.sh|(?:Abort|Restart|Terminate|Complete|Resume|Sync)(?:Job|Task|Pod)"
     r"|Pod(?:Failed|Evicted|Pending|Running)|Task(?:Completed|Failed)|OutOfSync|CommandIssued|JobUpdated|\*"
-    "|(?:Least|Most)Allocated|hami-core|mig|mps|NVIDIA"
+    "|(?:Least|Most)Allocated|hami-core|mig|mps|NVIDIA|true|false"
 )
 
 WHOLE = re.compile(
-    "|".join(("", _LABELS, _STATES, _REASONS, _SETTINGS, rf"(?:OutOf|requests\.|limits\.)?(?:{_RESOURCES})"))
+    "|".join(
+        (
+            "",
+            _LABELS,
+            _STORAGE,
+            _QUOTAS,
+            _STATES,
+            _REASONS,
+            _SETTINGS,
+            rf"(?:OutOf|requests\.|limits\.)?(?:{_RESOURCES})",
+        )
+    )
 )
 """Values that are kept as they are."""
 
 PARTS = (
     r"(?<![^/])(?:default|root|kube-system|volcano|default-scheduler|system-(?:cluster|node)-critical)(?![^/])"
-    r"|(?<![^/])podgroup(?=-)|^OutOf"
+    r"|(?<![^/])podgroup(?=-)|^OutOf|(?<![^-\s])NVIDIA(?![^-\s])"
     r"|^attachable-volumes-|(?<![^.])deviceclass(?=/)|^hugepages-|^volcano\.sh/v?gpu-|^node(?:-role)?\.kubernetes\.io/"
 )
 """Parts of a name that the scheduler or a rule looks for."""
@@ -88,6 +107,26 @@ OWN_WORDS = (
     "ReleaseIdentified.clue",
 )
 """The fields that only ever hold words from Lahar's code, or a release's number."""
+
+UIDS = (
+    "Event.uid",
+    "Owner.uid",
+    "VolumeClaimSpec.owner_uid",
+    "VolumeStatus.claim_uid",
+    "ResourceClaimSpec.owner_uid",
+    "ResourceClaimStatus.reserved_for",
+)
+
+DEVICE_ATTRIBUTES = (
+    "Device.attributes",
+    "Device.versions",
+    "Device.capacity",
+    "Device.capacity_policies",
+    "DeviceRequest.capacity",
+    "DeviceConstraint.attribute",
+    "AllocatedDevice.consumed",
+)
+"""The fields whose texts a CEL selector may name."""
 
 PLUGIN_WORDS = ("NodeFiltered.cause", "NoNode.filtered", "Shortfall.terms")
 """The fields that hold words from the code of a plugin, which may be somebody's own."""

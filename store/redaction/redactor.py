@@ -12,12 +12,15 @@ from lahar.domain.policy import ACTIONS, Policy
 from lahar.domain.reasons import PluginRefused, Reason, UnregisteredReason
 from lahar.domain.resources import is_gpu
 from lahar.domain.specs import NodeSpec
+from lahar.domain.topology import HyperNodeMember
 from lahar.domain.value import Value
+from lahar.domain.vgpu import VGpuOptions
 from lahar.store.export import lines_of
 from lahar.store.log import Log
 from lahar.store.redaction import public
 from lahar.store.redaction.config import ConfigRedactor
 from lahar.store.redaction.messages import public_offsets
+from lahar.store.redaction.patterns import PatternRedactor
 from lahar.store.redaction.pseudonyms import Pseudonyms, uuids_in
 
 Treatment: TypeAlias = Callable[[str], str]
@@ -55,6 +58,7 @@ class _Redactor:
         self._has_extensions = False
         """Whether a plugin from another package has had a say by now. Its sentences are not Lahar's."""
         self._config = ConfigRedactor(self._name)
+        self._patterns = PatternRedactor(self._name)
         self._compared_labels: set[str] = set()
         self._numeric_labels: set[tuple[str, str]] = set()
         self._treatments: dict[str, Treatment] = {
@@ -63,7 +67,10 @@ class _Redactor:
             **dict.fromkeys(("Reason.gate", "Vote.plugin"), self._config.plugin),
             **dict.fromkeys(("NoVictims.vetoed", "PassedOver.vetoed_by"), self._config.plugin),
             **dict.fromkeys(("QueueTreeBroken.fault", "GapMarked.cause", "ReasonWording.remedy"), self._message),
-            **dict.fromkeys(("Event.uid", "Owner.uid"), self._uid),
+            **dict.fromkeys(public.UIDS, self._uid),
+            **dict.fromkeys(public.DEVICE_ATTRIBUTES, self._patterns.attribute),
+            "DeviceSelector.expression": self._patterns.expression,
+            "VGpuCard.type": self._patterns.card_type,
             "Event.actor": self._actor,
             "Event.sources": self._source,
         }
@@ -77,6 +84,7 @@ class _Redactor:
 
     def event(self, event: Event) -> Event:
         self._is_deciding = isinstance(event, DECISIONS)
+        self._patterns.note(event)
         if event.kind == "podgroup":
             self._uid(event.name)
         for part in event.name.split("/"):
@@ -96,6 +104,10 @@ class _Redactor:
             if value and not isinstance(value, int | float) and value != default:
                 usual = self._message if name == "message" else self._action if name == "action" else self._name
                 changes[name] = self._value(value, self._treatments.get(declared_as, usual), choices)
+        if isinstance(model, HyperNodeMember):
+            changes["pattern"] = self._patterns.pattern(model)
+        elif isinstance(model, VGpuOptions):
+            changes |= self._patterns.options(model)
         return model.model_copy(update=changes)
 
     def _value(self, value: Any, treatment: Treatment, choices: tuple[object, ...]) -> Any:
