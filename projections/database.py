@@ -20,7 +20,7 @@ _WRITERS: "WeakValueDictionary[Path, Lock]" = WeakValueDictionary()
 
 
 def path_for(log: Log) -> Path | None:
-    """Beside a SQLite log; for any other, or where that is not ours to write, in the user's cache."""
+    """Beside a SQLite log; for any other, or where that is not ours to write, in the user's cache, if any."""
     if log.path:
         # The link of a rolling recording moves on to another log.
         file = log.path.resolve() if log.path.is_symlink() else log.path
@@ -29,11 +29,14 @@ def path_for(log: Log) -> Path | None:
             return beside
     from platformdirs import user_cache_path
 
-    cache = user_cache_path("lahar")
+    try:
+        cache = user_cache_path("lahar")
+    except RuntimeError:
+        return None
     # Logs of one incident start alike, so the first hash alone would have them overwrite each other's tables.
     identity = log.path.resolve() if log.path else log.name, log.head_at(min(1, log.head.position)).hash
     name = f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.projections"
-    return cache / name if cache.is_absolute() else None
+    return cache / name if cache.is_absolute() else None  # Older versions leave a ~ when there is no home.
 
 
 class ProjectionFile:

@@ -76,6 +76,7 @@ PHRASES = re.compile(
     r"|(?:podgroups|queues)\.scheduling\.volcano\.sh|the object has been modified|Precondition failed|not found"
     r"|UID in (?:precondition|object meta)|StorageError|Observed a panic|runtime error|nil pointer dereference"
     r"|Volume(?:Binding|Zone|Restrictions)|NodeVolumeLimits|node\(s\)|preemption:"
+    r"|taint\(s\)|didn't match(?: Pod's| pod)?|affinity(?:/selector| rules)"
     rf"|\b(?:Pod|Bound|Binding|Allocated|Pipelined|Releasing|Undetermined|{_STATES})\b)"
 )
 """Parts of the messages of Volcano and the API server."""

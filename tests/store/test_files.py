@@ -71,6 +71,16 @@ def test_the_cache_is_private_too(log, tmp_path, monkeypatch):
     assert sorted(modes(tmp_path / "cache").values()) == [0o600, 0o700]
 
 
+def test_a_user_with_no_home_can_still_ask(log, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", "")
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with Recording(log) as recording:
+        assert (recording.names("pod"), recording.projector.path) == (["ml/p0", "ml/p1", "ml/p2"], None)
+
+
 def test_a_mode_that_the_user_chose_is_kept(log, tmp_path):
     (page := tmp_path / "page.html").write_text("old")
     (link := tmp_path / "latest.html").symlink_to(page)
