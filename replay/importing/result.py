@@ -23,7 +23,7 @@ _KINDS: dict[Kind, str] = {
 }
 
 
-class Sample(Answer):
+class UnreadRecord(Answer):
     """A record that was not understood."""
 
     line: int
@@ -37,7 +37,7 @@ class InputSummary(Answer):
     used: int
     ignored: int
     not_understood: int
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[UnreadRecord, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -70,7 +70,7 @@ def summary_of(tally: Tally) -> InputSummary:
         used=tally.used,
         ignored=tally.ignored,
         not_understood=tally.not_understood,
-        samples=tuple(Sample(line=place.line, cause=cause, text=text) for place, cause, text in tally.samples),
+        samples=tuple(UnreadRecord(line=place.line, cause=cause, text=text) for place, cause, text in tally.samples),
         notes=tuple(tally.notes),
     )
 

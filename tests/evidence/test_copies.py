@@ -73,12 +73,12 @@ def test_requests_whose_ids_were_blanked_out_stay_apart(imported):
 def evicted_three_times():
     """At Metadata level and to the second, so that a pod's end and its replacement have the same time."""
     steps = [(0, "create", "pods", "alice"), (1, "create", "pods/binding", SCHEDULER), (2, "delete", "pods", SCHEDULER)]
-    steps.append((3, "delete", "pods", KUBELET))
-    return [call(3 * n + after, verb, what, "ml/p", by=by) for n in range(3) for after, verb, what, by in steps]
+    steps.append((2, "delete", "pods", KUBELET))
+    return [call(2 * n + after, verb, what, "ml/p", by=by) for n in range(3) for after, verb, what, by in steps]
 
 
-@pytest.mark.parametrize(("end", "start"), [(5, 0), (9, 3), (9, 7), (12, 1), (12, 6)])
+@pytest.mark.parametrize(("end", "start"), [(8, 2), (9, 3), (9, 5), (12, 1)])
 def test_overlapping_exports_imported_in_turn_count_each_eviction_once(imported, end, start):
     lines = evicted_three_times()
     imported(first=lines[:end])(second=lines[start:])
-    assert [event.occurred_at for event in imported.events("task.evicted")] == [at(2), at(5), at(8)]
+    assert [event.occurred_at for event in imported.events("task.evicted")] == [at(2), at(4), at(6)]
