@@ -14,6 +14,8 @@ from lahar.simulation.workload import Apply, Configure, Delete, Drain, IssueComm
 from lahar.simulation.workload_lint import undefined
 
 _Key: TypeAlias = tuple[Kind, str]
+_FEATURE_FIELDS = {"node_groups", "hierarchy", "hierarchy_weights", "network_topology", "subgroups"}
+"""An edit to one of these does nothing while its object has a feature that is not modelled."""
 
 
 class Edit(Answer):
@@ -21,7 +23,7 @@ class Edit(Answer):
     effect: Literal["added", "changed", "deleted", "unchanged"]
     fields: tuple[str, ...] = ()
     unmodelled: tuple[str, ...] = ()
-    """The features that it adds or removes, and that are not modelled."""
+    """The features that it adds, changes or removes, and that are not modelled."""
 
 
 def with_changes(scenario: SimulationScenario, changes: Sequence[TimedAction]) -> tuple[SimulationScenario, list[Edit]]:
@@ -79,7 +81,8 @@ class _Overlay:
         if earlier:
             self.own.append(TimedAction(after, replace(_edited(real, fields, change), if_present=True)))
         names = (*fields, *(["run times"] if _has_run_times(change) else []))
-        features = tuple(sorted(features_of(real.spec) ^ features_of(change.spec)))
+        before, now = features_of(real.spec), features_of(change.spec)
+        features = tuple(sorted(before | now if _FEATURE_FIELDS & fields.keys() else before ^ now))
         self.edits.append(
             Edit(subject=subject(*key), effect="changed" if names else "unchanged", fields=names, unmodelled=features)
         )

@@ -11,6 +11,11 @@ from tests.support import SAMPLES, lahar, lahar_json
 PLAIN = "actions: enqueue, allocate, preempt\ntiers:\n- plugins:\n  - name: gang\n  - name: proportion\n"
 VENDORS = PLAIN + "  - {name: acme-npu, arguments: {weight: 1}}\n"
 DUMP = SAMPLES / "status-dropped" / "dump.yaml.gz"
+PINNED_QUEUE = """
+kind: Queue
+metadata: {name: q}
+spec: {affinity: {nodeGroupAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [%s]}}}
+"""
 CLAIMING_POD = """
 kind: Pod
 metadata: {name: p}
@@ -89,6 +94,17 @@ def test_whatif_gives_no_figures_when_it_would_ignore_an_applied_manifest(folder
     (folder / "web.yaml").write_text("{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}")
     result = lahar_json("whatif", "--log", log_under("plain.yaml"), "--apply", "node.yaml", "--apply", "web.yaml")
     assert (result["changed"], result["unmodelled_change"][0]["names"]) == (None, ["apps/v1 Deployment"])
+
+
+def test_whatif_gives_no_figures_for_an_edit_to_a_feature_that_is_not_modelled(folder):
+    for name, groups in ("real", "a"), ("edited", "b"):
+        (folder / f"{name}.yaml").write_text(PINNED_QUEUE % groups)
+    lahar_json("import", "real.yaml", "node.yaml", "plain.yaml", "--log", "real.db")
+    result = lahar_json("whatif", "--log", "real.db", "--apply", "edited.yaml")
+    assert (result["changed"], subjects(result["unmodelled_change"])) == (
+        None,
+        [("feature-not-modelled", "node groups")],
+    )
 
 
 def test_simulate_does_not_compare_configs_that_differ_in_what_is_not_modelled(folder):
