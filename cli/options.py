@@ -32,6 +32,12 @@ Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, fol
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Volcano's scheduler config.")]
 Year = Annotated[int | None, typer.Option("--year", help="Of the scheduler log's first line, which klog omits.")]
 Zone = Annotated[str | None, typer.Option("--tz", metavar="ZONE", help="Of the scheduler log: +08:00, Asia/Shanghai.")]
+DecideAs = Annotated[
+    str | None,
+    typer.Option(
+        "--volcano-version", metavar="RELEASE", help="Decide as this release of Volcano does, with its faults."
+    ),
+]
 VolcanoVersion = Annotated[
     str | None,
     typer.Option("--volcano-version", metavar="RELEASE", help="Such as 1.12.3. Overrides what the evidence says."),

@@ -14,6 +14,7 @@ from lahar.domain.events.decisions import (
     PodGroupStatusDecided,
     QueueAllocationDecided,
 )
+from lahar.domain.gangs import is_ready, missing_members
 from lahar.domain.identity import subject
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, countable, minus, nonzero, total
@@ -52,14 +53,6 @@ def capability_excess(allocated: Resources, spec: QueueSpec) -> dict[str, int]:
 def allocation_gap(reported: Resources, held: Resources) -> dict[str, int]:
     """Reported minus held, in what can be counted from pods. Releases differ on whether pod slots are reported."""
     return {name: gap for name, gap in countable(nonzero(minus(reported, held))).items() if name != PODS}
-
-
-def missing_members(spec: PodGroupSpec, roles: Sequence[str]) -> dict[str | None, int]:
-    """How many more pods a gang needs than those of these roles: in all (under None), and of each role."""
-    missing: dict[str | None, int] = {None: spec.min_member - len(roles)}
-    if spec.min_member >= sum(spec.min_task_member.values()):
-        missing.update({role: minimum - roles.count(role) for role, minimum in spec.min_task_member.items()})
-    return {role: count for role, count in missing.items() if count > 0}
 
 
 def has_queue_tree(policy: Policy) -> bool:
@@ -222,8 +215,7 @@ def _requested_part(excess: Resources, task: Task) -> str:
 
 
 def _counts_as_ready(task: Task) -> bool:
-    status = task.expected_status
-    return status in ("Bound", "Running", "Succeeded") or (status == "Pending" and not task.request.keys() - {PODS})
+    return is_ready(task) or (task.expected_status == "Pending" and not task.request.keys() - {PODS})
 
 
 def _objection(cluster: Cluster, event: EvictionDecided) -> str | None:

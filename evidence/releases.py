@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from lahar.domain.errors import LaharError
+from lahar.domain.behaviour import release_number
 
 OPTION, IMAGE, AGENT, FORMS = "--volcano-version", "the scheduler's image", "the user agent", "the log's wording"
 TICKET = "what the ticket says"
@@ -26,9 +26,8 @@ class Clue(NamedTuple):
 
 
 def from_option(version: str) -> Clue:
-    if not (match := re.fullmatch(rf"v?{_NUMBER}(?:[-+][\w.-]+)?", version.strip())):
-        raise LaharError(f"{version!r} is not a Volcano release such as 1.9 or v1.12.3.")
-    return Clue(match[1], match[1], OPTION)
+    number = release_number(version)
+    return Clue(number, number, OPTION)
 
 
 def from_image(image: str) -> Clue | None:

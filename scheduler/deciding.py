@@ -1,5 +1,6 @@
 """The cycle."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
@@ -82,9 +83,18 @@ class Scheduler:
         closer.sketch(cycle)
         return cycle
 
-    def best_nodes(self, policy: Policy, now: Instant, pod: str) -> list[str]:
-        """The nodes that share the best score for a pod, were it placed first. Queue limits are not looked at."""
+    def best_nodes(self, policy: Policy, now: Instant, pod: str, placed: Mapping[str, str] | None = None) -> list[str]:
+        """The nodes that share the best score for a pod, were it placed next. Queue limits are not looked at.
+
+        `placed` has the node of each pod that the same cycle has bound, or pipelined if it is still pending.
+        """
         session = self._open(policy, now, always=True)
+        state, copies = session.state, session.copies_of_placed
+        for name, node_name in (placed or {}).items():
+            if (earlier := state.tasks.get(name)) and earlier.status == "Pending":
+                session.move(earlier, "Pipelined", state.nodes[node_name])
+            elif earlier and copies != 1:
+                state.move(earlier, earlier.status, earlier.node, copies)
         task = session.state.tasks.get(pod)
         return [node.name for node in session.placer.best_nodes(task)] if task else []
 

@@ -76,15 +76,16 @@ class Session:
             for reserve in self.tiers.on_reserve:
                 reserve(task, after)
 
+    @property
+    def copies_of_placed(self) -> int:
+        return 0 if not self.tiers.follows_pods else 2 if self.state.behaviour.placed_twice else 1
+
     def _copies(self, task: TaskView, status: Status) -> int:
-        behaviour, is_placement = self.state.behaviour, task.status == "Pending"
-        if status == "Pending":
+        if task.status == "Pending":
+            return self.copies_of_placed
+        if status == "Pending" or not self.tiers.follows_pods:
             return 1
-        if not self.tiers.follows_pods:
-            return 0 if is_placement else 1
-        if is_placement:
-            return 2 if behaviour.placed_twice else 1
-        return 0 if status == "Evicted" or (behaviour.rollback_hides_victim and self.tiers.has_predicates) else 1
+        return 0 if status == "Evicted" or (self.behaviour.rollback_hides_victim and self.tiers.has_predicates) else 1
 
     def refuse(self, action: str, job: JobView, reason: Reason, task: TaskView | None = None) -> None:
         rejections = self.rejections.setdefault(job, {})

@@ -8,7 +8,6 @@ from lahar.domain.units import counted, listed
 from lahar.scheduler.actions import ACTIONS
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.plugin import Plugin, Plugins
-from lahar.scheduler.plugins import VOLCANO_PLUGINS as VOLCANO_PLUGINS
 from lahar.scheduler.plugins import declared
 
 

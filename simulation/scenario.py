@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
@@ -34,6 +35,7 @@ class SimulationScenario:
     """None: Volcano's installed default."""
     delays: Delays = DEFAULT_DELAYS
     scope: Scope = DEFAULT_SCOPE
+    behaviour: Behaviour = OWN_BEHAVIOUR
     past: Past | None = None
     earlier: Callable[[], Iterable[Event]] = field(default=tuple)
     """The events that led to `past`. A kept log starts with them."""
@@ -77,7 +79,9 @@ def play(
         policy,
         observers,
         delays=scenario.delays,
-        scheduler=partial(Scheduler, scope=scenario.scope, plugins=plugins_for(policy, *later)),
+        scheduler=partial(
+            Scheduler, scope=scenario.scope, plugins=plugins_for(policy, *later), behaviour=scenario.behaviour
+        ),
         past=past,
         operator_pods=scenario.operator_pods,
     )

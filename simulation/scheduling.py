@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from lahar.domain.behaviour import Behaviour, behaviour_of
 from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
@@ -57,21 +58,24 @@ def schedule(
     cycles: int = 1,
     scope: Scope = DEFAULT_SCOPE,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    volcano_version: str | None = None,
 ) -> Schedule:
     """Import the inputs into a new log, and run cycles a second apart. Raises LaharError.
 
-    Between two cycles, bound pods start and terminating ones go.
+    Between two cycles, bound pods start and terminating ones go. With `volcano_version`, it decides as that release.
     """
+    behaviour = behaviour_of(volcano_version)
     if isinstance(log, Log) or not is_file(log) or Path(log).exists():
         with opened(log, create=True) as existing:
             require_empty(existing)
     events: list[Event] = []
-    import_evidence(paths, log, ImportOptions(config=config), progress, keep=events)
+    import_evidence(paths, log, ImportOptions(config=config, volcano_version=volcano_version), progress, keep=events)
     cluster = Cluster.of(events)
     with opened(log) as imported:
         _record(imported, cluster, list(_opening(cluster)))
         assumptions = of_snapshot(cluster, scope)
-        return _run(imported, cluster, cycles, scope).model_copy(update={"assumptions": assumptions})
+        return _run(imported, cluster, cycles, scope, behaviour).model_copy(update={"assumptions": assumptions})
 
 
 def _opening(cluster: Cluster) -> Iterator[Event]:
@@ -81,8 +85,8 @@ def _opening(cluster: Cluster) -> Iterator[Event]:
         yield QueueCreated(uid=f"assumed-{name}", name=name, spec=spec, occurred_at=cluster.now, basis="assumed")
 
 
-def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope) -> Schedule:
-    scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy))
+def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope, behaviour: Behaviour) -> Schedule:
+    scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy), behaviour)
     ran: list[Cycle] = []
     start, number = cluster.now, 0
     while True:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from lahar.domain.behaviour import behaviour_of
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.domain.progress import Progress
@@ -45,12 +46,13 @@ def simulate(
     start_up: Duration | None = None,
     shut_down: Duration | None = None,
     progress: Progress | None = None,
+    volcano_version: str | None = None,
 ) -> Simulated:
     """With `log`, the first run is kept there and the others beside it. Raises LaharError."""
     policies = [read_config(config) for config in configs]
     scenario = read_scenario(paths)
     delays = {name: value for name, value in (("start_up", start_up), ("shut_down", shut_down)) if value is not None}
-    scenario = replace(scenario, delays=scenario.delays._replace(**delays))
+    scenario = replace(scenario, delays=scenario.delays._replace(**delays), behaviour=behaviour_of(volcano_version))
     names = _names(configs) or ["workload's config" if scenario.policy else "default config"]
     scenarios = dict(zip(names, [scenario.under(policy) for policy in policies] or [scenario], strict=True))
     assumptions = merged(each for variant in scenarios.values() for each in of_scenario(variant))

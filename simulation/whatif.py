@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lahar.domain.behaviour import FLAGS, Behaviour, behaviour_of, release_number
 from lahar.domain.errors import LaharError
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.identity import subject
 from lahar.domain.instants import MINUTE, SECOND, Duration, format_duration, format_instant
 from lahar.domain.progress import Progress
+from lahar.domain.units import counted, some_of
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.moments import Moment, moment_of
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.releases import differences, release_of
+from lahar.replay.core.releases import Release
+from lahar.replay.core.replayer import Replayer
 from lahar.simulation.assumptions import Qualified, merged, of_features, of_scenario, unmodelled_difference
 from lahar.simulation.history.changes import Edit, with_changes
 from lahar.simulation.history.reading import RecordedWorkload, describe_run_times, first_full_view, read_history
@@ -72,7 +75,7 @@ class WhatIf(Qualified):
     position: int
     until: Time
     change: list[str]
-    """The files that describe it."""
+    """The files that describe it, and the release."""
     edits: list[Edit]
     """What the applied manifests do to each object."""
     happened: Report
@@ -97,23 +100,32 @@ def whatif(
     until: Duration | None = None,
     into: str | None = None,
     progress: Progress | None = None,
+    volcano_version: str | None = None,
 ) -> WhatIf:
     """The recording is only read. With `into`, the rerun is kept there, and the unchanged one beside it.
 
-    Raises LaharError.
+    Both reruns decide as the release in the log, unless `volcano_version` is the change. Raises LaharError.
     """
     moment, notes = _moment(recording, at)
     later = (entry.event for entry in recording.entries(moment.position))
     history = read_history(
         recording.state(moment.position), moment.at, later, None if until is None else moment.at + until
     )
-    unchanged = replace(history.scenario, earlier=lambda: (e.event for e in recording.entries(upto=moment.position)))
+    replayer = Replayer(recording).at(moment.position)
+    unchanged = replace(
+        history.scenario,
+        earlier=lambda: (e.event for e in recording.entries(upto=moment.position)),
+        behaviour=replayer.behaviour,
+    )
     scenarios = {"unchanged": unchanged}
     edits: list[Edit] = []
     changed, unmodelled = unchanged, tuple[Assumption, ...]()
     if config or apply:
         changed, edits, unmodelled = _changed(unchanged, config, apply)
-        scenarios = scenarios if unmodelled else {"changed": changed, **scenarios}
+    if volcano_version:
+        changed = replace(changed, behaviour=behaviour_of(volcano_version))
+    if changed is not unchanged and not unmodelled:
+        scenarios = {"changed": changed, **scenarios}
     recorded = history.end - moment.at
     if until is None:
         until = recorded if recorded > SAME_START else LOOK_AHEAD
@@ -123,13 +135,14 @@ def whatif(
     reruns = {report.name: report for report in run_all(scenarios, locations, until, progress)}
     happened = report_of(history.happened, "happened", ending="recorded", log=recording.log.name)
     runs = {"happened": happened, "unchanged": reruns["unchanged"], **reruns}
+    upgrade = [f"Volcano {release_number(volcano_version)}"] if volcano_version else []
     return WhatIf(
         assumptions=merged([*unmodelled, *of_scenario(changed), *of_scenario(unchanged)]),
         unmodelled_change=unmodelled,
         at=moment.at,
         position=moment.position,
         until=moment.at + until,
-        change=[Path(path).name for path in (config, *apply) if path],
+        change=[*(Path(path).name for path in (config, *apply) if path), *upgrade],
         edits=edits,
         happened=happened,
         unchanged=runs["unchanged"],
@@ -140,7 +153,7 @@ def whatif(
         run_times=dict(sorted(history.run_times.items())),
         notes=[
             *notes,
-            *_release_notes(recording, happened, runs["unchanged"]),
+            *_release_notes(replayer.release, unchanged.behaviour, changed.behaviour),
             *([_DEFAULT_NEVER_EVICTS] if happened.evictions and not unchanged.policy else []),
             *changed.notes,
             *describe_run_times(history.run_times),
@@ -186,21 +199,14 @@ def _changed(
     return changed, edits, merged([*unmodelled_difference(unchanged, changed), *contents.assumptions, *held, *features])
 
 
-def _release_notes(recording: Recording, happened: Report, unchanged: Report) -> Iterator[str]:
-    """Lahar decides as Volcano 1.15 does, so an older release's evictions can differ with no fault on either side."""
-    if happened.until - happened.since <= SAME_START:
-        return
-    release = release_of(recording)
-    for action in ("reclaim", "preempt"):
-        real, ours = (
-            sum(row.action == action and row.at <= happened.until for row in report.evicted)
-            for report in (happened, unchanged)
-        )
-        if real != ours and release.is_known and (known := differences(release, action)):
-            yield (
-                f"{action} evicted {real:,} in reality and {ours:,} with nothing changed. The log is from {release}, "
-                f"and Lahar follows 1.15, which may explain it. {' '.join(each.describe() for each in known[:2])}"
-            )
+def _release_notes(release: Release, before: Behaviour, after: Behaviour) -> Iterator[str]:
+    if before.release and len(release.behaviours()) > 1:
+        yield f"The log is from {release}, and is rerun as {before.release}."
+    elif before.release is None and after.release:
+        yield "The log shows no release of Volcano, so the unchanged rerun decides as Lahar does by itself."
+    if before.release and (changes := [name for name in FLAGS if (name in before.flags) != (name in after.flags)]):
+        flags = counted(len(changes), "behaviour flag")
+        yield f"{before.release} and {after.release} differ in {flags}: {some_of(changes)}."
 
 
 def _job_differences(runs: dict[str, Report], history: RecordedWorkload) -> Iterator[JobDifference]:

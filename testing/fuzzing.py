@@ -12,6 +12,7 @@ import hypothesis
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.stateful import run_state_machine_as_test
 
+from lahar.domain.behaviour import behaviour_of
 from lahar.domain.errors import LaharError
 from lahar.domain.kinds import KINDS
 from lahar.replay.core.answer import Answer
@@ -48,6 +49,7 @@ class Fuzzed(Qualified):
     """What the examples could not test. With any, or with a doubt, finding no failure is not a pass."""
     examples: int
     seed: int
+    volcano_version: str | None = None
     failures: tuple[PropertyFailure, ...]
     reached: Reached
     checked: tuple[str, ...]
@@ -78,6 +80,7 @@ def fuzz(
 ) -> Fuzzed:
     """Shrinks one example of each property that fails. Raises LaharError for an unknown rule or a bad folder."""
     setup, machine = (target, ClusterMachine) if isinstance(target, Setup) else (target.setup, target)
+    behaviour = behaviour_of(setup.volcano_version)
     if examples < 1:
         raise LaharError(f"The number of examples must be at least 1, not {examples}.")
     if idle := sorted(name for name in setup.plugins if setup.policy.plugin(name) is None):
@@ -92,13 +95,14 @@ def fuzz(
     search = _Fuzzer(replace(setup, rules=rules), examples, fail_fast, progress)
     search.run(machine, seed)
     failures = [failing.shrunk(search.setup) for _, failing in sorted(search.failing.items())]
-    warnings = (f"In the config, {warning}." for warning in config_warnings(setup.policy, setup.all_plugins))
+    warnings = (f"In the config, {warning}." for warning in config_warnings(setup.policy, setup.all_plugins, behaviour))
     built_in = (name for name in ALWAYS_CHECKED if name not in setup.ignored)
     return Fuzzed(
         assumptions=_assumptions(setup),
         untested=tuple(search.untested()),
         examples=search.examples,
         seed=seed,
+        volcano_version=setup.volcano_version,
         failures=tuple(failure.saved(save_in) if save_in else failure for failure in failures),
         reached=Reached(
             preemption=search.reached["preempt"], reclaim=search.reached["reclaim"], rollback=search.reached["rollback"]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias, TypeVar
 
 from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.behaviour import behaviour_of
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Requirement, Selector, Taint
 from lahar.domain.events.base import Event
@@ -263,11 +264,12 @@ class Scenario:
         settle: bool = True,
         scope: Scope = DEFAULT_SCOPE,
         plugins: Plugins | None = None,
+        volcano_version: str | None = None,
     ) -> Outcome:
         """Decide, and unless told otherwise let every call succeed. A policy stays in force for later cycles."""
         if policy:
             self.configure(policy)
-        cycle = decide(self.cluster, self.cluster.policy, self.now, scope, plugins)
+        cycle = decide(self.cluster, self.cluster.policy, self.now, scope, plugins, behaviour_of(volcano_version))
         self.apply(*cycle.events)
         if settle:
             self.apply(*successes(cycle.events, cycle.read, self.now))

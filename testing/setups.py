@@ -60,6 +60,8 @@ class Setup:
     notes: Sequence[str] = ()
     ignored: Sequence[str] = ()
     """Built-in properties that may fail."""
+    volcano_version: str | None = None
+    """The release to decide as, with its faults."""
 
     @cached_property
     def all_plugins(self) -> Plugins:

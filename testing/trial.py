@@ -7,6 +7,7 @@ from pathlib import Path
 from traceback import extract_tb
 from typing import Self
 
+from lahar.domain.behaviour import Behaviour, behaviour_of
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
@@ -39,9 +40,9 @@ class Trial:
         self._checker = PropertyChecker(setup.invariants)
         self._resources = ExitStack()
         self._stored = 0
-        self._simulation = Simulation(
-            setup.policy, [self._checker], scheduler=partial(Scheduler, plugins=setup.all_plugins)
-        )
+        self._behaviour = behaviour_of(setup.volcano_version)
+        scheduler = partial(Scheduler, plugins=setup.all_plugins, behaviour=self._behaviour)
+        self._simulation = Simulation(setup.policy, [self._checker], scheduler=scheduler)
 
     def __enter__(self) -> Self:
         return self
@@ -135,7 +136,8 @@ class Trial:
 
     def _check_rerun(self) -> None:
         events = EventList()
-        again = Simulation(self.setup.policy, [events], scheduler=partial(_Forgetful, plugins=self.setup.all_plugins))
+        scheduler = partial(_Forgetful, plugins=self.setup.all_plugins, behaviour=self._behaviour)
+        again = Simulation(self.setup.policy, [events], scheduler=scheduler)
         for move in self.moves:
             _play(again, move)
         again.close(again.run())
@@ -177,9 +179,9 @@ def _play(simulation: Simulation, move: Move) -> None:
 class _Forgetful(Scheduler):
     """Keeps nothing between cycles, so that a stale cache shows as a different decision."""
 
-    def __init__(self, cluster: Cluster, plugins: Plugins) -> None:
+    def __init__(self, cluster: Cluster, plugins: Plugins, behaviour: Behaviour) -> None:
         super().__init__(cluster, plugins=plugins)
-        self._decide = partial(decide, cluster, plugins=plugins)
+        self._decide = partial(decide, cluster, plugins=plugins, behaviour=behaviour)
 
     def decide(self, policy: Policy, now: Instant) -> Cycle:
         return self._decide(policy, now)

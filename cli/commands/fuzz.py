@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Config, Format, Output
+from lahar.cli.options import Config, DecideAs, Format, Output
 from lahar.cli.terminal import print_json, progress_bar
 
 
@@ -31,6 +31,7 @@ def command(
     ] = None,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first example that fails.")] = False,
     save_in: Annotated[Path, typer.Option(metavar="FOLDER", help="Where failing workloads are saved.")] = Path(),
+    volcano_version: DecideAs = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Search for a workload under which a config breaks an invariant.
@@ -45,7 +46,8 @@ def command(
     from lahar.cli.views.fuzz import show_fuzzed
     from lahar.testing import Setup, fuzz
 
-    setup = replace(Setup.read(*paths or (), config=config, rules=rules or ()), ignored=ignored or ())
+    setup = Setup.read(*paths or (), config=config, rules=rules or ())
+    setup = replace(setup, ignored=ignored or (), volcano_version=volcano_version)
     with progress_bar("Fuzzing") as progress:
         result = fuzz(setup, seed=seed, examples=examples, fail_fast=fail_fast, save_in=save_in, progress=progress)
     if output is Format.JSON:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Config, Format, LogLocation, Output, Paths, writing
+from lahar.cli.options import Config, DecideAs, Format, LogLocation, Output, Paths, writing
 from lahar.cli.terminal import print_json, progress_bar, say, suggest, warn
 
 Cycles = Annotated[int, typer.Option(min=1, metavar="N", help="Between two, bound pods start and victims go.")]
@@ -17,6 +17,7 @@ def command(
     config: Config = None,
     cycles: Cycles = 1,
     scheduler_names: SchedulerNames = None,
+    volcano_version: DecideAs = None,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -35,7 +36,7 @@ def command(
 
     scope = Scope(scheduler_names=tuple(scheduler_names)) if scheduler_names else Scope()
     with writing(log) as destination, progress_bar("Reading") as progress:
-        result = schedule(paths, destination, config, cycles, scope, progress)
+        result = schedule(paths, destination, config, cycles, scope, progress, volcano_version=volcano_version)
     for warning in result.warnings:
         warn(warning)
     if output is Format.JSON:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.durations import duration_option
-from lahar.cli.options import Format, LogLocation, Output, Page
+from lahar.cli.options import DecideAs, Format, LogLocation, Output, Page
 from lahar.cli.terminal import print_json, progress_bar, say
 
 
@@ -23,6 +23,7 @@ def command(
         int | None, duration_option("--shut-down", "From evicted to gone. Default: the pod's grace period.")
     ] = None,
     page: Page = None,
+    volcano_version: DecideAs = None,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -39,7 +40,14 @@ def command(
 
     with progress_bar("Simulating") as progress:
         run = partial(
-            simulate, paths, configs or (), until=until, start_up=start_up, shut_down=shut_down, progress=progress
+            simulate,
+            paths,
+            configs or (),
+            until=until,
+            start_up=start_up,
+            shut_down=shut_down,
+            progress=progress,
+            volcano_version=volcano_version,
         )
         if page:
             from lahar.cli.comparison_page import draw_simulated, log_to_draw

@@ -15,6 +15,9 @@ def command(
         list[Path] | None,
         typer.Option("--apply", metavar="PATH", help="Manifests that add, change or delete nodes, queues or jobs."),
     ] = None,
+    volcano_version: Annotated[
+        str | None, typer.Option("--volcano-version", metavar="RELEASE", help="Try an upgrade to this release.")
+    ] = None,
     until: Annotated[int | None, duration_option("--until", "How long to rerun. Default: to the log's end.")] = None,
     into: Annotated[str | None, typer.Option("--into", metavar="LOG", help="Keep the rerun in this new log.")] = None,
     everything: Everything = False,
@@ -22,7 +25,7 @@ def command(
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Schedule what really arrived again, with another config, queue or node set.
+    """Schedule what really arrived again, with another config, release, queue or node set.
 
     It starts at the beginning of the log, unless --at says otherwise. The log is only read.
 
@@ -36,7 +39,16 @@ def command(
 
     with log_to_draw(page, into) as rerun_log:
         with reading(log) as recording, progress_bar("Rerunning") as progress:
-            result = whatif(recording, at, config, apply or (), until=until, into=rerun_log, progress=progress)
+            result = whatif(
+                recording,
+                at,
+                config,
+                apply or (),
+                until=until,
+                into=rerun_log,
+                progress=progress,
+                volcano_version=volcano_version,
+            )
         if page:
             result = draw_whatif(page, result, located(log), into)
     if output is Format.JSON:

@@ -8,7 +8,7 @@ from lahar.domain.units import counted, listed
 from lahar.replay.fidelity import Fidelity
 
 _CAUSES = {
-    "release": "that a difference between releases could explain",
+    "release": "that another release would have made",
     "unmodelled": "for pods that use what Lahar does not model, such as volume claims",
     "timing": "down to timing",
     "unexplained": "unexplained",
@@ -23,11 +23,15 @@ def show_fidelity(fidelity: Fidelity, *, everything: bool = False) -> None:
     parts = [f"{each.agreed:,} of {counted(each.checked, noun)}" for noun, each in tallies.items() if each.checked]
     unchecked = sum(fidelity.unchecked.values())
     # Rounded down, so that 100% means all.
-    text = f"Fidelity {int(fidelity.share * 100)}%: our scheduler would also have made {listed(parts)}"
-    say(text + (f"; {unchecked:,} more could not be compared." if unchecked else "."))
+    rerun = f"a rerun as Volcano {fidelity.rerun_as}" if fidelity.rerun_as else "our scheduler"
+    text = f"Fidelity {int(fidelity.share * 100)}%: {rerun} would also have made {listed(parts)}"
+    if fidelity.recorded_evictions and not fidelity.evictions.checked:
+        text += f", but none of the {counted(fidelity.recorded_evictions, 'eviction')} could be compared"
+        unchecked -= fidelity.recorded_evictions
+    say(text + (f"; {unchecked:,} more could not be compared." if unchecked > 0 else "."))
     if causes := Counter[str](each.cause for each in fidelity.disagreements):
         split = listed([f"{causes[cause]:,} {words}" for cause, words in _CAUSES.items() if causes[cause]])
-        release = f" Lahar follows Volcano 1.15, and the log is from {fidelity.release}." if causes["release"] else ""
+        release = f" The log is from {fidelity.release}." if causes["release"] else ""
         say(f"The rest: {split}.{release}{'' if everything else ' --all lists them.'}", "faint", 2)
     if everything:
         _show_each(fidelity)

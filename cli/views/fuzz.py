@@ -20,7 +20,7 @@ def show_fuzzed(result: Fuzzed) -> None:
         say(f"No property failed in {scope}.", "good")
     for failure in result.failures:
         say()
-        _show_failure(failure)
+        _show_failure(failure, result.volcano_version)
     if result.failures:
         say()
     reached = [f"{count:,} reached a {milestone}" for milestone, count in result.reached]
@@ -30,7 +30,7 @@ def show_fuzzed(result: Fuzzed) -> None:
         say(note, "warning")
 
 
-def _show_failure(failure: PropertyFailure) -> None:
+def _show_failure(failure: PropertyFailure, volcano_version: str | None) -> None:
     say(f"FAILED  {failure.rule}  {failure.subject}  in {counted(failure.examples, 'example')}", "bad")
     say(failure.message, indent=2)
     for number, step in enumerate(failure.steps, 1):
@@ -39,5 +39,6 @@ def _show_failure(failure: PropertyFailure) -> None:
         say(f"Remedy: {failure.remedy}", indent=2)
     if failure.scenario:
         log = str(Path(failure.scenario).with_suffix(".db"))
-        suggest("lahar", "simulate", failure.scenario, "--log", log, lead="Reproduce: ", indent=2)
+        release = ("--volcano-version", volcano_version) if volcano_version else ()
+        suggest("lahar", "simulate", failure.scenario, *release, "--log", log, lead="Reproduce: ", indent=2)
         suggest("lahar", "diagnose" if failure.remedy else "events", "--log", log, lead="Then: ", indent=2)

@@ -29,6 +29,7 @@ AssumptionCode: TypeAlias = Literal[
     "queue-assumed",
     "pods-from-template",
     "pods-assumed",
+    "release-uncertain",
     "podgroup-assumed",
     "object-unseen",
     "creation-unseen",
@@ -55,6 +56,10 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     "priority-class-missing": ("the cluster has no {classes}", "the default priority is used"),
     "queue-assumed": ("the evidence lacks queue {names}", "it is taken to be open, of weight 1, with no limits"),
     "pods-from-template": ("its pods do not exist yet", "they are taken from the vcjob's templates"),
+    "release-uncertain": (
+        "the evidence also fits Volcano {names}, which would answer differently",
+        "the newest release that fits is used",
+    ),
     "pods-assumed": ("{pods} do not exist yet", "they are taken to share its minResources and to tolerate taints"),
     "podgroup-assumed": ("the evidence has no PodGroup for it", "one is made as its controller would"),
     "object-unseen": ("the evidence lacks {names}", "part of the scheduler's decision cannot be recomputed"),
@@ -94,6 +99,8 @@ class Assumption(Answer):
         """The command that gets what is missing, if one does."""
         if self.code == "config-assumed":
             return fetching.CONFIG
+        if self.code == "release-uncertain":
+            return fetching.RELEASE
         if self.code == "kind-not-collected":
             return fetching.command_for(kind for kind in KINDS if kind in self.names)
         if self.code == "creation-unseen":

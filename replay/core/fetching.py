@@ -15,6 +15,7 @@ _IN_A_SNAPSHOT: dict[Kind, str] = {
 }
 
 SNAPSHOT = f"kubectl get {','.join(_IN_A_SNAPSHOT.values())} -A -o yaml > cluster.yaml"
+RELEASE = "kubectl -n volcano-system get deployment volcano-scheduler -o yaml > scheduler-deployment.yaml"
 CONFIG = "kubectl get configmap volcano-scheduler-configmap -n volcano-system -o yaml > config.yaml"
 SCHEDULER_LOG = (
     "kubectl logs -n volcano-system -l app=volcano-scheduler --prefix --timestamps --tail=-1 > scheduler.log"

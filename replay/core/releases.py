@@ -1,21 +1,13 @@
-"""Which Volcano release made a log, and how that release decides otherwise than 1.15, which Lahar follows."""
+"""Which releases of Volcano may have made a log, and the known faults that no rerun shows."""
 
-import re
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour, behaviour_of, highest, lowest, releases_between
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.units import listed
 from lahar.evidence.releases import from_option
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.core.recording import Recording
-
-Topic: TypeAlias = Literal["admission", "placement", "preempt", "reclaim"]
-"""What a release may fail to do for a waiting job, where 1.15 would."""
-
-_Number: TypeAlias = tuple[int, int, int]
-_VERSION = re.compile(r"([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?")
-_LAST = 9999
 
 
 class Release(NamedTuple):
@@ -27,7 +19,7 @@ class Release(NamedTuple):
 
     def __str__(self) -> str:
         if self.earliest and self.latest:
-            is_one = _lowest(self.earliest) == _lowest(self.latest)
+            is_one = lowest(self.earliest) == lowest(self.latest)
             return f"Volcano {self.latest}" if is_one else f"Volcano {self.earliest} to {self.latest}"
         if self.is_known:
             return f"Volcano {self.earliest} or later" if self.earliest else f"Volcano {self.latest} or earlier"
@@ -37,18 +29,28 @@ class Release(NamedTuple):
     def is_known(self) -> bool:
         return bool(self.earliest or self.latest)
 
+    @property
+    def behaviour(self) -> Behaviour:
+        """The one to rerun with: the newest release's, or Lahar's own when nothing is known."""
+        return self.behaviours()[0] if self.is_known else OWN_BEHAVIOUR
+
+    def behaviours(self) -> list[Behaviour]:
+        """Newest first, and one for each set of releases that decide alike."""
+        alike = {behaviour_of(each).flags: behaviour_of(each) for each in releases_between(self.earliest, self.latest)}
+        return list(alike.values())[::-1]
+
     def narrowed(self, sign: ReleaseIdentified) -> "Release":
         """A sign that contradicts what was known replaces it: the scheduler was upgraded."""
         told = Release(sign.earliest, sign.latest, (sign.clue,) if sign.clue else ())
         both = Release(
-            max(self.earliest, told.earliest, key=_lowest),
-            min(self.latest, told.latest, key=_highest),
+            max(self.earliest, told.earliest, key=lowest),
+            min(self.latest, told.latest, key=highest),
             tuple(dict.fromkeys(self.clues + told.clues)),
         )
-        return both if _lowest(both.earliest) <= _highest(both.latest) else told
+        return both if lowest(both.earliest) <= highest(both.latest) else told
 
     def may_be(self, since: str | None, before: str | None) -> bool:
-        return _highest(self.latest) >= _lowest(since) and (before is None or _lowest(self.earliest) < _lowest(before))
+        return highest(self.latest) >= lowest(since) and (before is None or lowest(self.earliest) < lowest(before))
 
 
 UNKNOWN_RELEASE = Release()
@@ -68,168 +70,6 @@ def release_of(recording: Recording, override: str | None = None) -> Release:
         if isinstance(entry.event, ReleaseIdentified):
             release = release.narrowed(entry.event)
     return release
-
-
-class Difference(NamedTuple):
-    """Only 1.7, 1.8, 1.12 and 1.15 were compared, so a release between two of them may have either behaviour."""
-
-    name: str
-    text: str
-    last_seen: str
-    fixed_in: str
-    """The first release that is known to do as 1.15 does."""
-    topics: tuple[Topic, ...] = ()
-    since: str | None = None
-
-    @property
-    def releases(self) -> str:
-        return f"builds between {self.last_seen} and {self.fixed_in}" if self.since else f"up to {self.last_seen}"
-
-    def may_affect(self, release: Release) -> bool:
-        return release.may_be(self.since, self.fixed_in)
-
-    def describe(self) -> str:
-        return f"In Volcano {self.releases}, {self.text}."
-
-
-_DIFFERENCES = (
-    Difference(
-        "reclaim-ignores-idle",
-        "reclaim ignores idle room and evicts at once, unordered, until the victims alone cover the request, on one "
-        "node after another",
-        last_seen="1.12",
-        fixed_in="1.15",
-        topics=("reclaim",),
-    ),
-    Difference(
-        "reclaim-beyond-minimum",
-        "any job with a Pending pod may reclaim, one pod at a time, whether or not its gang can then start",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("reclaim",),
-    ),
-    Difference(
-        "evictions-kept",
-        "victims on a node that turns out not to suffice are evicted all the same",
-        last_seen="1.12",
-        fixed_in="1.15",
-    ),
-    Difference(
-        "preempt-queue-test",
-        "preempt only asks that the queue is not overused, not that the pod fits the queue's share",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("preempt",),
-    ),
-    Difference(
-        "preempt-repeats",
-        "a nomination does not stop a pod from preempting again on another node",
-        last_seen="1.12",
-        fixed_in="1.15",
-    ),
-    Difference(
-        "emptied-victims",
-        "a victim list that one plugin empties stays empty in all later tiers",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("preempt", "reclaim"),
-    ),
-    Difference(
-        "running-victims-only",
-        "preempt takes only pods that are Running",
-        last_seen="1.8.1",
-        fixed_in="1.8.2",
-        topics=("preempt",),
-    ),
-    Difference(
-        "one-victim-at-least",
-        "preempt needs at least one victim on a node",
-        last_seen="1.7",
-        fixed_in="1.8",
-        topics=("preempt",),
-    ),
-    Difference(
-        "newer-job-first", "of two equal jobs, the newer one loses its pods first", last_seen="1.12", fixed_in="1.15"
-    ),
-    Difference(
-        "queue-order",
-        "allocate ranks a queue before its turn and not after, so queues take their turns in another order",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("placement",),
-    ),
-    Difference(
-        "namespace-order",
-        "allocate takes namespaces in turn, then queues",
-        last_seen="1.7",
-        fixed_in="1.8",
-        topics=("placement",),
-    ),
-    Difference(
-        "turn-ends-early",
-        "a job's turn ends at the first pod that finds no node",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("placement",),
-    ),
-    Difference(
-        "future-idle-first",
-        "a node that is still being cleared can win over one that is idle now",
-        last_seen="1.7",
-        fixed_in="1.8",
-        topics=("placement",),
-    ),
-    Difference(
-        "score-weights", "node affinity and taints each weigh 1 in a node's score", last_seen="1.7", fixed_in="1.8"
-    ),
-    Difference("backfill-first-fit", "backfill takes the first node that fits", last_seen="1.8.1", fixed_in="1.8.2"),
-    Difference(
-        "inqueue-whole",
-        "admission counts an admitted job's whole minResources, even the part that it already holds",
-        last_seen="1.12",
-        fixed_in="1.15",
-        topics=("admission",),
-    ),
-    Difference(
-        "not-ready-dropped",
-        "a node that is not Ready does not count toward the cluster's total",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("admission", "placement"),
-    ),
-    Difference(
-        "queue-state-ignored",
-        "the scheduler ignores a queue's state and priority",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("admission", "placement"),
-    ),
-    Difference(
-        "sidecars-ignored",
-        "sidecar containers do not add to a pod's request",
-        last_seen="1.8",
-        fixed_in="1.12",
-        topics=("placement",),
-    ),
-    # From Volcano's commit 463cc4ce2 to 9167045b7, predicates and nodeorder each added them to one shared node map.
-    Difference(
-        "placed-twice",
-        "nodeorder counts twice the pods that the same cycle has placed, so it spreads them further",
-        last_seen="1.7",
-        fixed_in="1.8",
-        since="1.7.1",
-    ),
-)
-DIFFERENCES = {each.name: each for each in _DIFFERENCES}
-
-
-def differences(release: Release, topic: Topic) -> list[Difference]:
-    """Those that the release may have and that bear on the topic, the likeliest cause first."""
-    return [each for each in DIFFERENCES.values() if topic in each.topics and each.may_affect(release)]
-
-
-def first_difference(release: Release, names: Iterable[str]) -> Difference | None:
-    return next((DIFFERENCES[name] for name in names if DIFFERENCES[name].may_affect(release)), None)
 
 
 class Fault(NamedTuple):
@@ -265,17 +105,3 @@ PARTIAL_ALLOCATED = Fault(
     "each scheduler replica overwrites a queue's status.allocated with the sum of its own jobs",
     (("1.7", None),),
 )
-
-
-def _lowest(version: str | None) -> _Number:
-    return _number(version, 0)
-
-
-def _highest(version: str | None) -> _Number:
-    return _number(version, _LAST)
-
-
-def _number(version: str | None, missing: int) -> _Number:
-    match = _VERSION.fullmatch(version or "")
-    major, minor, patch = (int(part) if part else missing for part in (match.groups() if match else [None] * 3))
-    return major, minor, patch

@@ -1,5 +1,6 @@
 """The cluster at a moment of a history, with the config, scope and release of the scheduler that ran on it."""
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
@@ -35,6 +36,9 @@ class Replayer(Rerunnable):
         """Whether it is Lahar's scheduler that was deciding by now."""
         return self.own_cycle is not None
 
+    def other_behaviours(self) -> list[Behaviour]:
+        return [] if self.is_own else super().other_behaviours()
+
     def apply(self, event: Event) -> list[Event]:
         """Returns the events that this one implies. They are applied too, and take no position."""
         self.cluster.apply(event)
@@ -46,6 +50,7 @@ class Replayer(Rerunnable):
             self._read_config()
         elif type(event) is ReleaseIdentified and not (self._recording or self._volcano_version):
             self.release = self.release.narrowed(event)
+            self._read_config()
         return imply_classes_after(self.cluster, event)
 
     def seek(self, position: int) -> Cluster:
@@ -67,7 +72,10 @@ class Replayer(Rerunnable):
 
     def fork(self, now: Instant | None = None) -> Sandbox:
         """A copy to try changes on."""
-        return Sandbox(self.cluster, self.policy, now or self.now, self.scope, self.release, self.knows_config)
+        release = UNKNOWN_RELEASE if self.is_own else self.release
+        return Sandbox(
+            self.cluster, self.policy, now or self.now, self.scope, release, self.knows_config, self.behaviour
+        )
 
     def _start_from(self, cluster: Cluster, own_cycle: CycleDecided | None) -> None:
         self.cluster, self.now, self.own_cycle = cluster, cluster.now, own_cycle
@@ -78,6 +86,7 @@ class Replayer(Rerunnable):
         own = self.own_cycle
         self.policy = (own and own.policy) or self.cluster.policy
         self.scope = own.scope if own else EXPLAINING_SCOPE
+        self.behaviour = own.behaviour if own else self.release.behaviour
         self.knows_config = own is not None or self.cluster.config.policy is not None
 
 

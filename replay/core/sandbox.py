@@ -9,6 +9,7 @@ from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Toleration
@@ -40,14 +41,15 @@ class Sandbox(Rerunnable):
         scope: Scope = DEFAULT_SCOPE,
         release: Release = UNKNOWN_RELEASE,
         knows_config: bool = True,
+        behaviour: Behaviour = OWN_BEHAVIOUR,
     ) -> None:
         self.cluster, self.policy, self.now = cluster.copy(), policy, now
-        self.scope, self.release, self.knows_config = scope, release, knows_config
+        self.scope, self.release, self.knows_config, self.behaviour = scope, release, knows_config, behaviour
         self._supplied_queues: tuple[str, ...] = ()
         self._supplied_pods: dict[str, Assumption] = {}
 
     def fork(self) -> "Sandbox":
-        fork = Sandbox(self.cluster, self.policy, self.now, self.scope, self.release, self.knows_config)
+        fork = Sandbox(self.cluster, self.policy, self.now, self.scope, self.release, self.knows_config, self.behaviour)
         fork._supplied_queues, fork._supplied_pods = self._supplied_queues, dict(self._supplied_pods)
         return fork
 

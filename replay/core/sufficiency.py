@@ -11,6 +11,7 @@ from lahar.domain.invariants import allocation_gap
 from lahar.domain.job_rules import owning_job
 from lahar.replay.core.assumptions import Affects, Assumption, AssumptionCode
 from lahar.replay.core.priorities import implied_classes
+from lahar.replay.core.release_reruns import ReleaseReruns
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
@@ -28,6 +29,7 @@ class Sufficiency:
 
     def __init__(self, view: Rerunnable) -> None:
         self._view, self._cluster = view, view.cluster
+        self.releases = ReleaseReruns(view)
 
     def of(self, group: str | None = None) -> tuple[Assumption, ...]:
         """What a rerun takes on trust about one PodGroup, or about all that wait."""
@@ -84,6 +86,8 @@ class Sufficiency:
             yield from _about("kind-not-collected", uncollected, affects, option.name)
 
     def _of_group(self, group: str) -> Iterator[Assumption]:
+        if self._view.release.is_known:
+            yield from _about("release-uncertain", (str(each.release) for each in self.releases.dissenting(group)))
         cluster, pods = self._cluster, self._cluster.members(group).values()
         yield from waived_features((task for task in pods if task.status == "Pending"), self._view)
         if not (cluster.coverage.covers("node", "changes") or unlisted_nodes(cluster)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from lahar.domain.aggregates.coverage import Extent
+from lahar.domain.behaviour import FLAGS
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.evidence import CoverageEstablished
@@ -19,7 +20,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.scope import Scope
 from lahar.domain.statuses import TaskStatus
 from lahar.projections.totals import Totals, Touched
-from lahar.replay.core.releases import Release, first_difference
+from lahar.replay.core.releases import Release
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sufficiency import counts_unseen_pods, unlisted_namespaces, unlisted_nodes, unsized_pods
 from lahar.replay.diagnosis.unseen_ends import UnseenEnds
@@ -157,15 +158,17 @@ class Scene:
     def release(self) -> Release:
         return self.replayer.release
 
-    def excuse(self, differences: Iterable[str]) -> str | None:
-        """The first of these release differences that the scheduler of this history may have, and what follows."""
-        if self.last_cycle or not (difference := first_difference(self.release, differences)):
-            return None
-        if self.release.may_be(difference.fixed_in, None):
-            sequel = f"Give the release with --volcano-version: from {difference.fixed_in} on, this is a fault."
-        else:
-            sequel = f"This is {self.release}; see whether it recurs on {difference.fixed_in} or later."
-        return f"{difference.describe()} {sequel}"
+    def excuse(self, flags: Iterable[str]) -> str | None:
+        """The first of these behaviour flags that the scheduler of this history may have, and what follows."""
+        possible = [self.replayer.behaviour, *self.replayer.other_behaviours()]
+        for name in flags:
+            if having := [behaviour for behaviour in possible if name in behaviour.flags]:
+                fixed_in = FLAGS[name].before
+                sequel = f"This is {self.release}; see whether it recurs on {fixed_in} or later."
+                if len(having) < len(possible):
+                    sequel = f"Give the release with --volcano-version: from {fixed_in} on, this is a fault."
+                return f"{FLAGS[name].describe()} {sequel}"
+        return None
 
     def beneficiary_of(self, eviction: TaskEvicted) -> Beneficiary | None:
         return Beneficiary(eviction.beneficiary) if eviction.beneficiary else self._beneficiaries.get(eviction.uid)

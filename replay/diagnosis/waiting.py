@@ -11,6 +11,7 @@ from lahar.projections.totals import Touched
 from lahar.replay.causes.obstacles import Obstacles
 from lahar.replay.causes.wording import describe_with_figures
 from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.release_reruns import ReleaseReruns
 from lahar.replay.core.sufficiency import Sufficiency, waived_features
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement, Need
@@ -47,9 +48,10 @@ class WaitingRule(StateRule):
         """The config in force forbade it."""
         raise NotImplementedError
 
-    def differences(self, name: str, chance: Chance) -> Iterable[str]:
-        """The names of the release differences that would explain this chance being missed."""
-        raise NotImplementedError
+    def release_doubt(self, name: str) -> str | None:
+        """Why another release that the evidence allows would have missed this chance too."""
+        difference = ReleaseReruns(self.scene.replayer).why_it_may_wait(name)
+        return difference and f"{difference.describe()} Give the release with --volcano-version to settle it."
 
     def review(self, touched: Touched, until: Instant) -> None:
         self._reruns.catch_up(touched, until, at_once=self.is_due(until))
@@ -122,7 +124,7 @@ class WaitingRule(StateRule):
         known += [("node", node) for node in chance.places.values()]
         if not all(scene.shows_all_pods_of(*each) for each in known):
             return "The evidence may lack pods that stood in the way. Replay with a full snapshot."
-        return scene.excuse(self.differences(name, chance))
+        return self.release_doubt(name)
 
     def remedy(self, name: str, chance: Chance) -> str:
         """The change that lifts the refusal."""

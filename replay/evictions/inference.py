@@ -195,7 +195,7 @@ class BeneficiaryFinder:
 
     @cached_property
     def _shares(self) -> Shares:
-        return shares(self._cluster, self._replayer.policy)
+        return shares(self._cluster, self._replayer.policy, self._replayer.behaviour)
 
     @cached_property
     def _rerun(self) -> dict[tuple[str, str | None], str]:

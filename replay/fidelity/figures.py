@@ -10,7 +10,7 @@ from lahar.replay.core.answer import Answer, Time
 Decision: TypeAlias = Literal["bind", "preempt", "reclaim"]
 
 DisagreementCause: TypeAlias = Literal["release", "unmodelled", "timing", "unexplained"]
-"""release: a listed difference from 1.15 would have this effect. It is no defect of either scheduler's.
+"""release: a rerun as another release that the evidence allows agrees. `difference` is the flag that does it.
 unmodelled: the pod uses something, such as a volume claim, that may have ruled out the nodes that we preferred.
 timing: the two agree on the cluster as it was a moment apart. unexplained: Volcano's fault, or our model's.
 """
@@ -37,12 +37,18 @@ class Fidelity(Answer):
     binds: DecisionCount
     evictions: DecisionCount
     release: str
+    rerun_as: str | None = None
+    """The release that fits the log best, of those that the evidence allows."""
     disagreements: tuple[Disagreement, ...]
     unchecked: Mapping[str, int]
     """How many recorded binds and evictions could not be compared, by cause. They count neither way."""
+    recorded_evictions: int = 0
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def share(self) -> float | None:
-        checked = self.binds.checked + self.evictions.checked
-        return (self.binds.agreed + self.evictions.agreed) / checked if checked else None
+        """If none of the evictions could be compared, they count against it: binds alone prove nothing of them."""
+        if not (self.binds.checked or self.evictions.checked):
+            return None
+        whole = self.binds.checked + (self.evictions.checked or self.recorded_evictions)
+        return (self.binds.agreed + self.evictions.agreed) / whole

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
+from lahar.domain.behaviour import Behaviour
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
@@ -11,12 +13,13 @@ from lahar.projections.projector import Progress
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.cycles import ObservedCycle, split_cycles
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.releases import first_difference
+from lahar.replay.core.release_reruns import find_difference
 from lahar.replay.core.replayer import Replayer
+from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sufficiency import Sufficiency, waived_features
-from lahar.replay.evictions.comparison import Comparison, Objection
+from lahar.replay.evictions.comparison import CycleComparison
 from lahar.replay.evictions.listing import evictions
-from lahar.replay.fidelity.figures import Decision, DecisionCount, Disagreement, DisagreementCause, Fidelity
+from lahar.replay.fidelity.figures import Decision, DecisionCount, Disagreement, Fidelity
 
 _TOGETHER = 2 * SECOND
 """Replicas whose cycles are this close are both active. A standby takes longer to take over."""
@@ -29,6 +32,16 @@ _EVENTS_PER_POD = 10
 
 
 def fidelity(recording: Recording, volcano_version: str | None = None, progress: Progress | None = None) -> Fidelity:
+    """When the evidence gives a range of releases, the whole log is judged as the one that fits it best."""
+    newest = _measured(recording, volcano_version, progress)
+    figure = newest.result()
+    if not (newest.better_releases and newest.replayer.release.is_known):
+        return figure
+    other = _measured(recording, newest.better_releases.most_common(1)[0][0], progress).result()
+    return max(figure, other.model_copy(update={"release": figure.release}), key=lambda each: each.share or 0)
+
+
+def _measured(recording: Recording, volcano_version: str | None, progress: Progress | None) -> "_Measurement":
     measure = _Measurement(recording, volcano_version)
     for part in split_cycles(recording.entries()):
         if isinstance(part, ObservedCycle):
@@ -37,7 +50,7 @@ def fidelity(recording: Recording, volcano_version: str | None = None, progress:
                 progress(part.entries[-1].position, recording.head.position)
         else:
             measure.replayer.apply(part.event)
-    return measure.result()
+    return measure
 
 
 class _Measurement:
@@ -47,6 +60,9 @@ class _Measurement:
         self._evictions = {eviction.position: eviction for eviction in evictions(recording)}
         self._sessions: dict[str | None, Instant] = {}
         self._second_looks, self._spent = _MOST_SECOND_LOOKS, 0
+        self.better_releases: Counter[str | None] = Counter()
+        """How many disagreements a rerun as each would end."""
+        self._recorded_evictions = 0
         self._checked: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
         self._disagreements: list[Disagreement] = []
@@ -57,6 +73,7 @@ class _Measurement:
             self._sessions[opening.event.actor] = opening.logged_at
         checkable = []
         for entry in cycle.decisions:
+            self._recorded_evictions += isinstance(entry.event, TaskEvicted) and entry.event.decision is None
             if obstacle := self._obstacle(entry):
                 self._unchecked[obstacle] += 1
             elif isinstance(entry.event, TaskBound) or entry.position in self._evictions:
@@ -67,7 +84,7 @@ class _Measurement:
         if checkable:
             self._checked.update("bind" if isinstance(entry.event, TaskBound) else "eviction" for entry in checkable)
             found = list(self._judge(cycle, checkable, self.replayer))
-            self._disagreements += self._allowing_for_lag(cycle, checkable, found)
+            self._disagreements += self._looked_at_again(cycle, checkable, found)
         applied = {entry.position for entry in checkable if isinstance(entry.event, TaskBound)}
         for entry in cycle.entries:
             if entry.position not in applied:
@@ -82,6 +99,8 @@ class _Measurement:
             binds=binds,
             evictions=evicted,
             release=str(self._release),
+            rerun_as=self._release.behaviour.release,
+            recorded_evictions=self._recorded_evictions,
             disagreements=tuple(sorted(self._disagreements, key=lambda each: each.position)),
             unchecked=dict(self._unchecked.most_common()),
         )
@@ -93,8 +112,8 @@ class _Measurement:
         self._spent += _CYCLE_COST + sum(task.bound_at is None for task in self.cluster.tasks.values())
         return True
 
-    def _judge(self, cycle: ObservedCycle, entries: list[Entry], replayer: Replayer) -> Iterator[Disagreement]:
-        comparison = Comparison(replayer, cycle.entries[0].logged_at)
+    def _judge(self, cycle: ObservedCycle, entries: list[Entry], replayer: Rerunnable) -> Iterator[Disagreement]:
+        comparison = CycleComparison(replayer, cycle.entries[0].logged_at)
         binds = [entry for entry in entries if isinstance(entry.event, TaskBound)]
         for entry, objection in comparison.binds(binds, cycle.pipelined):
             if objection and isinstance(entry.event, TaskBound):
@@ -104,13 +123,44 @@ class _Measurement:
                 action: Decision = "reclaim" if eviction.action == "reclaim" else "preempt"
                 yield self._disagreement(entry, action, f"{action}ed on {eviction.node}", objection)
 
+    def _looked_at_again(
+        self, cycle: ObservedCycle, entries: list[Entry], found: list[Disagreement]
+    ) -> list[Disagreement]:
+        if not (found and self._second_looks):
+            return found
+        self._second_looks -= 1
+        return self._allowing_for_lag(cycle, entries, self._allowing_for_release(cycle, entries, found))
+
+    def _allowing_for_release(
+        self, cycle: ObservedCycle, entries: list[Entry], found: list[Disagreement]
+    ) -> list[Disagreement]:
+        if not (others := self.replayer.other_behaviours()):
+            return found
+        start = self.replayer.at(cycle.entries[0].position - 1)
+
+        @cache
+        def disagreeing(behaviour: Behaviour) -> set[int]:
+            sandbox = start.fork()
+            sandbox.behaviour = behaviour
+            return {each.position for each in self._judge(cycle, entries, sandbox)}
+
+        def explained(each: Disagreement) -> Disagreement:
+            difference = find_difference(start.behaviour, others, lambda other: each.position not in disagreeing(other))
+            if difference is None:
+                return each
+            self.better_releases[difference.other.release] += 1
+            return each.model_copy(
+                update={"cause": "release", "difference": difference.flag, "explanation": difference.describe()}
+            )
+
+        return list(map(explained, found))
+
     def _allowing_for_lag(
         self, cycle: ObservedCycle, entries: list[Entry], found: list[Disagreement]
     ) -> list[Disagreement]:
         """Volcano decides on a cache that trails the API server, so what is unexplained is tried a moment earlier."""
-        if not self._second_looks or all(each.cause == "release" for each in found):
+        if all(each.cause == "release" for each in found):
             return found
-        self._second_looks -= 1
         earlier = self.replayer.at(self._recording.log.position_at(cycle.entries[0].logged_at - _LAG))
         if not all(entry.event.name in earlier.cluster.tasks for entry in entries):
             return found
@@ -121,23 +171,16 @@ class _Measurement:
             for each in found
         ]
 
-    def _disagreement(self, entry: Entry, decision: Decision, done: str, objection: Objection) -> Disagreement:
-        difference = first_difference(self._release, objection.suspects)
-        cause: DisagreementCause = "unexplained"
-        explanation = ""
-        if difference:
-            cause, explanation = "release", difference.describe()
-        elif gaps := self._unmodelled(entry):
-            cause, explanation = "unmodelled", " ".join(gap.text for gap in gaps)
+    def _disagreement(self, entry: Entry, decision: Decision, done: str, objection: str) -> Disagreement:
+        gaps = self._unmodelled(entry)
         return Disagreement(
             position=entry.position,
             at=entry.logged_at,
             pod=entry.event.name,
             decision=decision,
-            text=f"{entry.event.name} was {done}; our scheduler {objection.text}.",
-            cause=cause,
-            difference=difference.name if difference else None,
-            explanation=explanation,
+            text=f"{entry.event.name} was {done}; our scheduler {objection}.",
+            cause="unmodelled" if gaps else "unexplained",
+            explanation=" ".join(gap.text for gap in gaps),
         )
 
     def _unmodelled(self, entry: Entry) -> list[Assumption]:

@@ -86,7 +86,7 @@ class BlockedJob:
 
     @cached_property
     def shares(self) -> Shares:
-        return shares(self.cluster, self.sandbox.policy)
+        return shares(self.cluster, self.sandbox.policy, self.sandbox.behaviour)
 
 
 def pods_needed(cluster: Cluster, goal: Goal) -> list[Task]:

@@ -11,7 +11,6 @@ from lahar.replay.core import fetching
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.releases import Difference
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import assumptions
@@ -46,11 +45,6 @@ class Context:
 
     def config_entry(self) -> Entry | None:
         return self.entry(self.replayer.cluster.config.position)
-
-    def put_down_to(self, difference: Difference) -> Fact:
-        opening = "A difference between releases would explain that"
-        text = f"{opening}: in Volcano {difference.releases}, {difference.text}."
-        return stated("inferred", f"{text} The log is from {self.replayer.release}.")
 
     def finder(self, moment: Moment) -> CauseFinder:
         """Good until the replayer moves again."""

@@ -19,9 +19,9 @@ from lahar.domain.wording import (
 )
 from lahar.replay.core.cycles import EvictingCycle
 from lahar.replay.core.relaxed_policy import EVICTING, QUEUE_PLUGINS
-from lahar.replay.core.releases import first_difference
+from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.evictions.comparison import Comparison, Objection
+from lahar.replay.evictions.comparison import CycleComparison, eviction_difference
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import Context, short
 from lahar.replay.why.explanation import Basis, Fact, stated
@@ -63,8 +63,7 @@ def _recompute(context: Context, eviction: Eviction, beneficiary: str, cycle: Ev
             "recomputed", f"When the cycle began, {eviction.node} had room for {short(beneficiary, eviction.pod)}."
         )
     if action in sandbox.policy.actions:
-        objection = Comparison(sandbox, eviction.at).eviction(eviction)
-        yield from _second_opinion(context, objection)
+        yield from _second_opinion(sandbox, eviction)
     elif context.replayer.cluster.config.policy:
         yield stated("recomputed", f"The config has no {action} action, so it was not the one in force then.", config)
     yield from context.caveats()
@@ -84,15 +83,15 @@ def _without_votes(
     yield stated("unknown", "Which plugins allowed it, and why its neighbours were spared, depends on the config.")
 
 
-def _second_opinion(context: Context, objection: Objection | None) -> Iterator[Fact]:
-    if objection is None:
-        yield stated(
-            "recomputed", "Lahar's scheduler agrees: it would have evicted this pod, or one as good on a tied node."
-        )
-        return
-    yield stated("recomputed", f"Lahar's scheduler differs: it {objection.text}.")
-    if difference := first_difference(context.replayer.release, objection.suspects):
-        yield context.put_down_to(difference)
+def _second_opinion(view: Rerunnable, eviction: Eviction) -> Iterator[Fact]:
+    rerun = f"A rerun as Volcano {view.behaviour.release}" if view.behaviour.release else "Lahar's scheduler"
+    if objection := CycleComparison(view, eviction.at).eviction(eviction):
+        yield stated("recomputed", f"{rerun} differs: it {objection}.")
+    else:
+        yield stated("recomputed", f"{rerun} agrees: it would have evicted this pod, or one as good on a tied node.")
+    if difference := eviction_difference(view, eviction.at, eviction):
+        lead = "Another release would have evicted it" if objection else "Lahar by itself would not have"
+        yield stated("recomputed", f"{lead}. {difference.describe()} The log is from {view.release}.")
 
 
 def _describe(

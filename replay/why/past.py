@@ -14,17 +14,13 @@ from lahar.replay.causes.history import ROUTINE, Sample, describe_hedged, main_c
 from lahar.replay.causes.obstacles import gates
 from lahar.replay.causes.wording import doubts
 from lahar.replay.core.moments import Moment
-from lahar.replay.core.releases import LOST_PREEMPTORS, Topic, differences
+from lahar.replay.core.release_reruns import ReleaseReruns
+from lahar.replay.core.releases import LOST_PREEMPTORS
 from lahar.replay.why.context import Context, each
 from lahar.replay.why.explanation import Fact, logged, stated
 
 _MOST_LINES = 6
-_MOVES: dict[str, tuple[Topic, str]] = {
-    "bind": ("placement", "bound"),
-    "admit": ("admission", "admitted"),
-    "preempt": ("preempt", "evicted for"),
-    "reclaim": ("reclaim", "evicted for"),
-}
+_MOVES = {"bind": "bound", "admit": "admitted", "preempt": "evicted for", "reclaim": "evicted for"}
 
 
 def samples_of(context: Context, job: Waiter, start: Moment | None, end: Moment) -> list[Sample]:
@@ -51,7 +47,7 @@ def explain_past(context: Context, group: str, samples: Sequence[Sample], start:
         text = f"Its cause at {counted(len(samples), 'moment')} of the wait:"
         yield stated("recomputed", text, details=_trimmed([_line(run) for run in runs]))
     lost = [entry for entry, _ in each(history, PreemptorsLost) if entry.position > start.position]
-    yield from _delay(context, samples, lost)
+    yield from _delay(context, group, samples, lost)
 
 
 def describe_skips(context: Context, lost: list[Entry]) -> Iterator[Fact]:
@@ -84,18 +80,19 @@ def _move(sample: Sample) -> str | None:
     return forecast.move if forecast and (forecast.evicts or not cause.obstacles) else None
 
 
-def _delay(context: Context, samples: Sequence[Sample], lost: list[Entry]) -> Iterator[Fact]:
+def _delay(context: Context, group: str, samples: Sequence[Sample], lost: list[Entry]) -> Iterator[Fact]:
     """A chance counts as missed only if it outlasted the cycles in which Volcano could have taken it."""
     runs = [(move, list(run)) for move, run in groupby(samples, key=_move) if move]
     for move, run in [(move, run) for move, run in runs if run[-1].at - run[0].at >= ROUTINE][:1]:
-        (topic, verb), release = _MOVES[move], context.replayer.release
+        verb, release = _MOVES[move], context.replayer.release
         since, lasted = format_clock(run[0].at), format_duration(run[-1].at - run[0].at)
         yield stated("recomputed", f"Lahar's scheduler would have {verb} it at {since}, and still {lasted} later.")
         if move == "preempt" and lost and LOST_PREEMPTORS.may_affect(release):
             yield from describe_skips(context, lost)
-        elif not context.replayer.is_own and (possible := differences(release, topic)):
-            text = f"The log is from {release}. These differences from 1.15 could explain the delay:"
-            yield stated("unknown", text, details=(known.describe() for known in possible[:3]))
+            return
+        then = context.replayer.at(context.recording.log.position_at(run[0].at))
+        if difference := ReleaseReruns(then).why_it_may_wait(group):
+            yield stated("recomputed", f"The log is from {release}, which may explain it. {difference.describe()}")
 
 
 def _line(run: list[Sample]) -> str:

@@ -27,7 +27,7 @@ _MOST_JOBS = 5
 def explain_queue(context: Context, name: str, moment: Moment) -> Explained:
     """The queue is live at the moment."""
     cluster = context.replayer.seek(moment.position)
-    queue, known = cluster.queues[name], shares(cluster, context.replayer.policy)
+    queue, known = cluster.queues[name], shares(cluster, context.replayer.policy, context.replayer.behaviour)
     share = known.queues[name]
     is_snapshot = not cluster.coverage.follows("pod")
     has_unsized = is_snapshot and bool(unsized_pods(cluster, cluster.occupied_nodes()))

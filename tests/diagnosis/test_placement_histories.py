@@ -132,9 +132,9 @@ class TestPendingButFits:
 class TestMissedPreemption:
     rule = "missed-preemption"
 
-    def cluster(self, release):
+    def cluster(self, release, latest=None):
         cluster = given(node("a", gpu=8), gang("low", gpu=8, priority=1, phase="Inqueue")).configure(PREEMPT)
-        cluster.apply(ReleaseIdentified(occurred_at=cluster.now, earliest=release, latest=release))
+        cluster.apply(ReleaseIdentified(occurred_at=cluster.now, earliest=release, latest=latest or release))
         return bind(cluster, "low-0").submit(gang("urgent", gpu=8, priority=9))
 
     def test_cycles_pass_and_nothing_is_evicted(self):
@@ -146,9 +146,12 @@ class TestMissedPreemption:
         assert "5270" not in str(finding.details)
 
     def test_a_release_that_spares_pods_which_have_not_started_is_only_suspected(self):
-        (finding,) = found(self.cluster("1.7"), self.rule, after=60)
+        (finding,) = found(self.cluster("1.7", "1.9"), self.rule, after=60)
         assert finding.verdict == "suspected"
         assert "only pods that are Running" in finding.remedy
+
+    def test_it_is_no_miss_in_a_release_that_is_known_to_spare_them(self):
+        assert not found(self.cluster("1.7"), self.rule, after=60)
 
     def test_waiting_for_a_victim_to_leave_is_not_a_miss(self):
         cluster = self.cluster("1.15")

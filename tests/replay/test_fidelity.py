@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from lahar.domain.events.task import TaskFinished
+from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.replay.fidelity import fidelity, measuring
 from lahar.scheduler import Scheduler, decide
-from lahar.testing.scenarios import DEFAULT, PREEMPT, RECLAIM, gang, given, node, running
+from lahar.testing.scenarios import DEFAULT, PREEMPT, gang, given, node, running
 from tests.replay.volcano import binds, evicts, recorded
 from tests.support import SAMPLES, SHARED, lahar_json, needs_shared
 
@@ -53,12 +54,30 @@ def test_the_same_victim_agrees():
     assert (figure.evictions.checked, figure.evictions.agreed) == (1, 1)
 
 
-def test_an_old_reclaim_is_a_release_difference_only_in_an_old_release():
-    scenario = given(node("a", gpu=8), running("hog", pods=3, gpu=2, queue="p", min_member=1)).configure(RECLAIM)
-    scenario.add(running("x", gpu=2, queue="q")).submit(gang("y", pods=2, gpu=2, queue="q"))
-    evicts(scenario, "hog-2", "reclaim", heir="y-0")
-    assert causes(measured(scenario, "1.8"))[-1] == ("ml/hog-2", "release", "reclaim-beyond-minimum")
-    assert causes(measured(scenario, "1.15"))[-1] == ("ml/hog-2", "unexplained", None)
+def eviction_despite_never():
+    scenario = given(node("a", gpu=8), running("sweep", gpu=8, priority=10)).configure(PREEMPT)
+    return evicts(scenario.submit(gang("x", gpu=8, priority=100, may_preempt=False)), "sweep-0", heir="x-0")
+
+
+def test_a_log_is_judged_as_its_own_release():
+    assert measured(eviction_despite_never(), "1.10.2").share == 1.0
+    assert causes(measured(eviction_despite_never(), "1.11")) == [("ml/sweep-0", "unexplained", None)]
+
+
+def test_a_rerun_with_one_flag_changed_names_the_difference():
+    assert causes(measured(eviction_despite_never(), None)) == [("ml/sweep-0", "release", "never-policy-ignored")]
+
+
+def test_a_range_of_releases_is_judged_as_the_one_that_fits_best():
+    scenario = eviction_despite_never()
+    figure = measured(scenario.apply(ReleaseIdentified(occurred_at=scenario.now, earliest="1.10", latest="1.12")), None)
+    assert (figure.share, figure.rerun_as, figure.release) == (1.0, "1.10.2", "Volcano 1.10 to 1.12")
+
+
+def test_binds_alone_do_not_make_100_percent_when_no_eviction_could_be_compared():
+    scenario = binds(two_nodes().add(running("old", gpu=1)).submit(gang("x", gpu=4)), {"x-0": "b"})
+    figure = measured(evicts(scenario.wait(5), "old-0", "shuffle"))
+    assert (figure.binds.agreed, figure.evictions.checked, figure.share) == (2, 0, 2 / 3)
 
 
 def test_our_own_decisions_count_neither_way():
@@ -84,10 +103,10 @@ def test_binds_may_be_logged_in_any_order(tmp_path):
 
 
 @needs_shared
-def test_every_disagreement_on_a_busy_cluster_has_a_cause(tmp_path):
+def test_an_old_busy_cluster_is_retraced(tmp_path):
     figure = lahar_json("replay", SHARED / "recordings" / "busy-cluster", "--log", tmp_path / "log.db")["fidelity"]
-    assert {each["cause"] for each in figure["disagreements"]} == {"release"}
-    assert figure["share"] > 0.7
+    assert (figure["binds"]["checked"], figure["evictions"]["checked"]) == (112, 34)
+    assert figure["share"] > 0.92
 
 
 def test_a_preview_is_the_cycle_without_its_events_and_changes_nothing():

@@ -2,7 +2,7 @@ import pytest
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.volcano import ReleaseIdentified
-from lahar.replay.core.releases import LOST_PREEMPTORS, UNKNOWN_RELEASE, differences, named_release
+from lahar.replay.core.releases import LOST_PREEMPTORS, UNKNOWN_RELEASE, named_release
 
 
 def sign(earliest=None, latest=None):
@@ -26,10 +26,11 @@ def test_lost_preemptors_were_fixed_on_each_branch(version, is_affected):
     assert LOST_PREEMPTORS.may_affect(named_release(version)) == is_affected
 
 
-def test_only_an_older_release_differs():
-    assert differences(named_release("1.15.1"), "reclaim") == []
-    assert [each.name for each in differences(named_release("1.12.3"), "reclaim")] == ["reclaim-ignores-idle"]
-    assert len(differences(UNKNOWN_RELEASE, "reclaim")) == 3
+def test_a_range_is_rerun_as_its_newest_release_and_lists_each_behaviour_once():
+    release = UNKNOWN_RELEASE.narrowed(sign("1.12", "1.13"))
+    assert release.behaviour.release == "1.13.3"
+    assert [each.release for each in release.behaviours()] == ["1.13.3", "1.13.0", "1.12.4"]
+    assert UNKNOWN_RELEASE.behaviour.flags == ()
 
 
 def test_a_version_that_is_none_is_refused():

@@ -168,10 +168,10 @@ def test_without_preemption_the_urgent_gang_of_a_real_incident_waits(tmp_path):
     assert lahar_json("verify", "--log", log)["head"] == before
 
 
-def test_a_difference_between_releases_is_named_as_such(tmp_path):
-    result = lahar_json("whatif", "--log", imported(tmp_path, SAMPLES / "reclaim-queues"))
-    assert result["happened"]["evictions"] > result["unchanged"]["evictions"]
-    assert any("any job with a Pending pod may reclaim" in note for note in result["notes"])
+def test_history_is_rerun_as_its_release_and_an_upgrade_is_a_change(tmp_path):
+    result = lahar_json("whatif", "--volcano-version", "1.15", "--log", imported(tmp_path, SAMPLES / "reclaim-queues"))
+    assert result["happened"]["evictions"] == result["unchanged"]["evictions"] > result["changed"]["evictions"]
+    assert result["change"] == ["Volcano 1.15"]
 
 
 def test_watch_streams_without_the_jobs_are_enough(tmp_path):

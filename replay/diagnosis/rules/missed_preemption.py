@@ -15,7 +15,6 @@ from lahar.domain.events.task import TaskEvicted
 from lahar.domain.events.volcano import PreemptorsLost, SessionOpened
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
-from lahar.domain.resources import shortfall, total
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
 from lahar.replay.core.releases import LOST_PREEMPTORS
@@ -189,20 +188,8 @@ class MissedPreemption(WaitingRule):
             cures.append(f"set {switch}: false on {listed(vetoers)}")
         return listed(cures) or "put the priority plugin, conformance and the queue plugin in the first tier"
 
-    def differences(self, name: str, chance: Chance) -> Iterator[str]:
-        if name in self._losses:
-            return
-        victims = [self.cluster.tasks[eviction.name] for eviction in chance.evictions]
-        if any(victim.status == "Bound" for victim in victims):
-            yield "running-victims-only"
-        for eviction in chance.evictions:
-            if (why := eviction.reason) and any(vote.allows and vote.tier < why.deciding_tier for vote in why.votes):
-                yield "emptied-victims"
-            freed = total(victim.request for victim in victims if victim.node == eviction.node)
-            if eviction.action == "reclaim" and shortfall(self.cluster.tasks[eviction.beneficiary].request, freed):
-                yield "reclaim-ignores-idle"
-        if set(chance.places.values()) - {victim.node for victim in victims}:
-            yield "reclaim-ignores-idle" if chance.evictions[0].action == "reclaim" else "one-victim-at-least"
+    def release_doubt(self, name: str) -> str | None:
+        return None if name in self._losses else super().release_doubt(name)
 
 
 def _ranking(chance: Chance) -> list[str]:

@@ -120,7 +120,8 @@ class UselessEviction(Rule):
 
     def _quota_left(self, waiting: list[Task]) -> dict[str, float]:
         queue, wanted = self.cluster.queue_of(waiting[0]) or "", total(task.request for task in waiting)
-        division, totals = shares(self.cluster, self.scene.policy).division, self.scene.ledger
+        division = shares(self.cluster, self.scene.policy, self.scene.replayer.behaviour).division
+        totals = self.scene.ledger
         if division is None:
             return {}
         totals.catch_up()

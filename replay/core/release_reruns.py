@@ -1,0 +1,83 @@
+"""Does an answer depend on the release? Rerun as the others, and then with one flag changed to find out why."""
+
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import closing
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from lahar.domain.behaviour import FLAGS, OWN_BEHAVIOUR, Behaviour
+from lahar.replay.core.rerun import Rerunnable
+
+if TYPE_CHECKING:
+    from lahar.scheduler import Cycle
+
+_MOST_PODS = 5000
+"""In a larger cluster, only the oldest of the other releases is tried."""
+
+
+class ReleaseDifference(NamedTuple):
+    other: Behaviour
+    """One that answers otherwise."""
+    flag: str | None
+    """The flag whose change alone is enough. None when it takes several."""
+
+    def describe(self) -> str:
+        if self.flag:
+            return FLAGS[self.flag].describe()
+        return f"{f'Volcano {self.other.release}' if self.other.release else 'Lahar'} decides otherwise here."
+
+
+def find_difference(
+    behaviour: Behaviour, others: Iterable[Behaviour], differs: Callable[[Behaviour], bool]
+) -> ReleaseDifference | None:
+    other = next(filter(differs, others), None)
+    if other is None:
+        return None
+    flags = (name for name in FLAGS if (name in behaviour.flags) != (name in other.flags))
+    return ReleaseDifference(other, next((name for name in flags if differs(behaviour.toggled(name))), None))
+
+
+class ReleaseReruns:
+    """For a cluster that stands still. Each rerun serves all of its jobs."""
+
+    def __init__(self, view: Rerunnable) -> None:
+        self._view = view
+        self._cycle = cache(self._rerun)
+
+    def dissenting(self, group: str) -> list[Behaviour]:
+        """The other releases that the evidence allows, in which the group starts or waits otherwise."""
+        return [each for each in self._others if self._answer(each, group) != self._answer(self._view.behaviour, group)]
+
+    def why_it_may_wait(self, group: str) -> ReleaseDifference | None:
+        """For a group that the rerun serves: what would hold it back in another release that the evidence allows."""
+        served = self._served(self._view.behaviour, group)
+        return find_difference(self._view.behaviour, self._others, lambda each: self._served(each, group) < served)
+
+    def why_it_waits(self, group: str) -> ReleaseDifference | None:
+        """The fault or the old behaviour of the release without which the group would be served."""
+        behaviour = self._view.behaviour
+        if not behaviour.flags:
+            return None
+        served = self._served(behaviour, group)
+        return find_difference(behaviour, [OWN_BEHAVIOUR], lambda each: self._served(each, group) > served)
+
+    @cached_property
+    def _others(self) -> list[Behaviour]:
+        others = self._view.other_behaviours()
+        return others[-1:] if len(self._view.cluster.tasks) > _MOST_PODS else others
+
+    def _rerun(self, behaviour: Behaviour) -> "Cycle":
+        view = self._view
+        if behaviour in (view.behaviour, OWN_BEHAVIOUR) or (view.release.is_known and behaviour in self._others):
+            return view.scheduler_as(behaviour).preview(view.policy, view.now)
+        with closing(view.new_scheduler(behaviour)) as scheduler:
+            return scheduler.preview(view.policy, view.now)
+
+    def _served(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
+        """Whether it is bound, pipelined and admitted. More is better."""
+        cycle, pods = self._cycle(behaviour), self._view.cluster.members(group).keys()
+        return not pods.isdisjoint(cycle.binds), not pods.isdisjoint(cycle.pipelined), group in cycle.admitted
+
+    def _answer(self, behaviour: Behaviour, group: str) -> Hashable:
+        refusals = self._cycle(behaviour).refusals.get(group, ())
+        return self._served(behaviour, group), refusals[0].reason.cause_code if refusals else None
