@@ -60,6 +60,8 @@ class QueueBelowShare(StateRule):
 
     def review(self, touched: Touched, until: Instant) -> None:
         """Shares are costly, so they are worked out once in a grace period, and when a deficit may count or end."""
+        if not self.scene.knows_config:
+            return
         for name in self.cluster.groups if touched.everything else touched.groups:
             if self.scene.is_waiting(name):
                 self._waiting[name] = None
