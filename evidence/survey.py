@@ -125,6 +125,8 @@ class Survey:
     """By kind and namespace."""
     skews: dict[str, Duration] = field(default_factory=dict)
     """By how much the clock of a scheduler's replica is ahead of the API server's, where that matters."""
+    has_late_details: bool = False
+    """It tells more of the log's past than format 1 stored, and that was left out."""
     logs_config: bool = False
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""

@@ -10,7 +10,9 @@ from lahar.evidence.kubernetes.transitions import Stamp, advance, deletion
 from lahar.evidence.merging.context import MergeContext, by_trust, header_of, sources_of, stamp_of, time_of, too_late
 from lahar.evidence.merging.endings import apply_collection_deletes, ending, vanishing
 from lahar.evidence.merging.finalizers import with_finalizers
+from lahar.evidence.merging.format_one import FORMAT_ONE_KINDS
 from lahar.evidence.merging.incarnations import ObservedIncarnation
+from lahar.evidence.merging.log_contents import ChangesThePast
 from lahar.evidence.merging.matching import split_incarnations
 from lahar.evidence.merging.notices import NOTICES, merge_notices
 from lahar.evidence.merging.pod_acts import merge_bind, merge_release
@@ -21,6 +23,19 @@ from lahar.evidence.observations import Observation
 
 def merge_object(observations: list[Observation], context: MergeContext) -> tuple[list[Event], list[Event]]:
     """The new events that change the named object, in causal order, and the notices about it."""
+    try:
+        return _merge_object(observations, context)
+    except ChangesThePast:
+        if observations[0].kind in FORMAT_ONE_KINDS:
+            raise
+    context.survey.has_late_details = True
+    kept = [
+        each for each in observations if each.origin in ("log", "object-file") or not context.is_late(time_of(each))
+    ]
+    return _merge_object(kept, context) if kept else ([], [])
+
+
+def _merge_object(observations: list[Observation], context: MergeContext) -> tuple[list[Event], list[Event]]:
     if len(observations) == 1 and context.clock.is_one_moment and context.logged.head is None:
         # Nearly all of a large snapshot: there is nothing to weigh the object against.
         only = observations[0]

@@ -11,6 +11,7 @@ from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.patches import Patch
 from lahar.evidence.kubernetes.transitions import advance, blank
 from lahar.evidence.merging.context import MergeContext, by_trust, sources_of, stamp_of, time_of, too_late
+from lahar.evidence.merging.format_one import is_beyond_format_one
 from lahar.evidence.merging.incarnations import ObservedIncarnation
 from lahar.evidence.merging.version_clock import SKEW
 from lahar.evidence.observations import Observation
@@ -47,6 +48,9 @@ def walk_versions(incarnation: ObservedIncarnation, logged: list[Event], context
         if known is None and seen.origin == "audit" and "create" not in incarnation.acts:
             stamp = stamp._replace(witnessed=False)
         for event in advance(known, _version(seen, incarnation, known), stamp):
+            if logged and is_beyond_format_one(event, known) and _is_late(seen, logged, context):
+                context.survey.has_late_details = True
+                continue
             known = known or blank(incarnation.kind, incarnation.uid, incarnation.name)
             event.apply(known)
             if not _is_yet_to_come(event, logged, applied):

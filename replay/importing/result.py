@@ -135,6 +135,12 @@ def missing_from(coverage: Coverage, context: MergeContext) -> Iterator[MissingE
             consequence="What the evidence does not show is unknown, so totals may be short.",
             command=fetching.SNAPSHOT,
         )
+    if survey.has_late_details:
+        yield MissingEvidence(
+            what="volumes, devices, topology and quotas from before the log's end",
+            consequence="These files show them, but a log's past cannot change. Replay the files into a new log.",
+            command="lahar replay FILES --log new.db",
+        )
     if bodiless := [word for kind, word in _KINDS.items() if kind in survey.bodiless - clock.watched]:
         if survey.hides_pod_status:
             bodiless = ["the status of pods" if word == "pods" else word for word in bodiless]

@@ -10,6 +10,7 @@ import pytest
 
 from lahar.domain.events.registry import TOPICS, UPCASTERS
 from lahar.store.format import FORMAT_VERSION
+from tests.evidence.making import Importer, call, group, metadata, pod
 from tests.formats.sample import write_sample
 from tests.support import EVERY_KIND, lahar, lahar_json
 
@@ -90,3 +91,35 @@ def test_the_sample_of_the_present_format_holds_every_topic(tmp_path):
     assert format_of(log) == FORMAT_VERSION
     test_its_chain_is_intact(folder, log)
     test_it_can_be_questioned(log)
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_evidence_that_overlaps_a_first_format_log_is_not_refused_for_what_that_format_left_out(tmp_path, rounds):
+    importing = Importer(tmp_path)
+    gang, claim = (
+        group("ml/g", "g", 1),
+        {"kind": "PersistentVolumeClaim", "metadata": metadata("ml/c", "c", 2), "spec": {}},
+    )
+    last = call(60, "create", "pods", "ml/p", answer=pod("ml/p", "p", 3))
+    importing(audit=[call(0, "create", "podgroups", "ml/g", answer=gang), "", last])
+
+    gang["spec"]["subGroupPolicy"] = [{"name": "half"}]
+    seen = [
+        call(0, "create", "podgroups", "ml/g", answer=gang),
+        call(1, "create", "persistentvolumeclaims", "ml/c", answer=claim),
+        last,
+    ]
+    gang["metadata"]["resourceVersion"], claim["metadata"]["resourceVersion"] = "4", "5"
+    later = [
+        call(90, "update", "podgroups", "ml/g", answer=gang),
+        call(91, "update", "persistentvolumeclaims", "ml/c", answer=claim),
+    ]
+    for _ in range(rounds):
+        importing(audit=[*seen, *later])
+
+    assert importing.story("ml/g") == ["created", "respecified"]
+    assert (
+        importing.state(70).groups["ml/g"].spec.subgroups,
+        importing.state().groups["ml/g"].spec.subgroups[0].name,
+    ) == ((), "half")
+    assert importing.story("ml/c") == ["created", "binding-reported"]
