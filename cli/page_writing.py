@@ -8,7 +8,7 @@ from lahar.cli.terminal import progress_bar, say
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.replay.core.recording import Recording
-from lahar.replay.report.reporting import EXPLAINING_TIME, tell
+from lahar.replay.report.reporting import EXPLAINING_TIME, build_report
 from lahar.store.files import write_whole
 from lahar.store.log import Location
 from lahar.web.page import ComparisonTable, render_page
@@ -43,13 +43,13 @@ def write_sides(
     """Gives the number of evictions and waits that the page does not explain."""
     require_page(file)
     time_each = (EXPLAINING_TIME if explaining_time is None else explaining_time) // len(sides)
-    stories = []
+    reports = []
     for location, label, is_kept in sides:
         with progress_bar("Explaining") as progress, Recording.open(location, progress) as recording:
             name = label or Path(recording.log.name).name
-            stories.append(tell(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
-    write_whole(file, render_page(" vs ".join(story.label for story in stories), stories, tables, caveats).encode())
-    return sum(story.unexplained for story in stories)
+            reports.append(build_report(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
+    write_whole(file, render_page(" vs ".join(report.label for report in reports), reports, tables, caveats).encode())
+    return sum(report.unexplained for report in reports)
 
 
 def show_written(file: Path, unexplained: int) -> None:

@@ -8,7 +8,7 @@ from lahar.domain.instants import DAY, EPOCH, Instant, format_instant, parse_ins
 from lahar.domain.resources import CPU, PODS, is_gpu
 from lahar.domain.units import by_importance
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.report.reporting import Story
+from lahar.replay.report.reporting import IncidentReport
 from lahar.replay.report.spans import JobLine
 from lahar.replay.report.timeline import Timeline
 from lahar.replay.why.explanation import Account
@@ -16,15 +16,15 @@ from lahar.replay.why.explanation import Account
 _LONGEST_SIMULATION = 3650 * DAY
 
 
-def pack(stories: Sequence[Story]) -> dict[str, Any]:
-    timelines = [story.timeline for story in stories]
+def pack(reports: Sequence[IncidentReport]) -> dict[str, Any]:
+    timelines = [report.timeline for report in reports]
     wanted = {row.resource for each in timelines for row in each.allocations if row.requested or row.reported}
     wanted.update(name for each in timelines for stay in each.stays for name in stay.request or ())
     return {
         "from": _ms(min(map(_first_activity, timelines))),
         "to": _ms(max(min(each.end for each in timelines), *map(_last_activity, timelines))),
         "resources": sorted(wanted - {PODS} or {CPU}, key=lambda name: (not is_gpu(name), by_importance(name))),
-        "runs": [_Packer(story).run() for story in stories],
+        "runs": [_Packer(report).run() for report in reports],
     }
 
 
@@ -49,18 +49,18 @@ def _optional_ms(instant: Instant | None) -> int | None:
 
 
 class _Packer:
-    def __init__(self, story: Story) -> None:
-        self._story, self._timeline = story, story.timeline
+    def __init__(self, report: IncidentReport) -> None:
+        self._report, self._timeline = report, report.timeline
         self._explanations: list[Any] = []
         self._requests: dict[tuple[tuple[str, int], ...], int] = {}
-        self._lines = story.timeline.jobs
+        self._lines = report.timeline.jobs
         self._rows = {subject(line.kind, line.name): row for row, line in enumerate(self._lines)}
 
     def run(self) -> dict[str, Any]:
         stays, evictions = self._stays(), self._evictions()
         return {
-            "label": self._story.label,
-            "log": self._story.log,
+            "label": self._report.label,
+            "log": self._report.log,
             "end": _ms(self._timeline.end),
             "jobs": [self._job(line) for line in self._lines],
             "stays": stays,
@@ -78,7 +78,7 @@ class _Packer:
     def _job(self, line: JobLine) -> tuple[Any, ...]:
         name, spans = subject(line.kind, line.name), []
         for span in line.spans:
-            wait = self._story.waits.get((name, span.start))
+            wait = self._report.waits.get((name, span.start))
             explanation = wait and (self._explanation(wait.account), format_instant(wait.at))
             spans.append((span.state, _ms(span.start), _ms(span.end or self._timeline.end), explanation))
         return name, job_name_of(line.name), line.queue, line.priority_class, spans
@@ -100,7 +100,7 @@ class _Packer:
     def _evictions(self) -> list[tuple[Any, ...]]:
         packed = []
         for each in self._timeline.evictions:
-            account = self._story.evictions.get(each.uid)
+            account = self._report.evictions.get(each.uid)
             rows = self._row(each.podgroup, each.pod), self._row(each.for_podgroup, each.for_pod)
             explanation = account and self._explanation(account)
             packed.append((_ms(each.at), each.pod, each.uid, *rows, each.basis == "inferred", explanation))
@@ -118,7 +118,7 @@ class _Packer:
                 _ms(finding.since),
                 _ms(finding.until or self._timeline.end),
             )
-            for finding in self._story.diagnosis.findings
+            for finding in self._report.diagnosis.findings
         ]
 
     def _queues(self) -> list[tuple[Any, ...]]:

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from lahar.domain.instants import EPOCH, format_duration, to_datetime
 from lahar.domain.units import counted
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.report.reporting import Story
+from lahar.replay.report.reporting import IncidentReport
 from lahar.web.packing import pack
 
 _SCRIPTS = ("model.js", "chart.js", "panels.js", "main.js")
@@ -31,9 +31,9 @@ class ComparisonTable(NamedTuple):
 
 
 def render_page(
-    title: str, stories: Sequence[Story], tables: Sequence[ComparisonTable] = (), caveats: Sequence[str] = ()
+    title: str, reports: Sequence[IncidentReport], tables: Sequence[ComparisonTable] = (), caveats: Sequence[str] = ()
 ) -> str:
-    """Several stories are drawn side by side."""
+    """Several reports are drawn side by side."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["short"] = job_name_of
     script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
@@ -41,18 +41,18 @@ def render_page(
     library = Path(str(plotly.locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
     return environment.from_string(_asset("page.html")).render(
         title=title,
-        subtitle=_subtitle(stories[0]),
-        runs=stories,
+        subtitle=_subtitle(reports[0]),
+        runs=reports,
         tables=tables,
         caveats=caveats,
-        findings_in_view=_FINDINGS_IN_VIEW if len(stories) == 1 else 1,
+        findings_in_view=_FINDINGS_IN_VIEW if len(reports) == 1 else 1,
         most_findings=_MOST_FINDINGS,
         style=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         library=_squeezed(library),
         licence=plotly.read_text("licenses/LICENSE.txt") or plotly.read_text("LICENSE.txt"),
-        data=_squeezed(to_json(pack(stories))),
+        data=_squeezed(to_json(pack(reports))),
     )
 
 
@@ -64,8 +64,8 @@ def _squeezed(content: bytes) -> str:
     return b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
 
 
-def _subtitle(story: Story) -> str:
-    drawn = story.timeline
+def _subtitle(report: IncidentReport) -> str:
+    drawn = report.timeline
     counts = (
         counted(len(drawn.jobs), "job"),
         counted(len(drawn.nodes), "node"),

@@ -28,7 +28,7 @@ class Waiter(NamedTuple):
     name: str
 
 
-class Report(Answer):
+class SchedulerReport(Answer):
     """What the scheduler that ran said of a job or one of its pods."""
 
     codes: tuple[CauseCode, ...]
@@ -73,7 +73,7 @@ class Cause(Answer):
     code: CauseCode
     confidence: Confidence | None = None
     """None when the code is `unknown` or `none`."""
-    report: Report | None = None
+    report: SchedulerReport | None = None
     obstacles: tuple[Obstacle, ...] = ()
     """All that Lahar finds, whether or not one of them is the cause."""
     forecast: Forecast | None = None

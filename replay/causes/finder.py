@@ -25,6 +25,7 @@ from lahar.replay.core.subjects import job_name_of
 from lahar.replay.remedies.trials import Goal
 
 _BOUNDLESS = 2**50
+_UNSEEN_SPEC = Assumption(code="object-unseen", names=("its spec",))
 
 
 class CauseFinder:
@@ -37,10 +38,17 @@ class CauseFinder:
     def waiting(self) -> list[Waiter]:
         cluster = self._cluster
         groups = {*cluster.groups, *(task.group for task in cluster.tasks.values() if task.group)}
-        return [*(Waiter("podgroup", name) for name in sorted(groups) if self._group_waits(name)), *self._groupless]
+        jobs = [Waiter("podgroup", name) for name in sorted(groups) if self._group_waits(name)]
+        jobs += [job for job in self._named_only if job.kind == "podgroup" and job.name not in groups]
+        # An Event does not say whose a pod is, but controllers name pods after their job.
+        prefixes = tuple(f"{job_name_of(job.name)}-" for job in jobs)
+        pods = [job for job in self._named_only if job.kind == "pod" and not job.name.startswith(prefixes)]
+        return [*jobs, *self._groupless, *pods]
 
     def cause(self, job: Waiter) -> Cause:
         """Of a job, or of one of its pods."""
+        if job in self._named_only and not self._cluster.members(job.name):
+            return self._by_events_alone(job)
         cluster, goal = self._cluster, self.goal(job)
         pods = [cluster.tasks[job.name]] if job.kind == "pod" else _pending(cluster, goal.group)
         group = cluster.groups.get(goal.group)
@@ -79,9 +87,16 @@ class CauseFinder:
         return sandbox
 
     def waits(self, job: Waiter) -> bool:
+        if job in self._named_only and not self._cluster.members(job.name):
+            return True
         if job.kind == "pod":
-            return self._cluster.tasks[job.name].status == "Pending"
+            return job.name in self._cluster.tasks and self._cluster.tasks[job.name].status == "Pending"
         return self._group_waits(job.name) if job.kind == "podgroup" else job in self._groupless
+
+    def _by_events_alone(self, job: Waiter) -> Cause:
+        uid = self._named_only[job]
+        about = (None, [Task(uid, job.name)]) if job.kind == "pod" else (PodGroup(uid, job.name), [])
+        return weigh(self._reports.about(self._cluster, *about), [], None, [_UNSEEN_SPEC])
 
     def _group_waits(self, name: str) -> bool:
         cluster, group = self._cluster, self._cluster.groups.get(name)
@@ -100,7 +115,7 @@ class CauseFinder:
             held = r.Held(gate="pod", by="other-scheduler", names=(task.spec.scheduler_name,))
             return Outlook([found.of(r.Refusal(action="allocate", reason=held))], None, [])
         if (task and not task.spec) or (group and not group.spec):
-            return Outlook([], None, [Assumption(code="object-unseen", names=("its spec",))])
+            return Outlook([], None, [_UNSEEN_SPEC])
         outlook = self._as_it_is.outlook(goal)
         if group and goal.group in self._podless:
             outlook = self._before_its_pods(goal, group, outlook)
@@ -144,6 +159,10 @@ class CauseFinder:
         none = r.TooFewPods(gate="gang", has=0, needs=max(group.spec.min_member if group.spec else 1, 1))
         first = found.of(r.Refusal(action="allocate", reason=none))
         return Outlook([first, *later], None, now.assumptions)
+
+    @cached_property
+    def _named_only(self) -> dict[Waiter, str]:
+        return self._reports.named_only(self._cluster)
 
     @cached_property
     def _groupless(self) -> dict[Waiter, None]:

@@ -21,14 +21,14 @@ _MOST_SAMPLES = 16
 _SAMPLES_FAR_APART = 4
 
 
-class Sample(NamedTuple):
+class CauseSample(NamedTuple):
     at: Instant
     cause: Cause
 
 
 def sample_causes(
     recording: Recording, replayer: Replayer, reports: Reports, since: Mapping[Waiter, Instant], end: Moment
-) -> dict[Waiter, list[Sample]]:
+) -> dict[Waiter, list[CauseSample]]:
     """Of waits that began at these times and lasted until `end`, oldest sample first. Moves the replayer."""
     due: dict[Instant, list[Waiter]] = {}
     for job, start in since.items():
@@ -37,7 +37,7 @@ def sample_causes(
             step = _step(end.at - start, _MOST_SAMPLES if is_near else _SAMPLES_FAR_APART)
             for at in range(end.at - step, start, -step):
                 due.setdefault(at, []).append(job)
-    samples: dict[Waiter, list[Sample]] = {job: [] for job in since}
+    samples: dict[Waiter, list[CauseSample]] = {job: [] for job in since}
     finder, last = None, None
     for at, jobs in sorted(due.items()):
         position = min(recording.log.position_at(at), end.position)
@@ -48,7 +48,7 @@ def sample_causes(
             finder, last = CauseFinder(replayer, reports, at), position
         for job in jobs:
             if job.name in cluster.objects(job.kind) and (cause := finder.cause(job)).code != "none":
-                samples[job].append(Sample(at, cause))
+                samples[job].append(CauseSample(at, cause))
     return samples
 
 
@@ -57,7 +57,7 @@ def _step(length: Duration, most: int) -> Duration:
     return SECOND << ((length - 1) // (most * SECOND)).bit_length()
 
 
-def main_cause(samples: Sequence[Sample]) -> Cause | None:
+def main_cause(samples: Sequence[CauseSample]) -> Cause | None:
     """The known one that held for more than half of the wait, as it was last seen."""
     for code, count in Counter(sample.cause.code for sample in samples).most_common(1):
         if code != "unknown" and count > max(len(samples) / 2, 1):
@@ -65,7 +65,7 @@ def main_cause(samples: Sequence[Sample]) -> Cause | None:
     return None
 
 
-def describe_wait(now: Cause, samples: Sequence[Sample]) -> str:
+def describe_wait(now: Cause, samples: Sequence[CauseSample]) -> str:
     """What held it for most of the wait, and what holds it now if that differs."""
     main = main_cause(samples)
     if main and main.code != now.code:

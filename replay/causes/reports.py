@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Literal
 
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.podgroup import PodGroup
@@ -16,11 +17,12 @@ from lahar.domain.job_rules import owning_job
 from lahar.domain.messages import Meaning, meaning_of
 from lahar.domain.wording import summarise
 from lahar.projections.history import HistoryFold
-from lahar.replay.causes.cause import Report, ReportSource
+from lahar.replay.causes.cause import ReportSource, SchedulerReport, Waiter
 from lahar.replay.causes.obstacles import gates
 from lahar.replay.core.recording import Recording
 
 _TOPICS = (BindFailed, NoticePosted, PodGroupStatusWritten, RefusalChanged, TaskConditionWritten)
+_REFUSALS = ("FailedScheduling", "Unschedulable", "NotEnoughResources", "NotEnoughTasks")
 _PASSING = ("victims-terminating", "gang-incomplete", "bind-refused")
 """These end by themselves, and the message stays until the scheduler has another to write."""
 
@@ -31,7 +33,7 @@ class Reports:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    def about(self, cluster: Cluster, group: PodGroup | None, pods: list[Task]) -> list[Report]:
+    def about(self, cluster: Cluster, group: PodGroup | None, pods: list[Task]) -> list[SchedulerReport]:
         """The one current report, or else all that may still hold, latest first. `pods` are those that wait."""
         found = [report for task in pods for report in self._on_pod(cluster, task)]
         if group:
@@ -42,7 +44,22 @@ class Reports:
         latest = {report.codes: report for report in sorted(found, key=lambda report: report.position)}
         return sorted(latest.values(), key=lambda report: -report.position)
 
-    def _on_pod(self, cluster: Cluster, task: Task) -> Iterator[Report]:
+    def named_only(self, cluster: Cluster) -> dict[Waiter, str]:
+        """The UIDs of the PodGroups and pods that only Events show, where the last of those is a refusal."""
+        sql = """SELECT max(position) AS last FROM history WHERE kind = ? AND position <= ?
+                 GROUP BY uid HAVING min(topic = ?) ORDER BY last"""
+        found = {}
+        kinds: tuple[Literal["podgroup", "pod"], ...] = ("podgroup", "pod")
+        for kind in kinds:
+            if not cluster.coverage.covers(kind, "changes"):
+                rows = self._recording.query(HistoryFold, sql, [kind, cluster.position, NoticePosted.topic])
+                for *_, event in self._recording.log.entries(row["last"] for row in rows):
+                    is_refusal = isinstance(event, NoticePosted) and event.reason in _REFUSALS
+                    if is_refusal and event.name not in cluster.objects(kind):
+                        found[Waiter(kind, event.name)] = event.uid
+        return found
+
+    def _on_pod(self, cluster: Cluster, task: Task) -> Iterator[SchedulerReport]:
         written = self._positions(cluster, task, TaskConditionWritten.topic)[-1:] or [task.position]
         failed = self._positions(cluster, task, BindFailed.topic)[-1:]
         for entry in self._recording.log.entries(failed) if failed else ():
@@ -50,18 +67,18 @@ class Reports:
                 words = f"{event.node or 'a node'}: {event.message or event.code or 'no answer'}"
                 yield _report("pod", task, "bind", entry.position, Meaning(("bind-refused",), words))
         if task.condition is None:
-            yield from self._events(cluster, "pod", task, ("FailedScheduling",))
+            yield from self._events(cluster, "pod", task, _REFUSALS)
         elif (meaning := meaning_of(task.condition.message)) and written > failed:
             yield _report("pod", task, "condition", written[0], meaning, is_current=meaning.codes[0] not in _PASSING)
 
-    def _on_group(self, cluster: Cluster, group: PodGroup, *, has_conditions: bool) -> Iterator[Report]:
+    def _on_group(self, cluster: Cluster, group: PodGroup, *, has_conditions: bool) -> Iterator[SchedulerReport]:
         if refusals := gates(group.refusals):
             position = max(self._positions(cluster, group, RefusalChanged.topic), default=group.position)
             reason = refusals[0].reason
             yield _report("podgroup", group, "decision", position, Meaning((reason.cause_code,), summarise(reason)))
             return
         # The Warnings repeat the pods' conditions. Enqueue's Events are history once the group is admitted.
-        for report in self._events(cluster, "podgroup", group, ("Unschedulable",)):
+        for report in self._events(cluster, "podgroup", group, _REFUSALS):
             is_of_admission = report.codes[0] in ("queue-capability", "admission", "resource-quota")
             if group.phase in ("Pending", None) if is_of_admission else group.phase != "Pending" and not has_conditions:
                 yield report
@@ -75,7 +92,9 @@ class Reports:
             for report in self._events(cluster, "vcjob", job, ("FailedCreate",)):
                 yield report.model_copy(update={"source": "controller", "is_current": True})
 
-    def _events(self, cluster: Cluster, kind: Kind, about: Aggregate, reasons: Iterable[str]) -> Iterator[Report]:
+    def _events(
+        self, cluster: Cluster, kind: Kind, about: Aggregate, reasons: Iterable[str]
+    ) -> Iterator[SchedulerReport]:
         positions = self._positions(cluster, about, NoticePosted.topic)
         for position, _, _, event in self._recording.log.entries(positions) if positions else ():
             if isinstance(event, NoticePosted) and event.reason in reasons and (meaning := meaning_of(event.message)):
@@ -96,8 +115,8 @@ class Reports:
 
 def _report(
     kind: Kind, about: Aggregate, source: ReportSource, position: int, meaning: Meaning, *, is_current: bool = False
-) -> Report:
-    return Report(
+) -> SchedulerReport:
+    return SchedulerReport(
         codes=meaning.codes,
         words=meaning.words,
         subject=subject(kind, about.name),
@@ -107,7 +126,7 @@ def _report(
     )
 
 
-def _may_hold(report: Report, cluster: Cluster, group: PodGroup | None) -> bool:
+def _may_hold(report: SchedulerReport, cluster: Cluster, group: PodGroup | None) -> bool:
     if report.codes == ("gang-incomplete",) and group and report.source != "decision":
         return _lacks_pods(cluster, group) and group.phase != "Pending"
     if report.codes == ("victims-terminating",) and cluster.coverage.covers("pod", "changes"):

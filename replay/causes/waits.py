@@ -88,8 +88,7 @@ def _never_ran(cluster: Cluster, name: str) -> bool:
 
 
 def _request(cluster: Cluster, job: Waiter) -> tuple[str | None, Resources]:
-    if job.kind == "pod":
-        task = cluster.tasks[job.name]
+    if job.kind == "pod" and (task := cluster.tasks.get(job.name)):
         return task.spec.queue if task.spec else None, task.request
     if job.kind == "vcjob" and (spec := (vcjob := cluster.jobs[job.name]).spec):
         return spec.queue, job_rules.group_spec(cluster, vcjob, spec).min_resources or {}

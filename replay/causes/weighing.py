@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from lahar.domain.causes import CauseCode
-from lahar.replay.causes.cause import Cause, Confidence, Forecast, Obstacle, Report
+from lahar.replay.causes.cause import Cause, Confidence, Forecast, Obstacle, SchedulerReport
 from lahar.replay.core.assumptions import Assumption, blocking
 
 
 def weigh(
-    reports: Sequence[Report],
+    reports: Sequence[SchedulerReport],
     obstacles: Sequence[Obstacle],
     forecast: Forecast | None,
     assumptions: Sequence[Assumption],
@@ -23,7 +23,9 @@ def weigh(
     is_settled = obstacle is not None and (obstacle.is_certain or not doubts)
     is_ambiguous = len({code for report in reports for code in report.codes}) > 1
 
-    def cause(code: CauseCode, confidence: Confidence | None, report: Report | None = None, *more: Assumption) -> Cause:
+    def cause(
+        code: CauseCode, confidence: Confidence | None, report: SchedulerReport | None = None, *more: Assumption
+    ) -> Cause:
         return Cause(
             code=code,
             confidence=confidence,

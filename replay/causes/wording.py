@@ -5,7 +5,7 @@ from lahar.domain.causes import CauseCode
 from lahar.domain.identity import bare_name
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
 from lahar.domain.wording import figures_of, summarise
-from lahar.replay.causes.cause import Cause, Forecast, Limit, Obstacle, Report
+from lahar.replay.causes.cause import Cause, Forecast, Limit, Obstacle, SchedulerReport
 from lahar.replay.core import fetching
 from lahar.replay.core.assumptions import Assumption, blocking
 
@@ -115,7 +115,7 @@ def describe_forecast(forecast: Forecast) -> str:
     return f"{forecast.move} {some_of([f'{pod} on {node}' for pod, node in forecast.pods.items()])} for it"
 
 
-def quote(report: Report) -> str:
+def quote(report: SchedulerReport) -> str:
     words = report.words if len(report.words) <= _LONGEST_QUOTE else f"{report.words[:_LONGEST_QUOTE]}..."
     return f'{_SOURCES[report.source]} "{words}"'
 

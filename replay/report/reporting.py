@@ -1,4 +1,4 @@
-"""What a report tells of one log: its findings, its timeline, and the explanations behind its clicks."""
+"""What a report shows of one log: its findings, its timeline, and the explanations behind its clicks."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -30,7 +30,7 @@ class ExplainedWait(NamedTuple):
 
 
 @dataclass
-class Story:
+class IncidentReport:
     label: str
     log: str | None
     """The name to give to --log, unless the log was a temporary one."""
@@ -44,41 +44,43 @@ class Story:
     """Evictions and waits that there was no time or room for."""
 
 
-def tell(
+def build_report(
     recording: Recording,
     label: str,
     *,
     is_kept: bool = True,
     explaining_time: Duration = EXPLAINING_TIME,
     progress: Progress | None = None,
-) -> Story:
+) -> IncidentReport:
     """Explaining runs the scheduler, so its time is limited. What findings name comes first, then the longest waits."""
     diagnosis = diagnose(recording, progress=progress)
     drawn = timeline(recording, progress)
     flagged = {each for finding in diagnosis.findings for each in (finding.subject, *finding.related)}
     evictions = sorted(drawn.evictions, key=lambda each: subject("pod", each.pod) not in flagged)
     waits = _worst_waits(drawn, flagged)
-    story = Story(label, recording.log.name if is_kept else None, diagnosis, drawn, {}, {}, len(evictions) + len(waits))
-    explainer, started, total = Explainer(recording), time.monotonic(), story.unexplained
+    report = IncidentReport(
+        label, recording.log.name if is_kept else None, diagnosis, drawn, {}, {}, len(evictions) + len(waits)
+    )
+    explainer, started, total = Explainer(recording), time.monotonic(), report.unexplained
 
     def has_time(part: float) -> bool:
         if progress:
-            progress(total - story.unexplained, total)
+            progress(total - report.unexplained, total)
         return (time.monotonic() - started) * SECOND < explaining_time * part
 
     for eviction in _in_sweeps(evictions, lambda each: each.at):
         if not has_time(1 / 2 if waits else 1):
             break
-        story.evictions.update((account.uid, account) for account in explainer.evictions([eviction]))
-        story.unexplained -= 1
+        report.evictions.update((account.uid, account) for account in explainer.evictions([eviction]))
+        report.unexplained -= 1
     for line, span in _in_sweeps(waits, lambda wait: _middle(wait[1], drawn.end)):
         if not has_time(1):
             break
         at = _middle(span, drawn.end)
         explanation = explainer.explain(Reference(line.kind, line.name), at=format_instant(at))
-        story.waits[subject(line.kind, line.name), span.start] = ExplainedWait(at, explanation.accounts[0])
-        story.unexplained -= 1
-    return story
+        report.waits[subject(line.kind, line.name), span.start] = ExplainedWait(at, explanation.accounts[0])
+        report.unexplained -= 1
+    return report
 
 
 def _in_sweeps(by_urgency: Sequence[_T], moment: Callable[[_T], Instant]) -> Iterator[_T]:
@@ -99,5 +101,5 @@ def _worst_waits(drawn: Timeline, flagged: set[str]) -> list[tuple[JobLine, Span
 
 
 def _middle(span: Span, end_of_log: Instant) -> Instant:
-    """Its last moments show the room that ended it, so its middle says more. One that lasts is told as it is now."""
+    """Its last moments show the room that ended it, so its middle says more. One that lasts is explained as it is now."""
     return end_of_log if span.end is None else (span.start + span.end) // 2

@@ -72,7 +72,9 @@ class Explainer:
         return accounts
 
     def _find(self, reference: Reference, uid: str | None, moment: Moment) -> list[Incarnation]:
-        """A job stands in for a PodGroup or a pod that it has yet to create, and a PodGroup for its job."""
+        """A job stands in for a PodGroup or a pod that it has yet to create, a PodGroup for its job, and a pod for its
+        missing PodGroup.
+        """
         try:
             return find(self._recording, reference, uid)
         except LaharError:
@@ -87,6 +89,9 @@ class Explainer:
     def _stand_ins(self, kind: str, name: str, moment: Moment) -> Iterator[Reference]:
         if kind in ("podgroup", "vcjob"):
             yield Reference("vcjob" if kind == "podgroup" else "podgroup", name)
+        if kind == "podgroup":
+            members = self._context.replayer.seek(moment.position).members(name)
+            yield from (Reference("pod", pod) for pod in sorted(members)[:1] if members[pod].status == "Pending")
         if kind == "pod":
             cluster = self._context.replayer.seek(moment.position)
             owners = [

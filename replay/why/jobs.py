@@ -41,6 +41,14 @@ def explain_group(context: Context, events: list[Entry], moment: Moment, *, in_d
     if group and not deletion and finder.waits(Waiter("podgroup", name)):
         more = [*past, *_afterwards(events[len(history) :])]
         return _waiting(context, history, moment, more, has_started=started is not None, in_depth=in_depth)
+    has_waiting_pods = any(task.status == "Pending" for task in pods)
+    if in_depth and (has_waiting_pods or not group) and name not in context.replayer.seek(moment.position).groups:
+        finder, job = context.finder(moment), Waiter("podgroup", name)
+        if finder.waits(job):
+            said = [logged(f"It was deleted{when(deletion)}{by(deletion)}.", deletion)] if deletion else []
+            said += _said_of_unshown(context, history)
+            return explain_wait(context, finder, job, uid, f"{title} waits", more=said)
+    cluster = context.replayer.seek(end.position)
     if not (group and group.spec):
         text = f"The evidence names {title}, but does not show its spec."
         facts = [stated("unknown", SNAPSHOT_HINT), *_said_of_unshown(context, history), *_last_word(history)]

@@ -10,7 +10,7 @@ from lahar.domain.instants import format_clock, format_duration
 from lahar.domain.units import counted
 from lahar.domain.wording import describe
 from lahar.replay.causes.cause import Waiter
-from lahar.replay.causes.history import ROUTINE, Sample, describe_hedged, main_cause, sample_causes
+from lahar.replay.causes.history import ROUTINE, CauseSample, describe_hedged, main_cause, sample_causes
 from lahar.replay.causes.obstacles import gates
 from lahar.replay.causes.wording import doubts
 from lahar.replay.core.moments import Moment
@@ -23,19 +23,21 @@ _MOST_LINES = 6
 _MOVES = {"bind": "bound", "admit": "admitted", "preempt": "evicted for", "reclaim": "evicted for"}
 
 
-def samples_of(context: Context, job: Waiter, start: Moment | None, end: Moment) -> list[Sample]:
+def samples_of(context: Context, job: Waiter, start: Moment | None, end: Moment) -> list[CauseSample]:
     """Moves the replayer."""
     since = {job: start.at} if start else {}
     return sample_causes(context.recording, context.replayer, context.reports, since, end).get(job, [])
 
 
-def mostly(samples: Sequence[Sample]) -> Iterator[Fact]:
+def mostly(samples: Sequence[CauseSample]) -> Iterator[Fact]:
     """Of a wait that has ended."""
     if main := main_cause(samples):
         yield stated("recomputed", f"The cause for most of its wait: {describe_hedged(main)}.")
 
 
-def explain_past(context: Context, group: str, samples: Sequence[Sample], start: Moment, end: Moment) -> Iterator[Fact]:
+def explain_past(
+    context: Context, group: str, samples: Sequence[CauseSample], start: Moment, end: Moment
+) -> Iterator[Fact]:
     if end.at - start.at < ROUTINE:
         return
     history = [entry for entry in context.recording.history("podgroup", group) if entry.position <= end.position]
@@ -72,7 +74,7 @@ def _as_decided(history: list[Entry], start: Moment) -> Fact | None:
     return logged(text, *entries[-_MOST_LINES:], details=_trimmed(list(lines)))
 
 
-def _move(sample: Sample) -> str | None:
+def _move(sample: CauseSample) -> str | None:
     """What Lahar's scheduler would have done then, unless it had to skip something that may have refused."""
     cause = sample.cause
     is_sound = all(doubt.fetch or doubt.code == "report-trusted" for doubt in doubts(cause))
@@ -80,7 +82,7 @@ def _move(sample: Sample) -> str | None:
     return forecast.move if forecast and (forecast.evicts or not cause.obstacles) else None
 
 
-def _delay(context: Context, group: str, samples: Sequence[Sample], lost: list[Entry]) -> Iterator[Fact]:
+def _delay(context: Context, group: str, samples: Sequence[CauseSample], lost: list[Entry]) -> Iterator[Fact]:
     """A chance counts as missed only if it outlasted the cycles in which Volcano could have taken it."""
     runs = [(move, list(run)) for move, run in groupby(samples, key=_move) if move]
     for move, run in [(move, run) for move, run in runs if run[-1].at - run[0].at >= ROUTINE][:1]:
@@ -95,7 +97,7 @@ def _delay(context: Context, group: str, samples: Sequence[Sample], lost: list[E
             yield stated("recomputed", f"The log is from {release}, which may explain it. {difference.describe()}")
 
 
-def _line(run: list[Sample]) -> str:
+def _line(run: list[CauseSample]) -> str:
     since, until = format_clock(run[0].at), format_clock(run[-1].at)
     return f"{since}{f' to {until}' if until != since else ''}: {describe_hedged(run[-1].cause)}"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from lahar.domain import reasons as r
 from lahar.replay.causes import Cause, CauseFinder
 from lahar.replay.causes.cause import Waiter
-from lahar.replay.causes.history import Sample, describe_wait
+from lahar.replay.causes.history import CauseSample, describe_wait
 from lahar.replay.causes.remedy import can_try_changes, describe_remedy, remedies_for
 from lahar.replay.causes.wording import describe_cause, describe_forecast, doubts
 from lahar.replay.remedies import Remedy
@@ -22,7 +22,7 @@ def explain_wait(
     job: Waiter,
     uid: str,
     opening: str,
-    samples: Sequence[Sample] = (),
+    samples: Sequence[CauseSample] = (),
     more: Sequence[Fact] = (),
 ) -> Explained:
     """`opening` names the job and says that it waits. `more` are the facts that follow those of the cause."""

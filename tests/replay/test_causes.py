@@ -14,9 +14,11 @@ from lahar.domain.statuses import Condition
 from lahar.replay.causes import waits
 from lahar.replay.causes.impact import impact
 from lahar.replay.core.subjects import Reference
+from lahar.replay.report.reporting import build_report
 from lahar.replay.why.explainer import explain
 from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, group, node, pod, queue, running
+from lahar.web.page import render_page
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, happen, replayed
 from tests.replay.volcano import binds, recorded
 from tests.support import lahar
@@ -243,3 +245,16 @@ def test_hundreds_of_waits_fit_a_screen_and_are_not_called_fine(tmp_path):
     result = replayed(tmp_path, a_config(), a_node("a"), a_queue("default"), *jobs)
     screen = lahar("diagnose", "--log", result["log"]).out
     assert (len(result["waits"]), len(screen.splitlines()) < 25, "nothing wrong" in screen) == (200, True, False)
+
+
+def test_a_missing_podgroup_is_explained_under_its_name():
+    assert cause(cluster(pod("x-0", group="x", gpu=1))) == ("podgroup-missing", "likely")
+
+
+def test_the_report_gives_the_cause_that_why_does():
+    scenario = cluster(running("hog", gpu=8)).submit(admitted()).wait(5).add(queue("other"))
+    with recorded(scenario) as recording:
+        report = build_report(recording, "log")
+    ((wait,), (explained,)) = report.diagnosis.waits, report.waits.values()
+    assert explained.account.headline.text == why(scenario).summary
+    assert wait.summary in render_page("log", [report])

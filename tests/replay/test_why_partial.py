@@ -63,6 +63,16 @@ class TestWhatTheClusterReports:
         assert cause(alone) == ("queue-capability", "possible")
         assert 'The scheduler warned: "0/0 tasks in gang unschedulable"' in texts(alone)
 
+    def test_events_alone_show_who_waits(self, tmp_path):
+        full = "0/3 nodes are unavailable: 3 Insufficient cpu."
+        pods = [an_event("Pod", name, "FailedScheduling", full, "Warning") for name in ("w-0", "alone")]
+        result = replayed(tmp_path, self.refused, *pods, an_event("PodGroup", "ran", "Scheduled", "pod group is ready"))
+        assert {wait["subject"]: cause(wait) for wait in result["waits"]} == {
+            "podgroup/ml/w": ("queue-capability", "possible"),
+            "pod/ml/alone": ("node-resources", "possible"),
+        }
+        assert lahar_json("why", "pod", "ml/alone", "--log", result["log"])["cause"] == "node-resources"
+
     def test_the_event_is_outdated_by_an_admission(self, why):
         answer = why(a_group("w", phase="Inqueue"), self.refused)
         assert "refused" not in " ".join([answer["summary"], *texts(answer)])
