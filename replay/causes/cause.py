@@ -77,6 +77,8 @@ class Cause(Answer):
     obstacles: tuple[Obstacle, ...] = ()
     """All that Lahar finds, whether or not one of them is the cause."""
     forecast: Forecast | None = None
+    release_flag: str | None = None
+    """The fault or old behaviour of Volcano without which the job would be served, as `behaviour.FLAGS` names it."""
     assumptions: tuple[Assumption, ...] = ()
     evidence: tuple[int, ...] = ()
     """Log positions."""

@@ -47,6 +47,12 @@ class CauseFinder:
 
     def cause(self, job: Waiter) -> Cause:
         """Of a job, or of one of its pods."""
+        cause = self.cause_without_flag(job)
+        flag = self.rerun(job).flag_behind(self.goal(job)) if cause.obstacle and self.has_nodes else None
+        return cause.model_copy(update={"release_flag": flag}) if flag else cause
+
+    def cause_without_flag(self, job: Waiter) -> Cause:
+        """Finding the flag takes further cycles, which each moment of a long wait cannot afford."""
         if job in self._named_only and not self._cluster.members(job.name):
             return self._by_events_alone(job)
         cluster, goal = self._cluster, self.goal(job)

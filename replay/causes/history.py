@@ -47,7 +47,7 @@ def sample_causes(
         if finder is None or position != last:
             finder, last = CauseFinder(replayer, reports, at), position
         for job in jobs:
-            if job.name in cluster.objects(job.kind) and (cause := finder.cause(job)).code != "none":
+            if job.name in cluster.objects(job.kind) and (cause := finder.cause_without_flag(job)).code != "none":
                 samples[job].append(CauseSample(at, cause))
     return samples
 

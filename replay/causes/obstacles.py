@@ -7,15 +7,14 @@ from lahar.domain import reasons as r
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.causes import CauseCode
-from lahar.domain.cluster import Cluster
 from lahar.domain.entitlements import Division
 from lahar.domain.invariants import capability_excess
-from lahar.domain.policy import Policy
 from lahar.domain.resources import Resources, largest, total
 from lahar.domain.shares import shares
 from lahar.domain.units import by_importance
 from lahar.replay.causes.cause import Limit, Obstacle
 from lahar.replay.core.relaxed_policy import EVICTING, queue_plugin
+from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.remedies.job_changes import spell_taint
 from lahar.replay.remedies.room_changes import suitable_nodes
 
@@ -30,8 +29,8 @@ def gates(refusals: Iterable[r.Refusal]) -> list[r.Refusal]:
 class Obstacles:
     """For a cluster that stands still."""
 
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
-        self._cluster, self._policy = cluster, policy
+    def __init__(self, view: Rerunnable) -> None:
+        self._cluster, self._policy, self._behaviour = view.cluster, view.policy, view.behaviour
 
     def of(self, refusal: r.Refusal) -> Obstacle:
         reason, code, limit = refusal.reason, refusal.reason.cause_code, self._limit(refusal.reason)
@@ -92,7 +91,7 @@ class Obstacles:
 
     @cached_property
     def _division(self) -> Division | None:
-        return shares(self._cluster, self._policy).division
+        return shares(self._cluster, self._policy, self._behaviour).division
 
     @cached_property
     def _largest(self) -> Resources:

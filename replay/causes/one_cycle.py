@@ -29,7 +29,7 @@ class OneCycle:
 
     def __init__(self, view: Rerunnable, now: Instant, *, has_nodes: bool) -> None:
         self.view, self._now, self._has_nodes = view, now, has_nodes
-        self.obstacles = Obstacles(view.cluster, view.policy)
+        self.obstacles = Obstacles(view)
         self._sufficiency = Sufficiency(view)
 
     @cached_property
@@ -40,6 +40,10 @@ class OneCycle:
         """The obstacle of a job that would evict is what it meets when nobody is evicted."""
         forecast = self._forecasts.get(goal.group)
         return self._without_evictions if forecast and forecast.evicts else self.cycle
+
+    def flag_behind(self, goal: Goal) -> str | None:
+        difference = self._sufficiency.releases.why_it_waits(goal.group)
+        return difference.flag if difference else None
 
     def outlook(self, goal: Goal) -> Outlook:
         assumptions = list(self._sufficiency.of(goal.group))

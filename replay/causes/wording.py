@@ -1,6 +1,7 @@
 """Causes as sentences. Nothing reads them back."""
 
 from lahar.domain import reasons as r
+from lahar.domain.behaviour import FLAGS
 from lahar.domain.causes import CauseCode
 from lahar.domain.identity import bare_name
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
@@ -92,6 +93,10 @@ def describe_cause(cause: Cause) -> str:
     text = describe_obstacle(cause.obstacle) if cause.obstacle else _MEANINGS[cause.code]
     if cause.report and not cause.obstacle:
         text = f"{text} ({quote(cause.report)})"
+    if cause.release_flag:
+        return (
+            f"{text}. That is because in Volcano {FLAGS[cause.release_flag].releases}, {FLAGS[cause.release_flag].text}"
+        )
     if cause.forecast and cause.forecast.evicts:
         return f"{text}, though Lahar's scheduler would {describe_forecast(cause.forecast)}"
     return text

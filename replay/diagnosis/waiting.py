@@ -36,7 +36,7 @@ class WaitingRule(StateRule):
         self._runs = 0
         self._chances: Mapping[str, Chance] = {}
         self._revised: list[str] = []
-        self._obstacles = Obstacles(self.cluster, scene.policy)
+        self._obstacles = Obstacles(scene.replayer)
         self._searches = 0
         self._explained: dict[str, Judgement] = {}
 
@@ -58,7 +58,7 @@ class WaitingRule(StateRule):
         if self._runs != self._reruns.runs:
             before, self._runs = self._chances, self._reruns.runs
             self._chances = self._reruns.eviction_chances if self.evicts else self._reruns.idle_chances
-            self._obstacles = Obstacles(self.cluster, self.scene.policy)
+            self._obstacles = Obstacles(self.scene.replayer)
             self._revised = [*before, *self._chances]
             for name in before.keys() & self._chances.keys():
                 if bool(before[name].refusals) != bool(self._chances[name].refusals):

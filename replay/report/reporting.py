@@ -101,5 +101,5 @@ def _worst_waits(drawn: Timeline, flagged: set[str]) -> list[tuple[JobLine, Span
 
 
 def _middle(span: Span, end_of_log: Instant) -> Instant:
-    """Its last moments show the room that ended it, so its middle says more. One that lasts is explained as it is now."""
+    """A wait's last moments show the room that ended it, so its middle says more. An open one is taken at its end."""
     return end_of_log if span.end is None else (span.start + span.end) // 2

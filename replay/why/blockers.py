@@ -54,7 +54,7 @@ class RefusedJob:
     def _met_in(self, sandbox: Sandbox, policy: Policy, gate: type[r.Reason]) -> list[tuple["RefusedJob", Obstacle]]:
         other = RefusedJob(sandbox, sandbox.preview(policy), self.goal)
         refusals = [refusal for refusal in gates(other.refusals) if isinstance(refusal.reason, gate)]
-        return [(other, Obstacles(sandbox.cluster, sandbox.policy).of(refusal)) for refusal in refusals[:1]]
+        return [(other, Obstacles(sandbox).of(refusal)) for refusal in refusals[:1]]
 
     def blockers(self, obstacle: Obstacle) -> list[Blocker]:
         """One for each resource, scarcest first."""

@@ -4,23 +4,23 @@ import math
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.entitlements import Division, Entitlement, tolerance
-from lahar.domain.policy import Policy
 from lahar.domain.shares import Shares, shares
 from lahar.domain.specs import QueueSpec
 from lahar.domain.units import describe_amount, figure, some_of
+from lahar.replay.core.rerun import Rerunnable
 
 
-def describe_capability(cluster: Cluster, policy: Policy, queue: str, resource: str) -> list[str]:
+def describe_capability(view: Rerunnable, queue: str, resource: str) -> list[str]:
     """Nothing when it is simply what the queue's spec says."""
-    division = shares(cluster, policy).division
+    cluster, division = view.cluster, shares(view.cluster, view.policy, view.behaviour).division
     if not division or queue not in division.queues or not (limit := _limit(cluster, division, queue, resource)):
         return []
     most = describe_amount(resource, division.queues[queue].real_capability.get(resource, 0))
     return [f"Queue {queue} may hold {most} at most{limit}."]
 
 
-def describe_deserved(cluster: Cluster, policy: Policy, queue: str, resource: str) -> list[str]:
-    return derivation(cluster, shares(cluster, policy), queue, resource)
+def describe_deserved(view: Rerunnable, queue: str, resource: str) -> list[str]:
+    return derivation(view.cluster, shares(view.cluster, view.policy, view.behaviour), queue, resource)
 
 
 def derivation(cluster: Cluster, known: Shares, queue: str, resource: str) -> list[str]:

@@ -85,7 +85,7 @@ def _figures(job: RefusedJob, obstacle: Obstacle, blocker: Blocker) -> Iterator[
     if isinstance(reason, r.QueueLimit | r.QueueOverused) and blocker.resource:
         is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
         word = describe_capability if is_cap else describe_deserved
-        details = word(sandbox.cluster, sandbox.policy, reason.queue, blocker.resource)
+        details = word(sandbox, reason.queue, blocker.resource)
     if obstacle.action == "enqueue" and blocker.resource and job.needed:
         asked = sum(task.request.get(blocker.resource, 0) for task in sandbox.cluster.members(job.goal.group).values())
         if asked < (blocker.needed or 0):

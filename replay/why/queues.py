@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.events.queue import QueueAllocationReported, QueueStateChanged
 from lahar.domain.invariants import allocation_gap
@@ -45,7 +44,7 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Explained:
         *_state(context, name, moment),
         _deserved(context, known, name, resources),
         *_allocated(context, share, name, resources),
-        *_admission(cluster, context, share, name),
+        *_admission(context, share, name),
         *_reported(context, name, moment, held),
         *_describe_waiting(waiting, share),
         *context.caveats(),
@@ -134,7 +133,7 @@ def _allocated(context: Context, share: QueueShare, name: str, resources: list[s
             yield stated("recomputed", f"It holds {excess} more than it deserves, and {risk}.")
 
 
-def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str) -> Iterator[Fact]:
+def _admission(context: Context, share: QueueShare, name: str) -> Iterator[Fact]:
     """The sum that decides whether another job gets in, when that is not just what the queue holds."""
     resource = min(share.inqueue.keys() - {PODS}, key=by_importance, default=None)
     if resource and share.real_capability and (limit := share.real_capability.get(resource, 0)) != math.inf:
@@ -144,7 +143,7 @@ def _admission(cluster: Cluster, context: Context, share: QueueShare, name: str)
         text = (
             "New jobs may be admitted for {}: capability {} - allocated {} - admitted but not running {} + elastic {}."
         )
-        details = describe_capability(cluster, context.replayer.policy, name, resource)
+        details = describe_capability(context.replayer, name, resource)
         yield stated("recomputed", text.format(left, *terms), details=details)
 
 
