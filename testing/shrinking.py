@@ -1,7 +1,7 @@
 """Making a failing example small.
 
 Hypothesis's own shrinker was measured, and does worse here. It shrinks the choices behind an example, so it cannot
-drop the opening that every example has. For a queue over its cap it left 13 steps after 163 runs, against 5 after 49
+drop the opening that every example has. For a queue over its cap it left 11 steps after 196 runs, against 6 after 69
 here. It also stops by the clock, so a seed would not give the same result on every machine.
 """
 

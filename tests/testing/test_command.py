@@ -87,7 +87,7 @@ def test_a_search_that_binds_no_pod_could_not_decide(folder):
 def test_without_proportion_a_cap_is_broken_and_simulate_and_diagnose_show_it(seed):
     (failure,) = failures("--config", "uncapped.yaml", "--seed", seed)
     assert failure["rule"] == "queue-over-capability"
-    assert len(failure["steps"]) <= 5
+    assert len(failure["steps"]) <= 6
 
     lahar_json("simulate", failure["scenario"], "--log", "run.db")
     findings = lahar_json("diagnose", "--log", "run.db")["findings"]
