@@ -50,13 +50,13 @@ def test_a_pod_that_ended_just_before_the_bind_is_put_down_to_timing(features):
 
 def test_the_same_victim_agrees():
     scenario = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_member=1)).configure(PREEMPT)
-    figure = measured(evicts(scenario.submit(gang("x", gpu=4, priority=100)), "sweep-1", heir="x-0"))
+    figure = measured(evicts(scenario.submit(gang("x", gpu=4, priority=100)), "sweep-1", beneficiary="x-0"))
     assert (figure.evictions.checked, figure.evictions.agreed) == (1, 1)
 
 
 def eviction_despite_never():
     scenario = given(node("a", gpu=8), running("sweep", gpu=8, priority=10)).configure(PREEMPT)
-    return evicts(scenario.submit(gang("x", gpu=8, priority=100, may_preempt=False)), "sweep-0", heir="x-0")
+    return evicts(scenario.submit(gang("x", gpu=8, priority=100, may_preempt=False)), "sweep-0", beneficiary="x-0")
 
 
 def test_a_log_is_judged_as_its_own_release():

@@ -85,5 +85,5 @@ def test_whatif_starts_the_job_and_says_what_it_assumed():
     scenario = binds(waiting().wait(1), {"x-0": "a"}).kubelet().wait(60)
     with recorded(happen(scenario, TaskFinished, "x-0", phase="Succeeded")) as recording:
         answer = whatif(recording)
-    assert ASSUMPTION in answer.notes
+    assert [each.code for each in answer.assumptions] == ["feature-not-modelled"]
     assert answer.unchanged.jobs.finished == 1

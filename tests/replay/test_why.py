@@ -66,7 +66,7 @@ def test_our_own_eviction_is_told_from_the_logged_reason():
 
 
 def test_volcanos_eviction_is_recomputed_on_the_cluster_before_it():
-    lines = said(why(evicts(contested(), "sweep-1", heir="release-0"), "pod", "sweep-1"))
+    lines = said(why(evicts(contested(), "sweep-1", beneficiary="release-0"), "pod", "sweep-1"))
     assert lines["a had 0 of 8 GPUs free; release-0 needs 4."] == "recomputed"
     assert lines["Votes on it: tier 1 (decided): priority yes, conformance yes."] == "recomputed"
     assert lines["It had not paid off when the log ended, 0 s later: release-0 still waited."] == "observed"
@@ -74,7 +74,7 @@ def test_volcanos_eviction_is_recomputed_on_the_cluster_before_it():
 
 def test_without_a_config_no_vote_is_made_up_and_no_change_to_it_is_advised():
     scenario = given(node("a", gpu=8), running("sweep", pods=2, gpu=4, priority=10, min_member=1))
-    evicts(scenario.submit(gang("release", gpu=8, priority=1000)), "sweep-1", heir="release-0")
+    evicts(scenario.submit(gang("release", gpu=8, priority=1000)), "sweep-1", beneficiary="release-0")
     lines = said(why(scenario, "pod", "sweep-1"))
     assert "release (priority p1000, 1000) outranks sweep (p10, 10) in queue default." in lines
     assert not any(line.startswith("Votes") for line in lines)
@@ -86,7 +86,7 @@ def test_without_a_config_no_vote_is_made_up_and_no_change_to_it_is_advised():
 
 
 def test_a_job_is_told_what_was_evicted_for_it():
-    lines = said(why(evicts(contested(), "sweep-1", heir="release-0"), "pg", "release"))
+    lines = said(why(evicts(contested(), "sweep-1", beneficiary="release-0"), "pg", "release"))
     assert lines.keys() >= {"1 pod was evicted for it:", "00:00:01: sweep-1 on a was preempted for release-0"}
 
 
@@ -101,19 +101,23 @@ def test_a_scheduler_log_alone_shows_that_a_job_was_skipped(tmp_path):
 
 def test_a_victim_that_our_plugins_would_refuse_is_not_justified():
     scenario = given(node("a", gpu=8), running("vip", pods=2, gpu=4, priority=1000)).configure(PREEMPT)
-    lines = said(why(evicts(scenario.submit(gang("low", gpu=4, priority=10)), "vip-1", heir="low-0"), "pod", "vip-1"))
+    lines = said(
+        why(evicts(scenario.submit(gang("low", gpu=4, priority=10)), "vip-1", beneficiary="low-0"), "pod", "vip-1")
+    )
     assert "Lahar's scheduler differs: it would not have allowed this victim." in lines
     assert not any("outranks" in line for line in lines)
 
 
 def test_the_chain_goes_on_when_the_beneficiary_is_evicted_in_turn():
-    scenario = binds(evicts(contested(), "sweep-1", heir="release-0").wait(2).kubelet(), {"release-0": "a"}).kubelet()
-    evicts(scenario.submit(gang("fire", gpu=8, priority=9000)), "release-0", heir="fire-0")
+    scenario = binds(
+        evicts(contested(), "sweep-1", beneficiary="release-0").wait(2).kubelet(), {"release-0": "a"}
+    ).kubelet()
+    evicts(scenario.submit(gang("fire", gpu=8, priority=9000)), "release-0", beneficiary="fire-0")
     assert "00:00:04: release-0 on a was preempted for fire-0" in said(why(scenario, "pod", "sweep-1"))
 
 
 def test_a_reused_name_is_told_newest_first_and_can_be_picked_apart():
-    scenario = evicts(contested(), "sweep-1", heir="release-0")
+    scenario = evicts(contested(), "sweep-1", beneficiary="release-0")
     old = scenario.cluster.tasks["ml/sweep-1"].uid
     scenario.wait(2).kubelet().add(pod("sweep-1", group="sweep", gpu=4))
     both = why(scenario, "pod", "sweep-1")
@@ -220,7 +224,7 @@ def test_a_node_says_why_its_room_stays_free():
 
 
 def test_a_shared_explainer_gives_the_same_answers_in_any_order():
-    scenario = binds(evicts(contested(), "sweep-1", heir="release-0").wait(5).kubelet(), {"release-0": "a"})
+    scenario = binds(evicts(contested(), "sweep-1", beneficiary="release-0").wait(5).kubelet(), {"release-0": "a"})
     questions = [parse_reference(words.split()) for words in ("node a", "pod sweep-1", "pg release", "queue default")]
     with recorded(scenario) as recording:
         shared = Explainer(recording)
@@ -235,5 +239,5 @@ def test_a_moment_before_the_object_is_refused():
 def test_shares_are_told_in_gpus_even_when_the_node_lacked_nothing():
     victims = running("old", pods=2, gpu=1, queue="p", min_member=1)
     scenario = given(node("a", gpu=8), queue("p"), queue("q"), victims).configure(RECLAIM)
-    evicts(scenario.submit(gang("new", gpu=1, queue="q")).wait(1), "old-1", "reclaim", heir="new-0")
+    evicts(scenario.submit(gang("new", gpu=1, queue="q")).wait(1), "old-1", "reclaim", beneficiary="new-0")
     assert any(line.startswith("Queue p held 2 GPUs and deserved 2") for line in said(why(scenario, "pod", "old-1")))

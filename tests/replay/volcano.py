@@ -20,9 +20,11 @@ def binds(scenario, nodes):
     return scenario.apply(*(TaskBound(**_about(scenario, pod), node=node) for pod, node in nodes.items()))
 
 
-def evicts(scenario, victim, action="preempt", heir=None):
+def evicts(scenario, victim, action="preempt", beneficiary=None):
     node = scenario.cluster.tasks[f"ml/{victim}"].node
-    event = TaskEvicted(**_about(scenario, victim), action=action, node=node, beneficiary=heir and f"ml/{heir}")
+    event = TaskEvicted(
+        **_about(scenario, victim), action=action, node=node, beneficiary=beneficiary and f"ml/{beneficiary}"
+    )
     return scenario.apply(event)
 
 
