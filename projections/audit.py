@@ -4,9 +4,10 @@ from contextlib import closing
 from itertools import zip_longest
 from typing import Any
 
+from lahar.domain.progress import Progress
 from lahar.projections.fold import Fold
 from lahar.projections.history import HistoryFold
-from lahar.projections.projector import Progress, Projector
+from lahar.projections.projector import Projector
 from lahar.projections.table import Table
 from lahar.projections.usage import UsageFold
 

@@ -7,13 +7,14 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlite_utils import Database
 
 from lahar import domain, projections
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
+from lahar.domain.progress import Progress
 from lahar.projections import snapshots
 from lahar.projections.database import ProjectionFile
 from lahar.projections.fold import Fold
@@ -21,9 +22,6 @@ from lahar.projections.history import HistoryFold
 from lahar.projections.snapshots import SNAPSHOTS
 from lahar.projections.table import Row, Table
 from lahar.store.log import Log
-
-Progress: TypeAlias = Callable[[int, int], None]
-"""Told how much is done, and of how much."""
 
 _FLUSH_EVERY = 5000
 _T = TypeVar("_T")

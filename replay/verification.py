@@ -1,8 +1,8 @@
 """Checking a log: its chain, its projections and its decisions."""
 
 from lahar.domain.cluster import Cluster
+from lahar.domain.progress import Progress
 from lahar.projections.audit import differences
-from lahar.projections.projector import Progress
 from lahar.replay.core.answer import Answer
 from lahar.replay.core.recording import Recording
 from lahar.replay.redecide import redecide

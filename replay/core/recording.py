@@ -8,10 +8,11 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
+from lahar.domain.progress import Progress
 from lahar.projections.database import path_for
 from lahar.projections.fold import Fold
 from lahar.projections.history import EVICTIONS, HISTORY, EvictionRow, HistoryFold, latest
-from lahar.projections.projector import Progress, Projector
+from lahar.projections.projector import Projector
 from lahar.projections.table import Row, Table
 from lahar.store.log import Location, Log
 

@@ -9,7 +9,7 @@ from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.instants import SECOND, Instant
-from lahar.projections.projector import Progress
+from lahar.domain.progress import Progress
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.cycles import ObservedCycle, split_cycles
 from lahar.replay.core.recording import Recording

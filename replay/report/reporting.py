@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from lahar.domain.identity import subject
 from lahar.domain.instants import SECOND, Duration, Instant, format_instant
-from lahar.projections.projector import Progress
+from lahar.domain.progress import Progress
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import Diagnosis, diagnose

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import Instant
+from lahar.domain.progress import Progress
 from lahar.domain.resources import Resources
-from lahar.projections.projector import Progress
 from lahar.projections.usage import QUEUE_ALLOCATIONS, QueueAllocation, UsageFold
 from lahar.replay.core.recording import Recording
 from lahar.replay.evictions.listing import Eviction, evictions
