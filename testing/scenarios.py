@@ -61,9 +61,8 @@ def config(actions: str, *tiers: Sequence[str | Mapping[str, Any]], **arguments:
     )
 
 
-DEFAULT = INSTALLED_POLICY
-PREEMPT = DEFAULT.model_copy(update={"actions": (*DEFAULT.actions, "preempt")})
-RECLAIM = DEFAULT.model_copy(update={"actions": (*DEFAULT.actions, "reclaim")})
+PREEMPT = INSTALLED_POLICY.model_copy(update={"actions": (*INSTALLED_POLICY.actions, "preempt")})
+RECLAIM = INSTALLED_POLICY.model_copy(update={"actions": (*INSTALLED_POLICY.actions, "reclaim")})
 
 
 def amounts(cpu: Quantity = None, memory: Quantity = None, gpu: Quantity = None, pods: Quantity = None) -> Resources:

@@ -4,9 +4,10 @@ import pytest
 
 from lahar.domain.events.task import TaskFinished
 from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.replay.fidelity import fidelity, measuring
 from lahar.scheduler import Scheduler, decide
-from lahar.testing.scenarios import DEFAULT, PREEMPT, gang, given, node, running
+from lahar.testing.scenarios import PREEMPT, gang, given, node, running
 from tests.replay.volcano import binds, evicts, recorded
 from tests.support import SAMPLES, SHARED, lahar_json, needs_shared
 
@@ -21,7 +22,7 @@ def causes(figure):
 
 
 def two_nodes(second=8):
-    return given(node("a", gpu=8), node("b", gpu=second)).configure(DEFAULT)
+    return given(node("a", gpu=8), node("b", gpu=second)).configure(INSTALLED_POLICY)
 
 
 def test_a_node_with_an_equal_score_agrees():
