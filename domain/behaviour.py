@@ -205,7 +205,7 @@ class Behaviour:
     )
     rollback_marks_running: bool = _flag("a Bound pod whose eviction is rolled back counts as Running")
     rollback_hides_victim: bool = _flag(
-        "filters and scores no longer see a pod whose eviction was rolled back", since="1.14"
+        "filters and scores no longer see a pod whose eviction was rolled back", since="1.15"
     )
 
     @classmethod

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lahar.domain.constraints import Requirement
 from lahar.domain.specs import NodeSpec
-from lahar.scheduler.views import Sums, TaskView, add_to, sums
+from lahar.scheduler.views import Sums, TaskView, sums
 
 Mask: TypeAlias = NDArray[np.bool_]
 Numbers: TypeAlias = NDArray[np.float64]
@@ -87,16 +87,16 @@ class NodeView:
         self.has, self.divisor = _has_and_divisor(self.allocatable)
 
     def count(self, task: TaskView, sign: int) -> None:
-        status, copies = task.status, task.copies
-        is_here, is_leaving = status != "Pipelined", status in ("Releasing", "Evicted")
-        for resource, amount in task.shape.request.items():
-            amount *= sign
-            if is_here:
-                self.used[resource] += amount
-            if not is_leaving:
-                self.promised[resource] += amount
-            self.requested[resource] += amount * copies
-        add_to(self.scored, task.shape.scored, sign * copies)
+        status, shape, counted = task.status, task.shape, sign * task.copies
+        now = 0 if status == "Pipelined" else sign
+        later = 0 if status in ("Releasing", "Evicted") else sign
+        used, promised, requested = self.used, self.promised, self.requested
+        for resource, amount in shape.request.items():
+            used[resource] += amount * now
+            promised[resource] += amount * later
+            requested[resource] += amount * counted
+        for resource, amount in shape.scored.items():
+            self.scored[resource] += amount * counted
         if sign > 0:
             self.tasks[task.name] = task
         else:

@@ -102,7 +102,7 @@ class Placer:
             filters.append(also)
         if ranking.refusal and not filters:
             return ranking.refusal
-        if nominated := self._feasible_nominee(task, ranking, filters):
+        if task.source.expected_nomination and (nominated := self._feasible_nominee(task, ranking, filters)):
             return Choice(nominated, ranking.ready.item(nominated.row) > -math.inf, None)
         is_plain = not (filters or ranking.preferences or self._state.behaviour.future_idle_first)
         if self.table.nodes and is_plain and not self._tiers.preferences(task):

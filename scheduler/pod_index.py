@@ -82,9 +82,12 @@ class PodIndex:
 
     def __init__(self, tasks: Mapping[str, TaskView]) -> None:
         self._tasks = tasks
+        self.is_queried = False
+        """Until it is, a pod without constraints has nothing to add."""
         self._by_label: dict[str, dict[str, dict[str, TaskView]]] = {}
         self._queries: dict[Label | None, dict[PodQuery, PodCounts]] = {}
-        self._terms: dict[Label | None, dict[tuple[TermKind, PodQuery], PodCounts]] = {}
+        self.terms: dict[Label | None, dict[tuple[TermKind, PodQuery], PodCounts]] = {}
+        """Of the placed pods."""
         self._ports: dict[int, dict[HostPort, PodCounts]] = {}
 
     def forget_queries(self) -> None:
@@ -108,9 +111,10 @@ class PodIndex:
             for kind in _TERM_KINDS:
                 for term in getattr(constraints, kind):
                     query = PodQuery(task.namespace, (term,))
-                    _count(self._terms, query.anchor, (kind, query), node, sign)
+                    _count(self.terms, query.anchor, (kind, query), node, sign)
 
     def matching(self, query: PodQuery) -> PodCounts:
+        self.is_queried = True
         queries = self._queries.setdefault(query.anchor, {})
         if query not in queries:
             counts = queries[query] = PodCounts()
@@ -119,19 +123,15 @@ class PodIndex:
                     counts.add(task.node, 1)
         return queries[query]
 
-    @property
-    def has_terms(self) -> bool:
-        return bool(self._terms)
-
     def terms_about(self, task: TaskView) -> Iterator[tuple[TermKind, PodTerm, PodCounts]]:
         """The terms of placed pods that select this one, each with where its owners are."""
         for anchor in _anchors(task):
-            for (kind, query), owners in self._terms.get(anchor, {}).items():
+            for (kind, query), owners in self.terms.get(anchor, {}).items():
                 if query.matches(task):
                     yield kind, query.terms[0], owners
 
     def nodes_with_anti_affinity(self) -> set[NodeView]:
-        terms = (each for by_key in self._terms.values() for each in by_key.items())
+        terms = (each for by_key in self.terms.values() for each in by_key.items())
         return {node for (kind, _), owners in terms if kind == "required_anti_affinity" for node in owners.by_node}
 
     def using(self, port: int) -> Mapping[HostPort, PodCounts]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from lahar.domain.behaviour import Behaviour
@@ -52,7 +53,7 @@ class Session:
     filtered: set[TaskView] = field(default_factory=set)
     """The pods for which an action has run the node filters."""
 
-    @property
+    @cached_property
     def behaviour(self) -> Behaviour:
         return self.state.behaviour
 
@@ -65,7 +66,8 @@ class Session:
         before = None if task.status == "Evicted" else task.node
         after = None if status == "Evicted" else node
         if copies is None:
-            copies = task.copies if before is after else self._copies(task, status)
+            is_placed = task.status == "Pending"
+            copies = self.copies_of_placed if is_placed else task.copies if before is after else self._copies(status)
         self.state.move(task, status, node, copies)
         if before is after:
             return
@@ -76,13 +78,11 @@ class Session:
             for reserve in self.tiers.on_reserve:
                 reserve(task, after)
 
-    @property
+    @cached_property
     def copies_of_placed(self) -> int:
         return 0 if not self.tiers.follows_pods else 2 if self.state.behaviour.placed_twice else 1
 
-    def _copies(self, task: TaskView, status: Status) -> int:
-        if task.status == "Pending":
-            return self.copies_of_placed
+    def _copies(self, status: Status) -> int:
         if status == "Pending" or not self.tiers.follows_pods:
             return 1
         return 0 if status == "Evicted" or (self.behaviour.rollback_hides_victim and self.tiers.has_predicates) else 1
@@ -152,7 +152,7 @@ class Statement:
         session = self._session
         for step, _, _ in self._steps:
             if step.task.status == "Allocated":
-                session.move(step.task, "Binding", step.node)
+                session.state.move(step.task, "Binding", step.node, step.task.copies)
                 session.binds.append(step)
             elif step.task.status == "Pipelined":
                 session.pipelined.append(step)

@@ -1,6 +1,7 @@
 """The views of one cluster, with every sum that a cycle reads. All of them change through `move`."""
 
 from lahar.domain.behaviour import Behaviour
+from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
 from lahar.scheduler.nodes import NodeTable, NodeView
@@ -56,7 +57,8 @@ class ClusterState:
             charge_queue(task, sign)
         if node := task.node:
             node.count(task, sign)
-            self.pod_index.count(task, node, sign)
+            if self.pod_index.is_queried or task.shape.constraints is not UNCONSTRAINED:
+                self.pod_index.count(task, node, sign)
             if node.row >= 0:
                 self.table.note_change(node.row)
 

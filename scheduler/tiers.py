@@ -122,25 +122,30 @@ class Tiers:
         if len(victims) < 3 or all(task.job is victims[0].job for task in victims):
             yield from victims
             return
-        yield victims[0]
-        heap = StaleHeap(victims, {task: index for index, task in enumerate(victims)}.__getitem__)
-        heap.pop()
+        known = self._job_places(victims, preemptor)
+        heap = StaleHeap(victims, victims.index)
+        yield heap.pop()
         while heap:
-            order = self.in_eviction_order(victims, preemptor)
-            heap.key = {task: index for index, task in enumerate(order)}.__getitem__
+            if (places := self._job_places(victims, preemptor)) != known:
+                known, heap.key = places, self.in_eviction_order(victims, preemptor).index
             yield heap.pop()
 
+    def _job_places(self, tasks: list[TaskView], preemptor: TaskView) -> list[int]:
+        """For each of their jobs, how many of the others rank lower."""
+        ranks = list(self._victim_ranks(tasks, preemptor).values())
+        return list(map(sorted(ranks).index, ranks))
+
     def _victim_ranks(self, tasks: list[TaskView], preemptor: TaskView) -> dict[JobView, Key]:
-        behaviour = self.behaviour
-        queues = {
-            queue: ([key(queue, preemptor.queue) for key in self._victim_queue_keys], self.queue_order(queue))
-            for queue in dict.fromkeys(task.queue for task in tasks)
-            if not behaviour.victim_queues_unordered
-        }
-        return {
-            job: (queues.get(job.queue, ()), self.job_order(job)[: None if behaviour.newer_job_first else 1])
-            for job in dict.fromkeys(task.job for task in tasks)
-        }
+        jobs, behaviour = dict.fromkeys(task.job for task in tasks), self.behaviour
+        queues: dict[QueueView, Key] = {job.queue: () for job in jobs}
+        if len(queues) > 1 and not behaviour.victim_queues_unordered:
+            for queue in queues:
+                queues[queue] = (
+                    [key(queue, preemptor.queue) for key in self._victim_queue_keys],
+                    self.queue_order(queue),
+                )
+        with_age = None if behaviour.newer_job_first else 1
+        return {job: (queues[job.queue], self.job_order(job)[:with_age]) for job in jobs}
 
     def check_enqueue(self, job: JobView) -> Reason | None:
         return _vote(self._enqueue_votes, job)

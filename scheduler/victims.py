@@ -1,5 +1,6 @@
 """Who on a node may be evicted for a pod, and the record of why."""
 
+from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from lahar.domain.behaviour import Behaviour
@@ -85,18 +86,25 @@ def reasons_for(
         return []
     beneficiary, lacked = _standing(tiers, preemptor), _lack_on(node, preemptor)
     passed_over = _passed_over(node, preemptor, pool, election, victims, tiers.behaviour)
+    alike = {(victim.job, victim.priority): victim for victim in victims}
+    standings = {key: _standing(tiers, victim) for key, victim in alike.items()}
     return [
         EvictionReason(
-            victim=_standing(tiers, victim),
+            victim=standings[victim.job, victim.priority],
             beneficiary=beneficiary,
             lacked=lacked,
             obstacle=obstacle,
-            votes=tuple(Vote(tier=b.tier, plugin=b.plugin, allows=victim in b.allowed) for b in election.ballots),
+            votes=tuple(_vote(b.tier, b.plugin, victim in b.allowed) for b in election.ballots),
             deciding_tier=election.deciding_tier or 0,
             passed_over=passed_over,
         )
         for victim in victims
     ]
+
+
+@cache
+def _vote(tier: int, plugin: str, allows: bool) -> Vote:
+    return Vote(tier=tier, plugin=plugin, allows=allows)
 
 
 def _standing(tiers: Tiers, task: TaskView) -> Standing:

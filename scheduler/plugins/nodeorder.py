@@ -69,7 +69,7 @@ class NodeOrder(Plugin):
 
     def preferences(self, task: TaskView) -> list[Preference]:
         state, constraints, preferences = self.state, task.shape.constraints, []
-        has_terms = constraints.preferred_affinity or constraints.preferred_anti_affinity or state.pod_index.has_terms
+        has_terms = constraints.preferred_affinity or constraints.preferred_anti_affinity or state.pod_index.terms
         if has_terms and (weight := self._weights["podaffinity"]):
             preferences += affinity_preferences(state, task, weight)
         if constraints.spread and (weight := self._weights["podtopologyspread"]):

@@ -56,7 +56,7 @@ class Predicates(Plugin):
         state, constraints, filters = self.state, task.shape.constraints, []
         if constraints.host_ports and "NodePorts" in self._checks:
             filters += port_filters(state, task)
-        has_terms = constraints.required_affinity or constraints.required_anti_affinity or state.pod_index.has_terms
+        has_terms = constraints.required_affinity or constraints.required_anti_affinity or state.pod_index.terms
         if has_terms and "PodAffinity" in self._checks:
             filters += affinity_filters(state, task, self._anti_affinity_seen_on)
         if constraints.spread and "PodTopologySpread" in self._checks:
