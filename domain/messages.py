@@ -92,5 +92,6 @@ def _causes_among(reasons: list[str]) -> tuple[CauseCode, ...]:
 
 
 def _is_short_of_pods(histogram: str) -> bool:
+    """No pods at all is normal until a job is admitted."""
     counts = {status: int(count) for count, status in re.findall(r"(\d{1,9}) (\w+)", histogram)}
-    return sum(counts.get(status, 0) for status in _LIVE) < counts.get("minAvailable", 0)
+    return 0 < sum(counts.get(status, 0) for status in _LIVE) < counts.get("minAvailable", 0)

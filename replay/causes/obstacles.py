@@ -68,7 +68,7 @@ class Obstacles:
     def closed_queue(self, group: PodGroup) -> Obstacle | None:
         """Enqueue admits a group without minResources unasked, and the queue's state then refuses its pods."""
         queue, plugin = self._cluster.queues.get(group.queue or ""), queue_plugin(self._policy)
-        if not (queue and plugin) or queue.is_open:
+        if not (queue and plugin) or queue.is_open or self._behaviour.queue_state_ignored:
             return None
         reason = r.QueueNotOpen(gate=plugin, queue=queue.name, state=queue.reported.state)
         is_asked = group.phase == "Pending" and group.spec and group.spec.min_resources

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lahar.domain import reasons as r
 from lahar.domain.instants import Instant
+from lahar.domain.resources import is_countable
 from lahar.replay.causes.cause import Forecast, Obstacle
 from lahar.replay.causes.obstacles import Obstacles, gates
 from lahar.replay.core.assumptions import Assumption
@@ -58,10 +59,11 @@ class OneCycle:
             forecast = None
         own, obstacles = cycle.pod_refusals.get(goal.pod or ""), []
         for refusal in gates(sorted(cycle.refusals.get(goal.group, ()), key=lambda refusal: refusal is not own)):
-            if gap := self._gap_behind(refusal.reason, goal):
+            obstacle = self.obstacles.of(refusal)
+            if gap := self._gap_behind(obstacle, goal):
                 assumptions.insert(0, gap)
-            elif shows_nodes or _holds_on_any_nodes(self.obstacles.of(refusal)):
-                obstacles.append(self.obstacles.of(refusal))
+            elif shows_nodes or _holds_on_any_nodes(obstacle):
+                obstacles.append(obstacle)
         group = self.view.cluster.groups.get(goal.group)
         if any(each.code in _SETTINGS for each in assumptions) or (group and group.expected_phase == "Pending"):
             # Something else may refuse it first.
@@ -92,9 +94,12 @@ class OneCycle:
             job: Forecast.model_validate({"move": move, "pods": pods}) for (job, move), pods in moves.items() if job
         }
 
-    def _gap_behind(self, reason: r.Reason, goal: Goal) -> Assumption | None:
+    def _gap_behind(self, obstacle: Obstacle, goal: Goal) -> Assumption | None:
         """Some refusals say only that the evidence or the model lacks something."""
-        cluster = self.view.cluster
+        cluster, reason = self.view.cluster, obstacle.reason
+        short = tuple(each.resource for each in reason.shortfalls)
+        if short and obstacle.limit != "capability" and not any(map(is_countable, short)):
+            return Assumption(code="feature-not-modelled", names=short)
         if isinstance(reason, r.Held) and reason.by == "unmodelled":
             return Assumption(code="feature-not-modelled", names=reason.names)
         if isinstance(reason, r.Missing):

@@ -17,7 +17,7 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.remedies import Remedy
 
-_OBJECTS_SEARCHED = 1500
+_OBJECTS_SEARCHED = 400
 """A search for a remedy costs many cycles, so a larger cluster gets fewer, and the usual advice for the rest."""
 _MOST_SEARCHES = 8
 

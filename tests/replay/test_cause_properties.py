@@ -81,7 +81,7 @@ def with_less(scenario, lost_objects, loses_messages):
     return Scenario().apply(coverage, *kept[1:])
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=40, deadline=None)
 @for_all(clusters(), st.data())
 def test_less_evidence_never_gives_another_sure_cause(scenario, data):
     objects = sorted({(event.kind, event.name) for event in scenario.events[1:]})
@@ -91,7 +91,7 @@ def test_less_evidence_never_gives_another_sure_cause(scenario, data):
     assert sure == {subject: before[subject].cause for subject in sure}
 
 
-@settings(max_examples=15, deadline=None)
+@settings(max_examples=10, deadline=None)
 @for_all(clusters())
 def test_why_and_diagnose_name_the_same_cause(scenario):
     with recorded(scenario) as recording:

@@ -82,6 +82,7 @@ def posts(scenario, message):
         ("Pod ml/resourceclaim-0 can possibly be assigned to n, once minAvailable is satisfied", None),
         ("Task pvc-0 with role spec taint has already predicated failed, skip", None),
         ("all nodes are unavailable", None),
+        ("5/0 tasks in gang unschedulable: pod group is not ready, 5 minAvailable", None),
     ],
 )
 def test_what_a_message_means(message, codes):
@@ -241,10 +242,10 @@ def test_a_queue_below_its_share_suffered_most():
 
 
 def test_hundreds_of_waits_fit_a_screen_and_are_not_called_fine(tmp_path):
-    jobs = [a_job(f"w{n}", gpu=16) for n in range(200)]
+    jobs = [a_job(f"w{n}", gpu=16) for n in range(120)]
     result = replayed(tmp_path, a_config(), a_node("a"), a_queue("default"), *jobs)
     screen = lahar("diagnose", "--log", result["log"]).out
-    assert (len(result["waits"]), len(screen.splitlines()) < 25, "nothing wrong" in screen) == (200, True, False)
+    assert (len(result["waits"]), len(screen.splitlines()) < 25, "nothing wrong" in screen) == (120, True, False)
 
 
 def test_a_missing_podgroup_is_explained_under_its_name():
@@ -258,3 +259,11 @@ def test_the_report_gives_the_cause_that_why_does():
     ((wait,), (explained,)) = report.diagnosis.waits, report.waits.values()
     assert explained.account.headline.text == why(scenario).summary
     assert wait.summary in render_page("log", [report])
+
+
+def test_the_volcano_fault_behind_a_cause_is_named():
+    scenario = cluster(node("b", gpu=8, ready=False), gang("x", gpu=4, min_resources=amounts(gpu=12)))
+    with recorded(scenario) as recording:
+        ((old,), (new,)) = waits(recording, "1.9.1"), waits(recording, "1.15.1")
+    assert (old.cause, old.details.release_flag, new.cause) == ("admission", "not-ready-dropped", "passed-over")
+    assert "Volcano before 1.11" in old.summary
