@@ -200,8 +200,7 @@ class Placer:
         for resource, amount in shape.needs:
             large &= amount <= load.allocatable[resource]
             roomy &= load.promised[resource] + amount <= load.allocatable[resource]
-        if not large.any():
-            return None
+        large |= not large.any()
         about_neighbours = None
         for node_filter in sorted(filters, key=lambda each: each.eviction_may_help):
             had_room, large, roomy = roomy.any(), large & node_filter.passes, roomy & node_filter.passes
