@@ -52,7 +52,7 @@ class Flag(NamedTuple):
     @property
     def releases(self) -> str:
         since, before = self.since and f"from {self.since}", self.before and f"before {self.before}"
-        return " and ".join(filter(None, (since, before, self.also and f"in {self.also}"))) or "in every release"
+        return " and ".join(filter(None, (since, before, self.also and f"in {self.also}"))) or "(every release)"
 
     def describe(self) -> str:
         return f"In Volcano {self.releases}, {self.text}."

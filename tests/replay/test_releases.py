@@ -1,8 +1,15 @@
 import pytest
 
-from lahar.domain.errors import LaharError
+from lahar.domain.behaviour import FLAGS
 from lahar.domain.events.volcano import ReleaseIdentified
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.replay.core.releases import LOST_PREEMPTORS, UNKNOWN_RELEASE, named_release
+from lahar.replay.core.replayer import Replayer
+from lahar.replay.core.subjects import Reference
+from lahar.replay.core.sufficiency import assumptions
+from lahar.replay.why.explainer import explain
+from lahar.testing.scenarios import PREEMPT, gang, given, node, queue, running
+from tests.replay.volcano import evicts, recorded
 
 
 def sign(earliest=None, latest=None):
@@ -33,6 +40,23 @@ def test_a_range_is_rerun_as_its_newest_release_and_lists_each_behaviour_once():
     assert UNKNOWN_RELEASE.behaviour.flags == ()
 
 
-def test_a_version_that_is_none_is_refused():
-    with pytest.raises(LaharError, match="'latest' is not a Volcano release"):
-        named_release("latest")
+def closed_queue(earliest, latest):
+    scenario = given(queue("q", state="Closed"), node("a"), gang("x", cpu=1, queue="q"))
+    with recorded(scenario.configure(INSTALLED_POLICY).apply(sign(earliest, latest))) as recording:
+        return assumptions(Replayer(recording).at(recording.head.position), "ml/x")
+
+
+def test_a_range_whose_releases_answer_differently_is_an_assumption():
+    (uncertain,) = (each for each in closed_queue("1.11", "1.13") if each.code == "release-uncertain")
+    assert uncertain.names == ("1.11.2", "1.11.0")
+    assert "release-uncertain" not in [each.code for each in closed_queue("1.12", "1.15")]
+
+
+def test_why_names_the_old_behaviour_behind_an_eviction():
+    scenario = (
+        given(node("a", gpu=8), running("low", gpu=8, priority=10)).configure(PREEMPT).apply(sign("1.10", "1.10"))
+    )
+    scenario.submit(gang("x", gpu=8, priority=100, may_preempt=False))
+    with recorded(evicts(scenario, "low-0", heir="x-0")) as recording:
+        answer = explain(recording, Reference("pod", "ml/low-0"))
+    assert FLAGS["never-policy-ignored"].describe() in answer.model_dump_json()

@@ -4,7 +4,6 @@ Quiet for room that is fragmented, cordoned, tainted or promised to another job.
 """
 
 import shlex
-from collections.abc import Iterator
 
 from lahar.domain import reasons as r
 from lahar.domain.events.base import Event
@@ -98,20 +97,6 @@ class PendingButFits(WaitingRule):
             case r.ClusterFull():
                 return f"raise the overcommit plugin's overcommit-factor above {reason.factor:g}"
         return "repair spec.parent of the queues, so that they form one tree with jobs only in its leaves"
-
-    def differences(self, name: str, chance: Chance) -> Iterator[str]:
-        pending = [task for task in self.cluster.members(name).values() if task.status == "Pending"]
-        if len(pending) > len(chance.places) and any(task.spec != pending[0].spec for task in pending):
-            yield "turn-ends-early"
-        if any(task.status == "Releasing" for task in self.cluster.tasks.values()):
-            yield "future-idle-first"
-        if any(not node.spec.ready for node in self.cluster.nodes.values()):
-            yield "not-ready-dropped"
-        if self.cluster.groups[name].phase == "Pending" and any(
-            group.phase == "Inqueue" and self.scene.headcount(other)["Running"]
-            for other, group in self.cluster.groups.items()
-        ):
-            yield "inqueue-whole"
 
     def lacks(self) -> Need | None:
         if name := next(filter(self.scene.is_waiting, self._unjudged), None):
