@@ -57,6 +57,6 @@ def test_why_names_the_old_behaviour_behind_an_eviction():
         given(node("a", gpu=8), running("low", gpu=8, priority=10)).configure(PREEMPT).apply(sign("1.10", "1.10"))
     )
     scenario.submit(gang("x", gpu=8, priority=100, may_preempt=False))
-    with recorded(evicts(scenario, "low-0", heir="x-0")) as recording:
+    with recorded(evicts(scenario, "low-0", beneficiary="x-0")) as recording:
         answer = explain(recording, Reference("pod", "ml/low-0"))
     assert FLAGS["never-policy-ignored"].describe() in answer.model_dump_json()
