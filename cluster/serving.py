@@ -21,7 +21,7 @@ from lahar.cluster.resources import QUEUES, SCHEDULING_API
 from lahar.domain.built_in_queues import BUILT_IN_QUEUES
 from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import EpochStarted
-from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.scope import DEFAULT_SCOPE, RESERVING, Scope
 from lahar.store.errors import LogUnavailable
 from lahar.store.log import Location, Log
 
@@ -47,7 +47,8 @@ def serve(access: Access, location: Location, options: ServeOptions, stop: threa
     identity = new_identity()
     name = f"{options.lease_namespace or api.namespace}/{lease_name(options.scope)}"
     lease, monitor = Lease(api, name, identity, options.lease_seconds), Monitor(identity)
-    replica = Replica(api, identify(api), lease, config, options.scope, options.period, monitor, Inbox(), stop)
+    scope = options.scope.model_copy(update={"unwritable": tuple(RESERVING)})
+    replica = Replica(api, identify(api), lease, config, scope, options.period, monitor, Inbox(), stop)
     finished = threading.Event()
     with monitor.listening(options.listen_address), Log.open(location, create=True) as log:
         journal = Journal(log)

@@ -186,6 +186,10 @@ class Behaviour:
     victim_queue_must_cover: bool = _flag(
         "reclaim spares a queue that holds less of any resource than the pod asks for", before="1.11.1"
     )
+    # Shared GPUs and DRA
+    card_parts_uncounted: bool = _flag(
+        "vGPU memory and cores are left out of all sums, so a queue's limit on them does nothing", before="1.13"
+    )
     # A PodGroup's phase
     running_once_placed: bool = _flag("a PodGroup is Running in the cycle that binds it", before="1.13")
     failed_pods_uncounted: bool = _flag("failed pods do not count toward a PodGroup's phase", before="1.11")
@@ -203,6 +207,7 @@ class Behaviour:
     dry_run_ignores_limit: bool = _flag(
         "a dry run evicts although the queue's limit still refuses the pod", since="1.13"
     )
+    devices_not_freed: bool = _flag("preempt and reclaim evict no pod just to free a DRA device or room on a card")
     rollback_marks_running: bool = _flag("a Bound pod whose eviction is rolled back counts as Running")
     rollback_hides_victim: bool = _flag(
         "filters and scores no longer see a pod whose eviction was rolled back", since="1.15"

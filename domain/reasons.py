@@ -146,6 +146,8 @@ class NodeFiltered(_FixedReason, kind="NodeFiltered"):
 
     cause: str
     code: CauseCode = "unknown"
+    names: tuple[str, ...] = ()
+    """The claims, classes or groups at fault. They are kept out of `cause`, which redaction leaves as it is."""
 
     @property
     def cause_code(self) -> CauseCode:

@@ -1,11 +1,16 @@
 """Shared GPUs, as Volcano's device plugin and scheduler write them in annotations. Memory is in the plugin's unit."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from lahar.domain.requests import Container
 from lahar.domain.value import Value
 
 VGPU_NUMBER = "volcano.sh/vgpu-number"
 VGPU_MEMORY = "volcano.sh/vgpu-memory"
 VGPU_MEMORY_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
 VGPU_CORES = "volcano.sh/vgpu-cores"
+VGPU_PARTS = (VGPU_MEMORY, VGPU_MEMORY_PERCENTAGE, VGPU_CORES)
 
 
 def is_shared_gpu(resource: str) -> bool:
@@ -14,6 +19,30 @@ def is_shared_gpu(resource: str) -> bool:
 
 def is_of_type(card_type: str, parts: tuple[str, ...]) -> bool:
     return any(part.upper() in card_type.upper() for part in parts)
+
+
+class CardRequest(NamedTuple):
+    """What one container asks of each of its cards."""
+
+    cards: int
+    memory: int
+    percentage: int | None
+    """Of a card's memory."""
+    cores: int
+
+
+def card_requests(containers: Iterable[Container]) -> tuple[CardRequest, ...]:
+    """Only limits count. A container that names no memory takes all of a card's."""
+    return tuple(
+        CardRequest(
+            cards=limits.get(VGPU_NUMBER, 1),
+            memory=limits.get(VGPU_MEMORY, 0),
+            percentage=limits.get(VGPU_MEMORY_PERCENTAGE, None if limits.get(VGPU_MEMORY) else 100),
+            cores=limits.get(VGPU_CORES, 0),
+        )
+        for container in containers
+        if VGPU_NUMBER in (limits := container.shared_gpu_limits) or VGPU_MEMORY in limits
+    )
 
 
 class VGpuCard(Value):

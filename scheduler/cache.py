@@ -15,6 +15,7 @@ from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.scope import Scope
 from lahar.domain.shares import NO_USAGE, claim_of, excess
 from lahar.domain.specs import PodSpec
+from lahar.domain.vgpu import VGPU_PARTS, card_requests
 from lahar.scheduler.nodes import NodeTable, NodeView
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, Status, TaskView, add_to, sums
@@ -25,7 +26,7 @@ _DEFAULT_TASK_PRIORITY = 1
 class Cache:
     def __init__(self, cluster: Cluster, scope: Scope, behaviour: Behaviour) -> None:
         self.cluster, self.scope = cluster, scope
-        self.state = ClusterState(behaviour)
+        self.state = ClusterState(cluster, behaviour)
         self.unreviewed: dict[str, JobView] = {}
         """Jobs whose reported status may be out of date."""
         self.unknown_tasks: set[str] = set()
@@ -154,6 +155,7 @@ class Cache:
             view = self._add(task, task.spec, queue, status, node)
         elif status != view.status or node is not view.node or view.copies != 1:
             state.move(view, status, node)
+        view.reservation = task.reservation
         if view.is_requested != (status in ("Pending", "Binding", "Bound", "Running")):
             view.is_requested = not view.is_requested
             add_to(queue.requested, view.shape.request, 1 if view.is_requested else -1)
@@ -179,6 +181,8 @@ class Cache:
             node=node,
         )
         self.state.tasks[task.name] = job.tasks[task.name] = view
+        if spec.resource_claims:
+            self.state.claimants[task.name] = view
         job.own_tasks += is_ours
         self.state.count(view, 1)
         self._stale_jobs[job.name] = None
@@ -190,6 +194,7 @@ class Cache:
         if view.is_requested:
             add_to(view.queue.requested, view.shape.request, -1)
         view.job.own_tasks -= view.is_ours
+        self.state.claimants.pop(view.name, None)
         del self.state.tasks[view.name], view.job.tasks[view.name]
 
     def _read_job(self, name: str) -> None:
@@ -202,12 +207,14 @@ class Cache:
         job.is_ours = job.own_tasks > 0
         self._podless.pop(name, None)
         if group and (spec := group.spec):
+            if state.behaviour.card_parts_uncounted and spec.min_resources:
+                spec = spec.model_copy(update={"min_resources": _without_card_parts(spec.min_resources)})
             job.spec, job.phase, job.created_at = spec, group.expected_phase, group.created_at or 0
             priority_class = self.cluster.priority_classes.get(spec.priority_class or "")
             job.priority = (
                 priority_class.spec.value if priority_class and priority_class.spec else self._default_priority
             )
-            job.hold = _hold_for_features("podgroup", spec.unmodelled, self.scope)
+            job.hold = _hold_for_features("podgroup", self.scope.unwaived(spec.unmodelled))
             job.role_minimums = tuple(sorted(role_minimums(spec).items()))
             job.gated = total(task.shape.request for task in job.pending.values() if task.spec.gates)
             job.usage = claim_of(spec, job.phase, job.allocated, job.holding, job.gated, state.behaviour)
@@ -240,6 +247,7 @@ class Cache:
         request = _request(spec, self.state.behaviour) if spec.resources else spec.request
         key = (
             tuple(request.items()),
+            card_requests(spec.resources.containers) if spec.resources else (),
             spec.scoring_request and tuple(spec.scoring_request.items()),
             None if spec.constraints is UNCONSTRAINED or spec.constraints == UNCONSTRAINED else spec.constraints,
         )
@@ -263,7 +271,12 @@ def _request(spec: PodSpec, behaviour: Behaviour) -> Resources:
     if resources and resources.init_containers and behaviour.sidecars_ignored:
         plain = tuple(each.model_copy(update={"is_sidecar": False}) for each in resources.init_containers)
         resources = resources.model_copy(update={"init_containers": plain})
-    return resources.request() if resources and resources is not spec.resources else spec.request
+    request = resources.request() if resources and resources is not spec.resources else spec.request
+    return _without_card_parts(request) if behaviour.card_parts_uncounted else request
+
+
+def _without_card_parts(amounts: Resources) -> Resources:
+    return {name: amount for name, amount in amounts.items() if name not in VGPU_PARTS}
 
 
 def _index_in(name: str) -> int | None:
@@ -281,9 +294,8 @@ def _hold(spec: PodSpec, scope: Scope) -> Held | None:
         return Held(gate="pod", by="other-scheduler", names=(spec.scheduler_name,))
     if spec.gates:
         return Held(gate="pod", by="scheduling-gates", names=spec.gates)
-    return _hold_for_features("pod", spec.unmodelled, scope)
+    return _hold_for_features("pod", scope.unmet(spec)) if spec.unmodelled or scope.unwritable else None
 
 
-def _hold_for_features(gate: str, unmodelled: tuple[str, ...], scope: Scope) -> Held | None:
-    names = unmodelled and scope.unwaived(unmodelled)
+def _hold_for_features(gate: str, names: tuple[str, ...]) -> Held | None:
     return Held(gate=gate, by="unmodelled", names=names) if names else None

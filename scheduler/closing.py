@@ -74,7 +74,13 @@ class CycleCloser:
             self._session.move(step.task, "Pending", None)
 
     def _bind(self, step: Operation) -> Event:
-        return BindDecided(**self._about(step.task.source), node=step.node.name, action=step.action, score=step.score)
+        return BindDecided(
+            **self._about(step.task.source),
+            node=step.node.name,
+            action=step.action,
+            score=step.score,
+            reservation=step.task.reservation,
+        )
 
     def _eviction(self, step: Operation) -> EvictionDecided:
         return EvictionDecided(

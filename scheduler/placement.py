@@ -103,7 +103,7 @@ class Placer:
         if ranking.refusal and not filters:
             return ranking.refusal
         if task.source.expected_nomination and (nominated := self._feasible_nominee(task, ranking, filters)):
-            return Choice(nominated, ranking.ready.item(nominated.row) > -math.inf, None)
+            return Choice(nominated, _idle(ranking, filters).item(nominated.row), None)
         is_plain = not (filters or ranking.preferences or self._state.behaviour.future_idle_first)
         if self.table.nodes and is_plain and not self._tiers.preferences(task):
             row = ranking.ready.argmax()
@@ -112,7 +112,7 @@ class Placer:
         if (candidates := self._best_class(ranking, filters)).any():
             scores = self.scores(task, candidates)
             row = scores.argmax()
-            return Choice(self.table.nodes[row], ranking.ready.item(row) > -math.inf, scores.item(row))
+            return Choice(self.table.nodes[row], _idle(ranking, filters).item(row), scores.item(row))
         refusal = self._explain(task.shape, ranking.filters + filters)
         ranking.refusal = None if filters else refusal
         return refusal
@@ -165,7 +165,7 @@ class Placer:
 
     def _best_class(self, ranking: Ranking, filters: list[NodeFilter]) -> Mask:
         feasible = _passing(ranking.fits, filters)
-        idle = feasible & (ranking.ready > -math.inf)
+        idle = feasible & _idle(ranking, filters)
         return idle if idle.any() and not self._state.behaviour.future_idle_first else feasible
 
     def _explain(self, shape: Shape, filters: Sequence[NodeFilter]) -> NoNode:
@@ -210,6 +210,15 @@ class Placer:
             if node_filter.eviction_may_help and had_room and not roomy.any():
                 about_neighbours = node_filter.reason
         return about_neighbours
+
+
+def _idle(ranking: Ranking, filters: Iterable[NodeFilter]) -> Mask:
+    """Where the pod need not wait for terminating ones."""
+    idle = ranking.ready > -math.inf
+    for node_filter in filters:
+        if node_filter.passes_now is not None:
+            idle &= node_filter.passes_now
+    return idle
 
 
 def _passing(mask: Mask, filters: Iterable[NodeFilter]) -> Mask:

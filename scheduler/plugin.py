@@ -3,7 +3,9 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
+from lahar.domain.aggregates.task import Task
 from lahar.domain.causes import CauseCode
+from lahar.domain.cluster import Cluster
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.policy import PluginOption, number
@@ -35,10 +37,14 @@ class NodeFilter(NamedTuple):
     passes: Mask
     eviction_may_help: bool = False
     code: CauseCode = "plugin"
+    names: tuple[str, ...] = ()
+    """The claims, classes or groups at fault. `cause` must hold no name."""
+    passes_now: Mask | None = None
+    """If `passes` counts on terminating pods being gone: the nodes that need not wait for that."""
 
     @property
     def reason(self) -> NodeFiltered:
-        return NodeFiltered(gate="nodes", cause=self.cause, code=self.code)
+        return NodeFiltered(gate="nodes", cause=self.cause, code=self.code, names=self.names)
 
 
 class Plugin:
@@ -83,6 +89,11 @@ class Plugin:
     def declared_argument(cls, key: str) -> Argument | None:
         return next((argument for argument in cls.arguments if argument.matches(key)), None)
 
+    @staticmethod
+    def reads_for(cluster: Cluster, task: Task) -> tuple[Kind, ...]:
+        """As `reads`, for kinds that bear only on some pods. Only answers about those pods say that one is lacking."""
+        return ()
+
     def argument(self, key: str) -> float:
         """The number in force, with the plugin's default and limits applied."""
         return number(self.option.arguments, key, 0)
@@ -95,6 +106,10 @@ class Plugin:
 
     def release(self, task: TaskView, node: NodeView) -> None:
         """The pod has just been evicted from there, or its placement was undone. `state` shows it."""
+
+    def reservation(self, task: TaskView) -> Mapping[str, Any]:
+        """The fields of `Reservation` that it chooses for a pending pod that has just been given `task.node`."""
+        return {}
 
     def wake_at(self, job: JobView) -> Instant | None:
         """When time alone will next change its mind about this waiting job."""
@@ -165,6 +180,10 @@ class Plugin:
     def filters(self, task: TaskView) -> list[NodeFilter]:
         """Filters that read other pods. They are asked for at every placement."""
         return []
+
+    def check_devices(self, task: TaskView, node: NodeView) -> Reason | None:
+        """What the node lacks even once its terminating pods are gone. Victims are taken until it lacks nothing."""
+        return None
 
     def scorers(self, shape: Shape) -> list[Scorer]:
         return []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import EvictionReason, MayNotEvict, Reason
+from lahar.domain.reservations import Reservation
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.state import ClusterState
@@ -65,8 +66,8 @@ class Session:
         """Every change that an action makes to a pod goes through here, so that plugins can follow it."""
         before = None if task.status == "Evicted" else task.node
         after = None if status == "Evicted" else node
+        is_placed = task.status == "Pending"
         if copies is None:
-            is_placed = task.status == "Pending"
             copies = self.copies_of_placed if is_placed else task.copies if before is after else self._copies(status)
         self.state.move(task, status, node, copies)
         if before is after:
@@ -77,6 +78,12 @@ class Session:
         if after:
             for reserve in self.tiers.on_reserve:
                 reserve(task, after)
+        if status == "Pending":
+            task.reservation = None
+        elif is_placed:
+            for choose in self.tiers.reservations:
+                if chosen := choose(task):
+                    task.reservation = (task.reservation or Reservation()).model_copy(update=chosen)
 
     @cached_property
     def copies_of_placed(self) -> int:

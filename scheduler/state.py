@@ -1,6 +1,7 @@
 """The views of one cluster, with every sum that a cycle reads. All of them change through `move`."""
 
 from lahar.domain.behaviour import Behaviour
+from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
@@ -10,9 +11,13 @@ from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, 
 
 
 class ClusterState:
-    def __init__(self, behaviour: Behaviour) -> None:
+    def __init__(self, cluster: Cluster, behaviour: Behaviour) -> None:
+        self.cluster = cluster
+        """For the kinds that have no views. It does not show what the cycle has done."""
         self.behaviour = behaviour
         self.tasks: dict[str, TaskView] = {}
+        self.claimants: dict[str, TaskView] = {}
+        """The pods that have ResourceClaims."""
         self.jobs: dict[str, JobView] = {}
         self.queues: dict[str, QueueView] = {}
         """Those that exist, by name."""

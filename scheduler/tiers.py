@@ -9,6 +9,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import Reason
 from lahar.scheduler.heap import StaleHeap
+from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.plugin import Key, NodeFilter, Plugin, Plugins, Preference, Scorer, Verdict
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
@@ -66,6 +67,8 @@ class Tiers:
         self._fixed_preferences = self._hooks("fixed_preferences", "enableNodeOrder")
         self._preferences = self._hooks("preferences", "enableNodeOrder")
         self.on_reserve, self.on_release = self._hooks("reserve"), self._hooks("release")
+        self.reservations = self._hooks("reservation")
+        self._device_checks: list[Callable[..., Reason | None]] = self._hooks("check_devices", "enablePredicate")
         self._alarms = self._hooks("wake_at")
         self.has_predicates = any(plugin.limits_pod_count for plugin in self._plugins)
         self.follows_pods = self.has_predicates or not behaviour.scores_need_predicates
@@ -213,6 +216,12 @@ class Tiers:
     def filters_blind_to_dry_runs(self, task: TaskView) -> list[NodeFilter]:
         """Volcano tells a plugin of a dry run's evictions only if it has enablePreemptable or enabledAllocatable."""
         return _gathered(self._filters_blind_to_dry_runs, task)
+
+    def check_devices(self, task: TaskView, node: NodeView) -> Reason | None:
+        for check in self._device_checks:
+            if reason := check(task, node):
+                return reason
+        return None
 
     def scorers(self, shape: Shape) -> list[Scorer]:
         return _gathered(self._scorers, shape)

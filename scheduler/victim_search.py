@@ -130,7 +130,11 @@ class VictimSearch:
         return self._tiers.check_overused(task.queue) if is_lenient else self._tiers.check_allocatable(task)
 
     def _obstacle(self, search: _Attempt, node: NodeView) -> Reason | None:
-        return search.queue_limit or (self._filter_against(search.task, node) if self._dry_run and node.spec else None)
+        if search.queue_limit or not node.spec:
+            return search.queue_limit
+        return (
+            self._filter_against(search.task, node) if self._dry_run else self._tiers.check_devices(search.task, node)
+        )
 
     def _key(self, search: _Attempt) -> Hashable:
         """All that a search's outcome on a node depends on in the preemptor, so that like ones share dead ends."""
@@ -140,7 +144,8 @@ class VictimSearch:
             task.shape,
             task.queue,
             task.job if task.job.holding else None,
-            task.name if self._dry_run and self._tiers.filters(task) else None,
+            task.name if task.spec.resource_claims or (self._dry_run and self._tiers.filters(task)) else None,
+            task.spec.vgpu_options and task.job,
             self._tiers.victim_basis(self._action, task),
             search.queue_limit and (tuple(_deficit(search.queue_limit).items()) or task.name),
         )
@@ -179,7 +184,7 @@ class VictimSearch:
     def _try(self, search: _Attempt, node: NodeView, *, may_leave_traces: bool = True) -> _Plan | DeadEnd:
         task, behaviour = search.task, self._behaviour
         candidates = candidates_on(node, task, search.pool, behaviour)
-        is_clear = not search.queue_limit and _fits(task, node)
+        is_clear = not search.queue_limit and _fits(task, node) and not self._tiers.check_devices(task, node)
         if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
             return DeadEnd(SearchFailure.NO_CANDIDATES, "node")
         needs_no_victim = is_clear and not self._always_elects
@@ -198,6 +203,8 @@ class VictimSearch:
             return DeadEnd(SearchFailure.VETOED, reach, election.ballots[-1].plugin if election.ballots else "")
         if needs_no_victim:
             return _Plan(node, election, [])
+        if behaviour.devices_not_freed and not (is_clear or search.queue_limit) and _fits(task, node):
+            return DeadEnd(SearchFailure.STILL_REFUSED, "node")
         if cause := self._falls_short(search, node, election.victims):
             return DeadEnd(cause, self._reach(election))
         victims, is_enough = self._simulate(task, node, election.victims)
@@ -235,13 +242,17 @@ class VictimSearch:
     def _simulate(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> tuple[list[TaskView], bool]:
         """The victims that it takes, and whether they are enough. The state is left as it was."""
         session, before = self._session, {}
+        frees_devices = not self._behaviour.devices_not_freed
+        lacks_devices = frees_devices and self._tiers.check_devices(task, node)
         for victim in allowed if self._dry_run else self._tiers.as_they_are_evicted(allowed, task):
             before[victim] = victim.status, victim.copies
             session.move(victim, "Evicted", node)
             if is_enough := self._is_cleared(task, node, list(before)):
                 break
         victims = list(before)
-        if self._dry_run and is_enough:
+        if is_enough and not frees_devices:
+            is_enough = not self._tiers.check_devices(task, node)
+        if is_enough and (self._dry_run or lacks_devices):
             for victim in reversed(victims.copy()):
                 session.move(victim, before[victim][0], node, before[victim][1])
                 if self._is_cleared(task, node, victims):
@@ -258,6 +269,8 @@ class VictimSearch:
         if self._ignores_idle:
             return all(amount <= _freed(victims, resource) for resource, amount in task.shape.needs)
         if not _fits(task, node) or self._queue_limit(task):
+            return False
+        if not self._behaviour.devices_not_freed and self._tiers.check_devices(task, node):
             return False
         return not (self._dry_run and self._filter_against(task, node))
 

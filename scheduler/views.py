@@ -12,10 +12,12 @@ from lahar.domain.constraints import Constraints
 from lahar.domain.gangs import GangCount
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Held
+from lahar.domain.reservations import Reservation
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources
 from lahar.domain.shares import NO_USAGE, QueueUsage
 from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
 from lahar.domain.statuses import TaskStatus
+from lahar.domain.vgpu import card_requests
 
 if TYPE_CHECKING:
     from lahar.scheduler.nodes import NodeView
@@ -45,6 +47,7 @@ class Shape:
     def __init__(self, spec: PodSpec, request: Resources) -> None:
         self.request = request
         self.constraints: Constraints = spec.constraints
+        self.cards = card_requests(spec.resources.containers) if spec.resources else ()
         self.asks = tuple((name, amount) for name, amount in request.items() if amount > 0 and name != PODS)
         """What queue limits compare."""
         self.is_best_effort = not self.asks
@@ -78,6 +81,8 @@ class TaskView:
     """How many times Kubernetes' filters and scores count it on its node: 0 for a victim, and through some faults."""
     is_requested: bool = False
     """Whether its queue's request includes it. That stays as it is during a cycle."""
+    reservation: Reservation | None = None
+    """From an earlier bind of ours, or from its placement in this cycle."""
 
 
 _NO_GROUP = PodGroupSpec()

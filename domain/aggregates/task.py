@@ -3,6 +3,7 @@ from typing import NamedTuple, TypeAlias
 
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.instants import Instant
+from lahar.domain.reservations import Reservation
 from lahar.domain.resources import Resources
 from lahar.domain.specs import PodSpec
 from lahar.domain.statuses import Condition, PodPhase, TaskStatus
@@ -46,6 +47,8 @@ class Task(Aggregate):
     evicting: Intent | None = None
     pipelined: Pipelining | None = None
     outlived_group: bool = False
+    reservation: Reservation | None = None
+    """What our bind chose with the node. It lapses if the bind fails, and otherwise lasts as long as the pod."""
 
     @property
     def status(self) -> TaskStatus:

@@ -10,6 +10,7 @@ from lahar.domain.events.scheduler import SchedulerEvent
 from lahar.domain.events.task import TaskEvent
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import EvictionReason, Refusal
+from lahar.domain.reservations import Reservation
 from lahar.domain.resources import Resources
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.domain.statuses import PodGroupStatus
@@ -45,9 +46,10 @@ class BindDecided(TaskEvent):
     action: str = "allocate"
     score: float | None = None
     """None when the node was the pod's nominated one, which is taken without comparing."""
+    reservation: Reservation | None = None
 
     def apply(self, task: Task) -> None:
-        task.binding = Intent(self.node, task.position)
+        task.binding, task.reservation = Intent(self.node, task.position), self.reservation
         task.pipelined = task.pipelined and Pipelining(None, None)
 
 

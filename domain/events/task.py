@@ -44,6 +44,8 @@ class TaskBound(TaskEvent):
 
     def apply(self, task: Task) -> None:
         task.node = self.node or task.node
+        if task.binding and task.binding.node != task.node:
+            task.reservation = None
         task.binding = task.condition = None
         if task.bound_at is None:
             task.bound_at = self.occurred_at
@@ -59,7 +61,8 @@ class BindFailed(TaskEvent):
     decision: int | None = None
 
     def apply(self, task: Task) -> None:
-        task.binding = None
+        if task.binding:
+            task.binding = task.reservation = None
 
 
 class TaskStarted(TaskEvent):

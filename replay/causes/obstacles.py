@@ -127,6 +127,8 @@ class Obstacles:
         if isinstance(reason, r.AwaitingRoom):
             pods = (pod for node in reason.nodes for _, pod in sorted(cluster.residents(node).items()))
             yield from (pod.name for pod in pods if pod.expected_status == "Releasing")
+        elif isinstance(reason, r.NoNode) and reason.blocking_filter and reason.blocking_filter.names:
+            yield from reason.blocking_filter.names
         elif code == "node-selector" and task and task.spec:
             yield from (f"{label.key}={','.join(label.values)}" for label in task.spec.constraints.node_selector)
         elif code == "taint" and task and task.spec:

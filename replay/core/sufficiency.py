@@ -97,9 +97,17 @@ class Sufficiency:
 
 
 def waived_features(pods: Iterable[Task], view: Rerunnable) -> tuple[Assumption, ...]:
-    """Of these pods and their PodGroups."""
-    used = {feature for task in pods for feature in unmodelled_in(task, view.cluster)}
-    return _about("feature-not-modelled", [feature for feature in view.scope.waived if feature in used])
+    """Of these pods and their PodGroups, with the kinds that only such pods need and that were not collected."""
+    from lahar.scheduler.plugins import declared
+
+    cluster, pods = view.cluster, list(pods)
+    used = {feature for task in pods for feature in unmodelled_in(task, cluster)}
+    gaps = _about("feature-not-modelled", [feature for feature in view.scope.waived if feature in used])
+    for option, plugin in declared(view.policy, view.plugins):
+        if plugin and plugin.overrides("reads_for"):
+            kinds = dict.fromkeys(kind for task in pods for kind in plugin.reads_for(cluster, task))
+            gaps += _about("kind-not-collected", cluster.coverage.uncollected(kinds), plugin=option.name)
+    return gaps
 
 
 def unmodelled_in(task: Task, cluster: Cluster) -> set[str]:

@@ -103,6 +103,7 @@ OWN_WORDS = (
     "PodSpec.unmodelled",
     "QueueSpec.unmodelled",
     "Scope.waived",
+    "Scope.unwritable",
     "ReleaseIdentified.earliest",
     "ReleaseIdentified.latest",
     "ReleaseIdentified.clue",
