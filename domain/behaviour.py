@@ -190,6 +190,14 @@ class Behaviour:
     card_parts_uncounted: bool = _flag(
         "vGPU memory and cores are left out of all sums, so a queue's limit on them does nothing", before="1.13"
     )
+    # nodegroup and cdp
+    node_groups_by_pod: bool = _flag(
+        "nodegroup reads the queue from the pod's own annotation, and has no strict argument and no tree",
+        since="1.9",
+        before="1.13",
+    )
+    node_groups_unordered: bool = _flag("nodegroup ignores enablePreferredOrder", since="1.9", before="1.15")
+    reclaim_ignores_cooldown: bool = _flag("cdp protects a pod from preempt, and not from reclaim", before="1.12")
     # A PodGroup's phase
     running_once_placed: bool = _flag("a PodGroup is Running in the cycle that binds it", before="1.13")
     failed_pods_uncounted: bool = _flag("failed pods do not count toward a PodGroup's phase", before="1.11")

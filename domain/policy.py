@@ -52,8 +52,11 @@ _SECRET_KEY = re.compile(
 )
 _NUMBER_OR_DURATION = r"[-+]?[0-9.]{1,20}|(?:[0-9.]{1,12}(?:ns|us|µs|ms|s|m|h)){1,6}"
 _WORD_OR_LABEL = r"True|TRUE|False|FALSE|[a-z-]{0,24}|[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,5}/[a-z.-]{1,63}"
-_HARMLESS_TEXT = re.compile(f"{_NUMBER_OR_DURATION}|{_WORD_OR_LABEL}")
+_HARMLESS_TEXT = re.compile(f"{_NUMBER_OR_DURATION}|{_WORD_OR_LABEL}|(?:Least|Most)Allocated")
 _RESOURCE_LISTS = ("binpack.resources", "predicate.resources")
+_SECTIONS = ("resources", "sra", "proportional")
+"""The arguments that are mappings. Any other mapping is withheld."""
+_RESOURCE_LIST = re.compile(r"(?:\s*[a-z0-9.-]{1,63}/[\w.-]{1,63}\s*(?:,|$)){1,50}")
 # Volcano reads YAML 1.1, where these are booleans too.
 _WORDS = {**dict.fromkeys(("true", "yes", "y", "on"), True), **dict.fromkeys(("false", "no", "n", "off"), False)}
 
@@ -171,12 +174,17 @@ def _read_arguments(arguments: object, place: str) -> dict[str, JsonValue]:
     return {key: _storable(key, pairs[key]) for key in sorted(pairs)}
 
 
-def _storable(key: str, value: object) -> JsonValue:
+def _storable(key: str, value: object, depth: int = 0) -> JsonValue:
     if value is None or isinstance(value, bool):
         return value
     if _SECRET_KEY.search(key):
         return WITHHELD
     if (isinstance(value, int) and abs(value) < 2**63) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, Mapping) and (depth == 1 or (not depth and key in _SECTIONS)):
+        pairs = {str(name): each for name, each in value.items()}
+        return {name: _storable(name, pairs[name], depth + 1) for name in sorted(pairs)}
+    if isinstance(value, str) and depth and key == "resources" and _RESOURCE_LIST.fullmatch(value):
         return value
     if isinstance(value, str) and (key in _RESOURCE_LISTS or _HARMLESS_TEXT.fullmatch(value)):
         return value

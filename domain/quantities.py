@@ -42,6 +42,11 @@ def is_quota_name(name: str) -> bool:
     return name.startswith(_QUOTA_PREFIXES)
 
 
+def limited_by(name: str) -> str:
+    """The resource that a quota's name counts: cpu for requests.cpu."""
+    return name.partition(".")[2] if name.startswith(("requests.", "limits.")) else name.removeprefix("count/")
+
+
 def parse_resources(quantities: Mapping[str, object] | None) -> dict[str, int]:
     """A resource list without its quota-style names (`count/pods`, `requests.cpu`), which no node offers."""
     return {
@@ -55,7 +60,7 @@ def format_quantity(resource: str, amount: int) -> str:
     """The exact amount as the API server would print it."""
     if resource in _IN_MILLICORES:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and is_bytes(resource.removeprefix("requests.").removeprefix("limits.")):
+    if amount and is_bytes(limited_by(resource)):
         for suffix, size in reversed(_BINARY.items()):
             if amount % size == 0:
                 return f"{amount // size}{suffix}"

@@ -103,6 +103,15 @@ class ClusterFull(Reason, kind="ClusterFull", cause="admission"):
     factor: float
 
 
+class QuotaExceeded(Reason, kind="QuotaExceeded", cause="resource-quota"):
+    """The job's minimum does not fit a ResourceQuota of its namespace. Shortfalls have the quota's own names."""
+
+    quota: str
+
+    def _particulars(self) -> Hashable:
+        return self.quota
+
+
 class QueueNotOpen(_FixedReason, kind="QueueNotOpen", cause="queue-closed"):
     queue: str
     state: str

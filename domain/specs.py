@@ -16,6 +16,7 @@ from lahar.domain.volumes import PodVolume
 
 VOLCANO = "volcano"
 DEFAULT_QUEUE = "default"
+NODE_GROUP = "volcano.sh/nodegroup-name"
 QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
 """Both a scheduling gate, and the annotation that lets Volcano remove it once the queue has room."""
 

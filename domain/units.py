@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lahar.domain.quantities import limited_by
 from lahar.domain.resources import CPU, GPU, MEMORY, PODS, Resources, is_bytes
 
 _NOUNS = {CPU: "CPU", GPU: "GPU", PODS: "pod"}
@@ -32,6 +33,7 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 
 def figure(resource: str, amount: float) -> str:
     """The number without its noun: 1.5, 32 GiB. humanize would print 32.0 GiB, or round 1.25 TiB to 1.2."""
+    resource = limited_by(resource)
     if resource == CPU:
         return _trimmed(amount / 1000, 3)
     if is_bytes(resource) and amount:
@@ -42,6 +44,7 @@ def figure(resource: str, amount: float) -> str:
 
 def describe_amount(resource: str, amount: float) -> str:
     """10 CPUs, 1 GPU, 32 GiB of memory."""
+    resource = limited_by(resource)
     number = figure(resource, amount)
     if resource in _NOUNS:
         return f"{number} {_NOUNS[resource]}{'' if number == '1' else 's'}"

@@ -44,6 +44,8 @@ def summarise(reason: r.Reason) -> str:
             return f"queue {reason.queue} already holds its deserved share"
         case r.ClusterFull():
             return f"the cluster has too little {short} left to admit it"
+        case r.QuotaExceeded():
+            return f"ResourceQuota {reason.quota} has too little {short} left to admit it"
         case r.NoNode():
             if not reason.nodes:
                 return "there is no node of known size"

@@ -16,6 +16,7 @@ from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import Shape, TaskView
 
 _REMEMBERED_SHAPES = 512
+_NOT_OF_ITS_SPEC = ("nodegroup", "volume")
 
 
 class Choice(NamedTuple):
@@ -207,7 +208,7 @@ class Placer:
             if not large.any():
                 return node_filter.reason
             # A pod that its own spec keeps to some nodes waits for room there, however empty the others are.
-            if node_filter.eviction_may_help and had_room and not roomy.any():
+            if (node_filter.eviction_may_help or node_filter.code in _NOT_OF_ITS_SPEC) and had_room and not roomy.any():
                 about_neighbours = node_filter.reason
         return about_neighbours
 

@@ -62,7 +62,6 @@ class Plugin:
     """Besides pods, PodGroups, queues and nodes. Where the evidence lacks one, answers say so."""
     arguments: ClassVar[tuple[Argument, ...]] = ()
     """All of them, or none. Any other key in a config is then reported as a slip."""
-    unmodelled_switches: ClassVar[tuple[str, ...]] = ()
     reasons: ClassVar[tuple[type[Reason], ...]] = ()
     remedies: ClassVar[tuple[SetSwitch | RaiseArgument, ...]] = ()
     """Changes to its own config entry. Each is suggested only if a trial shows that it helps."""
@@ -84,6 +83,11 @@ class Plugin:
     @classmethod
     def overrides(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Plugin, method)
+
+    @classmethod
+    def variant(cls, option: PluginOption) -> "type[Plugin]":
+        """The class to use for this config entry, where a switch gives the plugin further roles."""
+        return cls
 
     @classmethod
     def declared_argument(cls, key: str) -> Argument | None:

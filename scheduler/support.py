@@ -33,12 +33,9 @@ def config_warnings(
 
 
 def unmodelled_settings(option: PluginOption, plugin: type[Plugin]) -> list[str]:
-    """The switches and arguments that a modelled plugin's entry turns on, and that Lahar leaves out."""
+    """The arguments that a modelled plugin's entry turns on, and that Lahar leaves out."""
     arguments = ((key, plugin.declared_argument(key)) for key, value in option.arguments.items() if value)
-    return [
-        *filter(option.enables, plugin.unmodelled_switches),
-        *(key for key, argument in arguments if argument and not argument.is_modelled),
-    ]
+    return [key for key, argument in arguments if argument and not argument.is_modelled]
 
 
 def _setting_warnings(option: PluginOption, plugin: type[Plugin]) -> Iterator[str]:

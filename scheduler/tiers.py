@@ -35,7 +35,8 @@ class Tiers:
         self.behaviour = behaviour
         available = {name: plugin for name, plugin in available.items() if not behaviour.predates(plugin.since)}
         self._tiers = [
-            [available[option.name](option) for option in tier if option.name in available] for tier in policy.tiers
+            [available[option.name].variant(option)(option) for option in tier if option.name in available]
+            for tier in policy.tiers
         ]
         self._plugins = [plugin for tier in self._tiers for plugin in tier]
         self._queue_keys = self._hooks("queue_key", "enableQueueOrder")

@@ -16,6 +16,7 @@ from .scenarios import group as group
 from .scenarios import node as node
 from .scenarios import pod as pod
 from .scenarios import queue as queue
+from .scenarios import quota as quota
 from .scenarios import running as running
 from .setups import Setup as Setup
 from .setups import Violation as Violation

@@ -24,17 +24,28 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGr
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.priority_class import PriorityClassCreated
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
+from lahar.domain.events.quota import QuotaCreated, QuotaUsageReported
 from lahar.domain.events.task import TaskBound, TaskCreated, TaskDeleted, TaskFinished, TaskStarted
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import EPOCH, SECOND
 from lahar.domain.kinds import KINDS
 from lahar.domain.outcomes import successes
 from lahar.domain.policy import INSTALLED_POLICY, Policy, read_policy
-from lahar.domain.quantities import parse_resources
+from lahar.domain.quantities import parse_amount, parse_resources
 from lahar.domain.reasons import Reason
 from lahar.domain.resources import CPU, GPU, MEMORY, PODS, Resources, scaled, shortfall, total
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
-from lahar.domain.specs import DEFAULT_QUEUE, BudgetSpec, NodeSpec, PodGroupSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.specs import (
+    DEFAULT_QUEUE,
+    BudgetSpec,
+    NodeSpec,
+    PodGroupSpec,
+    PodSpec,
+    PriorityClassSpec,
+    QueueSpec,
+    ResourceQuotaSpec,
+    ResourceQuotaStatus,
+)
 from lahar.domain.statuses import PodGroupStatus
 from lahar.domain.value import Value
 from lahar.scheduler import Cycle, Plugins, decide
@@ -104,6 +115,18 @@ def queue(name: str, *, state: str = "Open", **spec: Any) -> Part:
 def budget(name: str, *, selector: Selector, allowed: int, disrupted: Sequence[str] = ()) -> Part:
     spec = BudgetSpec(selector=selector, disruptions_allowed=allowed, disrupted_pods=tuple(disrupted))
     return lambda scenario: [BudgetCreated(**scenario.new(_full(name)), spec=spec)]
+
+
+def quota(name: str, *, hard: Mapping[str, Quantity], used: Mapping[str, Quantity] | None = None) -> Part:
+    """A ResourceQuota. Amounts have its own names, such as `requests.cpu`."""
+    limits, taken = ({key: parse_amount(key, value) for key, value in each.items()} for each in (hard, used or {}))
+
+    def events(scenario: Scenario) -> Iterator[Event]:
+        yield QuotaCreated(**scenario.new(_full(name)), spec=ResourceQuotaSpec(hard=limits))
+        about = scenario.about(scenario.cluster.quotas[_full(name)])
+        yield QuotaUsageReported(**about, status=ResourceQuotaStatus(hard=limits, used=taken))
+
+    return events
 
 
 def group(name: str, *, priority: int | None = None, phase: str | None = None, **spec: Any) -> Part:

@@ -97,7 +97,6 @@ def _queue_spec(spec: Json, hierarchy: str, weights: str) -> QueueSpec:
         capability=resources(spec, "capability"),
         guarantee=resources(mapping(spec, "guarantee"), "resource"),
         deserved=resources(spec, "deserved"),
-        unmodelled=_used(spec, affinity="node groups"),
         node_groups=None if spec.get("affinity") is None else _queue_affinity(mapping(spec, "affinity")),
         hierarchy=tuple(hierarchy.split("/")) if hierarchy else (),
         hierarchy_weights=tuple(map(number, weights.split("/"))) if weights else (),

@@ -103,6 +103,8 @@ def waived_features(pods: Iterable[Task], view: Rerunnable) -> tuple[Assumption,
     cluster, pods = view.cluster, list(pods)
     used = {feature for task in pods for feature in unmodelled_in(task, cluster)}
     gaps = _about("feature-not-modelled", [feature for feature in view.scope.waived if feature in used])
+    queues = (cluster.queues.get(name or "") for name in {cluster.queue_of(task) for task in pods})
+    gaps += _about("feature-not-modelled", sorted({x for q in queues if q and q.spec for x in q.spec.unmodelled}))
     for option, plugin in declared(view.policy, view.plugins):
         if plugin and plugin.overrides("reads_for"):
             kinds = dict.fromkeys(kind for task in pods for kind in plugin.reads_for(cluster, task))

@@ -18,6 +18,8 @@ ChangeKind: TypeAlias = Literal[
     "ungate",
     "uncordon",
     "capability",
+    "quota",
+    "node-group",
     "share",
     "guarantee",
     "reclaimable",
@@ -47,6 +49,8 @@ COSTS: Mapping[ChangeKind, int] = {
     "action": 4,
     "switch": 4,
     "overcommit": 4,
+    "quota": 3,
+    "node-group": 5,
     "share": 5,
     "tolerate": 5,
     "admission": 6,
@@ -61,7 +65,14 @@ COSTS: Mapping[ChangeKind, int] = {
 """What "smallest" means: clear what is stale, then edit a queue, the config or the job, and buy hardware last."""
 
 CONFIG_CHANGES: frozenset[ChangeKind] = frozenset({"overcommit", "action", "switch", "admission"})
-SETTINGS: frozenset[ChangeKind] = CONFIG_CHANGES | {"open-queue", "capability", "share", "guarantee", "reclaimable"}
+SETTINGS: frozenset[ChangeKind] = CONFIG_CHANGES | {
+    "open-queue",
+    "capability",
+    "share",
+    "guarantee",
+    "reclaimable",
+    "node-group",
+}
 """The scheduler's config and the queues. The jobs and the nodes stay as they are."""
 MORE_CAPACITY: frozenset[ChangeKind] = frozenset(
     {"capability", "share", "guarantee", "overcommit", "admission", "add-nodes"}

@@ -16,6 +16,7 @@ from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
 from lahar.replay.remedies.changes import COSTS, MORE_CAPACITY, Change, ChangeKind, GangToBreak, Remedy
 from lahar.replay.remedies.config_changes import config_changes
 from lahar.replay.remedies.job_changes import job_changes
+from lahar.replay.remedies.limit_changes import limit_changes
 from lahar.replay.remedies.queue_changes import queue_changes
 from lahar.replay.remedies.room_changes import room_changes
 from lahar.replay.remedies.trials import Goal, TrialResult, run_trial
@@ -122,7 +123,7 @@ class _Search:
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
         blocked = BlockedJob(self._changed(plan)[0], self._goal, refusals)
-        for source in (queue_changes, config_changes, job_changes, room_changes):
+        for source in (queue_changes, limit_changes, config_changes, job_changes, room_changes):
             for candidate in source(blocked):
                 if candidate.key not in _keys(plan) and candidate.kind in self._kinds:
                     yield (*plan, (candidate, candidate.steps - 1))

@@ -61,7 +61,8 @@ BUILT_IN: Plugins = {name: plugin for name, plugin in VOLCANO_PLUGINS.items() if
 def declared(policy: Policy, installed: Plugins | None = None) -> list[tuple[PluginOption, type[Plugin] | None]]:
     """Each entry of a config with its plugin, or None if there is none of that name."""
     known = {**VOLCANO_PLUGINS, **(installed or {}), **BUILT_IN}
-    return [(option, known.get(option.name)) for tier in policy.tiers for option in tier]
+    entries = ((option, known.get(option.name)) for tier in policy.tiers for option in tier)
+    return [(option, plugin.variant(option) if plugin else None) for option, plugin in entries]
 
 
 def having(policy: Policy, role: Role, installed: Plugins | None = None) -> list[PluginOption]:

@@ -14,7 +14,7 @@ from lahar.simulation.workload import Apply, Configure, Delete, Drain, IssueComm
 from lahar.simulation.workload_lint import undefined
 
 _Key: TypeAlias = tuple[Kind, str]
-_FEATURE_FIELDS = {"node_groups", "hierarchy", "hierarchy_weights", "network_topology", "subgroups"}
+_FEATURE_FIELDS = {"network_topology", "subgroups"}
 """An edit to one of these does nothing while its object has a feature that is not modelled."""
 
 

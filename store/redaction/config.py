@@ -67,10 +67,18 @@ class ConfigRedactor:
                 return argument.key[:-1] + self._pseudonym(key[len(argument.key) - 1 :])
         return self._word(key, [*(argument.key for argument in declared), *SWITCHES, *KEYS])
 
+    def _section_key(self, key: str) -> str:
+        """A resource's name keeps what is added to it, as in nvidia.com/gpu.cpu and nvidia.com/*."""
+        ending = next(filter(key.endswith, (".cpu", ".memory", "*")), "")
+        resource = key.removesuffix(ending)
+        if key in public.SECTION_KEYS or (ending == "*" and resource in public.VENDORS):
+            return key
+        return self._pseudonym(resource) + ending
+
     def _value(self, value: JsonValue, *, is_setting: bool) -> JsonValue:
         """A value keeps its type, since Volcano ignores one of the wrong type."""
         if isinstance(value, dict):
-            return {self._pseudonym(key): self._value(each, is_setting=is_setting) for key, each in value.items()}
+            return {self._section_key(key): self._value(each, is_setting=is_setting) for key, each in value.items()}
         if isinstance(value, list):
             return [self._value(each, is_setting=is_setting) for each in value]
         if not isinstance(value, str):

@@ -88,6 +88,8 @@ ACTION_ARGUMENTS = (
     "maxCandidateNodesAbsolute",
     "predicateErrorCacheEnable",
 )
+SECTION_KEYS = ("type", "weight", "enable", "resources", "resourceWeight", "resourceProportion")
+VENDORS = ("nvidia.com/", "amd.com/", "google.com/", "huawei.com/")
 SETTING = re.compile(
     r"[-+]?[0-9.]{1,20}|(?:[0-9.]{1,12}(?:ns|us|µs|ms|s|m|h)){1,6}|(?i:true|false|yes|no|on|off|[tfyn])|binpack|spread"
 )

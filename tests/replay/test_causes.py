@@ -123,7 +123,7 @@ def test_a_job_that_may_evict_waits_for_room_until_that_is_done():
     assert (answer.cause, answer.details.forecast.pods) == ("node-resources", {"ml/low-0": "a"})
 
 
-@pytest.mark.parametrize("plugin", ["nodegroup", "acme-npu"])
+@pytest.mark.parametrize("plugin", ["tdm", "acme-npu"])
 class TestAPluginThatIsSkipped:
     def test_leaves_a_job_that_seems_to_fit_unknown(self, plugin):
         answer = why(cluster(admitted(), plugin=plugin))
@@ -146,10 +146,12 @@ def test_a_vendors_reason_is_quoted_and_not_replaced_by_a_guess():
     assert (answer.cause, "no free ring" in answer.summary) == ("unknown", True)
 
 
-def test_a_quota_refusal_outweighs_a_rerun_that_would_admit_the_job():
+def test_a_quota_refusal_outweighs_a_rerun_that_lacks_the_quota():
     scenario = cluster(group("x", min_member=1, min_resources=amounts(gpu=4)), plugin="resourcequota")
+    del scenario.events[0].extents["resourcequota"]
     answer = why(posts(scenario, "resource quota insufficient, requested: 4, used: 0, limited: 2"))
-    assert (answer.cause, answer.confidence, answer.remedies) == ("resource-quota", "confirmed", ())
+    assert (answer.cause, answer.remedies) == ("resource-quota", ())
+    assert ("resourcequota",) in [each.names for each in answer.assumptions]
 
 
 def test_the_rerun_picks_among_the_causes_that_a_message_allows():

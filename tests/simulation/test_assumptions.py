@@ -11,10 +11,10 @@ from tests.support import SAMPLES, lahar, lahar_json
 PLAIN = "actions: enqueue, allocate, preempt\ntiers:\n- plugins:\n  - name: gang\n  - name: proportion\n"
 VENDORS = PLAIN + "  - {name: acme-npu, arguments: {weight: 1}}\n"
 DUMP = SAMPLES / "status-dropped" / "dump.yaml.gz"
-PINNED_QUEUE = """
-kind: Queue
-metadata: {name: q}
-spec: {affinity: {nodeGroupAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [%s]}}}
+NUMA_POD = """
+kind: Pod
+metadata: {name: p, annotations: {volcano.sh/numa-topology-policy: %s}}
+spec: {schedulerName: volcano, containers: [{name: c}]}
 """
 CLAIMING_POD = """
 kind: Pod
@@ -97,13 +97,13 @@ def test_whatif_gives_no_figures_when_it_would_ignore_an_applied_manifest(folder
 
 
 def test_whatif_gives_no_figures_for_an_edit_to_a_feature_that_is_not_modelled(folder):
-    for name, groups in ("real", "a"), ("edited", "b"):
-        (folder / f"{name}.yaml").write_text(PINNED_QUEUE % groups)
+    for name, policy in ("real", "none"), ("edited", "restricted"):
+        (folder / f"{name}.yaml").write_text(NUMA_POD % policy)
     lahar_json("import", "real.yaml", "node.yaml", "plain.yaml", "--log", "real.db")
     result = lahar_json("whatif", "--log", "real.db", "--apply", "edited.yaml")
     assert (result["changed"], subjects(result["unmodelled_change"])) == (
         None,
-        [("feature-not-modelled", "node groups")],
+        [("feature-not-modelled", "NUMA policy")],
     )
 
 
