@@ -11,6 +11,9 @@ Kind: TypeAlias = Literal[
 ]  # fmt: skip
 """The last three are streams of Lahar's own. `domain.kinds` describes the rest."""
 
+UNNAMED = "(unnamed)"
+"""The name of a pod or PodGroup whose Event was pasted without it. No real object can be called so."""
+
 _DERIVED = "derived:"
 
 

@@ -42,7 +42,7 @@ class KlogFollower:
         self._survey, self._tally = Survey(), Tally("")
         self._lines: list[Line] = []
         self._observations: list[Observation] = []
-        self._reader = KlogReader(self._survey, self._lines.append)
+        self._reader = KlogReader(self._survey, self._lines.append, self._observations.append)
         self._replica = ReplicaLog(self._observations.append)
         self._release: releases.Clue | None = None
 

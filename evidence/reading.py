@@ -15,7 +15,7 @@ from lahar.evidence.formats.klog_ties import InWrittenOrder
 from lahar.evidence.formats.klog_time import NO_CALENDAR, Calendar, work_out_calendar
 from lahar.evidence.formats.objects import ObjectReader
 from lahar.evidence.observations import Observation, subject_key
-from lahar.evidence.records import GKE_AUDIT, AuditRecord, KlogRecord, Record, Tally
+from lahar.evidence.records import GKE_AUDIT, AuditRecord, KlogRecord, ProseRecord, Record, Tally
 from lahar.evidence.staging import Spool, Stage
 from lahar.evidence.survey import Survey
 
@@ -30,15 +30,19 @@ class Reading:
 
     def read(self, records: Iterable[Record], tally: Tally) -> None:
         """One file."""
-        klog, objects = KlogReader(self.survey, self._ordered.add), None
+        klog, objects = KlogReader(self.survey, self._ordered.add, self.observations.add), None
         for record in records:
             if isinstance(record, AuditRecord):
                 self._audit.read(record, tally)
             elif isinstance(record, KlogRecord):
                 klog.read(record, tally)
+            elif isinstance(record, ProseRecord):
+                klog.quotes.read(record, tally)
             else:
                 objects = objects or ObjectReader(self.survey, self.observations.add, klog)
                 objects.read(record, tally)
+        if objects and objects.fault and not tally.is_ticket:
+            raise objects.fault
         klog.finish()
         self._ordered.finish()
         self.survey.is_from_gke |= GKE_AUDIT in tally.formats

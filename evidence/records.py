@@ -55,7 +55,16 @@ class ObjectRecord(NamedTuple):
     """The header of the log record that showed it, in a cache dump: it was so at that time."""
 
 
-Record: TypeAlias = AuditRecord | KlogRecord | ObjectRecord
+class ProseRecord(NamedTuple):
+    """A heading, a command, or a message from a fragment that names no object."""
+
+    place: Place
+    text: str
+    doubt: str | None = None
+    """Why it counts as left out, if nothing in it is understood."""
+
+
+Record: TypeAlias = AuditRecord | KlogRecord | ObjectRecord | ProseRecord
 
 
 @dataclass
@@ -71,6 +80,8 @@ class Tally:
     """The first few that were not understood: where, why, and how they begin. For the terminal only."""
     notes: list[str] = field(default_factory=list)
     """What the user should know of the input as a whole: that it was skipped, or cut short."""
+    is_ticket: bool = False
+    """It has fences or sentences, so one broken fragment is no reason to refuse the rest."""
 
     def saw(self, format_name: str) -> None:
         if format_name not in self.formats:

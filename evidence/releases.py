@@ -9,7 +9,7 @@ from packaging.version import Version
 from lahar.domain.behaviour import release_number
 
 OPTION, IMAGE, AGENT, FORMS = "--volcano-version", "the scheduler's image", "the user agent", "the log's wording"
-TICKET = "what the ticket says"
+TICKET, MENTION = "what the ticket says", "a mention in the ticket"
 
 _NUMBER = r"(\d{1,2}\.\d{1,3}(?:\.\d{1,3})?)"
 _IMAGE = re.compile(rf"(?:vc|volcano)-scheduler(?:-\w+)?:v?{_NUMBER}(?![\d.])")
@@ -41,7 +41,7 @@ def from_agent(agent: str) -> Clue | None:
 def conclude(clues: Iterable[Clue]) -> Clue | None:
     """From the most direct kind of clue. Where clues disagree, as across an upgrade, the range covers them all."""
     found = list(clues)
-    for by in (OPTION, IMAGE, AGENT, TICKET, FORMS):
+    for by in (OPTION, IMAGE, AGENT, TICKET, MENTION, FORMS):
         if alike := [clue for clue in found if clue.by == by]:
             earliest = max(filter(None, (clue.earliest for clue in alike)), key=Version, default=None)
             latest = min(filter(None, (clue.latest for clue in alike)), key=Version, default=None)

@@ -128,6 +128,7 @@ class Survey:
     has_late_details: bool = False
     """It tells more of the log's past than format 1 stored, and that was left out."""
     logs_config: bool = False
+    rejects_config: bool = False
     loaded_actions: tuple[str, ...] = ()
     """What the scheduler's log says of its config, which is too little to rebuild it from."""
 

@@ -135,8 +135,10 @@ def _objects(source: Input, notes: list[str]) -> list[ObjectRecord]:
                     source.tally.path, record.place.line, "a trace's header must be near the top of its file"
                 )
             prose = prose or record.place
-        else:
+        elif isinstance(record, ObjectRecord):
             objects.append(record)
+        elif record.doubt:
+            raise InputError(source.tally.path, record.place.line, record.doubt)
     for place, cause, _ in source.tally.samples:
         raise InputError(source.tally.path, place.line, cause)
     if prose:

@@ -1,7 +1,17 @@
 """What Volcano's own scheduler was seen to do."""
 
+from typing import Literal, TypeAlias
+
 from lahar.domain.events.podgroup import PodGroupEvent
 from lahar.domain.events.scheduler import SchedulerEvent
+from lahar.domain.identity import Kind
+
+ErrorCode: TypeAlias = Literal[
+    "config-rejected", "plugin-unknown", "queue-tree", "queue-not-leaf",
+    "webhook-down", "webhook-unreachable", "webhook-certificate", "webhook-denied",
+    "quota-exceeded", "quota-unmet", "create-refused", "status-invalid", "api-missing", "api-forbidden",
+    "kubelet-no-room", "kubelet-device", "component-crashed", "other",
+]  # fmt: skip
 
 
 class SessionOpened(SchedulerEvent):
@@ -25,6 +35,19 @@ class SchedulerPanicked(SchedulerEvent):
 
     topic = "volcano.panicked.v1"
     message: str
+    frames: tuple[str, ...] = ()
+    """Volcano's own functions on the stack, innermost first, as package.function."""
+
+
+class ErrorReported(SchedulerEvent):
+    """A component of Volcano, the API server or a kubelet reported an error. Of repeats, the last is kept too."""
+
+    topic = "volcano.error-reported.v1"
+    code: ErrorCode
+    message: str
+    about: Kind | None = None
+    object_name: str = ""
+    """Controllers often leave out the namespace."""
 
 
 class PreemptorsLost(PodGroupEvent):

@@ -8,7 +8,7 @@ from lahar.evidence import releases
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json
 from lahar.evidence.records import Tally
-from lahar.evidence.survey import ConfigSighting
+from lahar.evidence.survey import ConfigSighting, Survey
 
 _SKIP_UNKNOWN_ACTIONS = ("1.12", "1.13")
 
@@ -22,18 +22,23 @@ def config_in(value: Json, source: str) -> ConfigSighting | None:
     return ConfigSighting(policy, source) if policy else None
 
 
-def loadable(
-    configs: list[ConfigSighting], release: releases.Clue | None, tallies: list[Tally]
-) -> Iterator[ConfigSighting]:
-    """A refused change in an audit log leaves the earlier config in force. A refused file is an error."""
+def loadable(survey: Survey, release: releases.Clue | None, tallies: list[Tally]) -> Iterator[ConfigSighting]:
+    """A refused change in an audit log leaves the earlier config in force. A refused file is an error.
+
+    In a ticket it is kept, for a rule to name its fault, unless the scheduler's log does so.
+    """
     bounds = (release.earliest, release.latest) if release else (None, None)
     skips_unknown = all(".".join((bound or "").split(".")[:2]) in _SKIP_UNKNOWN_ACTIONS for bound in bounds)
-    for config in configs:
+    for config in survey.configs:
         if config.fault is None or skips_unknown:
             yield config
             continue
         file, _, line = config.source.rpartition(":")
         cause = f"{config.fault}. Only Volcano 1.12 and 1.13 load such a config: if you run one, give --volcano-version"
-        if config.at is None:
+        tally = next((tally for tally in tallies if tally.path.endswith(file)), tallies[0])
+        if config.at is not None or survey.rejects_config:
+            tally.note(f"line {line}: {cause}")
+        elif tally.is_ticket:
+            yield config
+        else:
             raise InputError(file, int(line), cause)
-        next((tally for tally in tallies if tally.path.endswith(file)), tallies[0]).note(f"line {line}: {cause}")

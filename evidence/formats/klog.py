@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from lahar.domain.instants import SECOND
 from lahar.domain.policy import ACTIONS
-from lahar.evidence.formats.klog_crashes import is_schedulers_crash
+from lahar.evidence.formats.component_errors import error_in
+from lahar.evidence.formats.klog_crashes import frames_of, is_schedulers_crash, other_crash
 from lahar.evidence.formats.klog_lines import Line, LocalTime
+from lahar.evidence.formats.quotes import Quotes
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import KlogRecord, Tally
-from lahar.evidence.releases import FORMS, TICKET, Clue
+from lahar.evidence.releases import FORMS, Clue
 from lahar.evidence.survey import Survey
 
 _HEADER = re.compile(
@@ -79,9 +81,6 @@ _ESCAPES = {
     **dict.fromkeys(("&quot;", "&#34;", '\\"', "\u201c", "\u201d"), '"'),
 }
 _ESCAPED = re.compile("|".join(map(re.escape, _ESCAPES)))
-_TICKET_RELEASE = re.compile(
-    r"[-*# ]*volcano[ -]version\W{1,8}v?(\d\.\d{1,2}(?:\.\d{1,2})?)(?![\d.])\W*$", re.IGNORECASE
-)
 _SUFFIXES = re.compile(r"(\.(log|txt|jsonl?|out|gz|zst|previous|[0-9-]+)){1,8}$", re.IGNORECASE)
 
 
@@ -106,8 +105,9 @@ def _as_logged(line: str) -> str:
 class KlogReader:
     """Reads one file."""
 
-    def __init__(self, survey: Survey, stage: Callable[[Line], None]) -> None:
+    def __init__(self, survey: Survey, stage: Callable[[Line], None], observe: Callable[[Observation], None]) -> None:
         self._survey, self._stage = survey, stage
+        self.quotes = Quotes(survey, stage, observe)
         self._local: LocalTime | None = None
         self._extremes: dict[int, tuple[Line, Line]] = {}
         self._schedulers: set[str | None] = set()
@@ -123,18 +123,15 @@ class KlogReader:
             tally.used += 1
         elif match := _MESSAGE.search(first_line[:4000]):
             self._unmatched = None
-            if match.lastgroup == "panic" and self._sets_crash_aside(record, tally):
+            if match.lastgroup == "panic" and self._sets_crash_aside(record, match[0], tally):
                 return
             # Without a header it follows the last line that had one, as a panic does.
             self._stage(self._line(record, None if record.wrapper_time else self._local, match, ""))
             tally.saw("klog")
             tally.used += 1
-        elif stated := _TICKET_RELEASE.match(first_line):
-            self._survey.clues.setdefault(Clue(stated[1], stated[1], TICKET), str(record.place))
-            tally.ignored += 1
         elif (self._local and _RUNTIME.match(first_line.strip())) or " maxprocs: " in first_line:
             tally.ignored += 1
-        else:
+        elif not self.quotes.understands(record.place, _as_logged(record.text), tally):
             tally.leave_out(record.place, "not a form that Lahar knows", first_line)
 
     def date_by(self, record: KlogRecord, observation: Observation) -> None:
@@ -149,6 +146,7 @@ class KlogReader:
         for pair in self._extremes.values() if self._schedulers else ():
             for line in pair:
                 self._stage(line)
+        self.quotes.finish()
 
     def _read_record(self, record: KlogRecord, header: re.Match[str], message: str, tally: Tally) -> None:
         severity, file = header[1], header[8]
@@ -164,7 +162,7 @@ class KlogReader:
             self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
         match = _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None)
         is_crash = match.lastgroup == "panic" if match else severity == "F"
-        if is_crash and self._sets_crash_aside(record, tally):
+        if is_crash and self._sets_crash_aside(record, message, tally):
             return
         if loaded := _LOADED.match(message):
             self._survey.loaded_actions = tuple(action for action in loaded[1].split() if action in ACTIONS)
@@ -172,6 +170,10 @@ class KlogReader:
             self._stage_message(record, header, match)
         elif severity == "F":
             self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
+        elif severity != "I" and (error := error_in(message, file if severity == "E" else "")):
+            self.quotes.note(self._line(record, local, None, ""), error, header[0].split()[-1])
+            tally.used += 1
+            return
         elif not wording:
             self._unmatched = record, header, [message]
             # A row that begins with a space was taken for part of the record.
@@ -182,9 +184,13 @@ class KlogReader:
             self._schedulers.add(record.pod)
         tally.used += 1
 
-    def _sets_crash_aside(self, record: KlogRecord, tally: Tally) -> bool:
+    def _sets_crash_aside(self, record: KlogRecord, message: str, tally: Tally) -> bool:
         if is_schedulers_crash(record, follows_its_lines=record.pod in self._schedulers):
             return False
+        if error := other_crash(record, message) or error_in(message):
+            self.quotes.note(self._line(record, self._local, None, ""), error)
+            tally.used += 1
+            return True
         tally.ignored += 1
         tally.note("a panic or fatal error is left out, since nothing ties it to Volcano's scheduler")
         return True
@@ -234,6 +240,8 @@ class KlogReader:
         if match:
             form, first = str(match.lastgroup).replace("_", "-"), match.lastindex or 0
             values = match.groups("")[first : first + _PATTERNS[form].groups]
+            if form == "panic":
+                values += frames_of(record)
         replica = record.pod or _SUFFIXES.sub("", record.place.file)
         actor = replica if record.pod or "sched" in replica else None
         return Line(replica, local, record.wrapper_time, form, values, file, str(record.place), actor)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 
 from lahar.domain.events.base import Event, Precision
-from lahar.domain.events.volcano import SchedulerPanicked, SessionOpened
+from lahar.domain.events.volcano import ErrorReported, SchedulerPanicked, SessionOpened
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, MINUTE, Instant
-from lahar.evidence.formats.failures import read_refusal, without_secrets
+from lahar.evidence.formats.component_errors import QuotedError
+from lahar.evidence.formats.failures import read_refusal
+from lahar.evidence.formats.klog_crashes import crash_message
 from lahar.evidence.formats.klog_lines import Line, is_cut
 from lahar.evidence.formats.klog_ties import without_cut_copies
 from lahar.evidence.formats.klog_time import Calendar
@@ -16,7 +18,6 @@ from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observa
 from lahar.evidence.survey import Survey
 
 _SUBJECT = re.compile(r'(podgroup|queue)s?\.scheduling\.[\w.]+ "([^"/\s]+)"', re.IGNORECASE)
-_GO_ERROR = re.compile(r'(?<=panic: )&errors\.errorString\{s:"([^"]*)"\}.*')
 _KEY = re.compile(r"Key: /\S*/podgroups/([^/\s]+)/")
 _JOB_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _REASONS = ("preempt", "reclaim", "shuffle", "evict", "gangpreempt", "gangreclaim")
@@ -44,14 +45,15 @@ def read_cycles(
             replicas[line.replica] = ReplicaLog(surveyed)
         if (at := calendar.time_of(line)) is not None:
             at -= survey.skews.get(line.replica, 0)
-        survey.klog.extend(at)
+        # The error may be another component's, whose log says nothing of what the scheduler did meanwhile.
+        (survey.notices if line.form == "error" else survey.klog).extend(at)
         is_guessed = line.wrapper_time is None and calendar.year_from is None
         replicas[line.replica].read(line, at, "assumed" if at is None or is_guessed else "exact")
 
 
 def about_scheduler(event: Event, origin: Origin) -> Observation:
     """Filed by the minute, since a long log holds more cycles than fit in memory at once."""
-    minute = str(event.occurred_at // MINUTE)
+    minute = "errors" if isinstance(event, ErrorReported) else str(event.occurred_at // MINUTE)
     return Observation("scheduler", minute, "event", origin, "", event.occurred_at, detail=event)
 
 
@@ -207,9 +209,11 @@ class ReplicaLog:
         cause, code, message, uid = read_refusal(message)
         self._stage(self._saw(kind, name, "reject", Failure(cause, code, message, self._line.form), uid))
 
-    def panicked(self, message: str) -> None:
-        plain = _GO_ERROR.sub(r"\1", message.partition(" stacktrace=")[0])
-        self._stage_event(SchedulerPanicked, message=without_secrets(plain)[:300])
+    def panicked(self, message: str, *frames: str) -> None:
+        self._stage_event(SchedulerPanicked, message=crash_message(message), frames=frames)
+
+    def erred(self, error: QuotedError) -> None:
+        self._stage_event(ErrorReported, **error._asdict())
 
 
 _STEPS: dict[str, Callable[..., None]] = {
@@ -232,5 +236,6 @@ _STEPS: dict[str, Callable[..., None]] = {
     "added": ReplicaLog.added,
     "deleted": ReplicaLog.deleted,
     **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), ReplicaLog.refused),
+    "error": ReplicaLog.erred,
     "panic": ReplicaLog.panicked,
 }

@@ -2,7 +2,7 @@
 
 import re
 
-from lahar.domain.identity import Kind
+from lahar.domain.identity import UNNAMED, Kind
 from lahar.domain.instants import Instant
 from lahar.evidence.kubernetes.fields import Json, instant, latest, mapping, text
 from lahar.evidence.kubernetes.objects import kind_of
@@ -48,6 +48,15 @@ def read_notice(event: Json, source: str, posted_at: Instant | None = None) -> O
         match = EVICTION_MESSAGE.match(message)
         return notice._replace(act="evict", detail=Plan(match[1] if match else None))
     return notice
+
+
+def quoted_notice(message: str, source: str) -> Observation:
+    """For a message that a ticket quotes without its object."""
+    kind: Kind = "pod" if "nodes are unavailable" in message else "podgroup"
+    reason = "FailedScheduling" if kind == "pod" else "Unschedulable"
+    is_of_enqueue = kind == "podgroup" and "pod group" not in message and "in gang" not in message
+    event = KubernetesEvent("Normal" if is_of_enqueue else "Warning", reason, message[:_LONGEST])
+    return Observation(kind, f"/{UNNAMED}", "notice", "notice", source, detail=event)
 
 
 def last_seen(event: Json) -> Instant | None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 from lahar.domain.errors import InputError
-from lahar.domain.identity import Kind, namespace_of
+from lahar.domain.identity import UNNAMED, Kind, namespace_of
 from lahar.domain.kinds import NAMESPACED
 from lahar.evidence import releases
+from lahar.evidence.formats.component_errors import error_in
 from lahar.evidence.formats.configs import config_in
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
+from lahar.evidence.intake.objects import messages_in
 from lahar.evidence.kubernetes.fields import Json, entries, integer, lenient_integer, mapping, text
 from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
@@ -23,6 +25,8 @@ class ObjectReader:
         self._survey, self._stage, self._klog = survey, stage, klog
         self._object_file, self._number = ObjectFile(), len(survey.object_files)
         self._notices: set[tuple[object, ...]] = set()
+        self.fault: InputError | None = None
+        """The first whole object that is invalid."""
         survey.object_files.append(self._object_file)
 
     def read(self, record: ObjectRecord, tally: Tally) -> None:
@@ -30,7 +34,7 @@ class ObjectReader:
             is_used = self._observe(record, tally)
         except ValueError as error:
             if not (record.partial or record.watch_type or _is_fragment(record.value)):
-                raise InputError(record.place.file, record.place.line, str(error)) from None
+                self.fault = self.fault or InputError(record.place.file, record.place.line, str(error))
             tally.leave_out(record.place, str(error), f"kind: {record.value.get('kind')}")
             return
         if is_used:
@@ -42,6 +46,7 @@ class ObjectReader:
         value, source = record.value, str(record.place)
         if record.watch_type in ("BOOKMARK", "ERROR"):
             return False
+        has_error = self._note_errors(record)
         if kind := kind_of(value):
             metadata = mapping(value, "metadata")
             if not metadata.get("name") and (prefix := text(metadata, "generateName")):
@@ -60,14 +65,31 @@ class ObjectReader:
             self._note_empty(kind, value)
             return True
         if value.get("kind") == "Event":
-            return record.watch_type != "DELETED" and self._notice(value, source)
+            return record.watch_type != "DELETED" and (self._notice(value, source) or has_error)
         if value.get("kind") in ("Deployment", "StatefulSet"):
             return note_image(mapping(mapping(value, "spec"), "template"), source, self._survey)
         if record.watch_type != "DELETED" and (config := config_in(value, source)):
             self._survey.configs.append(config)
             tally.saw("config")
             return True
-        return False
+        return has_error
+
+    def _note_errors(self, record: ObjectRecord) -> bool:
+        """In an Event of any object, or in the status of a pod or a workload."""
+        value, status = record.value, record.value.get("status")
+        if value.get("kind") == "Event":
+            about = mapping(value, "involvedObject") or mapping(value, "regarding")
+            messages = [value.get("message") or value.get("note")] if value.get("type") != "Normal" else []
+        elif isinstance(status, dict) and (status.get("phase") == "Failed" or not kind_of(value)):
+            about, messages = {**mapping(value, "metadata"), "kind": value.get("kind")}, list(messages_in(status))
+        else:
+            return False
+        errors = [error for message in messages if isinstance(message, str) and (error := error_in(message))]
+        for error in errors:
+            if (kind := kind_of(about)) and (name := text(about, "name")) not in ("", UNNAMED):
+                error = error._replace(about=kind, object_name=f"{text(about, 'namespace')}/{name}".lstrip("/"))
+            self._klog.quotes.note_undated(record.place, error)
+        return bool(errors)
 
     def _note_empty(self, kind: Kind, listing: Json) -> None:
         object_file = self._object_file

@@ -16,7 +16,7 @@ from lahar.evidence.intake.klog import HEADER
 from lahar.evidence.intake.log_lines import LogLines
 from lahar.evidence.intake.origins import pod_of_path
 from lahar.evidence.intake.outlines import Section, take_description
-from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord, Place, Record, Tally
+from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord, Place, ProseRecord, Record, Tally
 
 _YAML_MARK = re.compile(r"\s*(?:#|---\s*(?:#|$)|\.\.\.\s*$|%YAML )")
 _CHROME = re.compile(
@@ -24,7 +24,12 @@ _CHROME = re.compile(
     r"|[-=|: ]{3,}|(?:Binary)?Data|sep=.)\s*$"
 )
 _METRIC = re.compile(r"[a-z]+_[a-z0-9_]+(?:\{.*\})? (?:[-+]?[\d.]+(?:e[-+]?\d+)?|NaN|[-+]Inf)$")
+_MAY_TELL = re.compile(r"(?:volcano|vc-).*\d\.\d|version\W*$|version of volcano|版本|volcano\.sh\"", re.IGNORECASE)
 _HAS_PAYLOAD = re.compile(rf"{HEADER.pattern}|\{{\\?\"")
+
+
+def _prose(place: Place, line: str) -> Iterator[Record]:
+    return iter([ProseRecord(place, line)] if _MAY_TELL.search(line) else [])
 
 
 class Scanner:
@@ -78,6 +83,7 @@ class Scanner:
             return self._json(cursor, line)
         if fence := pastes.FENCE.match(line):
             cursor.at += fence.end()
+            self._tally.is_ticket = True
             return self._boundary(None)
         if pastes.QUOTE.match(line):
             return self._nested(Cursor(pastes.without_prefix(cursor, pastes.QUOTE), cursor.line))
@@ -85,11 +91,11 @@ class Scanner:
             return self._log_line(cursor, place, line)
         if (command := pastes.command_in(line)) is not None:
             cursor.drop(line)
-            return self._boundary(command)
+            return chain(self._boundary(command), _prose(place, line))
         if _YAML_MARK.match(line) or (len(line) < 1000 and _CHROME.match(line)):
             cursor.drop(line)
             self._tally.ignored += any(map(str.isalpha, line))
-            return iter(())
+            return _prose(place, line)
         return self._printed(cursor, place, line)
 
     def _printed(self, cursor: Cursor, place: Place, line: str) -> Iterator[Record]:
@@ -127,6 +133,8 @@ class Scanner:
     def _log_line(self, cursor: Cursor, place: Place, line: str) -> Iterator[Record]:
         is_unended = cursor.at + len(line) == len(cursor.text)
         cursor.drop(line)
+        if "cheduler config " in line:
+            line += pastes.end_of_rejection(cursor, line)
         self._is_one_document = False
         if self._command != pastes.NO_COMMAND and not pastes.KUBECTL_WARNING.match(line):
             self._command = pastes.NO_COMMAND

@@ -12,11 +12,12 @@ from lahar.evidence.intake.decoding import plain
 from lahar.evidence.intake.found import UNWRAPPED, AuditEvent, Found, Irrelevant, Object, Origin, Text, Unclear
 from lahar.evidence.intake.json_values import load_json_at
 from lahar.evidence.intake.klog import HEADER, KlogJoiner
+from lahar.evidence.intake.objects import messages_in
 from lahar.evidence.intake.origins import ZONED_TIME, instant_of, origin_of_prefix
 from lahar.evidence.intake.prefixes import shape_of, unquoted, without_suffix
 from lahar.evidence.intake.split_lines import SplitLines, WholeLine
 from lahar.evidence.intake.wrappers import found_in
-from lahar.evidence.records import AuditRecord, ObjectRecord, Place, Record, Tally
+from lahar.evidence.records import AuditRecord, ObjectRecord, Place, ProseRecord, Record, Tally
 
 _LONGEST_PREFIX = 4096
 _PREFIXES_KEPT = 8
@@ -66,6 +67,8 @@ class LogLines:
                     yield from self._joined(place, found, "", depth + 1)
                 case Irrelevant():
                     self._tally.ignored += 1
+                case Unclear() if messages := list(messages_in(found.fragment)):
+                    yield from (ProseRecord(place, message, found.cause) for message in messages)
                 case Unclear():
                     self._tally.leave_out(place, found.cause, shown)
 

@@ -58,6 +58,16 @@ def item_of(listing: dict[str, Any], item: Any, *, complete: bool = True) -> Ite
         yield Object(found.value, found.format, None, is_whole) if isinstance(found, Object) else found
 
 
+def messages_in(value: Any) -> Iterator[str]:
+    """Those of a status, its state and its conditions."""
+    if isinstance(value, list):
+        yield from (message for element in value for message in messages_in(element))
+    elif isinstance(value, dict):
+        if isinstance(message := value.get("message"), str):
+            yield message
+        yield from messages_in([value[key] for key in ("status", "state", "conditions") if key in value])
+
+
 def _empty_list(listing: dict[str, Any]) -> Found:
     """One that names its kind shows that the cluster has no such object."""
     names_kind = str(listing.get("kind")).removesuffix("List") in KIND_NAMED

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.kinds import kind_called
+from lahar.evidence.intake.klog import HEADER
 from lahar.evidence.intake.prefixes import shape_of
 
 FENCE = re.compile(
@@ -27,6 +28,7 @@ _FLAGS_WITH_VALUES = ("-n", "--namespace", "-o", "--output", "-l", "--selector",
 _SELECTOR = re.compile(r" (?:-l|--selector|--field-selector)")
 _PREFIXED_DOCUMENT = re.compile(r"([^#]{0,200}?[ \t])(?:apiVersion: \S+|actions: .*|\{)$")
 _LEAD_IN = re.compile(r"[^#]{1,300}?(?<![\w\"'.-])(?=(?:apiVersion|kind): \S+$|actions: \S)")
+_REJECTION = re.compile(r" is invalid: .*")
 _KEY = re.compile(r"\s*[a-z]\w*:(?:\s|$)")
 _ESCAPED_CONFIG = re.compile(r'\.conf"?\s*:\s*"(?:\\n|\s)*(actions:.{0,20000}?)"\s*(?:[,}]|\Z)', re.DOTALL)
 
@@ -103,3 +105,16 @@ def config_in_string(cursor: Cursor) -> str | None:
         return None
     cursor.advance(cursor.at + found.end())
     return found[1].replace("\\n", "\n").replace('\\"', '"')
+
+
+def end_of_rejection(cursor: Cursor, line: str) -> str:
+    """A scheduler that rejects a config prints all of it, then the reason. This skips to that, and gives it."""
+    if "is invalid: " in line or not HEADER.match(line):
+        return ""
+    cursor.fill(1 << 15)
+    ahead = cursor.text[cursor.at : cursor.at + (1 << 15)]
+    reason, following = _REJECTION.search(ahead), HEADER.search(ahead)
+    if reason is None or (following and following.start() < reason.start()):
+        return ""
+    cursor.advance(cursor.at + reason.end())
+    return reason[0]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from lahar.domain.identity import UNNAMED
 from lahar.domain.kinds import KIND_NAMED, NAMESPACED
 from lahar.evidence.intake.found import Found, Irrelevant, Unclear
 from lahar.evidence.intake.kinds import UNKNOWN_TIME, kind_called, number, partial_object, volume_claim_fields
@@ -30,6 +31,7 @@ _PHASES = {
     "Succeeded": "Completed|Succeeded",
     "Failed": "Failed|Evicted|OutOf\\S+|UnexpectedAdmissionError|DeadlineExceeded|NodeAffinity",
 }
+_POSTED_ON = {"Unschedulable": "PodGroup", "PodGroupPending": "Job", "FailedCreate": "Job"}
 _USAGE = re.compile(r"([\w./-]+): ([\w.]+)/([\w.]+)")
 _REPEATS = re.compile(r"\(x(\d{1,12}) over")
 
@@ -69,7 +71,9 @@ def _event(row: Row, namespace: str | None, command: PastedCommand) -> Found:
     elif "KIND" in row and "NAME" in row:
         kind, name = row["KIND"], re.sub(r"\.[0-9a-f]{16}$", "", row["NAME"])
     if kind in (None, "Event") or not name:
-        return Unclear("an event that does not show its object: include the whole description")
+        kind, name = _POSTED_ON.get(row.get("REASON", ""), "Pod"), UNNAMED
+        if kind == "Pod" and row.get("REASON") in ("Scheduled", "Evict"):
+            return Unclear("an event that does not show its object: include the whole description")
     repeats = _REPEATS.search(row.get("AGE", row.get("LAST_SEEN", "")))
     return partial_object(
         "table",

@@ -58,7 +58,7 @@ def lone_row(line: str, command: PastedCommand) -> Found | None:
     if len(line) >= _LONGEST_ROW or not _HAS_AGE.search(line):
         return None
     for shape in _ROWS_WITHOUT_HEADER:
-        if found := shape.match(line):
+        if found := shape.match(line.strip("` ")):
             row = found.groupdict("")
             return object_of(row, _kind(row, command), command)
     return None

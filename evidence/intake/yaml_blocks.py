@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from lahar.evidence.intake import limits
@@ -9,7 +10,7 @@ from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.found import Found, Object, Unclear
 from lahar.evidence.intake.objects import item_of, objects_in
 from lahar.evidence.intake.wrappers import found_in
-from lahar.evidence.intake.yaml_repairs import has_cuts, is_cut_mark, repairs, without_cuts
+from lahar.evidence.intake.yaml_repairs import has_cuts, is_cut_mark, repairs, without_cuts, without_stray
 from lahar.evidence.intake.yaml_values import ANCHOR, BrokenYaml, parse_yaml
 
 _FIRST_KEYS = (
@@ -204,15 +205,23 @@ def _entry(line: int, text: str, listing: dict[str, Any] | None) -> YamlEntry:
     try:
         value, was_cut = _load(text)
     except BrokenYaml as fault:
+        if mended := without_stray(text):
+            with suppress(BrokenYaml):
+                findings = _findings(_load(mended[0])[0], listing)
+                return YamlEntry(line, findings, BrokenYaml(line + mended[1] - 1, mended[2]))
         return YamlEntry(line, [], BrokenYaml(line + fault.line - 1, fault.cause))
+    entry = YamlEntry(line, _findings(value, listing))
+    return _marked(entry, listed=False, partial=True) if was_cut else entry
+
+
+def _findings(value: Any, listing: dict[str, Any] | None) -> list[Found]:
     if listing is not None and isinstance(value, list) and value:
         value = value[0]
     if listing:
         findings = list(item_of(listing, value))
     else:
         findings = list(found_in(value)) or list(objects_in(value) if isinstance(value, dict) else ())
-    entry = YamlEntry(line, findings or [Unclear("YAML that holds no Kubernetes object")])
-    return _marked(entry, listed=False, partial=True) if was_cut else entry
+    return findings or [Unclear("YAML that holds no Kubernetes object")]
 
 
 def _load(text: str) -> tuple[Any, bool]:

@@ -9,6 +9,7 @@ _CUT_LINE = re.compile(rf"^{_CUT}$", re.MULTILINE)
 _CUT_VALUE = re.compile(rf"^[ \t]*[\w./-]+: [{{\[]?{_CUT}[}}\]]?$", re.MULTILINE)
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "：": ": ", "，": ",", "\u3000": "  "})  # noqa: RUF001
 _ESCAPED_VALUE = re.compile(r"[:-] +[\[{]?&(?:quot|apos|gt|#34|#39|#x22|#x27);")
+_STRAY = re.compile(r"^( *)([\w./-]+:)([^\s#|>]{1,2})(?= *\n\1(?: +[\w./-]+:|- | +- ))", re.MULTILINE)
 _CONFIG_SECTIONS = ("actions", "tiers", "configurations", "metrics")
 _TYPESET_VALUE = re.compile(r"^[ \t]*(?:- )?[\w./-]+(?:：|: +[“‘])|^\u3000", re.MULTILINE)  # noqa: RUF001
 
@@ -24,6 +25,15 @@ def has_cuts(text: str) -> bool:
 
 def without_cuts(text: str) -> str:
     return _CUT_VALUE.sub("", _CUT_LINE.sub("", text))
+
+
+def without_stray(text: str) -> tuple[str, int, str] | None:
+    """For a slip of the finger after a key that opens a block: the text without it, its line, and what it was."""
+    stray = _STRAY.search(text)
+    if stray is None:
+        return None
+    cause = f"{stray[3]!r} after {stray[2]}, where nothing may stand"
+    return text[: stray.start(3)] + text[stray.end(3) :], text.count("\n", 0, stray.start()) + 1, cause
 
 
 def repairs(text: str) -> Iterator[str]:

@@ -8,7 +8,8 @@ from typing import TypeAlias
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import ObservationEnded
-from lahar.domain.instants import Instant
+from lahar.domain.events.volcano import ErrorReported
+from lahar.domain.instants import EPOCH, Instant
 from lahar.domain.kinds import KINDS, NAMESPACED
 from lahar.evidence.merging.context import MergeContext
 from lahar.evidence.merging.copies import reconciled
@@ -38,7 +39,7 @@ class MergedHistory:
         aliases = context.survey.aliases
         for (kind, _), group in groupby(observations, subject_key):
             if kind == "scheduler":
-                self._add_cycles(list(group))
+                self._add_cycles(list(group), context)
                 continue
             dated = list(map(context.clock.dated, group))
             if aliases:
@@ -62,13 +63,19 @@ class MergedHistory:
             add(((event.occurred_at, _LAST, _RANKS[event.kind], event.name), event))
             self._first = min(self._first, event.occurred_at)
 
-    def _add_cycles(self, observations: list[Observation]) -> None:
-        seen_before: set[tuple[str, Instant]] = set()
+    def _add_cycles(self, observations: list[Observation], context: MergeContext) -> None:
+        seen_before: set[tuple[object, ...]] = set()
         for observation in sorted(observations, key=lambda each: each.origin != "log"):
             event = observation.detail
-            if (event.topic, event.occurred_at) not in seen_before and observation.origin != "log":
+            key: tuple[object, ...] = (event.topic, event.occurred_at)
+            if isinstance(event, ErrorReported):
+                key = (event.message, event.object_name, event.precision == "assumed" or event.occurred_at)
+                if event.occurred_at == EPOCH:
+                    event = event.model_copy(update={"occurred_at": context.clock.end.at})
+            if key not in seen_before and observation.origin != "log":
+                self._first = min(self._first, event.occurred_at if event.occurred_at > EPOCH else self._first)
                 self._events.add(((event.occurred_at, _FIRST, 1, event.actor or ""), event))
-            seen_before.add((event.topic, event.occurred_at))
+            seen_before.add(key)
 
     def _add_coverage(self, context: MergeContext) -> None:
         head, end = context.logged.head, context.clock.end

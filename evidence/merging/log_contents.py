@@ -9,7 +9,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
-from lahar.domain.events.volcano import ReleaseIdentified, SchedulerPanicked, SessionOpened
+from lahar.domain.events.volcano import ErrorReported, ReleaseIdentified, SchedulerPanicked, SessionOpened
 from lahar.domain.instants import Instant
 from lahar.evidence.formats.klog_cycles import about_scheduler
 from lahar.evidence.observations import Observation
@@ -57,7 +57,7 @@ def stage_logged(events: Iterable[Event], stage: Callable[[Observation], None]) 
             stage(
                 Observation(event.kind, event.name, "event", "log", "", event.occurred_at, uid=event.uid, detail=event)
             )
-        elif isinstance(event, SessionOpened | SchedulerPanicked):
+        elif isinstance(event, SessionOpened | SchedulerPanicked | ErrorReported):
             stage(about_scheduler(event, "log"))
         elif isinstance(event, CoverageEstablished):
             event.apply(logged.coverage)

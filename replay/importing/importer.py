@@ -99,7 +99,7 @@ def import_evidence(
         in_log = (entry.event for entry in log.read(upto=position)) if log else ()
         logged = stage_logged(chain(in_log, export.after(position) if export else ()), reading.observations.add)
         release = releases.conclude(reading.survey.clues) or logged.release
-        reading.survey.configs = list(loadable(reading.survey.configs, release, tallies))
+        reading.survey.configs = list(loadable(reading.survey, release, tallies))
         for tally in tallies:
             _warn_of_losses(tally)
         calendar = reading.finish(options.year, zone, logged.head if logged.is_dated else None)

@@ -70,7 +70,7 @@ def test_no_room_for_the_staging_table_gets_a_clear_message():
 
 
 def test_input_with_nothing_usable_says_what_is_accepted(imported):
-    with pytest.raises(LaharError, match=r"notes:1: .* Lahar reads API audit logs"):
+    with pytest.raises(LaharError, match=r"notes is about scheduling. Lahar reads API audit logs"):
         imported(notes="Please help, nothing is being scheduled.")
     assert not imported.log.exists()
 
@@ -186,7 +186,7 @@ def test_any_object_is_read_as_it_stands_or_refused_with_the_field_at_fault(valu
 @given(st.sampled_from(LINES), st.integers(0, 120), st.text(max_size=5))
 def test_any_log_line_is_counted_exactly_once(line, cut, noise):
     tally = Tally("log")
-    KlogReader(Survey(), [].append).read(KlogRecord(Place("log", 1), line[:cut] + noise + line[cut:]), tally)
+    KlogReader(Survey(), [].append, [].append).read(KlogRecord(Place("log", 1), line[:cut] + noise + line[cut:]), tally)
     assert tally.used + tally.ignored + tally.not_understood == 1
 
 

@@ -37,7 +37,7 @@ def stack(frame):
 )
 def test_only_the_schedulers_own_crashes_are_kept(imported, lines, is_the_schedulers):
     assert bool(imported(ticket=lines).events("volcano.panicked")) == is_the_schedulers
-    assert bool(imported.result.inputs[0].notes) != is_the_schedulers
+    assert bool(imported.result.inputs[0].notes or imported.events("volcano.error")) != is_the_schedulers
 
 
 def test_a_reason_that_is_cut_short_is_unknown(imported):

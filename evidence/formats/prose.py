@@ -1,0 +1,65 @@
+"""What a ticket's own sentences give: Volcano's release, and the messages that they quote."""
+
+import re
+
+from lahar.domain.messages import meaning_of
+from lahar.evidence.releases import MENTION, TICKET, Clue
+
+_NUMBER = r"[vV]?([01]\.\d{1,2}(?:\.\d{1,2})?)(?!\.?\d)"
+_VOLCANO = r"(?<![\w-])volcano(?:[ -]scheduler)?"
+_QUESTION = rf"(?:{_VOLCANO}[ -]*(?:version|的?版本号?)|version of volcano(?: are you using)?)"
+_STATED = re.compile(rf"{_QUESTION}(?:\W|is|是|为){{0,10}}?(?:volcano\W)?{_NUMBER}", re.IGNORECASE | re.ASCII)
+_ASKED = re.compile(rf"(?:{_QUESTION}|^\W*(?:version|版本))\W*$", re.IGNORECASE | re.ASCII)
+_ANSWER = re.compile(rf"\W*(?:volcano\W+|release-)?{_NUMBER}", re.IGNORECASE)
+_MENTIONED = re.compile(
+    rf"(?:{_VOLCANO}(?:[ :(`*@-]+(?:from \S+ to |to )?|/(?:release-|tree/|blob/)?)"
+    r"|\b(?:vc|volcano)-(?:scheduler|controller-manager|webhook-manager)(?:-\w+)?:"
+    rf"|helm .*volcano.* --version[ =]){_NUMBER}(?: (?:to|->) {_NUMBER})?",
+    re.IGNORECASE | re.ASCII,
+)
+_OF_ANOTHER = re.compile(r"\b(?:fix\w*|work\w*|fine|since|until|before|unlike|than)\W+(?:\w+ ){0,3}$", re.IGNORECASE)
+_LINES_TO_ANSWER = 4
+
+_REFUSAL = re.compile(
+    r"(?:\d+/\d+ tasks in gang unschedulable: |pod group is not ready, |(?:0/\d+|all) nodes are unavailable: "
+    r"|(?:queue )?resource quota insufficient|resource in cluster is overused)[ -!#-_a-~]*"
+)
+_NEXT_SENTENCE = re.compile(r"\. (?!Origin reason).*|'$")
+_SENTENCE = re.compile(
+    r"[^\W\d_]{2}[,.:]? [^\W\d_]+[,.:]? [^\W\d_]{2}|[\u3040-\u9fff\uac00-\ud7af]{2}"
+    r"|^(?:\*\*|/kind |!\[|\d\. |[-*] [A-Z]|[A-Z][\w' ]{2,40}[:\uff1a]$)"
+)
+_LOGGED = re.compile(r"<[\w./-]+>|\d\d:\d\d:\d\d|\.go:\d|\w=\S|[{}]|(?i:^\W*(?:error|fatal|failed)\b)")
+
+
+class ReleaseStatements:
+    """An issue template asks for the version in a heading, and the answer stands some lines below."""
+
+    def __init__(self) -> None:
+        self._asked_at: int | None = None
+
+    def clue_in(self, text: str, line: int) -> Clue | None:
+        is_awaited = self._asked_at is not None and 0 < line - self._asked_at <= _LINES_TO_ANSWER
+        if stated := _STATED.search(text) or (_ANSWER.match(text) if is_awaited else None):
+            self._asked_at = None
+            return Clue(stated[1], stated[1], TICKET)
+        if _ASKED.search(text):
+            self._asked_at = line
+        elif is_awaited:
+            self._asked_at = None
+        for found in _MENTIONED.finditer(text):
+            if not _OF_ANOTHER.search(text[: found.start()][-60:]):
+                return Clue(found[2] or found[1], found[2] or found[1], MENTION)
+        return None
+
+
+def refusal_in(text: str) -> str | None:
+    """The message of a scheduling Event or condition, if it gives a reason."""
+    found = _REFUSAL.search(text)
+    message = _NEXT_SENTENCE.sub("", found[0].strip()) if found else ""
+    return message if meaning_of(message) else None
+
+
+def is_prose(text: str) -> bool:
+    """Somebody's sentence, as against a piece of a log or of a document."""
+    return _SENTENCE.search(text) is not None and _LOGGED.search(text) is None
