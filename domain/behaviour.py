@@ -186,6 +186,15 @@ class Behaviour:
     victim_queue_must_cover: bool = _flag(
         "reclaim spares a queue that holds less of any resource than the pod asks for", before="1.11.1"
     )
+    no_gang_eviction: bool = _flag("there is no gangpreempt or gangreclaim", before="1.15")
+    # Network topology
+    topology_ignored: bool = _flag("a job's network topology is ignored", before="1.12")
+    subgroups_ignored: bool = _flag("subgroups are ignored", before="1.14")
+    topology_unpacked: bool = _flag("HyperNodes are chosen without regard to how full they are", "1.12", "1.14")
+    soft_topology_only_scores: bool = _flag(
+        "a soft topology only scores nodes, and does not try the lowest tier first", "1.12", "1.14.3"
+    )
+    preempt_ignores_topology: bool = _flag("preempt evicts for a job on nodes outside its topology", "1.12", "1.14")
     # Shared GPUs and DRA
     card_parts_uncounted: bool = _flag(
         "vGPU memory and cores are left out of all sums, so a queue's limit on them does nothing", before="1.13"
@@ -216,6 +225,14 @@ class Behaviour:
         "a dry run evicts although the queue's limit still refuses the pod", since="1.13"
     )
     devices_not_freed: bool = _flag("preempt and reclaim evict no pod just to free a DRA device or room on a card")
+    reclaim_ignores_topology: bool = _flag("reclaim evicts for a job on nodes outside its topology", since="1.12")
+    topology_needs_all_pods: bool = _flag(
+        "a HyperNode must have room for all pending pods of a job or subgroup, not only for its minimum", since="1.14"
+    )
+    gang_eviction_ignores_never: bool = _flag("gangpreempt and gangreclaim ignore preemptionPolicy Never", "1.15")
+    gang_eviction_skips_filters: bool = _flag(
+        "gangpreempt and gangreclaim evict although a port, pod affinity or spread still refuses the pod", "1.15"
+    )
     rollback_marks_running: bool = _flag("a Bound pod whose eviction is rolled back counts as Running")
     rollback_hides_victim: bool = _flag(
         "filters and scores no longer see a pod whose eviction was rolled back", since="1.15"

@@ -1,6 +1,6 @@
 """What must hold whatever the config says. Property tests assert these, and diagnosis reports where they fail."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from lahar.domain.aggregates.task import Task
@@ -16,10 +16,11 @@ from lahar.domain.events.decisions import (
 )
 from lahar.domain.gangs import is_ready, missing_members
 from lahar.domain.identity import subject
-from lahar.domain.policy import Policy
+from lahar.domain.policy import Policy, is_preempt, is_reclaim
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, countable, minus, nonzero, total
 from lahar.domain.specs import PodGroupSpec, QueueSpec
-from lahar.domain.units import describe_amount, describe_resources, listed
+from lahar.domain.topology import CLUSTER, PLUGIN, NetworkTopology, NetworkTree, subgroup_of
+from lahar.domain.units import describe_amount, describe_resources, listed, some_of
 
 _ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 _WRITES = (BindDecided, EvictionDecided, PipeliningDecided, PodGroupStatusDecided, QueueAllocationDecided)
@@ -144,6 +145,41 @@ def gangs_start_whole(cluster: Cluster, decisions: Sequence[Event]) -> Iterator[
                 yield Violation("partial-gang", subject("podgroup", name), message)
 
 
+def network_of(cluster: Cluster) -> NetworkTree:
+    specs = {name: known.spec for name, known in cluster.hypernodes.items() if known.spec}
+    return NetworkTree(specs, {name: node.spec.labels for name, node in cluster.nodes.items()})
+
+
+def topology_breaches(cluster: Cluster, network: NetworkTree, name: str, only: Set[str] | None = None) -> Iterator[str]:
+    """Of a group's hard topologies, or with `only`, those that bind one of these pods. Backfill heeds none."""
+    if not ((group := cluster.groups.get(name)) and (spec := group.spec)):
+        return
+    parts: dict[tuple[str, NetworkTopology | None], dict[str, str]] = {}
+    for task in cluster.members(name).values():
+        is_placed = task.expected_status in ("Bound", "Running") and task.request.keys() - {PODS}
+        if is_placed and task.spec and (node := task.occupied_node) and node in cluster.nodes:
+            parts.setdefault(("its pods", spec.network_topology), {})[task.name] = node
+            policy, values = subgroup_of(spec.subgroups, task.spec.labels)
+            if policy:
+                title = f"the pods of its subgroup {'-'.join((policy.name, *values))}"
+                parts.setdefault((title, policy.network_topology), {})[task.name] = node
+    for (title, topology), pods in parts.items():
+        limit, nodes = network.highest_tier(topology), set(pods.values())
+        is_over = limit is not None and network.tiers[network.holding(nodes) or CLUSTER] > limit
+        if is_over and (only is None or not only.isdisjoint(pods)):
+            yield f"{title} are on {some_of(sorted(nodes))}, which no HyperNode of tier {limit} or lower holds"
+
+
+def hard_topologies_hold(cluster: Cluster, decisions: Sequence[Event]) -> Iterator[Violation]:
+    plugin = cluster.policy.plugin(PLUGIN)
+    if plugin and plugin.enables("enabledHyperNodeGradient"):
+        bound = {event.name for event in decisions if isinstance(event, BindDecided)}
+        network = network_of(cluster)
+        for name in sorted({task.group for pod in bound if (task := cluster.tasks.get(pod)) and task.group}):
+            for breach in topology_breaches(cluster, network, name, bound):
+                yield Violation("topology-violated", subject("podgroup", name), f"{name} was bound so that {breach}")
+
+
 def evictions_have_beneficiaries(cluster: Cluster, decisions: Iterable[Event]) -> Iterator[Violation]:
     """The cycle that evicts a pod also gives its beneficiary a place."""
     for event in decisions:
@@ -175,7 +211,7 @@ def violations(cluster: Cluster, event: Event) -> list[Violation]:
 
 def cycle_violations(cluster: Cluster, decisions: Sequence[Event]) -> list[Violation]:
     """What a cycle broke. Call it once all its decisions are applied, and before any outcome is."""
-    checks = (binds_within_capability, gangs_start_whole, evictions_have_beneficiaries)
+    checks = (binds_within_capability, gangs_start_whole, hard_topologies_hold, evictions_have_beneficiaries)
     return [violation for check in checks for violation in check(cluster, decisions)]
 
 
@@ -224,18 +260,19 @@ def _objection(cluster: Cluster, event: EvictionDecided) -> str | None:
         return "one of the two does not exist"
     home, reason = cluster.queue_of(victim), event.reason
     queue = cluster.queues.get(home or "")
-    is_same_queue, is_reclaim = home == cluster.queue_of(winner), event.action == "reclaim"
+    is_same_queue, reclaims = home == cluster.queue_of(winner), is_reclaim(event.action)
     allowers = [v.plugin for v in reason.votes if v.tier == reason.deciding_tier and v.allows] if reason else None
     objections = {
         "it was not running": victim.expected_status not in ("Bound", "Running"),
         "it is marked as not preemptable": not victim.spec.preemptable,
         "the beneficiary's preemptionPolicy is Never": not winner.spec.may_preempt,
         "it is in no queue": queue is None,
-        "preempt may not cross queues": event.action == "preempt" and not is_same_queue,
-        "reclaim may not take from its own queue": is_reclaim and is_same_queue,
-        "its queue is not reclaimable": is_reclaim and bool(queue and queue.spec and not queue.spec.reclaimable),
+        "preempt may not cross queues": is_preempt(event.action) and not is_same_queue,
+        "reclaim may not take from its own queue": reclaims and is_same_queue,
+        "its queue is not reclaimable": reclaims and bool(queue and queue.spec and not queue.spec.reclaimable),
         "no plugin allowed it": allowers == [],
         "priority allowed it and it does not rank lower": "priority" in (allowers or ())
+        and event.action != "gangreclaim"
         and not _ranks_lower(cluster, victim, winner),
     }
     return next((objection for objection, stands in objections.items() if stands), None)

@@ -7,11 +7,14 @@ from lahar.domain.admission import admitted, priority_class
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.constraints import Requirement, Selector
 from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.resources import scaled, total
 from lahar.domain.specs import JobSpec, LifecyclePolicy, Owner, PodGroupSpec, PodSpec, RoleSpec
+from lahar.domain.topology import PartitionPolicy, SubGroupPolicy
 
 JOB_API_GROUP = "batch.volcano.sh"
+PARTITION_LABEL = "volcano.sh/partition-id"
 ACTIVE = ("Pending", "Running")
 FINISHED = ("Completed", "Failed", "Terminated", "Aborted")
 POLICY_EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "JobUpdated", "Unknown")
@@ -45,7 +48,30 @@ def group_spec(cluster: Cluster, job: Job, spec: JobSpec) -> PodGroupSpec:
         priority_class=spec.priority_class,
         owner=_as_owner(job),
         sla_waiting_time=spec.sla_waiting_time,
+        network_topology=spec.network_topology,
+        subgroups=tuple(_subgroups(role.name, role.partitions) for role in spec.roles if role.partitions),
+        preemptable=spec.preemptable,
     )
+
+
+def _subgroups(role: str, partitions: PartitionPolicy) -> SubGroupPolicy:
+    return SubGroupPolicy(
+        name=role,
+        size=partitions.size,
+        min_subgroups=partitions.min_partitions,
+        selector=Selector(requirements=(Requirement(key="volcano.sh/task-spec", values=(role,)),)),
+        match_label_keys=(PARTITION_LABEL,),
+        network_topology=partitions.network_topology,
+    )
+
+
+def in_partition(template: PodSpec, role: RoleSpec, pod: str) -> PodSpec:
+    """The spec of one of the role's `replicas`."""
+    if not role.partitions:
+        return template
+    partition = int(pod.rpartition("-")[2]) // max(role.partitions.size, 1)
+    labels = {**template.labels, PARTITION_LABEL: str(partition)}
+    return template.model_copy(update={"labels": dict(sorted(labels.items()))})
 
 
 def pod_spec(cluster: Cluster, job: Job, spec: JobSpec, role: RoleSpec, group: str) -> PodSpec:

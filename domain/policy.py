@@ -10,6 +10,8 @@ from pydantic import Field, JsonValue
 from lahar.domain.value import Value
 
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "shuffle", "gangpreempt", "gangreclaim")
+EVICTING = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
+"""The actions that evict for a beneficiary."""
 """Every action that Volcano knows. Any other name makes it refuse the whole file, except in 1.12 and 1.13."""
 
 KEYS = ("actions", "tiers", "configurations", "metrics", "plugins", "name", "arguments")
@@ -59,6 +61,15 @@ _SECTIONS = ("resources", "sra", "proportional")
 _RESOURCE_LIST = re.compile(r"(?:\s*[a-z0-9.-]{1,63}/[\w.-]{1,63}\s*(?:,|$)){1,50}")
 # Volcano reads YAML 1.1, where these are booleans too.
 _WORDS = {**dict.fromkeys(("true", "yes", "y", "on"), True), **dict.fromkeys(("false", "no", "n", "off"), False)}
+
+
+def is_reclaim(action: str | None) -> bool:
+    """Whether the action takes from other queues."""
+    return action in ("reclaim", "gangreclaim")
+
+
+def is_preempt(action: str | None) -> bool:
+    return action in ("preempt", "gangpreempt")
 
 
 class PluginOption(Value):

@@ -138,6 +138,8 @@ class TooFewPods(_FixedReason, kind="TooFewPods", cause="gang-incomplete"):
     has: int
     needs: int
     role: str | None = None
+    subgroup: str | None = None
+    """If it names a policy, the counts are of that policy's subgroups."""
 
 
 class GangIncomplete(Reason, kind="GangIncomplete", cause="node-resources"):
@@ -148,6 +150,29 @@ class GangIncomplete(Reason, kind="GangIncomplete", cause="node-resources"):
     has: int
     needs: int
     role: str | None = None
+    subgroup: str | None = None
+
+
+class NoHyperNode(Reason, kind="NoHyperNode", cause="topology"):
+    """The pods would be placed but for their topology. A shortfall's `available` is what `emptiest` has free."""
+
+    highest_tier: int | None = None
+    """None for a soft topology."""
+    tier_name: str | None = None
+    subgroup: str | None = None
+    """The policy whose topology it is, if it is not the job's."""
+    placed_in: str | None = None
+    """The HyperNode that holds the pods that are placed already."""
+    hypernodes: int = 0
+    """How many it may use."""
+    emptiest: str | None = None
+
+    def _particulars(self) -> Hashable:
+        return self.highest_tier, self.subgroup, self.placed_in
+
+
+class TopologyBroken(_FixedReason, kind="TopologyBroken", cause="topology"):
+    fault: str
 
 
 class NodeFiltered(_FixedReason, kind="NodeFiltered"):
@@ -218,7 +243,7 @@ class ActionTooEarly(_FixedReason, kind="ActionTooEarly", cause="config"):
 class MayNotEvict(_FixedReason, kind="MayNotEvict", cause="node-resources"):
     is_secondary = True
 
-    because: Literal["policy-never", "nominated", "not-starving"]
+    because: Literal["policy-never", "nominated", "not-starving", "topology"]
     node: str | None = None
 
 
@@ -363,6 +388,8 @@ PassedOverCause: TypeAlias = Literal[
     "queue-not-reclaimable",
     "same-job",
     "other-job",
+    "not-lower",
+    "breaks-gang",
 ]
 
 
@@ -384,3 +411,7 @@ class EvictionReason(Value):
     deciding_tier: int
     passed_over: tuple[PassedOver, ...] = ()
     """The node's other pods."""
+    hypernode: str | None = None
+    """The one that gangpreempt or gangreclaim cleared."""
+    bundle: Literal["spare", "whole"] | None = None
+    """For those two actions: whether its gang could spare the victim, or went whole."""

@@ -99,6 +99,11 @@ class PodGroupSpec(Value):
     preemptable: bool = True
     """By its own annotation or label, which only gangpreempt and gangreclaim heed."""
 
+    @property
+    def topologies(self) -> list[NetworkTopology]:
+        """Its own and those of its subgroups."""
+        return list(filter(None, (self.network_topology, *(each.network_topology for each in self.subgroups))))
+
 
 class NodeGroups(Value):
     required: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lahar.domain import reasons as r
 from lahar.domain.identity import bare_name
+from lahar.domain.policy import EVICTING, is_reclaim
 from lahar.domain.resources import PODS
 from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of
 
@@ -16,6 +17,7 @@ _MAY_NOT_EVICT = {
     "policy-never": "its preemptionPolicy is Never",
     "nominated": "it is already nominated to {}",
     "not-starving": "no plugin counts the job as starving, so it may not evict",
+    "topology": "it has a network topology, which only gangpreempt and gangreclaim heed",
 }
 _PASSED_OVER = {
     "not-needed": "was not needed",
@@ -30,6 +32,8 @@ _PASSED_OVER = {
     "queue-not-reclaimable": "is in a queue that is not reclaimable",
     "same-job": "is in the same job",
     "other-job": "is in another job",
+    "not-lower": "is in a job whose priority is not lower",
+    "breaks-gang": "could go only with its whole gang, which was not allowed",
 }
 _LIMITS = {"capability": "capability", "deserved": "deserved share"}
 
@@ -52,6 +56,8 @@ def summarise(reason: r.Reason) -> str:
             return f"no suitable node has enough {short}" if short else "no node passes its filters"
         case r.GangIncomplete():
             return "too few of its pods can be placed together"
+        case r.NoHyperNode():
+            return _no_hypernode(reason)
         case r.AwaitingRoom():
             return "it waits for terminating pods to make room"
         case r.NoVictims():
@@ -65,11 +71,13 @@ def _describe_fixed(reason: r.Reason) -> str:
             return f"queue {reason.queue} is {reason.state}"
         case r.QueueTreeBroken():
             return f"the queue tree is broken: {reason.fault}"
+        case r.TopologyBroken():
+            return f"the HyperNodes do not form a tree: {reason.fault}"
         case r.Missing():
             what = f"{'PodGroup' if reason.gate == 'podgroup' else reason.gate} {reason.name}"
             return f"the spec of {what} is not in the evidence" if reason.is_named_only else f"{what} does not exist"
         case r.TooFewPods():
-            return f"it has {counted(reason.has, 'live pod')}{_of_role(reason.role)} and needs {reason.needs}"
+            return f"it has {_members(reason.has, 'live pod', reason)} and needs {reason.needs}"
         case r.Held():
             return _HELD[reason.by].format(listed(list(reason.names)))
         case r.ActionMissing():
@@ -103,7 +111,9 @@ def figures_of(reason: r.Reason) -> list[str]:
         case r.NoNode():
             return _why_no_node(reason)
         case r.GangIncomplete():
-            return [f"{reason.has} of the {counted(reason.needs, 'pod')}{_of_role(reason.role)} that it needs"]
+            return [f"{reason.has} of the {_members(reason.needs, 'pod', reason)} that it needs"]
+        case r.NoHyperNode():
+            return _room_in_hypernodes(reason)
         case r.NoVictims():
             return _obstacles(reason)
     return [describe_shortfall(shortfall) for shortfall in reason.shortfalls]
@@ -131,7 +141,7 @@ def condition_message(refusals: Sequence[r.Refusal]) -> str:
     """For PodScheduled=False, Unschedulable and their Events. It holds no figure that moves."""
     clauses = dict.fromkeys(
         f"{refusal.action} does not help: {summarise(refusal.reason)}"
-        if refusal.action in ("preempt", "reclaim") and not isinstance(refusal.reason, r.AwaitingRoom)
+        if refusal.action in EVICTING and not isinstance(refusal.reason, r.AwaitingRoom)
         else summarise(refusal.reason)
         for refusal in refusals
     )
@@ -145,7 +155,7 @@ def unschedulable_message(missing: int, pods: int, refusals: Sequence[r.Refusal]
 
 def eviction_message(action: str, beneficiary: str, reason: r.EvictionReason | None) -> str:
     """For the Evict Event and the DisruptionTarget condition."""
-    opening = f"{'Reclaimed' if action == 'reclaim' else 'Preempted'} to make room for {beneficiary}."
+    opening = f"{'Reclaimed' if is_reclaim(action) else 'Preempted'} to make room for {beneficiary}."
     return f"{opening} {describe_ranking(action, reason)}" if reason else opening
 
 
@@ -153,9 +163,9 @@ def describe_ranking(action: str, reason: r.EvictionReason) -> str:
     """The priorities or shares that were compared, or failing that, who allowed it."""
     victim, winner = reason.victim, reason.beneficiary
     deciders = [vote.plugin for vote in reason.votes if vote.tier == reason.deciding_tier and vote.allows]
-    if "priority" in deciders and victim.group != winner.group:
+    if "priority" in deciders and action != "gangreclaim" and victim.group != winner.group:
         return describe_priorities(winner, victim)
-    if "priority" in deciders and winner.task_priority > victim.task_priority:
+    if "priority" in deciders and victim.group == winner.group and winner.task_priority > victim.task_priority:
         return f"Within {bare_name(victim.group)}, priority {winner.task_priority} outranks {victim.task_priority}."
     if "drf" in deciders and victim.job_share is not None and winner.job_share is not None:
         return (
@@ -163,7 +173,7 @@ def describe_ranking(action: str, reason: r.EvictionReason) -> str:
             f" and {bare_name(winner.group)} {winner.job_share:.0%}."
         )
     allowed = f"{listed(deciders)} allowed it (tier {reason.deciding_tier})."
-    if action == "reclaim" and victim.queue_deserved is not None:
+    if is_reclaim(action) and victim.queue_deserved is not None:
         return f"{describe_holdings(reason)}; {allowed}"
     return f"Plugin{'s' if len(deciders) > 1 else ''} {allowed}"
 
@@ -192,6 +202,10 @@ def describe_lack(node: str, beneficiary: str, reason: r.EvictionReason) -> list
     ]
     if reason.obstacle:
         lines.append(f"For {bare_name(beneficiary)}, {describe(reason.obstacle)}.")
+    if reason.hypernode:
+        lines.append(f"{bare_name(reason.beneficiary.group)} needed its room within HyperNode {reason.hypernode}.")
+    if reason.bundle == "whole":
+        lines.append(f"{bare_name(reason.victim.group)} could not spare this pod, so it was evicted as a gang.")
     return lines
 
 
@@ -223,6 +237,29 @@ def _why_no_node(reason: r.NoNode) -> list[str]:
     return details
 
 
+def _no_hypernode(reason: r.NoHyperNode) -> str:
+    pods = f"each of its {reason.subgroup} subgroups" if reason.subgroup else "it"
+    if reason.highest_tier is None:
+        return f"its soft topology needs a HyperNode of any tier with room for all pods of {pods}, and none has it"
+    tier = f"tier {reason.highest_tier}" + (f" ({reason.tier_name})" if reason.tier_name else "")
+    rule = f"{pods} must stay within one HyperNode of {tier} or lower"
+    if not reason.hypernodes:
+        return f"{rule}, and " + ("its placed pods are in none" if reason.placed_in else "there is none")
+    if reason.placed_in:
+        return f"{rule}, and there is no room near its pods in {reason.placed_in}"
+    return f"{rule}, and none has room"
+
+
+def _room_in_hypernodes(reason: r.NoHyperNode) -> list[str]:
+    where = reason.emptiest or "the cluster"
+    if reason.emptiest and not reason.shortfalls:
+        return [f"{where} has enough free in all, but not on nodes that can take its pods"]
+    where = f"the emptiest of {reason.hypernodes:,}, {where}," if reason.hypernodes > 1 and reason.emptiest else where
+    return [
+        f"it needs {describe_amount(s.resource, s.needed)} and {where} has {_left(s)} free" for s in reason.shortfalls
+    ]
+
+
 def _obstacles(reason: r.NoVictims) -> list[str]:
     counts = {
         "no eviction would make it suitable": reason.filtered,
@@ -248,8 +285,10 @@ def _holding(standing: r.Standing, resource: str) -> str:
     return f"{standing.queue} held {held} and deserved {deserved}"
 
 
-def _of_role(role: str | None) -> str:
-    return f" of role {role}" if role else ""
+def _members(count: int, noun: str, reason: r.TooFewPods | r.GangIncomplete) -> str:
+    if reason.subgroup:
+        return counted(count, f"{reason.subgroup} subgroup")
+    return counted(count, noun) + (f" of role {reason.role}" if reason.role else "")
 
 
 def _left(shortfall: r.Shortfall) -> str:

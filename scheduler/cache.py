@@ -48,6 +48,8 @@ class Cache:
             self._read_queues(names["queue"])
         if names["node"]:
             self._read_nodes(names["node"])
+        if names["hypernode"]:
+            state.hypernodes = {name: each.spec for name, each in self.cluster.hypernodes.items() if each.spec}
         for name in names["pdb"]:
             self._read_budget(name)
         pods = {**state.moved, **names["pod"]}
@@ -209,7 +211,13 @@ class Cache:
         if group and (spec := group.spec):
             if state.behaviour.card_parts_uncounted and spec.min_resources:
                 spec = spec.model_copy(update={"min_resources": _without_card_parts(spec.min_resources)})
+            if spec.subgroups and state.behaviour.subgroups_ignored:
+                spec = spec.model_copy(update={"subgroups": ()})
+            if spec.network_topology and state.behaviour.topology_ignored:
+                spec = spec.model_copy(update={"network_topology": None})
             job.spec, job.phase, job.created_at = spec, group.expected_phase, group.created_at or 0
+            if spec.network_topology or spec.subgroups or job.subgroups:
+                job.form_subgroups(state.behaviour)
             priority_class = self.cluster.priority_classes.get(spec.priority_class or "")
             job.priority = (
                 priority_class.spec.value if priority_class and priority_class.spec else self._default_priority

@@ -11,6 +11,7 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.scheduler.actions import ACTIONS
+from lahar.scheduler.actions.gang_eviction import GangSearch
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.closing import CycleCloser
 from lahar.scheduler.cycle import Cycle
@@ -98,14 +99,19 @@ class Scheduler:
         task = session.state.tasks.get(pod)
         return [node.name for node in session.placer.best_nodes(task)] if task else []
 
-    def audit(self, policy: Policy, now: Instant, action: Evicting, preemptor: str, victim: str) -> Audit | None:
+    def audit(self, policy: Policy, now: Instant, action: str, preemptor: str, victim: str) -> Audit | None:
         """How a cycle would start out judging this eviction. None unless both jobs and the victim's node are known."""
         session = self._open(policy, now, always=True)
         task, other = session.state.tasks.get(preemptor), session.state.tasks.get(victim)
         if not (task and task.job.is_schedulable and other and other.job.is_schedulable and other.node):
             return None
-        pool = pool_for(action, within_job=task.job is other.job)
-        return VictimSearch(session, action).audit(task, other, other.node, pool)
+        if action.startswith("gang"):
+            return GangSearch(session, "gangreclaim" if action == "gangreclaim" else "gangpreempt", task.job).audit(
+                task, other
+            )
+        plain: Evicting = "reclaim" if action == "reclaim" else "preempt"
+        pool = pool_for(plain, within_job=task.job is other.job)
+        return VictimSearch(session, plain).audit(task, other, other.node, pool)
 
     def scores(self, policy: Policy, now: Instant, pod: str) -> dict[str, float]:
         """Of the nodes that evictions could make suitable, room or not. preempt tries them from the highest."""

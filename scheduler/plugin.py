@@ -13,7 +13,7 @@ from lahar.domain.reasons import NodeFiltered, Reason
 from lahar.scheduler.declarations import ROLE_METHODS, Argument, RaiseArgument, Role, SetSwitch
 from lahar.scheduler.nodes import Amount, Load, Mask, NodeView, Numbers
 from lahar.scheduler.state import ClusterState
-from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
+from lahar.scheduler.views import JobView, QueueView, Shape, SubgroupView, TaskView
 
 Verdict: TypeAlias = Reason | Literal[True] | None
 """A reason rejects, True permits and None abstains."""
@@ -132,6 +132,9 @@ class Plugin:
     def task_key(self, task: TaskView) -> Key:
         raise NotImplementedError
 
+    def subgroup_key(self, subgroup: SubgroupView) -> Key:
+        raise NotImplementedError
+
     def victim_queue_key(self, queue: QueueView, reclaimer: QueueView) -> Key:
         """The highest loses its pods first."""
         raise NotImplementedError
@@ -150,6 +153,12 @@ class Plugin:
 
     def vote_pipelined(self, job: JobView) -> Verdict:
         return None
+
+    def is_subgroup_ready(self, subgroup: SubgroupView) -> bool:
+        return True
+
+    def is_subgroup_pipelined(self, subgroup: SubgroupView) -> bool:
+        return True
 
     def is_starving(self, job: JobView) -> bool:
         raise NotImplementedError
@@ -170,6 +179,10 @@ class Plugin:
     def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView] | None:
         return None
 
+    def gang_victims(self, action: str, task: TaskView, candidates: Sequence[TaskView]) -> list[TaskView] | None:
+        """As `preemptable`, for gangpreempt and gangreclaim. No switch turns it off."""
+        return None
+
     def victim_basis(self, preemptor: TaskView) -> Hashable:
         """What its vote depends on in a preemptor, beyond shape and queue. It only saves time.
 
@@ -188,6 +201,10 @@ class Plugin:
     def check_devices(self, task: TaskView, node: NodeView) -> Reason | None:
         """What the node lacks even once its terminating pods are gone. Victims are taken until it lacks nothing."""
         return None
+
+    def hypernode_scores(self, subgroup: SubgroupView, names: Sequence[str]) -> Mapping[str, float]:
+        """Points for each of the HyperNodes of one tier in which the subgroup can be placed."""
+        return {}
 
     def scorers(self, shape: Shape) -> list[Scorer]:
         return []

@@ -174,6 +174,16 @@ class Statement:
     def checkpoint(self) -> int:
         return len(self._steps)
 
+    def withdraw(self, checkpoint: int) -> list[tuple[Operation, Status]]:
+        """Roll back, and return what `redo` needs."""
+        steps = [(step, step.task.status) for step, _, _ in self._steps[checkpoint:]]
+        self.rollback(checkpoint)
+        return steps
+
+    def redo(self, steps: Iterable[tuple[Operation, Status]]) -> None:
+        for step, status in steps:
+            self.take(step, status)
+
     def rollback(self, checkpoint: int = 0) -> None:
         """Undo what was taken since the checkpoint, last first."""
         while len(self._steps) > checkpoint:

@@ -5,6 +5,8 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
+from lahar.domain.topology import HyperNodeSpec
+from lahar.scheduler.network import Network
 from lahar.scheduler.nodes import NodeTable, NodeView
 from lahar.scheduler.pod_index import PodIndex
 from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, TaskView, add_to
@@ -24,6 +26,8 @@ class ClusterState:
         self.queue_specs: dict[str, QueueSpec] = {}
         self.nodes: dict[str, NodeView] = {}
         self.table = NodeTable([])
+        self.hypernodes: dict[str, HyperNodeSpec] = {}
+        self._network: Network | None = None
         self.budgets: dict[str, dict[str, BudgetSpec]] = {}
         """By namespace."""
         self.classes_that_never_preempt: frozenset[str] = frozenset()
@@ -36,6 +40,12 @@ class ClusterState:
         """Jobs that are not admitted or have a pending pod, when the cycle starts."""
         self.moved: dict[str, None] = {}
         """The pods that a cycle moved. They are read from the cluster again before the next one."""
+
+    @property
+    def network(self) -> Network:
+        if not (self._network and self._network.specs is self.hypernodes and self._network.table is self.table):
+            self._network = Network(self.hypernodes, self.table)
+        return self._network
 
     def may_preempt(self, task: TaskView) -> bool:
         """A pod without a priority has not been through admission, which would copy its class's policy into it."""

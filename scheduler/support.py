@@ -17,6 +17,8 @@ def config_warnings(
     for action in dict.fromkeys(policy.actions):
         if action not in ACTIONS:
             yield f"the {action} action is not modelled, and is skipped"
+        elif action.startswith("gang") and behaviour.no_gang_eviction:
+            yield f"Volcano {behaviour.release} has no {action} action, so it is skipped"
     for option, plugin in declared(policy, plugins):
         if plugin is None:
             yield f"no plugin is called {option.name!r}, so it is skipped"

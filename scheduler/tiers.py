@@ -1,20 +1,21 @@
 """How the answers of several plugins combine."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from heapq import merge
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
-from lahar.domain.reasons import Reason
+from lahar.domain.reasons import PassedOverCause, Reason
 from lahar.scheduler.heap import StaleHeap
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.plugin import Key, NodeFilter, Plugin, Plugins, Preference, Scorer, Verdict
 from lahar.scheduler.state import ClusterState
-from lahar.scheduler.views import JobView, QueueView, Shape, TaskView
+from lahar.scheduler.views import JobView, QueueView, Shape, SubgroupView, TaskView
 
 Evicting: TypeAlias = Literal["preempt", "reclaim"]
+GangEvicting: TypeAlias = Literal["gangpreempt", "gangreclaim"]
 
 
 class Ballot(NamedTuple):
@@ -28,6 +29,8 @@ class Election(NamedTuple):
     ballots: list[Ballot]
     deciding_tier: int | None
     victims: list[TaskView]
+    spared: Mapping[TaskView, PassedOverCause | None] | None = None
+    """By the action's own rules."""
 
 
 class Tiers:
@@ -42,6 +45,10 @@ class Tiers:
         self._queue_keys = self._hooks("queue_key", "enableQueueOrder")
         self._job_keys = self._hooks("job_key", "enableJobOrder")
         self._task_keys = self._hooks("task_key", "enableTaskOrder")
+        self._subgroup_keys = self._hooks("subgroup_key", "enabledSubJobOrder")
+        self._subgroup_ready = self._hooks("is_subgroup_ready", "enabledSubJobReady")
+        self._subgroup_pipelined = self._hooks("is_subgroup_pipelined", "enabledSubJobPipelined")
+        self._hypernode_scores = self._hooks("hypernode_scores", "enabledHyperNodeOrder")
         self._victim_queue_keys = self._hooks("victim_queue_key")
         self._enqueue_votes = self._hooks_by_tier("vote_enqueue", "enableJobEnqueued")
         self._admitted = self._hooks("admitted", "enableJobEnqueued")
@@ -55,6 +62,7 @@ class Tiers:
         self._voters = {
             "preempt": self._having("preemptable", "enablePreemptable"),
             "reclaim": self._having("reclaimable", "enableReclaimable"),
+            **dict.fromkeys(("gangpreempt", "gangreclaim"), self._having("gang_victims", None)),
         }
         self._fixed_filters = self._hooks("fixed_filters", "enablePredicate")
         self._filters = self._hooks("filters", "enablePredicate")
@@ -106,6 +114,16 @@ class Tiers:
     def job_order(self, job: JobView) -> Key:
         return [key(job) for key in self._job_keys], job.created_at, job.name
 
+    def subgroup_order(self, subgroup: SubgroupView) -> Key:
+        first = subgroup.values[0] if subgroup.values else ""
+        index = int(first) if first.isdecimal() and len(first) < 19 else 0
+        name = "-".join((subgroup.policy.name, *subgroup.values)) if subgroup.policy else ""
+        return [key(subgroup) for key in self._subgroup_keys], index, name
+
+    def victim_queue_order(self, queue: QueueView, reclaimer: QueueView) -> Key:
+        """The highest loses its pods first."""
+        return [key(queue, reclaimer) for key in self._victim_queue_keys], self.queue_order(queue)
+
     def in_task_order(self, tasks: list[TaskView]) -> list[TaskView]:
         return _in_order(tasks, self._task_rank) if len(tasks) > 1 else tasks
 
@@ -143,11 +161,7 @@ class Tiers:
         jobs, behaviour = dict.fromkeys(task.job for task in tasks), self.behaviour
         queues: dict[QueueView, Key] = {job.queue: () for job in jobs}
         if len(queues) > 1 and not behaviour.victim_queues_unordered:
-            for queue in queues:
-                queues[queue] = (
-                    [key(queue, preemptor.queue) for key in self._victim_queue_keys],
-                    self.queue_order(queue),
-                )
+            queues = {queue: self.victim_queue_order(queue, preemptor.queue) for queue in queues}
         with_age = None if behaviour.newer_job_first else 1
         return {job: (queues[job.queue], self.job_order(job)[:with_age]) for job in jobs}
 
@@ -170,6 +184,20 @@ class Tiers:
     def check_pipelined(self, job: JobView) -> Reason | None:
         return _vote(self._pipelined_votes, job)
 
+    def is_subgroup_ready(self, subgroup: SubgroupView) -> bool:
+        if not subgroup.has_policies:
+            return self.is_ready(subgroup.job)
+        return all(is_ready(subgroup) for is_ready in self._subgroup_ready)
+
+    def is_subgroup_pipelined(self, subgroup: SubgroupView) -> bool:
+        if not subgroup.has_policies:
+            return not self.check_pipelined(subgroup.job)
+        return all(is_pipelined(subgroup) for is_pipelined in self._subgroup_pipelined)
+
+    def hypernode_scores(self, subgroup: SubgroupView, names: Sequence[str]) -> dict[str, float]:
+        each = [score(subgroup, names) for score in self._hypernode_scores]
+        return {name: sum(scores.get(name, 0.0) for scores in each) for name in names}
+
     def is_starving(self, job: JobView) -> bool:
         return bool(self._starving) and all(is_starving(job) for is_starving in self._starving)
 
@@ -188,15 +216,22 @@ class Tiers:
     def victim_basis(self, action: Evicting, preemptor: TaskView) -> Hashable:
         return tuple(plugin.victim_basis(preemptor) for tier in self._voters[action] for plugin in tier)
 
-    def elect_victims(self, action: Evicting, preemptor: TaskView, candidates: list[TaskView]) -> Election:
+    def elect_victims(
+        self, action: Evicting | GangEvicting, preemptor: TaskView, candidates: list[TaskView]
+    ) -> Election:
         """The first tier whose plugins agree on any victim decides. A tier that allows none is no veto."""
         ballots: list[Ballot] = []
         is_intersecting = False
         for number, tier in enumerate(self._voters[action], 1):
             agreed: set[TaskView] = set()
             for plugin in tier:
-                vote = plugin.preemptable if action == "preempt" else plugin.reclaimable
-                if (allowed := vote(preemptor, candidates)) is None:
+                if action == "preempt":
+                    allowed = plugin.preemptable(preemptor, candidates)
+                elif action == "reclaim":
+                    allowed = plugin.reclaimable(preemptor, candidates)
+                else:
+                    allowed = plugin.gang_victims(action, preemptor, candidates)
+                if allowed is None:
                     continue
                 ballots.append(Ballot(number, plugin.option.name, allowed))
                 # As in Volcano, an intersection that ran empty starts again from the next answer.

@@ -133,7 +133,7 @@ def _passed_over(
     for name, task in sorted(node.tasks.items()):
         if task in evicted or task.status == "Pipelined":
             continue
-        if cause := exemption(task, preemptor, pool, behaviour):
+        if cause := exemption(task, preemptor, pool, behaviour) or (election.spared or {}).get(task):
             others.append(PassedOver(pod=name, cause=cause))
         elif task in election.victims:
             others.append(PassedOver(pod=name, cause="not-needed"))

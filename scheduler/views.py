@@ -1,6 +1,7 @@
 """The cluster as a cycle sees it. Plugins read these; only `ClusterState` changes them."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -17,6 +18,7 @@ from lahar.domain.resources import CPU, MEMORY, PODS, Resources
 from lahar.domain.shares import NO_USAGE, QueueUsage
 from lahar.domain.specs import PodGroupSpec, PodSpec, QueueSpec
 from lahar.domain.statuses import TaskStatus
+from lahar.domain.topology import NetworkTopology, SubGroupPolicy, subgroup_of
 from lahar.domain.vgpu import card_requests
 
 if TYPE_CHECKING:
@@ -83,6 +85,37 @@ class TaskView:
     """Whether its queue's request includes it. That stays as it is during a cycle."""
     reservation: Reservation | None = None
     """From an earlier bind of ours, or from its placement in this cycle."""
+    subgroup: "SubgroupView | None" = None
+
+
+@dataclass(slots=True, eq=False)
+class SubgroupView:
+    """Pods that are placed together. Those that no policy takes form one more, with the job's topology."""
+
+    job: "JobView"
+    tasks: list[TaskView]
+    policy: SubGroupPolicy | None = None
+    values: tuple[str, ...] = ()
+    counts: GangCount = field(default_factory=GangCount)
+    placed_in: str | None = None
+    """Only while allocate tries it: the HyperNode that holds its earlier pods, or "" if it has none."""
+
+    @property
+    def has_policies(self) -> bool:
+        """Otherwise it is the whole job."""
+        return bool(self.job.spec.subgroups)
+
+    @property
+    def size(self) -> int:
+        return self.policy.size if self.policy else 1 if self.has_policies else self.job.spec.min_member
+
+    @property
+    def topology(self) -> NetworkTopology | None:
+        return (self.policy or self.job.spec).network_topology
+
+    @property
+    def is_ready(self) -> bool:
+        return self.counts.placed() >= self.size
 
 
 _NO_GROUP = PodGroupSpec()
@@ -136,6 +169,8 @@ class JobView:
     statuses: Sums = field(default_factory=sums)
     counts: GangCount = field(default_factory=GangCount)
     roles: defaultdict[str, GangCount] = field(default_factory=lambda: defaultdict(GangCount))
+    subgroups: tuple[SubgroupView, ...] = ()
+    """Empty unless it has a network topology or subgroup policies."""
 
     @property
     def is_schedulable(self) -> bool:
@@ -151,7 +186,9 @@ class JobView:
 
     def count(self, task: TaskView, sign: int, behaviour: Behaviour) -> None:
         self.statuses[task.status] += sign
-        is_best_effort = task.shape.is_best_effort and (not task.hold or behaviour.gated_best_effort_counts)
+        is_best_effort = task.shape.is_best_effort and awaits_backfill(task, behaviour)
+        if task.subgroup:
+            task.subgroup.counts.add(task.status, is_best_effort, sign)
         self.counts.add(task.status, is_best_effort, sign)
         self.roles[task.spec.role].add(task.status, is_best_effort, sign)
         if task.status != "Pending":
@@ -160,3 +197,20 @@ class JobView:
             self.pending[task.name] = task
         else:
             del self.pending[task.name]
+
+    def form_subgroups(self, behaviour: Behaviour) -> None:
+        spec, found = self.spec, dict[Hashable, SubgroupView]()
+        for task in self.tasks.values():
+            task.subgroup = None
+            if spec.subgroups or spec.network_topology:
+                policy, values = subgroup_of(spec.subgroups, task.spec.labels)
+                if (key := (policy and policy.name, values)) not in found:
+                    found[key] = SubgroupView(self, [], policy, values)
+                task.subgroup = found[key]
+                task.subgroup.tasks.append(task)
+                task.subgroup.counts.add(task.status, awaits_backfill(task, behaviour), 1)
+        self.subgroups = tuple(found.values())
+
+
+def awaits_backfill(task: TaskView, behaviour: Behaviour) -> bool:
+    return task.shape.is_best_effort and (not task.hold or behaviour.gated_best_effort_counts)

@@ -8,11 +8,15 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.policy import Policy
 from lahar.domain.specs import BudgetSpec, JobSpec, NodeSpec, PodGroupSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.topology import HyperNodeSpec
 
-Spec: TypeAlias = NodeSpec | QueueSpec | PriorityClassSpec | BudgetSpec | PodGroupSpec | PodSpec | JobSpec
+Spec: TypeAlias = (
+    NodeSpec | HyperNodeSpec | QueueSpec | PriorityClassSpec | BudgetSpec | PodGroupSpec | PodSpec | JobSpec
+)
 
 _KINDS: dict[type, Kind] = {
     NodeSpec: "node",
+    HyperNodeSpec: "hypernode",
     QueueSpec: "queue",
     PriorityClassSpec: "priorityclass",
     BudgetSpec: "pdb",

@@ -13,11 +13,14 @@ from .scenarios import config as config
 from .scenarios import gang as gang
 from .scenarios import given as given
 from .scenarios import group as group
+from .scenarios import hypernode as hypernode
 from .scenarios import node as node
+from .scenarios import partitions as partitions
 from .scenarios import pod as pod
 from .scenarios import queue as queue
 from .scenarios import quota as quota
 from .scenarios import running as running
+from .scenarios import within as within
 from .setups import Setup as Setup
 from .setups import Violation as Violation
 from .strategies import jobs as jobs

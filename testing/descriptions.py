@@ -6,6 +6,7 @@ from lahar.domain.constraints import Constraints
 from lahar.domain.instants import SECOND, format_duration
 from lahar.domain.resources import PODS, Resources
 from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.topology import HyperNodeSpec, NetworkTopology
 from lahar.domain.units import counted, describe_resources
 from lahar.simulation.workload import Apply, CrashScheduler, Delete, Drain, FailBind, Finish, IssueCommand
 from lahar.testing.moves import Move, Race, Submit, Wait, Withdraw
@@ -61,9 +62,16 @@ def _job_traits(job: Submit) -> Iterator[str]:
         "restarts when a pod is evicted" if job.is_vcjob else "evicted pods are replaced": job.restarts,
         f"sla-waiting-time {format_duration(job.sla_waiting_time or 0)}": job.sla_waiting_time,
         f"placed on {job.on} by another scheduler": job.on,
+        f"topology {_topology(job.topology)}": job.topology,
     }
     yield from (text for text, holds in traits.items() if holds)
+    if job.is_vcjob and (parts := job.partitions):
+        yield f"partitions of {parts.size}, {parts.min_partitions} needed, topology {_topology(parts.network_topology)}"
     yield from _traits(job.template)
+
+
+def _topology(topology: NetworkTopology | None) -> str:
+    return "none" if not topology else f"within tier {topology.highest_tier}" if topology.is_hard else "soft"
 
 
 def _traits(spec: object) -> list[str]:
@@ -81,6 +89,9 @@ def _traits(spec: object) -> list[str]:
                 **{f"{field} {describe_resources(amount)}": amount for field, amount in amounts.items()},
                 "not reclaimable": not spec.reclaimable,
             }
+        case HyperNodeSpec():
+            members = ", ".join(member.name or member.pattern or "by labels" for member in spec.members)
+            traits = {f"tier {spec.tier}": True, f"members {members}": members}
         case PriorityClassSpec():
             traits = {f"value {spec.value}": True}
         case PodSpec():

@@ -15,6 +15,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from lahar.domain.behaviour import behaviour_of
 from lahar.domain.errors import LaharError
 from lahar.domain.kinds import KINDS
+from lahar.domain.policy import EVICTING
 from lahar.replay.core.answer import Answer
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.diagnosis.catalogue import available_rules, chosen_rules
@@ -105,7 +106,9 @@ def fuzz(
         volcano_version=setup.volcano_version,
         failures=tuple(failure.saved(save_in) if save_in else failure for failure in failures),
         reached=Reached(
-            preemption=search.reached["preempt"], reclaim=search.reached["reclaim"], rollback=search.reached["rollback"]
+            preemption=max(search.reached["preempt"], search.reached["gangpreempt"]),
+            reclaim=max(search.reached["reclaim"], search.reached["gangreclaim"]),
+            rollback=search.reached["rollback"],
         ),
         checked=tuple(dict.fromkeys((*built_in, *sorted(search.checked_rules)))),
         notes=(*setup.notes, *warnings, *search.idle_actions()),
@@ -186,7 +189,7 @@ class _Fuzzer:
                 yield f"The rule {rule.name} was not run, since no example has the evidence that it needs."
 
     def idle_actions(self) -> Iterator[str]:
-        for action in ("preempt", "reclaim"):
+        for action in EVICTING:
             if action in self.setup.policy.actions and not (self.reached[action] or self.failing):
                 yield (
                     f"The config has the {action} action, but it evicted nothing in any example, so its evictions"

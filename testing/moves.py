@@ -9,6 +9,7 @@ from lahar.domain.instants import Duration
 from lahar.domain.invariants import node_excess
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.specs import JobSpec, LifecyclePolicy, PodGroupSpec, PodSpec, RoleSpec
+from lahar.domain.topology import NetworkTopology, PartitionPolicy
 from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.simulation.workload import Action, Apply, Delete, MidCycle, Run
 
@@ -36,6 +37,9 @@ class Submit:
     sla_waiting_time: Duration | None = None
     on: str | None = None
     """The node where another scheduler puts its pods, if they fit."""
+    topology: NetworkTopology | None = None
+    partitions: PartitionPolicy | None = None
+    """Of a Volcano Job's workers."""
 
     def templates(self) -> list[PodSpec]:
         """One for each pod."""
@@ -105,6 +109,7 @@ def _gang(job: Submit) -> Iterator[Action]:
         min_resources={name: minimum[name] for name in minimum if name != PODS} if job.states_minimum else None,
         priority_class=job.priority_class,
         sla_waiting_time=job.sla_waiting_time,
+        network_topology=job.topology,
     )
     yield Apply(job.name, group)
     stamp = {"group": job.name, "priority_class": job.priority_class}
@@ -120,7 +125,11 @@ def _vcjob(job: Submit) -> Action:
     roles = (
         RoleSpec(name="leader", replicas=leaders, min_available=leaders, template=job.templates()[0]),
         RoleSpec(
-            name="worker", replicas=job.pods - leaders, min_available=job.min_member - leaders, template=job.template
+            name="worker",
+            replicas=job.pods - leaders,
+            min_available=job.min_member - leaders,
+            template=job.template,
+            partitions=job.partitions,
         ),
     )
     spec = JobSpec(
@@ -130,6 +139,7 @@ def _vcjob(job: Submit) -> Action:
         roles=tuple(role for role in roles if role.replicas),
         policies=(_RESTART,) if job.restarts else (),
         sla_waiting_time=job.sla_waiting_time,
+        network_topology=job.topology,
     )
     return Apply(job.name, spec, Run(duration=job.duration))
 

@@ -7,7 +7,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided, PodGroupStatusDecided
 from lahar.domain.identity import subject
 from lahar.domain.invariants import Auditor, Violation, rest_violations, writes_to_live_uid
-from lahar.domain.reasons import NoNode, QueueLimit, QueueOverused
+from lahar.domain.reasons import NoHyperNode, NoNode, QueueLimit, QueueOverused
 from lahar.scheduler import Cycle
 from lahar.testing.setups import Invariant, consult
 
@@ -19,6 +19,7 @@ ALWAYS_CHECKED = (
     "node-overcommitted",
     "queue-over-capability",
     "partial-gang",
+    "topology-violated",
     "queue-allocated-mismatch",
     "useless-eviction",
     "unlawful-victim",
@@ -30,7 +31,7 @@ ALWAYS_CHECKED = (
     EXCEPTION,
 )
 
-_NO_ROOM = (NoNode, QueueLimit, QueueOverused)
+_NO_ROOM = (NoNode, NoHyperNode, QueueLimit, QueueOverused)
 
 
 class PropertyChecker:

@@ -19,6 +19,7 @@ from lahar.domain.constraints import Constraints, Requirement, Selector, Taint
 from lahar.domain.events.base import Event
 from lahar.domain.events.budget import BudgetCreated
 from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.events.hypernode import HyperNodeCreated
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGroupStatusWritten
 from lahar.domain.events.policy import PolicyChanged
@@ -28,6 +29,7 @@ from lahar.domain.events.quota import QuotaCreated, QuotaUsageReported
 from lahar.domain.events.task import TaskBound, TaskCreated, TaskDeleted, TaskFinished, TaskStarted
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import EPOCH, SECOND
+from lahar.domain.job_rules import PARTITION_LABEL
 from lahar.domain.kinds import KINDS
 from lahar.domain.outcomes import successes
 from lahar.domain.policy import INSTALLED_POLICY, Policy, read_policy
@@ -47,6 +49,7 @@ from lahar.domain.specs import (
     ResourceQuotaStatus,
 )
 from lahar.domain.statuses import PodGroupStatus
+from lahar.domain.topology import HyperNodeMember, HyperNodeSpec, NetworkTopology, SubGroupPolicy
 from lahar.domain.value import Value
 from lahar.scheduler import Cycle, Plugins, decide
 
@@ -99,6 +102,29 @@ def node(
     """Further keywords are fields of NodeSpec."""
     fields = {"allocatable": amounts(cpu, memory, gpu, pods), "labels": {HOSTNAME: name, **(labels or {})}, **spec}
     return lambda scenario: [NodeAdded(**scenario.new(name), spec=_built(NodeSpec, taints=tuple(taints), **fields))]
+
+
+def hypernode(name: str, *members: str, tier: int = 1, tier_name: str | None = None) -> Part:
+    """The members of tier 1 are nodes, and those of a higher tier are HyperNodes."""
+    named = tuple(HyperNodeMember(is_node=tier == 1, name=member) for member in members)
+    spec = HyperNodeSpec(tier=tier, tier_name=tier_name, members=named)
+    return lambda scenario: [HyperNodeCreated(**scenario.new(name), spec=spec)]
+
+
+def within(tier: int | None) -> NetworkTopology:
+    """A hard topology up to this tier, or with None a soft one."""
+    return NetworkTopology(is_hard=tier is not None, highest_tier=tier)
+
+
+def partitions(size: int, *, needed: int = 0, topology: NetworkTopology | None = None) -> SubGroupPolicy:
+    """For a gang whose pods, in order, form subgroups of this size."""
+    return SubGroupPolicy(
+        name="partition",
+        size=size,
+        min_subgroups=needed,
+        match_label_keys=(PARTITION_LABEL,),
+        network_topology=topology,
+    )
 
 
 def queue(name: str, *, state: str = "Open", **spec: Any) -> Part:
@@ -183,6 +209,8 @@ def gang(
     phase: str | None = None,
     min_resources: Resources | None = None,
     on: str | Sequence[str] | None = None,
+    topology: NetworkTopology | None = None,
+    subgroups: SubGroupPolicy | None = None,
     **spec: Any,
 ) -> Part:
     """A PodGroup and its pending pods, name-0 and so on. All are needed unless `min_member` says otherwise.
@@ -194,9 +222,12 @@ def gang(
 
     def events(scenario: Scenario) -> Iterator[Event]:
         fields: dict[str, Any] = {"queue": queue, "min_member": minimum, "min_resources": min_resources}
+        fields |= {"network_topology": topology, "subgroups": (subgroups,) if subgroups else ()}
         yield from group(name, priority=priority, phase=phase, **fields)(scenario)
         for index in range(pods):
             place = nodes[index % len(nodes)]
+            if subgroups:
+                spec["labels"] = {**spec.get("labels", {}), PARTITION_LABEL: str(index // subgroups.size)}
             yield from pod(f"{name}-{index}", group=name, on=place, **{"priority": priority, **spec})(scenario)
 
     return events

@@ -14,6 +14,7 @@ from lahar.domain.invariants import Violation as Violation
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.resources import Resources, total
 from lahar.domain.specs import NodeSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.topology import HyperNodeSpec
 from lahar.domain.units import counted
 from lahar.extensions import plugins_for
 from lahar.replay.core.assumptions import Assumption
@@ -29,7 +30,7 @@ Invariant: TypeAlias = Callable[[Cluster, Event], Violation | None]
 MOST_NODES = 8
 """A few jobs have to fill the cluster, or nothing would ever compete."""
 
-_FIXTURES: tuple[Kind, ...] = ("node", "queue", "priorityclass")
+_FIXTURES: tuple[Kind, ...] = ("node", "hypernode", "queue", "priorityclass")
 _S = TypeVar("_S")
 
 
@@ -62,6 +63,8 @@ class Setup:
     """Built-in properties that may fail."""
     volcano_version: str | None = None
     """The release to decide as, with its faults."""
+    hypernodes: Mapping[str, HyperNodeSpec] = field(default_factory=dict)
+    """Those that are left out are generated too, if the config has the plugin that reads them."""
 
     @cached_property
     def all_plugins(self) -> Plugins:
@@ -81,6 +84,7 @@ class Setup:
             nodes={name: spec for name, spec in nodes.items() if spec.allocatable},
             queues=found.of(QueueSpec),
             priority_classes=found.of(PriorityClassSpec),
+            hypernodes=found.of(HyperNodeSpec),
             rules=rules,
             notes=[*found.notes, *([] if policy else [Assumption(code="config-assumed").text])],
         )

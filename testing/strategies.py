@@ -1,7 +1,7 @@
 """Small clusters, and jobs that are sized to compete for them. Sizes are in eighths, and the simplest comes first."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from hypothesis import strategies as st
@@ -15,6 +15,7 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
 from lahar.domain.specs import BudgetSpec, NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.topology import PLUGIN, HyperNodeMember, HyperNodeSpec, NetworkTopology, PartitionPolicy
 from lahar.simulation.workload import Apply
 from lahar.testing.moves import Submit
 from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having
@@ -37,6 +38,7 @@ class Layout:
     nodes: Mapping[str, NodeSpec]
     queues: Mapping[str, QueueSpec]
     priority_classes: Mapping[str, PriorityClassSpec]
+    hypernodes: Mapping[str, HyperNodeSpec] = field(default_factory=dict)
 
     @property
     def leaves(self) -> list[str]:
@@ -52,7 +54,7 @@ class Layout:
     def manifests(self) -> list[Apply]:
         budget = BudgetSpec(selector=having(**_GUARDED), disruptions_allowed=1)
         budgets = {f"{NAMESPACE}/guarded": budget} if self.policy.plugin("pdb") else {}
-        kinds: list[Mapping[str, Any]] = [self.nodes, self.queues, self.priority_classes, budgets]
+        kinds: list[Mapping[str, Any]] = [self.nodes, self.hypernodes, self.queues, self.priority_classes, budgets]
         return [Apply(name, spec) for specs in kinds for name, spec in specs.items()]
 
 
@@ -77,6 +79,8 @@ def layouts(draw: st.DrawFn, setup: Setup) -> Layout:
     nodes = setup.nodes or _nodes(draw, setup.queues)
     classes = {name: spec for name, spec in setup.priority_classes.items() if name not in SYSTEM_CLASSES}
     layout = Layout(setup.policy, nodes, setup.queues, classes or _CLASSES)
+    if setup.policy.plugin(PLUGIN):
+        layout = replace(layout, hypernodes=setup.hypernodes or _hypernodes(draw, list(nodes)))
     if layout.leaves:
         return layout
     return replace(layout, queues={**_queues(draw, setup.policy, _capacity(nodes)), **setup.queues})
@@ -92,6 +96,27 @@ def _nodes(draw: st.DrawFn, queues: Mapping[str, QueueSpec]) -> dict[str, NodeSp
         (name := f"node-{number}"): NodeSpec(allocatable={**eighths(full, size), PODS: 110}, labels={HOSTNAME: name})
         for number, size in enumerate(sizes, 1)
     }
+
+
+def _hypernodes(draw: st.DrawFn, nodes: list[str]) -> dict[str, HyperNodeSpec]:
+    """Up to two racks, perhaps under a spine. A node may be in neither."""
+    homes = {node: _choose(draw, ("rack-1", "rack-2", "rack-1", "rack-2", None)) for node in nodes}
+    found = {
+        rack: HyperNodeSpec(tier=1, members=tuple(HyperNodeMember(name=node) for node in nodes if homes[node] == rack))
+        for rack in ("rack-1", "rack-2")
+    }
+    spine = HyperNodeSpec(tier=2, members=tuple(HyperNodeMember(is_node=False, name=rack) for rack in found))
+    return found | _choose(draw, ({}, {"spine": spine}))
+
+
+def _with_topology(draw: st.DrawFn, job: Submit, layout: Layout) -> Submit:
+    tiers = sorted({spec.tier for spec in layout.hypernodes.values()})
+    options = [None, *(NetworkTopology(highest_tier=tier) for tier in tiers * 2), NetworkTopology(is_hard=False)]
+    job = replace(job, topology=_choose(draw, options))
+    if not (job.is_vcjob and job.pods % 2 == 0 and not job.leader and _choose(draw, (False, True))):
+        return job
+    counts = {"partitions": job.pods // 2, "size": 2, "min_partitions": job.min_member // 2}
+    return replace(job, partitions=PartitionPolicy(**counts, network_topology=_choose(draw, options)))
 
 
 def _capacity(nodes: Mapping[str, NodeSpec]) -> Resources:
@@ -192,7 +217,8 @@ def jobs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
         is_vcjob=_choose(draw, (False, True)),
         duration=_choose(draw, (None, None, 10 * SECOND, 20 * SECOND)),
     )
-    return _with_quirk(draw, job, layout, node)
+    job = _with_quirk(draw, job, layout, node)
+    return _with_topology(draw, job, layout) if layout.hypernodes else job
 
 
 @st.composite
@@ -201,7 +227,7 @@ def hogs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
     job = draw(jobs(layout, name))
     pods = sum(_room(spec.allocatable or {}, job.template.request) for spec in layout.nodes.values())
     rank = _choose(draw, (None, None, job.priority_class))
-    return replace(job, pods=max(min(pods, _MOST_PODS), job.pods), min_member=1, priority_class=rank)
+    return replace(job, pods=max(min(pods, _MOST_PODS), job.pods), min_member=1, priority_class=rank, partitions=None)
 
 
 def _room(allocatable: Resources, request: Resources) -> int:

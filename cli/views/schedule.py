@@ -4,6 +4,7 @@ from collections.abc import Sized
 
 from lahar.cli.terminal import say, table
 from lahar.cli.views.doubts import show_doubts
+from lahar.domain.policy import is_reclaim
 from lahar.domain.units import counted
 from lahar.domain.wording import describe_lack, describe_ranking, describe_refusal
 from lahar.simulation.scheduling import Schedule
@@ -24,7 +25,7 @@ def show(result: Schedule) -> None:
         _say_rest(result.binds, "bind")
     for eviction in result.evictions[:_SHOWN]:
         say()
-        verb = "reclaimed" if eviction.action == "reclaim" else "preempted"
+        verb = "reclaimed" if is_reclaim(eviction.action) else "preempted"
         say(f"{eviction.pod} is {verb} on {eviction.node} to make room for {eviction.beneficiary}.")
         if reason := eviction.reason:
             say(describe_ranking(eviction.action, reason), indent=2)

@@ -61,7 +61,6 @@ def _group_spec(metadata: Json, spec: Json, sla: Duration | None, marks: Json, h
         priority_class=text(spec, "priorityClassName") or None,
         owner=read_owner(metadata, must_control=False),
         sla_waiting_time=sla,
-        unmodelled=_used(spec, networkTopology="network topology", subGroupPolicy="subgroups"),
         min_quota={name: amount for name, amount in amounts(spec, "minResources").items() if is_quota_name(name)},
         network_topology=topology.read_network_topology(spec),
         subgroups=topology.read_subgroups(spec),
@@ -210,10 +209,6 @@ def _count(parent: Json, key: str) -> int:
     if not 0 <= (count := integer(parent, key)) < 2**31:
         raise ValueError(f"{key} must be between 0 and {2**31 - 1}")
     return count
-
-
-def _used(spec: Json, **features: str) -> tuple[str, ...]:
-    return tuple(feature for key, feature in features.items() if spec.get(key))
 
 
 _queue_specs = Memo(_queue_spec)

@@ -9,11 +9,12 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.causes import CauseCode
 from lahar.domain.entitlements import Division
 from lahar.domain.invariants import capability_excess
+from lahar.domain.policy import EVICTING
 from lahar.domain.resources import Resources, largest, total
 from lahar.domain.shares import shares
 from lahar.domain.units import by_importance
 from lahar.replay.causes.cause import Limit, Obstacle
-from lahar.replay.core.relaxed_policy import EVICTING, queue_plugin
+from lahar.replay.core.relaxed_policy import queue_plugin
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.remedies.job_changes import spell_taint
 from lahar.replay.remedies.room_changes import suitable_nodes

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from lahar.domain import reasons as r
 from lahar.domain.instants import Instant
+from lahar.domain.policy import EVICTING
 from lahar.domain.resources import is_countable
 from lahar.replay.causes.cause import Forecast, Obstacle
 from lahar.replay.causes.obstacles import Obstacles, gates
 from lahar.replay.core.assumptions import Assumption
-from lahar.replay.core.relaxed_policy import EVICTING
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.remedies.candidate_changes import pods_needed

@@ -8,7 +8,6 @@ from lahar.scheduler.plugins.conformance import Conformance
 from lahar.scheduler.plugins.gang import Gang
 from lahar.scheduler.plugins.priority import Priority
 
-EVICTING = ("preempt", "reclaim")
 QUEUE_PLUGINS = tuple(name for name, plugin in BUILT_IN.items() if "queue" in plugin.roles)
 _CLUSTER_QUOTAS = tuple(name for name, plugin in BUILT_IN.items() if ClusterFull in plugin.reasons)
 QUOTA_PLUGINS = (*QUEUE_PLUGINS, *_CLUSTER_QUOTAS)

@@ -127,7 +127,7 @@ class Sandbox(Rerunnable):
             role.name: job_rules.pod_spec(self.cluster, job, job.spec, role, group.name) for role in job.spec.roles
         }
         for pod, role in job_rules.replicas(job.name, job.spec):
-            self.create(TaskCreated, pod, spec=specs[role.name])
+            self.create(TaskCreated, pod, spec=job_rules.in_partition(specs[role.name], role, pod))
         self._supplied_pods[group.name] = Assumption(code="pods-from-template", affects="nothing")
 
     def _supply_from_minimum(self, name: str, spec: PodGroupSpec) -> None:

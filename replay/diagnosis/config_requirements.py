@@ -32,6 +32,7 @@ ConfigFeature: TypeAlias = Literal[
     "deserved",
     "weight",
     "tree",
+    "topology",
 ]
 
 
@@ -72,6 +73,8 @@ class ConfigRequirements:
     def _hear_group(self, title: str, spec: PodGroupSpec, position: int) -> None:
         if spec.min_member > 1:
             self._note("gangs", f"{title} needs {spec.min_member} pods at once", position)
+        if any(each.is_hard for each in spec.topologies):
+            self._note("topology", f"{title} asks for a hard network topology", position)
         if spec.sla_waiting_time:
             self._note("sla", f"{title} sets an sla-waiting-time", position)
 

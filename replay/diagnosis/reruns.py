@@ -15,11 +15,11 @@ from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
-from lahar.domain.policy import Policy
+from lahar.domain.policy import EVICTING, Policy
 from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
-from lahar.replay.core.relaxed_policy import EVICTING, free_to_evict, without_quotas
+from lahar.replay.core.relaxed_policy import free_to_evict, without_quotas
 from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.diagnosis.budget import RerunBudget
 from lahar.replay.diagnosis.packing import is_refused_for_volumes

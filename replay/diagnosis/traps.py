@@ -7,6 +7,7 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import ACTIONS, KEYS, SWITCHES, WITHHELD, PluginOption, Policy
 from lahar.domain.reasons import QueueLimit
 from lahar.domain.spelling import spelling_of
+from lahar.domain.topology import PLUGIN
 from lahar.domain.units import capitalised, listed
 from lahar.replay.core.releases import Release
 from lahar.replay.diagnosis.config_requirements import ConfigFeature, ConfigRequirements
@@ -141,6 +142,8 @@ def _obstacle(
             return _cannot_evict(policy, installed, "reclaim", has_pods_to_spare)
         case "gangs" | "sla" | "placement":
             return _without("plugin", {"gangs": "gang", "sla": "sla", "placement": "predicates"}[feature], policy)
+        case "topology":
+            return _without("plugin", PLUGIN, policy)
         case "best-effort":
             return _without("action", "backfill", policy)
         case "capability" | "guarantee" if not has_queue_plugin:

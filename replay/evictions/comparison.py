@@ -10,13 +10,13 @@ from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import Instant
+from lahar.domain.policy import is_reclaim
 from lahar.domain.units import some_of
 from lahar.domain.wording import summarise
 from lahar.replay.core.release_reruns import ReleaseDifference, find_difference
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.evictions.listing import Eviction
 from lahar.scheduler import Cycle
-from lahar.scheduler.tiers import Evicting
 
 _MOST_PASSES = 3
 _MOST_BENEFICIARIES = 4
@@ -67,7 +67,7 @@ class CycleComparison:
         return objections[0] if all(objections) else None
 
     def _against_pair(self, eviction: Eviction, beneficiary: Task | None, latest: Cycle) -> str | None:
-        action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
+        action = eviction.action or "preempt"
         audit = beneficiary and self._scheduler.audit(self._policy, self._now, action, beneficiary.name, eviction.pod)
         if not (beneficiary and audit):
             return "would not have evicted it"
@@ -120,7 +120,7 @@ class CycleComparison:
 
     def _ties(self, beneficiary: Task, eviction: Eviction, ours: set[str]) -> bool:
         """Reclaim does not score nodes, so for it all are equal."""
-        if eviction.action == "reclaim":
+        if is_reclaim(eviction.action):
             return True
         scores = self._scheduler.scores(self._policy, self._now, beneficiary.name)
         return any(abs(scores.get(node, 0) - scores.get(eviction.node or "", 0)) < 1e-9 for node in ours)
@@ -136,11 +136,11 @@ class CycleComparison:
             return f"would have served {some_of(rivals)} first"
         return f"would not have bound it: {summarise(refusal.reason)}" if refusal else "would not have bound it"
 
-    def _against_evicting(self, cycle: Cycle, beneficiary: Task, action: Evicting) -> str:
+    def _against_evicting(self, cycle: Cycle, beneficiary: Task, action: str) -> str:
         """Our scheduler evicts nobody for this job by this action."""
         opening = f"would not {action} for {bare_name(beneficiary.name)}"
-        if any(each.beneficiary == beneficiary.name for each in cycle.evictions):
-            return f"{opening}, but {'preempt' if action == 'reclaim' else 'reclaim'}"
+        if other := next((each.action for each in cycle.evictions if each.beneficiary == beneficiary.name), None):
+            return f"{opening}, but {other}"
         if beneficiary.name in cycle.binds or beneficiary.name in cycle.pipelined:
             return f"{opening}, which has room without it"
         refusals = cycle.refusals.get(beneficiary.group or "", ())

@@ -10,6 +10,7 @@ from lahar.domain.events.task import TaskConditionWritten, TaskNominated
 from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND
 from lahar.domain.invariants import job_priority
+from lahar.domain.policy import EVICTING, is_reclaim
 from lahar.domain.resources import PODS, minus, shortfall, total
 from lahar.domain.shares import Shares, shares
 from lahar.projections.history import EvictionRow
@@ -118,7 +119,7 @@ class BeneficiaryFinder:
 
     def _queue_has_room(self, task: Task, row: EvictionRow) -> bool:
         """Under proportion, every release lets a pod reclaim only within its queue's deserved share."""
-        if row.action != "reclaim" or not self._can_recompute:
+        if not is_reclaim(row.action) or not self._can_recompute:
             return True
         queue, division = self._cluster.queue_of(task), self._shares.division
         share = self._shares.queues.get(queue or "")
@@ -137,11 +138,10 @@ class BeneficiaryFinder:
     def _audits(self, row: EvictionRow, suspects: list[Task]) -> dict[str | None, "Audit | None"]:
         """How our scheduler judges this eviction, for the first pod of each job. Empty when it cannot be asked."""
         jobs = {task.group: task for task in reversed(suspects)}
-        if not self._can_recompute or row.action not in ("preempt", "reclaim") or len(jobs) > _MOST_JOBS_POLLED:
+        if not self._can_recompute or row.action not in EVICTING or len(jobs) > _MOST_JOBS_POLLED:
             return {}
         scheduler, policy, now = self._replayer.scheduler, self._replayer.policy, self._cluster.now
-        action: Literal["preempt", "reclaim"] = "reclaim" if row.action == "reclaim" else "preempt"
-        return {job: scheduler.audit(policy, now, action, task.name, row.pod) for job, task in jobs.items()}
+        return {job: scheduler.audit(policy, now, str(row.action), task.name, row.pod) for job, task in jobs.items()}
 
     def _first_in_line(self, row: EvictionRow, claimants: list[Task]) -> list[Task]:
         """Preempt serves the highest job first. If that one fits only without this victim, it was the cause."""

@@ -9,6 +9,7 @@ from lahar.domain.events.base import Entry
 from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.events.volcano import SessionOpened
 from lahar.domain.instants import SECOND, Instant
+from lahar.domain.policy import EVICTING, is_reclaim
 from lahar.domain.progress import Progress
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.cycles import ObservedCycle, split_cycles
@@ -120,7 +121,7 @@ class _Measurement:
                 yield self._disagreement(entry, "bind", f"bound to {entry.event.node}", objection)
         for entry in entries:
             if (eviction := self._evictions.get(entry.position)) and (objection := comparison.eviction(eviction)):
-                action: Decision = "reclaim" if eviction.action == "reclaim" else "preempt"
+                action: Decision = "reclaim" if is_reclaim(eviction.action) else "preempt"
                 yield self._disagreement(entry, action, f"{action}ed on {eviction.node}", objection)
 
     def _looked_at_again(
@@ -219,7 +220,7 @@ class _Measurement:
         if self.replayer.scope.unwaived((*task.spec.unmodelled, *group.spec.unmodelled)):
             return "the pod needs what is not modelled"
         if isinstance(event, TaskEvicted) and (known := self._evictions.get(entry.position)):
-            if known.action not in ("preempt", "reclaim"):
+            if known.action not in EVICTING:
                 return "the action is unknown or not modelled"
             if known.action not in self.replayer.policy.actions and not self.replayer.knows_config:
                 return "the scheduler's config is not in the evidence"

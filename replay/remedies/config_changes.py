@@ -14,7 +14,7 @@ from lahar.scheduler.declarations import RaiseArgument, SetSwitch
 from lahar.scheduler.plugins import declared
 from lahar.scheduler.plugins.priority import Priority
 
-_ORDER = ("enqueue", "allocate", "preempt", "reclaim", "backfill")
+_ORDER = ("enqueue", "allocate", "preempt", "reclaim", "gangpreempt", "gangreclaim", "backfill")
 _VOTES = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
 
 
@@ -27,7 +27,7 @@ def config_changes(blocked: BlockedJob) -> Iterator[Candidate]:
     policy = blocked.sandbox.policy
     wanted = [reason.action for reason in blocked.reasons(r.ActionMissing)]
     if any(refusal.action == "allocate" and _is_about_room(refusal.reason) for refusal in blocked.refusals):
-        wanted += _VOTES
+        wanted += [f"gang{action}" for action in _VOTES] if blocked.spec.topologies else _VOTES
     for action in dict.fromkeys(wanted):
         if action not in policy.actions:
             yield Candidate("action", action, partial(_add_action, action))
@@ -52,7 +52,7 @@ def _declared_changes(blocked: BlockedJob, option: PluginOption, plugin: type[Pl
 
 
 def _is_about_room(reason: r.Reason) -> bool:
-    return isinstance(reason, r.NoNode | r.QueueLimit | r.QueueOverused | r.GangIncomplete)
+    return isinstance(reason, r.NoNode | r.NoHyperNode | r.QueueLimit | r.QueueOverused | r.GangIncomplete)
 
 
 def _add_action(action: str, sandbox: Sandbox, _: int) -> Change:

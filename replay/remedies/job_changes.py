@@ -14,6 +14,7 @@ from lahar.domain.gangs import count_ready
 from lahar.domain.job_rules import owning_job
 from lahar.domain.resources import largest, total
 from lahar.domain.specs import PodGroupSpec
+from lahar.domain.topology import NetworkTopology
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, listed
 from lahar.replay.core.priorities import class_on_pods_only
 from lahar.replay.core.sandbox import MOST_SUPPLIED_PODS, Sandbox
@@ -33,14 +34,43 @@ def job_changes(blocked: BlockedJob) -> Iterator[Candidate]:
     if any(ban.because == "policy-never" for ban in blocked.reasons(r.MayNotEvict)):
         yield Candidate("preemption-policy", group, partial(_allow_preempting, group))
     for few in blocked.reasons(r.TooFewPods):
-        if any(not few.role or spec.role == few.role for spec in blocked.waiting) and few.needs <= MOST_SUPPLIED_PODS:
+        has_model = not few.subgroup and any(not few.role or spec.role == few.role for spec in blocked.waiting)
+        if has_model and few.needs <= MOST_SUPPLIED_PODS:
             yield Candidate("create", f"{group} {few.role}", partial(_create_pods, blocked, few))
-    if any(blocked.reasons(r.NoVictims, "preempt")):
+    if any(blocked.reasons(r.NoVictims, "preempt")) or any(blocked.reasons(r.NoVictims, "gangpreempt")):
         yield from _priority(blocked)
     if blocked.has(r.NoNode) and not blocked.has_made_up_pods:
         yield from _constraints(blocked)
         yield from _request(blocked)
+    for refusal in blocked.reasons(r.NoHyperNode):
+        yield from _higher_tier(blocked, refusal)
     yield from _min_member(blocked)
+
+
+def _higher_tier(blocked: BlockedJob, refusal: r.NoHyperNode) -> Iterator[Candidate]:
+    """Each tier above the one that it allows, and last the whole cluster."""
+    tiers = sorted({known.spec.tier for known in blocked.cluster.hypernodes.values() if known.spec})
+    group, subgroup, limit = blocked.goal.group, refusal.subgroup, refusal.highest_tier
+    higher = [*(tier for tier in tiers if limit is not None and tier > limit), None]
+
+    def apply(sandbox: Sandbox, step: int) -> Change:
+        tier, spec = higher[step], sandbox.cluster.groups[group].spec or blocked.spec
+        edit = {"network_topology": NetworkTopology(is_hard=tier is not None, highest_tier=tier)}
+        if subgroup:
+            policies = (each.model_copy(update=edit) if each.name == subgroup else each for each in spec.subgroups)
+            sandbox.edit_group(group, subgroups=tuple(policies))
+        else:
+            sandbox.edit_group(group, **edit)
+        whose = f"the networkTopology of its {subgroup} subgroups" if subgroup else "its networkTopology"
+        text = (
+            f"raise highestTierAllowed in {whose} from {limit} to {tier}"
+            if tier is not None
+            else f"set mode: soft in {whose}"
+        )
+        return Change(kind="topology", text=text)
+
+    if limit is not None:
+        yield Candidate("topology", subgroup or "", apply, len(higher))
 
 
 def _create_group(group: str, sandbox: Sandbox, _: int) -> Change:

@@ -29,7 +29,7 @@ def queue_changes(blocked: BlockedJob) -> Iterator[Candidate]:
         yield from _guarantees(blocked, queue)
     if blocked.limiting_queues or blocked.has(r.NoVictims):
         yield from _share(blocked)
-    if any(blocked.reasons(r.NoVictims, "reclaim")):
+    if any(blocked.reasons(r.NoVictims, "reclaim")) or any(blocked.reasons(r.NoVictims, "gangreclaim")):
         yield from _reclaimable(blocked)
 
 

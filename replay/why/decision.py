@@ -7,6 +7,7 @@ from lahar.domain.entitlements import is_within
 from lahar.domain.events.base import Entry
 from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.identity import bare_name
+from lahar.domain.policy import EVICTING, is_preempt, is_reclaim
 from lahar.domain.reasons import EvictionReason, PassedOver, Standing
 from lahar.domain.units import counted, some_of
 from lahar.domain.wording import (
@@ -18,14 +19,13 @@ from lahar.domain.wording import (
     describe_votes,
 )
 from lahar.replay.core.cycles import EvictingCycle
-from lahar.replay.core.relaxed_policy import EVICTING, QUEUE_PLUGINS
+from lahar.replay.core.relaxed_policy import QUEUE_PLUGINS
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.evictions.comparison import CycleComparison, eviction_difference
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import Context, short
 from lahar.replay.why.explanation import Basis, Fact, stated
-from lahar.scheduler.tiers import Evicting
 
 _MOST_NEIGHBOURS = 8
 
@@ -48,7 +48,7 @@ def _recompute(context: Context, eviction: Eviction, beneficiary: str, cycle: Ev
     sandbox = context.replayer.fork(eviction.at)
     sandbox.apply(bind for bind in cycle.binds if bind.name != beneficiary)
     scheduler, config = sandbox.scheduler, context.config_entry()
-    action: Evicting = "reclaim" if eviction.action == "reclaim" else "preempt"
+    action = eviction.action or ""
     audit = scheduler.audit(sandbox.policy, eviction.at, action, beneficiary, eviction.pod)
     if audit is None:
         lacking = "Priorities, shares and votes need both pods, their PodGroups and queues, and the node, as they were."
@@ -73,9 +73,9 @@ def _without_votes(
     eviction: Eviction, beneficiary: str, reason: EvictionReason, cycle: EvictingCycle
 ) -> Iterator[Fact]:
     """Which plugins were asked is all in the config, and the default is not the one that evicted."""
-    if eviction.action == "reclaim" and reason.victim.queue_deserved is not None:
+    if is_reclaim(eviction.action) and reason.victim.queue_deserved is not None:
         yield stated("recomputed", f"{describe_holdings(reason)}.")
-    elif eviction.action == "preempt" and reason.beneficiary.job_priority > reason.victim.job_priority:
+    elif is_preempt(eviction.action) and reason.beneficiary.job_priority > reason.victim.job_priority:
         yield stated("recomputed", describe_priorities(_named(reason.beneficiary), _named(reason.victim)))
     yield from _describe(
         eviction, beneficiary, reason.model_copy(update={"votes": (), "passed_over": ()}), cycle, "recomputed", None
@@ -117,7 +117,7 @@ def _describe(
     if spared := [other for other in reason.passed_over if other.pod not in fellows]:
         order = (
             "Victims go in the reverse of scheduling order. "
-            if basis == "decided" or eviction.action == "preempt"
+            if not reason.bundle and (basis == "decided" or eviction.action == "preempt")
             else ""
         )
         yield stated(
@@ -134,7 +134,7 @@ def _was_within_share(eviction: Eviction, reason: EvictionReason) -> bool:
     asked = {vote.plugin for vote in reason.votes if vote.tier == reason.deciding_tier}
     victim = reason.victim
     is_within_share = victim.queue_deserved is not None and is_within(victim.queue_allocated, victim.queue_deserved)
-    return eviction.action == "reclaim" and is_within_share and bool(asked) and asked.isdisjoint(QUEUE_PLUGINS)
+    return is_reclaim(eviction.action) and is_within_share and bool(asked) and asked.isdisjoint(QUEUE_PLUGINS)
 
 
 def _neighbours(spared: list[PassedOver], victim: str) -> list[str]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from lahar.domain import reasons as r
 from lahar.domain.invariants import job_priority
+from lahar.domain.policy import EVICTING
 from lahar.domain.resources import PODS
-from lahar.domain.units import counted, describe_amount, figure, some_of
+from lahar.domain.units import describe_amount, figure, some_of
 from lahar.domain.wording import figures_of, summarise
 from lahar.replay.causes.cause import Cause, Obstacle
 from lahar.replay.causes.wording import describe_obstacle, describe_with_figures
 from lahar.replay.core.priorities import class_on_pods_only
-from lahar.replay.core.relaxed_policy import EVICTING
 from lahar.replay.why.blockers import RefusedJob
 from lahar.replay.why.context import short
 from lahar.replay.why.entitlement import describe_capability, describe_deserved
@@ -20,6 +20,8 @@ _MOST_HOLDERS = 5
 _CANDIDATES = {
     "preempt": "Preempt takes only preemptable pods of its own queue",
     "reclaim": "Reclaim takes only preemptable pods of other queues that are reclaimable",
+    "gangpreempt": "It takes only preemptable pods of lower jobs in its own queue",
+    "gangreclaim": "It takes only preemptable pods of other queues that are reclaimable",
 }
 
 
@@ -49,7 +51,7 @@ def describe_bars(job: RefusedJob, obstacle: Obstacle) -> Iterator[Fact]:
     """Why evicting does not help, where it conceivably could."""
     reason, actions = obstacle.reason, job.sandbox.policy.actions
     evicts = bool(set(EVICTING) & set(actions))
-    could_help = reason.shortfalls or reason.is_secondary or (evicts and isinstance(reason, r.NoNode))
+    could_help = reason.shortfalls or reason.is_secondary or (evicts and isinstance(reason, r.NoNode | r.NoHyperNode))
     if not could_help or obstacle.limit in ("node-size", "reported"):
         return
     if not job.sandbox.knows_config:
@@ -59,9 +61,10 @@ def describe_bars(job: RefusedJob, obstacle: Obstacle) -> Iterator[Fact]:
     elif obstacle.action == "enqueue":
         yield stated("recomputed", "It may not evict anyone: only a job that enqueue has admitted may.")
     else:
-        for action in EVICTING:
-            bar = _bar(job, action) if action in actions else f"the config has no {action} action"
-            yield stated("recomputed", f"It cannot {action}: {bar}.")
+        for verb in ("preempt", "reclaim"):
+            for action in [each for each in (verb, f"gang{verb}") if each in actions] or [verb]:
+                bar = _bar(job, action) if action in actions else f"the config has no {action} action"
+                yield stated("recomputed", f"It cannot {action}: {bar}.")
 
 
 def _of_gang(job: RefusedJob, text: str) -> str:
@@ -115,7 +118,7 @@ def _holders(blocker: Blocker, group: str) -> Iterator[Fact]:
 def _bar(job: RefusedJob, action: str) -> str:
     reasons = [refusal.reason for refusal in job.refusals if refusal.action == action]
     if gang := next((reason for reason in reasons if isinstance(reason, r.GangIncomplete)), None):
-        return f"even with evictions it would have only {gang.has} of the {counted(gang.needs, 'pod')} that it needs"
+        return f"even with evictions it would have only {figures_of(gang)[0]}"
     if not reasons:
         return "none of its pods is tried"
     if isinstance(reasons[0], r.MayNotEvict) and reasons[0].because == "not-starving" and job.has_minimum:

@@ -2,6 +2,7 @@
 
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.domain.resources import PODS
+from lahar.scheduler.hypernode_search import without_topology
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import VictimPool
@@ -9,7 +10,7 @@ from lahar.scheduler.views import JobView, TaskView
 
 
 def run(session: Session) -> None:
-    starving = session.by_queue(session.starving("preempt"))
+    starving = session.by_queue(without_topology(session, "preempt", session.starving("preempt")))
     if not starving:
         return
     search = VictimSearch(session, "preempt")

@@ -5,6 +5,7 @@ from heapq import heappop, heappush
 
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.scheduler.heap import StaleHeap
+from lahar.scheduler.hypernode_search import without_topology
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.views import JobView, QueueView, TaskView
@@ -12,7 +13,8 @@ from lahar.scheduler.views import JobView, QueueView, TaskView
 
 def run(session: Session) -> None:
     is_open_to_all = session.behaviour.reclaim_beyond_minimum
-    starving = session.by_queue(session.contenders() if is_open_to_all else session.starving("reclaim"))
+    jobs = session.contenders() if is_open_to_all else session.starving("reclaim")
+    starving = session.by_queue(without_topology(session, "reclaim", jobs))
     search = VictimSearch(session, "reclaim")
     if session.behaviour.reclaim_pod_by_pod:
         _pod_by_pod(session, search, starving)

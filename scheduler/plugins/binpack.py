@@ -17,13 +17,8 @@ class Binpack(Plugin):
 
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
-        arguments = option.arguments
-        listed = arguments.get("binpack.resources")
-        names = [name.strip() for name in listed.split(",")] if isinstance(listed, str) else []
-        keys = {name: f"binpack.resources.{name}" for name in names} | {CPU: "binpack.cpu", MEMORY: "binpack.memory"}
-        weights = {resource: whole_number(arguments, key, 1) for resource, key in keys.items()}
-        self._weights = {resource: 1 if weight < 0 else weight for resource, weight in weights.items()}
-        self._points = 100.0 * whole_number(arguments, "binpack.weight", 1)
+        self._weights = resource_weights(option, "binpack")
+        self._points = 100.0 * whole_number(option.arguments, "binpack.weight", 1)
 
     def scorers(self, shape: Shape) -> list[Scorer]:
         weighted = [
@@ -42,3 +37,11 @@ class Binpack(Plugin):
             return fits * score / all_weight * points
 
         return [fullness] if weighted and points else []
+
+
+def resource_weights(option: PluginOption, prefix: str) -> dict[str, int]:
+    listed = option.arguments.get(f"{prefix}.resources")
+    names = [name.strip() for name in listed.split(",")] if isinstance(listed, str) else []
+    keys = {name: f"{prefix}.resources.{name}" for name in names} | {CPU: f"{prefix}.cpu", MEMORY: f"{prefix}.memory"}
+    weights = {resource: whole_number(option.arguments, key, 1) for resource, key in keys.items()}
+    return {resource: 1 if weight < 0 else weight for resource, weight in weights.items()}

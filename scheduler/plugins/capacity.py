@@ -96,6 +96,18 @@ class Capacity(QuotaPlugin):
                 victims.append(task)
         return victims
 
+    def gang_victims(self, action: str, task: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        """Unlike reclaim, gangreclaim looks at neither ancestors nor what the reclaimer asks for."""
+        if action == "gangpreempt":
+            return list(candidates)
+        left, victims = {each.queue: self.allocated(each.queue) for each in candidates}, []
+        for each in () if self.division.fault else candidates:
+            entitlement, after = self.division.queues[each.queue.name], minus(left[each.queue], each.shape.request)
+            if is_within(entitlement.guarantee, after) and _is_borrowing(each, left[each.queue], entitlement.deserved):
+                left[each.queue] = after
+                victims.append(each)
+        return victims
+
     def victim_basis(self, preemptor: TaskView) -> Hashable:
         # What a reclaimer gains also counts toward ancestors that judge later victims.
         return preemptor.name if self._levels else None

@@ -20,5 +20,8 @@ class Conformance(Plugin):
     def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         return self.preemptable(reclaimer, candidates)
 
+    def gang_victims(self, action: str, task: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        return self.preemptable(task, candidates)
+
     def victim_basis(self, preemptor: TaskView) -> Hashable:
         return None

@@ -7,7 +7,7 @@ from lahar.domain.gangs import GangCount
 from lahar.domain.reasons import GangIncomplete, NoVictims, Reason, TooFewPods
 from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
-from lahar.scheduler.views import JobView, TaskView
+from lahar.scheduler.views import JobView, SubgroupView, TaskView
 
 
 class Gang(Plugin):
@@ -21,6 +21,15 @@ class Gang(Plugin):
 
     def job_key(self, job: JobView) -> bool:
         return job.has_minimum
+
+    def subgroup_key(self, subgroup: SubgroupView) -> bool:
+        return subgroup.is_ready
+
+    def is_subgroup_ready(self, subgroup: SubgroupView) -> bool:
+        return subgroup.is_ready
+
+    def is_subgroup_pipelined(self, subgroup: SubgroupView) -> bool:
+        return subgroup.counts.placed_or_pipelined() >= subgroup.size
 
     def check_valid(self, job: JobView) -> Reason | None:
         return _shortage(job, GangCount.live, TooFewPods)
@@ -46,6 +55,10 @@ class Gang(Plugin):
     def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         return self.preemptable(reclaimer, candidates)
 
+    def gang_victims(self, action: str, task: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        """These actions keep a gang's minimum themselves, or evict all of it."""
+        return list(candidates)
+
     def victim_basis(self, preemptor: TaskView) -> Hashable:
         return None
 
@@ -58,6 +71,12 @@ def _shortage(
     for role, needs in job.role_minimums:
         if (has := count(job.roles[role])) < needs:
             return _reason(kind, has, needs, role)
+    for policy in job.spec.subgroups:
+        # As in Volcano, a subgroup is valid as soon as it has one pod.
+        size = 0 if kind is TooFewPods else policy.size
+        own = (each for each in job.subgroups if each.policy and each.policy.name == policy.name)
+        if (has := sum(count(each.counts) >= size for each in own)) < policy.min_subgroups:
+            return kind(gate="gang", has=has, needs=policy.min_subgroups, subgroup=policy.name)
     return None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from lahar.domain.reasons import NoVictims
 from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugin import Plugin
-from lahar.scheduler.views import JobView, TaskView
+from lahar.scheduler.views import JobView, SubgroupView, TaskView
 
 
 class Priority(Plugin):
@@ -20,6 +20,9 @@ class Priority(Plugin):
     def task_key(self, task: TaskView) -> int:
         return -task.priority
 
+    def subgroup_key(self, subgroup: SubgroupView) -> int:
+        return -max(0, *(task.priority for task in subgroup.tasks))
+
     def is_starving(self, job: JobView) -> bool:
         return job.counts.ready + job.counts.pipelined < len(job.tasks)
 
@@ -30,6 +33,9 @@ class Priority(Plugin):
             for task in candidates
             if (task.priority < preemptor.priority if task.job is job else task.job.priority < job.priority)
         ]
+
+    def gang_victims(self, action: str, task: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
+        return list(candidates) if action == "gangreclaim" else self.preemptable(task, candidates)
 
     def victim_basis(self, preemptor: TaskView) -> Hashable:
         return preemptor.job.priority, preemptor.priority

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias, assert_never
 from lahar.domain import specs
 from lahar.domain.constraints import Constraints, NodeTerm, PodTerm, Requirement, Selector, Spread
 from lahar.domain.identity import bare_name
-from lahar.domain.instants import SECOND, Duration
+from lahar.domain.instants import SECOND
 from lahar.domain.policy import Policy
 from lahar.domain.quantities import format_quantities
 from lahar.domain.resources import CPU, MEMORY, PODS
+from lahar.domain.topology import HyperNodeMember, HyperNodeSpec, NetworkTopology, PartitionPolicy, SubGroupPolicy
 from lahar.simulation.formats.annotations import go_duration
 from lahar.simulation.workload import Spec
 
@@ -45,6 +46,9 @@ def body_of(spec: Spec) -> Manifest:
             return _queue(spec)
         case specs.NodeSpec():
             return _node(spec)
+        case HyperNodeSpec():
+            fields = pruned(tier=spec.tier, tierName=spec.tier_name, members=list(map(_member, spec.members)))
+            return pruned(metadata=pruned(labels=dict(spec.labels)), spec=fields)
         case specs.PriorityClassSpec():
             never = None if spec.may_preempt else "Never"
             return pruned(value=spec.value, globalDefault=spec.global_default or None, preemptionPolicy=never)
@@ -62,6 +66,44 @@ def _node(spec: specs.NodeSpec) -> Manifest:
         metadata=pruned(labels=dict(spec.labels)),
         spec=pruned(unschedulable=spec.cordoned or None, taints=taints),
         status=pruned(allocatable=format_quantities(spec.allocatable or {}), conditions=conditions),
+    )
+
+
+def _member(member: HyperNodeMember) -> Manifest:
+    by_name = pruned(exactMatch=pruned(name=member.name), regexMatch=pruned(pattern=member.pattern))
+    selector = {**by_name, **_selector("labelMatch", member.selector)}
+    return {"type": "Node" if member.is_node else "HyperNode", "selector": selector}
+
+
+def _topology(topology: NetworkTopology | None) -> Manifest | None:
+    if topology is None:
+        return None
+    return pruned(
+        mode="hard" if topology.is_hard else "soft",
+        highestTierAllowed=topology.highest_tier,
+        highestTierName=topology.highest_tier_name,
+    )
+
+
+def _subgroup(policy: SubGroupPolicy) -> Manifest:
+    fields = pruned(
+        name=policy.name,
+        subGroupSize=policy.size,
+        minSubGroups=policy.min_subgroups,
+        matchLabelKeys=list(policy.match_label_keys),
+        networkTopology=_topology(policy.network_topology),
+    )
+    return {**fields, **_selector("labelSelector", policy.selector)}
+
+
+def _partitions(policy: PartitionPolicy | None) -> Manifest | None:
+    if policy is None:
+        return None
+    return pruned(
+        totalPartitions=policy.partitions,
+        partitionSize=policy.size,
+        minPartitions=policy.min_partitions,
+        networkTopology=_topology(policy.network_topology),
     )
 
 
@@ -83,11 +125,13 @@ def _group(spec: specs.PodGroupSpec) -> Manifest:
         queue=spec.queue,
         minMember=spec.min_member,
         minTaskMember=dict(spec.min_task_member),
+        networkTopology=_topology(spec.network_topology),
+        subGroupPolicy=list(map(_subgroup, spec.subgroups)),
         priorityClassName=spec.priority_class,
     )
     if spec.min_resources is not None:
         fields["minResources"] = format_quantities(spec.min_resources)
-    metadata = pruned(annotations=_sla(spec.sla_waiting_time), ownerReferences=_owners(spec.owner))
+    metadata = pruned(annotations=_job_marks(spec), ownerReferences=_owners(spec.owner))
     return {"metadata": metadata, "spec": fields}
 
 
@@ -98,6 +142,7 @@ def _job(spec: specs.JobSpec) -> Manifest:
             replicas=role.replicas,
             minAvailable=None if role.min_available == role.replicas else role.min_available,
             policies=_policies(role.policies),
+            partitionPolicy=_partitions(role.partitions),
             dependsOn=pruned(name=list(role.depends_on)),
             template=_pod(role.template, spec.scheduler_name),
         )
@@ -111,9 +156,10 @@ def _job(spec: specs.JobSpec) -> Manifest:
         minSuccess=spec.min_success,
         maxRetry=None if spec.max_retry == 3 else spec.max_retry,
         policies=_policies(spec.policies),
+        networkTopology=_topology(spec.network_topology),
         tasks=tasks,
     )
-    return {"metadata": pruned(annotations=_sla(spec.sla_waiting_time)), "spec": fields}
+    return {"metadata": pruned(annotations=_job_marks(spec)), "spec": fields}
 
 
 def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifest:
@@ -220,5 +266,9 @@ def _owners(owner: specs.Owner | None) -> list[Manifest]:
     return [pruned(apiVersion=api_version, kind=owner.kind, name=owner.name, uid=owner.uid, controller=True)]
 
 
-def _sla(waiting_time: Duration | None) -> Manifest:
-    return {"volcano.sh/sla-waiting-time": go_duration(waiting_time)} if waiting_time else {}
+def _job_marks(spec: specs.JobSpec | specs.PodGroupSpec) -> Manifest:
+    marks = {
+        "volcano.sh/sla-waiting-time": go_duration(spec.sla_waiting_time) if spec.sla_waiting_time else None,
+        "volcano.sh/preemptable": None if spec.preemptable else "false",
+    }
+    return pruned(**marks)

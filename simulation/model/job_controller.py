@@ -120,7 +120,8 @@ class JobController:
             if name not in world.cluster.tasks and role.name in ready_roles:
                 if role.name not in templates:
                     templates[role.name] = job_rules.pod_spec(world.cluster, job, spec, role, self._group_name(job))
-                world.create(TaskCreated, "pod", name, JOB_CONTROLLER, spec=templates[role.name])
+                pod = job_rules.in_partition(templates[role.name], role, name)
+                world.create(TaskCreated, "pod", name, JOB_CONTROLLER, spec=pod)
         self._dismiss(task for task in pods if task.name not in wanted)
 
     def _kill(self, job: Job, pods: Iterable[Task], actor: str = JOB_CONTROLLER) -> None:

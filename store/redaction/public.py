@@ -87,6 +87,8 @@ ACTION_ARGUMENTS = (
     "minCandidateNodesAbsolute",
     "maxCandidateNodesAbsolute",
     "predicateErrorCacheEnable",
+    "maxDomains",
+    "allowWholeBundle",
 )
 SECTION_KEYS = ("type", "weight", "enable", "resources", "resourceWeight", "resourceProportion")
 VENDORS = ("nvidia.com/", "amd.com/", "google.com/", "huawei.com/")

@@ -66,7 +66,10 @@ class _Redactor:
             **dict.fromkeys(public.PLUGIN_WORDS, self._plugin_words),
             **dict.fromkeys(("Reason.gate", "Vote.plugin"), self._config.plugin),
             **dict.fromkeys(("NoVictims.vetoed", "PassedOver.vetoed_by"), self._config.plugin),
-            **dict.fromkeys(("QueueTreeBroken.fault", "GapMarked.cause", "ReasonWording.remedy"), self._message),
+            **dict.fromkeys(
+                ("QueueTreeBroken.fault", "TopologyBroken.fault", "GapMarked.cause", "ReasonWording.remedy"),
+                self._message,
+            ),
             **dict.fromkeys(public.UIDS, self._uid),
             **dict.fromkeys(public.DEVICE_ATTRIBUTES, self._patterns.attribute),
             "DeviceSelector.expression": self._patterns.expression,

@@ -24,7 +24,9 @@ from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.evictions.inference import WITHOUT_BENEFICIARY
 from lahar.replay.evictions.outcomes import EvictionOutcome, OutcomeTracker, job_of
 
-_PAST = {"preempt": "preempted", "reclaim": "reclaimed"}
+_PAST = {"preempt": "preempted", "gangpreempt": "preempted", "reclaim": "reclaimed", "gangreclaim": "reclaimed"}
+_BY_BUNDLE = ("gangpreempt", "gangreclaim")
+"""They take a gang whole, also where its room is not needed."""
 _MOST_REPEATS = 3
 _REPORT = "Report it to Volcano with this log."
 _GO_FIRST = "Raise the priority of the job or of its queue, so that allocate reaches it before the others."
@@ -156,7 +158,8 @@ class UselessEviction(Rule):
         needed = list(attempt.victims)
         for victim in reversed(attempt.victims):
             rest = [other for other in needed if other is not victim]
-            is_elsewhere, refunded = victim.outcome.code == "started-elsewhere", _freed_by(rest)
+            is_alone = victim.outcome.eviction.action not in _BY_BUNDLE
+            is_elsewhere, refunded = is_alone and victim.outcome.code == "started-elsewhere", _freed_by(rest)
             quota = (is_elsewhere and attempt.quota_at_start) or attempt.quota
             judgement = self._fruitless(attempt, victim, now)
             if not judgement and all(left + refunded.get(name, 0) >= 0 for name, left in quota.items()):
@@ -201,6 +204,8 @@ class UselessEviction(Rule):
         )
 
     def _surplus(self, attempt: _EvictionAttempt, victim: _Victim, rest: list[_Victim]) -> Judgement | None:
+        if victim.outcome.eviction.action in _BY_BUNDLE:
+            return None
         node = victim.outcome.victim.node or ""
         room, claims = attempt.nodes[node].free, _claims(attempt, node)
         if room is None or claims is None:
