@@ -109,5 +109,17 @@ class Constraints(Value):
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
+    def selects(self, node: str, labels: Mapping[str, str]) -> bool:
+        """By its node selector and its required node affinity. A term without requirements matches no node."""
+        matches = (
+            (term.labels or term.fields)
+            and all(each.matches(labels) for each in term.labels)
+            and all(each.matches({"metadata.name": node}) for each in term.fields)
+            for term in self.required_nodes or ()
+        )
+        return all(each.matches(labels) for each in self.node_selector) and (
+            self.required_nodes is None or any(matches)
+        )
+
 
 UNCONSTRAINED = Constraints()

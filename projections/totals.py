@@ -1,6 +1,7 @@
 """Sums over a cluster's pods and nodes, kept up to date so that reading one does not cost more in a larger cluster."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -32,8 +33,8 @@ class Touched:
     """The config or the coverage changed, so every judgement is stale."""
 
 
-class _Posting(NamedTuple):
-    """Where one pod counts."""
+class Posting(NamedTuple):
+    """Where one pod counts, or the minimum of a PodGroup that has no pods yet."""
 
     request: Resources
     requested_in: str | None = None
@@ -45,15 +46,17 @@ class _Posting(NamedTuple):
     counted_as: tuple[str, TaskStatus, bool] | None = None
     """Its PodGroup, its status, and whether it has outlived the group."""
     is_unqueued: bool = False
+    is_allocated: bool = False
 
 
-_NOWHERE = _Posting({})
+_NOWHERE = Posting({})
 
 
 class Totals:
     """It follows a cluster. Call `catch_up` or `drain` before reading it."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, on_change: Callable[[str, Posting, Posting], None] | None = None) -> None:
+        """`on_change` is given the name of a pod or PodGroup, where it counted, and where it counts now."""
         self.requested: Sums = defaultdict(Counter)
         """By queue: what its own Pending, Bound and Running pods request, but for those that are to be evicted."""
         self.allocated: Sums = defaultdict(Counter)
@@ -82,12 +85,12 @@ class Totals:
         """By queue: how many PodGroups name it."""
         self.unqueued = 0
         """How many Bound and Running pods have a PodGroup and no known queue."""
-        self._cluster = cluster
+        self._cluster, self._on_change = cluster, on_change
         self._changes = cluster.everything(cluster.follow())
         self._touched = Touched()
-        self._postings: dict[str, _Posting] = {}
+        self._postings: dict[str, Posting] = {}
         self._homes: dict[str, str] = {}
-        self._claims: dict[str, tuple[str, Resources]] = {}
+        self._claims: dict[str, Posting] = {}
         self._queue_specs: dict[str, QueueSpec | None] = {}
         self._lineages: dict[str, list[str]] = {}
 
@@ -142,12 +145,11 @@ class Totals:
         return list(self._cluster.members(name))
 
     def _follow_claim(self, name: str) -> None:
-        if old := self._claims.pop(name, None):
-            accrue(self.wanted[old[0]], old[1], -1)
+        old, new = self._claims.pop(name, _NOWHERE), _NOWHERE
         group = None if self._cluster.members(name) else self._cluster.groups.get(name)
         if group and group.spec and group.spec.min_resources and group.phase in ("Pending", "Inqueue"):
-            self._claims[name] = group.spec.queue, group.spec.min_resources
-            accrue(self.wanted[group.spec.queue], group.spec.min_resources, 1)
+            new = self._claims[name] = Posting(group.spec.min_resources, wanted_in=group.spec.queue)
+        self._move(name, old, new)
 
     def _follow_node(self, name: str) -> None:
         self._touched.nodes[name] = None
@@ -161,17 +163,22 @@ class Totals:
         old, new = self._postings.pop(name, _NOWHERE), _NOWHERE
         if task := self._cluster.tasks.get(name):
             new = self._postings[name] = self._posting_of(task)
+        self._move(name, old, new)
+
+    def _move(self, name: str, old: Posting, new: Posting) -> None:
         if old != new:
             self._post(old, -1, unless_in=new)
             self._post(new, 1, unless_in=old)
+            if self._on_change:
+                self._on_change(name, old, new)
 
-    def _posting_of(self, task: Task) -> _Posting:
+    def _posting_of(self, task: Task) -> Posting:
         status, group, queue = task.status, task.group, self._cluster.queue_of(task)
         is_allocated, is_finished = status in ("Bound", "Running"), task.is_finished
         is_held = not is_finished and (is_allocated or task.bound_at is not None)
         # A pod that outlives its PodGroup still takes up room on its queue's behalf.
         holder = queue or (task.spec.queue if task.spec and group else None)
-        return _Posting(
+        return Posting(
             task.request,
             queue if task.expected_status in REQUESTING else None,
             queue if is_allocated else None,
@@ -181,9 +188,10 @@ class Totals:
             None if is_finished else task.node,
             None if group is None else (group, status, task.outlived_group),
             is_allocated and queue is None and group is not None and not task.outlived_group,
+            is_allocated,
         )
 
-    def _post(self, posting: _Posting, sign: int, unless_in: _Posting) -> None:
+    def _post(self, posting: Posting, sign: int, unless_in: Posting) -> None:
         """Sums in which both postings count alike are left alone."""
         request, touched = posting.request, self._touched
         other = unless_in if unless_in.request == request else _NOWHERE

@@ -56,6 +56,12 @@ def whole_shares(division: Division | None, queues: Iterable[str]) -> dict[str, 
     return {queue: nonzero({name: int(due) for name, due in amounts.items()}) for queue, amounts in deserved.items()}
 
 
+def current_division(cluster: Cluster, totals: Totals) -> Division | None:
+    specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
+    active = {name: totals.requested[name] for name in specs if totals.requested[name] or totals.jobs_in[name]}
+    return divide(cluster.policy, totals.capacity, specs, active) if totals.sizes else None
+
+
 class UsageFold(Fold):
     """Deserved shares are worked out at the end of each second, as often as Volcano does it."""
 
@@ -97,11 +103,8 @@ class UsageFold(Fold):
                     self._note_queue(queue)
 
     def _divide(self) -> dict[str, Resources]:
-        cluster, totals = self.cluster, self._totals
-        specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
-        active = {name: totals.requested[name] for name in specs if totals.requested[name] or totals.jobs_in[name]}
-        division = divide(cluster.policy, totals.capacity, specs, active) if totals.sizes else None
-        return whole_shares(division, specs)
+        queues = (name for name, queue in self.cluster.queues.items() if queue.spec)
+        return whole_shares(current_division(self.cluster, self._totals), queues)
 
     def _note_changes(self) -> None:
         touched = self._totals.drain()

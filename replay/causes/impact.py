@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from lahar.domain.aggregates.coverage import Coverage
-from lahar.domain.events.evidence import CoverageEstablished
-from lahar.domain.instants import SECOND, Duration, Instant, parse_instant
+from lahar.domain.instants import SECOND, Duration, parse_instant
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.units import by_importance
 from lahar.projections.usage import QUEUE_ALLOCATIONS, QueueAllocation, UsageFold
 from lahar.replay.causes.history import ROUTINE
 from lahar.replay.causes.waits import WaitingJob
 from lahar.replay.core.answer import Answer
+from lahar.replay.core.gaps import Span, gaps_in, spans_between
 from lahar.replay.core.recording import Recording
 
 
@@ -65,7 +64,8 @@ def _worst_first(each: QueueImpact) -> tuple[object, ...]:
 
 
 def _deficits(recording: Recording) -> dict[str, Deficit]:
-    if not (watched := list(_watched(recording))):
+    period = recording.started_at, recording.head.logged_at
+    if not (watched := spans_between(gaps_in(recording, *period), *period)):
         return {}
     series: dict[tuple[str, str], list[QueueAllocation]] = {}
     for row in recording.rows(UsageFold, QUEUE_ALLOCATIONS, "resource != ?", [PODS]):
@@ -88,7 +88,7 @@ def _deficits(recording: Recording) -> dict[str, Deficit]:
     return found
 
 
-def _shortages(rows: list[QueueAllocation], watched: list[tuple[Instant, Instant]]) -> Iterator[tuple[int, Duration]]:
+def _shortages(rows: list[QueueAllocation], watched: list[Span]) -> Iterator[tuple[int, Duration]]:
     """Each amount with how long it was lacking. A shortage no longer than a routine start is left out."""
     times = [*(parse_instant(row.at) for row in rows), watched[-1][1]]
     run: list[tuple[int, Duration]] = []
@@ -100,13 +100,3 @@ def _shortages(rows: list[QueueAllocation], watched: list[tuple[Instant, Instant
         if (lacking <= 0 and length) or row is rows[-1]:
             yield from run if sum(length for _, length in run) > ROUTINE else ()
             run = []
-
-
-def _watched(recording: Recording) -> Iterator[tuple[Instant, Instant]]:
-    """A snapshot shows only the pods that survived, so its past says nothing of what a queue held."""
-    coverage, entries = Coverage(), list(recording.entries(topics=[CoverageEstablished.topic]))
-    ends = [*(entry.logged_at for entry in entries[1:]), recording.head.logged_at]
-    for entry, end in zip(entries, ends, strict=False):
-        entry.event.apply(coverage)
-        if coverage.follows("pod") and coverage.covers("pod", "complete"):
-            yield entry.logged_at, end

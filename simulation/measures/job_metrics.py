@@ -14,8 +14,9 @@ from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.job_rules import FINISHED, owning_job
 from lahar.domain.reasons import Refusal
-from lahar.domain.resources import Resources, total
+from lahar.domain.resources import Resources
 from lahar.domain.specs import DEFAULT_QUEUE, JobSpec, PodGroupSpec, PodSpec
+from lahar.projections.job_costs import lost_work
 from lahar.projections.totals import accrue
 from lahar.simulation.measures.gang_breaks import GangBreak
 from lahar.simulation.measures.meter import Meter
@@ -224,15 +225,12 @@ class JobMetrics:
                 record.ended_at = self.meter.now
             self._follow_broken(record, pod)
 
-    def _break(self, record: JobRecord, cluster: Cluster) -> Resources:
-        """Gives the work that the gang's other pods lose."""
+    def _break(self, record: JobRecord, cluster: Cluster) -> None:
         rest = [cluster.tasks[name] for name, fate in record.fates.items() if fate == "Bound" and name in cluster.tasks]
-        lost = total(map(self._work_of, rest))
         if rest:
             broken = GangBreak(record.name, self.meter.now, record.minimum, {pod.name: pod.request for pod in rest})
             self.gang_breaks.append(broken)
             self._broken[record.uid] = broken
-        return lost
 
     def _follow_broken(self, record: JobRecord, pod: Task) -> None:
         if broken := self._broken.get(record.uid):
@@ -287,13 +285,13 @@ class JobMetrics:
         self._note_end(pod, event.phase)
 
     def _on_evicted(self, event: task.TaskEvicted, pod: Task, cluster: Cluster) -> None:
-        record, lost = self._of_pod.get(pod.uid), self._work_of(pod)
+        record, lost = self._of_pod.get(pod.uid), lost_work(cluster, pod, self.meter.now)
         was_whole = record is not None and record.is_whole
         self._note_end(pod, "Lost")
         if record:
             record.evictions += 1
             if was_whole and not record.is_whole:
-                lost = total([lost, self._break(record, cluster)])
+                self._break(record, cluster)
         where = event.node or pod.node
         self.evictions.append(
             EvictionRecord(self.meter.now, pod.name, record, where, event.action, event.beneficiary, lost)

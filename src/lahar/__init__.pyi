@@ -14,6 +14,7 @@ from .simulation.simulate import simulate as simulate
 from .simulation.whatif import whatif as whatif
 from .replay.state import state_at as state_at
 from .replay.core.subjects import Reference as Reference
+from .replay.usage import usage as usage
 from .replay.verification import verify as verify
 from .replay.why.explainer import explain as explain
 from .store.export import export_lines as export_lines
