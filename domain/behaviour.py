@@ -207,6 +207,13 @@ class Behaviour:
     )
     node_groups_unordered: bool = _flag("nodegroup ignores enablePreferredOrder", since="1.9", before="1.15")
     reclaim_ignores_cooldown: bool = _flag("cdp protects a pod from preempt, and not from reclaim", before="1.12")
+    percentage_sized_once: bool = _flag(
+        "a percentage of vGPU memory is sized by one card and then asked of every card", before="1.14"
+    )
+    last_card_first: bool = _flag("a node's cards are tried from the last, whatever the policy", before="1.15")
+    claims_ignored: bool = _flag(
+        "ResourceClaims are ignored unless predicate.DynamicResourceAllocationEnable is set", before="1.15"
+    )
     # A PodGroup's phase
     running_once_placed: bool = _flag("a PodGroup is Running in the cycle that binds it", before="1.13")
     failed_pods_uncounted: bool = _flag("failed pods do not count toward a PodGroup's phase", before="1.11")
@@ -233,6 +240,10 @@ class Behaviour:
     gang_eviction_skips_filters: bool = _flag(
         "gangpreempt and gangreclaim evict although a port, pod affinity or spread still refuses the pod", "1.15"
     )
+    unhealthy_cards_given: bool = _flag("a shared GPU is given out though it is registered as unhealthy")
+    percentage_summed: bool = _flag("a percentage of vGPU memory counts as a resource that no node has", since="1.13")
+    cardless_nodes_pass: bool = _flag("a pod that asks for vGPUs may go where no card is registered", since="1.14")
+    spread_scores_nothing: bool = _flag("deviceshare's spread policy gives no node any points", since="1.15")
     rollback_marks_running: bool = _flag("a Bound pod whose eviction is rolled back counts as Running")
     rollback_hides_victim: bool = _flag(
         "filters and scores no longer see a pod whose eviction was rolled back", since="1.15"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.device_invariants import devices_overgiven
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import (
     BindDecided,
@@ -21,6 +22,7 @@ from lahar.domain.resources import CPU, MEMORY, PODS, Resources, countable, minu
 from lahar.domain.specs import PodGroupSpec, QueueSpec
 from lahar.domain.topology import CLUSTER, PLUGIN, NetworkTopology, NetworkTree, subgroup_of
 from lahar.domain.units import describe_amount, describe_resources, listed, some_of
+from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE
 
 _ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 _WRITES = (BindDecided, EvictionDecided, PipeliningDecided, PodGroupStatusDecided, QueueAllocationDecided)
@@ -78,9 +80,17 @@ def bind_fits_node(cluster: Cluster, event: Event) -> Violation | None:
     if node is None or node.allocatable is None:
         return Violation("node-overcommitted", subject("node", event.node), f"{event.name} was bound to no known node")
     used = total(resident.request for resident in {**cluster.residents(event.node), task.name: task}.values())
+    used.pop(VGPU_MEMORY_PERCENTAGE, None)
     if over := _requested_part(node_excess(used, node.allocatable), task):
         message = f"binding {event.name} left {event.node} over its allocatable by {over}"
         return Violation("node-overcommitted", subject("node", event.node), message)
+    return None
+
+
+def bind_fits_devices(cluster: Cluster, event: Event) -> Violation | None:
+    """No card or DRA device is given twice, or over its size."""
+    if isinstance(event, BindDecided) and event.reservation and (what := devices_overgiven(cluster, event)):
+        return Violation("device-overcommitted", subject("node", event.node), f"{event.name} was given {what}")
     return None
 
 
@@ -205,7 +215,7 @@ def allocations_add_up(cluster: Cluster) -> Iterator[Violation]:
 
 def violations(cluster: Cluster, event: Event) -> list[Violation]:
     """What this event would break. Call it before the event is applied."""
-    checks = (writes_to_live_uid, bind_fits_node, victim_is_lawful)
+    checks = (writes_to_live_uid, bind_fits_node, bind_fits_devices, victim_is_lawful)
     return [violation for check in checks if (violation := check(cluster, event))]
 
 

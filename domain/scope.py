@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from pydantic import Field
+
 from lahar.domain.constraints import Requirement
 from lahar.domain.specs import VOLCANO, PodSpec
 from lahar.domain.value import Value
@@ -35,6 +37,8 @@ class Scope(Value):
     """Unmodelled features that are taken to be no obstacle. A pod that needs any other is held."""
     unwritable: tuple[str, ...] = ()
     """Modelled features whose reservations this scheduler cannot write. A pod that needs one is held."""
+    is_live: bool = Field(default=False, exclude_if=lambda is_live: not is_live)
+    """Its binds are real. So a pod waits for a claim that is not seen, which a rerun would pass over."""
 
     def unwaived(self, features: Iterable[str]) -> tuple[str, ...]:
         return tuple(feature for feature in features if feature not in self.waived)

@@ -15,7 +15,7 @@ from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.scope import Scope
 from lahar.domain.shares import NO_USAGE, claim_of, excess
 from lahar.domain.specs import PodSpec
-from lahar.domain.vgpu import VGPU_PARTS, card_requests
+from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE, VGPU_PARTS, card_requests
 from lahar.scheduler.nodes import NodeTable, NodeView
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, Status, TaskView, add_to, sums
@@ -26,7 +26,7 @@ _DEFAULT_TASK_PRIORITY = 1
 class Cache:
     def __init__(self, cluster: Cluster, scope: Scope, behaviour: Behaviour) -> None:
         self.cluster, self.scope = cluster, scope
-        self.state = ClusterState(cluster, behaviour)
+        self.state = ClusterState(cluster, behaviour, scope.is_live)
         self.unreviewed: dict[str, JobView] = {}
         """Jobs whose reported status may be out of date."""
         self.unknown_tasks: set[str] = set()
@@ -209,8 +209,11 @@ class Cache:
         job.is_ours = job.own_tasks > 0
         self._podless.pop(name, None)
         if group and (spec := group.spec):
-            if state.behaviour.card_parts_uncounted and spec.min_resources:
-                spec = spec.model_copy(update={"min_resources": _without_card_parts(spec.min_resources)})
+            if (
+                spec.min_resources
+                and (summed := _summed(spec.min_resources, state.behaviour)) is not spec.min_resources
+            ):
+                spec = spec.model_copy(update={"min_resources": summed})
             if spec.subgroups and state.behaviour.subgroups_ignored:
                 spec = spec.model_copy(update={"subgroups": ()})
             if spec.network_topology and state.behaviour.topology_ignored:
@@ -280,11 +283,15 @@ def _request(spec: PodSpec, behaviour: Behaviour) -> Resources:
         plain = tuple(each.model_copy(update={"is_sidecar": False}) for each in resources.init_containers)
         resources = resources.model_copy(update={"init_containers": plain})
     request = resources.request() if resources and resources is not spec.resources else spec.request
-    return _without_card_parts(request) if behaviour.card_parts_uncounted else request
+    return _summed(request, behaviour)
 
 
-def _without_card_parts(amounts: Resources) -> Resources:
-    return {name: amount for name, amount in amounts.items() if name not in VGPU_PARTS}
+def _summed(amounts: Resources, behaviour: Behaviour) -> Resources:
+    """Without the parts of a card that only deviceshare counts."""
+    if amounts.keys().isdisjoint(VGPU_PARTS) or (behaviour.percentage_summed and not behaviour.card_parts_uncounted):
+        return amounts
+    left_out = VGPU_PARTS if behaviour.card_parts_uncounted else (VGPU_MEMORY_PERCENTAGE,)
+    return {name: amount for name, amount in amounts.items() if name not in left_out}
 
 
 def _index_in(name: str) -> int | None:

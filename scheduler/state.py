@@ -13,10 +13,10 @@ from lahar.scheduler.views import CHARGED, HOLDING, JobView, QueueView, Status, 
 
 
 class ClusterState:
-    def __init__(self, cluster: Cluster, behaviour: Behaviour) -> None:
+    def __init__(self, cluster: Cluster, behaviour: Behaviour, is_live: bool = False) -> None:
         self.cluster = cluster
         """For the kinds that have no views. It does not show what the cycle has done."""
-        self.behaviour = behaviour
+        self.behaviour, self.is_live = behaviour, is_live
         self.tasks: dict[str, TaskView] = {}
         self.claimants: dict[str, TaskView] = {}
         """The pods that have ResourceClaims."""

@@ -230,7 +230,7 @@ class VictimSearch:
         behaviour = self._behaviour
         tries_anyway = behaviour.evictions_kept or behaviour.dry_run_ignores_limit or self._rollback_leaves_traces
         if search.queue_limit and not (tries_anyway or behaviour.preempt_queue_test):
-            deficit = _deficit(search.queue_limit)
+            deficit = {name: n for name, n in _deficit(search.queue_limit).items() if name in search.task.shape.request}
             if any(amount > _freed(victims, resource) for resource, amount in deficit.items()):
                 return SearchFailure.STILL_REFUSED
         return None

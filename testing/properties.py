@@ -17,6 +17,7 @@ EVICTION_LOOP = "eviction-loop"
 
 ALWAYS_CHECKED = (
     "node-overcommitted",
+    "device-overcommitted",
     "queue-over-capability",
     "partial-gang",
     "topology-violated",

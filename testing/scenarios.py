@@ -14,6 +14,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.behaviour import behaviour_of
+from lahar.domain.claims import claim_releases
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Requirement, Selector, Taint
 from lahar.domain.events.base import Event
@@ -288,6 +289,7 @@ class Scenario:
         for event in events:
             self.events.append(event)
             self.cluster.apply(event)
+            self.apply(*claim_releases(self.cluster, event))
         return self
 
     def add(self, *parts: Part) -> Self:

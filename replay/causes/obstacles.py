@@ -108,6 +108,8 @@ class Obstacles:
         is_share = isinstance(reason, r.QueueOverused) or reason.limit == "deserved"
         resource = min((short.resource for short in reason.shortfalls), key=by_importance)
         limit = (due.deserved if is_share else due.real_capability).get(resource, 0)
+        if "deviceclass/" in resource:
+            return "capability"
         if not division.total.get(resource):
             return "no-such-resource"
         if limit == queue.spec.capability.get(resource):

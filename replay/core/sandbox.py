@@ -11,6 +11,7 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.built_in_queues import missing_built_in_queues
+from lahar.domain.claims import claim_releases
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Toleration
 from lahar.domain.events.base import Creation, Event
@@ -61,9 +62,11 @@ class Sandbox(Rerunnable):
     def apply(self, events: Iterable[Event]) -> None:
         for event in events:
             self.cluster.apply(event)
+            for release in claim_releases(self.cluster, event):
+                self.cluster.apply(release)
 
     def write(self, event_type: type[Event], about: Aggregate, **fields: Any) -> None:
-        self.cluster.apply(event_type(uid=about.uid, name=about.name, occurred_at=self.now, basis="assumed", **fields))
+        self.apply([event_type(uid=about.uid, name=about.name, occurred_at=self.now, basis="assumed", **fields)])
 
     def create(self, event_type: type[Creation], name: str, **fields: Any) -> None:
         self.write(event_type, Aggregate(f"assumed-{self.cluster.position}", name), created_at=self.now, **fields)

@@ -9,9 +9,11 @@ from lahar.domain.policy import whole_number
 from lahar.domain.reasons import PluginRefused, QueueLimit, QueueNotOpen, QueueOverused, QueueTreeBroken, Reason
 from lahar.domain.resources import CPU, MEMORY, Resources, minus
 from lahar.scheduler.declarations import Argument
-from lahar.scheduler.plugin import Key
+from lahar.scheduler.nodes import NodeView
+from lahar.scheduler.plugin import Key, Verdict
+from lahar.scheduler.plugins.device_quota import DeviceQuota
 from lahar.scheduler.plugins.quota import QuotaPlugin
-from lahar.scheduler.views import QueueView, TaskView
+from lahar.scheduler.views import JobView, QueueView, TaskView
 
 _Branches = list[tuple[str, tuple[float, bool]]]
 
@@ -21,8 +23,8 @@ class Capacity(QuotaPlugin):
     since = "1.9"
     arguments = (
         Argument("ancestorReclaimLevel", "a whole number"),
-        Argument("capacity.DynamicResourceAllocationEnable", is_modelled=False),
-        Argument("capacity.DRAConsumableCapacityEnable", is_modelled=False),
+        Argument("capacity.DynamicResourceAllocationEnable"),
+        Argument("capacity.DRAConsumableCapacityEnable"),
     )
     reasons = (QueueLimit, QueueNotOpen, QueueTreeBroken, PluginRefused)
 
@@ -39,6 +41,21 @@ class Capacity(QuotaPlugin):
         # As in Volcano, the share of an inner queue stays as it was at the start of the cycle.
         inner = (self.state.queues[name] for name, queue in self.division.queues.items() if not queue.is_leaf)
         self._inner_needs = {queue: self._need(queue) for queue in inner}
+        self._devices = DeviceQuota.of(self.state, self.option, self.lineage)
+
+    def reserve(self, task: TaskView, node: NodeView) -> None:
+        if self._devices:
+            self._devices.note_move(task)
+
+    release = reserve
+
+    def vote_enqueue(self, job: JobView) -> Verdict:
+        if not self._devices:
+            return super().vote_enqueue(job)
+        verdict = self.check_usable(job.queue) or self._devices.check_job(job) or super().vote_enqueue(job)
+        if verdict is True:
+            self._devices.admit(job)
+        return verdict
 
     def queue_key(self, queue: QueueView) -> Key:
         if not self.division.is_tree or self.division.fault:
@@ -57,7 +74,7 @@ class Capacity(QuotaPlugin):
         reason = self.check_usable(task.queue)
         for queue in self.lineage(task.queue):
             reason = reason or self.check_within(queue, task, "capability")
-        return reason
+        return reason or (self._devices.check_pod(task) if self._devices else None)
 
     def check_may_reclaim(self, task: TaskView) -> Reason | None:
         """It must stay within what its queue, or a near ancestor, deserves in at least one resource."""

@@ -1,10 +1,19 @@
 """Kubernetes' node filters. Whether the resources fit is the actions' business."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Taint
+from lahar.domain.identity import Kind
 from lahar.domain.policy import PluginOption, flag
-from lahar.domain.reasons import NodeFiltered
+from lahar.domain.reasons import NodeFiltered, Reason
 from lahar.scheduler.declarations import Argument
+from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.plugin import NodeFilter, Plugin
+from lahar.scheduler.plugins.claim_allocator import Offer
+from lahar.scheduler.plugins.device_claims import DeviceClaims, kinds_read_for
 from lahar.scheduler.plugins.neighbours import affinity_filters, port_filters, spread_filters
 from lahar.scheduler.plugins.node_traits import selected, tolerated
 from lahar.scheduler.views import Shape, TaskView
@@ -32,8 +41,14 @@ class Predicates(Plugin):
     def __init__(self, option: PluginOption) -> None:
         super().__init__(option)
         self._checks = {check for check in _CHECKS if flag(option.arguments, f"predicate.{check}Enable", True)}
+        self._offers: dict[str, list[Offer]] = {}
+
+    @staticmethod
+    def reads_for(cluster: Cluster, task: Task) -> tuple[Kind, ...]:
+        return kinds_read_for(cluster, task)
 
     def open(self) -> None:
+        self._claims = DeviceClaims.of(self.state, self.option, self._offers)
         is_stale = self.state.behaviour.new_anti_affinity_unseen
         self._anti_affinity_seen_on = self.state.pod_index.nodes_with_anti_affinity() if is_stale else None
 
@@ -61,4 +76,18 @@ class Predicates(Plugin):
             filters += affinity_filters(state, task, self._anti_affinity_seen_on)
         if constraints.spread and "PodTopologySpread" in self._checks:
             filters += spread_filters(state, task)
+        if self._claims and task.spec.resource_claims:
+            filters += self._claims.filters(task)
         return filters
+
+    def check_devices(self, task: TaskView, node: NodeView) -> Reason | None:
+        return self._claims.check(task, node) if self._claims and task.spec.resource_claims else None
+
+    def reservation(self, task: TaskView) -> Mapping[str, Any]:
+        return {"claims": self._claims.choose(task)} if self._claims and task.spec.resource_claims else {}
+
+    def reserve(self, task: TaskView, node: NodeView) -> None:
+        if self._claims and task.spec.resource_claims:
+            self._claims.note_move(task)
+
+    release = reserve

@@ -1,0 +1,67 @@
+"""No card or DRA device is given twice, or over its size."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lahar.domain.cards import card_loads
+from lahar.domain.claims import DeviceId, allocations, device_id
+from lahar.domain.cluster import Cluster
+from lahar.domain.devices import AllocatedDevice
+from lahar.domain.events.decisions import BindDecided
+from lahar.domain.reservations import Reservation
+from lahar.domain.resources import total
+from lahar.domain.units import describe_resources
+
+
+def devices_overgiven(cluster: Cluster, bind: BindDecided) -> str | None:
+    """Terminating pods count. Call it before the bind is applied."""
+    if not (chosen := bind.reservation):
+        return None
+    return next(_cards(cluster, bind, chosen), None) or next(_devices(cluster, chosen), None)
+
+
+def _cards(cluster: Cluster, bind: BindDecided, chosen: Reservation) -> Iterator[str]:
+    node, task = cluster.nodes.get(bind.node), cluster.tasks.get(bind.name)
+    if not (chosen.cards and node and task and task.spec):
+        return
+    others = [(t.spec, t.reservation) for t in cluster.residents(bind.node).values() if t.spec and t is not task]
+    loads = {load.card.id: load for load in card_loads(node.spec.vgpus, [*others, (task.spec, chosen)])}
+    for card in (share.card for container in chosen.cards for share in container):
+        if card not in loads:
+            yield f"card {card}, which {bind.node} does not have"
+        elif loads[card].excess:
+            yield f"card {card}, which is then over its size by {describe_resources(loads[card].excess)}"
+
+
+def _devices(cluster: Cluster, chosen: Reservation) -> Iterator[str]:
+    if not chosen.claims:
+        return
+    held = allocations(cluster, cluster.tasks.values())
+    for each in chosen.claims:
+        if held.setdefault(each.claim, each.allocation) != each.allocation:
+            yield f"other devices than its claim {each.claim} has"
+    uses: dict[DeviceId, list[AllocatedDevice]] = {}
+    for use in (use for allocation in held.values() for use in allocation.devices if not use.admin_access):
+        uses.setdefault(device_id(use), []).append(use)
+    ours = {device_id(use) for each in chosen.claims for use in each.allocation.devices}
+    slices = [known.spec for known in cluster.resource_slices.values() if known.spec]
+    sizes = {
+        (s.driver, s.pool, name, part): n
+        for s in slices
+        for name, parts in s.counters.items()
+        for part, n in parts.items()
+    }
+    offered = {(s.driver, s.pool, d.name): d for s in sorted(slices, key=lambda s: s.generation) for d in s.devices}
+    counted = Counter[tuple[str, str, str, str]]()
+    for key in (key for key in uses if key in offered):
+        for name, parts in offered[key].consumes.items():
+            counted.update({(key[0], key[1], name, part): amount for part, amount in parts.items()})
+    for key in sorted(ours & uses.keys() & offered.keys()):
+        device, name = offered[key], "/".join(key)
+        if len(uses[key]) > 1 and not device.is_shareable:
+            yield f"device {name}, which is taken"
+        if any(n > device.capacity.get(part, 0) for part, n in total(use.consumed for use in uses[key]).items()):
+            yield f"more of device {name} than it has"
+        counters = [(key[0], key[1], group, part) for group, parts in device.consumes.items() for part in parts]
+        if any(counted[counter] > sizes.get(counter, 0) for counter in counters):
+            yield f"device {name}, which overlaps one that is taken"
