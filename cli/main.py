@@ -18,7 +18,7 @@ from lahar.cli.terminal import complain, say, warn
 from lahar.domain.errors import LaharError
 
 COMMANDS = (
-    *("demo", "replay", "why", "report", "diagnose", "state", "evictions", "usage", "events"),
+    *("demo", "replay", "why", "report", "diagnose", "state", "evictions", "usage", "events", "faults"),
     *("whatif", "schedule", "simulate", "fuzz"),
     *("import", "export", "verify", "tables"),
     *("record", "serve"),

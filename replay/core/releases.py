@@ -1,10 +1,9 @@
-"""Which releases of Volcano may have made a log, and the known faults that no rerun shows."""
+"""Which releases of Volcano may have made a log."""
 
 from typing import NamedTuple
 
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour, behaviour_of, highest, lowest, releases_between
 from lahar.domain.events.volcano import ReleaseIdentified
-from lahar.domain.units import listed
 from lahar.evidence.releases import from_option
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.core.recording import Recording
@@ -70,38 +69,3 @@ def release_of(recording: Recording, override: str | None = None) -> Release:
         if isinstance(entry.event, ReleaseIdentified):
             release = release.narrowed(entry.event)
     return release
-
-
-class Fault(NamedTuple):
-    """A known fault of Volcano's."""
-
-    reference: str
-    text: str
-    affected: tuple[tuple[str, str | None], ...]
-    """Each range from its first release to the one that fixed it."""
-    fixed_in: tuple[str, ...] = ()
-
-    def may_affect(self, release: Release) -> bool:
-        return any(release.may_be(since, before) for since, before in self.affected)
-
-    def describe(self) -> str:
-        fix = f"fixed in {listed(self.fixed_in)}" if self.fixed_in else "still present in 1.15.1"
-        return f"{self.text} ({self.reference}; {fix})"
-
-
-LOST_PREEMPTORS = Fault(
-    "Volcano PR 5270",
-    "with several queues, preempt uses up a job's pods while it visits another queue, and so skips the job at random",
-    (("1.3", "1.12.4"), ("1.13", "1.13.3"), ("1.14", "1.14.2")),
-    ("1.12.4", "1.13.3", "1.14.2", "1.15.0"),
-)
-WRITE_TO_DELETED = Fault(
-    "Volcano issue 3104",
-    "a cycle ends by writing the status of PodGroups that were deleted while it ran",
-    (("0.0", None),),
-)
-PARTIAL_ALLOCATED = Fault(
-    "Volcano issue 3137",
-    "each scheduler replica overwrites a queue's status.allocated with the sum of its own jobs",
-    (("1.7", None),),
-)

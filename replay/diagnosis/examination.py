@@ -9,7 +9,7 @@ from lahar.domain.events.leadership import EpochStarted
 from lahar.domain.events.task import TaskEvicted
 from lahar.domain.events.volcano import SchedulerPanicked
 from lahar.domain.instants import SECOND, Duration, Instant
-from lahar.replay.causes import waits
+from lahar.replay.causes import WaitingJob, waits
 from lahar.replay.causes.impact import impact
 from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis.catalogue import RuleChoice, chosen_rules
@@ -66,7 +66,8 @@ class Examination:
         ranked = [(rank, finding) for rank, rule in enumerate(self._rules) for finding in rule.findings(now)]
         return [finding for _, finding in sorted(ranked, key=lambda pair: _worst_first(*pair))]
 
-    def diagnosis(self, now: Instant | None = None) -> Diagnosis:
+    def diagnosis(self, now: Instant | None = None, waiting: Sequence[WaitingJob] = ()) -> Diagnosis:
+        self._scene.waits = waiting
         findings = tuple(self.findings(now))
         needs = {rule.name: rule.lacks() for rule in self._rules}
         unchecked = tuple(
@@ -132,9 +133,9 @@ def diagnose(
         examination.hear(entry.event)
         if progress and entry.position % _PROGRESS_STEP == 0:
             progress(entry.position, recording.head.position)
-    diagnosis = examination.diagnosis()
-    findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
     waiting = waits(recording, volcano_version, search=rules is None)
+    diagnosis = examination.diagnosis(waiting=waiting)
+    findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
     queues = impact(recording, waiting) if rules is None else ()
     return diagnosis.model_copy(update={"findings": findings, "waits": waiting, "impact": queues})
 

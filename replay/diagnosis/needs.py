@@ -16,6 +16,11 @@ EVERY_MOMENT = Need(
     "a rerun of the scheduler at every moment (in a history this long, only some are sampled)",
     "lahar why podgroup NAME --at TIME",
 )
+RELEASE = Need(
+    "Volcano's release",
+    fetching.RELEASE,
+    lambda scene: scene.release.is_known or scene.shows("pod", "changes") or scene.last_cycle is not None,
+)
 OWNERS = Need("the owners of PodGroups that have no pods", fetching.SNAPSHOT)
 
 UNCONFIRMED = "No run has confirmed that this is enough: try it with `lahar whatif`."

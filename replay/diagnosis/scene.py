@@ -1,7 +1,7 @@
 """What all rules can see: the cluster at this point of the history, and how far the evidence for it goes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from lahar.domain.aggregates.coverage import Extent
@@ -20,6 +20,7 @@ from lahar.domain.policy import Policy
 from lahar.domain.scope import Scope
 from lahar.domain.statuses import TaskStatus
 from lahar.projections.totals import Totals, Touched
+from lahar.replay.causes import WaitingJob
 from lahar.replay.core.releases import Release
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sufficiency import counts_unseen_pods, unlisted_namespaces, unlisted_nodes, unsized_pods
@@ -52,6 +53,8 @@ class Scene:
         """Whether the evidence has only just begun to show the cluster, or to show it again."""
         self.seen_since: Instant = 0
         """When it last did. What is dated earlier was not seen happening, so its order is not to be trusted."""
+        self.waits: Sequence[WaitingJob] = ()
+        """The jobs that wait at the end of a log, once it has been read."""
         self.followers: list[Callable[[Event], None]] = [self.unseen_ends.follow]
         """Shared helpers, told of each event once it is applied."""
         self._born_in_view: set[tuple[Kind, str]] = set()

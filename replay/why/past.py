@@ -15,10 +15,11 @@ from lahar.replay.causes.obstacles import gates
 from lahar.replay.causes.wording import doubts
 from lahar.replay.core.moments import Moment
 from lahar.replay.core.release_reruns import ReleaseReruns
-from lahar.replay.core.releases import LOST_PREEMPTORS
+from lahar.replay.faults import known_faults
 from lahar.replay.why.context import Context, each
 from lahar.replay.why.explanation import Fact, logged, stated
 
+_FAULT = known_faults()["lost-preemptors"]
 _MOST_LINES = 6
 _MOVES = {"bind": "bound", "admit": "admitted", "preempt": "evicted for", "reclaim": "evicted for"}
 
@@ -53,10 +54,10 @@ def explain_past(
 
 
 def describe_skips(context: Context, lost: list[Entry]) -> Iterator[Fact]:
-    if lost and LOST_PREEMPTORS.may_affect(context.replayer.release):
+    if lost and _FAULT.may_affect(context.replayer.release):
         cycles = counted(len(lost), "cycle")
         yield logged(f"In {cycles}, Volcano's preempt found no pod to try for it, though it had one.", *lost[:3])
-        yield stated("inferred", f"That is the trace of a known fault: {LOST_PREEMPTORS.describe()}.")
+        yield stated("inferred", f"That is the trace of a known fault: {_FAULT.describe()}.")
 
 
 def _as_decided(history: list[Entry], start: Moment) -> Fact | None:
@@ -89,7 +90,7 @@ def _delay(context: Context, group: str, samples: Sequence[CauseSample], lost: l
         verb, release = _MOVES[move], context.replayer.release
         since, lasted = format_clock(run[0].at), format_duration(run[-1].at - run[0].at)
         yield stated("recomputed", f"Lahar's scheduler would have {verb} it at {since}, and still {lasted} later.")
-        if move == "preempt" and lost and LOST_PREEMPTORS.may_affect(release):
+        if move == "preempt" and lost and _FAULT.may_affect(release):
             yield from describe_skips(context, lost)
             return
         then = context.replayer.at(context.recording.log.position_at(run[0].at))

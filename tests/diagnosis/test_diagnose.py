@@ -64,7 +64,7 @@ def test_the_lost_preemptor(replay):
     assert (finding["subject"], finding["verdict"]) == ("podgroup/ml/urgent", "defect")
     assert "ten cycles earlier" in finding["summary"]
     assert finding["related"] == ["pod/ml/team-7-steady-1"]
-    assert "PR 5270; fixed in 1.12.4, 1.13.3, 1.14.2 and 1.15.0" in " ".join(finding["details"])
+    assert "PR 5270; fixed in 1.12.4, 1.13.3 and 1.14.2" in " ".join(finding["details"])
     assert any(source.startswith("volcano-scheduler-0.log.gz:") for source in finding["sources"])
     assert len(alarms(result)) == 1
 

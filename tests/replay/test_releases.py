@@ -3,10 +3,11 @@ import pytest
 from lahar.domain.behaviour import FLAGS
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.policy import INSTALLED_POLICY
-from lahar.replay.core.releases import LOST_PREEMPTORS, UNKNOWN_RELEASE, named_release
+from lahar.replay.core.releases import UNKNOWN_RELEASE, named_release
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.subjects import Reference
 from lahar.replay.core.sufficiency import assumptions
+from lahar.replay.faults import known_faults
 from lahar.replay.why.explainer import explain
 from lahar.testing.scenarios import PREEMPT, gang, given, node, queue, running
 from tests.replay.volcano import evicts, recorded
@@ -30,7 +31,7 @@ def test_a_sign_that_contradicts_the_rest_is_an_upgrade():
     [("1.2", False), ("v1.8.2", True), ("1.12", True), ("1.12.4", False), ("1.13.2", True), ("1.15.1", False)],
 )
 def test_lost_preemptors_were_fixed_on_each_branch(version, is_affected):
-    assert LOST_PREEMPTORS.may_affect(named_release(version)) == is_affected
+    assert known_faults()["lost-preemptors"].may_affect(named_release(version)) == is_affected
 
 
 def test_a_range_is_rerun_as_its_newest_release_and_lists_each_behaviour_once():

@@ -17,19 +17,20 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
-from lahar.replay.core.releases import LOST_PREEMPTORS
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.reruns import Chance
 from lahar.replay.diagnosis.rule import Interval
 from lahar.replay.diagnosis.scene import Scene
 from lahar.replay.diagnosis.waiting import WaitingRule
+from lahar.replay.faults import known_faults
 from lahar.replay.remedies.changes import CONFIG_CHANGES
 from lahar.replay.remedies.config_changes import victim_switch
 
+_FAULT = known_faults()["lost-preemptors"]
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _FEWEST_TRACES = 3
-_UPGRADE = f"Upgrade Volcano to {listed(LOST_PREEMPTORS.fixed_in, 'or')}, or later."
+_UPGRADE = f"Upgrade Volcano to {listed(_FAULT.fixed_in(), 'or')}, or later."
 
 
 class _Loss(NamedTuple):
@@ -105,7 +106,7 @@ class MissedPreemption(WaitingRule):
                 f" {eviction.name} for it.",
                 f"A snapshot and the config would show whether that victim was there all along. {_UPGRADE}",
                 [*(loss.position for loss in losses), position],
-                [f"Likely cause: {LOST_PREEMPTORS.describe()}."],
+                [f"Likely cause: {_FAULT.describe()}."],
                 [subject("pod", eviction.name)],
             )
             yield self.finding(subject("podgroup", name), judgement, losses[0].at, eviction.occurred_at)
@@ -120,7 +121,7 @@ class MissedPreemption(WaitingRule):
         if is_known_fault:
             is_likely = self.scene.release.is_known or name in self._losses
             lead = "Likely cause" if is_likely else "Likely cause, if your release predates the fix"
-            details.append(f"{lead}: {LOST_PREEMPTORS.describe()}.")
+            details.append(f"{lead}: {_FAULT.describe()}.")
             remedy = _UPGRADE
         return Judgement(
             "suspected" if doubt else "defect",
@@ -133,7 +134,7 @@ class MissedPreemption(WaitingRule):
 
     def _may_lose_preemptors(self) -> bool:
         queues = {group.queue for group in self.cluster.groups.values() if group.phase != "Pending"}
-        return len(queues) > 1 and not self.scene.last_cycle and LOST_PREEMPTORS.may_affect(self.scene.release)
+        return len(queues) > 1 and not self.scene.last_cycle and _FAULT.may_affect(self.scene.release)
 
     def final_judgement(self, interval: Interval, judgement: Judgement) -> Judgement:
         """Adds how long it was passed over, which is known only once the interval is over."""

@@ -16,13 +16,14 @@ from lahar.domain.invariants import allocation_gap
 from lahar.domain.resources import Resources, largest, minus, total
 from lahar.domain.units import by_importance, counted, describe_amount, figure, listed, some_of, times
 from lahar.projections.totals import Touched
-from lahar.replay.core.releases import PARTIAL_ALLOCATED
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.diagnosis.rule import Interval, StateRule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.faults import known_faults
 
-_SHARDED = f"Likely cause: {PARTIAL_ALLOCATED.describe()}."
+_FAULT = known_faults()["partial-allocated"]
+_SHARDED = f"Likely cause: {_FAULT.describe()}."
 _HARMLESS = "Scheduling never reads this field, but dashboards and autoscalers may."
 
 

@@ -10,11 +10,12 @@ from lahar.domain.events.task import TaskBound
 from lahar.domain.instants import format_clock
 from lahar.domain.invariants import capability_excess, has_queue_tree
 from lahar.domain.resources import Resources, is_part_of_a_card, total
-from lahar.domain.units import by_importance, capitalised, describe_amount, figure
+from lahar.domain.units import by_importance, describe_amount, figure
 from lahar.projections.totals import Touched
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.excess import ExcessRule
 from lahar.replay.diagnosis.findings import Judgement
+from lahar.replay.faults import known_faults
 from lahar.scheduler.plugins import having
 
 
@@ -66,15 +67,11 @@ class QueueOverCapability(ExcessRule):
             )
         if lapse := self._lapse():
             return Judgement("policy", f"{state}: {lapse[0]}.", lapse[1], [*evidence, self.cluster.config.position])
-        if is_part_of_a_card(resource) and not self.scene.last_cycle and self.scene.release.may_be(None, "1.13"):
-            is_certain = not self.scene.release.may_be("1.13", None)
-            cure = "cap volcano.sh/vgpu-number instead, or upgrade to 1.13 or later."
-            return Judgement(
-                "policy" if is_certain else "suspected",
-                f"{state}. Before 1.13, Volcano leaves a shared GPU's memory and cores out of a queue's sums.",
-                capitalised(cure) if is_certain else f"Give the release with --volcano-version. If it is older, {cure}",
-                evidence,
-            )
+        fault, release = known_faults()["card-parts-uncounted"], self.scene.release
+        if is_part_of_a_card(resource) and not self.scene.last_cycle and fault.may_affect(release):
+            doubt = "" if fault.affects(release) else "Give the release with --volcano-version. "
+            summary = f"{state}: {fault.describe()}."
+            return Judgement("suspected" if doubt else "policy", summary, doubt + fault.remedy(release), evidence)
         if isinstance(event, TaskBound):
             by = f" by {event.actor}" if event.actor else ""
             return Judgement(

@@ -22,6 +22,7 @@ from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.faults import known_faults
 
 _FEWEST_CONFLICTS = 3
 _LONGEST_CYCLE = 5 * SECOND
@@ -155,10 +156,11 @@ class WriteConflicts(Rule):
         span = f"{' in a row' * is_proven} over {format_duration(run.span)}" if run.span else ""
         summary = f"{counted(len(run.failures), 'status write')} to {job_name_of(about)}{by} failed{span}: {because}."
         details = [f"The API server said: {last.message}"] if last.message else []
-        if last.about == "queue" and run.cause == "conflict" and self.scene.release.may_be(None, "1.12"):
-            details.append("Up to Volcano 1.8, the queue controller writes its counters to the same status.")
-            if not self.scene.release.may_be("1.12", None):
-                remedy = "Upgrade Volcano to 1.12 or later, whose queue controller no longer writes those counters."
+        fault = known_faults()["queue-status-contested"]
+        if last.about == "queue" and run.cause == "conflict" and fault.may_affect(self.scene.release):
+            details.append(f"Possible cause: {fault.describe()}.")
+            if fault.affects(self.scene.release):
+                remedy = fault.remedy(self.scene.release)
         if is_proven:
             return Judgement("defect", summary, remedy, run.positions, details)
         doubt = "An audit log would show whether writes succeeded in between, which the scheduler does not log."

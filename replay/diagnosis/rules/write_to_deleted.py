@@ -14,12 +14,14 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import writes_to_live_uid
 from lahar.domain.units import times
-from lahar.replay.core.releases import WRITE_TO_DELETED
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement, Need
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Scene
+from lahar.replay.faults import known_faults
+
+_FAULT = known_faults()["write-to-deleted"]
 
 
 class _StaleWrite(NamedTuple):
@@ -72,10 +74,9 @@ class WriteToDeleted(Rule):
         return Judgement(
             "defect",
             f"The scheduler wrote the status of PodGroup {job_name_of(name)} {when}{repeats}. No decision was harmed.",
-            "Nothing needs repair, and the error is safe to filter out of alerts. Volcano 1.8.1 and later write less"
-            " often, which makes it rarer.",
+            f"Nothing needs repair. {_FAULT.remedy()}",
             evidence,
-            [] if self.scene.last_cycle else [f"Cause: {WRITE_TO_DELETED.describe()}."],
+            [] if self.scene.last_cycle else [f"Cause: {_FAULT.describe()}."],
         )
 
     def lacks(self) -> Need | None:
