@@ -79,8 +79,8 @@ def _version(text: str) -> bytes:
 @cache
 def _environment() -> Any:
     """A quantity is a double and a version is bytes. A selector that Kubernetes accepts has no other use for either."""
-    from cel_expr_python import cel  # type: ignore[import-untyped]
-    from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings  # type: ignore[import-untyped]
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
     kind = cel.Type
     quantity, version, both = kind.DOUBLE, kind.BYTES, ([kind.DOUBLE] * 2, [kind.BYTES] * 2)
