@@ -255,9 +255,8 @@ def _room_in_hypernodes(reason: r.NoHyperNode) -> list[str]:
     if reason.emptiest and not reason.shortfalls:
         return [f"{where} has enough free in all, but not on nodes that can take its pods"]
     where = f"the emptiest of {reason.hypernodes:,}, {where}," if reason.hypernodes > 1 and reason.emptiest else where
-    return [
-        f"it needs {describe_amount(s.resource, s.needed)} and {where} has {_left(s)} free" for s in reason.shortfalls
-    ]
+    scarcest = sorted(reason.shortfalls, key=lambda short: by_importance(short.resource))[:1]
+    return [f"it needs {describe_amount(s.resource, s.needed)} and {where} has {_left(s)} free" for s in scarcest]
 
 
 def _obstacles(reason: r.NoVictims) -> list[str]:

@@ -15,6 +15,7 @@ from lahar.scheduler.actions.gang_eviction import GangSearch
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.closing import CycleCloser
 from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.hypernode_search import HyperNodeSearch
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
@@ -97,6 +98,8 @@ class Scheduler:
             elif earlier and copies != 1:
                 state.move(earlier, earlier.status, earlier.node, copies)
         task = session.state.tasks.get(pod)
+        if task and task.subgroup:
+            return [node.name for node in HyperNodeSearch(session, task.job, state.network.room()).best_nodes(task)]
         return [node.name for node in session.placer.best_nodes(task)] if task else []
 
     def audit(self, policy: Policy, now: Instant, action: str, preemptor: str, victim: str) -> Audit | None:

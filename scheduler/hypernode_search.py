@@ -9,6 +9,7 @@ from lahar.domain.reasons import MayNotEvict, NoHyperNode, Reason, Shortfall, To
 from lahar.domain.resources import Resources, total
 from lahar.domain.topology import CLUSTER, PLUGIN, NetworkTopology
 from lahar.scheduler.network import Room
+from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.plugin import Key, NodeFilter
 from lahar.scheduler.session import Operation, Session, Statement
 from lahar.scheduler.tiers import Evicting
@@ -83,6 +84,11 @@ def request_of(tasks: Iterable[TaskView]) -> Resources:
     return total(task.shape.request for task in tasks)
 
 
+def _highest(trials: list[_Trial]) -> list[_Trial]:
+    best = max(trial.score for trial in trials)
+    return [trial for trial in trials if trial.score >= best - 1e-9]
+
+
 class HyperNodeSearch:
     """Serves one job in one run of allocate. `room` is what was free when that began."""
 
@@ -108,7 +114,31 @@ class HyperNodeSearch:
             self._explain(statement)
         return best is None
 
+    def best_nodes(self, task: TaskView) -> list[NodeView]:
+        """As the placer's, were ties between HyperNodes drawn at random too."""
+        session, statement = self._session, Statement(self._session)
+        if not (remainder := next((each for each in self.tasks if task in each.tasks), None)):
+            return session.placer.best_nodes(task)
+        subgroup, placed_in = remainder.subgroup, remainder.placed_in
+        if placed_in:
+            limit = tier_limit(session, subgroup.topology or self.job.spec.network_topology)
+            names = [CLUSTER] if limit is None else self._network.allowed(limit, CLUSTER, placed_in)[-1:]
+        else:
+            outer = (trial.hypernode for trial in self._winners(statement, "all"))
+            names = [each.hypernode for name in outer for each in self._winners_for(statement, remainder, name, "all")]
+        subgroup.placed_in = placed_in or ""
+        nodes = [node for name in names for node in session.placer.best_nodes(task, self._filter(name))]
+        subgroup.placed_in = None
+        return list(dict.fromkeys(nodes))
+
+    def _filter(self, hypernode: str) -> NodeFilter | None:
+        mask = self._network.masks[hypernode]
+        return None if hypernode == CLUSTER else NodeFilter("outside its HyperNode", mask, code="topology")
+
     def _best(self, statement: Statement, limits: _Limits) -> _Trial | None:
+        return next(iter(self._winners(statement, limits)), None)
+
+    def _winners(self, statement: Statement, limits: _Limits) -> list[_Trial]:
         limit = None if limits == "none" else tier_limit(self._session, self.job.spec.network_topology)
         names = [CLUSTER] if limit is None else self._network.allowed(limit, CLUSTER, self._placed_in)
         if limit is not None and self._session.behaviour.topology_unpacked:
@@ -117,8 +147,8 @@ class HyperNodeSearch:
             names = [name for name in names if self._network.holds(name, self._room, self.job.spec.min_resources or {})]
         for tier in self._by_tier(names):
             if trials := [trial for name in tier if (trial := self._try_job(statement, name, limits))]:
-                return max(trials, key=lambda trial: trial.score)
-        return None
+                return _highest(trials)
+        return []
 
     def _by_tier(self, names: list[str]) -> Iterator[list[str]]:
         return (list(tier) for _, tier in groupby(names, self._network.tiers.__getitem__))
@@ -127,7 +157,7 @@ class HyperNodeSearch:
         checkpoint, left, score = statement.checkpoint(), sorted(self.tasks, key=self._rank), 0.0
         while left:
             remainder = left.pop(0)
-            if not (best := self._best_for(statement, remainder, hypernode, limits)):
+            if not (best := next(iter(self._winners_for(statement, remainder, hypernode, limits)), None)):
                 self._stuck.append(remainder)
                 continue
             statement.redo(best.steps)
@@ -144,14 +174,14 @@ class HyperNodeSearch:
     def _rank(self, remainder: Remainder) -> Key:
         return not remainder.is_required, self._tiers.subgroup_order(remainder.subgroup)
 
-    def _best_for(self, statement: Statement, remainder: Remainder, within: str, limits: _Limits) -> _Trial | None:
+    def _winners_for(self, statement: Statement, remainder: Remainder, within: str, limits: _Limits) -> list[_Trial]:
         limit = tier_limit(self._session, remainder.subgroup.topology) if limits == "all" else None
         for tier in self._choices(remainder, within, limit):
             if trials := [trial for name in tier if (trial := self._try(statement, remainder, name, limit))]:
                 names = [trial.hypernode for trial in trials]
                 scores = self._tiers.hypernode_scores(remainder.subgroup, names)
-                return max((trial._replace(score=scores[trial.hypernode]) for trial in trials), key=lambda t: t.score)
-        return None
+                return _highest([trial._replace(score=scores[trial.hypernode]) for trial in trials])
+        return []
 
     def _choices(self, remainder: Remainder, within: str, limit: int | None) -> Iterator[list[str]]:
         """Tier by tier, first among those that have room for all its pods."""
@@ -167,8 +197,7 @@ class HyperNodeSearch:
 
     def _try(self, statement: Statement, remainder: Remainder, hypernode: str, limit: int | None) -> _Trial | None:
         subgroup, checkpoint, network = remainder.subgroup, statement.checkpoint(), self._network
-        within = NodeFilter(f"outside {hypernode}", network.masks[hypernode], code="topology")
-        contender = Contender(self.job, deque(remainder.tasks), subgroup, None if hypernode == CLUSTER else within)
+        contender = Contender(self.job, deque(remainder.tasks), subgroup, self._filter(hypernode))
         subgroup.placed_in = remainder.placed_in or ""
         take_turn(self._session, statement, contender, lambda reason, task: self._refusals.append((reason, task)))
         subgroup.placed_in = None

@@ -12,6 +12,7 @@ from lahar.domain.events.podgroup import PodGroupDeleted
 from lahar.domain.events.task import TaskDeleted
 from lahar.domain.gangs import count_ready
 from lahar.domain.instants import MINUTE
+from lahar.domain.invariants import network_of
 from lahar.domain.resources import PODS, Resources, largest, minus, shortfall, total
 from lahar.domain.specs import PodSpec
 from lahar.domain.units import counted, describe_resources, listed, some_of
@@ -30,9 +31,9 @@ _MOST_NEW_NODES = 1024
 
 
 def room_changes(blocked: BlockedJob) -> Iterator[Candidate]:
-    if blocked.has(r.NoNode):
+    if blocked.has(r.NoNode, r.NoHyperNode):
         yield from _return_to_service(blocked)
-    if blocked.has(r.NoNode, r.ClusterFull, r.QueueLimit, r.QueueOverused):
+    if blocked.has(r.NoNode, r.NoHyperNode, r.ClusterFull, r.QueueLimit, r.QueueOverused):
         jobs = _jobs_in_the_way(blocked)
         if stuck := [name for name in jobs if _why_stuck(blocked.sandbox, name)]:
             yield _remove("delete", stuck)
@@ -146,6 +147,9 @@ def _jobs_in_the_way(blocked: BlockedJob) -> list[str]:
     if limited := set(blocked.limiting_queues):
         queues = {name: job.queue for name in ranked if (job := cluster.groups.get(name)) and job.queue}
         first = [name for name, queue in queues.items() if limited & {queue, *cluster.ancestors(queue)}]
+    elif emptiest := next((why.emptiest for why in blocked.reasons(r.NoHyperNode)), None):
+        nodes = network_of(cluster).nodes.get(emptiest, set())
+        first = [name for name in ranked if any(task.node in nodes for task in holding.get(name, ()))]
     elif blocked.has(r.NoNode):
         usable = suitable_nodes(cluster, blocked.waiting, usable_only=True)
         blocking = [_jobs_to_clear(blocked, node) for node in usable]

@@ -14,7 +14,7 @@ from lahar.replay.diagnosis.rule import StateRule
 class TopologyViolated(StateRule):
     name = "topology-violated"
     kind = "podgroup"
-    rank = 45
+    rank = 72
     purpose = "A job's pods are further apart than its hard network topology allows"
     requires = (needs.snapshot_of("podgroup"),)
     verdicts = ("suspected", "policy")
