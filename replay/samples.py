@@ -11,6 +11,7 @@ SAMPLES = {
     "multi-scheduler-allocated": "three scheduler replicas fight over a queue's status",
     "status-dropped": "the API server accepts status updates and loses them",
     "stale-podgroup-update": "the scheduler updates PodGroups that were just deleted",
+    "network-topology": "on Volcano 1.15, a gang waits beside idle GPUs because no single rack has room",
     "preempt-priority": "a high-priority gang preempts two pods",
     "reclaim-queues": "a heavier queue reclaims four pods",
     "metadata-only": "one preemption, audited without bodies",

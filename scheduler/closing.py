@@ -54,7 +54,10 @@ class CycleCloser:
         cycle.evictions.extend(map(self._eviction, session.evictions))
         cycle.pipelined.update((step.task.name, step.node.name) for step in pipelined)
         # A pod can be pipelined where nothing terminates, since preempt ignores some filters. It waits for nothing.
-        awaiting = {step.task: step for step in pipelined if step.node.is_freeing_room}
+        # The pods of a gang that evicted as one wait together.
+        awaiting = {
+            step.task: step for step in pipelined if step.node.is_freeing_room or step.action.startswith("gang")
+        }
         self._release_reservations()
         return awaiting
 

@@ -127,9 +127,13 @@ class HyperNodeSearch:
             outer = (trial.hypernode for trial in self._winners(statement, "all"))
             names = [each.hypernode for name in outer for each in self._winners_for(statement, remainder, name, "all")]
         subgroup.placed_in = placed_in or ""
-        nodes = [node for name in names for node in session.placer.best_nodes(task, self._filter(name))]
+        feasible, table, best = session.placer.feasible(task), self._network.table, ~self._network.masks[CLUSTER]
+        for name in names:
+            if (candidates := feasible & self._network.masks[name]).any():
+                scores = session.placer.scores(task, candidates)
+                best |= scores >= scores.max() - 1e-9
         subgroup.placed_in = None
-        return list(dict.fromkeys(nodes))
+        return [node for node in table.nodes if best[node.row]]
 
     def _filter(self, hypernode: str) -> NodeFilter | None:
         mask = self._network.masks[hypernode]
