@@ -190,7 +190,11 @@ class Behaviour:
     # Network topology
     topology_ignored: bool = _flag("a job's network topology is ignored", before="1.12")
     subgroups_ignored: bool = _flag("subgroups are ignored", before="1.14")
-    topology_unpacked: bool = _flag("HyperNodes are chosen without regard to how full they are", "1.12", "1.14")
+    topology_unpacked: bool = _flag(
+        "HyperNodes are chosen without regard to how full they are, and a hard topology needs one to exist",
+        "1.12",
+        "1.14",
+    )
     soft_topology_only_scores: bool = _flag(
         "a soft topology only scores nodes, and does not try the lowest tier first", "1.12", "1.14.3"
     )

@@ -72,7 +72,7 @@ def _describe_fixed(reason: r.Reason) -> str:
         case r.QueueTreeBroken():
             return f"the queue tree is broken: {reason.fault}"
         case r.TopologyBroken():
-            return f"the HyperNodes do not form a tree: {reason.fault}"
+            return f"the HyperNodes cannot be used: {reason.fault}"
         case r.Missing():
             what = f"{'PodGroup' if reason.gate == 'podgroup' else reason.gate} {reason.name}"
             return f"the spec of {what} is not in the evidence" if reason.is_named_only else f"{what} does not exist"

@@ -102,8 +102,8 @@ class HyperNodeSearch:
 
     def take_turn(self, statement: Statement) -> bool:
         """True if it gave up."""
-        if self._network.fault and self.job.spec.topologies:
-            self._refuse(TopologyBroken(gate=PLUGIN, fault=self._network.fault))
+        if fault := self._fault():
+            self._refuse(TopologyBroken(gate=PLUGIN, fault=fault))
             self.tasks = []
             return True
         if best := self._best(statement, "all"):
@@ -113,6 +113,14 @@ class HyperNodeSearch:
         if not self.tasks and (not best or self._tiers.is_ready(self.job)):
             self._explain(statement)
         return best is None
+
+    def _fault(self) -> str | None:
+        """With no HyperNodes at all, the whole cluster is tier 1. A live scheduler must know that there are none."""
+        state, topologies = self._session.state, self.job.spec.topologies
+        is_unknown = state.is_live and state.cluster.coverage.uncollected(["hypernode"])
+        if is_unknown and any(each.is_hard for each in topologies) and self._session.policy.plugin(PLUGIN):
+            return "the scheduler cannot list them"
+        return self._network.fault if topologies else None
 
     def best_nodes(self, task: TaskView) -> list[NodeView]:
         """As the placer's, were ties between HyperNodes drawn at random too."""

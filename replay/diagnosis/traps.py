@@ -58,6 +58,18 @@ def slips(policy: Policy, installed: Plugins, release: Release) -> Iterator[Trap
         yield Trap(f"The config has both {listed(dividers)}, whose shares contradict each other.", "Keep one of them.")
     if policy.tiers and all(plugin for _, plugin in declared(policy, installed)):
         yield from _idle_actions(policy, installed)
+        yield from _gang_reclaim(policy, installed) if "gangreclaim" in policy.actions else ()
+
+
+def _gang_reclaim(policy: Policy, installed: Plugins) -> Iterator[Trap]:
+    asked = [option for option, plugin in declared(policy, installed) if plugin and plugin.overrides("gang_victims")]
+    voters = next(filter(None, ([option for option in tier if option in asked] for tier in policy.tiers)), [])
+    if voters and not any(option in voters for option in having(policy, "queue", installed)):
+        yield Trap(
+            f"The victims of gangreclaim are picked by {listed([option.name for option in voters])} alone, so it also"
+            " takes from queues that are within their share, and queues can evict each other in turn.",
+            "Put the capacity plugin in that tier. gangreclaim never asks proportion.",
+        )
 
 
 def _idle_actions(policy: Policy, installed: Plugins) -> Iterator[Trap]:

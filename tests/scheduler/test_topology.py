@@ -3,7 +3,9 @@ import pytest
 from lahar.domain.invariants import cycle_violations
 from lahar.domain.reasons import GangIncomplete, NoHyperNode, TooFewPods, TopologyBroken
 from lahar.domain.resources import GPU
+from lahar.domain.scope import Scope
 from lahar.testing import amounts, config, gang, given, group, hypernode, node, partitions, pod, queue, running, within
+from lahar.testing.scenarios import Scenario
 
 PLUGINS = (["priority", "gang", "conformance"], ["predicates", "network-topology-aware"])
 RACKS = config("allocate, backfill", *PLUGINS)
@@ -105,6 +107,12 @@ def test_hypernodes_that_are_no_tree_stop_only_jobs_with_a_topology():
     cluster = two_racks(hypernode("other", "a", tier=2), gang("train", gpu=1, topology=within(1)), gang("plain", gpu=1))
     outcome = cluster.cycle(RACKS)
     assert (list(outcome.bound), type(outcome.refusal("train"))) == (["plain-0"], TopologyBroken)
+
+
+@pytest.mark.parametrize(("is_listed", "bound"), [(True, ["train-0"]), (False, [])])
+def test_a_live_scheduler_that_cannot_list_hypernodes_holds_a_hard_topology(is_listed, bound):
+    cluster = (given() if is_listed else Scenario()).add(node("a", gpu=8), gang("train", gpu=1, topology=within(1)))
+    assert list(cluster.cycle(RACKS, scope=Scope(is_live=True)).bound) == bound
 
 
 def test_the_invariant_catches_binds_across_racks():
