@@ -218,6 +218,12 @@ class Behaviour:
     claims_ignored: bool = _flag(
         "ResourceClaims are ignored unless predicate.DynamicResourceAllocationEnable is set", before="1.15"
     )
+    # Volumes
+    provisioner_is_resource: bool = _flag(
+        "a claim's provisioner counts as a resource, so an unbound local volume fits no node", since="1.8.2"
+    )
+    single_pod_claim_shared: bool = _flag("several pods are bound although their claim is ReadWriteOncePod")
+    storage_capacity_ignored: bool = _flag("CSIStorageCapacity is ignored, unless the scheduler has --csi-storage")
     # A PodGroup's phase
     running_once_placed: bool = _flag("a PodGroup is Running in the cycle that binds it", before="1.13")
     failed_pods_uncounted: bool = _flag("failed pods do not count toward a PodGroup's phase", before="1.11")

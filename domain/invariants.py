@@ -23,6 +23,7 @@ from lahar.domain.specs import PodGroupSpec, QueueSpec
 from lahar.domain.topology import CLUSTER, PLUGIN, NetworkTopology, NetworkTree, subgroup_of
 from lahar.domain.units import describe_amount, describe_resources, listed, some_of
 from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE
+from lahar.domain.volume_invariants import volumes_given_twice
 
 _ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 _WRITES = (BindDecided, EvictionDecided, PipeliningDecided, PodGroupStatusDecided, QueueAllocationDecided)
@@ -92,6 +93,12 @@ def bind_fits_devices(cluster: Cluster, event: Event) -> Violation | None:
     if isinstance(event, BindDecided) and event.reservation and (what := devices_overgiven(cluster, event)):
         return Violation("device-overcommitted", subject("node", event.node), f"{event.name} was given {what}")
     return None
+
+
+def volume_is_given_once(cluster: Cluster, event: Event) -> Violation | None:
+    """To one claim, and a ReadWriteOncePod claim to one pod."""
+    message = next(volumes_given_twice(cluster, event), None) if isinstance(event, BindDecided) else None
+    return Violation("volume-given-twice", subject("pod", event.name), message) if message else None
 
 
 def binds_within_capability(cluster: Cluster, decisions: Sequence[Event]) -> Iterable[Violation]:
@@ -215,7 +222,7 @@ def allocations_add_up(cluster: Cluster) -> Iterator[Violation]:
 
 def violations(cluster: Cluster, event: Event) -> list[Violation]:
     """What this event would break. Call it before the event is applied."""
-    checks = (writes_to_live_uid, bind_fits_node, bind_fits_devices, victim_is_lawful)
+    checks = (writes_to_live_uid, bind_fits_node, bind_fits_devices, volume_is_given_once, victim_is_lawful)
     return [violation for check in checks if (violation := check(cluster, event))]
 
 

@@ -3,6 +3,7 @@
 from lahar.domain.devices import DeviceAllocation
 from lahar.domain.value import Value
 from lahar.domain.vgpu import VGpuShare
+from lahar.domain.volumes import VolumeBinding
 
 
 class ClaimAllocation(Value):
@@ -17,3 +18,5 @@ class Reservation(Value):
     """For each container that asks for shared GPUs."""
     claims: tuple[ClaimAllocation, ...] = ()
     """Every ResourceClaim of the pod, also those that were allocated already."""
+    volumes: tuple[VolumeBinding, ...] = ()
+    """For each of its volume claims that waited for a first consumer."""

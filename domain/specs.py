@@ -75,6 +75,11 @@ class PodSpec(Value):
     scoring_strategy: ScoringStrategy | None = None
 
     @property
+    def claims(self) -> tuple[str, ...]:
+        """Its volume claims."""
+        return tuple(dict.fromkeys(volume.claim for volume in self.volumes if volume.claim))
+
+    @property
     def containers(self) -> tuple[Container, ...]:
         if self.resources:
             return self.resources.containers

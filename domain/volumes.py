@@ -60,6 +60,11 @@ class VolumeSpec(Value):
     handle: str | None = None
     """Two CSI volumes with one driver and handle are one attachment."""
 
+    def holds(self, claim: VolumeClaimSpec) -> bool:
+        """All that is asked of a volume that was kept for the claim."""
+        is_alike = (self.is_block, self.attributes_class) == (claim.is_block, claim.attributes_class)
+        return is_alike and self.size >= claim.size
+
 
 class VolumeStatus(Value):
     phase: Literal["Pending", "Available", "Bound", "Released", "Failed"]
@@ -116,3 +121,11 @@ class PodVolume(Value):
     def in_pod(self, pod: str) -> "PodVolume":
         """With its claim named. `pod` is namespace/name."""
         return self if self.claim else self.model_copy(update={"claim": f"{pod}-{self.name}"})
+
+
+class VolumeBinding(Value):
+    """What a scheduler chose for a claim that waited for its first consumer."""
+
+    claim: str
+    volume: str | None = None
+    """None when a new one is to be provisioned for the pod's node."""

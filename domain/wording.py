@@ -53,6 +53,8 @@ def summarise(reason: r.Reason) -> str:
         case r.NoNode():
             if not reason.nodes:
                 return "there is no node of known size"
+            if not short and (at_fault := reason.blocking_filter) and at_fault.names:
+                return f"the nodes that it could use are {at_fault.cause} ({some_of(at_fault.names)})"
             return f"no suitable node has enough {short}" if short else "no node passes its filters"
         case r.GangIncomplete():
             return "too few of its pods can be placed together"

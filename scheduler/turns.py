@@ -32,7 +32,9 @@ def take_turn(
     while contender.tasks:
         task = contender.tasks.popleft()
         role = task.spec.role
-        if reason := tiers.check_allocatable(task) or (failed_roles.get(role) if role else None):
+        # Pods of one role may each have a volume of their own, in different places.
+        is_like_its_role = role and (behaviour.role_error_cache or not task.spec.volumes)
+        if reason := tiers.check_allocatable(task) or (failed_roles.get(role) if is_like_its_role else None):
             refuse(reason, task)
             continue
         session.filtered.add(task)
@@ -58,7 +60,8 @@ def _may_differ(contender: Contender) -> bool:
     """Whether a node that refuses one pod could take a later one of the same role."""
     shapes = {(task.spec.role, task.shape) for task in islice(contender.tasks, contender.job.spec.min_member)}
     is_mixed = len(shapes) > len({role for role, _ in shapes})
-    return is_mixed or any(shape.constraints is not UNCONSTRAINED for _, shape in shapes)
+    has_claims = bool(contender.tasks and contender.tasks[0].spec.volumes)
+    return is_mixed or has_claims or any(shape.constraints is not UNCONSTRAINED for _, shape in shapes)
 
 
 def _choose_among(

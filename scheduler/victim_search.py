@@ -144,6 +144,7 @@ class VictimSearch:
             task.shape,
             task.queue,
             task.job if task.job.holding else None,
+            task.spec.volumes,
             task.name if task.spec.resource_claims or (self._dry_run and self._tiers.filters(task)) else None,
             task.spec.vgpu_options and task.job,
             self._tiers.victim_basis(self._action, task),

@@ -18,6 +18,7 @@ EVICTION_LOOP = "eviction-loop"
 ALWAYS_CHECKED = (
     "node-overcommitted",
     "device-overcommitted",
+    "volume-given-twice",
     "queue-over-capability",
     "partial-gang",
     "topology-violated",

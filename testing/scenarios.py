@@ -102,7 +102,7 @@ def node(
 ) -> Part:
     """Further keywords are fields of NodeSpec."""
     fields = {"allocatable": amounts(cpu, memory, gpu, pods), "labels": {HOSTNAME: name, **(labels or {})}, **spec}
-    return lambda scenario: [NodeAdded(**scenario.new(name), spec=_built(NodeSpec, taints=tuple(taints), **fields))]
+    return lambda scenario: [NodeAdded(**scenario.new(name), spec=built(NodeSpec, taints=tuple(taints), **fields))]
 
 
 def hypernode(name: str, *members: str, tier: int = 1, tier_name: str | None = None) -> Part:
@@ -132,7 +132,7 @@ def queue(name: str, *, state: str = "Open", **spec: Any) -> Part:
     """Keywords are fields of QueueSpec."""
 
     def events(scenario: Scenario) -> Iterator[Event]:
-        yield QueueCreated(**scenario.new(name), spec=_built(QueueSpec, **spec))
+        yield QueueCreated(**scenario.new(name), spec=built(QueueSpec, **spec))
         if state != "Open":
             yield QueueStateChanged(**scenario.about(scenario.cluster.queues[name]), state=state)
 
@@ -141,7 +141,7 @@ def queue(name: str, *, state: str = "Open", **spec: Any) -> Part:
 
 def budget(name: str, *, selector: Selector, allowed: int, disrupted: Sequence[str] = ()) -> Part:
     spec = BudgetSpec(selector=selector, disruptions_allowed=allowed, disrupted_pods=tuple(disrupted))
-    return lambda scenario: [BudgetCreated(**scenario.new(_full(name)), spec=spec)]
+    return lambda scenario: [BudgetCreated(**scenario.new(full_name(name)), spec=spec)]
 
 
 def quota(name: str, *, hard: Mapping[str, Quantity], used: Mapping[str, Quantity] | None = None) -> Part:
@@ -149,8 +149,8 @@ def quota(name: str, *, hard: Mapping[str, Quantity], used: Mapping[str, Quantit
     limits, taken = ({key: parse_amount(key, value) for key, value in each.items()} for each in (hard, used or {}))
 
     def events(scenario: Scenario) -> Iterator[Event]:
-        yield QuotaCreated(**scenario.new(_full(name)), spec=ResourceQuotaSpec(hard=limits))
-        about = scenario.about(scenario.cluster.quotas[_full(name)])
+        yield QuotaCreated(**scenario.new(full_name(name)), spec=ResourceQuotaSpec(hard=limits))
+        about = scenario.about(scenario.cluster.quotas[full_name(name)])
         yield QuotaUsageReported(**about, status=ResourceQuotaStatus(hard=limits, used=taken))
 
     return events
@@ -160,16 +160,16 @@ def group(name: str, *, priority: int | None = None, phase: str | None = None, *
     """A PodGroup without pods. Keywords are fields of PodGroupSpec."""
 
     def events(scenario: Scenario) -> Iterator[Event]:
-        fields = _built(PodGroupSpec, **{"priority_class": None if priority is None else f"p{priority}", **spec})
+        fields = built(PodGroupSpec, **{"priority_class": None if priority is None else f"p{priority}", **spec})
         if fields.queue not in scenario.cluster.queues:
             yield from queue(fields.queue)(scenario)
         if priority is not None and fields.priority_class not in scenario.cluster.priority_classes:
             yield PriorityClassCreated(
                 **scenario.new(str(fields.priority_class)), spec=PriorityClassSpec(value=priority)
             )
-        yield PodGroupCreated(**scenario.new(_full(name)), spec=fields)
+        yield PodGroupCreated(**scenario.new(full_name(name)), spec=fields)
         if phase:
-            created = scenario.cluster.groups[_full(name)]
+            created = scenario.cluster.groups[full_name(name)]
             yield PodGroupStatusWritten(**scenario.about(created), status=PodGroupStatus(phase=phase))
 
     return events
@@ -188,12 +188,12 @@ def pod(
     """Pending, or running `on` a node. Further keywords are fields of PodSpec or of Constraints."""
     if constraints := {key: spec.pop(key) for key in Constraints.model_fields if key in spec}:
         spec["constraints"] = Constraints(**constraints)
-    fields = _built(PodSpec, **{"request": amounts(cpu, memory, gpu, 1), "group": group and _full(group), **spec})
+    fields = built(PodSpec, **{"request": amounts(cpu, memory, gpu, 1), "group": group and full_name(group), **spec})
 
     def events(scenario: Scenario) -> Iterator[Event]:
-        yield TaskCreated(**scenario.new(_full(name)), spec=fields)
+        yield TaskCreated(**scenario.new(full_name(name)), spec=fields)
         if on is not None:
-            about = scenario.about(scenario.cluster.tasks[_full(name)])
+            about = scenario.about(scenario.cluster.tasks[full_name(name)])
             yield TaskBound(**about, node=on or _first_with_room(scenario.cluster, fields.request))
             yield TaskStarted(**about)
 
@@ -273,7 +273,7 @@ class Outcome:
 
     def refusal(self, group: str, action: str | None = None) -> Reason | None:
         """The first reason why the group waits."""
-        refusals = self.cycle.refusals.get(_full(group), ())
+        refusals = self.cycle.refusals.get(full_name(group), ())
         return next((refusal.reason for refusal in refusals if action in (None, refusal.action)), None)
 
 
@@ -339,13 +339,13 @@ class Scenario:
 
     def finish(self, *pods: str, succeeded: bool = True) -> Self:
         for name in pods:
-            about = self.about(self.cluster.tasks[_full(name)])
+            about = self.about(self.cluster.tasks[full_name(name)])
             self.apply(TaskFinished(**about, phase="Succeeded" if succeeded else "Failed"))
         return self
 
     def delete(self, *groups: str) -> Self:
         """Each PodGroup with its pods."""
-        for name in map(_full, groups):
+        for name in map(full_name, groups):
             self.apply(*(TaskDeleted(**self.about(task)) for task in self.cluster.members(name).values()))
             self.apply(PodGroupDeleted(**self.about(self.cluster.groups[name])))
         return self
@@ -367,7 +367,7 @@ def given(*parts: Part) -> Scenario:
     )
 
 
-def _built(spec_type: type[_V], /, **fields: Any) -> _V:
+def built(spec_type: type[_V], /, **fields: Any) -> _V:
     """A model ignores a field that it does not have, and a test with a misspelt one would test something else."""
     if unknown := sorted(fields.keys() - spec_type.model_fields.keys()):
         raise TypeError(f"{unknown[0]} is neither an argument of this builder nor a field of {spec_type.__name__}")
@@ -381,7 +381,7 @@ def _first_with_room(cluster: Cluster, request: Resources) -> str:
     raise ValueError(f"no node of the scenario has room for a running pod that requests {dict(request)}")
 
 
-def _full(name: str) -> str:
+def full_name(name: str) -> str:
     return name if "/" in name else f"{NAMESPACE}/{name}"
 
 

@@ -20,6 +20,7 @@ from lahar.replay.remedies.limit_changes import limit_changes
 from lahar.replay.remedies.queue_changes import queue_changes
 from lahar.replay.remedies.room_changes import room_changes
 from lahar.replay.remedies.trials import Goal, TrialResult, run_trial
+from lahar.replay.remedies.volume_changes import volume_changes
 
 _MOST_CHANGES = 4
 _MOST_PRUNED = 8
@@ -123,7 +124,7 @@ class _Search:
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
         blocked = BlockedJob(self._changed(plan)[0], self._goal, refusals)
-        for source in (queue_changes, limit_changes, config_changes, job_changes, room_changes):
+        for source in (queue_changes, limit_changes, config_changes, job_changes, volume_changes, room_changes):
             for candidate in source(blocked):
                 if candidate.key not in _keys(plan) and candidate.kind in self._kinds:
                     yield (*plan, (candidate, candidate.steps - 1))
