@@ -28,7 +28,7 @@ def log_to_draw(page: Path | None, location: str | None) -> Iterator[str | None]
 
 def draw_simulated(page: Path, result: Simulated, location: str | None) -> Simulated:
     """Gives the result without the names of logs that are about to be deleted."""
-    _draw(page, _sides(result.runs, location), result.runs, simulation.caveats_of(result))
+    _draw(page, _sides(result.runs, location), simulation.side_by_side(result.runs), simulation.caveats_of(result))
     return result if location else result.model_copy(update={"runs": list(map(_without_log, result.runs))})
 
 
@@ -39,7 +39,7 @@ def draw_whatif(page: Path, result: WhatIf, original: Location, location: str | 
         return result
     reruns = [run for run in (result.changed, result.unchanged) if run]
     sides = [Side(original, result.happened.name), *reversed(_sides(reruns, location))]
-    _draw(page, sides, [result.happened, *reversed(reruns)], whatif.caveats_of(result))
+    _draw(page, sides, whatif.bands_table(result), whatif.caveats_of(result))
     return result if location else result.model_copy(update={run.name: _without_log(run) for run in reruns})
 
 
@@ -51,8 +51,10 @@ def _sides(runs: Sequence[Report], location: str | None) -> list[Side]:
     ]
 
 
-def _draw(page: Path, sides: Sequence[Side], runs: Sequence[Report], caveats: Sequence[str]) -> None:
-    write_sides(page, sides, [ComparisonTable("The runs in figures", *simulation.side_by_side(runs))], caveats=caveats)
+def _draw(
+    page: Path, sides: Sequence[Side], table: tuple[list[str], list[list[object]]], caveats: Sequence[str]
+) -> None:
+    write_sides(page, sides, [ComparisonTable("The runs in figures", *table)], caveats=caveats)
 
 
 def _without_log(run: Report) -> Report:

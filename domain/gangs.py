@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lahar.domain.aggregates.task import Task
+from lahar.domain.cluster import Cluster
 from lahar.domain.specs import PodGroupSpec
 
 READY = frozenset({"Allocated", "Binding", "Bound", "Running", "Succeeded"})
@@ -52,6 +53,14 @@ def count_ready(pods: Iterable[Task]) -> int:
 def ready_among(statuses: Mapping[Any, int]) -> int:
     """From the number of pods in each status."""
     return sum(pods for status, pods in statuses.items() if status in READY)
+
+
+def is_below_minimum(cluster: Cluster, group: str, plus: int = 0) -> bool:
+    """Whether a gang of several lacks pods on nodes, with so many more or fewer."""
+    spec = cluster.groups[group].spec if group in cluster.groups else None
+    if not spec or spec.min_member < 2:
+        return False
+    return sum(task.status in READY for task in cluster.members(group).values()) + plus < spec.min_member
 
 
 def role_minimums(spec: PodGroupSpec) -> Mapping[str, int]:

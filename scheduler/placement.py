@@ -1,5 +1,6 @@
 """Finding a pod's best node. Fit and scores are worked out once per shape, then only for nodes that change."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -107,16 +108,23 @@ class Placer:
             return Choice(nominated, _idle(ranking, filters).item(nominated.row), None)
         is_plain = not (filters or ranking.preferences or self._state.behaviour.future_idle_first)
         if self.table.nodes and is_plain and not self._tiers.preferences(task):
-            row = ranking.ready.argmax()
+            row = self._best_row(ranking.ready, task)
             if (score := ranking.ready.item(row)) > -math.inf:
                 return Choice(self.table.nodes[row], True, score)
         if (candidates := self._best_class(ranking, filters)).any():
             scores = self.scores(task, candidates)
-            row = scores.argmax()
+            row = self._best_row(scores, task)
             return Choice(self.table.nodes[row], _idle(ranking, filters).item(row), scores.item(row))
         refusal = self._explain(task.shape, ranking.filters + filters)
         ranking.refusal = None if filters else refusal
         return refusal
+
+    def _best_row(self, scores: Numbers, task: TaskView) -> int:
+        if (seed := self._state.cluster.scheduler.tie_seed) is None:
+            return int(scores.argmax())
+        rows = np.flatnonzero(scores >= scores.max() - 1e-9)
+        digest = hashlib.sha1(ascii((seed, task.name, task.source.created_at)).encode()).digest()
+        return int(rows[int.from_bytes(digest) % len(rows)])
 
     def best_nodes(self, task: TaskView) -> list[NodeView]:
         """Every node that `choose` could have taken, were ties drawn at random."""

@@ -9,7 +9,7 @@ from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.identity import Kind
-from lahar.domain.instants import DAY, EPOCH, MINUTE, SECOND, Duration, Instant
+from lahar.domain.instants import DAY, EPOCH, MINUTE, Duration, Instant
 from lahar.domain.policy import Policy
 from lahar.scheduler import Cycle, Scheduler
 from lahar.simulation import workload
@@ -23,8 +23,7 @@ from lahar.simulation.model.world import Observer, World
 from lahar.simulation.model.writes import Writes
 from lahar.simulation.workload import Action, Apply, TimedAction
 
-PERIOD = SECOND
-"""Between Volcano's cycles."""
+PERIOD = DEFAULT_DELAYS.period
 AFTERMATH = MINUTE
 """How long the log watches a cluster that has come to rest, so that rules see its last state as lasting."""
 LONGEST = 1000 * 365 * DAY
@@ -47,6 +46,7 @@ class Past(NamedTuple):
     at: Instant
     orders: Sequence[Apply] = ()
     """How its jobs and pods behave, each with its UID."""
+    tie_seed: int | None = None
 
 
 class EventList(list[Event]):
@@ -57,7 +57,7 @@ class EventList(list[Event]):
 
 
 class Simulation:
-    """At each instant timers fire first, then the workload acts, and on a whole second the scheduler comes last."""
+    """At each instant timers fire first, then the workload acts, and when a cycle is due the scheduler comes last."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Simulation:
         self._kubelets = Kubelets(world, delays)
         self._actions = Actions(world, self._kubelets)
         self._plain_pods = PlainPods(world)
-        self._jobs = JobController(world)
+        self._jobs = JobController(world, delays.creation)
         self._operators = Operators(world, self._actions, operator_pods or {})
         self._queues = QueueController(world)
         self._writes = Writes(world)
@@ -82,7 +82,8 @@ class Simulation:
         self._new_scheduler = scheduler
         self._scheduler = scheduler(world.cluster)
         self._races: list[Action] = []
-        self._next_tick = world.start
+        self._period = delays.period
+        self._first_tick = self._next_tick = world.start + delays.first_cycle
         self._seen = -1
         """The position up to which another cycle would find nothing new."""
         self._wake_at: Instant | None = None
@@ -157,7 +158,7 @@ class Simulation:
 
     def _open(self, policy: Policy, past: Past) -> None:
         world = self._world
-        world.emit(MarkedHypothetical(occurred_at=self.now, basis="assumed"))
+        world.emit(MarkedHypothetical(occurred_at=self.now, basis="assumed", tie_seed=past.tie_seed))
         world.emit(CoverageEstablished(occurred_at=self.now, extents=dict.fromkeys(get_args(Kind), "complete")))
         self._configure(policy)
         world.orders.update((order.uid, order) for order in past.orders if order.uid)
@@ -197,7 +198,7 @@ class Simulation:
         due = self.now if self._races or self.cluster.position != self._seen else self._wake_at
         if due is None:
             return None
-        return max(self._next_tick, due + (self._world.start - due) % PERIOD)
+        return max(self._next_tick, due + (self._first_tick - due) % self._period)
 
     def _cycle(self) -> None:
         world = self._world
@@ -205,7 +206,7 @@ class Simulation:
         self.cycles += 1
         self.rollbacks += cycle.rollbacks
         self.warnings.update(dict.fromkeys(cycle.warnings))
-        self._next_tick, self._wake_at, self._seen = self.now + PERIOD, cycle.wake_at, cycle.read
+        self._next_tick, self._wake_at, self._seen = self.now + self._period, cycle.wake_at, cycle.read
         for decision in cycle.events:
             world.emit(decision)
         races, self._races = self._races, []

@@ -162,5 +162,6 @@ def _from_log(events: list[Event]) -> SimulationScenario:
     position = first_full_view(enumerate(events, 1)) or len(events)
     cluster = Cluster.of(events[:position])
     history = read_history(cluster, cluster.now, events[position:])
-    notes = [*history.scenario.notes, *describe_run_times(history.run_times)]
-    return replace(history.scenario, earlier=lambda: events[:position], notes=notes)
+    scenario = history.scenario()
+    notes = [*scenario.notes, *describe_run_times(history.run_times)]
+    return replace(scenario, earlier=lambda: events[:position], notes=notes)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from math import ceil
 from typing import Literal
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from pydantic import Field
 from lahar.domain.instants import HOUR, SECOND, Duration, Instant
 from lahar.domain.resources import CPU, PODS, Resources, is_gpu, nonzero, total
 from lahar.domain.wording import describe_refusal
+from lahar.projections.job_costs import percentile
 from lahar.replay.core.answer import Answer, Time
 from lahar.simulation.engine import EndingCause
 from lahar.simulation.measures.gang_breaks import GangBreak
@@ -32,7 +32,7 @@ class Jobs(Answer):
 
 
 class Waits(Answer):
-    """From a job's submission until its minimum of pods is bound. The figures are of the jobs that started."""
+    """From a job's submission until its minimum of pods is bound. See `report_of` for those that never start."""
 
     started: int
     never_started: int
@@ -143,15 +143,20 @@ class Report(Answer):
     evicted: list[RunEviction] = Field(exclude=True)
 
 
-def report_of(metrics: JobMetrics, name: str, **outcome: object) -> Report:
-    """`outcome` gives the fields that the metrics cannot know, from `ending` on."""
+def report_of(metrics: JobMetrics, name: str, horizon: Instant | None = None, **outcome: object) -> Report:
+    """`outcome` gives the fields that the metrics cannot know, from `ending` on.
+
+    Runs that are compared share a `horizon`, up to which a job that has not started counts as waiting. Otherwise a run
+    would look better for never starting it.
+    """
+    span = metrics.meter.since, horizon
     meter, records = metrics.meter, list(metrics.jobs.values())
     by_queue: defaultdict[str, list[JobRecord]] = defaultdict(list)
     by_priority: defaultdict[str, list[JobRecord]] = defaultdict(list)
     for record in sorted(records, key=lambda record: (-record.priority, record.priority_class or "")):
         by_queue[record.queue].append(record)
         by_priority[record.priority_class or "(none)"].append(record)
-    queues = {queue: _queue_report(queue, by_queue[queue], metrics) for queue in sorted(by_queue)}
+    queues = {queue: _queue_report(queue, by_queue[queue], metrics, span) for queue in sorted(by_queue)}
     timeline = sorted((_row(key, record) for key, record in metrics.jobs.items()), key=lambda row: row.submitted_at)
     return Report.model_validate(
         {
@@ -161,9 +166,9 @@ def report_of(metrics: JobMetrics, name: str, **outcome: object) -> Report:
             "jobs": _jobs(records),
             "evictions": len(metrics.evictions),
             "wait": AllWaits(
-                **dict(_waits(records, meter.since)),
+                **dict(_waits(records, *span)),
                 by_queue={queue: report.wait for queue, report in queues.items()},
-                by_priority={name: _waits(members, meter.since) for name, members in by_priority.items()},
+                by_priority={name: _waits(members, *span) for name, members in by_priority.items()},
             ),
             "utilisation": _utilisation(total(meter.used.values()), meter),
             "fairness": _jain([report.fair_share for report in queues.values() if report.fair_share is not None]),
@@ -184,12 +189,14 @@ def seconds(duration: Duration | float) -> float:
     return round(duration / SECOND, 3)
 
 
-def _queue_report(queue: str, records: Sequence[JobRecord], metrics: JobMetrics) -> QueueReport:
+def _queue_report(
+    queue: str, records: Sequence[JobRecord], metrics: JobMetrics, span: tuple[Instant, Instant | None]
+) -> QueueReport:
     meter = metrics.meter
     evictions = [eviction for eviction in metrics.evictions if eviction.job and eviction.job.queue == queue]
     return QueueReport(
         jobs=_jobs(records),
-        wait=_waits(records, meter.since),
+        wait=_waits(records, *span),
         evictions=len(evictions),
         utilisation=_utilisation(meter.used.get(queue, {}), meter),
         fair_share=round(meter.served[queue] / meter.contended[queue], 4) if meter.contended[queue] else None,
@@ -213,24 +220,24 @@ def _jobs(records: Sequence[JobRecord]) -> Jobs:
     )
 
 
-def _waits(records: Sequence[JobRecord], since: Instant) -> Waits:
+def _waits(records: Sequence[JobRecord], since: Instant, until: Instant | None) -> Waits:
     """A job that had started before the run began says nothing of the run."""
-    waits = sorted(
-        max(record.started_at - record.submitted_at, 0)
-        for record in records
-        if record.started_at is not None and record.started_at >= since
-    )
-
-    def percentile(part: float) -> float | None:
-        return seconds(waits[ceil(len(waits) * part) - 1]) if waits else None
-
+    ends = [
+        (record, record.started_at) for record in records if (record.started_at or 0) >= since and record.started_at
+    ]
+    started = len(ends)
+    for record in records:
+        if until is not None and record.started_at is None and record.outcome != "completed":
+            ends.append((record, (record.outcome == "deleted" and record.ended_at) or until))
+    waits = sorted(max(end - record.submitted_at, 0) for record, end in ends)
+    p50, p95, most = (seconds(percentile(waits, part)) if waits else None for part in (0.5, 0.95, 1))
     return Waits(
-        started=len(waits),
+        started=started,
         never_started=sum(record.started_at is None for record in records),
         mean=seconds(sum(waits) / len(waits)) if waits else None,
-        p50=percentile(0.5),
-        p95=percentile(0.95),
-        max=percentile(1),
+        p50=p50,
+        p95=p95,
+        max=most,
     )
 
 

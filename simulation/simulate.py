@@ -69,9 +69,11 @@ def run_all(
     locations: Sequence[str],
     until: Duration | None,
     progress: Progress | None,
+    *,
+    is_compared: bool = False,
 ) -> list[Report]:
     """With a location for each scenario, or none. Every log is checked before anything runs."""
-    reports = []
+    played = []
     with ExitStack() as stack:
         logs = {}
         # Those that exist come first, so that a refusal leaves no new file behind.
@@ -83,8 +85,18 @@ def run_all(
             metrics, ending, warnings = play(scenario, log, until, progress)
             shared = _best_case(scenario, until, progress) if scenario.gpu_fractions else None
             outcome = {"ending": ending.cause, "looping": ending.looping, "warnings": warnings, "shared_gpus": shared}
-            reports.append(report_of(metrics, name, log=log.name if log else None, **outcome))
-    return reports
+            played.append((name, metrics, {**outcome, "log": log.name if log else None}))
+    horizon = max(metrics.meter.now for _, metrics, _ in played) if len(played) > 1 else None
+    if until is not None and (is_compared or horizon):
+        horizon = played[0][1].meter.since + until
+    return [report_of(metrics, name, horizon, **outcome) for name, metrics, outcome in played]
+
+
+def require_new_logs(locations: Sequence[str]) -> None:
+    """Refuses a log that is in use, before work that takes long. It creates none."""
+    for location in filter(exists, locations):
+        with Log.open(location, create=True) as log:
+            require_empty(log)
 
 
 def _best_case(scenario: SimulationScenario, until: Duration | None, progress: Progress | None) -> SharedGpus:

@@ -46,6 +46,8 @@ class Run(NamedTuple):
     """How many of its binds the API server refuses before one succeeds."""
     recreated: bool = False
     """Whether a controller of its own replaces it once it is evicted. A Volcano Job's pods always come back."""
+    needs_gang: bool = True
+    """Whether it stalls while an eviction leaves its gang below the minimum, and then starts its work again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,17 @@ def command(
     ] = None,
     until: Annotated[int | None, duration_option("--until", "How long to rerun. Default: to the log's end.")] = None,
     into: Annotated[str | None, typer.Option("--into", metavar="LOG", help="Keep the rerun in this new log.")] = None,
+    runs: Annotated[
+        int | None, typer.Option("--runs", min=5, max=999, help="Reruns for each band. Default: 19, or fewer if large.")
+    ] = None,
+    fail_if: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--fail-if",
+            metavar="EXPR",
+            help="Exit with 1 if this gets worse by more than the noise: evictions, wait_p95>30s, lost>10%, any.",
+        ),
+    ] = None,
     everything: Everything = False,
     page: Page = None,
     log: LogLocation = None,
@@ -48,6 +59,8 @@ def command(
                 into=rerun_log,
                 progress=progress,
                 volcano_version=volcano_version,
+                runs=runs,
+                fail_if=fail_if or (),
             )
         if page:
             result = draw_whatif(page, result, located(log), into)
@@ -57,3 +70,5 @@ def command(
         show_whatif(result, everything=everything)
         if page:
             say(f"Wrote {page}.")
+    if result.check:
+        raise typer.Exit({"passed": 0, "failed": 1, "undecided": 3}[result.check.outcome])

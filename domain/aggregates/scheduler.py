@@ -10,4 +10,5 @@ class SchedulerState:
     holder: str | None = None
     lease: str | None = None
     is_hypothetical: bool = False
+    tie_seed: int | None = None
     position: int = 0

@@ -21,6 +21,8 @@ class MarkedHypothetical(SchedulerEvent):
     """The log holds a simulation or a demo, so no real event may be added to it."""
 
     topic = "scheduler.marked-hypothetical.v1"
+    tie_seed: int | None = None
+    """From here on, the choice among equally good nodes is drawn from this, since Volcano's is random."""
 
     def apply(self, scheduler: SchedulerState) -> None:
-        scheduler.is_hypothetical = True
+        scheduler.is_hypothetical, scheduler.tie_seed = True, self.tie_seed

@@ -3,25 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lahar.domain import job_rules
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.evidence import CoverageEstablished
-from lahar.domain.instants import Instant
+from lahar.domain.instants import Duration, Instant
 from lahar.domain.scope import WAIVERS, Scope
-from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
+from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, JobSpec, PodSpec
 from lahar.domain.units import counted, listed
 from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.engine import Past
 from lahar.simulation.formats.manifests import is_controlled
 from lahar.simulation.history.arrivals import Arrivals, is_foreign
-from lahar.simulation.history.run_times import Knowledge, RunTimes
+from lahar.simulation.history.experience import Draws, Experience
+from lahar.simulation.history.run_time_model import Siblings
+from lahar.simulation.history.run_times import Knowledge, RunTimes, Slot
 from lahar.simulation.measures.job_metrics import JobMetrics
 from lahar.simulation.scenario import SimulationScenario
-from lahar.simulation.workload import Apply, Run, TimedAction
+from lahar.simulation.workload import Action, Apply, Run, TimedAction
 
 _UNSEEN: Mapping[Knowledge, str] = {
     "still_running": "still running at the end",
@@ -30,100 +32,154 @@ _UNSEEN: Mapping[Knowledge, str] = {
 }
 
 
-class RecordedWorkload(NamedTuple):
-    scenario: SimulationScenario
-    happened: JobMetrics
-    end: Instant
-    run_times: Counter[Knowledge]
-    """How many pods' run times are known in each way."""
-    guessed_jobs: set[str]
-    """The jobs, by UID or by name, that have a pod whose end was not seen."""
+_A = TypeVar("_A", bound=Action)
+
+
+class _PodRecord(NamedTuple):
+    run: Run
+    """As far as it was observed."""
+    siblings: Siblings | None
+    """None for a pod that runs until it is stopped, such as a service's."""
+    seen: Duration = 0
+
+
+class RecordedWorkload:
+    """What arrived after a moment, and what the whole log says of how it runs."""
+
+    def __init__(self, past: Past, arrivals: Arrivals, happened: JobMetrics, experience: Experience) -> None:
+        self.happened, self.end = happened, arrivals.now
+        self.run_times: Counter[Knowledge] = Counter()
+        """How many pods' run times are known in each way."""
+        self.guessed_jobs: set[str] = set()
+        """The jobs, by UID or by name, that have a pod whose end was not seen."""
+        self._past, self._arrivals, self._experience = past, arrivals, experience
+        self._model = experience.run_times(arrivals.cluster, arrivals.now)
+        self._start_ups, self._shut_downs = sorted(experience.start_ups), sorted(experience.shut_downs)
+        self._is_real = not arrivals.cluster.scheduler.is_hypothetical or not experience.is_lahars
+        self._scope = Scope(
+            scheduler_names=tuple(sorted(arrivals.scheduler_names)) or (VOLCANO,), waived=tuple(WAIVERS)
+        )
+        self._operator_pods = dict(arrivals.admissions.pods)
+        self._assumptions = list(arrivals.assumptions())
+        self._pods: dict[Slot, _PodRecord] = {}
+        self._note_created()
+        self._note_uncreated()
+
+    @property
+    def pods(self) -> int:
+        return len(self._pods)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether every draw would give the same run."""
+        return not (self._is_real or self.guessed_jobs)
+
+    def scenario(self, seed: int | None = None) -> SimulationScenario:
+        """The seed draws what the log leaves open. Without one, each such thing is its median."""
+        draws, arrivals, past = Draws(seed), self._arrivals, self._past
+        runs: defaultdict[str, dict[str, Run]] = defaultdict(dict)
+        for slot, pod in self._pods.items():
+            runs[slot.owner][slot.name] = self._drawn(slot, pod, draws)
+
+        def filled(steps: Iterable[TimedAction]) -> list[TimedAction]:
+            return [TimedAction(after, self._with_runs(action, runs)) for after, action in steps]
+
+        delays = self._experience.delays()
+        if seed is not None and self._is_real:
+            delays = delays._replace(first_cycle=int(draws.quantile("cycle") * delays.period))
+        return SimulationScenario(
+            steps=filled(arrivals.steps()),
+            policy=past.cluster.config.policy or arrivals.first_policy(),
+            delays=delays,
+            scope=self._scope,
+            past=past._replace(
+                orders=[self._with_runs(order, runs) for order in arrivals.standing],
+                tie_seed=None if self._experience.is_lahars else seed,
+            ),
+            operator_pods={uid: filled(steps) for uid, steps in self._operator_pods.items()},
+            evidence=arrivals.cluster,
+            assumptions=self._assumptions,
+            notes=arrivals.notes(),
+        )
+
+    def _drawn(self, slot: Slot, pod: _PodRecord, draws: Draws) -> Run:
+        run = pod.run
+        if run.duration is None and pod.siblings:
+            quantile = draws.quantile("run", pod.siblings.job)
+            run = run._replace(duration=self._model.run_time(pod.siblings, pod.seen, quantile))
+        if run.start_up is None and self._is_real:
+            run = run._replace(start_up=draws.pick(self._start_ups, "start", slot.name))
+        if run.shut_down is None and self._is_real:
+            run = run._replace(shut_down=draws.pick(self._shut_downs, "stop", slot.name))
+        return run
+
+    def _with_runs(self, order: _A, runs: Mapping[str, Mapping[str, Run]]) -> _A:
+        if isinstance(order, Apply) and isinstance(order.spec, JobSpec):
+            return replace(order, runs=runs[order.uid or ""])
+        if not (isinstance(order, Apply) and isinstance(order.spec, PodSpec)):
+            return order
+        times = self._arrivals.incarnations.get(order.uid or "")
+        slot = times.slot if times else Slot("", order.name)
+        comes_back = not is_foreign(order.spec) and (slot in self._arrivals.replaced or is_controlled(order.spec))
+        return replace(order, run=runs[slot.owner][slot.name]._replace(recreated=comes_back))
+
+    def _note_created(self) -> None:
+        incarnations = self._arrivals.incarnations
+        times = RunTimes(incarnations, self._experience.stalls, self.end)
+        for slot, uid in {each.slot: uid for uid, each in incarnations.items()}.items():
+            (run, knowledge), job = times.run(slot), incarnations[uid].siblings
+            pod = _PodRecord(run, self._experience.siblings.get(uid) if job else None, times.seen_running(slot))
+            self._note(slot, pod, knowledge, job and job[0])
+
+    def _note_uncreated(self) -> None:
+        arrivals, cluster = self._arrivals, self._arrivals.cluster
+        owners = {slot.owner for slot in self._pods}
+        for uid, (name, spec) in arrivals.job_specs.items():
+            job = cluster.jobs.get(name)
+            if uid in owners or not (job and job.reported and job.reported.phase in job_rules.FINISHED):
+                for pod, role in job_rules.replicas(name, spec):
+                    if Slot(uid, pod) not in self._pods and pod not in arrivals.finished_before:
+                        record = _PodRecord(Run(), Siblings(uid, role.name, name, spec.queue))
+                        self._note(Slot(uid, pod), record, "never_started", uid)
+        for uid, (name, pods) in arrivals.admissions.assumed_pods(cluster, self._scope).items():
+            self._operator_pods[uid] = pods
+            self._assumptions.append(Assumption(code="pods-assumed", names=(name,)))
+            queue = cluster.groups[name].queue if name in cluster.groups else None
+            record = _PodRecord(Run(), Siblings(name, "", name, queue or DEFAULT_QUEUE))
+            for order in (order for _, order in pods if isinstance(order, Apply)):
+                self._note(Slot("", order.name), record, "never_started", name)
+
+    def _note(self, slot: Slot, pod: _PodRecord, knowledge: Knowledge, job: str | None) -> None:
+        self._pods[slot] = pod
+        if job and knowledge != "observed":
+            self.guessed_jobs.add(job)
+            if pod.siblings and self._model.basis(pod.siblings, pod.seen) == "siblings":
+                knowledge = "estimated"
+        if job:
+            self.run_times[knowledge] += 1
 
 
 def read_history(
-    cluster: Cluster, at: Instant, later: Iterable[Event], horizon: Instant | None = None
+    cluster: Cluster,
+    at: Instant,
+    later: Iterable[Event],
+    horizon: Instant | None = None,
+    experience: Experience | None = None,
 ) -> RecordedWorkload:
     """From a cluster at one moment, and the events that follow it. Raises LaharError if they show too little.
 
-    What happened is measured up to the horizon. Run times are taken from the whole log.
+    What happened is measured up to the horizon. `experience` is of the time before, and learns the rest.
     """
-    arrivals = Arrivals(cluster.copy(), at)
-    happened = JobMetrics(cluster, at)
+    arrivals, happened, experience = Arrivals(cluster.copy(), at), JobMetrics(cluster, at), experience or Experience()
     for event in later:
         if horizon is not None and event.occurred_at > horizon:
             happened.close(horizon, arrivals.cluster)
         happened(event, arrivals.cluster)
+        experience(event, arrivals.cluster)
         arrivals.take(event)
     happened.close(arrivals.now, arrivals.cluster)
     arrivals.require_enough()
-    filler = _RunFiller(arrivals)
-    scope = Scope(scheduler_names=tuple(sorted(arrivals.scheduler_names)) or (VOLCANO,), waived=tuple(WAIVERS))
-    operator_pods = {uid: filler.filled(steps) for uid, steps in arrivals.admissions.pods.items()}
-    assumptions = list(arrivals.assumptions())
-    for uid, (name, pods) in arrivals.admissions.assumed_pods(arrivals.cluster, scope).items():
-        operator_pods[uid] = pods
-        filler.count("never_started", name, len(pods))
-        assumptions.append(Assumption(code="pods-assumed", names=(name,)))
-    scenario = SimulationScenario(
-        steps=filler.filled(arrivals.steps()),
-        policy=cluster.config.policy or arrivals.first_policy(),
-        delays=filler.times.usual_delays(),
-        scope=scope,
-        past=Past(cluster, at, [filler.filled_order(order) for order in arrivals.standing]),
-        operator_pods=operator_pods,
-        evidence=arrivals.cluster,
-        assumptions=assumptions,
-        notes=arrivals.notes(),
-    )
-    return RecordedWorkload(scenario, happened, arrivals.now, filler.knowledge, filler.guessed_jobs)
-
-
-class _RunFiller:
-    """Fills in how each job and pod runs, which is known only once the whole log has been read."""
-
-    def __init__(self, arrivals: Arrivals) -> None:
-        self._arrivals = arrivals
-        self.times = RunTimes(arrivals.incarnations.values(), arrivals.now)
-        self.knowledge: Counter[Knowledge] = Counter()
-        self.guessed_jobs: set[str] = set()
-        self._runs: defaultdict[str, dict[str, Run]] = defaultdict(dict)
-        siblings = {times.slot: times.siblings for times in arrivals.incarnations.values()}
-        for slot in self.times.slots():
-            self._runs[slot.owner][slot.name], knowledge = self.times.run(slot)
-            if of_siblings := siblings[slot]:
-                self.count(knowledge, of_siblings[0])
-        for uid, (name, spec) in arrivals.job_specs.items():
-            self._fill_uncreated(uid, name, spec)
-
-    def filled(self, steps: Iterable[TimedAction]) -> list[TimedAction]:
-        return [
-            TimedAction(after, self.filled_order(each) if isinstance(each, Apply) else each) for after, each in steps
-        ]
-
-    def filled_order(self, order: Apply) -> Apply:
-        if isinstance(order.spec, JobSpec):
-            return replace(order, runs=self._runs[order.uid or ""])
-        if not isinstance(order.spec, PodSpec):
-            return order
-        slot = self._arrivals.incarnations[order.uid or ""].slot
-        comes_back = not is_foreign(order.spec) and (slot in self._arrivals.replaced or is_controlled(order.spec))
-        return replace(order, run=self._runs[slot.owner][slot.name]._replace(recreated=comes_back))
-
-    def _fill_uncreated(self, uid: str, name: str, spec: JobSpec) -> None:
-        runs = self._runs[uid]
-        job = self._arrivals.cluster.jobs.get(name)
-        if not runs and job and job.reported and job.reported.phase in job_rules.FINISHED:
-            return
-        for pod, role in job_rules.replicas(name, spec):
-            if pod not in runs and pod not in self._arrivals.finished_before:
-                duration = self.times.of_siblings.get((uid, role.name))
-                runs[pod] = Run(duration)
-                self.count("never_started" if duration is None else "estimated", uid)
-
-    def count(self, knowledge: Knowledge, job: str, pods: int = 1) -> None:
-        self.knowledge[knowledge] += pods
-        if knowledge != "observed":
-            self.guessed_jobs.add(job)
+    return RecordedWorkload(Past(cluster, at), arrivals, happened, experience)
 
 
 def first_full_view(events: Iterable[tuple[int, Event]]) -> int | None:
@@ -145,5 +201,5 @@ def describe_run_times(known: Mapping[Knowledge, int]) -> list[str]:
     if estimated := known.get("estimated"):
         notes.append(f"For {estimated:,}, it is taken from the pods of the same job and role that finished.")
     if open_ended := [f"{known[key]:,} {words}" for key, words in _UNSEEN.items() if known.get(key)]:
-        notes.append(f"Unknown, and taken to run until something stops them: {listed(open_ended)}.")
+        notes.append(f"For the rest it is estimated from other jobs and from the pod's age: {listed(open_ended)}.")
     return notes

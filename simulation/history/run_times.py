@@ -1,17 +1,16 @@
-"""How long pods ran in a real log, and what is assumed where the log does not show it."""
+"""How long pods ran in a real log."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Literal, NamedTuple, TypeAlias
 
-from lahar.domain.instants import Duration, Instant
-from lahar.simulation.model.kubelets import Delays
+from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.simulation.workload import Run
 
 Knowledge: TypeAlias = Literal["observed", "estimated", "still_running", "cut_short", "never_started"]
-"""Of a run time. In the last three it is unknown, and the pod is taken to run until something stops it."""
+"""Of a run time. In the last three no pod of its job and role was seen to finish, so other jobs stand in."""
 
 
 class Slot(NamedTuple):
@@ -35,47 +34,73 @@ class PodTimes:
     exit_code: int = 0
     released_at: Instant | None = None
     gone_at: Instant | None = None
+    stalled: Duration = 0
+    """From its start until its gang, which an eviction broke, was last whole again."""
 
     @property
     def duration(self) -> Duration | None:
-        return _between(self.started_at or self.bound_at, self.finished_at)
+        start = self.started_at or self.bound_at
+        return _between(start and start + self.stalled, self.finished_at)
 
     def seen_running(self, end: Instant) -> Duration:
-        return _between(self.started_at, self.finished_at or self.released_at or self.gone_at or end) or 0
+        start = self.started_at and self.started_at + self.stalled
+        return _between(start, self.finished_at or self.released_at or self.gone_at or end) or 0
 
 
 class RunTimes:
-    def __init__(self, incarnations: Iterable[PodTimes], end: Instant) -> None:
+    """What the log shows of the pods in each slot."""
+
+    def __init__(
+        self, incarnations: Mapping[str, PodTimes], stalls: Mapping[str, Instant | None], end: Instant
+    ) -> None:
         self._end = end
         self._incarnations: defaultdict[Slot, list[PodTimes]] = defaultdict(list)
-        of_siblings: defaultdict[tuple[str, str], list[Duration]] = defaultdict(list)
-        for times in incarnations:
+        self._independent = _jobs_that_carried_on(incarnations, stalls, end)
+        for uid, times in incarnations.items():
+            if (resumed_at := stalls.get(uid)) and times.started_at and times.siblings not in self._independent:
+                times = replace(times, stalled=max(resumed_at - times.started_at, 0))
             self._incarnations[times.slot].append(times)
-            if times.siblings and times.duration is not None and not times.exit_code:
-                of_siblings[times.siblings].append(times.duration)
-        self.of_siblings = {siblings: median_low(durations) for siblings, durations in of_siblings.items()}
 
     def slots(self) -> Iterable[Slot]:
         return self._incarnations
 
-    def usual_delays(self) -> Delays:
-        everyone = [times for incarnations in self._incarnations.values() for times in incarnations]
-        return Delays(_start_up(everyone) or 0, _shut_down(everyone))
-
     def run(self, slot: Slot) -> tuple[Run, Knowledge]:
+        """It has no duration unless one was observed."""
         incarnations = self._incarnations[slot]
-        run = Run(start_up=_start_up(incarnations), shut_down=_shut_down(incarnations))
+        last = incarnations[-1]
+        run = Run(
+            start_up=_start_up(incarnations),
+            shut_down=_shut_down(incarnations),
+            needs_gang=last.siblings not in self._independent,
+        )
         if ended := [times for times in incarnations if times.duration is not None]:
             best = min(reversed(ended), key=lambda times: bool(times.exit_code))
             return run._replace(duration=best.duration, exit_code=best.exit_code), "observed"
-        seen = max(times.seen_running(self._end) for times in incarnations)
-        last = incarnations[-1]
-        if last.siblings in self.of_siblings and last.siblings and self.of_siblings[last.siblings] > seen:
-            return run._replace(duration=self.of_siblings[last.siblings]), "estimated"
         if all(times.bound_at is None for times in incarnations):
             return run, "never_started"
         is_running = last.bound_at is not None and last.released_at is None and last.gone_at is None
         return run, "still_running" if is_running else "cut_short"
+
+    def seen_running(self, slot: Slot) -> Duration:
+        return max(times.seen_running(self._end) for times in self._incarnations[slot])
+
+
+def _jobs_that_carried_on(
+    incarnations: Mapping[str, PodTimes], stalls: Mapping[str, Instant | None], end: Instant
+) -> set[tuple[str, str] | None]:
+    """A survivor of theirs succeeded while the gang was broken, or too soon after to have started its work again."""
+    longest: Counter[tuple[str, str] | None] = Counter()
+    for uid, times in incarnations.items():
+        if uid not in stalls:
+            longest[times.siblings] = max(longest[times.siblings], times.seen_running(end))
+    return {
+        times.siblings
+        for uid, times in incarnations.items()
+        if uid in stalls and times.started_at and times.finished_at and not times.exit_code
+        if (resumed_at := stalls[uid]) is None
+        or longest[times.siblings] > times.finished_at - (times.started_at + resumed_at) // 2 + SECOND
+        or resumed_at > times.finished_at
+    }
 
 
 def _between(first: Instant | None, second: Instant | None) -> Duration | None:

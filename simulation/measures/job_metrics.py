@@ -270,6 +270,7 @@ class JobMetrics:
     def _on_group_deleted(self, event: Event, *_: object) -> None:
         if record := self._of_group.get(event.name):
             record.is_deleted |= record.phase is None
+            record.ended_at = record.ended_at or (self.meter.now if record.is_deleted else None)
 
     def _on_pod(self, event: task.TaskCreated | task.TaskRespecified, known: Task | None, _: Cluster) -> None:
         if known is None or known.status in ("Pending", "Bound", "Running"):

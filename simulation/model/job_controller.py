@@ -1,4 +1,4 @@
-"""Volcano's job controller. It reacts at once, where the real one takes some milliseconds."""
+"""Volcano's job controller. It reacts at once, but may take a while to create pods."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -11,6 +11,7 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.events.job import JobDeleted, JobRespecified, JobStatusWritten, JobSubmitted
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted, PodGroupRespecified, PodGroupStatusWritten
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskFinished, TaskStarted
+from lahar.domain.instants import Duration, Instant
 from lahar.domain.job_rules import ACTIVE, FINISHED, count_role, owning_job
 from lahar.domain.specs import JobSpec, PodSpec, RoleSpec
 from lahar.domain.statuses import JobStatus
@@ -25,8 +26,9 @@ _WOUND_DOWN = {"Aborting": "Aborted", "Terminating": "Terminated", "Completing":
 
 
 class JobController:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, creation: Duration = 0) -> None:
+        self._world, self._creation = world, creation
+        self._creates_at: dict[str, Instant] = {}
         self._group_names: dict[str, str] = {}
         self._dismissed: set[str] = set()
         """Pods that the controller itself gave up, whose ends set off no policy."""
@@ -115,14 +117,25 @@ class JobController:
         world, pods = self._world, self._pods(job)
         wanted = dict(job_rules.replicas(job.name, spec))
         ready_roles = {role.name for role in spec.roles if _may_start(role, spec, pods)}
+        missing = [
+            name for name, role in wanted.items() if name not in world.cluster.tasks and role.name in ready_roles
+        ]
         templates: dict[str, PodSpec] = {}
-        for name, role in wanted.items():
-            if name not in world.cluster.tasks and role.name in ready_roles:
+        if missing and self._is_time_to_create(job):
+            for name in missing:
+                role = wanted[name]
                 if role.name not in templates:
                     templates[role.name] = job_rules.pod_spec(world.cluster, job, spec, role, self._group_name(job))
                 pod = job_rules.in_partition(templates[role.name], role, name)
                 world.create(TaskCreated, "pod", name, JOB_CONTROLLER, spec=pod)
         self._dismiss(task for task in pods if task.name not in wanted)
+
+    def _is_time_to_create(self, job: Job) -> bool:
+        world = self._world
+        if (due := self._creates_at.pop(job.uid, world.now + self._creation)) > world.now:
+            self._creates_at[job.uid] = due
+            world.clock.set(("create", job.uid), due, partial(self.resync, job.name))
+        return due <= world.now
 
     def _kill(self, job: Job, pods: Iterable[Task], actor: str = JOB_CONTROLLER) -> None:
         """Every kill, even of one pod, deletes the PodGroup, so the job must be enqueued again."""

@@ -15,7 +15,8 @@ from lahar.domain.events.task import (
     TaskFinished,
     TaskStarted,
 )
-from lahar.domain.instants import MINUTE, Duration
+from lahar.domain.gangs import is_below_minimum
+from lahar.domain.instants import MINUTE, SECOND, Duration, Instant
 from lahar.simulation.model.world import World
 
 KUBELET = "kubelet"
@@ -25,11 +26,16 @@ NOT_READY_TOLERATION = 5 * MINUTE
 
 
 class Delays(NamedTuple):
-    """For pods whose `Run` does not say."""
+    """How quick the cluster is. A pod's own `Run` comes first."""
 
     start_up: Duration = 0
     shut_down: Duration | None = None
     """None: a pod uses its whole grace period."""
+    creation: Duration = 0
+    """What the job controller takes to create pods, after admission or in place of evicted ones."""
+    period: Duration = SECOND
+    """Between Volcano's cycles."""
+    first_cycle: Duration = 0
 
 
 DEFAULT_DELAYS = Delays()
@@ -39,6 +45,12 @@ class Kubelets:
     def __init__(self, world: World, delays: Delays) -> None:
         self._world = world
         self._delays = delays
+        self._stalled: dict[str, list[Task]] = {}
+        """By PodGroup: the survivors of a gang that an eviction broke."""
+        self._resumed_at: dict[str, Instant | None] = {}
+        """By their UIDs. None until the gang is whole again."""
+        world.watch(TaskEvicted, self._stall_gang)
+        world.watch(TaskBound, self._resume_gang)
         for event_type in (TaskBound, TaskStarted, TaskFinished, TaskEvicted, TaskDeletionRequested, TaskDeleted):
             world.watch(event_type, lambda _, task: self.tend(task))
         world.watch(NodeAdded, self._time_outage)
@@ -54,7 +66,9 @@ class Kubelets:
             return
         task = current
         run = world.run_of(task)
-        done_at = None if task.started_at is None or run.duration is None else task.started_at + run.duration
+        done_at, resumed_at = None, self._resumed_at.get(task.uid, 0)
+        if task.started_at is not None and run.duration is not None and resumed_at is not None:
+            done_at = max(task.started_at, resumed_at) + run.duration
         if task.releasing_since is not None:
             gone_at = task.releasing_since + self._shut_down(task, run.shut_down)
             if done_at is not None and run.shut_down is None:
@@ -67,6 +81,22 @@ class Kubelets:
             world.clock.set(key, done_at, partial(finish, world, task, run.exit_code))
         else:
             world.clock.cancel(key)
+
+    def _stall_gang(self, _: TaskEvicted, victim: Task) -> None:
+        world, group = self._world, victim.group or ""
+        if is_below_minimum(world.cluster, group):
+            members = (task for _, task in sorted(world.cluster.members(group).items()))
+            self._stalled[group] = [task for task in members if task.is_allocated and world.run_of(task).needs_gang]
+            self._resume(self._stalled[group], None)
+
+    def _resume_gang(self, _: TaskBound, task: Task) -> None:
+        if task.group and task.group in self._stalled and not is_below_minimum(self._world.cluster, task.group):
+            self._resume(self._stalled.pop(task.group), self._world.now)
+
+    def _resume(self, survivors: list[Task], at: Instant | None) -> None:
+        for task in survivors:
+            self._resumed_at[task.uid] = at
+            self.tend(task)
 
     def _shut_down(self, task: Task, own: Duration | None) -> Duration:
         if task.node is None or task.is_finished:

@@ -152,7 +152,7 @@ def test_run_times_that_the_log_does_not_show_are_owned_up_to(rerun):
     )
     assert result.run_times == {"observed": 2, "estimated": 1, "still_running": 1, "never_started": 1}
     huge = next(difference for difference in result.differences if difference.name == "ml/huge")
-    assert (huge.changed.outcome, huge.run_time_known) == ("running", False)
+    assert (huge.changed.started_at is not None, huge.run_time_known) == (True, False)
 
 
 def test_without_preemption_the_urgent_gang_of_a_real_incident_waits(tmp_path):
@@ -242,7 +242,9 @@ def test_an_untidy_history_can_be_rerun_and_is_left_as_it_was(events, position):
         history = read_history(cluster, cluster.now, events[position:])
     except LaharError:
         reject()
-    first, second = (report_of(play(history.scenario.under(EVICTING)).metrics, "", ending="settled") for _ in range(2))
+    first, second = (
+        report_of(play(history.scenario(1).under(EVICTING)).metrics, "", ending="settled") for _ in range(2)
+    )
     assert first == second
     assert cluster == Cluster.of(events[:position])
     assert all(part >= 0 for part in report_of(history.happened, "", ending="recorded").utilisation.values())
@@ -280,4 +282,4 @@ def test_a_job_that_the_change_makes_fail_is_in_the_verdict(tmp_path):
     lahar("simulate", workload, "--log", tmp_path / "run.db")
     text = lahar("whatif", "--log", tmp_path / "run.db", "--apply", change).out
     assert "1 job fails that otherwise would not" in text
-    assert ["of", "them", "failed", "0", "0", "1"] in [line.split() for line in text.splitlines()]
+    assert ["of", "them", "failed", "0", "0", "1", "worse"] in [line.split() for line in text.splitlines()]
