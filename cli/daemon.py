@@ -1,7 +1,9 @@
 """What the commands that watch a cluster share: their options, their log lines and their signals."""
 
 import logging
+import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -15,6 +17,9 @@ import typer
 from lahar.cli.terminal import visible
 from lahar.store.errors import MissingExtra
 
+STOP_SECONDS = 25
+"""Within a pod's default grace period."""
+
 Kubeconfig = Annotated[
     str | None,
     typer.Option("--kubeconfig", metavar="FILE", help="Without it: KUBECONFIG, or the pod's service account."),
@@ -26,12 +31,24 @@ WrittenLog = Annotated[
 ListenAddress = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="Where /healthz and /metrics are served. Port 0 is any free one.")
 ]
+VolcanoNamespace = Annotated[str, typer.Option(metavar="NAME", help="Where Volcano runs.")]
+ConfigMap = Annotated[str, typer.Option(metavar="NAME", help="Its config.")]
+SchedulerPodSelector = Annotated[str, typer.Option(metavar="SELECTOR", help="Its scheduler's pods.")]
 
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
         return f"{moment} {'warning: ' if record.levelno >= logging.WARNING else ''}{visible(record.getMessage())}"
+
+
+def _end_in_time(signals: socket.socket) -> None:
+    with signals:
+        while numbers := signals.recv(64):
+            if signal.SIGTERM in numbers or signal.SIGINT in numbers:
+                time.sleep(STOP_SECONDS)
+                os.write(2, f"Ending at once, since a call still hangs {STOP_SECONDS} s after the signal.\n".encode())
+                os._exit(2)
 
 
 @contextmanager
@@ -51,9 +68,16 @@ def running() -> Iterator[threading.Event]:
         stop.set()
 
     earlier = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    # A handler runs only when the main thread does, and that may be stuck in a call to a disk.
+    signals, alarm = socket.socketpair()
+    alarm.setblocking(False)
+    earlier_alarm = signal.set_wakeup_fd(alarm.fileno())
+    threading.Thread(target=_end_in_time, args=(signals,), name="deadline", daemon=True).start()
     try:
         yield stop
     finally:
+        signal.set_wakeup_fd(earlier_alarm)
+        alarm.close()
         logger.removeHandler(handler)
         for number, action in earlier.items():
             signal.signal(number, action)

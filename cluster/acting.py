@@ -1,29 +1,29 @@
 """Sends the writes that open intents call for, one at a time for each object, and records how they ended."""
 
 import logging
-import time
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from lahar.cluster.api import ApiError
 from lahar.cluster.backoff import Backoff
+from lahar.cluster.clock import monotonic
 from lahar.cluster.inbox import Inbox
 from lahar.cluster.intents import Intents
 from lahar.cluster.journal import Journal
-from lahar.cluster.monitoring import Monitor
+from lahar.cluster.monitoring import SchedulerMonitor
 from lahar.cluster.notices import Notice, Notices
 from lahar.cluster.observing import Observer
 from lahar.cluster.pod_writes import Bind
 from lahar.cluster.recovery import bind_fault
+from lahar.cluster.sharing import Sharing
 from lahar.cluster.throttle import Cancelled, Throttled
-from lahar.cluster.writes import Gone, Lane, Write
+from lahar.cluster.writes import Gone, Write
 from lahar.domain.identity import Kind
 
 logger = logging.getLogger(__name__)
 
-_WORKERS: dict[Lane, int] = {"placement": 32, "status": 4, "condition": 2}
 _KINDS: tuple[Kind, ...] = ("pod", "podgroup", "queue")
 _LONGEST_PAUSE = 60
 _FORGIVEN_AFTER = 120
@@ -46,13 +46,13 @@ class Actor:
         intents: Intents,
         notices: Notices,
         inbox: Inbox,
-        monitor: Monitor,
+        monitor: SchedulerMonitor,
+        sharing: Sharing,
     ) -> None:
         self._api, self._journal, self._observer, self._intents = api, journal, observer, intents
         self._notices, self._inbox, self._monitor = notices, inbox, monitor
-        self._cluster = journal.cluster
+        self._cluster, self._sharing = journal.cluster, sharing
         self._changes = self._cluster.follow()
-        self._lanes = {lane: ThreadPoolExecutor(workers, lane) for lane, workers in _WORKERS.items()}
         self._under_way, self._futures = intents.under_way, dict[str, Future[None]]()
         self._unechoed: list[tuple[Write, int]] = []
         self._failures: dict[tuple[str, str], Backoff] = {}
@@ -65,6 +65,10 @@ class Actor:
     def is_idle(self) -> bool:
         return not self._under_way and self._notices.is_idle
 
+    @property
+    def is_placing(self) -> bool:
+        return any(write.lane == "placement" for write in self._under_way.values())
+
     def reconsider(self, kind: Kind, names: Iterable[str]) -> None:
         for name in names:
             self._changes.note(kind, name)
@@ -72,8 +76,6 @@ class Actor:
     def close(self) -> None:
         """Calls that have not started are dropped. Their intents stay in the log for whoever leads next."""
         self._api.cancel()
-        for lane in self._lanes.values():
-            lane.shutdown(wait=False, cancel_futures=True)
         self._cluster.unfollow(self._changes)
 
     def receive(self, answer: WriteResult) -> None:
@@ -119,9 +121,9 @@ class Actor:
             keys |= {(kind, name, objects[name].uid): None for name in changed[kind] if name in objects}
         for key in keys:
             self._review(key)
-        long_ago = time.monotonic() - _FORGIVEN_AFTER
+        long_ago = monotonic() - _FORGIVEN_AFTER
         self._failures = {key: backoff for key, backoff in self._failures.items() if backoff.until > long_ago}
-        if any(write.lane == "placement" for write in self._under_way.values()):
+        if self.is_placing:
             self._notices.calm.clear()
         else:
             self._notices.calm.set()
@@ -138,14 +140,19 @@ class Actor:
         backoff = self._failures.get((write.verb, write.uid))
         if write.position > self._journal.stored or (backoff and backoff.remaining):
             self._deferred[key] = None
+        elif write.lane == "placement" and not self._sharing.may_start:
+            self._deferred[key] = None
+            self._sharing.want(True)
         elif backoff and isinstance(write, Bind) and (fault := bind_fault(self._cluster, aggregate, aggregate.binding)):
             self._journal.add(write.failure(ApiError(None, f"given up after a pause: {fault}"), self._monitor.identity))
         else:
             self._under_way[write.uid] = write
-            self._futures[write.uid] = self._lanes[write.lane].submit(self._inbox.guard, partial(self._send, write))
+            self._futures[write.uid] = self._inbox.submit(write.lane, partial(self._send, write))
 
     def _send(self, write: Write) -> None:
         try:
+            if write.lane == "placement" and not self._sharing.is_held:
+                raise Cancelled
             self._inbox.put(WriteResult(write, write.send(self._api)))
         except (ApiError, Gone, Cancelled) as error:
             self._inbox.put(WriteResult(write, error))

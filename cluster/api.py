@@ -1,8 +1,9 @@
 """Raw JSON calls to the API server, over the official client's connections. Its models would cost more than a bind."""
 
+import logging
 import threading
-import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from http.client import HTTPException
 from importlib.metadata import version
 from typing import Any, TypeAlias
@@ -11,8 +12,12 @@ from urllib.parse import urlencode, urlsplit
 import urllib3
 from pydantic_core import from_json, to_json
 
+from lahar.cluster.clock import monotonic, now
 from lahar.cluster.credentials import Access, load_credentials, open_pool
 from lahar.domain.errors import LaharError
+from lahar.domain.instants import MINUTE
+
+logger = logging.getLogger(__name__)
 
 Json: TypeAlias = dict[str, Any]
 Query: TypeAlias = Mapping[str, object]
@@ -86,27 +91,38 @@ class Api:
             response.release_conn()
 
     def _connect(self) -> None:
-        self._configuration, self.namespace = load_credentials(self._access)
+        self._connected_at = monotonic()
+        credentials = load_credentials(self._access)
+        configuration, self.namespace = credentials.configuration, credentials.namespace
         try:
-            address, self._pool = urlsplit(self._configuration.host), open_pool(self._configuration, _CONNECTIONS)
+            address, self._pool = urlsplit(configuration.host), open_pool(configuration, _CONNECTIONS)
         except _BROKEN:
             raise LaharError("The kubeconfig's server is not a URL such as https://HOST:6443.") from None
-        self._prefix = address.path
+        self._credentials, self._prefix = credentials, address.path
         self.server = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
-        self._connected_at = time.monotonic()
-        self._headers: tuple[dict[str, str], float] = {}, 0
+        self._read_token()
 
-    def _authorisation(self) -> dict[str, str]:
-        """Asking the client costs as much as a call, and it renews a token minutes before that expires."""
-        with self._lock:
-            if time.monotonic() > self._headers[1]:
-                settings = self._configuration.auth_settings().values()
-                self._headers = {each["key"]: each["value"] for each in settings}, time.monotonic() + _RELOAD_SECONDS
-            return self._headers[0]
+    def _read_token(self) -> None:
+        headers = urllib3.HTTPHeaderDict(self._credentials.impersonation)
+        for each in self._credentials.configuration.auth_settings().values():
+            headers[each["key"]] = each["value"].strip()
+        self._headers, self._token_read_at = headers, monotonic()
+
+    def _authorisation(self) -> urllib3.HTTPHeaderDict:
+        """Asking the client costs as much as a call. While one thread renews the token, the others use the old one."""
+        if monotonic() - self._token_read_at > _RELOAD_SECONDS and self._lock.acquire(blocking=False):
+            try:
+                self._token_read_at, expiry = monotonic(), self._credentials.expires_at
+                with suppress(LaharError):
+                    self._connect() if expiry and expiry - now() < MINUTE else self._read_token()
+            finally:
+                self._lock.release()
+        return self._headers.copy()
 
     def _request(self, method: str, path: str, body: bytes | None, seconds: float, *, stream: bool) -> Any:
         form = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"User-Agent": self._agent, "Content-Type": form, **self._authorisation()}
+        headers = self._authorisation()
+        headers.extend({"User-Agent": self._agent, "Content-Type": form})
         try:
             response = self._pool.urlopen(
                 method,
@@ -129,13 +145,14 @@ class Api:
         raise refusal
 
     def _reload_credentials(self) -> None:
-        """The client refreshes tokens that carry an expiry, but not token files or certificates."""
-        with self._lock:
-            if time.monotonic() - self._connected_at > _RELOAD_SECONDS:
-                try:
-                    self._connect()
-                except LaharError as error:
-                    raise ApiError(401, str(error)) from None
+        """If that fails the old ones stay, so the next 401 leads here again and no call is made as nobody."""
+        if monotonic() - self._connected_at > _RELOAD_SECONDS and self._lock.acquire(blocking=False):
+            try:
+                self._connect()
+            except LaharError as error:
+                logger.warning("The credentials cannot be renewed, and will be tried again: %s", error)
+            finally:
+                self._lock.release()
 
     def _unreachable(self, error: Exception) -> ApiError:
         # A ValueError may quote a header, and so the token.

@@ -4,8 +4,7 @@ tenacity does not fit. Most callers need a timer that does not block, and the lo
 reset the pause in the middle of an attempt, once it has made progress.
 """
 
-import random
-import time
+from lahar.cluster.clock import monotonic, uniform
 
 _FIRST_SECONDS = 0.1
 
@@ -22,13 +21,13 @@ class Backoff:
 
     @property
     def remaining(self) -> float:
-        return max(0.0, self.until - time.monotonic())
+        return max(0.0, self.until - monotonic())
 
     def failed(self, at_least: float = 0) -> None:
         """Failures of calls that were under way together count once."""
         if not self.remaining:
             self._pause = min(self._longest, max(_FIRST_SECONDS, 2 * self._pause))
-        self.until = max(self.until, time.monotonic() + max(at_least, self._pause * random.uniform(0.8, 1)))
+        self.until = max(self.until, monotonic() + max(at_least, self._pause * uniform(0.8, 1)))
 
     def succeeded(self) -> None:
         self._pause = 0

@@ -1,14 +1,58 @@
-"""The wall clock."""
+"""Time and chance. Everything in this package asks here, so a test can run it on a clock of its own."""
 
+import random
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-from lahar.domain.instants import Instant
+from lahar.domain.instants import SECOND, Instant, format_instant
+
+
+class Clock:
+    def now(self) -> Instant:
+        return time.time_ns() // 1000
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def uniform(self, low: float, high: float) -> float:
+        return random.uniform(low, high)
+
+    def wait(self, event: threading.Event, seconds: float) -> bool:
+        return event.wait(seconds)
+
+
+_SYSTEM = Clock()
+_CLOCK = ContextVar("clock", default=_SYSTEM)
+
+
+@contextmanager
+def using(clock: Clock) -> Iterator[None]:
+    token = _CLOCK.set(clock)
+    try:
+        yield
+    finally:
+        _CLOCK.reset(token)
 
 
 def now() -> Instant:
-    return time.time_ns() // 1000
+    return _CLOCK.get().now()
+
+
+def monotonic() -> float:
+    return _CLOCK.get().monotonic()
+
+
+def uniform(low: float, high: float) -> float:
+    return _CLOCK.get().uniform(low, high)
+
+
+def wait(event: threading.Event, seconds: float) -> bool:
+    return _CLOCK.get().wait(event, seconds)
 
 
 def timestamp() -> str:
     """Now, as Kubernetes writes a time."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return f"{format_instant(now() // SECOND * SECOND)[:19]}Z"

@@ -1,7 +1,6 @@
 """What kubectl shows of a cycle's refusals."""
 
-import time
-
+from lahar.cluster.clock import monotonic
 from lahar.cluster.notices import Notice
 from lahar.domain.cluster import Cluster
 from lahar.domain.scope import Scope
@@ -55,8 +54,8 @@ class GroupNotices:
             refusals, waiting = group.refusals, sum(task.expected_status == "Pending" for task in members)
             message = unschedulable_message(waiting, len(members), refusals) if members else condition_message(refusals)
             said, at = earlier.get(group.uid, ("", 0.0))
-            if said != message or time.monotonic() - at > REPEAT_SECONDS:
-                at = time.monotonic()
+            if said != message or monotonic() - at > REPEAT_SECONDS:
+                at = monotonic()
                 notices.append(Notice("podgroup", name, group.uid, "Warning", "Unschedulable", message))
             self._posted[group.uid] = message, at
         return notices

@@ -1,11 +1,11 @@
 """A log, the cluster that it folds to, and the events that are on their way into it."""
 
 import logging
-import time
 from collections.abc import Iterable
 from contextlib import closing
 
 from lahar.cluster.backoff import Backoff
+from lahar.cluster.clock import monotonic
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.projections.database import path_for
@@ -16,6 +16,7 @@ from lahar.store.log import Log
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 1
+_LONGEST_PAUSE = 5
 
 
 class Fenced(LaharError):
@@ -31,6 +32,8 @@ class Journal:
         self._require_real()
         self._waiting: list[Event] = []
         self._backoff = Backoff(longest=2)
+        self.failure: LogUnavailable | None = None
+        """Of the last append, if it failed."""
         self._failing_since: float | None = None
         self._checkpointed, self._checkpoint_at = self.stored, 0.0
 
@@ -44,8 +47,12 @@ class Journal:
         return not self._waiting
 
     @property
+    def backlog(self) -> int:
+        return len(self._waiting)
+
+    @property
     def outage_seconds(self) -> float:
-        return 0 if self._failing_since is None else time.monotonic() - self._failing_since
+        return 0 if self._failing_since is None else monotonic() - self._failing_since
 
     def add(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -66,13 +73,16 @@ class Journal:
     def flush(self) -> bool:
         """Whether all is stored. While the database is away, events wait in order. Raises Fenced."""
         if self._waiting and not self._backoff.remaining:
+            started = monotonic()
             try:
                 self.store()
             except LogUnavailable as error:
-                if self._failing_since is None:
-                    self._failing_since = time.monotonic()
+                if self.failure is None:
+                    self._failing_since = started
                     logger.warning("Holding events until the log is back: %s", error)
-                self._backoff.failed()
+                self.failure = error
+                # A database that hangs must leave the loop time for its other work.
+                self._backoff.failed(at_least=min(monotonic() - started, _LONGEST_PAUSE))
         elif not self._waiting:
             self._checkpoint()
         return self.is_stored
@@ -88,13 +98,13 @@ class Journal:
             self._head = head
         if self._failing_since is not None:
             logger.info("The log is back, and holds every event.")
-        self._failing_since = None
+        self._failing_since = self.failure = None
         self._backoff.succeeded()
 
     def _checkpoint(self) -> None:
         """So that a plain copy of an idle log is whole. After every append, it would take longer than the append."""
-        if self._checkpointed < self.stored and time.monotonic() >= self._checkpoint_at:
-            self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
+        if self._checkpointed < self.stored and monotonic() >= self._checkpoint_at:
+            self._checkpoint_at = monotonic() + _CHECKPOINT_SECONDS
             if self.log.checkpoint():
                 self._checkpointed = self.stored
 

@@ -2,31 +2,38 @@
 
 import logging
 import threading
-import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from lahar.cluster import resources
 from lahar.cluster.acting import Actor, WriteResult
 from lahar.cluster.api import Api
-from lahar.cluster.clock import now
-from lahar.cluster.config_file import ConfigFile
+from lahar.cluster.clock import monotonic, now
+from lahar.cluster.config_source import ConfigSource
 from lahar.cluster.explaining import REPEAT_SECONDS, GroupNotices, pod_conditions
 from lahar.cluster.feeds import ObjectFeed
 from lahar.cluster.inbox import Inbox
 from lahar.cluster.intents import Intents
 from lahar.cluster.journal import Journal
 from lahar.cluster.lease import Lease
-from lahar.cluster.monitoring import Monitor
+from lahar.cluster.monitoring import SchedulerMonitor
 from lahar.cluster.notices import Notices
 from lahar.cluster.observing import Observer
+from lahar.cluster.placement_lock import PlacementLock
 from lahar.cluster.recovery import abandoned
+from lahar.cluster.sharing import Sharing
+from lahar.cluster.standard_queues import StandardQueues
 from lahar.cluster.throttle import Throttled
+from lahar.cluster.volcano_scheduler import VolcanoScheduler
 from lahar.cluster.volumes import Checked, CheckedPodFeed, Volumes
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
+from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.scope import Scope
 from lahar.domain.units import counted
 from lahar.scheduler import Cycle, Scheduler
+from lahar.store.errors import LogFull
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +42,6 @@ DRAIN_SECONDS = 20
 LONGEST_LOG_OUTAGE = 60
 
 _COURTESY_SECONDS = 3
-_TICK_SECONDS = 0.1
-_CONFIG_SECONDS = 1
 _REQUIRED = tuple(resources.OBJECTS[kind] for kind in ("node", "priorityclass", "queue", "pdb", "podgroup", "pod"))
 
 
@@ -46,78 +51,96 @@ class Replica(NamedTuple):
     api: Api
     cluster_uid: str | None
     lease: Lease
-    config: ConfigFile
+    lock: PlacementLock
+    volcano: VolcanoScheduler
+    config: ConfigSource
     scope: Scope
     period: float
-    monitor: Monitor
-    inbox: Inbox
+    monitor: SchedulerMonitor
     stop: threading.Event
+    new_inbox: Callable[[], Inbox] = Inbox
+
+    @property
+    def may_act(self) -> bool:
+        return self.lease.is_held and self.volcano.is_absent
 
 
 class Term:
     def __init__(self, replica: Replica, journal: Journal) -> None:
         self._replica, self._journal, self._cluster = replica, journal, journal.cluster
-        self._inbox = Inbox()
+        self.inbox = inbox = replica.new_inbox()
         self._intents = Intents(journal, replica.lease.identity)
         feeds = [
             CheckedPodFeed() if each == resources.PODS else ObjectFeed(each) for each in resources.OBJECTS.values()
         ]
-        self._observer = Observer(journal, feeds, _REQUIRED, replica.cluster_uid, self._intents.attribute)
-        gate = Throttled(replica.api, lambda: replica.lease.is_held)
+        self._observer = observer = Observer(journal, feeds, _REQUIRED, replica.cluster_uid, self._intents.attribute)
+        gate = Throttled(replica.api, lambda: replica.may_act)
         self._notices, self._group_notices = Notices(gate, replica.scope.scheduler_names[0]), GroupNotices()
-        self._actor = Actor(gate, journal, self._observer, self._intents, self._notices, self._inbox, replica.monitor)
-        self._volumes = Volumes(replica.api, journal, replica.scope, self._inbox)
+        self._sharing = Sharing(replica.lock, self._cluster, observer)
+        self._actor = Actor(
+            gate, journal, observer, self._intents, self._notices, inbox, replica.monitor, self._sharing
+        )
+        self._queues = StandardQueues(gate, inbox)
+        self._volumes = Volumes(replica.api, journal, replica.scope, inbox)
         self._scheduler = Scheduler(self._cluster, replica.scope, replica.config.plugins)
         self._has_recovered = False
         self._decided_for, self._wake_at = 0, 0
-        self._next_cycle = self._next_config = 0.0
+        self._next_cycle = 0.0
+        self._ending_since: float | None = None
         self._unsaid: Cycle | None = None
         self._warnings: set[str] = set()
 
-    def run(self) -> None:
-        """Until told to stop, or until this replica may no longer lead. Raises Fenced or LogUnavailable."""
-        self._observer.start(self._replica.api, self._inbox)
-        self._inbox.spawn("notices", self._notices.send_all)
-        self._inbox.spawn("volumes", self._volumes.check_all)
-        try:
-            while not self._replica.stop.is_set():
-                if not self._turn(may_decide=True):
-                    return
-            self._drain()
-        finally:
-            self._observer.stop()
-            self._actor.close()
-            self._volumes.close()
-            self._scheduler.close()
+    def start(self) -> None:
+        self._observer.start(self._replica.api, self.inbox)
+        self.inbox.spawn("notices", self._notices.send_all)
+        self.inbox.spawn("volumes", self._volumes.check_all)
 
-    def _turn(self, *, may_decide: bool) -> bool:
-        """False once the term is over."""
-        for message in self._inbox.take(_TICK_SECONDS):
+    def close(self) -> None:
+        self._observer.stop()
+        self._actor.close()
+        self.inbox.close()
+        self._volumes.close()
+        self._scheduler.close()
+
+    def turn(self) -> bool:
+        """False once the term is over. Raises Fenced or LogUnavailable."""
+        self._receive()
+        self._actor.settle()
+        self._volumes.tend()
+        if not self._replica.may_act:
+            return False
+        if self._journal.failure and self._journal.outage_seconds > LONGEST_LOG_OUTAGE:
+            raise self._journal.failure  # Another replica may reach the log.
+        if self._ending_since is None and (self._replica.stop.is_set() or isinstance(self._journal.failure, LogFull)):
+            self._ending_since = monotonic()
+        if self._observer.is_watching:
+            self._catch_up()
+            if not (self._ending_since is not None or self._journal.failure or self._volumes.is_worth_waiting_for):
+                self._follow_config()
+                self._decide_if_due()
+        if self._replica.may_act:
+            self._store()
+        if self._has_recovered:
+            self._actor.act()
+        self._sharing.tend(is_calling=self._actor.is_placing)
+        return self._ending_since is None or not self._has_drained(monotonic() - self._ending_since)
+
+    def _receive(self) -> None:
+        for message in self.inbox.take():
             if isinstance(message, WriteResult):
                 self._actor.receive(message)
             elif isinstance(message, Checked):
                 self._volumes.receive(message)
             else:
                 self._observer.receive(message)
-        self._replica.inbox.take(0)
-        self._replica.monitor.beat(self._journal)
-        self._actor.settle()
-        self._volumes.tend()
-        if self._observer.is_synced and not self._has_recovered:
+                self._sharing.see(message)
+
+    def _catch_up(self) -> None:
+        if not self._has_recovered:
             self._recover()
-        if not self._replica.lease.is_held:
-            return False
-        if self._journal.outage_seconds > LONGEST_LOG_OUTAGE:
-            self._journal.store()  # If it fails again the term ends, since another replica may reach the log.
-        if may_decide and self._observer.is_watching and not self._journal.outage_seconds:
-            self._follow_config()
-            if not self._volumes.is_worth_waiting_for:
-                self._decide_if_due()
-        if self._replica.lease.is_held:
-            self._store()
-        if self._has_recovered:
-            self._actor.act()
-        return True
+        self._queues.tend(self._cluster)
+        if self._sharing.has_arrived():
+            self._give_up_stale_decisions("after another scheduler's binds")
 
     def _store(self) -> None:
         was_failing = self._journal.outage_seconds > 0
@@ -131,42 +154,47 @@ class Term:
     def _give_up_stale_decisions(self, occasion: str) -> None:
         self._journal.add(abandoned(self._cluster, self._intents, occasion, self._replica.lease.identity, now()))
 
-    def _open_decisions(self) -> int:
-        return sum(bool(task.binding or task.evicting) for task in self._cluster.tasks.values())
+    def _open_decisions(self) -> list[str]:
+        """The pods that have one stored."""
+        intents = ((name, task.binding or task.evicting) for name, task in self._cluster.tasks.items())
+        return [name for name, intent in intents if intent and intent.position <= self._journal.stored]
 
     def _recover(self) -> None:
         self._give_up_stale_decisions("at a takeover")
         self._has_recovered = True
-        cluster, left = self._cluster, self._open_decisions()
+        cluster, left = self._cluster, len(self._open_decisions())
+        self._sharing.expect(name for name, task in cluster.tasks.items() if task.binding)
         seen = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.tasks), 'pod')}"
         logger.info("Scheduling %s%s.", seen, f", and finishing {counted(left, 'decision')}" if left else "")
 
     def _follow_config(self) -> None:
         config = self._replica.config
-        if time.monotonic() >= self._next_config:
-            self._next_config = time.monotonic() + _CONFIG_SECONDS
-            config.refresh()
-            if config.policy != self._cluster.config.policy:
-                logger.info("Using %s.", f"the config in {config.path}" if config.path else "Volcano's default config")
-                changed = PolicyChanged(
-                    occurred_at=now(),
-                    actor=self._replica.lease.identity,
-                    sources=(f"{config.path.name}:1",) if config.path else (),
-                    policy=config.policy,
-                )
-                self._journal.add([changed])
-                self._warnings.clear()
-                self._scheduler.close()
-                self._scheduler = Scheduler(self._cluster, self._replica.scope, config.plugins)
+        config.refresh()
+        if config.policy is not self._cluster.config.policy and config.policy != self._cluster.config.policy:
+            logger.info("Using %s.", config.description)
+            sources = (f"{Path(config.name).name}:1",) if config.policy is not INSTALLED_POLICY else ()
+            actor = self._replica.lease.identity
+            self._journal.add([PolicyChanged(occurred_at=now(), actor=actor, sources=sources, policy=config.policy)])
+            self._warnings.clear()
+            self._scheduler.close()
+            self._scheduler = Scheduler(self._cluster, self._replica.scope, config.plugins)
 
     def _decide_if_due(self) -> None:
-        cluster, started, at = self._cluster, time.monotonic(), now()
-        if started < self._next_cycle or (cluster.position == self._decided_for and at < self._wake_at):
+        cluster, started, at = self._cluster, monotonic(), now()
+        if self._sharing.is_awaited or started < self._next_cycle or self._queues.is_worth_waiting_for:
             return
-        self._decided_for, self._next_cycle = cluster.position, started + self._replica.period
+        if cluster.position == self._decided_for and at < self._wake_at:
+            self._sharing.want(False)
+            return
+        may_place = self._sharing.may_decide
         with self._replica.monitor.cycles.time():
             cycle = self._scheduler.decide(cluster.policy, max(at, cluster.now))
+        self._sharing.want(must_wait := bool(cycle.binds or cycle.evictions) and not may_place)
+        if must_wait:
+            return
+        self._decided_for, self._next_cycle = cluster.position, started + self._replica.period
         self._journal.add(cycle.events)
+        self._sharing.expect(cycle.binds)
         self._intents.remember(cycle.evictions)
         self._unsaid, self._wake_at = cycle, _next_look(cycle, at)
         # What follows the colon names the pods, and changes all the time.
@@ -186,16 +214,17 @@ class Term:
         for notice in self._group_notices.due(self._cluster, cycle):
             self._notices.post(notice)
 
-    def _drain(self) -> None:
+    def _has_drained(self, seconds: float) -> bool:
         """Finish what was decided, so that no gang waits part-bound for a successor."""
-        started = time.monotonic()
-        while self._turn(may_decide=False):
-            is_placing = self._open_decisions() > 0
-            patience = DRAIN_SECONDS if is_placing else _COURTESY_SECONDS
-            if (self._actor.is_idle and not is_placing) or time.monotonic() - started > patience:
-                self._observer.sign_off()
-                self._journal.store()
-                return
+        is_placing = bool(self._open_decisions())
+        if (is_placing or not self._actor.is_idle) and seconds <= (DRAIN_SECONDS if is_placing else _COURTESY_SECONDS):
+            return False
+        self._sharing.tend(is_calling=self._actor.is_placing, is_leaving=True)
+        if self._journal.failure:
+            raise self._journal.failure
+        self._observer.sign_off()
+        self._journal.store()
+        return True
 
 
 def _next_look(cycle: Cycle, at: Instant) -> Instant:

@@ -10,11 +10,9 @@ import re
 import secrets
 import socket
 import threading
-import time
-from contextlib import suppress
 
 from lahar.cluster.api import Api, ApiError, Json
-from lahar.cluster.clock import now
+from lahar.cluster.clock import monotonic, now
 from lahar.cluster.resources import LEASES
 from lahar.domain.errors import LaharError
 from lahar.domain.identity import bare_name, namespace_of
@@ -23,9 +21,9 @@ from lahar.domain.scope import Scope
 
 logger = logging.getLogger(__name__)
 
-_TRUSTED = 2 / 3
+TRUSTED = 2 / 3
 """The part of its duration for which the holder acts on a renewal. The rest lets its last calls land."""
-_RENEWALS = 8
+RENEWALS = 8
 
 
 def lease_name(scope: Scope) -> str:
@@ -54,102 +52,110 @@ def has_exited(identity: str) -> bool:
 
 
 def is_in_use(api: Api, name: str) -> bool:
+    return is_fresh(api.find(LEASES.path(name), seconds=10) or {})
+
+
+def is_fresh(lease: Json) -> bool:
     """By the clocks of two machines, so good for catching a mistake and not for an election."""
-    spec = (api.find(LEASES.path(name)) or {}).get("spec", {})
+    spec = lease.get("spec", {})
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False
     return bool(now() - parse_instant(spec["renewTime"]) < spec.get("leaseDurationSeconds", 0) * SECOND)
+
+
+class Expiry:
+    """Timed on our own clock from the last renewal that we saw, so the holder's clock does not matter."""
+
+    def __init__(self) -> None:
+        self._seen: tuple[object, float] = None, 0.0
+
+    def has_passed(self, lease: Json) -> bool:
+        if (renewal := (holder_of(lease), lease["spec"].get("renewTime"))) != self._seen[0]:
+            self._seen = renewal, monotonic()
+        return bool(monotonic() - self._seen[1] > lease["spec"].get("leaseDurationSeconds", 0))
 
 
 class Lease:
     def __init__(self, api: Api, name: str, identity: str, seconds: int) -> None:
         self._api, self.name, self.identity, self._seconds = api, name, identity, seconds
         self.holder: str | None = None
-        self._lock = threading.Lock()
+        self.departed: str | None = None
+        """A holder that need not be waited for."""
+        self.pause = seconds / RENEWALS
+        self._lock, self._expiry = threading.Lock(), Expiry()
         self._trusted_until = 0.0
-        self._seen: tuple[str, float] = ("", 0.0)
-        self._is_wanted = True
-        self._is_failing = False
+        self._is_wanted = self._is_failing = self._has_tried = False
 
     @property
     def is_held(self) -> bool:
         """Turns false by the clock, so a process that wakes from a pause knows before it hears from anyone."""
-        return time.monotonic() < self._trusted_until
-
-    def campaign(self, stop: threading.Event, departed: str | None) -> None:
-        """`departed` need not be waited for. Raises if the very first attempt is refused, which no retry would mend."""
-        is_first = True
-        while True:
-            try:
-                with self._lock:
-                    self._attempt(departed)
-                self._is_failing = False
-            except ApiError as error:
-                if is_first and error.code != 409 and not error.is_transient:
-                    raise LaharError(
-                        f"The Lease {self.name} cannot be taken: {error}. See --lease-namespace."
-                    ) from None
-                if error.code != 409 and not self._is_failing:
-                    logger.warning("The Lease %s cannot be renewed or read: %s", self.name, error)
-                    self._is_failing = True
-            is_first = False
-            if stop.wait(self._seconds / _RENEWALS):
-                return
-
-    def resign(self) -> None:
-        """Hand it over at once, and stay out of elections until `stand` is called."""
-        self._is_wanted = False
-        with self._lock, suppress(ApiError):
-            self._trusted_until = 0
-            if self.holder == self.identity and (lease := self._read()) and _holder_of(lease) == self.identity:
-                lease["spec"]["holderIdentity"] = ""
-                self._api.call("PUT", LEASES.path(self.name), lease, seconds=self._patience)
-            self.holder = None
+        return self._is_wanted and monotonic() < self._trusted_until
 
     def stand(self) -> None:
         self._is_wanted = True
 
+    def resign(self) -> None:
+        """The next attempt hands it over, and none is made to win it until `stand` is called."""
+        self._is_wanted = False
+
+    def attempt(self) -> None:
+        """Raises if the very first bid is refused, which no retry would mend."""
+        is_first = self._is_wanted and not self._has_tried
+        self._has_tried |= is_first
+        try:
+            with self._lock:
+                self._bid() if self._is_wanted else self._hand_over()
+            self._is_failing = False
+        except ApiError as error:
+            if is_first and error.code != 409 and not error.is_transient:
+                raise LaharError(f"The Lease {self.name} cannot be taken: {error}. See --lease-namespace.") from None
+            if error.code != 409 and not self._is_failing:
+                logger.warning("The Lease %s cannot be renewed or read: %s", self.name, error)
+                self._is_failing = True
+
     @property
     def _patience(self) -> float:
-        return self._seconds / 3
+        return min(self._seconds / 3, 5)
 
-    def _read(self) -> Json | None:
-        return self._api.find(LEASES.path(self.name), seconds=self._patience)
+    def _read(self) -> Json:
+        lease = self._api.find(LEASES.path(self.name), seconds=self._patience) or blank(self.name)
+        self.holder = holder_of(lease)
+        return lease
 
-    def _attempt(self, departed: str | None) -> None:
-        started, lease = time.monotonic(), self._read()
-        self.holder = _holder_of(lease) if lease else None
-        if lease and self.holder not in (None, self.identity, departed):
+    def _hand_over(self) -> None:
+        self._trusted_until = 0
+        if self.holder == self.identity and holder_of(lease := self._read()) == self.identity:
+            put(self._api, self.name, claimed(lease, "", self._seconds), self._patience)
+        self.holder = None
+
+    def _bid(self) -> None:
+        started, lease = monotonic(), self._read()
+        if self.holder not in (None, self.identity, self.departed):
             self._trusted_until = 0
-            if not self._has_expired(lease):
+            if not self._expiry.has_passed(lease):
                 return
-        if not self._is_wanted:
-            return
-        if lease:
-            self._api.call("PUT", LEASES.path(self.name), self._claimed(lease), seconds=self._patience)
-        else:
-            blank = {
-                "apiVersion": "coordination.k8s.io/v1",
-                "kind": "Lease",
-                "metadata": {"name": bare_name(self.name)},
-            }
-            path = LEASES.within(namespace_of(self.name))
-            self._api.call("POST", path, self._claimed(blank), seconds=self._patience)
-        self.holder, self._trusted_until = self.identity, started + _TRUSTED * self._seconds
-
-    def _has_expired(self, lease: Json) -> bool:
-        """Timed on our own clock from when it last changed, so the holder's clock does not matter."""
-        if (version := lease["metadata"]["resourceVersion"]) != self._seen[0]:
-            self._seen = version, time.monotonic()
-        return bool(time.monotonic() - self._seen[1] > lease["spec"].get("leaseDurationSeconds", self._seconds))
-
-    def _claimed(self, lease: Json) -> Json:
-        spec, moment = dict(lease.get("spec", {})), format_instant(now())
-        if spec.get("holderIdentity") != self.identity:
-            spec |= {"acquireTime": moment, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        spec |= {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds, "renewTime": moment}
-        return {**lease, "spec": spec}
+        put(self._api, self.name, claimed(lease, self.identity, self._seconds), self._patience)
+        self.holder, self._trusted_until = self.identity, started + TRUSTED * self._seconds
 
 
-def _holder_of(lease: Json) -> str | None:
+def blank(name: str) -> Json:
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": bare_name(name)}, "spec": {}}
+
+
+def claimed(lease: Json, holder: str, seconds: int) -> Json:
+    spec, moment = dict(lease.get("spec", {})), format_instant(now())
+    if holder and spec.get("holderIdentity") != holder:
+        spec |= {"acquireTime": moment, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+    return {**lease, "spec": spec | {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": moment}}
+
+
+def put(api: Api, name: str, lease: Json, seconds: float) -> None:
+    """It fails with 409 if anyone has written since this version was read."""
+    if "resourceVersion" in lease["metadata"]:
+        api.call("PUT", LEASES.path(name), lease, seconds=seconds)
+    else:
+        api.call("POST", LEASES.within(namespace_of(name)), lease, seconds=seconds)
+
+
+def holder_of(lease: Json) -> str | None:
     return lease.get("spec", {}).get("holderIdentity") or None

@@ -2,7 +2,6 @@
 
 import logging
 import socket
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import Thread
@@ -12,43 +11,39 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
+from lahar.cluster.clock import monotonic
 from lahar.cluster.journal import Journal
 from lahar.domain.errors import LaharError
 
 logger = logging.getLogger(__name__)
 
-STALLED_SECONDS = 300
+STALLED_SECONDS = 60
+_LOADING_SECONDS = 300
+"""Whoever does not lead may be folding a long log."""
 
 
 class Monitor:
+    """What `record` and `serve` both tell."""
+
     def __init__(self, identity: str) -> None:
-        self.identity = identity
+        self.identity, self.is_leading = identity, False
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.leading = Gauge("lahar_leading", "1 while this replica appends and acts.", registry=registry)
-        self.waiting_pods = Gauge("lahar_waiting_pods", "Pods that the last cycle refused.", registry=registry)
-        self.open_writes = Gauge("lahar_open_writes", "API writes under way or waiting.", registry=registry)
-        self.cycles = Histogram("lahar_cycle_seconds", "Time to decide one cycle.", registry=registry)
-        self._writes = Counter("lahar_writes", "API writes that ended.", ["write", "result"], registry=registry)
         self._position = Gauge("lahar_log_position", "The last event stored or followed.", registry=registry)
-        self._epoch = Gauge("lahar_epoch", "The log's epoch.", registry=registry)
-        self._outage = Gauge("lahar_log_outage_seconds", "How long appends have been failing.", registry=registry)
-        self._alive_at = time.monotonic()
+        self._outage = Gauge("lahar_log_outage_seconds", "How long the log has been failing.", registry=registry)
+        idle = Gauge("lahar_loop_stalled_seconds", "How long ago the main loop last turned.", registry=registry)
+        idle.set_function(lambda: monotonic() - self._alive_at)
+        self._alive_at = monotonic()
 
     @property
     def is_healthy(self) -> bool:
         """The main loop turns. An outage elsewhere is no reason for a restart, which would lose what waits."""
-        return time.monotonic() - self._alive_at < STALLED_SECONDS
+        return monotonic() - self._alive_at < (STALLED_SECONDS if self.is_leading else _LOADING_SECONDS)
 
-    def beat(self, journal: Journal | None) -> None:
-        self._alive_at = time.monotonic()
-        if journal:
-            self._position.set(journal.stored)
-            self._epoch.set(journal.cluster.scheduler.epoch)
-            self._outage.set(journal.outage_seconds)
-
-    def count_write(self, verb: str, result: str) -> None:
-        self._writes.labels(verb, result).inc()
+    def beat(self, journal: Journal, outage_seconds: float = 0) -> None:
+        self._alive_at = monotonic()
+        self._position.set(journal.stored)
+        self._outage.set(max(outage_seconds, journal.outage_seconds))
 
     @contextmanager
     def listening(self, address: str) -> Iterator[None]:
@@ -80,6 +75,27 @@ class Monitor:
             )
         start(status, [("Content-Type", "text/plain; charset=utf-8")])
         return [body]
+
+
+class SchedulerMonitor(Monitor):
+    def __init__(self, identity: str) -> None:
+        super().__init__(identity)
+        registry = self.registry
+        leading = Gauge("lahar_leading", "1 while this replica appends and acts.", registry=registry)
+        leading.set_function(lambda: self.is_leading and self.is_healthy)
+        self.volcano_alive = Gauge("lahar_volcano_alive", "1 while Volcano's scheduler runs.", registry=registry)
+        self.waiting_pods = Gauge("lahar_waiting_pods", "Pods that the last cycle refused.", registry=registry)
+        self.open_writes = Gauge("lahar_open_writes", "API writes under way or waiting.", registry=registry)
+        self.cycles = Histogram("lahar_cycle_seconds", "Time to decide one cycle.", registry=registry)
+        self._writes = Counter("lahar_writes", "API writes that ended.", ["write", "result"], registry=registry)
+        self._epoch = Gauge("lahar_epoch", "The log's epoch.", registry=registry)
+
+    def beat(self, journal: Journal, outage_seconds: float = 0) -> None:
+        super().beat(journal, outage_seconds)
+        self._epoch.set(journal.cluster.scheduler.epoch)
+
+    def count_write(self, verb: str, result: str) -> None:
+        self._writes.labels(verb, result).inc()
 
 
 class _Server(ThreadingWSGIServer):

@@ -2,12 +2,12 @@
 
 import logging
 import threading
-import time
 from collections import deque
+from itertools import count
 from typing import Literal, NamedTuple
 
 from lahar.cluster.api import ApiError, Json
-from lahar.cluster.clock import timestamp
+from lahar.cluster.clock import now, timestamp
 from lahar.cluster.resources import EVENTS, SCHEDULING_API
 from lahar.cluster.throttle import Cancelled, Throttled
 from lahar.domain.identity import bare_name, namespace_of
@@ -34,6 +34,7 @@ class Notices:
     def __init__(self, api: Throttled, component: str) -> None:
         self._api, self._component = api, component
         self._backlog: deque[Json] = deque(maxlen=_BACKLOG)
+        self._numbers = count()
         self._posted = threading.Semaphore(0)
         self._is_sending = self._has_warned = False
         self.calm = threading.Event()
@@ -50,7 +51,10 @@ class Notices:
         subject = {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": notice.uid}
         self._backlog.append(
             {
-                "metadata": {"namespace": namespace, "name": f"{name[:230].rstrip('.-')}.{time.time_ns():x}"},
+                "metadata": {
+                    "namespace": namespace,
+                    "name": f"{name[:230].rstrip('.-')}.{now():x}{next(self._numbers) % 4096:03x}",
+                },
                 "involvedObject": subject,
                 "type": notice.type,
                 "reason": notice.reason,

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 from lahar.cluster import checkpoints
 from lahar.cluster.api import Api, ApiError
-from lahar.cluster.clock import now
+from lahar.cluster.clock import monotonic, now
 from lahar.cluster.feeds import Feed
 from lahar.cluster.inbox import Inbox
 from lahar.cluster.journal import Journal
@@ -35,7 +35,7 @@ News = Listed | Changed | CaughtUp | Broke
 
 def identify(api: Api) -> str | None:
     """The first call. It gives the UID that tells this cluster from others, if we may read it."""
-    deadline = time.monotonic() + _FIRST_CONTACT_SECONDS
+    deadline = monotonic() + _FIRST_CONTACT_SECONDS
     while True:
         try:
             return text(mapping(api.get(NAMESPACES.path("kube-system"), seconds=10), "metadata"), "uid") or None
@@ -44,7 +44,7 @@ def identify(api: Api) -> str | None:
                 return None
             if error.code == 401:
                 raise LaharError(f"{api.server} does not accept these credentials: {error}") from None
-            if time.monotonic() > deadline:
+            if monotonic() > deadline:
                 raise
         time.sleep(0.5)
 
@@ -94,7 +94,7 @@ class Observer:
 
     def require_progress(self, seconds: float) -> None:
         for news, since in self._broken.values():
-            if not news.is_denial and time.monotonic() - since > seconds:
+            if not news.is_denial and monotonic() - since > seconds:
                 raise LaharError(f"The cluster's {news.resource.plural} cannot be read: {news.error}.")
 
     def has_reached(self, resource: Resource, version: int) -> bool:
@@ -135,7 +135,7 @@ class Observer:
 
     def _note_break(self, news: Broke) -> None:
         resource, error = news
-        earlier, since = self._broken.get(resource, (None, time.monotonic()))
+        earlier, since = self._broken.get(resource, (None, monotonic()))
         if news.is_denial and not (earlier and earlier.is_denial):
             remedy = "Is Volcano installed?" if error.code == 404 else "deploy/ has the roles that Lahar needs."
             if resource in self._required and resource in self._awaited:

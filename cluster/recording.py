@@ -2,13 +2,13 @@
 
 import logging
 import threading
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from lahar.cluster import resources
 from lahar.cluster.api import Api
+from lahar.cluster.clock import monotonic
 from lahar.cluster.credentials import Access
 from lahar.cluster.feeds import ConfigFeed, Feed, ObjectFeed
 from lahar.cluster.inbox import Inbox
@@ -20,6 +20,7 @@ from lahar.cluster.segments import Segments, size_of
 from lahar.cluster.volcano_log import LogFollower, Logged, SchedulerPods
 from lahar.domain.errors import LaharError
 from lahar.domain.units import counted
+from lahar.store.errors import LogFull
 from lahar.store.log import Location, Log, is_file
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ HEARTBEAT_SECONDS = 60
 
 _TICK_SECONDS = 0.25
 _ONCE_PATIENCE_SECONDS = 30
+_BACKLOG = 500_000
+"""The most events that wait in memory for a database that is down."""
 
 
 class RecordOptions(NamedTuple):
@@ -94,7 +97,7 @@ class _Reel:
     ) -> None:
         self._monitor, self._inbox, self._is_once = monitor, Inbox(), options.once
         with ExitStack() as held:
-            self.log = held.enter_context(Log.open(location, create=True))
+            self.log = held.enter_context(Log.open(location, create=True, is_live=True))
             self._journal = journal = Journal(self.log)
             feeds: list[Feed] = [
                 *map(ObjectFeed, resources.OBJECTS.values()),
@@ -110,7 +113,7 @@ class _Reel:
             self._observer.start(api, self._inbox)
             self.close = held.pop_all().close
         self._first, self._server, self.snapshot_size = journal.stored, api.server, 0
-        self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        self._next_heartbeat = monotonic() + HEARTBEAT_SECONDS
 
     def __enter__(self) -> Self:
         return self
@@ -133,22 +136,26 @@ class _Reel:
         return self._observer.is_synced
 
     def turn(self) -> None:
-        for message in self._inbox.take(_TICK_SECONDS):
+        self._inbox.wait(_TICK_SECONDS)
+        for message in self._inbox.take():
             if self._follower and isinstance(message, Logged):
                 self._follower.receive(message)
             else:
                 self._observer.receive(message)
         if self._follower and self._observer.is_synced:
             self._follower.tend()
-        if time.monotonic() > self._next_heartbeat and self._observer.is_watching:
-            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        if monotonic() > self._next_heartbeat and self._observer.is_watching:
+            self._next_heartbeat = monotonic() + HEARTBEAT_SECONDS
             self._observer.checkpoint()
         self._journal.flush()
+        if (failure := self._journal.failure) and (isinstance(failure, LogFull) or self._journal.backlog > _BACKLOG):
+            raise failure
         self._monitor.beat(self._journal)
 
     def finish(self) -> int:
         """Gives the number of events that it added."""
-        self.turn()
+        if not self._journal.failure:
+            self.turn()
         self._observer.sign_off()
         self._journal.store()
         return self._journal.stored - self._first

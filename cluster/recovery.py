@@ -4,6 +4,7 @@ They are carried out where that is safe, even for a gang that has not started: c
 already sent may yet land, and then they agree with ours.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,11 +35,34 @@ def abandoned(cluster: Cluster, intents: Intents, occasion: str, actor: str, at:
 def _stale_binds(cluster: Cluster) -> Iterator[tuple[Task, Intent, str]]:
     binding = [(task, task.binding) for task in cluster.tasks.values() if task.binding]
     faults = {task.name: fault for task, intent in binding if (fault := bind_fault(cluster, task, intent))}
+    faults |= _over_capability(cluster, [task for task, _ in binding])
     broken = filter(None, {cluster.tasks[name].group for name in faults})
     unstarted = {group for group in broken if not any(task.is_allocated for task in cluster.members(group).values())}
     for task, intent in binding:
         if task.name in faults or task.group in unstarted:
             yield task, intent, faults.get(task.name, "another pod of its gang lost its place")
+
+
+def _over_capability(cluster: Cluster, binding: list[Task]) -> dict[str, str]:
+    """By pod. Another scheduler may have used up a queue's capability meanwhile."""
+
+    def lineage(task: Task) -> list[str]:
+        return [queue, *cluster.ancestors(queue)] if (queue := cluster.queue_of(task)) else []
+
+    specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec and queue.spec.capability}
+    held = {name: Counter[str]() for task in binding for name in lineage(task) if name in specs}
+    for task in cluster.tasks.values() if held else ():
+        for name in held.keys() & lineage(task) if task.expected_status in ("Bound", "Running") else ():
+            held[name].update(task.request)
+    return {
+        task.name: f"queue {name} has filled up"
+        for task in binding
+        for name in lineage(task)
+        if name in held
+        and any(
+            0 < limit < held[name][each] and task.request.get(each) for each, limit in specs[name].capability.items()
+        )
+    }
 
 
 def bind_fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:

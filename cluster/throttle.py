@@ -2,11 +2,11 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 
 from lahar.cluster.api import Api, ApiError, Json
 from lahar.cluster.backoff import Backoff
+from lahar.cluster.clock import monotonic, wait
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Throttled:
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:
         while (pause := self._backoff.remaining) and not self.is_cancelled:
-            self._cancelled.wait(pause)
+            wait(self._cancelled, pause)
         if self.is_cancelled or not self._may_act():
             raise Cancelled
         try:
@@ -57,7 +57,7 @@ class Throttled:
             return self._api.call(method, path, body)
         except ApiError as error:
             if error.is_overload and error.code != 429:
-                self._absent_at = time.monotonic()
-            elif error.code == 403 and self._absent_at and time.monotonic() - self._absent_at < STARTING_SECONDS:
+                self._absent_at = monotonic()
+            elif error.code == 403 and self._absent_at and monotonic() - self._absent_at < STARTING_SECONDS:
                 raise ApiError(None, f"the API server may still be starting: {error}") from None
             raise

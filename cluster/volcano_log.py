@@ -22,6 +22,7 @@ from lahar.evidence.records import KlogRecord, Place
 logger = logging.getLogger(__name__)
 
 _EVICTION_TAKES = 5 * MINUTE
+_FORBIDDEN_SECONDS = 60
 _SILENCE_SECONDS = 300
 """A standby replica says nothing, so silence only leads to a new connection."""
 
@@ -102,7 +103,10 @@ class LogFollower:
             except ApiError as error:
                 if error.code is not None and not (has_warned or stop.is_set()):
                     has_warned = True
-                    logger.warning("The log of %s cannot be read, and will be tried again: %s", name, error)
+                    cost = "Evictions will not name their beneficiary until it can."
+                    logger.warning("The log of %s cannot be read: %s. %s", name, error, cost)
+                if error.code == 403:
+                    backoff.failed(at_least=_FORBIDDEN_SECONDS)
             backoff.failed()
 
 

@@ -4,7 +4,6 @@ The client's informer cannot list in pages or resume from a stored version.
 """
 
 import logging
-import time
 from collections.abc import Callable
 from threading import Event
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from pydantic_core import from_json
 
 from lahar.cluster.api import Api, ApiError, Json, version_of
 from lahar.cluster.backoff import Backoff
-from lahar.cluster.clock import now
+from lahar.cluster.clock import monotonic, now
 from lahar.cluster.inbox import Inbox
 from lahar.cluster.resources import Resource
 from lahar.domain.instants import Instant
@@ -119,7 +118,7 @@ class Watcher:
 
     def _watch(self, seconds: int, *, is_late: bool) -> bool:
         """Whether any object changed."""
-        resource, has_changed, started = self._resource, False, time.monotonic()
+        resource, has_changed, started = self._resource, False, monotonic()
         query = {"watch": "true", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
         query |= {**resource.selector, "timeoutSeconds": seconds}
         for line in self._api.lines(resource.collection, query, silence=seconds + _GRACE_SECONDS):
@@ -130,7 +129,7 @@ class Watcher:
             item = None if form == "BOOKMARK" else self._item(manifest)
             self._inbox.put(Changed(resource, self._version, self._heard_at, item, form == "DELETED", is_late))
             has_changed |= form != "BOOKMARK"
-        if not has_changed and time.monotonic() - started < _CATCH_UP_SECONDS / 2:
+        if not has_changed and monotonic() - started < _CATCH_UP_SECONDS / 2:
             raise ApiError(None, "the server ended the watch at once")
         return has_changed
 

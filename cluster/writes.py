@@ -1,16 +1,15 @@
 """What every write to the API server has in common."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar
 
 from lahar.cluster.api import ApiError, Json
 from lahar.cluster.clock import now
+from lahar.cluster.inbox import Lane
 from lahar.cluster.notices import Notice
 from lahar.cluster.resources import Resource
 from lahar.cluster.throttle import Throttled
 from lahar.domain.events.base import Event
-
-Lane: TypeAlias = Literal["placement", "status", "condition"]
 
 
 class Gone(Exception):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
 
+from lahar.store.errors import LogUnavailable
+
 
 class Appender(Protocol):
     """One transaction that holds the log's write lock."""
@@ -51,5 +53,5 @@ class Backend(NamedTuple):
     """For eventsourcing's factory."""
     recorder: Callable[[Any], GuardedRecorder]
     """Given the factory's datastore."""
-    explain: Callable[[Exception], str]
+    explain: Callable[[Exception], LogUnavailable]
     """Words a failure of the database."""

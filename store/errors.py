@@ -7,6 +7,10 @@ class LogUnavailable(LaharError):
     """The log could not be read or written. After a failed append, read the head again before relying on it."""
 
 
+class LogFull(LogUnavailable):
+    """Its disk is full, which waiting does not mend."""
+
+
 class MissingExtra(LaharError):
     """Lahar is installed from its source. Its name on a package index is not ours, so no advice may use it."""
 

@@ -17,7 +17,7 @@ from lahar.domain.events.base import Entry, Event
 from lahar.domain.instants import Instant
 from lahar.store.application import LogApplication
 from lahar.store.backend import Appender, Backend
-from lahar.store.errors import DamagedEvent, HeadMoved, LogUnavailable, MissingExtra
+from lahar.store.errors import DamagedEvent, HeadMoved, MissingExtra
 from lahar.store.mapper import FIRST_LINK, Chained, link_of, logged_at_of, stream_of
 from lahar.store.sqlite import sqlite_backend
 
@@ -52,8 +52,9 @@ class Log:
             self._resources = on_failure.pop_all()
 
     @classmethod
-    def open(cls, location: Location, *, create: bool = False) -> Self:
-        return cls(_backend(location, create=create))
+    def open(cls, location: Location, *, create: bool = False, is_live: bool = False) -> Self:
+        """`is_live`: for a process that must keep turning, and so gives up on a silent database within seconds."""
+        return cls(_backend(location, create=create, is_live=is_live))
 
     @classmethod
     def temporary(cls) -> Self:
@@ -168,7 +169,7 @@ class Log:
         try:
             yield
         except (PersistenceError, sqlite3.Error) as error:
-            raise LogUnavailable(self._explain(error)) from None
+            raise self._explain(error) from None
 
 
 def opened(log: Location | Log, *, create: bool = False) -> AbstractContextManager[Log]:
@@ -180,10 +181,10 @@ def is_file(location: Location) -> bool:
     return not _MEANT_AS_ADDRESS.search(str(location))
 
 
-def _backend(location: Location, *, create: bool) -> Backend:
+def _backend(location: Location, *, create: bool, is_live: bool) -> Backend:
     text = str(location)
     if text.startswith(("postgresql://", "postgres://")):
-        return _postgres_backend(text, create=create)
+        return _postgres_backend(text, create=create, is_live=is_live)
     if not is_file(text):
         raise LaharError(
             "A log is a SQLite path or a postgresql:// URL, and this is neither. "
@@ -192,12 +193,12 @@ def _backend(location: Location, *, create: bool) -> Backend:
     return sqlite_backend(Path(location), create=create)
 
 
-def _postgres_backend(url: str, *, create: bool) -> Backend:
+def _postgres_backend(url: str, *, create: bool, is_live: bool) -> Backend:
     try:
         from lahar.store.postgres import postgres_backend
     except ImportError as error:
         raise MissingExtra("A PostgreSQL log", "postgres", str(error)) from None
-    return postgres_backend(url, create=create)
+    return postgres_backend(url, create=create, is_live=is_live)
 
 
 def _head(last: Notification | None) -> Head:

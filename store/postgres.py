@@ -4,28 +4,34 @@ Whatever takes the log's lock is sent as one message that ends in COMMIT. The se
 the client, so a process that is paused or cut off can never keep the lock from the one that takes over.
 """
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
 
 import psycopg
 from eventsourcing.persistence import Notification, PersistenceError, StoredEvent
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore, PostgresFactory
 from eventsourcing.utils import Environment, get_topic
+from psycopg.abc import PQGen
 from psycopg.conninfo import make_conninfo
 from psycopg.rows import DictRow, dict_row, tuple_row
 from psycopg.sql import SQL, Composed, Identifier
 
 from lahar.domain.errors import LaharError
 from lahar.store.backend import Backend, GuardedRecorder
-from lahar.store.errors import HeadMoved, LogUnavailable
+from lahar.store.errors import HeadMoved, LogFull, LogUnavailable
 from lahar.store.format import FORMAT_VERSION, require_readable
 from lahar.store.postgres_url import parse_url, printable
 
-Connection: TypeAlias = psycopg.Connection[DictRow]
+_T = TypeVar("_T")
 
 LOCK_SECONDS = 10
+LIVE_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 300
+_ROWS_A_SECOND = 5000
+"""A large append is given longer."""
 
 # So that a server which has gone silent is noticed. The URL can override each of them.
 _DEFAULTS = {
@@ -71,25 +77,55 @@ _VERSIONS = """SELECT stream, coalesce(
     FROM unnest(%s::text[]) AS stream"""
 
 
-def postgres_backend(url: str, *, create: bool) -> Backend:
+class Connection(psycopg.Connection[DictRow]):
+    """No setting of the server's ends a commit that waits for a standby, or helps when the server itself hangs."""
+
+    seconds: float = _ANSWER_SECONDS
+
+    def wait(self, gen: PQGen[_T], *arguments: Any, **options: Any) -> _T:
+        try:
+            return super().wait(_within(self.seconds, gen), *arguments, **options)
+        except TimeoutError:
+            self.close()
+            raise psycopg.OperationalError(f"it gave no answer in {self.seconds:.0f} s") from None
+
+
+def _within(seconds: float, steps: PQGen[_T]) -> PQGen[_T]:
+    """psycopg resumes this several times a second, with nothing ready while the server is silent."""
+    deadline = time.monotonic() + seconds
+    try:
+        awaited = next(steps)
+        while (ready := (yield awaited)) or time.monotonic() < deadline:
+            awaited = steps.send(ready)
+    except StopIteration as end:
+        result: _T = end.value
+        return result
+    raise TimeoutError
+
+
+def postgres_backend(url: str, *, create: bool, is_live: bool = False) -> Backend:
+    seconds = LIVE_ANSWER_SECONDS if is_live else _ANSWER_SECONDS
     parameters = parse_url(url)
     name, conninfo = printable(parameters), make_conninfo(**_DEFAULTS | parameters)
     try:
-        with _connect(conninfo) as connection:
+        with _connect(conninfo, seconds) as connection:
             schema = _survey(connection, name, create=create)
     except psycopg.Error as error:
-        raise LogUnavailable(_explain(name, error)) from None
+        raise _explain(name, error) from None
     settings = {
         "PERSISTENCE_MODULE": get_topic(Factory),
         "POSTGRES_CONNINFO": conninfo,
         "POSTGRES_SCHEMA": schema,
+        "POSTGRES_ANSWER_SECONDS": str(seconds),
         **dict.fromkeys(("POSTGRES_DBNAME", "POSTGRES_HOST", "POSTGRES_USER", "POSTGRES_PASSWORD"), "unused"),
     }
     return Backend(name, None, settings, partial(PostgresRecorder, name=name), partial(_explain, name))
 
 
-def _connect(conninfo: str) -> Connection:
-    return psycopg.connect(conninfo, autocommit=True, row_factory=dict_row)
+def _connect(conninfo: str, seconds: float) -> Connection:
+    connection = Connection.connect(conninfo, autocommit=True, row_factory=dict_row)
+    connection.seconds = seconds
+    return connection
 
 
 def _survey(connection: Connection, name: str, *, create: bool) -> str:
@@ -107,17 +143,19 @@ def _survey(connection: Connection, name: str, *, create: bool) -> str:
     return str(schema)
 
 
-def _explain(name: str, error: Exception) -> str:
+def _explain(name: str, error: Exception) -> LogUnavailable:
     cause = str(error).strip().partition("\n")[0]
-    return f"{name} is unavailable: {cause.rstrip('.')}."
+    if "No space left on device" in cause:
+        return LogFull(f"{name} could not grow: its disk is full. The log is as it was; free some space.")
+    return LogUnavailable(f"{name} is unavailable: {cause.rstrip('.')}.")
 
 
 class Datastore(PostgresDatastore):
     """Takes every libpq parameter, and connects on demand: a pool would report any failure as its own timeout."""
 
-    def __init__(self, conninfo: str, schema: str) -> None:
+    def __init__(self, conninfo: str, schema: str, seconds: float) -> None:
         super().__init__("", "", "", "", "", schema=schema, originator_id_type="text")
-        self._conninfo = conninfo
+        self._conninfo, self._seconds = conninfo, seconds
         self._idle: list[Connection] = []
 
     def register_type_adapters(self) -> None:
@@ -143,23 +181,30 @@ class Datastore(PostgresDatastore):
     def _working_connection(self) -> Connection:
         with suppress(IndexError):
             while True:
-                connection = self._idle.pop()
+                connection, started = self._idle.pop(), time.monotonic()
+                connection.seconds = self._seconds
                 try:
                     connection.execute("", prepare=False)
                 except psycopg.Error:
                     connection.close()
+                    if time.monotonic() - started >= self._seconds:
+                        raise
                 else:
                     return connection
-        return _connect(self._conninfo)
+        return _connect(self._conninfo, self._seconds)
 
 
 class Factory(PostgresFactory):
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
-        self.datastore = Datastore(env["POSTGRES_CONNINFO"], env["POSTGRES_SCHEMA"])
+        self.datastore = Datastore(
+            env["POSTGRES_CONNINFO"], env["POSTGRES_SCHEMA"], float(env["POSTGRES_ANSWER_SECONDS"])
+        )
 
 
 class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
+    datastore: Datastore
+
     def __init__(self, datastore: PostgresDatastore, *, name: str) -> None:
         super().__init__(datastore)
         self._name = name
@@ -180,6 +225,7 @@ class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
             appender = _PostgresAppender(cursor, self._events)
             yield appender
             commit = _sql(_COMMIT, self._events, name=self._events.as_string(), after=appender.after)
+            connection.seconds += appender.rows / _ROWS_A_SECOND
             cursor.execute(commit, prepare=False)
             cursor.nextset()
             [(head,)] = cursor.fetchall()
@@ -205,6 +251,7 @@ class _PostgresAppender:
         cursor.execute(_sql(f"{_SELECT} ORDER BY notification_id DESC LIMIT 1", events))
         self._last = next((Notification(*row) for row in cursor.fetchall()), None)
         self.after = self._last.id if self._last else 0
+        self.rows = 0
 
     def last(self) -> Notification | None:
         return self._last
@@ -215,6 +262,7 @@ class _PostgresAppender:
         return {stream: version for stream, version in self._cursor.fetchall() if version}
 
     def insert(self, first_position: int, stored: Sequence[StoredEvent]) -> None:
+        self.rows += len(stored)
         with self._cursor.copy(f"COPY lahar_staged ({_COLUMNS}) FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(["text", "bigint", "text", "bytea", "bigint"])
             for position, each in enumerate(stored, first_position):

@@ -15,7 +15,7 @@ from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLite
 
 from lahar.domain.errors import LaharError
 from lahar.store.backend import Backend, GuardedRecorder
-from lahar.store.errors import LogUnavailable
+from lahar.store.errors import LogFull, LogUnavailable
 from lahar.store.files import create_private
 from lahar.store.format import FORMAT_VERSION, require_readable
 
@@ -105,14 +105,14 @@ def _holds_log(path: Path) -> bool:
                 "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
             ).fetchone()
     except sqlite3.Error as error:
-        raise LogUnavailable(_explain(path, error)) from None
+        raise _explain(path, error) from None
     if tables and application != _APPLICATION_ID:
         raise LaharError(f"{path} is a SQLite database, but not a Lahar log. It was left as it was.")
     require_readable(str(path), version)
     return bool(tables)
 
 
-def _explain(path: Path, error: Exception) -> str:
+def _explain(path: Path, error: Exception) -> LogUnavailable:
     causes = {
         "not a database": "is not a Lahar log. Give evidence as an argument, and name a new file with --log",
         "locked": f"stayed locked by another process for {LOCK_SECONDS} s. Run the command again when that is done",
@@ -124,7 +124,7 @@ def _explain(path: Path, error: Exception) -> str:
         "`lahar export`, or `sqlite3 LOG '.backup COPY'`",
     }
     cause = next((cause for clue, cause in causes.items() if clue in str(error).lower()), f"failed: {error}")
-    return f"{path} {cause}."
+    return (LogFull if "disk is full" in cause else LogUnavailable)(f"{path} {cause}.")
 
 
 class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.daemon import Context, Kubeconfig, WrittenLog, running
+from lahar.cli.daemon import ConfigMap, Context, Kubeconfig, SchedulerPodSelector, VolcanoNamespace, WrittenLog, running
 from lahar.cli.options import Format, Output
 from lahar.cli.terminal import print_json, say, suggest
 
@@ -12,14 +12,10 @@ def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     once: Annotated[bool, typer.Option("--once", help="Takes a snapshot, and exits.")] = False,
-    follow_log: Annotated[
-        bool, typer.Option("--follow-log", help="Also follows the log of Volcano's scheduler.")
-    ] = False,
-    volcano_namespace: Annotated[str, typer.Option(metavar="NAME", help="Where Volcano runs.")] = "volcano-system",
-    config_map: Annotated[str, typer.Option(metavar="NAME", help="Its config.")] = "volcano-scheduler-configmap",
-    scheduler_pods: Annotated[
-        str, typer.Option(metavar="SELECTOR", help="Its scheduler's pods.")
-    ] = "app=volcano-scheduler",
+    follow_log: Annotated[bool, typer.Option(help="Follows the log of Volcano's scheduler too.")] = True,
+    volcano_namespace: VolcanoNamespace = "volcano-system",
+    config_map: ConfigMap = "volcano-scheduler-configmap",
+    scheduler_pods: SchedulerPodSelector = "app=volcano-scheduler",
     roll_at: Annotated[
         str | None,
         typer.Option(metavar="SIZE", help="Starts a new file at this size, such as 1Gi. LOG links to the newest."),
@@ -36,7 +32,7 @@ def command(
 
     \b
     Example:
-      lahar record --kubeconfig cluster.yaml --log flight.db --follow-log
+      lahar record --kubeconfig cluster.yaml --log flight.db
     """
     with running() as stop:
         from lahar.cluster.credentials import Access

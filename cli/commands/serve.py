@@ -2,7 +2,16 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.daemon import Context, Kubeconfig, ListenAddress, WrittenLog, running
+from lahar.cli.daemon import (
+    ConfigMap,
+    Context,
+    Kubeconfig,
+    ListenAddress,
+    SchedulerPodSelector,
+    VolcanoNamespace,
+    WrittenLog,
+    running,
+)
 from lahar.cli.options import Config
 
 
@@ -27,10 +36,14 @@ def command(
         int, typer.Option(min=1, max=3600, metavar="SECONDS", help="How long a silent leader is waited for.")
     ] = 15,
     listen_address: ListenAddress = "127.0.0.1:0",
+    volcano_namespace: VolcanoNamespace = "volcano-system",
+    config_map: ConfigMap = "volcano-scheduler-configmap",
+    scheduler_pods: SchedulerPodSelector = "app=volcano-scheduler",
 ) -> None:
     """Schedule a live cluster, in place of Volcano's scheduler.
 
-    Replicas that share a PostgreSQL log elect a leader. The config is read again when its file changes.
+    It stands by while Volcano's scheduler runs, and follows Volcano's ConfigMap unless --config names a file.
+    Replicas that share a PostgreSQL log elect a leader.
 
     \b
     Example:
@@ -42,5 +55,15 @@ def command(
         from lahar.cluster.serving import ServeOptions, serve
 
         scope = read_scope(scheduler_name or (), node_selector or ())
-        options = ServeOptions(config, scope, schedule_period, lease_namespace, lease_duration, listen_address)
+        options = ServeOptions(
+            config,
+            scope,
+            schedule_period,
+            lease_namespace,
+            lease_duration,
+            listen_address,
+            volcano_namespace,
+            config_map,
+            scheduler_pods,
+        )
         serve(Access(kubeconfig, context), log, options, stop)

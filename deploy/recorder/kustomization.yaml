@@ -1,5 +1,5 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [../namespace, rbac.yaml, recorder.yaml]
+resources: [rbac.yaml, recorder.yaml]
 images:
 - {name: lahar, newTag: 0.1.0}

@@ -30,7 +30,7 @@ kind: Role
 metadata: {name: lahar-recorder, namespace: volcano-system}
 rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-scheduler-configmap], verbs: [list, watch]}
-# For --follow-log.
+# Only the scheduler's log names an eviction's beneficiary.
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,7 +18,7 @@ spec:
       containers:
       - name: recorder
         image: lahar
-        args: [record, --follow-log, --roll-at=1Gi, --keep=8, "--listen-address=0.0.0.0:8080"]
+        args: [record, --roll-at=1Gi, --keep=8, "--listen-address=0.0.0.0:8080"]
         env:
         - {name: LAHAR_LOG, value: /data/flight.db}
         resources:
@@ -47,6 +47,7 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: lahar-recorder, namespace: lahar}
 spec:
+  # SQLite needs a block device. If the default class is NFS or the like, name another as storageClassName.
   accessModes: [ReadWriteOnce]
   resources:
     requests: {storage: 16Gi}

@@ -23,6 +23,9 @@ rules:
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
 - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+# Volcano's config, and the Lease that shows that its scheduler still runs.
+- {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-scheduler-configmap], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 # Its UID tells this cluster from another, so that a log is never resumed against the wrong one.
 - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 ---

@@ -12,7 +12,8 @@ def test_health_and_metrics_are_served(monkeypatch):
             response = connection.getresponse()
             return response.status, response.read().decode()
 
-    monitor, port = monitoring.Monitor("test"), free_port()
+    monitor, port = monitoring.SchedulerMonitor("test"), free_port()
+    monitor.is_leading = True
     monitor.waiting_pods.set(7)
     with monitor.listening(f":{port}"):
         assert "lahar_waiting_pods 7.0" in get("/metrics")[1].splitlines()

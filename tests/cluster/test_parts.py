@@ -1,6 +1,7 @@
 """What needs no control plane: bad options, an overloaded server, a lost answer."""
 
 import json
+import subprocess
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ import pytest
 from lahar.cluster import checkpoints, monitoring, observing, throttle
 from lahar.cluster.api import Api, ApiError
 from lahar.cluster.backoff import Backoff
+from lahar.cluster.config_source import ConfigFile
 from lahar.cluster.credentials import Access
 from lahar.cluster.journal import Fenced, Journal
 from lahar.cluster.lease import lease_name
@@ -44,7 +46,7 @@ def answering(*answers):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append((time.monotonic(), self.path, self.headers["Authorization"]))
+            asked.append((time.monotonic(), self.path, self.headers))
             code, headers = remaining.pop(0)
             self.send_response(code)
             for header in headers.items():
@@ -108,7 +110,75 @@ def test_an_exec_plugin_supplies_the_token_and_the_servers_path_is_kept(tmp_path
     user = {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({credential!r})"]}}
     with answering((200, {})) as (port, asked):
         Api(Access(kubeconfig(tmp_path, port, user)), "test").get("/version")
-    assert asked[0][1:] == ("/behind/a/proxy/version", "Bearer minted")
+    assert (asked[0][1], asked[0][2]["Authorization"]) == ("/behind/a/proxy/version", "Bearer minted")
+
+
+def plugin_running(script):
+    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}}
+
+
+def test_after_an_outage_of_an_exec_plugin_it_is_run_again_and_nothing_was_sent_as_nobody(tmp_path, monkeypatch):
+    monkeypatch.setattr("lahar.cluster.api._RELOAD_SECONDS", 0)
+    (minted := tmp_path / "minted.json").write_text('{"status": {"token": "old"}}')
+    with answering((401, {}), (401, {}), (200, {})) as (port, asked):
+        api = Api(Access(kubeconfig(tmp_path, port, plugin_running("cat minted.json"))), "test")
+        for mend in minted.unlink, lambda: minted.write_text('{"status": {"token": "new"}}'):
+            mend()
+            with pytest.raises(ApiError):
+                api.get("/a")
+        api.get("/a")
+    assert [headers["Authorization"] for _, _, headers in asked] == ["Bearer old", "Bearer old", "Bearer new"]
+
+
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [
+        (plugin_running("exec sleep 60"), "gave no answer"),
+        (plugin_running("echo log in first >&2; exit 3"), "exited with 3. log in first"),
+        (plugin_running("echo hunter2"), "gave no token"),
+        ({"token": "hunter2", "as-groups": ["viewers"]}, "need `as`"),
+    ],
+)
+def test_a_user_who_cannot_be_who_the_kubeconfig_says_is_refused(user, cause, tmp_path, monkeypatch):
+    monkeypatch.setattr("lahar.cluster.credentials.PLUGIN_SECONDS", 0.2 if "answer" in cause else 60)
+    with pytest.raises(LaharError, match=cause) as error:
+        Api(Access(kubeconfig(tmp_path, free_port(), user)), "test")
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_token_file_is_trimmed_and_impersonation_is_sent(tmp_path):
+    (tmp_path / "token").write_text("secret\r\n")
+    user = {"tokenFile": "token", "as": "me", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x/y": ["z"]}}
+    with answering((200, {})) as (port, asked):
+        Api(Access(kubeconfig(tmp_path, port, user)), "test").get("/a")
+    sent = {"Authorization": ["Bearer secret"], "Impersonate-User": ["me"], "Impersonate-Uid": ["7"]}
+    sent |= {"Impersonate-Group": ["a", "b"], "Impersonate-Extra-x%2Fy": ["z"]}
+    assert {name: asked[0][2].get_all(name) for name in sent} == sent
+
+
+@pytest.mark.parametrize(("plugin", "is_refused"), [("extender", True), ("vendor", True), ("rescheduling", False)])
+def test_a_config_is_refused_if_a_plugin_that_decides_is_not_modelled(plugin, is_refused, tmp_path):
+    (path := tmp_path / "config.yaml").write_text("actions: allocate\ntiers: [{plugins: [{name: gang}]}]")
+    config = ConfigFile(path)
+    path.write_text(f"actions: allocate\ntiers: [{{plugins: [{{name: {plugin}}}]}}]")
+    config.look()
+    config.look()
+    config.refresh()
+    assert (config.policy.plugin(plugin) is None) == is_refused
+    if is_refused:
+        assert f"does not model {plugin}" in lahar("serve", "--config", path, "--log", tmp_path / "log.db").err
+
+
+def test_a_signal_ends_a_process_whose_main_thread_is_stuck():
+    script = """
+import os, signal, time
+from lahar.cli import daemon
+daemon.STOP_SECONDS = 0
+with daemon.running():
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(600)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 2
 
 
 @pytest.mark.parametrize("command", ["record", "serve"])
@@ -229,9 +299,11 @@ def test_watches_resume_from_the_last_checkpoint_and_the_events_after_it(monkeyp
 
 
 def test_a_stalled_loop_is_unhealthy_and_a_bad_address_is_refused(monkeypatch):
-    monitor = monitoring.Monitor("test")
+    monitor = monitoring.SchedulerMonitor("test")
+    monitor.is_leading = True
     assert monitor.is_healthy
     monkeypatch.setattr(monitoring, "STALLED_SECONDS", 0)
     assert not monitor.is_healthy
+    assert monitor.registry.get_sample_value("lahar_leading") == 0
     with pytest.raises(LaharError, match="takes HOST:PORT"), monitor.listening("127.0.0.1:http"):
         pass

@@ -67,7 +67,7 @@ class ControlPlane:
         (self.folder / "audit.json").write_text(json.dumps(policy | {"rules": _AUDIT_RULES}))
         self.start_api_server()
         self.create(*(manifest("Namespace", name) for name in (NAMESPACE, "volcano-system")))
-        for part in "recorder", "scheduler":
+        for part in "namespace", "recorder", "scheduler":
             self.kubectl("apply", "-k", DEPLOY / part)
         self.install(minimal_crds())
         if self._kubelet:
@@ -123,7 +123,7 @@ class ControlPlane:
         )
         for kind in "ConfigMap", "Pod":
             self.call("DELETE", path_of(kind, namespace="volcano-system"), {"gracePeriodSeconds": 0})
-        for namespace in "default", "lahar":
+        for namespace in "default", "lahar", "volcano-system":
             self.call("DELETE", path_of("Lease", namespace=namespace))
         self.install(minimal_crds())
         self._audit_start += len(self.audit_text())

@@ -1,0 +1,102 @@
+"""What `serve` does unasked: beside Volcano's scheduler, beside other schedulers, and when its database hangs."""
+
+from collections import Counter
+
+import psycopg
+import pytest
+
+from lahar.cluster.clock import now
+from lahar.domain.events.policy import PolicyChanged
+from lahar.domain.events.queue import QueueCreated
+from lahar.domain.instants import format_instant
+from lahar.store.errors import LogUnavailable
+from lahar.store.log import Log
+from tests.cluster.rig.checks import assert_verified, events, notice, placements, until_running
+from tests.cluster.rig.objects import PREEMPT, gang, manifest, node, path_of, pod, queue
+from tests.cluster.rig.programs import until
+
+pytestmark = pytest.mark.live
+
+
+def volcanos_pod(name, *arguments):
+    made = pod(name, nodeName="elsewhere")
+    made["metadata"] |= {"namespace": "volcano-system", "labels": {"app": "volcano-scheduler"}}
+    made["spec"]["containers"][0]["args"] = list(arguments)
+    return made
+
+
+def test_it_takes_over_volcanos_config_and_acts_only_while_volcanos_scheduler_is_gone(plane, daemons, log):
+    held = {"holderIdentity": "vc", "leaseDurationSeconds": 3600, "renewTime": format_instant(now())}
+    config = {"volcano-scheduler.conf": PREEMPT}
+    plane.create(manifest("ConfigMap", "volcano-scheduler-configmap", "volcano-system", data=config))
+    plane.create(manifest("Lease", "volcano", "volcano-system", spec=held), node("a", cpu=8), *gang("first", 1))
+    plane.create(volcanos_pod("for-others", "--scheduler-name=other"))
+    scheduler = daemons.serve(log).says("holds the Lease volcano-system/volcano")
+    until(lambda: scheduler.metric("lahar_volcano_alive"), "the metric")
+    assert not plane.writes_by("lahar-scheduler")
+
+    plane.call("DELETE", path_of("Lease", "volcano", "volcano-system"))
+    until(lambda: "first-0" in placements(plane), "the first bind")
+    assert [changed.policy.actions for changed in events(log, PolicyChanged)] == [("enqueue", "allocate", "preempt")]
+
+    plane.create(volcanos_pod("back", "-v=3"))
+    scheduler.says("its pod volcano-system/back runs")
+    assert scheduler.metric("lahar_leading") == 0
+
+
+def test_the_standard_queues_are_made_once_they_may_be(plane, daemons, log):
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/lahar-scheduler"
+    rules = plane.call("GET", path)[1]["rules"]
+    plane.create(node("a", cpu=1), *gang("train", 1))
+    fewer = [{**rule, "verbs": ["list", "watch"]} if rule["resources"] == ["queues"] else rule for rule in rules]
+    plane.call("PATCH", path, {"rules": fewer})
+    try:
+        daemons.serve(log).says("could not be created")
+    finally:
+        plane.call("PATCH", path, {"rules": rules})
+    until_running(plane, 1)
+
+
+def test_schedulers_that_decide_at_the_same_moment_overfill_no_node_and_no_queue(plane, daemons, tmp_path):
+    names, capped = ["s0", "s1"], queue("capped")
+    capped["spec"]["capability"] = {"cpu": "5"}
+    plane.create(node("wide", cpu=100, pool="wide"), capped, queue("open"))
+    logs = [tmp_path / f"{name}.db" for name in names]
+    for name, log in zip(names, logs, strict=True):
+        plane.create(*gang(f"{name}-a", 4, "open", scheduler=name, nodeSelector={"pool": "small"}))
+        plane.create(*gang(f"{name}-b", 4, "capped", scheduler=name, nodeSelector={"open": "yes"}))
+        daemons.serve(log, "--scheduler-name", name, "--schedule-period", 0)
+    for name in names:
+        notice(plane, f"{name}-a-0", "FailedScheduling")
+
+    plane.create(node("small", cpu=6, pool="small"))
+    plane.patch("Node", "wide", {"metadata": {"labels": {"open": "yes"}}})
+    until_running(plane, 8)
+    for scheduler in daemons.started:
+        scheduler.stop()
+
+    assert Counter(placements(plane).values()) == {"small": 4, "wide": 4}
+    for log in logs:
+        assert_verified(log)
+
+
+def test_a_commit_that_hangs_is_given_up(postgres, database, monkeypatch):
+    def require_standby(names):
+        with psycopg.connect(database, autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
+            connection.execute("SELECT pg_reload_conf()")
+
+    def hangs():
+        try:
+            log.append([QueueCreated(uid=str(head := log.head.position), name="a", occurred_at=1)], after=head)
+        except LogUnavailable as error:
+            return "gave no answer" in str(error)
+
+    Log.open(database, create=True).close()
+    monkeypatch.setattr("lahar.store.postgres.LIVE_ANSWER_SECONDS", 2)
+    with Log.open(database, is_live=True) as log:
+        require_standby("absent")
+        try:
+            until(hangs, "a commit to be given up")
+        finally:
+            require_standby("")
