@@ -31,6 +31,10 @@ WrittenLog = Annotated[
 ListenAddress = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="Where /healthz and /metrics are served. Port 0 is any free one.")
 ]
+RollAt = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Starts a new part of the log at this size. [default: 1Gi]")
+]
+Keep = Annotated[int | None, typer.Option(min=1, metavar="N", help="Deletes all but the log's newest N parts.")]
 VolcanoNamespace = Annotated[str, typer.Option(metavar="NAME", help="Where Volcano runs.")]
 ConfigMap = Annotated[str, typer.Option(metavar="NAME", help="Its config.")]
 SchedulerPodSelector = Annotated[str, typer.Option(metavar="SELECTOR", help="Its scheduler's pods.")]

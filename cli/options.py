@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lahar.cli.durations import duration_option
-from lahar.cli.terminal import progress_bar
+from lahar.cli.terminal import progress_bar, warn
 
 if TYPE_CHECKING:
     from lahar.replay.core.recording import Recording
@@ -62,11 +63,19 @@ def located(location: str | None) -> str | Path:
 
 
 @contextmanager
-def reading(location: str | None) -> Iterator["Recording"]:
+def reading(location: str | None, *, finds_part: bool = False) -> Iterator["Recording"]:
     from lahar.replay.core.recording import Recording
 
     with progress_bar("Indexing") as progress, Recording.open(located(location), progress) as recording:
+        if not finds_part:
+            note_earlier_parts(recording.log)
         yield recording
+
+
+def note_earlier_parts(log: "Log") -> None:
+    if not log.is_pinned and (earlier := log.earlier_parts):
+        address = shlex.quote(log.parts.address(earlier[-1]))
+        warn(f"The log has rolled over, and this reads only its newest part. For the one before, give --log {address}")
 
 
 def writing(location: str | None) -> AbstractContextManager["str | Log"]:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from lahar.domain.instants import SECOND, Instant, format_instant
 
 
-class Clock:
+class TimeSource:
     def now(self) -> Instant:
         return time.time_ns() // 1000
 
@@ -24,12 +24,12 @@ class Clock:
         return event.wait(seconds)
 
 
-_SYSTEM = Clock()
+_SYSTEM = TimeSource()
 _CLOCK = ContextVar("clock", default=_SYSTEM)
 
 
 @contextmanager
-def using(clock: Clock) -> Iterator[None]:
+def using(clock: TimeSource) -> Iterator[None]:
     token = _CLOCK.set(clock)
     try:
         yield

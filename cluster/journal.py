@@ -8,6 +8,7 @@ from lahar.cluster.backoff import Backoff
 from lahar.cluster.clock import monotonic
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
+from lahar.domain.events.gaps import LogRolledOver
 from lahar.projections.database import path_for
 from lahar.projections.projector import Projector
 from lahar.store.errors import HeadMoved, LogUnavailable
@@ -30,6 +31,7 @@ class Journal:
         with closing(Projector(log, path_for(log))) as projector:
             self.cluster = projector.state(self.stored)
         self._require_real()
+        self.has_rolled_over = bool(self.stored) and isinstance(log.entry(self.stored).event, LogRolledOver)
         self._waiting: list[Event] = []
         self._backoff = Backoff(longest=2)
         self.failure: LogUnavailable | None = None
@@ -56,7 +58,7 @@ class Journal:
 
     def add(self, events: Iterable[Event]) -> None:
         for event in events:
-            self.cluster.apply(event)
+            self._apply(event)
             self._waiting.append(event)
 
     def follow(self) -> None:
@@ -66,7 +68,7 @@ class Journal:
         if head.position < self.stored or self.log.head_at(self.stored) != self._head:
             raise Fenced(f"{self.log.name} has lost events that it held, as after a failover or a restore.")
         for entry in list(self.log.read(self.stored, head.position)):
-            self.cluster.apply(entry.event)
+            self._apply(entry.event)
         self._head = head
         self._require_real()
 
@@ -100,6 +102,10 @@ class Journal:
             logger.info("The log is back, and holds every event.")
         self._failing_since = self.failure = None
         self._backoff.succeeded()
+
+    def _apply(self, event: Event) -> None:
+        self.cluster.apply(event)
+        self.has_rolled_over = type(event) is LogRolledOver
 
     def _checkpoint(self) -> None:
         """So that a plain copy of an idle log is whole. After every append, it would take longer than the append."""

@@ -111,8 +111,8 @@ class Term:
             return False
         if self._journal.failure and self._journal.outage_seconds > LONGEST_LOG_OUTAGE:
             raise self._journal.failure  # Another replica may reach the log.
-        if self._ending_since is None and (self._replica.stop.is_set() or isinstance(self._journal.failure, LogFull)):
-            self._ending_since = monotonic()
+        if self._replica.stop.is_set() or isinstance(self._journal.failure, LogFull):
+            self.wind_down()
         if self._observer.is_watching:
             self._catch_up()
             if not (self._ending_since is not None or self._journal.failure or self._volumes.is_worth_waiting_for):
@@ -124,6 +124,19 @@ class Term:
             self._actor.act()
         self._sharing.tend(is_calling=self._actor.is_placing)
         return self._ending_since is None or not self._has_drained(monotonic() - self._ending_since)
+
+    def wind_down(self) -> None:
+        """Decide no more, and end once what was decided is done."""
+        if self._ending_since is None:
+            self._ending_since = monotonic()
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self._has_recovered and self._journal.is_stored
+
+    @property
+    def is_settled(self) -> bool:
+        return self._journal.is_stored and not self._open_decisions()
 
     def _receive(self) -> None:
         for message in self.inbox.take():

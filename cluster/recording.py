@@ -3,7 +3,6 @@
 import logging
 import threading
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from lahar.cluster import resources
@@ -16,12 +15,11 @@ from lahar.cluster.journal import Journal
 from lahar.cluster.monitoring import Monitor
 from lahar.cluster.notice_feed import NoticeFeed
 from lahar.cluster.observing import Observer, identify
-from lahar.cluster.segments import Segments, size_of
+from lahar.cluster.rolling import KEEP_ALL, Retention, Roller
 from lahar.cluster.volcano_log import LogFollower, Logged, SchedulerPods
-from lahar.domain.errors import LaharError
 from lahar.domain.units import counted
 from lahar.store.errors import LogFull
-from lahar.store.log import Location, Log, is_file
+from lahar.store.log import Location, Log
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +37,7 @@ class RecordOptions(NamedTuple):
     config_map: str = "volcano-system/volcano-scheduler-configmap"
     scheduler_pods: SchedulerPods | None = None
     """Whose logs to follow."""
-    roll_at: int | None = None
-    """In bytes."""
-    keep: int | None = None
+    retention: Retention = KEEP_ALL
     listen_address: str | None = None
 
 
@@ -53,52 +49,38 @@ class Recorded(NamedTuple):
 
 def record(access: Access, location: Location, options: RecordOptions, stop: threading.Event) -> Recorded:
     """Records until `stop` is set or, with `once`, until the cluster has been seen whole."""
-    segments, api, monitor = _segments(location, options), Api(access, "lahar-recorder"), Monitor("recorder")
+    roller, api, monitor = Roller(options.retention), Api(access, "lahar-recorder"), Monitor("recorder")
     cluster_uid, rolled = identify(api), 0
     with ExitStack() as resources_held:
         if options.listen_address:
             resources_held.enter_context(monitor.listening(options.listen_address))
-
-        def begin(location: Location) -> _Reel:
-            return _Reel(api, cluster_uid, location, options, monitor)
-
-        reel = begin(segments.newest if segments else location)
+        reel = _Reel(api, cluster_uid, roller.open(location), options, monitor)
         resources_held.callback(lambda: reel.close())
-        if reel.sync(stop) and segments and reel.log.path:
-            segments.publish(reel.log.path)
+        name = reel.log.name
+        reel.sync(stop, roller)
         while not (stop.is_set() or options.once):
             reel.turn()
-            if segments and reel.log.path and segments.is_full(reel.log.path, reel.snapshot_size):
-                full, reel = reel, begin(path := segments.following)
+            if following := roller.next_part(reel.journal):
+                full, reel = reel, _Reel(api, cluster_uid, following, options, monitor)
                 with full:
-                    # The old file runs on until the new one has its snapshot, so nothing falls between them.
-                    has_snapshot = reel.sync(stop)
+                    # The old part runs on until the new one has its snapshot, so nothing falls between them.
+                    has_snapshot = reel.sync(stop, roller)
                     rolled += full.finish()
+                    if has_snapshot:
+                        roller.seal(full.journal)
                 if has_snapshot:
-                    segments.publish(path)
-        return Recorded(str(location) if segments else reel.log.name, rolled + reel.finish())
-
-
-def _segments(location: Location, options: RecordOptions) -> Segments | None:
-    if options.roll_at is None:
-        if options.keep:
-            raise LaharError("--keep counts the files that --roll-at makes, so it needs --roll-at.")
-        return None
-    if not is_file(location):
-        raise LaharError("--roll-at needs a log that is a file.")
-    return Segments(Path(location), options.roll_at, options.keep)
+                    roller.prune(following)
+        return Recorded(name, rolled + reel.finish())
 
 
 class _Reel:
     """One log, and the watches that feed it."""
 
-    def __init__(
-        self, api: Api, cluster_uid: str | None, location: Location, options: RecordOptions, monitor: Monitor
-    ) -> None:
+    def __init__(self, api: Api, cluster_uid: str | None, log: Log, options: RecordOptions, monitor: Monitor) -> None:
         self._monitor, self._inbox, self._is_once = monitor, Inbox(), options.once
         with ExitStack() as held:
-            self.log = held.enter_context(Log.open(location, create=True, is_live=True))
-            self._journal = journal = Journal(self.log)
+            self.log = held.enter_context(log)
+            self.journal = journal = Journal(self.log)
             feeds: list[Feed] = [
                 *map(ObjectFeed, resources.OBJECTS.values()),
                 ConfigFeed(options.config_map),
@@ -112,7 +94,7 @@ class _Reel:
                 held.callback(self._follower.stop)
             self._observer.start(api, self._inbox)
             self.close = held.pop_all().close
-        self._first, self._server, self.snapshot_size = journal.stored, api.server, 0
+        self._first, self._server = journal.stored, api.server
         self._next_heartbeat = monotonic() + HEARTBEAT_SECONDS
 
     def __enter__(self) -> Self:
@@ -121,19 +103,19 @@ class _Reel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def sync(self, stop: threading.Event) -> bool:
+    def sync(self, stop: threading.Event, roller: Roller) -> bool:
         """False if it was stopped before it had seen the cluster whole."""
         while not (self._observer.is_synced or stop.is_set()):
             self.turn()
             if self._is_once:
                 self._observer.require_progress(_ONCE_PATIENCE_SECONDS)
-        if self.log.path and not self._first:
-            self.snapshot_size = size_of(self.log.path)
+        if not (self._first or self.journal.failure):
+            roller.note_snapshot(self.log)
         if not (self._is_once or stop.is_set()):
-            cluster = self._journal.cluster
+            cluster = self.journal.cluster
             seen = f"{counted(len(cluster.nodes), 'node')} and {counted(len(cluster.tasks), 'pod')}"
             logger.info("Recording %s at %s into %s.", seen, self._server, self.log.name)
-        return self._observer.is_synced
+        return self._observer.is_synced and self.journal.is_stored
 
     def turn(self) -> None:
         self._inbox.wait(_TICK_SECONDS)
@@ -147,15 +129,15 @@ class _Reel:
         if monotonic() > self._next_heartbeat and self._observer.is_watching:
             self._next_heartbeat = monotonic() + HEARTBEAT_SECONDS
             self._observer.checkpoint()
-        self._journal.flush()
-        if (failure := self._journal.failure) and (isinstance(failure, LogFull) or self._journal.backlog > _BACKLOG):
+        self.journal.flush()
+        if (failure := self.journal.failure) and (isinstance(failure, LogFull) or self.journal.backlog > _BACKLOG):
             raise failure
-        self._monitor.beat(self._journal)
+        self._monitor.beat(self.journal)
 
     def finish(self) -> int:
         """Gives the number of events that it added."""
-        if not self._journal.failure:
+        if not self.journal.failure:
             self.turn()
         self._observer.sign_off()
-        self._journal.store()
-        return self._journal.stored - self._first
+        self.journal.store()
+        return self.journal.stored - self._first

@@ -19,6 +19,7 @@ from lahar.cluster.lease import Lease, has_exited, is_in_use, lease_name, new_id
 from lahar.cluster.monitoring import SchedulerMonitor
 from lahar.cluster.observing import identify
 from lahar.cluster.placement_lock import PlacementLock
+from lahar.cluster.rolling import KEEP_ALL, Retention, Roller
 from lahar.cluster.volcano_scheduler import VolcanoScheduler
 from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import EpochStarted
@@ -47,6 +48,7 @@ class ServeOptions(NamedTuple):
     volcano_namespace: str = "volcano-system"
     config_map: str = "volcano-scheduler-configmap"
     scheduler_pods: str = "app=volcano-scheduler"
+    retention: Retention = KEEP_ALL
 
 
 def serve(access: Access, location: Location, options: ServeOptions, stop: threading.Event) -> None:
@@ -54,6 +56,7 @@ def serve(access: Access, location: Location, options: ServeOptions, stop: threa
     config = ConfigFile(options.config) if options.config else None
     replica = new_replica(Api(access, "lahar-scheduler"), new_identity(), options, stop, config)
     background, finished, lease = Inbox(), threading.Event(), replica.lease
+    roller = Roller(options.retention)
 
     def repeat(name: str, work: Callable[[], None], pause: Callable[[], float]) -> None:
         def run() -> None:
@@ -63,8 +66,8 @@ def serve(access: Access, location: Location, options: ServeOptions, stop: threa
 
         background.spawn(name, run)
 
-    with replica.monitor.listening(options.listen_address), Log.open(location, create=True, is_live=True) as log:
-        server = Server(replica, log)
+    with replica.monitor.listening(options.listen_address), roller.open(location) as log:
+        server = Server(replica, log, roller)
         logger.info(
             "Replica %s of Lease %s at %s, with the log %s.", lease.identity, lease.name, replica.api.server, log.name
         )
@@ -105,12 +108,13 @@ def new_replica(
 class Server:
     """One replica's loop. A turn never sleeps, and starts background work only through its term's inbox."""
 
-    def __init__(self, replica: Replica, log: Log) -> None:
-        self._replica, self._lease = replica, replica.lease
+    def __init__(self, replica: Replica, log: Log, roller: Roller) -> None:
+        self._replica, self._lease, self._roller = replica, replica.lease, roller
         self.journal = Journal(log)
         self.term: Term | None = None
         self._backoff, self._is_stale, self._said = Backoff(_LONGEST_PAUSE), False, ""
         self._failing_since: float | None = None
+        self._epoch, self._is_new_part, self._is_rolling = 0, False, False
         _require_own_log(replica, self.journal)
         # Were this wrong about the log's last writer, the new epoch would still fence it.
         last = self.journal.cluster.scheduler.holder
@@ -123,8 +127,7 @@ class Server:
         replica.monitor.volcano_alive.set(replica.volcano.sign is not None)
         try:
             if self.term:
-                if not self.term.turn():
-                    self._end_term()
+                self._lead(self.term)
             elif not (replica.stop.is_set() or self._backoff.remaining):
                 self._stand_by()
         except Fenced as error:
@@ -162,12 +165,34 @@ class Server:
             self._replica.lock.release()
         self._lease.resign()
         self._lease.attempt()
+        self.journal.log.close()
+
+    def _lead(self, term: Term) -> None:
+        """The log rolls over between two terms, so that no decision is in one part and its outcome in another."""
+        if not term.turn():
+            if self._is_rolling and self._replica.may_act and not self._replica.stop.is_set():
+                self._replica.monitor.is_leading = False
+                self._roller.seal(self.journal) if term.is_settled else self._roller.postpone("binds are still open")
+            self._end_term()
+        elif term.has_snapshot and self._is_new_part:
+            self._is_new_part = False
+            self._roller.note_snapshot(self.journal.log)
+            self._roller.prune(self.journal.log)
+        elif term.has_snapshot and not self._is_rolling and (following := self._roller.next_part(self.journal)):
+            following.close()
+            self._is_rolling = True
+            term.wind_down()
 
     def _stand_by(self) -> None:
         lease, volcano = self._lease, self._replica.volcano
         if self._is_stale or not self.journal.is_stored:
             self.journal, self._is_stale = Journal(self.journal.log), False
         self.journal.follow()
+        while self.journal.has_rolled_over:
+            self._epoch, full = self.journal.cluster.scheduler.epoch, self.journal.log
+            self.journal = Journal(full.open_part(max(full.part + 1, *full.parts.numbers()[-2:-1], 0), create=True))
+            full.close()
+            logger.info("The log has rolled over to part %d.", self.journal.log.part)
         lease.stand() if volcano.is_absent else lease.resign()
         if sign := volcano.sign:
             advice = "Scale it to zero, or give Lahar another --scheduler-name."
@@ -183,7 +208,8 @@ class Server:
         """The new epoch's append moves the head, after which no append of an earlier leader can succeed."""
         journal, lease = self.journal, self._lease
         _require_own_log(self._replica, journal)
-        self.term, epoch = Term(self._replica, journal), journal.cluster.scheduler.epoch + 1
+        self.term, epoch = Term(self._replica, journal), max(self._epoch, journal.cluster.scheduler.epoch) + 1
+        self._is_new_part, self._is_rolling = not journal.cluster.coverage.covers("pod", "complete"), False
         journal.add(
             [EpochStarted(occurred_at=now(), basis="decided", epoch=epoch, holder=lease.identity, lease=lease.name)]
         )

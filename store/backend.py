@@ -41,6 +41,10 @@ class GuardedRecorder(ApplicationRecorder, ABC):
     def is_protected(self) -> bool:
         """Whether the triggers that refuse changes are all in place."""
 
+    @abstractmethod
+    def size(self) -> int:
+        """In bytes."""
+
     def checkpoint(self) -> bool:
         return True
 

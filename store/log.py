@@ -14,11 +14,13 @@ from eventsourcing.persistence import Notification, PersistenceError
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Entry, Event
+from lahar.domain.events.gaps import LogRolledOver
 from lahar.domain.instants import Instant
 from lahar.store.application import LogApplication
 from lahar.store.backend import Appender, Backend
 from lahar.store.errors import DamagedEvent, HeadMoved, MissingExtra
 from lahar.store.mapper import FIRST_LINK, Chained, link_of, logged_at_of, stream_of
+from lahar.store.parts import FileParts, Parts
 from lahar.store.sqlite import sqlite_backend
 
 Location: TypeAlias = str | Path
@@ -29,6 +31,7 @@ _BATCH = 999
 _SECTION = 250
 """How many events are read at once. Many more would outlive a garbage collection, which slows a rebuild by half."""
 _MEANT_AS_ADDRESS = re.compile(r"://|^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
+_PART = re.compile(r"[?&]part=([0-9]{1,6})$")
 _T = TypeVar("_T")
 
 
@@ -39,10 +42,15 @@ class Head(NamedTuple):
 
 
 class Log:
-    def __init__(self, backend: Backend) -> None:
+    """One part of a log. Most logs have no other."""
+
+    def __init__(self, backend: Backend, parts: Parts | None = None, part: int = 1) -> None:
         self.name = backend.name
         """Safe to print: never a password."""
         self.path = backend.path
+        self.parts, self.part = parts or FileParts(self.path or Path()), part
+        self.is_pinned = False
+        """Whether this part alone was asked for."""
         self._explain = backend.explain
         self._resources = ExitStack()
         with self._translated(), ExitStack() as on_failure:
@@ -53,8 +61,45 @@ class Log:
 
     @classmethod
     def open(cls, location: Location, *, create: bool = False, is_live: bool = False) -> Self:
-        """`is_live`: for a process that must keep turning, and so gives up on a silent database within seconds."""
-        return cls(_backend(location, create=create, is_live=is_live))
+        """Its newest part, or with `?part=N` at the end, that one.
+
+        `is_live` is for a process that must keep turning, and so gives up on a silent database within seconds.
+        """
+        chosen = _PART.search(text := str(location))
+        parts = _parts(text[: chosen.start()] if chosen else text, is_live=is_live)
+        number = int(chosen[1]) if chosen else parts.first_to_try()
+        log = cls(parts.backend(number, create=create and not chosen), parts, number)
+        log.is_pinned = bool(chosen)
+        while log.has_rolled_over and not chosen:
+            with log:
+                later = [each for each in parts.numbers() if each > log.part]
+                if not (later or create):
+                    return cls(parts.backend(log.part, create=False), parts, log.part)
+                # The very last may still be waiting for its snapshot.
+                log = log.open_part(later[-2:][0] if later else log.part + 1, create=create)
+        if chosen or log.path:
+            log.name = parts.address(number) if chosen else str(Path(text))
+        return log
+
+    def open_part(self, number: int, *, create: bool = False) -> Self:
+        return type(self)(self.parts.backend(number, create=create), self.parts, number)
+
+    @property
+    def earlier_parts(self) -> list[int]:
+        """Those that are kept, oldest first."""
+        return [each for each in self.parts.numbers() if each < self.part] if self.part > 1 else []
+
+    @property
+    def has_rolled_over(self) -> bool:
+        with self._translated():
+            recorder = self._application.recorder
+            last = recorder.select_positions([recorder.max_notification_id() or 0])
+        return any(stored.topic == LogRolledOver.topic for stored in last)
+
+    @property
+    def size(self) -> int:
+        with self._translated():
+            return self._application.recorder.size()
 
     @classmethod
     def temporary(cls) -> Self:
@@ -181,24 +226,19 @@ def is_file(location: Location) -> bool:
     return not _MEANT_AS_ADDRESS.search(str(location))
 
 
-def _backend(location: Location, *, create: bool, is_live: bool) -> Backend:
-    text = str(location)
-    if text.startswith(("postgresql://", "postgres://")):
-        return _postgres_backend(text, create=create, is_live=is_live)
-    if not is_file(text):
+def _parts(location: str, *, is_live: bool) -> Parts:
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from lahar.store.postgres_parts import TableParts
+        except ImportError as error:
+            raise MissingExtra("A PostgreSQL log", "postgres", str(error)) from None
+        return TableParts(location, is_live=is_live)
+    if not is_file(location):
         raise LaharError(
             "A log is a SQLite path or a postgresql:// URL, and this is neither. "
             "It is not shown, because it may hold a password."
         )
-    return sqlite_backend(Path(location), create=create)
-
-
-def _postgres_backend(url: str, *, create: bool, is_live: bool) -> Backend:
-    try:
-        from lahar.store.postgres import postgres_backend
-    except ImportError as error:
-        raise MissingExtra("A PostgreSQL log", "postgres", str(error)) from None
-    return postgres_backend(url, create=create, is_live=is_live)
+    return FileParts(Path(location))
 
 
 def _head(last: Notification | None) -> Head:

@@ -7,56 +7,48 @@ the client, so a process that is paused or cut off can never keep the lock from 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
 from eventsourcing.persistence import Notification, PersistenceError, StoredEvent
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore, PostgresFactory
-from eventsourcing.utils import Environment, get_topic
+from eventsourcing.utils import Environment
 from psycopg.abc import PQGen
-from psycopg.conninfo import make_conninfo
 from psycopg.rows import DictRow, dict_row, tuple_row
 from psycopg.sql import SQL, Composed, Identifier
 
-from lahar.domain.errors import LaharError
-from lahar.store.backend import Backend, GuardedRecorder
+from lahar.store.backend import GuardedRecorder
 from lahar.store.errors import HeadMoved, LogFull, LogUnavailable
-from lahar.store.format import FORMAT_VERSION, require_readable
-from lahar.store.postgres_url import parse_url, printable
+from lahar.store.format import FORMAT_VERSION
 
 _T = TypeVar("_T")
 
 LOCK_SECONDS = 10
-LIVE_ANSWER_SECONDS = 10
-_ANSWER_SECONDS = 300
+ANSWER_SECONDS = 300
 _ROWS_A_SECOND = 5000
 """A large append is given longer."""
 
-# So that a server which has gone silent is noticed. The URL can override each of them.
-_DEFAULTS = {
-    "connect_timeout": "5",
-    "tcp_user_timeout": "15000",
-    "keepalives_idle": "5",
-    "keepalives_interval": "5",
-    "fallback_application_name": "lahar",
-}
 _COLUMNS = "originator_id, originator_version, topic, state, notification_id"
 _SELECT = f"SELECT {_COLUMNS} FROM {{events}}"
 _HEAD = "SELECT coalesce(max(notification_id), 0) FROM {events}"
-_HAS_TABLE = "EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = '%s')"
-_HAS_FORMAT = _HAS_TABLE % "lahar_format"
-_SURVEY = f"SELECT current_schema(), {_HAS_TABLE % 'stored_events'} AS has_events, {_HAS_FORMAT} AS has_format"
+_HAS_TABLE = "EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = {table_name})"
+# A later part is given the rights that were granted on the one before it.
 _CREATE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('lahar_format'));
-    DO $create$ BEGIN IF NOT {_HAS_FORMAT} THEN
+    DO $create$ DECLARE each record; BEGIN IF NOT {_HAS_TABLE} THEN
         {{table}};
         CREATE UNIQUE INDEX ON {{events}} (notification_id);
-        CREATE TABLE lahar_format AS SELECT {{version}} AS version;
-        CREATE OR REPLACE FUNCTION lahar_refuse() RETURNS trigger LANGUAGE plpgsql
-            AS $$ BEGIN RAISE EXCEPTION 'the log is append-only'; END $$;
+        IF to_regclass({{format}}) IS NULL THEN
+            CREATE TABLE lahar_format AS SELECT {{version}} AS version;
+            CREATE OR REPLACE FUNCTION lahar_refuse() RETURNS trigger LANGUAGE plpgsql
+                AS $$ BEGIN RAISE EXCEPTION 'the log is append-only'; END $$;
+        END IF;
         CREATE TRIGGER refuse_changes BEFORE UPDATE OR DELETE OR TRUNCATE ON {{events}}
             FOR EACH STATEMENT EXECUTE FUNCTION lahar_refuse();
         ALTER TABLE {{events}} ENABLE ALWAYS TRIGGER refuse_changes;
+        FOR each IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = to_regclass({{previous}}) LOOP
+            EXECUTE concat('GRANT ', each.privilege_type, ' ON ', {{name}}, ' TO ',
+                CASE WHEN each.grantee = 0 THEN 'PUBLIC' ELSE each.grantee::regrole::text END);
+        END LOOP;
     END IF; END $create$; COMMIT"""
 _STAGE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_SECONDS}s';
     CREATE TEMPORARY TABLE IF NOT EXISTS lahar_staged
@@ -80,7 +72,7 @@ _VERSIONS = """SELECT stream, coalesce(
 class Connection(psycopg.Connection[DictRow]):
     """No setting of the server's ends a commit that waits for a standby, or helps when the server itself hangs."""
 
-    seconds: float = _ANSWER_SECONDS
+    seconds: float = ANSWER_SECONDS
 
     def wait(self, gen: PQGen[_T], *arguments: Any, **options: Any) -> _T:
         try:
@@ -103,47 +95,17 @@ def _within(seconds: float, steps: PQGen[_T]) -> PQGen[_T]:
     raise TimeoutError
 
 
-def postgres_backend(url: str, *, create: bool, is_live: bool = False) -> Backend:
-    seconds = LIVE_ANSWER_SECONDS if is_live else _ANSWER_SECONDS
-    parameters = parse_url(url)
-    name, conninfo = printable(parameters), make_conninfo(**_DEFAULTS | parameters)
-    try:
-        with _connect(conninfo, seconds) as connection:
-            schema = _survey(connection, name, create=create)
-    except psycopg.Error as error:
-        raise _explain(name, error) from None
-    settings = {
-        "PERSISTENCE_MODULE": get_topic(Factory),
-        "POSTGRES_CONNINFO": conninfo,
-        "POSTGRES_SCHEMA": schema,
-        "POSTGRES_ANSWER_SECONDS": str(seconds),
-        **dict.fromkeys(("POSTGRES_DBNAME", "POSTGRES_HOST", "POSTGRES_USER", "POSTGRES_PASSWORD"), "unused"),
-    }
-    return Backend(name, None, settings, partial(PostgresRecorder, name=name), partial(_explain, name))
+def table_of(part: int) -> str:
+    return "stored_events" if part == 1 else f"stored_events_{part:06}"
 
 
-def _connect(conninfo: str, seconds: float) -> Connection:
+def connect(conninfo: str, seconds: float) -> Connection:
     connection = Connection.connect(conninfo, autocommit=True, row_factory=dict_row)
     connection.seconds = seconds
     return connection
 
 
-def _survey(connection: Connection, name: str, *, create: bool) -> str:
-    """The schema that holds the log, or will. Raises for one that holds anything else."""
-    schema, has_events, has_format = connection.cursor(row_factory=tuple_row).execute(_SURVEY).fetchall()[0]
-    if schema is None:
-        raise LaharError(f"{name} has no schema on its search_path that this user may use. Create it, or grant USAGE.")
-    if has_events and not has_format:
-        raise LaharError(f"{name} has a stored_events table that is not a Lahar log. It was left as it was.")
-    if has_format:
-        for row in connection.execute("SELECT version FROM lahar_format"):
-            require_readable(name, row["version"])
-    elif not create:
-        raise LaharError(f"{name} holds no log. Make one with `lahar import`, `lahar record` or `lahar serve`.")
-    return str(schema)
-
-
-def _explain(name: str, error: Exception) -> LogUnavailable:
+def explain(name: str, error: Exception) -> LogUnavailable:
     cause = str(error).strip().partition("\n")[0]
     if "No space left on device" in cause:
         return LogFull(f"{name} could not grow: its disk is full. The log is as it was; free some space.")
@@ -191,7 +153,7 @@ class Datastore(PostgresDatastore):
                         raise
                 else:
                     return connection
-        return _connect(self._conninfo, self._seconds)
+        return connect(self._conninfo, self._seconds)
 
 
 class Factory(PostgresFactory):
@@ -205,16 +167,27 @@ class Factory(PostgresFactory):
 class PostgresRecorder(PostgresApplicationRecorder, GuardedRecorder):
     datastore: Datastore
 
-    def __init__(self, datastore: PostgresDatastore, *, name: str) -> None:
-        super().__init__(datastore)
-        self._name = name
+    def __init__(self, datastore: PostgresDatastore, *, name: str, part: int) -> None:
+        super().__init__(datastore, events_table_name=table_of(part))
+        self._name, self._part = name, part
         self._events = Identifier(datastore.schema, self.events_table_name)
 
     def prepare(self) -> None:
+        def quoted(table: str) -> str:
+            return Identifier(self.datastore.schema, table).as_string()
+
+        names = {"table_name": self.events_table_name, "name": self._events.as_string()}
+        names |= {"format": quoted("lahar_format"), "previous": quoted(table_of(self._part - 1))}
         with self.datastore.get_connection() as connection:
-            if not connection.execute(_SURVEY).fetchall()[0]["has_format"]:
+            if not connection.execute(_sql(f"SELECT WHERE {_HAS_TABLE}", self._events, **names)).rowcount:
                 table = self.sql_create_statements[self.create_table_statement_index]
-                connection.execute(_sql(_CREATE, self._events, table=table, version=FORMAT_VERSION), prepare=False)
+                statement = _sql(_CREATE, self._events, table=table, version=FORMAT_VERSION, **names)
+                connection.execute(statement, prepare=False)
+
+    def size(self) -> int:
+        with self.datastore.get_connection() as connection:
+            rows = connection.execute("SELECT pg_total_relation_size(%s) AS size", [self._events.as_string()])
+            return int(rows.fetchall()[0]["size"])
 
     @contextmanager
     def appending(self) -> Iterator["_PostgresAppender"]:

@@ -173,6 +173,11 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
             cursor.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
             return {name for (name,) in cursor.fetchall()} >= set(_TRIGGERS)
 
+    def size(self) -> int:
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            return int(cursor.fetchone()[0])
+
     def checkpoint(self) -> bool:
         with self.datastore.get_connection(commit=True) as connection:
             cursor = connection.cursor()

@@ -2,7 +2,17 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.daemon import ConfigMap, Context, Kubeconfig, SchedulerPodSelector, VolcanoNamespace, WrittenLog, running
+from lahar.cli.daemon import (
+    ConfigMap,
+    Context,
+    Keep,
+    Kubeconfig,
+    RollAt,
+    SchedulerPodSelector,
+    VolcanoNamespace,
+    WrittenLog,
+    running,
+)
 from lahar.cli.options import Format, Output
 from lahar.cli.terminal import print_json, say, suggest
 
@@ -16,11 +26,8 @@ def command(
     volcano_namespace: VolcanoNamespace = "volcano-system",
     config_map: ConfigMap = "volcano-scheduler-configmap",
     scheduler_pods: SchedulerPodSelector = "app=volcano-scheduler",
-    roll_at: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help="Starts a new file at this size, such as 1Gi. LOG links to the newest."),
-    ] = None,
-    keep: Annotated[int | None, typer.Option(min=1, metavar="N", help="Deletes all but the newest N files.")] = None,
+    roll_at: RollAt = None,
+    keep: Keep = None,
     listen_address: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serves /healthz and /metrics there.")
     ] = None,
@@ -37,7 +44,7 @@ def command(
     with running() as stop:
         from lahar.cluster.credentials import Access
         from lahar.cluster.recording import RecordOptions, record
-        from lahar.cluster.segments import read_size
+        from lahar.cluster.rolling import read_retention
         from lahar.cluster.selectors import read_selector
         from lahar.cluster.volcano_log import SchedulerPods
         from lahar.domain.constraints import Selector
@@ -48,8 +55,8 @@ def command(
             if follow_log
             else None
         )
-        size = None if roll_at is None else read_size(roll_at)
-        options = RecordOptions(once, f"{volcano_namespace}/{config_map}", pods, size, keep, listen_address)
+        retention = read_retention(roll_at, keep)
+        options = RecordOptions(once, f"{volcano_namespace}/{config_map}", pods, retention, listen_address)
         recorded = record(Access(kubeconfig, context), log, options, stop)
     if output is Format.JSON:
         print_json(recorded._asdict())

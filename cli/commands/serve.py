@@ -5,8 +5,10 @@ import typer
 from lahar.cli.daemon import (
     ConfigMap,
     Context,
+    Keep,
     Kubeconfig,
     ListenAddress,
+    RollAt,
     SchedulerPodSelector,
     VolcanoNamespace,
     WrittenLog,
@@ -39,6 +41,8 @@ def command(
     volcano_namespace: VolcanoNamespace = "volcano-system",
     config_map: ConfigMap = "volcano-scheduler-configmap",
     scheduler_pods: SchedulerPodSelector = "app=volcano-scheduler",
+    roll_at: RollAt = None,
+    keep: Keep = None,
 ) -> None:
     """Schedule a live cluster, in place of Volcano's scheduler.
 
@@ -51,6 +55,7 @@ def command(
     """
     with running() as stop:
         from lahar.cluster.credentials import Access
+        from lahar.cluster.rolling import read_retention
         from lahar.cluster.selectors import read_scope
         from lahar.cluster.serving import ServeOptions, serve
 
@@ -65,5 +70,6 @@ def command(
             volcano_namespace,
             config_map,
             scheduler_pods,
+            read_retention(roll_at, keep),
         )
         serve(Access(kubeconfig, context), log, options, stop)

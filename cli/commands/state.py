@@ -17,10 +17,11 @@ def command(
       lahar state --at 08:49:44
     """
     from lahar.cli.views.state import show_state
+    from lahar.replay.core.moments import part_for
     from lahar.replay.state import state_at
 
-    with reading(log) as recording:
-        state = state_at(recording, at)
+    with reading(log, finds_part=True) as recording, part_for(recording, at) as part:
+        state = state_at(part, at)
     if output is Format.JSON:
         print_json(state)
     else:

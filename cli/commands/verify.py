@@ -1,6 +1,6 @@
 import typer
 
-from lahar.cli.options import Format, LogLocation, Output, located
+from lahar.cli.options import Format, LogLocation, Output, located, note_earlier_parts
 from lahar.cli.terminal import print_json, progress_bar, say, warn
 
 
@@ -18,6 +18,7 @@ def command(log: LogLocation = None, output: Output = Format.TEXT) -> None:
     from lahar.store.log import Log
 
     with Log.open(located(log)) as opened, progress_bar("Verifying") as progress:
+        note_earlier_parts(opened)
         result = verify(opened, progress)
     if output is Format.JSON:
         print_json(result)

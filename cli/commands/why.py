@@ -27,10 +27,10 @@ def command(
     """
     from lahar.cli.views.why import show_explanation
     from lahar.replay.core.subjects import parse_reference
-    from lahar.replay.why.explainer import explain
+    from lahar.replay.why.explainer import explain, part_about
 
     reference = parse_reference(about, namespace)
-    with reading(log) as recording:
+    with reading(log, finds_part=True) as whole, part_about(whole, reference, at, uid) as recording:
         explanation = explain(recording, reference, at, uid, volcano_version)
     if output is Format.JSON:
         print_json(explanation)

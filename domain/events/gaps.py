@@ -30,3 +30,9 @@ class WatchesAdvanced(EvidenceEvent):
     """The UID of the kube-system namespace: versions mean nothing in another cluster."""
     versions: Mapping[str, int]
     """By API resource, such as `pods`."""
+
+
+class LogRolledOver(EvidenceEvent):
+    """This part of the log is complete, and the next one carries on."""
+
+    topic = "evidence.log-rolled-over.v1"

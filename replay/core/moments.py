@@ -1,6 +1,8 @@
 """Reading `--at`: an RFC 3339 time, a time of day within the log, or a position."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, time
 from typing import NamedTuple
 
@@ -36,11 +38,51 @@ def moment_of(recording: Recording, text: str | int | None) -> Moment:
         if int(text) > head.position:
             raise LaharError(f"There is no position {text}: the log has {head.position} events.")
         return Moment(int(text), max(recording.log.head_at(int(text)).logged_at, recording.started_at))
+    at = _instant(recording, text, recording.started_at)
+    return Moment(min(recording.log.position_at(at), head.position), at)
+
+
+@contextmanager
+def part_for(
+    recording: Recording, text: str | int | None, has_answer: Callable[[Recording], bool] | None = None
+) -> Iterator[Recording]:
+    """The part of a rolled log that holds the moment or, if that has no answer, the latest before it that has.
+
+    A position is one of the newest part.
+    """
+    numbers = [*([] if recording.log.is_pinned else recording.log.earlier_parts), recording.log.part]
+    if len(numbers) > 1 and text is not None:
+        numbers = numbers[-1:] if _POSITION.fullmatch(text := str(text).strip()) else _up_to(recording, numbers, text)
+    for number in reversed(numbers) if has_answer and len(numbers) > 1 else ():
+        with recording.part(number) as part:
+            if has_answer and has_answer(part):
+                yield part
+                return
+    with recording.part(numbers[-1]) as part:
+        yield part
+
+
+def _up_to(recording: Recording, numbers: list[int], text: str) -> list[int]:
+    """By where each part ends. Its start says little, since a snapshot dates objects by their creation."""
+    with recording.part(numbers[0]) as oldest:
+        start = oldest.started_at
+    at = _instant(recording, text, start)
+    for count, number in enumerate(numbers[:-1], 1):
+        with recording.log.open_part(number) as log:
+            if at <= log.head.logged_at:
+                return numbers[:count]
+    return numbers
+
+
+def _instant(recording: Recording, text: str, start: Instant) -> Instant:
     try:
-        at = _within_log(recording, text) if re.match(r"[0-9]{1,2}:", text) else parse_instant(text)
+        return (
+            _within_log(text, start, recording.head.logged_at)
+            if re.match(r"[0-9]{1,2}:", text)
+            else parse_instant(text)
+        )
     except ValueError as error:
         raise LaharError(f"{error}. A time of day (09:26:53) or a log position will also do.") from None
-    return Moment(min(recording.log.position_at(at), head.position), at)
 
 
 def first_position_since(recording: Recording, text: str) -> int:
@@ -51,12 +93,11 @@ def first_position_since(recording: Recording, text: str) -> int:
     )
 
 
-def _within_log(recording: Recording, text: str) -> Instant:
+def _within_log(text: str, start: Instant, end: Instant) -> Instant:
     try:
         clock = time.fromisoformat(re.sub(r"^(?=[0-9]:)", "0", text.upper()))
     except ValueError:
         raise ValueError(f"{text!r} is not a time") from None
-    start, end = recording.started_at, recording.head.logged_at
     on_first_day = from_datetime(datetime.combine(to_datetime(start).date(), clock, clock.tzinfo or UTC))
     # People read the log's first and last times without their fractions, and round them either way.
     slack = SECOND if text.count(":") - bool(re.search(r"[+-]\d\d:", text)) > 1 else MINUTE

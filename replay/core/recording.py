@@ -27,6 +27,7 @@ class Recording:
         self.log = log
         self.head = log.head
         self.projector = Projector(log, path_for(log), progress)
+        self._progress, self._given_log = progress, log
 
     @classmethod
     @contextmanager
@@ -40,11 +41,35 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         """Closes the projections. The log stays open."""
         self.projector.close()
+        if self.log is not self._given_log:
+            self.log.close()
 
     def advance(self) -> bool:
-        """Move the head to the end of the log. Gives whether anything was new."""
-        before, self.head = self.head, self.log.head
-        return self.head != before
+        """Move the head to the end of the log. Gives whether anything was new.
+
+        If the log has rolled over, `log` becomes its next part, whose positions start again from 1.
+        """
+        before = self.log.part, self.head
+        while not self.log.is_pinned and self.log.has_rolled_over:
+            later = [each for each in self.log.parts.numbers() if each > self.log.part]
+            if not later:
+                break
+            following = self.log.open_part(later[0])
+            self.__exit__()
+            following.name = self.log.name
+            self.log, self.projector = following, Projector(following, path_for(following), self._progress)
+        self.head = self.log.head
+        return (self.log.part, self.head) != before
+
+    @contextmanager
+    def part(self, number: int) -> Iterator["Recording"]:
+        """This part, or one of `log.earlier_parts`."""
+        if number == self.log.part:
+            yield self
+            return
+        with self.log.open_part(number) as log, Recording(log, self._progress) as recording:
+            log.name, log.is_pinned = log.parts.address(number), True
+            yield recording
 
     @property
     def started_at(self) -> Instant:

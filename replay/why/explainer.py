@@ -1,6 +1,7 @@
 """`lahar why`: finds the objects that have had a name by a moment, and explains each."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 
 from lahar.domain import job_rules
 from lahar.domain.errors import LaharError
@@ -10,7 +11,7 @@ from lahar.domain.identity import bare_name, namespace_of, subject
 from lahar.domain.instants import format_instant
 from lahar.domain.units import counted
 from lahar.projections.history import EvictionRow, HistoryFold
-from lahar.replay.core.moments import Moment, moment_of
+from lahar.replay.core.moments import Moment, moment_of, part_for
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Incarnation, Reference, find, job_name_of
 from lahar.replay.evictions.listing import Eviction
@@ -38,7 +39,22 @@ def explain(
     uid: str | None = None,
     volcano_version: str | None = None,
 ) -> Explanation:
-    return Explainer(recording, volcano_version).explain(reference, at, uid)
+    with part_about(recording, reference, at, uid) as part:
+        return Explainer(part, volcano_version).explain(reference, at, uid)
+
+
+def part_about(
+    recording: Recording, reference: Reference, at: str | int | None = None, uid: str | None = None
+) -> AbstractContextManager[Recording]:
+    """The part of a rolled log that knows the name by that moment."""
+
+    def knows_it(part: Recording) -> bool:
+        try:
+            return bool(find(part, reference, uid))
+        except LaharError:
+            return False
+
+    return part_for(recording, at, knows_it)
 
 
 class Explainer:

@@ -1,5 +1,6 @@
 """What `serve` does unasked: beside Volcano's scheduler, beside other schedulers, and when its database hangs."""
 
+import sqlite3
 from collections import Counter
 
 import psycopg
@@ -11,9 +12,11 @@ from lahar.domain.events.queue import QueueCreated
 from lahar.domain.instants import format_instant
 from lahar.store.errors import LogUnavailable
 from lahar.store.log import Log
-from tests.cluster.rig.checks import assert_verified, events, notice, placements, until_running
+from lahar.store.sqlite import _SQLiteAppender
+from tests.cluster.rig.checks import accepted_binds, assert_verified, events, notice, placements, until_running
 from tests.cluster.rig.objects import PREEMPT, gang, manifest, node, path_of, pod, queue
 from tests.cluster.rig.programs import until
+from tests.support import lahar, lahar_json
 
 pytestmark = pytest.mark.live
 
@@ -80,6 +83,52 @@ def test_schedulers_that_decide_at_the_same_moment_overfill_no_node_and_no_queue
         assert_verified(log)
 
 
+def test_replicas_roll_a_postgresql_log_over_and_its_readers_keep_their_rights(plane, daemons, database):
+    Log.open(database, create=True).close()
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute("GRANT SELECT ON stored_events TO pg_monitor")
+    plane.create(node("a", cpu=100), *gang("early", 1))
+    replicas = [daemons.serve(database, "--roll-at", "64Ki") for _ in range(2)]
+    until_running(plane, 1)
+    plane.delete("Pod", "early-0")
+    made = []
+
+    def has_rolled():
+        made.append(f"job-{len(made)}")
+        plane.create(*gang(made[-1], 4, cpu="100m"))
+        until_running(plane, 4 * len(made))
+        return all("rolled over" in each.output for each in replicas)
+
+    until(has_rolled, "both replicas to follow the log into its next part")
+    plane.create(*gang("late", 1))
+    until_running(plane, 4 * len(made) + 1)
+    for each in replicas:
+        each.stop()
+
+    assert set(accepted_binds(plane).values()) == {1}
+    assert lahar_json("why", "pod", "ml/early-0", "--log", database)["subject"] == "pod/ml/early-0"
+    assert_verified(f"{database}?part=1")
+    with psycopg.connect(database) as connection:
+        assert connection.execute(
+            "SELECT has_table_privilege('pg_monitor', 'stored_events_000002', 'SELECT')"
+        ).fetchone()[0]
+
+
+@pytest.mark.parametrize("command", ["record", "serve"])
+def test_a_full_disk_stops_it_and_leaves_the_log_whole(command, plane, log, monkeypatch):
+    def insert(self, first_position, stored):
+        if first_position > 1:
+            raise sqlite3.OperationalError("database or disk is full")
+        store(self, first_position, stored)
+        plane.create(node("news", cpu=1))
+
+    store = _SQLiteAppender.insert
+    monkeypatch.setattr(_SQLiteAppender, "insert", insert)
+    result = lahar(command, "--kubeconfig", plane.kubeconfig("admin"), "--log", log)
+    assert (result.code, "error: " in result.err, "the disk is full" in result.err) == (2, True, True)
+    assert lahar_json("verify", "--log", log)["ok"]
+
+
 def test_a_commit_that_hangs_is_given_up(postgres, database, monkeypatch):
     def require_standby(names):
         with psycopg.connect(database, autocommit=True) as connection:
@@ -93,7 +142,7 @@ def test_a_commit_that_hangs_is_given_up(postgres, database, monkeypatch):
             return "gave no answer" in str(error)
 
     Log.open(database, create=True).close()
-    monkeypatch.setattr("lahar.store.postgres.LIVE_ANSWER_SECONDS", 2)
+    monkeypatch.setattr("lahar.store.postgres_parts.LIVE_ANSWER_SECONDS", 2)
     with Log.open(database, is_live=True) as log:
         require_standby("absent")
         try:

@@ -212,9 +212,7 @@ def test_a_server_that_is_not_there_is_reported(tmp_path, monkeypatch):
         ("serve --log x.db --config missing.yaml", "missing.yaml"),
         ("serve --log x.db --config plain.db", "neither a scheduler config"),
         ("record --log x.db --roll-at big", "takes a size"),
-        ("record --log x.db --keep 2", "needs --roll-at"),
-        ("record --log plain.db --roll-at 1Gi", "left as it was"),
-        ("record --log postgresql://127.0.0.1/x --roll-at 1Gi", "that is a file"),
+        ("serve --log x.db --roll-at 1Ki", "takes a size"),
     ],
 )
 def test_bad_options_are_refused_before_any_cluster_is_needed(arguments, cause, tmp_path, monkeypatch):

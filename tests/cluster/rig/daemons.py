@@ -68,7 +68,8 @@ class Daemons:
         self.started = []
 
     def serve(self, log, *options):
-        return self._start("serve", "lahar-scheduler", log, "--schedule-period", 0.2, *options)
+        period = () if "--schedule-period" in options else ("--schedule-period", 0.2)
+        return self._start("serve", "lahar-scheduler", log, *period, *options)
 
     def record(self, log, *options):
         return self._start("record", "lahar-recorder", log, *options)
