@@ -106,6 +106,10 @@ class NetworkTree:
         parents = self._parents(specs)
         self.lineages = {name: self._lineage(name, parents) for name in self.tiers}
         """Each HyperNode, then those above it."""
+        self._below: dict[str, list[str]] = {name: [] for name in self.tiers}
+        for name, lineage in self.lineages.items():
+            for holder in lineage:
+                self._below[holder].append(name)
         self.nodes: dict[str, set[str]] = {name: set() for name in specs} | {CLUSTER: set(nodes)}
         for name, spec in specs.items():
             members = {node for member in spec.members if member.is_node for node in member.among(nodes)}
@@ -145,11 +149,11 @@ class NetworkTree:
 
     def allowed(self, highest_tier: int, within: str = CLUSTER, placed_in: str | None = None) -> list[str]:
         """Where pods may go that must stay under one HyperNode with those that are in `placed_in`."""
-        roots = {within}
         if placed_in:
             if not (near := [each for each in self.lineages[placed_in] if self.tiers[each] <= highest_tier]):
                 return []
-            roots.add(near[-1])
-        return [
-            name for name, tier in self.tiers.items() if tier <= highest_tier and roots.issubset(self.lineages[name])
-        ]
+            if near[-1] not in self.lineages[within]:
+                if within not in self.lineages[near[-1]]:
+                    return []
+                within = near[-1]
+        return [name for name in self._below[within] if self.tiers[name] <= highest_tier]

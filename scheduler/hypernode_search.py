@@ -1,7 +1,8 @@
 """The turns of a job with a network topology or subgroups: each HyperNode is tried, and the best trial is redone."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -84,9 +85,16 @@ def request_of(tasks: Iterable[TaskView]) -> Resources:
     return total(task.shape.request for task in tasks)
 
 
-def _highest(trials: list[_Trial]) -> list[_Trial]:
-    best = max(trial.score for trial in trials)
-    return [trial for trial in trials if trial.score >= best - 1e-9]
+def _of_first_tier(tiers: Iterable[Iterator[_Trial]]) -> Iterator[_Trial]:
+    """The best trial of the first tier that has any, and then those that tie with it."""
+    for trials in tiers:
+        if best := next(trials, None):
+            yield best
+            for trial in trials:
+                if trial.score < best.score - 1e-9:
+                    break
+                yield trial
+            return
 
 
 class HyperNodeSearch:
@@ -148,19 +156,27 @@ class HyperNodeSearch:
         return None if hypernode == CLUSTER else NodeFilter("outside its HyperNode", mask, code="topology")
 
     def _best(self, statement: Statement, limits: _Limits) -> _Trial | None:
-        return next(iter(self._winners(statement, limits)), None)
+        return next(self._winners(statement, limits), None)
 
-    def _winners(self, statement: Statement, limits: _Limits) -> list[_Trial]:
+    def _winners(self, statement: Statement, limits: _Limits) -> Iterator[_Trial]:
         limit = None if limits == "none" else tier_limit(self._session, self.job.spec.network_topology)
         names = [CLUSTER] if limit is None else self._network.allowed(limit, CLUSTER, self._placed_in)
         if limit is not None and self._session.behaviour.topology_unpacked:
             names = [name for name in names if name != CLUSTER]
         elif limit is not None and not self._placed_in:
-            names = [name for name in names if self._network.holds(name, self._room, self.job.spec.min_resources or {})]
-        for tier in self._by_tier(names):
-            if trials := [trial for name in tier if (trial := self._try_job(statement, name, limits))]:
-                return _highest(trials)
-        return []
+            names = [name for name in names if self._holds(name, self.job.spec.min_resources or {})]
+        attempt = partial(self._try_job, statement, limits=limits)
+        return _of_first_tier(self._ranked(tier, attempt) for tier in self._by_tier(names))
+
+    def _ranked(self, names: list[str], attempt: Callable[[str], _Trial | None]) -> Iterator[_Trial]:
+        """A job scores what its subgroups do. In the lowest tier, one that has none scores what its HyperNode does."""
+        is_lowest = self._network.tiers[names[0]] == next(iter(self._network.by_tier))
+        if is_lowest and self.tasks and not (self.job.spec.subgroups or self._placed_in):
+            return self._by_score(self.tasks[0], names, attempt)
+        return iter(sorted(filter(None, map(attempt, names)), key=lambda trial: -trial.score))
+
+    def _holds(self, name: str, request: Resources) -> bool:
+        return self._network.holds(name, self._room, request)
 
     def _by_tier(self, names: list[str]) -> Iterator[list[str]]:
         return (list(tier) for _, tier in groupby(names, self._network.tiers.__getitem__))
@@ -169,7 +185,7 @@ class HyperNodeSearch:
         checkpoint, left, score = statement.checkpoint(), sorted(self.tasks, key=self._rank), 0.0
         while left:
             remainder = left.pop(0)
-            if not (best := next(iter(self._winners_for(statement, remainder, hypernode, limits)), None)):
+            if not (best := next(self._winners_for(statement, remainder, hypernode, limits), None)):
                 self._stuck.append(remainder)
                 continue
             statement.redo(best.steps)
@@ -186,14 +202,24 @@ class HyperNodeSearch:
     def _rank(self, remainder: Remainder) -> Key:
         return not remainder.is_required, self._tiers.subgroup_order(remainder.subgroup)
 
-    def _winners_for(self, statement: Statement, remainder: Remainder, within: str, limits: _Limits) -> list[_Trial]:
+    def _winners_for(
+        self, statement: Statement, remainder: Remainder, within: str, limits: _Limits
+    ) -> Iterator[_Trial]:
         limit = tier_limit(self._session, remainder.subgroup.topology) if limits == "all" else None
-        for tier in self._choices(remainder, within, limit):
-            if trials := [trial for name in tier if (trial := self._try(statement, remainder, name, limit))]:
-                names = [trial.hypernode for trial in trials]
-                scores = self._tiers.hypernode_scores(remainder.subgroup, names)
-                return _highest([trial._replace(score=scores[trial.hypernode]) for trial in trials])
-        return []
+        attempt = partial(self._try, statement, remainder, limit=limit)
+        return _of_first_tier(
+            self._by_score(remainder, tier, attempt) for tier in self._choices(remainder, within, limit)
+        )
+
+    def _by_score(
+        self, remainder: Remainder, names: list[str], attempt: Callable[[str], _Trial | None]
+    ) -> Iterator[_Trial]:
+        """Best first. Until a pod is placed, no score depends on which other HyperNodes fit, so few are tried."""
+        if any(task.node for task in remainder.subgroup.tasks):
+            names = list(filter(attempt, names))
+        scores = self._tiers.hypernode_scores(remainder.subgroup, names) if names else {}
+        trials = filter(None, map(attempt, sorted(names, key=lambda name: -scores[name])))
+        return (trial._replace(score=scores[trial.hypernode]) for trial in trials)
 
     def _choices(self, remainder: Remainder, within: str, limit: int | None) -> Iterator[list[str]]:
         """Tier by tier, first among those that have room for all its pods."""
@@ -202,7 +228,7 @@ class HyperNodeSearch:
             yield [within]
             return
         names, request = self._network.allowed(limit, within, remainder.placed_in), request_of(remainder.tasks)
-        roomy = [name for name in names if remainder.placed_in or self._network.holds(name, self._room, request)]
+        roomy = [name for name in names if remainder.placed_in or self._holds(name, request)]
         yield from self._by_tier(roomy)
         if subgroup.size < len(subgroup.tasks) and not behaviour.topology_needs_all_pods:
             yield from self._by_tier([name for name in names if name not in roomy])
@@ -228,6 +254,8 @@ class HyperNodeSearch:
         """A topology is at fault only if the pods that are left would be placed without it."""
         self.tasks, self._refusals = remainders(self._session, self.job), []
         stuck = [each for each in self._stuck if tier_limit(self._session, each.subgroup.topology) is not None]
+        # A job without subgroups that needs all its pods is held to nothing more than its own topology.
+        stuck = [each for each in stuck if each.subgroup.has_policies or each.subgroup.size < len(each.subgroup.tasks)]
         if not (free := self._best(statement, "none")):
             for reason, task in self._refusals:
                 self._session.refuse("allocate", self.job, reason, task)

@@ -19,6 +19,7 @@ class Network(NetworkTree):
     def __init__(self, specs: Mapping[str, HyperNodeSpec], table: NodeTable) -> None:
         super().__init__(specs, {node.name: node.spec.labels for node in table.nodes if node.spec})
         self.specs, self.table = specs, table
+        self._closeness: dict[str, Numbers] = {}
         rows = {node.name: node.row for node in table.nodes}
         self.masks: dict[str, Mask] = {name: ~table.everywhere() for name in self.nodes}
         for name, nodes in self.nodes.items():
@@ -33,6 +34,21 @@ class Network(NetworkTree):
             codes[self.masks[name] & (codes == 0)] = len(values)
             values.append(name)
         return tiers
+
+    def closeness(self, name: str | None, other: str | None) -> float:
+        """1 within one HyperNode of the lowest tier, and 0 where only the whole cluster holds both."""
+        if not (name and other):
+            return 0.0
+        lowest, highest = min(self.by_tier), max(self.by_tier)
+        if name == other or lowest == highest:
+            return 1.0
+        return (highest - self.tiers[self.above_both(name, other)]) / (highest - lowest)
+
+    def closeness_of_nodes(self, other: str) -> Numbers:
+        if other not in self._closeness:
+            leaves = next(iter(self.by_tier.values()))
+            self._closeness[other] = leaves.spread(lambda leaf: self.closeness(leaf, other), float)
+        return self._closeness[other]
 
     def room(self) -> Room:
         """What is free now, or will be once terminating pods are gone."""

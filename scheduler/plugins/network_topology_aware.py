@@ -57,7 +57,7 @@ class NetworkTopologyAware(Plugin):
         network = self.state.network
         if self.state.behaviour.topology_unpacked:
             placed_in = network.placed_in(subgroup.tasks)
-            scores = {name: self._closeness(name, placed_in) for name in names}
+            scores = {name: network.closeness(name, placed_in) for name in names}
         else:
             request = total(task.shape.request for task in subgroup.tasks)
             scores = {name: float(self._fullness(request, network.masks[name].dot)) for name in names}
@@ -87,21 +87,11 @@ class NetworkTopologyAware(Plugin):
                     placed_in = network.above_both(leaf, placed_in)
         if not placed_in:
             return np.zeros(len(candidates))
-        scores: Numbers = leaves.spread(lambda leaf: self._closeness(leaf, placed_in), float)
+        scores = network.closeness_of_nodes(placed_in)
         tied = candidates & (scores == scores[candidates].max(initial=0))
         if np.count_nonzero(tied) > 1:
             scores = scores + tied * leaves.pool(peers) / len(subgroup.tasks)
         return self._points * scores
-
-    def _closeness(self, name: str | None, other: str | None) -> float:
-        """1 within one HyperNode of the lowest tier, and 0 where only the whole cluster holds both."""
-        if not (name and other):
-            return 0.0
-        network = self.state.network
-        lowest, highest = min(network.by_tier), max(network.by_tier)
-        if name == other or lowest == highest:
-            return 1.0
-        return (highest - network.tiers[network.above_both(name, other)]) / (highest - lowest)
 
     def _packed(self, task: TaskView) -> Numbers:
         """Lower tiers weigh more. A node outside any HyperNode counts as full, so that such pods go there first."""
