@@ -74,6 +74,12 @@ def queue_charge(spec: ResourceClaimSpec | None, with_capacity: bool) -> Resourc
     return total(charges)
 
 
+def queue_charges(cluster: Cluster, pods: Iterable[Task]) -> Resources:
+    """How many devices of each class these pods claim. A claim that they share counts once."""
+    specs = {claim.name: claim.spec for task in pods for claim in claims_of(cluster, task)}
+    return total(queue_charge(spec, with_capacity=False) for spec in specs.values())
+
+
 def claim_releases(cluster: Cluster, event: Event) -> Iterator[ResourceClaimAllocationReported]:
     """What Kubernetes' controller writes if this event is the end of a pod."""
     for claim in list(cluster.resource_claims.values()) if isinstance(event, TaskDeleted | TaskFinished) else ():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lahar.domain.cards import card_loads
-from lahar.domain.claims import DeviceId, allocations, device_id
+from lahar.domain.claims import DeviceId, allocations, claims_of, device_id
 from lahar.domain.cluster import Cluster
 from lahar.domain.devices import AllocatedDevice
 from lahar.domain.events.decisions import BindDecided
@@ -18,6 +18,33 @@ def devices_overgiven(cluster: Cluster, bind: BindDecided) -> str | None:
     if not (chosen := bind.reservation):
         return None
     return next(_cards(cluster, bind, chosen), None) or next(_devices(cluster, chosen), None)
+
+
+def devices_overfull(cluster: Cluster, name: str) -> str | None:
+    """What the pods that run on a node were given beyond a card's size, or twice."""
+    node = cluster.nodes.get(name)
+    if not (node and (node.spec.vgpus or cluster.resource_claims)):
+        return None
+    pods = [task for _, task in sorted(cluster.residents(name).items()) if task.is_allocated]
+    for load in card_loads(node.spec.vgpus, ((task.spec, task.reservation) for task in pods if task.spec)):
+        if load.excess and load.card.mode != "mig":
+            return f"card {load.card.id} is over its size by {describe_resources(load.excess)}"
+    holders: dict[DeviceId, str] = {}
+    for claim in (claim for task in pods for claim in claims_of(cluster, task)):
+        for use in claim.status.allocation.devices if claim.status.allocation else ():
+            is_taken = not use.admin_access and holders.setdefault(device_id(use), claim.name) != claim.name
+            if is_taken and _is_exclusive(cluster, use):
+                return f"device {use.device} is allocated to both {holders[device_id(use)]} and {claim.name}"
+    return None
+
+
+def _is_exclusive(cluster: Cluster, use: AllocatedDevice) -> bool:
+    pool = (
+        k.spec
+        for k in cluster.resource_slices.values()
+        if k.spec and (k.spec.driver, k.spec.pool) == (use.driver, use.pool)
+    )
+    return any(device.name == use.device and not device.is_shareable for spec in pool for device in spec.devices)
 
 
 def _cards(cluster: Cluster, bind: BindDecided, chosen: Reservation) -> Iterator[str]:

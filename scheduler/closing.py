@@ -5,7 +5,8 @@ from typing import Any
 
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.podgroup import PodGroup
-from lahar.domain.aggregates.task import Pipelining
+from lahar.domain.aggregates.task import Pipelining, Task
+from lahar.domain.claims import queue_charges
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import (
     BindDecided,
@@ -23,7 +24,7 @@ from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.refusals import RefusalCollector
 from lahar.scheduler.session import Operation, Session
 from lahar.scheduler.status import group_status, queue_allocation
-from lahar.scheduler.views import JobView, TaskView
+from lahar.scheduler.views import HOLDING, JobView, QueueView, TaskView
 
 
 class CycleCloser:
@@ -153,8 +154,14 @@ class CycleCloser:
             cycle.phases[job.name] = str(status.phase)
 
     def _queue_changes(self) -> Iterator[Event]:
-        for queue in self._session.state.queues.values():
+        state, claimants = self._session.state, dict[QueueView, list[Task]]()
+        for task in () if state.behaviour.claims_ignored else state.claimants.values():
+            for queue in (task.queue, *task.queue.ancestors) if task.status in HOLDING else ():
+                claimants.setdefault(queue, []).append(task.source)
+        for queue in state.queues.values():
             allocated = queue_allocation(queue)
+            if queue in claimants:
+                allocated |= queue_charges(state.cluster, claimants[queue])
             if queue.source and allocated != nonzero(queue.source.expected_allocation or {}):
                 yield QueueAllocationDecided(**self._about(queue.source), allocated=allocated)
 

@@ -24,6 +24,7 @@ from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
+from lahar.scheduler.unserved_devices import UnservedDevices
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import Audit, pool_for
 
@@ -159,7 +160,8 @@ class Scheduler:
         return Session(state, policy, self._tiers, self._placer, jobs, self._has_gang)
 
     def _adopt(self, policy: Policy) -> None:
-        self._tiers = Tiers(policy, self._plugins, self._behaviour)
+        guarded = UnservedDevices.added_to(policy) if self._scope.is_live else policy
+        self._tiers = Tiers(guarded, {**self._plugins, UnservedDevices.name: UnservedDevices}, self._behaviour)
         self._policy, self._placer, self._idle = policy, None, None
         self._has_gang = policy.plugin(Gang.name) is not None
         self._config_warnings = tuple(config_warnings(policy, self._plugins, self._behaviour))

@@ -7,6 +7,8 @@ from lahar.domain import reasons as r
 from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.devices import NodeAccess, ResourceSliceSpec
+from lahar.domain.events.devices import ResourceSliceCreated
 from lahar.domain.events.node import NodeAdded, NodeReadinessChanged, NodeTaintsChanged, NodeUncordoned
 from lahar.domain.events.podgroup import PodGroupDeleted
 from lahar.domain.events.task import TaskDeleted
@@ -16,6 +18,7 @@ from lahar.domain.invariants import network_of
 from lahar.domain.resources import PODS, Resources, largest, minus, shortfall, total
 from lahar.domain.specs import PodSpec
 from lahar.domain.units import counted, describe_resources, listed, some_of
+from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE, is_shared_gpu
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import counts_unseen_pods
@@ -68,7 +71,14 @@ def _add_nodes(blocked: BlockedJob) -> Iterator[Candidate]:
     usable = [node for node in suitable_nodes(blocked.cluster, blocked.waiting) if _is_tolerated(blocked.waiting, node)]
     if not usable:
         return
-    like = max(usable, key=lambda node: sum((node.allocatable or {})[n] / a for n, a in blocked.need.items() if a))
+    slices = _slices_by_node(blocked)
+
+    def room(node: Node) -> tuple[int, int, float]:
+        cards = len(node.spec.vgpus) if any(map(is_shared_gpu, blocked.need)) else 0
+        devices = sum(len(spec.devices) for spec in slices.get(node.name, ()))
+        return devices, cards, sum((node.allocatable or {}).get(n, 0) / a for n, a in blocked.need.items() if a)
+
+    like = max(usable, key=room)
     taints = tuple(taint for taint in like.spec.taints if taint.key not in _OUT_OF_SERVICE)
 
     def apply(sandbox: Sandbox, step: int) -> Change:
@@ -77,11 +87,27 @@ def _add_nodes(blocked: BlockedJob) -> Iterator[Candidate]:
             labels = {**like.spec.labels, _HOSTNAME: name}
             fresh = {"labels": labels, "taints": taints, "cordoned": False, "ready": True}
             sandbox.create(NodeAdded, name, spec=like.spec.model_copy(update=fresh))
-        size = describe_resources({name: (like.allocatable or {})[name] for name in blocked.need})
+            for number, spec in enumerate(slices.get(like.name, ())):
+                own = {"pool": f"{spec.pool}-like-{index}", "access": NodeAccess(node=name)}
+                sandbox.create(ResourceSliceCreated, f"{name}-{number}", spec=spec.model_copy(update=own))
+        size = describe_resources({name: n for name, n in (like.allocatable or {}).items() if name in blocked.need})
         return Change(kind="add-nodes", text=f"add {counted(step + 1, 'node')} like {like.name} ({size})")
 
     wanting = sum(task.expected_status == "Pending" for task in blocked.cluster.tasks.values())
     yield Candidate("add-nodes", "", apply, min(wanting + len(blocked.cluster.groups), _MOST_NEW_NODES))
+
+
+def _slices_by_node(blocked: BlockedJob) -> dict[str, list[ResourceSliceSpec]]:
+    """Only for a job that claims devices."""
+    found: dict[str, list[ResourceSliceSpec]] = {}
+    for _, known in sorted(blocked.cluster.resource_slices.items()) if _claims_devices(blocked) else ():
+        if known.spec and known.spec.access and known.spec.access.node:
+            found.setdefault(known.spec.access.node, []).append(known.spec)
+    return found
+
+
+def _claims_devices(blocked: BlockedJob) -> bool:
+    return any(spec.resource_claims for spec in blocked.waiting)
 
 
 def _remove(kind: Literal["wait", "delete"], jobs: list[str]) -> Candidate:
@@ -134,8 +160,12 @@ def _jobs_in_the_way(blocked: BlockedJob) -> list[str]:
     """PodGroups, and pods that have none, in the order that frees what this job needs soonest."""
     cluster = blocked.cluster
     holding: dict[str, list[Task]] = {}
+    rivals, claims_devices = [], _claims_devices(blocked)
     for _, task in sorted(cluster.tasks.items()):
-        if task.is_allocated and task.request.keys() & blocked.need.keys() and not _is_daemon(task):
+        if claims_devices and task.is_allocated and task.spec and task.spec.resource_claims:
+            rivals.append(task.group or task.name)
+            holding.setdefault(task.group or task.name, []).append(task)
+        elif task.is_allocated and task.request.keys() & blocked.need.keys() and not _is_daemon(task):
             holding.setdefault(task.group or task.name, []).append(task)
     held: dict[str, Resources] = {name: total(task.request for task in tasks) for name, tasks in holding.items()}
     for name, group in sorted(cluster.groups.items()):
@@ -154,7 +184,7 @@ def _jobs_in_the_way(blocked: BlockedJob) -> list[str]:
         usable = suitable_nodes(cluster, blocked.waiting, usable_only=True)
         blocking = [_jobs_to_clear(blocked, node) for node in usable]
         first = [name for names in sorted(blocking, key=len) for name in names if name in held]
-    return list(dict.fromkeys([*first, *ranked]))
+    return list(dict.fromkeys([*first, *(name for name in rivals if name in held), *ranked]))
 
 
 def _fit(held: Resources, missing: Resources) -> tuple[float, float]:
@@ -181,7 +211,7 @@ def _jobs_to_clear(blocked: BlockedJob, node: Node) -> list[str]:
 
 def suitable_nodes(cluster: Cluster, pods: list[PodSpec], *, usable_only: bool = False) -> list[Node]:
     """Those that are large enough and carry the labels. This only guides guesses: the scheduler has the say."""
-    size = _largest(pods)
+    size = {name: amount for name, amount in _largest(pods).items() if name != VGPU_MEMORY_PERCENTAGE}
     selectors = {each for spec in pods for each in spec.constraints.node_selector}
     affinities = {spec.constraints.required_nodes for spec in pods if spec.constraints.required_nodes}
     return [

@@ -16,6 +16,8 @@ from lahar.testing.devices import (
     device_request,
     devices_on,
     resource_claim,
+    vgpu,
+    vgpu_node,
 )
 from lahar.testing.scenarios import PREEMPT, config, gang, given, node, queue, running
 
@@ -182,6 +184,7 @@ def test_capacity_caps_a_queues_devices_and_counts_a_shared_claim_once():
     assert list(outcome.bound) == ["more-0"]
     (short,) = outcome.refusal("more").shortfalls
     assert (short.resource, short.needed, short.available) == (f"deviceclass/{DRIVER}", 1, 0)
+    assert cluster.cluster.queues["team"].reported.allocated[f"deviceclass/{DRIVER}"] == 2
     late = cluster.submit(gang("late", queue="team", min_resources={}, cpu=1, **claiming("one"))).cycle()
     assert late.refusal("late", "enqueue").cause_code == "queue-capability"
 
@@ -192,3 +195,11 @@ def test_the_invariant_catches_a_device_that_is_given_twice():
     assert violations(two_nodes(*parts).cluster, bind) == []
     taken = two_nodes(*parts, resource_claim("other", holding={"a": ["gpu-0"]}))
     assert [each.invariant for each in violations(taken.cluster, bind)] == ["device-overcommitted"]
+
+
+def test_a_live_scheduler_binds_no_pod_whose_devices_its_config_would_not_allocate():
+    cluster = two_nodes(vgpu_node("c", 16), claim_template("one"), gang("claims", cpu=1, **claiming("one")))
+    outcome = cluster.add(gang("cards", **vgpu(memory=1))).cycle(
+        config("allocate", ["gang"]), scope=Scope(is_live=True)
+    )
+    assert [outcome.refusal(job).cause_code for job in ("claims", "cards")] == ["config", "config"]

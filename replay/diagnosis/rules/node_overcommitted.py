@@ -1,10 +1,11 @@
 """A node's pods request more than it has.
 
-Quiet for finished pods, and for the memory and cores of shared GPUs, which Volcano counts by card.
+Quiet for finished pods. Shared GPUs are counted by card, and DRA devices one by one.
 """
 
 from collections.abc import Iterable
 
+from lahar.domain.device_invariants import devices_overfull
 from lahar.domain.events.base import Event
 from lahar.domain.events.node import NodeOversubscriptionChanged, NodeResized
 from lahar.domain.events.task import TaskBound, TaskFinished
@@ -36,6 +37,9 @@ class NodeOvercommitted(ExcessRule):
             return {}
         return countable(node_excess(total((used, extra)) if extra else used, node.allocatable))
 
+    def holds(self, name: str) -> bool:
+        return super().holds(name) or (self.scene.shows("pod") and devices_overfull(self.cluster, name) is not None)
+
     def charged_by(self, bind: TaskBound) -> Iterable[str]:
         return (bind.node,) if bind.node else ()
 
@@ -49,6 +53,14 @@ class NodeOvercommitted(ExcessRule):
                 self.count_now(task.node)
 
     def judge(self, name: str, lasted: bool) -> Judgement:
+        if not self.excess(name):
+            return Judgement(
+                "suspected",
+                f"On node {name}, {devices_overfull(self.cluster, name)}.",
+                "Delete the newest pod that uses it. Then check whether the node's devices have changed, whether two"
+                " schedulers place pods there, and whether the scheduler's cache has drifted.",
+                [self.cluster.nodes[name].position, *(task.position for task in self.cluster.residents(name).values())],
+            )
         node, resource = self.cluster.nodes[name], min(self.excess(name), key=by_importance)
         has = figure(resource, (node.allocatable or {}).get(resource, 0))
         used = describe_amount(resource, self.scene.ledger.used[name][resource])

@@ -5,6 +5,7 @@ Quiet for resources without a cap.
 
 from collections.abc import Iterable
 
+from lahar.domain.claims import queue_charges
 from lahar.domain.events.queue import QueueRespecified
 from lahar.domain.events.task import TaskBound
 from lahar.domain.instants import format_clock
@@ -17,6 +18,8 @@ from lahar.replay.diagnosis.excess import ExcessRule
 from lahar.replay.diagnosis.findings import Judgement
 from lahar.replay.faults import known_faults
 from lahar.scheduler.plugins import having
+
+_CLASS = "deviceclass/"
 
 
 class QueueOverCapability(ExcessRule):
@@ -33,7 +36,13 @@ class QueueOverCapability(ExcessRule):
         return self.scene.family_of(name) if has_queue_tree(self.scene.policy) else [name]
 
     def _held(self, name: str) -> dict[str, int]:
-        return total(self.scene.ledger.allocated[queue] for queue in self._family(name))
+        family, spec = self._family(name), self.cluster.queues[name].spec
+        held = total(self.scene.ledger.allocated[queue] for queue in family)
+        if not (spec and (capped := [key for key, cap in spec.capability.items() if cap and key.startswith(_CLASS)])):
+            return held
+        claimants = (task for task in self.cluster.tasks.values() if task.spec and task.spec.resource_claims)
+        pods = (task for task in claimants if task.is_allocated and self.cluster.queue_of(task) in family)
+        return held | {key: count for key, count in queue_charges(self.cluster, pods).items() if key in capped}
 
     def excess(self, name: str, extra: Resources | None = None) -> dict[str, int]:
         queue = self.cluster.queues.get(name)
@@ -67,6 +76,9 @@ class QueueOverCapability(ExcessRule):
             )
         if lapse := self._lapse():
             return Judgement("policy", f"{state}: {lapse[0]}.", lapse[1], [*evidence, self.cluster.config.position])
+        if resource.startswith(_CLASS) and not self._caps_devices():
+            summary = f"{state}: only the capacity plugin of Volcano 1.15 or later enforces a limit on DRA devices."
+            return Judgement("policy", summary, "Use that plugin and release, or a ResourceQuota.", evidence)
         fault, release = known_faults()["card-parts-uncounted"], self.scene.release
         if is_part_of_a_card(resource) and not self.scene.last_cycle and fault.may_affect(release):
             doubt = "" if fault.affects(release) else "Give the release with --volcano-version. "
@@ -89,6 +101,9 @@ class QueueOverCapability(ExcessRule):
             "An audit log of the queue and of its pods' binds would show which came first.",
             evidence,
         )
+
+    def _caps_devices(self) -> bool:
+        return self.scene.policy.plugin("capacity") is not None and not self.scene.replayer.behaviour.claims_ignored
 
     def _lapse(self) -> tuple[str, str] | None:
         """Why the config does not enforce caps, and the cure."""
