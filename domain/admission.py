@@ -2,6 +2,9 @@
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Taint
+from lahar.domain.identity import namespace_of
+from lahar.domain.reasons import QuotaExceeded, Shortfall
+from lahar.domain.resources import Resources
 from lahar.domain.specs import NodeSpec, PodSpec, PriorityClassSpec
 
 SYSTEM_CLASSES = {
@@ -28,6 +31,26 @@ def admitted(cluster: Cluster, spec: PodSpec) -> PodSpec:
     return spec.model_copy(
         update={"priority": resolved.value, "may_preempt": spec.may_preempt and resolved.may_preempt}
     )
+
+
+def quota_refusal(cluster: Cluster, namespace: str, request: Resources, added: Resources) -> QuotaExceeded | None:
+    """Why the API server would not create such a pod, once pods that ask for `added` have been created.
+
+    A pod's limits are not stored, so a quota on them is passed over, and so is one with scopes.
+    """
+    for name, quota in sorted(cluster.quotas.items()):
+        if namespace_of(name) != namespace or (quota.spec and quota.spec.scopes):
+            continue
+        limits, shortfalls = quota.spec or quota.status, []
+        for key, hard in sorted(limits.hard.items() if limits else ()):
+            resource = key.removeprefix("requests.").removeprefix("count/")
+            used = (quota.status.used.get(key, 0) if quota.status else 0) + added.get(resource, 0)
+            if (needed := request.get(resource, 0)) > max(hard - used, 0):
+                terms = {"hard": hard, "used": -used}
+                shortfalls.append(Shortfall(resource=key, needed=needed, available=hard - used, terms=terms))
+        if shortfalls:
+            return QuotaExceeded(gate="pod", quota=name, shortfalls=tuple(shortfalls))
+    return None
 
 
 def with_outage_taint(spec: NodeSpec) -> NodeSpec:

@@ -17,6 +17,7 @@ from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.quota import ResourceQuota
 from lahar.domain.aggregates.scheduler import SchedulerState
 from lahar.domain.aggregates.task import Links, Task
+from lahar.domain.aggregates.workloads import Workloads
 from lahar.domain.changes import Changes
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
@@ -54,6 +55,7 @@ class Cluster:
     resource_slices: dict[str, devices.ResourceSlice] = field(default_factory=dict)
     resource_claims: dict[str, devices.ResourceClaim] = field(default_factory=dict)
     claim_templates: dict[str, devices.ResourceClaimTemplate] = field(default_factory=dict)
+    workloads: Workloads = field(default_factory=Workloads)
     config: Config = field(default_factory=Config)
     scheduler: SchedulerState = field(default_factory=SchedulerState)
     coverage: Coverage = field(default_factory=Coverage)
@@ -62,7 +64,8 @@ class Cluster:
         self._objects: dict[Kind, tuple[dict[str, Any], type]] = {
             kind: (getattr(self, row.attribute), row.aggregate) for kind, row in KINDS.items()
         }
-        self._singletons: dict[Kind, Config | SchedulerState | Coverage] = {
+        self._singletons: dict[Kind, Config | SchedulerState | Coverage | Workloads] = {
+            "workload": self.workloads,
             "policy": self.config,
             "scheduler": self.scheduler,
             "evidence": self.coverage,
@@ -90,6 +93,7 @@ class Cluster:
         return replace(
             self,
             **copies,
+            workloads=replace(self.workloads, shown=dict(self.workloads.shown)),
             config=replace(self.config),
             scheduler=replace(self.scheduler),
             coverage=replace(self.coverage, extents=dict(self.coverage.extents)),

@@ -7,9 +7,9 @@ Kind: TypeAlias = Literal[
     "vcjob", "podgroup", "pod", "queue", "node", "priorityclass", "pdb", "resourcequota", "hypernode",
     "pvc", "pv", "storageclass", "csinode", "csidriver", "csistoragecapacity",
     "deviceclass", "resourceslice", "resourceclaim", "resourceclaimtemplate",
-    "policy", "scheduler", "evidence",
+    "workload", "policy", "scheduler", "evidence",
 ]  # fmt: skip
-"""The last three are streams of Lahar's own. `domain.kinds` describes the rest."""
+"""The last four are streams of Lahar's own. `domain.kinds` describes the rest."""
 
 UNNAMED = "(unnamed)"
 """The name of a pod or PodGroup whose Event was pasted without it. No real object can be called so."""

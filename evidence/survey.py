@@ -6,9 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lahar.domain.aggregates.coverage import Room
 from lahar.domain.identity import Kind
 from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.domain.policy import Policy
+from lahar.domain.workloads import WorkloadSpec
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.releases import Clue
 
@@ -119,6 +121,9 @@ class Survey:
     pods_at: dict[str, set[str]] = field(default_factory=dict)
     """The scheduler pods that called as each `user@address`, which is all that some exports keep of them."""
     configs: list[ConfigSighting] = field(default_factory=list)
+    workloads: dict[tuple[str, str], tuple[WorkloadSpec, str]] = field(default_factory=dict)
+    """By kind and name, each as it was last read, and where."""
+    room: tuple[Room, str] | None = None
     clues: dict[Clue, str] = field(default_factory=dict)
     """To Volcano's release, each with where it was first read."""
     collection_deletes: dict[tuple[Kind, str], list[CollectionDelete]] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The main job: from an incident's files to what went wrong."""
 
+import re
 from collections.abc import Sequence
 
 from lahar.domain.errors import LaharError
@@ -7,14 +8,21 @@ from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.instants import Duration
 from lahar.domain.progress import Progress
 from lahar.evidence.intake import Location as Source
+from lahar.replay.core import fetching
 from lahar.replay.core.answer import Answer, Time
+from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.play import play
 from lahar.replay.core.recording import Recording
+from lahar.replay.core.replayer import Replayer
 from lahar.replay.diagnosis import DEFAULT_GRACE, Diagnosis, diagnose
 from lahar.replay.fidelity import Fidelity, fidelity
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.replay.importing.result import ImportResult
 from lahar.replay.samples import sample_folder
 from lahar.store.log import Location, Log, opened
+
+_MOST_FRAGMENTS = 200
+_LEADING_COMMAND = re.compile(r"`([^`]+)`")
 
 
 class Contents(Answer):
@@ -26,9 +34,20 @@ class Contents(Answer):
     evictions: int
 
 
+class Fragments(Answer):
+    started: tuple[str, ...]
+    """The manifests whose pods all start when they are played."""
+    assumptions: tuple[Assumption, ...]
+    """Of that play."""
+    to_settle: str | None
+    """The one command whose output would settle the answer, unless the fragments do."""
+
+
 class Replay(Diagnosis, ImportResult):
     extent: Contents
     fidelity: Fidelity
+    fragments: Fragments | None = None
+    """Set when the evidence is a few pieces, with no list or history of pods."""
 
 
 def replay_incident(
@@ -50,7 +69,31 @@ def replay_incident(
             until=recording.head.logged_at,
             evictions=len(recording.eviction_rows()),
         )
-    return Replay(**dict(imported), **dict(diagnosis), extent=extent, fidelity=agreement)
+        fragments = _fragments(recording, release, diagnosis)
+    return Replay(**dict(imported), **dict(diagnosis), extent=extent, fidelity=agreement, fragments=fragments)
+
+
+def _fragments(recording: Recording, release: str | None, diagnosis: Diagnosis) -> Fragments | None:
+    if recording.head.position > _MOST_FRAGMENTS:
+        return None
+    replayer = Replayer(recording, release)
+    if replayer.seek(recording.head.position).coverage.covers("pod", "changes"):
+        return None
+    played = play(replayer)
+    suspected = (each.remedy for each in diagnosis.findings if each.verdict == "suspected")
+    commands = [
+        *(found[1] for remedy in suspected if (found := _LEADING_COMMAND.match(remedy))),
+        *(wait.to_settle for wait in diagnosis.waits if wait.to_settle),
+    ]
+    verdicts = {each.verdict for each in diagnosis.findings}
+    is_settled = "suspected" not in verdicts and bool(diagnosis.waits or "defect" in verdicts)
+    return Fragments(
+        started=tuple(dict.fromkeys(job.submission.name for job in played.jobs if played.is_whole(job)))
+        if played
+        else (),
+        assumptions=tuple(played.assumptions) if played else (),
+        to_settle=next(iter(commands), None if is_settled else fetching.SNAPSHOT),
+    )
 
 
 def replay_sample(name: str, location: Location | Log, progress: Progress | None = None) -> Replay:

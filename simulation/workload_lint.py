@@ -5,13 +5,13 @@ from collections.abc import Container, Iterator, Sequence
 
 from lahar.domain.admission import SYSTEM_CLASSES
 from lahar.domain.built_in_queues import BUILT_IN_QUEUES
+from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Duration
 from lahar.domain.job_rules import all_policies, owning_job
 from lahar.domain.scope import Scope
 from lahar.domain.specs import VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
 from lahar.domain.units import counted, some_of
-from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.simulation.workload import Apply, Delete, Drain, IssueCommand, MidCycle, Spec, TimedAction
 
 _BUILT_IN: set[tuple[Kind, str]] = {

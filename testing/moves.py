@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from lahar.domain.cluster import Cluster
+from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.instants import Duration
 from lahar.domain.invariants import node_excess
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.specs import JobSpec, LifecyclePolicy, PodGroupSpec, PodSpec, RoleSpec
 from lahar.domain.topology import NetworkTopology, PartitionPolicy
-from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.simulation.workload import Action, Apply, Delete, MidCycle, Run
 
 _RESTART = LifecyclePolicy(action="RestartJob", events=("PodEvicted",))

@@ -29,7 +29,12 @@ class _FindingLine(NamedTuple):
 
 
 def show_findings(
-    diagnosis: Diagnosis, log_name: str | None, everything: bool = False, *, with_waits: bool = True
+    diagnosis: Diagnosis,
+    log_name: str | None,
+    everything: bool = False,
+    *,
+    with_waits: bool = True,
+    with_unchecked: bool = True,
 ) -> None:
     """Unless `everything`, like findings fold into the worst of them, and the lesser kinds shrink to fit a screen."""
     show_impact(diagnosis.impact, everything)
@@ -46,7 +51,8 @@ def show_findings(
             say(*line)
     if with_waits:
         show_waits(diagnosis.waits, None if diagnosis.findings else log_name, everything)
-    _show_unchecked(diagnosis.unchecked)
+    if with_unchecked:
+        _show_unchecked(diagnosis.unchecked)
     if diagnosis.findings and log_name:
         say()
         kind, _, name = job_name_of(diagnosis.findings[0].subject).partition("/")

@@ -54,7 +54,7 @@ def show_waits(waits: Sequence[WaitingJob], log_name: str | None, everything: bo
             queues = Counter(wait.queue or "unknown" for wait in (first, *others))
             where = some_of([f"{queue} ({count:,})" for queue, count in queues.most_common()])
             say(f"Also {some_of([_name(wait) for wait in others], _NAMES_SHOWN)}. By queue: {where}.", "faint", 2)
-    if log_name:
+    if log_name and not waits[0].subject.startswith("workload/"):
         suggest("lahar", "why", waits[0].subject.partition("/")[0], _name(waits[0]), "--log", log_name)
     if log_name and not everything and (len(groups) < len(waits) or len(groups) > _GROUPS_IN_FULL):
         suggest("lahar", "diagnose", "--all", "--log", log_name, lead="Every job: ")

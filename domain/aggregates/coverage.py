@@ -3,6 +3,8 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 from lahar.domain.identity import Kind
+from lahar.domain.resources import Resources
+from lahar.domain.value import Value
 
 Extent: TypeAlias = Literal["none", "names", "some", "changes", "complete"]
 """How much the evidence shows of one kind of object, from least to most.
@@ -16,6 +18,13 @@ complete: every object (a list, a watch, a recorder, a simulation).
 _RANKS = {extent: rank for rank, extent in enumerate(get_args(Extent))}
 
 
+class Room(Value):
+    """The size of the cluster, as somebody put it in words."""
+
+    nodes: int = 1
+    each: Resources
+
+
 @dataclass(slots=True)
 class Coverage:
     """The evidence stream: what the log can show, so that the rest is read as unknown and not as zero."""
@@ -24,6 +33,7 @@ class Coverage:
     unfollowed: frozenset[Kind] = frozenset()
     """The kinds that were last shown by a list, or by a recording that has ended. They may have changed since."""
     position: int = 0
+    stated_room: Room | None = None
 
     def covers(self, kind: Kind, at_least: Extent) -> bool:
         return _RANKS[self.extents.get(kind, "none")] >= _RANKS[at_least]

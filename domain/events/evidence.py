@@ -1,6 +1,6 @@
 """What the evidence itself covers."""
 
-from lahar.domain.aggregates.coverage import Coverage, Extent
+from lahar.domain.aggregates.coverage import Coverage, Extent, Room
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
 
@@ -22,6 +22,16 @@ class CoverageEstablished(EvidenceEvent):
     def apply(self, coverage: Coverage) -> None:
         coverage.extents.update(self.extents)
         coverage.unfollowed = coverage.unfollowed.difference(self.extents).union(self.unfollowed)
+
+
+class RoomStated(EvidenceEvent):
+    """A sentence of a ticket gives the size of the cluster."""
+
+    topic = "evidence.room-stated.v1"
+    room: Room
+
+    def apply(self, coverage: Coverage) -> None:
+        coverage.stated_room = self.room
 
 
 class ObservationEnded(EvidenceEvent):

@@ -21,6 +21,7 @@ from lahar.domain.events import (
     storage,
     task,
     volcano,
+    workload,
     writes,
 )
 from lahar.domain.events.base import Creation, Event, SpecChange, StatusChange
@@ -39,6 +40,7 @@ _MODULES = (
     hypernode,
     storage,
     devices,
+    workload,
     policy,
     writes,
     decisions,

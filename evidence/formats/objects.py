@@ -13,6 +13,7 @@ from lahar.evidence.formats.notices import last_seen, read_notice
 from lahar.evidence.intake.objects import messages_in
 from lahar.evidence.kubernetes.fields import Json, entries, integer, lenient_integer, mapping, text
 from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
+from lahar.evidence.kubernetes.workloads import is_workload, read_workload
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
 from lahar.evidence.records import ObjectRecord, Tally
 from lahar.evidence.survey import ObjectFile, Survey
@@ -66,8 +67,9 @@ class ObjectReader:
             return True
         if value.get("kind") == "Event":
             return record.watch_type != "DELETED" and (self._notice(value, source) or has_error)
-        if value.get("kind") in ("Deployment", "StatefulSet"):
-            return note_image(mapping(mapping(value, "spec"), "template"), source, self._survey)
+        if is_workload(value):
+            template = mapping(mapping(value, "spec"), "template")
+            return note_image(template, source, self._survey) or self._workload(record, tally) or has_error
         if record.watch_type != "DELETED" and (config := config_in(value, source)):
             self._survey.configs.append(config)
             tally.saw("config")
@@ -90,6 +92,17 @@ class ObjectReader:
                 error = error._replace(about=kind, object_name=f"{text(about, 'namespace')}/{name}".lstrip("/"))
             self._klog.quotes.note_undated(record.place, error)
         return bool(errors)
+
+    def _workload(self, record: ObjectRecord, tally: Tally) -> bool:
+        """The pods that it made may be in the evidence, so a fault in it is no reason to refuse the rest."""
+        try:
+            shown = None if record.partial or record.watch_type == "DELETED" else read_workload(record.value)
+        except ValueError as error:
+            tally.leave_out(record.place, str(error), f"kind: {record.value.get('kind')}")
+            return False
+        if shown:
+            self._survey.workloads[shown.spec.kind, shown.name] = shown.spec, str(record.place)
+        return shown is not None
 
     def _note_empty(self, kind: Kind, listing: Json) -> None:
         object_file = self._object_file

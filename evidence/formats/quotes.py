@@ -11,6 +11,7 @@ from lahar.evidence.formats.klog_cycles import about_scheduler
 from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.notices import quoted_notice
 from lahar.evidence.formats.prose import ReleaseStatements, is_prose, refusal_in
+from lahar.evidence.formats.room import room_in
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import Place, ProseRecord, Tally
 from lahar.evidence.survey import Survey
@@ -36,6 +37,8 @@ class Quotes:
     def understands(self, place: Place, text: str, tally: Tally, *, is_counted: bool = True) -> bool:
         """Of text that is no log line. Sentences make the file a ticket, and are passed over in silence."""
         text = " ".join(text[:_LONGEST].split())
+        if not self._survey.room and is_prose(text) and (room := room_in(text)):
+            self._survey.room = room, str(place)
         if clue := self._statements.clue_in(text, place.line):
             self._survey.clues.setdefault(clue, str(place))
         if error := error_in(text):

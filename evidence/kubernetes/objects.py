@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.identity import Kind, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.kinds import KIND_NAMED, KINDS, NAMESPACED
@@ -10,7 +11,7 @@ from lahar.domain.specs import VOLCANO
 from lahar.domain.value import Value
 from lahar.evidence.kubernetes import devices, limits, nodes, storage, topology, volcano
 from lahar.evidence.kubernetes.fields import Json, entries, instant, latest, lenient_integer, mapping, text
-from lahar.evidence.kubernetes.pod_specs import GROUP, KUBE_SCHEDULER, read_pod_spec, with_claims_named
+from lahar.evidence.kubernetes.pod_specs import GROUP, read_pod_spec, with_claims_named
 from lahar.evidence.kubernetes.pod_states import read_pod_state
 
 

@@ -2,6 +2,7 @@
 
 from pydantic import TypeAdapter, ValidationError
 
+from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND, Duration, parse_duration
 from lahar.domain.requests import Container, PodResources
@@ -25,7 +26,6 @@ from lahar.evidence.kubernetes.fields import (
 )
 from lahar.evidence.kubernetes.metadata import read_owner
 
-KUBE_SCHEDULER = "default-scheduler"
 GROUP = "scheduling.k8s.io/group-name"
 
 _QUEUE_KEYS = ("volcano.sh/queue-name", "scheduling.volcano.sh/queue-name")

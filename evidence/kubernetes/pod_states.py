@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple, cast, get_args
 
+from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.statuses import Condition, PodPhase
 from lahar.evidence.kubernetes.fields import Json, Memo, entries, instant, latest, mapping, optional_integer, text
-from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 
 EVICTION_MESSAGE = re.compile(r"Pod is evicted, because of (\w+)")
 

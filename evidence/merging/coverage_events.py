@@ -7,10 +7,11 @@ from typing import NamedTuple, get_args
 
 from lahar.domain.aggregates.coverage import Coverage, Extent
 from lahar.domain.events.base import Event, Precision
-from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.events.evidence import CoverageEstablished, RoomStated
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.volcano import ReleaseIdentified
-from lahar.domain.identity import Kind
+from lahar.domain.events.workload import WorkloadShown
+from lahar.domain.identity import Kind, derived_uid
 from lahar.domain.instants import Instant, format_instant
 from lahar.domain.kinds import KINDS
 from lahar.evidence import releases
@@ -77,6 +78,17 @@ def release_events(context: MergeContext, start: Instant) -> list[Event]:
             clue=clue.by,
         )
     ]
+
+
+def shown_once(context: MergeContext, at: Instant) -> Iterator[Event]:
+    """Workloads and the stated room have no history, so they are taken to hold from the start or the log's head."""
+    survey, _, logged = context
+    for (kind, name), (spec, source) in survey.workloads.items():
+        if logged.workloads.get((kind, name)) != spec:
+            uid = derived_uid("workload", f"{kind}/{name}")
+            yield WorkloadShown(uid=uid, name=name, occurred_at=at, precision="assumed", sources=(source,), spec=spec)
+    if survey.room and survey.room[0] != logged.coverage.stated_room:
+        yield RoomStated(occurred_at=at, precision="assumed", sources=survey.room[1:], room=survey.room[0])
 
 
 class _CoverageClaim(NamedTuple):

@@ -13,7 +13,7 @@ from lahar.domain.instants import EPOCH, Instant
 from lahar.domain.kinds import KINDS, NAMESPACED
 from lahar.evidence.merging.context import MergeContext
 from lahar.evidence.merging.copies import reconciled
-from lahar.evidence.merging.coverage_events import coverage_events, policy_events, release_events
+from lahar.evidence.merging.coverage_events import coverage_events, policy_events, release_events, shown_once
 from lahar.evidence.merging.gaps import Gaps
 from lahar.evidence.merging.object_history import merge_object
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Observation, subject_key
@@ -82,6 +82,8 @@ class MergedHistory:
         start = self._first if head is None else min(self._first, head)
         for event in (*release_events(context, start), *policy_events(context, start if head is None else head)):
             self._events.add(((event.occurred_at, _FIRST, 0, ""), event))
+        for event in shown_once(context, start if head is None else head):
+            self._events.add(((event.occurred_at, _FIRST, 0, f"{event.name}/{event.uid}"), event))
         for event in coverage_events(context, self._gaps):
             event.apply(self.coverage)
             self._events.add(((event.occurred_at, _LAST, len(KINDS), ""), event))

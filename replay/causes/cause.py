@@ -24,7 +24,7 @@ Limit: TypeAlias = Literal["capability", "share", "guarantees", "cluster", "no-s
 class Waiter(NamedTuple):
     """What a cause is asked of."""
 
-    kind: Literal["podgroup", "pod", "vcjob"]
+    kind: Literal["podgroup", "pod", "vcjob", "workload"]
     name: str
 
 
@@ -41,6 +41,18 @@ class SchedulerReport(Answer):
     """Whether it would have been replaced by now, had it stopped being true."""
 
 
+class Rivals(Answer):
+    """The other jobs of a play that bear on an obstacle."""
+
+    holders: tuple[str, ...] = ()
+    overtakers: tuple[str, ...] = ()
+    """They came later, have no higher priority, and started."""
+    unserved_by: str | None = None
+    """The action that might evict for the job, were it admitted."""
+    vetoes: tuple[AnyReason, ...] = ()
+    """Why nothing is evicted for it."""
+
+
 class Obstacle(Answer):
     """What refuses a job in a rerun, or by the objects alone."""
 
@@ -55,6 +67,12 @@ class Obstacle(Answer):
     """The job would meet it only once it has these."""
     is_certain: bool = False
     """The objects show it, whatever else the evidence lacks."""
+    rivals: Rivals | None = None
+    """Only for an obstacle that was met by playing manifests."""
+    is_oversized: bool = False
+    """The job's minResources, by which it is refused, is more than its pods ask for."""
+    idle_groups: tuple[str, ...] = ()
+    """Admitted PodGroups that have no pods, and hold part of what the job is refused."""
 
 
 class Forecast(Answer):

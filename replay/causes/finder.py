@@ -9,22 +9,25 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.cluster import Cluster
+from lahar.domain.controllers import DerivedGang, automatic_group_spec, pod_owner
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.events.podgroup import PodGroupCreated
-from lahar.domain.identity import namespace_of
+from lahar.domain.identity import UNNAMED, bare_name, namespace_of
 from lahar.domain.instants import Instant
-from lahar.domain.specs import DEFAULT_QUEUE, NodeSpec, PodGroupSpec
-from lahar.replay.causes.cause import Cause, Waiter
+from lahar.domain.specs import NodeSpec
+from lahar.replay.causes.cause import Cause, SchedulerReport, Waiter
 from lahar.replay.causes.one_cycle import OneCycle, Outlook
+from lahar.replay.causes.played import PlayedWaits
 from lahar.replay.causes.reports import Reports
 from lahar.replay.causes.weighing import weigh
 from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.play import AMPLE, PlayedJob, has_nodes, play
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
+from lahar.replay.core.submissions import submissions
 from lahar.replay.remedies.trials import Goal
 
-_BOUNDLESS = 2**50
 _UNSEEN_SPEC = Assumption(code="object-unseen", names=("its spec",))
 
 
@@ -43,7 +46,30 @@ class CauseFinder:
         # An Event does not say whose a pod is, but controllers name pods after their job.
         prefixes = tuple(f"{job_name_of(job.name)}-" for job in jobs)
         pods = [job for job in self._named_only if job.kind == "pod" and not job.name.startswith(prefixes)]
-        return [*jobs, *self._groupless, *pods]
+        found = [*jobs, *self._groupless, *pods]
+        if played := self._played:
+            spoken = {
+                job: Waiter(each.submission.kind, each.submission.name)
+                for job in self._named_only
+                for each in played.play.jobs
+                if self._speaks_of(job, each) and not each.submission.group
+            }
+            others = (spoken.get(job, job) for job in found if job in spoken or not played.job(job))
+            found = list(dict.fromkeys((*played.waiting(), *others)))
+        return [*found, *self._only_in_a_table(found)]
+
+    def _only_in_a_table(self, found: list[Waiter]) -> list[Waiter]:
+        """The first Pending row of each job that nothing else speaks for."""
+        cluster, played = self._cluster, self._played
+        if cluster.coverage.covers("pod", "names") or any(bare_name(job.name) == UNNAMED for job in found):
+            return []
+        rows = [name for name, task in sorted(cluster.tasks.items()) if not task.spec and task.status == "Pending"]
+        stems, first = [job_name_of(job.name) for job in found], []
+        for name in rows:
+            if not (name.startswith(tuple(stems)) or (played and played.job(Waiter("pod", name)))):
+                stems.append(name.rpartition("-")[0] or name)
+                first.append(Waiter("pod", name))
+        return first
 
     def cause(self, job: Waiter) -> Cause:
         """Of a job, or of one of its pods."""
@@ -53,6 +79,8 @@ class CauseFinder:
 
     def cause_without_flag(self, job: Waiter) -> Cause:
         """Finding the flag takes further cycles, which each moment of a long wait cannot afford."""
+        if played := self._in_play(job):
+            return weigh(self._said_of(played), *self._plays.outlook(played))
         if job in self._named_only and not self._cluster.members(job.name):
             return self._by_events_alone(job)
         cluster, goal = self._cluster, self.goal(job)
@@ -72,6 +100,8 @@ class CauseFinder:
 
     def goal(self, job: Waiter) -> Goal:
         """A job without a PodGroup goes by the name that its controller would give it."""
+        if played := self._in_play(job):
+            return Goal(played.gang.group)
         if job.kind == "pod":
             task = self._cluster.tasks[job.name]
             return Goal(task.group or f"{namespace_of(task.name)}/podgroup-{task.uid}", task.name)
@@ -79,6 +109,8 @@ class CauseFinder:
 
     def rerun(self, job: Waiter) -> OneCycle:
         """The one that gets furthest with this job."""
+        if self._in_play(job):
+            return self._plays.cycle
         return self._completed if self.lacks_objects(job) else self._as_it_is
 
     def lacks_objects(self, job: Waiter) -> bool:
@@ -92,12 +124,45 @@ class CauseFinder:
         sandbox.supply_pods(self.goal(job).group)
         return sandbox
 
+    def derived(self, job: Waiter) -> DerivedGang | None:
+        """What was played for it."""
+        played = self._in_play(job)
+        return played.gang if played else None
+
     def waits(self, job: Waiter) -> bool:
+        if job.kind in ("vcjob", "workload") and (played := self._in_play(job)):
+            return played.submission.seen != "running" and (job.kind == "workload" or not played.submission.group)
         if job in self._named_only and not self._cluster.members(job.name):
             return True
         if job.kind == "pod":
             return job.name in self._cluster.tasks and self._cluster.tasks[job.name].status == "Pending"
         return self._group_waits(job.name) if job.kind == "podgroup" else job in self._groupless
+
+    def _in_play(self, job: Waiter) -> PlayedJob | None:
+        """A PodGroup that is shown as it stands is played only if that finds the first obstacle."""
+        if not (self._played and (played := self._played.job(job))):
+            return None
+        group = played.submission.group
+        if not (group and group.spec and group.reported):
+            return played
+        as_it_is = self._as_it_is
+        is_explained = bool(
+            as_it_is.outlook(Goal(group.name)).obstacles or as_it_is.obstacles.reported_capability(group)
+        )
+        is_explained &= not played.quota
+        return played if not is_explained and self._played.outlook(played).obstacles else None
+
+    def _said_of(self, played: PlayedJob) -> list[SchedulerReport]:
+        own = played.submission
+        pods = [task for task in own.pods if task.status == "Pending"]
+        named = {job: uid for job, uid in self._named_only.items() if self._speaks_of(job, played)}
+        pods += [Task(uid, job.name) for job, uid in named.items() if job.kind == "pod"]
+        groups = (PodGroup(uid, job.name) for job, uid in named.items() if job.kind == "podgroup")
+        return self._reports.about(self._cluster, own.group or next(groups, None), pods)
+
+    def _speaks_of(self, named: Waiter, played: PlayedJob) -> bool:
+        """Whether an object that only Events or log lines name is one of this job's."""
+        return named.name == played.gang.group or named.name.startswith(f"{played.submission.name}-")
 
     def _by_events_alone(self, job: Waiter) -> Cause:
         uid = self._named_only[job]
@@ -134,6 +199,9 @@ class CauseFinder:
             others = [each for each in obstacles if each.code != closed.code]
             certain = closed.model_copy(update={"is_certain": self._replayer.knows_config})
             return Outlook([certain, *others], None, assumptions)
+        if obstacles and obstacles[0].action == "enqueue" and group.name in self._oversized:
+            obstacles = [obstacles[0].model_copy(update={"is_oversized": True}), *obstacles[1:]]
+            return Outlook(obstacles, forecast, assumptions)
         lacks_pods = any(each.code in ("pods-unseen", "pods-unsized", "object-unseen") for each in assumptions)
         if lacks_pods and not obstacles and (capped := found.reported_capability(group)):
             return Outlook([capped], forecast, assumptions)
@@ -165,6 +233,22 @@ class CauseFinder:
         none = r.TooFewPods(gate="gang", has=0, needs=max(group.spec.min_member if group.spec else 1, 1))
         first = found.of(r.Refusal(action="allocate", reason=none))
         return Outlook([first, *later], None, now.assumptions)
+
+    @cached_property
+    def _oversized(self) -> set[str]:
+        """In a history, a controller may simply not have caught up."""
+        jobs = () if self._cluster.coverage.follows("pod") else submissions(self._replayer)
+        return {job.group.name for job in jobs if job.group and job.excess_minimum()}
+
+    @cached_property
+    def _played(self) -> PlayedWaits | None:
+        found = play(self._replayer)
+        return PlayedWaits(found) if found else None
+
+    @property
+    def _plays(self) -> PlayedWaits:
+        assert self._played
+        return self._played
 
     @cached_property
     def _named_only(self) -> dict[Waiter, str]:
@@ -222,7 +306,7 @@ class CauseFinder:
         sandbox.supply_built_in_queues()
         if not self.has_nodes:
             # One boundless node leaves the refusals that hold on any cluster.
-            size = dict.fromkeys(_resources_named(self._cluster), _BOUNDLESS)
+            size = dict.fromkeys(_resources_named(self._cluster), AMPLE)
             sandbox.create(NodeAdded, "", spec=NodeSpec(allocatable=size))
         return sandbox
 
@@ -231,14 +315,8 @@ class CauseFinder:
         if job.kind == "vcjob" and (spec := (vcjob := self._cluster.jobs[job.name]).spec):
             sandbox.create(PodGroupCreated, name, spec=job_rules.group_spec(sandbox.cluster, vcjob, spec))
         elif pod := (task := sandbox.cluster.tasks[job.name]).spec:
-            queue, priority = pod.queue or DEFAULT_QUEUE, pod.priority_class
-            made = PodGroupSpec(queue=queue, min_member=1, min_resources=pod.request, priority_class=priority)
-            sandbox.create(PodGroupCreated, name, spec=made)
+            sandbox.create(PodGroupCreated, name, spec=automatic_group_spec(pod, pod_owner(task)))
             sandbox.edit_pod(task, group=name)
-
-
-def has_nodes(cluster: Cluster) -> bool:
-    return any(node.allocatable is not None for node in cluster.nodes.values())
 
 
 def _pending(cluster: Cluster, group: str) -> list[Task]:

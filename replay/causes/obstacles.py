@@ -8,16 +8,20 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.causes import CauseCode
 from lahar.domain.entitlements import Division
+from lahar.domain.instants import MINUTE
 from lahar.domain.invariants import capability_excess
 from lahar.domain.policy import EVICTING
 from lahar.domain.resources import Resources, largest, total
 from lahar.domain.shares import shares
+from lahar.domain.specs import PodGroupSpec
 from lahar.domain.units import by_importance
 from lahar.replay.causes.cause import Limit, Obstacle
 from lahar.replay.core.relaxed_policy import queue_plugin
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.remedies.job_changes import spell_taint
 from lahar.replay.remedies.room_changes import suitable_nodes
+
+TIME_TO_MAKE_PODS = 10 * MINUTE
 
 
 def gates(refusals: Iterable[r.Refusal]) -> list[r.Refusal]:
@@ -47,6 +51,7 @@ class Obstacles:
             limit=limit,
             names=tuple(self._at_fault(code, reason, task)),
             is_certain=self._is_certain(reason),
+            idle_groups=self._idle_holders(reason) if refusal.action == "enqueue" else (),
         )
 
     def too_large(self, pods: Sequence[Task], needed: int) -> Obstacle | None:
@@ -89,6 +94,28 @@ class Obstacles:
         short = r.Shortfall(resource=resource, needed=asked[resource], available=sum(terms.values()), terms=terms)
         reason = r.QueueLimit(gate=plugin, shortfalls=(short,), queue=queue.name, limit="capability")
         return Obstacle(code="queue-capability", action="enqueue", reason=reason, limit="reported")
+
+    def _idle_holders(self, reason: r.Reason) -> tuple[str, ...]:
+        short = {each.resource for each in reason.shortfalls if each.terms.get("inqueue")}
+        queue = reason.queue if isinstance(reason, r.QueueLimit) else None
+        return tuple(
+            name
+            for name, spec in (self._idle_groups if short else {}).items()
+            if short & (spec.min_resources or {}).keys()
+            and queue in (None, spec.queue, *self._cluster.ancestors(spec.queue))
+        )
+
+    @cached_property
+    def _idle_groups(self) -> dict[str, PodGroupSpec]:
+        """In a history, a group that was admitted a moment ago has no pods either."""
+        cluster, coverage = self._cluster, self._cluster.coverage
+        newest = cluster.now - TIME_TO_MAKE_PODS if coverage.follows("pod") else cluster.now
+        return {
+            name: group.spec
+            for name, group in (sorted(cluster.groups.items()) if coverage.covers("pod", "complete") else ())
+            if group.spec and group.phase == "Inqueue" and (group.created_at or 0) <= newest
+            if all(task.is_finished for task in cluster.members(name).values())
+        }
 
     @cached_property
     def _division(self) -> Division | None:

@@ -122,5 +122,5 @@ class OneCycle:
 
 def _holds_on_any_nodes(obstacle: Obstacle) -> bool:
     if obstacle.reason.shortfalls:
-        return obstacle.limit == "capability"
+        return obstacle.limit == "capability" or isinstance(obstacle.reason, r.QuotaExceeded)
     return not isinstance(obstacle.reason, r.NoNode | r.GangIncomplete | r.AwaitingRoom)

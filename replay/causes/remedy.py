@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lahar.replay.causes.cause import Cause, Waiter
 from lahar.replay.causes.finder import CauseFinder
-from lahar.replay.causes.wording import advice
+from lahar.replay.causes.wording import advice, particular_advice
 from lahar.replay.core.recording import Recording
 from lahar.replay.remedies import Remedy, find_remedies
 from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
@@ -13,6 +13,8 @@ from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 def can_try_changes(finder: CauseFinder, job: Waiter, cause: Cause) -> bool:
     """A trial can only lift an obstacle that it meets too. It starts with the job's PodGroup and pods created."""
     if not (cause.obstacle and finder.has_nodes) or cause.obstacle.limit == "reported":
+        return False
+    if cause.obstacle.action == "create" or cause.obstacle.is_oversized:
         return False
     is_lifted = finder.lacks_objects(job) and cause.code in ("podgroup-missing", "gang-incomplete")
     return not is_lifted and cause.code != "other-scheduler"
@@ -31,8 +33,9 @@ def remedies_for(
 
 
 def describe_remedy(cause: Cause, remedies: Sequence[Remedy]) -> str | None:
+    first = particular_advice(cause.obstacle) if cause.obstacle else None
     if remedies:
-        return remedies[0].describe()
+        return f"{first} {remedies[0].describe('Or')}" if first else remedies[0].describe()
     if cause.forecast and cause.forecast.evicts:
         return "If the scheduler does not evict for it soon, see the missed-preemption rule of `lahar diagnose`."
     return advice(cause)

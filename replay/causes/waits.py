@@ -3,6 +3,7 @@
 from lahar.domain import job_rules
 from lahar.domain.causes import CauseCode
 from lahar.domain.cluster import Cluster
+from lahar.domain.controllers import DerivedGang
 from lahar.domain.identity import subject
 from lahar.domain.instants import EPOCH, SECOND, Instant
 from lahar.domain.resources import Resources, total
@@ -11,6 +12,7 @@ from lahar.replay.causes.finder import CauseFinder
 from lahar.replay.causes.history import ROUTINE, describe_wait, sample_causes
 from lahar.replay.causes.remedy import describe_remedy, remedies_for
 from lahar.replay.causes.reports import Reports
+from lahar.replay.causes.wording import settling_command
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.moments import moment_of
 from lahar.replay.core.recording import Recording
@@ -35,6 +37,8 @@ class WaitingJob(Answer):
     requested: Resources
     """By its waiting pods, or its minResources while it has none."""
     details: Cause
+    to_settle: str | None = None
+    """For a cause that is possible or unknown, the one command whose output would tell."""
 
 
 def waits(recording: Recording, volcano_version: str | None = None, *, search: bool = True) -> tuple[WaitingJob, ...]:
@@ -47,8 +51,8 @@ def waits(recording: Recording, volcano_version: str | None = None, *, search: b
     samples = sample_causes(recording, Replayer(recording, volcano_version), reports, starts, end)
     searches = min(_OBJECTS_SEARCHED // (len(cluster.tasks) + len(cluster.nodes) + 1), _MOST_SEARCHES) * search
     found, searched = [], set[tuple[CauseCode, str | None]]()
-    for job in sorted(causes, key=lambda job: (starts.get(job, end.at), job.name)):
-        cause, (queue, requested) = causes[job], _request(cluster, job)
+    for job in sorted(causes, key=lambda job: (starts.get(job, end.at), causes[job].code == "unknown", job.name)):
+        cause, (queue, requested) = causes[job], _request(cluster, job, finder.derived(job))
         remedies: tuple[Remedy, ...] = ()
         if cause.obstacle and len(searched) < searches and (cause.code, queue) not in searched:
             searched.add((cause.code, queue))
@@ -64,6 +68,7 @@ def waits(recording: Recording, volcano_version: str | None = None, *, search: b
             queue=queue,
             requested=requested,
             details=cause,
+            to_settle=settling_command(cause),
         )
         found.append(wait)
     return tuple(found)
@@ -87,7 +92,9 @@ def _never_ran(cluster: Cluster, name: str) -> bool:
     return cluster.coverage.follows("pod") and not was_scheduled and not any(task.node for task in pods)
 
 
-def _request(cluster: Cluster, job: Waiter) -> tuple[str | None, Resources]:
+def _request(cluster: Cluster, job: Waiter, played: DerivedGang | None) -> tuple[str | None, Resources]:
+    if played and played.spec:
+        return played.spec.queue, played.spec.min_resources or played.request
     if job.kind == "pod" and (task := cluster.tasks.get(job.name)):
         return task.spec.queue if task.spec else None, task.request
     if job.kind == "vcjob" and (spec := (vcjob := cluster.jobs[job.name]).spec):

@@ -5,10 +5,11 @@ from lahar.domain.behaviour import FLAGS
 from lahar.domain.causes import CauseCode
 from lahar.domain.identity import bare_name
 from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
-from lahar.domain.wording import figures_of, summarise
-from lahar.replay.causes.cause import Cause, Forecast, Limit, Obstacle, SchedulerReport
+from lahar.domain.wording import describe, figures_of, summarise
+from lahar.replay.causes.cause import Cause, Forecast, Limit, Obstacle, Rivals, SchedulerReport
 from lahar.replay.core import fetching
 from lahar.replay.core.assumptions import Assumption, blocking
+from lahar.replay.core.subjects import job_name_of
 
 _MEANINGS: dict[CauseCode, str] = {
     "queue-capability": "its queue has no room under its capability",
@@ -42,7 +43,8 @@ _USUAL_REMEDIES: dict[CauseCode, str] = {
     "queue-share": "Raise the queue's weight or deserved, or wait for its other jobs.",
     "queue-closed": "Open the queue.",
     "queue-missing": "Create the queue, or submit the job to another.",
-    "admission": "Wait for admitted jobs to end, or raise the overcommit-factor.",
+    "admission": "List the PodGroups first: an Inqueue one with no pods still holds its minResources, so delete it if"
+    " it is dead. Otherwise wait for admitted jobs to end.",
     "resource-quota": "Raise the ResourceQuota, or ask for less.",
     "gang-incomplete": "Have its controller create the missing pods, or lower its minMember.",
     "podgroup-missing": "Create the PodGroup, or check that Volcano's controller is running.",
@@ -88,6 +90,8 @@ def describe_cause(cause: Cause) -> str:
         return "the scheduler has chosen its nodes, and the binds have yet to take effect"
     if cause.code == "unknown":
         gaps = [doubt.gap for doubt in doubts(cause)[:1]]
+        if cause.assumptions and cause.assumptions[0].code == "manifests-played":
+            gaps = ["nothing refuses it when its manifest is played"]
         reason = f"{quote(cause.report)}, which Lahar cannot interpret" if cause.report else "".join(gaps)
         return f"the cause is unknown{f', because {reason}' if reason else ''}"
     text = describe_obstacle(cause.obstacle) if cause.obstacle else _MEANINGS[cause.code]
@@ -103,7 +107,27 @@ def describe_cause(cause: Cause) -> str:
 
 
 def describe_obstacle(obstacle: Obstacle) -> str:
-    return _ONCE[obstacle.needs] + _obstacle(obstacle)
+    if obstacle.rivals:
+        return _among_rivals(obstacle, obstacle.rivals)
+    idle = some_of([job_name_of(name) for name in obstacle.idle_groups])
+    held = f", since admitted PodGroups with no pods hold part of it ({idle})" if idle else ""
+    return _ONCE[obstacle.needs] + _obstacle(obstacle) + held
+
+
+def _among_rivals(obstacle: Obstacle, rivals: Rivals) -> str:
+    """A play stands still, so its figures do not move."""
+    sentences = [f"by the manifests, {describe_with_figures(obstacle)}"]
+    if obstacle.action == "create":
+        sentences.append("The API server would refuse the pod, so the scheduler never sees it")
+    if rivals.holders:
+        sentences.append(f"The room is held by {some_of(rivals.holders)}")
+    if rivals.unserved_by:
+        sentences.append(f"It is refused at enqueue, and {rivals.unserved_by} serves only jobs that are admitted")
+    sentences += [f"Nothing is evicted for it: {describe(veto)}" for veto in rivals.vetoes]
+    if rivals.overtakers:
+        later = some_of(rivals.overtakers)
+        sentences.append(f"Nothing keeps room for a job that is skipped, so {later} came later and started first")
+    return ". ".join(sentences)
 
 
 def describe_with_figures(obstacle: Obstacle) -> str:
@@ -131,10 +155,39 @@ def advice(cause: Cause) -> str | None:
         if command := next((doubt.fetch for doubt in doubts(cause) if doubt.fetch and not cause.report), None):
             return f"To find out, add the output of `{command}`."
         return f"To find out, read the scheduler's log, best at -v=4: `{fetching.SCHEDULER_LOG}`."
+    if cause.obstacle and (particular := particular_advice(cause.obstacle)):
+        return particular
     if cause.obstacle and cause.obstacle.limit in _REMEDIES_BY_LIMIT:
         return _REMEDIES_BY_LIMIT[cause.obstacle.limit]
     own = cause.obstacle.reason.remedy if cause.obstacle else None
     return own or _USUAL_REMEDIES.get(cause.code)
+
+
+def particular_advice(obstacle: Obstacle) -> str | None:
+    """What comes before any advice to raise a limit."""
+    if obstacle.is_oversized:
+        return "Correct its PodGroup's minResources, which is more than its pods ask for."
+    if obstacle.idle_groups:
+        return f"If no pods are coming for {some_of(obstacle.idle_groups)}, delete those PodGroups."
+    if obstacle.action == "create":
+        return (
+            "Raise the ResourceQuota, or ask for less. With the resourcequota plugin, a job waits at enqueue instead."
+        )
+    rivals = obstacle.rivals or Rivals()
+    if rivals.unserved_by:
+        switch = f"set enableJobEnqueued: false on {obstacle.reason.gate}, or drop the enqueue action"
+        return f"For {rivals.unserved_by} to serve it, {switch}. Otherwise raise the limit, or wait."
+    if rivals.overtakers:
+        return "Add the sla plugin, so that a job which has waited long keeps its place, or raise the limit."
+    return None
+
+
+def settling_command(cause: Cause) -> str | None:
+    """The one that would turn a possible or unknown cause into a known one."""
+    if cause.confidence in ("confirmed", "likely") or cause.code == "none":
+        return None
+    is_unread = cause.code == "unknown" and cause.report is not None
+    return next((doubt.fetch for doubt in doubts(cause) if doubt.fetch and not is_unread), fetching.SCHEDULER_LOG)
 
 
 def doubts(cause: Cause) -> list[Assumption]:

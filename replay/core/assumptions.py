@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 from pydantic import computed_field
 
 from lahar.domain.kinds import KINDS
+from lahar.domain.resources import Resources
 from lahar.domain.scope import WAIVERS
-from lahar.domain.units import capitalised, counted, listed, some_of
+from lahar.domain.units import capitalised, counted, describe_resources, listed, some_of
 from lahar.replay.core import fetching
 from lahar.replay.core.answer import Answer
 
@@ -34,6 +35,9 @@ AssumptionCode: TypeAlias = Literal[
     "object-unseen",
     "creation-unseen",
     "report-trusted",
+    "manifests-played",
+    "room-assumed",
+    "allocation-trusted",
 ]
 
 Affects: TypeAlias = Literal["anything", "evictions", "node-choice", "nothing"]
@@ -65,6 +69,12 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     "object-unseen": ("the evidence lacks {names}", "part of the scheduler's decision cannot be recomputed"),
     "creation-unseen": ("the evidence does not say why its pods are missing", "a quota or a webhook may be the cause"),
     "report-trusted": ("no rerun bears out the scheduler's message", "it is taken to still hold, in its usual meaning"),
+    "manifests-played": (
+        "the evidence does not show what became of the manifests",
+        "their pods and PodGroups are derived, and submitted in order with none ending",
+    ),
+    "room-assumed": ("the evidence lacks the sizes of the nodes", "{room}"),
+    "allocation-trusted": ("the evidence lacks the pods of queue {names}", "its status.allocated stands in for them"),
 }
 """What is missing, and what stands in for it."""
 
@@ -77,6 +87,8 @@ class Assumption(Answer):
     count: int | None = None
     """How many are missing, when their names are unknown."""
     affects: Affects = "anything"
+    room: Resources | None = None
+    """Of each of `count` nodes that stand in for the real ones. What it leaves out is ample."""
 
     def could_block(self, *, evicting: bool) -> bool:
         """Whether a job that a rerun starts, with or without evictions, might not start after all."""
@@ -122,6 +134,9 @@ def _wording(assumption: Assumption) -> tuple[str, str]:
         "nodes": f"{some_of(names)}, where pods run" if names else f"{tried} that the scheduler tried",
         "plugin": f"the {assumption.plugin} plugin",
         "pods": f"the pods of {some_of(names)}" if names else "its pods",
+        "room": f"{tried} of {describe_resources(assumption.room)} {'stands' if assumption.count == 1 else 'stand'} in"
+        if assumption.room
+        else "room is taken to be ample",
         "of": " of " * bool(names),
         "classes": f"priority class{'es' * (len(names) > 1)} {some_of(names)}",
         "trusted": listed([WAIVERS.get(feature, f"{feature} are no obstacle") for feature in names]),

@@ -1,5 +1,7 @@
 """The cluster at a moment of a history, with the config, scope and release of the scheduler that ran on it."""
 
+from collections import deque
+
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
@@ -14,6 +16,9 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.core.releases import UNKNOWN_RELEASE, named_release, release_of
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.submissions import SUBMITTING, Places, places_of
+
+_MOST_MANIFESTS = 2000
 
 
 class Replayer(Rerunnable):
@@ -25,6 +30,7 @@ class Replayer(Rerunnable):
     def __init__(self, recording: Recording | None = None, volcano_version: str | None = None) -> None:
         self._recording, self._volcano_version = recording, volcano_version
         self.release = UNKNOWN_RELEASE
+        self._manifests: deque[Event] = deque(maxlen=_MOST_MANIFESTS)
         if recording:
             self.release = release_of(recording, volcano_version)
         elif volcano_version:
@@ -36,6 +42,13 @@ class Replayer(Rerunnable):
         """Whether it is Lahar's scheduler that was deciding by now."""
         return self.own_cycle is not None
 
+    def places(self) -> Places:
+        """Where each manifest so far was read."""
+        if self._recording is None:
+            return places_of(self._manifests)
+        entries = self._recording.entries(topics=[each.topic for each in SUBMITTING])
+        return places_of(entry.event for entry in entries if entry.position <= self.cluster.position)
+
     def other_behaviours(self) -> list[Behaviour]:
         return [] if self.is_own else super().other_behaviours()
 
@@ -43,7 +56,9 @@ class Replayer(Rerunnable):
         """Returns the events that this one implies. They are applied too, and take no position."""
         self.cluster.apply(event)
         self.now = self.cluster.now
-        if type(event) is CycleDecided:
+        if type(event) in SUBMITTING:
+            self._manifests.append(event)
+        elif type(event) is CycleDecided:
             self.own_cycle = event
             self._read_config()
         elif event.kind == "policy":

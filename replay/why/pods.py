@@ -57,7 +57,7 @@ def _waiting(context: Context, events: list[Entry], history: list[Entry], moment
     samples = samples_of(context, pod, since, moment)
     finder, task = context.finder(moment), context.replayer.cluster.tasks.get(name)
     is_waiting = task.uid == uid if task else finder.waits(pod)
-    if not (is_waiting and (spec or finder.cause(pod).report)):
+    if not (is_waiting and (spec or finder.derived(pod) or finder.cause(pod).report)):
         text = f"The evidence names {name}, but does not show its spec or whether it had a node."
         facts = (stated("unknown", SNAPSHOT_HINT), *said)
         account = Account(uid=uid, headline=stated("unknown", text, history[0]), statements=facts)

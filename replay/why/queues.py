@@ -11,9 +11,9 @@ from lahar.domain.shares import QueueShare, Shares, shares
 from lahar.domain.units import by_importance, counted, describe_amount, describe_resources, figure, some_of
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.replay.causes.cause import Waiter
-from lahar.replay.causes.finder import has_nodes
 from lahar.replay.causes.history import describe_hedged
 from lahar.replay.core.moments import Moment
+from lahar.replay.core.play import has_nodes
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import unsized_pods
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Explained, why

@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from lahar.domain.cluster import Cluster
+from lahar.domain.controllers import derive_workload
 from lahar.domain.errors import InputError
+from lahar.domain.events.workload import WorkloadShown
 from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, SECOND, Duration
 from lahar.domain.job_rules import FINISHED, POLICY_ACTIONS, POLICY_EVENTS, all_policies
@@ -13,6 +17,7 @@ from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, boolean, entries, mapping, optional_integer, text
 from lahar.evidence.kubernetes.objects import Version, kind_of, qualified, read_object
+from lahar.evidence.kubernetes.workloads import read_workload
 from lahar.evidence.records import ObjectRecord
 from lahar.simulation import workload
 from lahar.simulation.formats import annotations as marks
@@ -33,7 +38,7 @@ class Manifests(NamedTuple):
 
 def read_manifests(records: Sequence[ObjectRecord]) -> Manifests:
     """Raises InputError."""
-    reader = _Reader()
+    reader = _Reader(_lent_to_controllers(records))
     # Groups come first only to lend their annotations to their pods. The steps keep the order of the files.
     groups_first = sorted(enumerate(records), key=lambda item: kind_of(item[1].value) != "podgroup")
     steps: list[list[TimedAction]] = [[] for _ in records]
@@ -46,8 +51,19 @@ def read_manifests(records: Sequence[ObjectRecord]) -> Manifests:
     return Manifests(_fixtures_first(_in_virtual_time(flat)), sorted(reader.ignored_kinds))
 
 
+def _lent_to_controllers(records: Sequence[ObjectRecord]) -> Cluster:
+    """The TrainingRuntimes, wherever they stand. One that is invalid is reported in its turn."""
+    known = Cluster()
+    for record in records:
+        with suppress(ValueError):
+            if str(record.value.get("kind")).endswith("TrainingRuntime") and (shown := read_workload(record.value)):
+                known.apply(WorkloadShown(uid=shown.name, name=shown.name, occurred_at=EPOCH, spec=shown.spec))
+    return known
+
+
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, known: Cluster) -> None:
+        self._known = known
         self.ignored_kinds: set[str] = set()
         self._group_marks: dict[str, list[tuple[Duration, Json]]] = {}
         """Of each copy of a PodGroup, with its time."""
@@ -78,8 +94,29 @@ class _Reader:
                 if deleted_after < after:
                     raise ValueError(f"{marks.DELETE_AFTER} counts from the start, and is before {marks.SUBMIT_AFTER}")
                 yield TimedAction(deleted_after, Delete(version.kind, version.name))
-        else:
+        elif derived := list(self._derived(record, own)):
+            yield from (TimedAction(after or 0, order) for order in derived)
+            if (deleted_after := marks.duration_in(own, marks.DELETE_AFTER)) is not None:
+                yield from (TimedAction(deleted_after, Delete(order.kind, order.name)) for order in derived)
+        elif not str(manifest.get("kind")).endswith("TrainingRuntime"):
             self.ignored_kinds.add(" ".join(str(manifest.get(key, "")) for key in ("apiVersion", "kind")).strip()[:80])
+
+    def _derived(self, record: ObjectRecord, own: Json) -> Iterator[Apply]:
+        """A workload that was read from a cluster is left out, since such a dump has its pods too."""
+        shown = read_workload(record.value)
+        if not shown or shown.spec.state != "manifest":
+            return
+        run, source = marks.read_run(own, recreated=True), str(record.place)
+        for gang in derive_workload(self._known, *shown):
+            if gang.size > _MOST_REPLICAS:
+                raise ValueError(
+                    f"{shown.name} has {gang.size:,} replicas; a simulation takes up to {_MOST_REPLICAS:,}"
+                )
+            if gang.spec:
+                yield Apply(gang.group, gang.spec, source=source)
+            if gang.group:
+                for name, spec in gang.pods():
+                    yield Apply(name, spec.model_copy(update={"priority": None}), run, source=source)
 
     def _named(self, manifest: Json) -> Json:
         """Each manifest with a `generateName` is an object of its own."""

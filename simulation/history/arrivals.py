@@ -10,6 +10,7 @@ from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.controllers import KUBE_SCHEDULER, automatic_group
 from lahar.domain.errors import LaharError
 from lahar.domain.events import task as pod_events
 from lahar.domain.events.base import Event
@@ -23,13 +24,11 @@ from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec, PriorityClassSpec
 from lahar.domain.units import counted
-from lahar.evidence.kubernetes.pod_specs import KUBE_SCHEDULER
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.fetching import SNAPSHOT
 from lahar.replay.core.priorities import classes_shown_by, unknown_class
 from lahar.simulation.history.admissions import Admissions
 from lahar.simulation.history.run_times import PodTimes, Slot
-from lahar.simulation.model.controllers import automatic_group
 from lahar.simulation.workload import SIMULATED, Action, Apply, Configure, Delete, Drain, IssueCommand, TimedAction
 
 _MACHINERY = ("controller", "garbage-collector", "kubelet", "system:node:")

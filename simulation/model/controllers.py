@@ -4,24 +4,18 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.task import Task
 from lahar.domain.built_in_queues import missing_built_in_queues
+from lahar.domain.controllers import automatic_group, automatic_group_spec, pod_owner
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
-from lahar.domain.identity import bare_name, namespace_of
 from lahar.domain.job_rules import owning_job
-from lahar.domain.specs import DEFAULT_QUEUE, VOLCANO, Owner, PodGroupSpec
+from lahar.domain.specs import VOLCANO
 from lahar.simulation.model.job_controller import GARBAGE_COLLECTOR
 from lahar.simulation.model.world import World
 
 GROUP_CONTROLLER = "podgroup-controller"
 QUEUE_CONTROLLER = "queue-controller"
 WORKLOAD_CONTROLLER = "workload-controller"
-
-
-def automatic_group(task: Task) -> str:
-    """The name of the PodGroup that Volcano makes for a pod that names none."""
-    owner = task.spec.owner if task.spec else None
-    return f"{namespace_of(task.name)}/podgroup-{owner.uid or owner.name if owner else task.uid}"
 
 
 class PlainPods:
@@ -39,16 +33,9 @@ class PlainPods:
         world, spec = self._world, task.spec
         if not spec or spec.group or spec.scheduler_name != VOLCANO or not world.live_task(task):
             return
-        owner = spec.owner or Owner(kind="Pod", name=bare_name(task.name), uid=task.uid)
         name = automatic_group(task)
         if name not in world.cluster.groups:
-            group = PodGroupSpec(
-                queue=spec.queue or DEFAULT_QUEUE,
-                min_member=1,
-                min_resources=spec.request,
-                priority_class=spec.priority_class,
-                owner=owner,
-            )
+            group = automatic_group_spec(spec, pod_owner(task))
             world.create(PodGroupCreated, "podgroup", name, GROUP_CONTROLLER, spec=group)
         world.write(TaskRespecified, task, GROUP_CONTROLLER, spec=spec.model_copy(update={"group": name}))
 

@@ -11,6 +11,7 @@ from lahar.domain.events.writes import NoticePosted
 from lahar.domain.identity import subject
 from lahar.domain.resources import PODS
 from lahar.domain.units import describe_resources, some_of
+from lahar.replay.causes.wording import particular_advice
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.packing import missing_minimum
@@ -66,12 +67,15 @@ class PendingButFits(WaitingRule):
     def refused(self, name: str, chance: Chance) -> Judgement:
         refusal = _quota_refusal(chance)
         is_reserved = any(short.terms.get("inqueue") for short in refusal.reason.shortfalls)
+        remedy = self.remedy(name, chance)
+        if first := particular_advice(self._obstacles.of(refusal)):
+            remedy = f"{first} Otherwise: {remedy}"
         return Judgement(
             "policy",
             f"{self._opening(name, chance)}. {self.gate_sentence(refusal)}",
-            self.remedy(name, chance),
+            remedy,
             self.evidence(name, chance),
-            [_RESERVED] if is_reserved else [],
+            [_RESERVED] if is_reserved and not first else [],
         )
 
     def _opening(self, name: str, chance: Chance) -> str:

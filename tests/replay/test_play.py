@@ -1,0 +1,115 @@
+"""Answers from manifests alone: the jobs are played in their order, on room that is assumed."""
+
+from functools import partial
+
+import pytest
+
+from lahar.evidence.formats.room import room_in
+from tests.replay import manifests as m
+from tests.replay.manifests import GPU, config, deployment, manifest, priority_class, queue, template, vcjob
+from tests.replay.test_controllers import OURS, pytorch, spark
+from tests.support import lahar
+
+PLAIN = config("enqueue, allocate", ["priority", "gang"], ["predicates", "proportion"])
+CLASSES = (priority_class("low", 1), priority_class("high", 100))
+CAPPED = queue(capability={"cpu": "10"})
+
+
+@pytest.fixture
+def answer(tmp_path):
+    return partial(m.answer, tmp_path)
+
+
+def waits(result):
+    return [(each.subject, each.cause, each.confidence) for each in result.waits]
+
+
+def rules(result):
+    return [each.rule for each in result.findings if each.rule != "config-trap"]
+
+
+def codes(wait):
+    return {each.code for each in wait.details.assumptions}
+
+
+def test_a_sound_ticket_raises_no_alarm(answer):
+    preempting = config("enqueue, allocate, preempt", ["priority", "gang", "conformance"], ["predicates", "proportion"])
+    jobs = vcjob("a", 1, pods=4, minimum=1, priority="high"), deployment("web", OURS, 2), vcjob("b", 2, priority="low")
+    result = answer(preempting, CAPPED, *CLASSES, *jobs)
+    assert (result.findings, result.waits) == ((), ())
+    assert result.fragments.started == ("default/a", "default/web", "default/b")
+
+
+@pytest.mark.parametrize("names", [("a", "z"), ("z", "a")])
+def test_the_later_manifest_is_the_one_that_waits(answer, names):
+    result = answer(PLAIN, CAPPED, *(vcjob(name, 6) for name in names))
+    assert waits(result) == [(f"vcjob/default/{names[1]}", "queue-capability", "possible")]
+    assert result.waits[0].details.obstacle.rivals.holders == (f"default/{names[0]}",)
+    assert {"manifests-played", "room-assumed"} <= codes(result.waits[0])
+
+
+def test_a_job_larger_than_its_queue_is_settled_if_the_config_is_there(answer):
+    settled, open_ = answer(PLAIN, CAPPED, pytorch()), answer(CAPPED, pytorch())
+    assert (waits(settled), settled.fragments.to_settle) == (
+        [("workload/default/x", "queue-capability", "likely")],
+        None,
+    )
+    assert (open_.waits[0].confidence, open_.fragments.to_settle.split()[0]) == ("possible", "kubectl")
+
+
+def test_the_answer_ends_with_one_command():
+    out = lahar("replay", "-", stdin=m.ticket(PLAIN, CAPPED, vcjob("a", 6), vcjob("b", 6)).encode()).out
+    assert out.count("kubectl") == 1
+    assert out.splitlines()[-1].lstrip().startswith("kubectl get")
+
+
+def test_a_queues_status_stands_in_for_its_pods(answer):
+    full = queue(capability={"cpu": "10"}, holds=8)
+    assert waits(answer(PLAIN, full, vcjob("new", 4))) == [("vcjob/default/new", "queue-capability", "possible")]
+    assert waits(answer(PLAIN, full, vcjob("old", 8), vcjob("new", 2))) == []
+
+
+def test_a_sentence_gives_the_room(answer):
+    job = vcjob("wide", 6, queue="default")
+    assert waits(answer("We have two nodes with 4 CPUs each.", PLAIN, job))[0][1:] == ("node-resources", "possible")
+    assert waits(answer("We have two nodes with 8 CPUs each.", PLAIN, job)) == []
+
+
+@pytest.mark.parametrize(
+    ("sentence", "room"),
+    [
+        ("Volcano 1.9.0, one node with 23 CPUs.", (1, {"cpu": 23000})),
+        ("3 workers, 8 GPUs each", (3, {GPU: 8})),
+        ("Two nodes (16 cores, 64Gi)", (2, {"cpu": 16000, "memory": 2**36})),
+        ("4 nodes with 32 GPUs in total", (1, {GPU: 32})),
+        ("The cluster has 12 cards.", (1, {GPU: 12})),
+        ("集群有2个节点，每个节点8卡", (2, {GPU: 8})),  # noqa: RUF001
+        ("The job has 4 workers with 2 GPUs each", None),
+        ("The queue has 10 CPUs free", None),
+        ("Our 12 GPU machines are shared", None),
+        ("I asked for 6 GPUs", None),
+        ("0 nodes with 8 GPUs", None),
+    ],
+)
+def test_what_sentences_say_of_the_room(sentence, room):
+    found = room_in(sentence)
+    assert (found and (found.nodes, found.each)) == room
+
+
+def test_a_selector_is_not_blamed_on_nodes_that_were_made_up(answer):
+    pod = template(1, schedulerName="volcano", nodeSelector={"pool": "a"})
+    assert waits(answer("It is one node with 8 CPUs.", PLAIN, deployment("web", pod))) == []
+
+
+def test_a_quota_forbids_the_pods(answer):
+    quota = manifest("v1", "ResourceQuota", "small", {"hard": {"requests.cpu": "10"}})
+    result = answer(PLAIN, quota, pytorch())
+    assert waits(result) == [("workload/default/x", "resource-quota", "possible")]
+    assert result.waits[0].details.obstacle.reason.quota == "default/small"
+
+
+def test_a_pending_row_is_a_wait_even_when_nothing_explains_it(answer):
+    table = "```\nNAME   READY  STATUS   RESTARTS  AGE\nx-driver  0/1  Pending  0  6m\n```"
+    assert waits(answer(queue(), table)) == [("pod/default/x-driver", "unknown", None)]
+    assert waits(answer(queue(), spark(), table)) == [("workload/default/x", "unknown", None)]
+    assert waits(answer(queue(capability={"cpu": "2"}), spark(), table))[0][1] == "queue-capability"
