@@ -6,7 +6,7 @@ The writes follow from the log alone, so a replica that takes over carries on ex
 from collections.abc import Iterable, Mapping
 
 from lahar.cluster.journal import Journal
-from lahar.cluster.pod_writes import Bind, Evict, Explain
+from lahar.cluster.pod_writes import Bind, Evict, Explain, Unreserve
 from lahar.cluster.status_writes import ReportGroup, ReportQueue, StatusRoutes
 from lahar.cluster.writes import Write
 from lahar.domain.aggregates.podgroup import PodGroup
@@ -41,7 +41,11 @@ class Intents:
         """Set what each waiting pod should say. Gives the names of those that say something else."""
         tasks = self._cluster.tasks
         self._conditions = {tasks[name].uid: condition for name, condition in conditions.items()}
-        return [name for name, condition in conditions.items() if tasks[name].condition != condition]
+        return [
+            name
+            for name, condition in conditions.items()
+            if tasks[name].condition != condition or Unreserve.of(self._cluster, tasks[name])
+        ]
 
     def eviction_of(self, task: Task) -> EvictionDecided:
         return self._evictions[task.name]
@@ -77,7 +81,7 @@ class Intents:
 
     def _pod_write(self, task: Task) -> Write | None:
         if task.binding:
-            return Bind(task.name, task.uid, task.binding.position, task.binding.node)
+            return Bind.of(self._cluster, task, task.binding)
         if task.evicting:
             group = self._cluster.groups.get(task.group or "")
             owner = (group.name, group.uid) if group else None
@@ -85,6 +89,9 @@ class Intents:
         if task.status != "Pending":
             return None
         wanted = self._conditions.get(task.uid)
+        # Only our own waiting pods are explained. Another scheduler's may be in mid-bind.
+        if wanted and (stale := Unreserve.of(self._cluster, task)):
+            return stale
         condition = None if wanted == task.condition else wanted
         if condition is None and task.expected_nomination == task.nominated_node:
             return None

@@ -31,7 +31,7 @@ def lease_name(scope: Scope) -> str:
     names = "-".join(scope.scheduler_names)
     if len(scope.scheduler_names) == 1 and not scope.node_selector and re.fullmatch("[a-z0-9-]{0,39}[a-z0-9]", names):
         return f"lahar-{names}"
-    digest = hashlib.sha256(scope.model_dump_json(exclude={"unwritable"}).encode()).hexdigest()[:10]
+    digest = hashlib.sha256(scope.model_dump_json().encode()).hexdigest()[:10]
     return f"lahar-{re.sub('[^a-z0-9]', '-', names.lower())[:40]}-{digest}"
 
 

@@ -1,22 +1,45 @@
 """Binding a pod, evicting it, and saying on it why it waits."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol, Self
 
 from lahar.cluster.api import ApiError, Json, version_of
 from lahar.cluster.clock import timestamp
+from lahar.cluster.device_writes import ClaimUse, NodeLock, card_annotations
 from lahar.cluster.notices import Notice
 from lahar.cluster.resources import PODS
 from lahar.cluster.throttle import Throttled
-from lahar.cluster.writes import Write
-from lahar.domain.aggregates.task import Task
+from lahar.cluster.writes import Gone, Write
+from lahar.domain.aggregates.task import Intent, Task
+from lahar.domain.cards import Shares
+from lahar.domain.claims import claims_of
+from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.events.task import BindFailed, EvictionFailed, TaskBound
 from lahar.domain.identity import bare_name
+from lahar.domain.policy import flag
+from lahar.domain.reservations import Reservation
 from lahar.domain.statuses import Condition
 from lahar.domain.wording import eviction_message
 
 _MAYBE_ANOTHER_POD = (404, 409, 422)
+
+
+class Preparation(Protocol):
+    """Something that is written before a pod is bound. Each call is safe to repeat."""
+
+    def take(self, api: Throttled, pod: Write) -> None: ...
+
+    def undo(self, api: Throttled, pod: Write) -> None: ...
+
+
+def preparations(cluster: Cluster, node: str, reservation: Reservation) -> tuple[Preparation, ...]:
+    sharing = cluster.policy.plugin("deviceshare")
+    locks = reservation.cards and sharing and flag(sharing.arguments, "deviceshare.NodeLockEnable", False)
+    claims = (ClaimUse(each.claim, each.allocation) for each in reservation.claims)
+    return *claims, *([NodeLock(node)] if locks else [])
 
 
 @dataclass(frozen=True)
@@ -24,16 +47,47 @@ class Bind(Write):
     verb, resource, lane = "bind", PODS, "placement"
 
     node: str
+    preparations: tuple[Preparation, ...] = ()
+    cards: Shares = ()
+
+    @classmethod
+    def of(cls, cluster: Cluster, task: Task, intent: Intent) -> Self:
+        if not (chosen := task.reservation):
+            return cls(task.name, task.uid, intent.position, intent.node)
+        steps = preparations(cluster, intent.node, chosen)
+        return cls(task.name, task.uid, intent.position, intent.node, steps, chosen.cards)
 
     def send(self, api: Throttled) -> int:
-        metadata, target = {"name": bare_name(self.name), "uid": self.uid}, {"kind": "Node", "name": self.node}
         try:
-            api.call("POST", f"{self.path}/binding", {"metadata": metadata, "target": target})
+            for step in self.preparations:
+                step.take(api, self)
+            self._bind(api)
+        except (ApiError, Gone) as error:
+            # What was written is taken back before the failure is told, which frees it for other pods.
+            if self.preparations and (isinstance(error, Gone) or not error.is_transient):
+                self._undo(api)
+            raise
+        return 0
+
+    def _undo(self, api: Throttled) -> None:
+        with suppress(Gone):
+            if self.current(api)["spec"].get("nodeName") == self.node:
+                return
+        for step in reversed(self.preparations):
+            step.undo(api, self)
+
+    def _bind(self, api: Throttled) -> None:
+        metadata: Json = {"name": bare_name(self.name), "uid": self.uid}
+        if self.cards:
+            metadata["annotations"] = card_annotations(self.node, self.cards)
+        try:
+            api.call(
+                "POST", f"{self.path}/binding", {"metadata": metadata, "target": {"kind": "Node", "name": self.node}}
+            )
         except ApiError as error:
             # An earlier attempt, ours or our predecessor's, may have gone through unanswered.
             if error.code not in _MAYBE_ANOTHER_POD or self.current(api)["spec"].get("nodeName") != self.node:
                 raise
-        return 0
 
     def outcome(self, task: Task, actor: str) -> list[Event]:
         if task.binding != (self.node, self.position):
@@ -50,6 +104,29 @@ class Bind(Write):
     def notices(self) -> list[Notice]:
         message = f"Successfully assigned {self.name} to {self.node}"
         return [Notice("pod", self.name, self.uid, "Normal", "Scheduled", message)]
+
+
+@dataclass(frozen=True)
+class Unreserve(Write):
+    """Frees the claims of a pod whose bind was given up after they had been written."""
+
+    verb, resource, lane = "unreserve", PODS, "placement"
+
+    claims: tuple[ClaimUse, ...]
+
+    @classmethod
+    def of(cls, cluster: Cluster, task: Task) -> Self | None:
+        if not (task.spec and task.spec.resource_claims):
+            return None
+        held = (claim for claim in claims_of(cluster, task) if task.uid in claim.status.reserved_for)
+        claims = tuple(ClaimUse(claim.name, claim.status.allocation) for claim in held if claim.status.allocation)
+        return cls(task.name, task.uid, task.position, claims) if claims else None
+
+    def send(self, api: Throttled) -> int:
+        if not self.current(api)["spec"].get("nodeName"):
+            for claim in self.claims:
+                claim.undo(api, self)
+        return 0
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from typing import Any
 from lahar.cluster.intents import Intents
 from lahar.domain.aggregates.task import Intent, Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.device_invariants import devices_overgiven
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import BindFailed, EvictionFailed
 from lahar.domain.instants import Instant
 from lahar.domain.resources import minus, shortfall, total
+from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE
 from lahar.scheduler.admission import admits
 
 
@@ -74,8 +76,11 @@ def bind_fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:
         return f"{node.name} no longer admits it"
     if task.status != "Pending" or task.group not in cluster.groups:
         return "it or its PodGroup is being deleted"
+    if what := devices_overgiven(cluster, task.name, node.name, task.reservation):
+        return f"it would get {what}"
     others = total(other.request for other in cluster.residents(node.name).values() if other is not task)
-    return f"{node.name} has filled up" if shortfall(task.request, minus(node.allocatable or {}, others)) else None
+    lacking = shortfall(task.request, minus(node.allocatable or {}, others)).keys() - {VGPU_MEMORY_PERCENTAGE}
+    return f"{node.name} has filled up" if lacking else None
 
 
 def _stale_evictions(cluster: Cluster, intents: Intents) -> Iterator[tuple[Task, Intent, str]]:

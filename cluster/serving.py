@@ -23,7 +23,7 @@ from lahar.cluster.rolling import KEEP_ALL, Retention, Roller
 from lahar.cluster.volcano_scheduler import VolcanoScheduler
 from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import EpochStarted
-from lahar.domain.scope import DEFAULT_SCOPE, RESERVING, Scope
+from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.store.errors import LogFull, LogUnavailable
 from lahar.store.log import Location, Log
 
@@ -98,7 +98,7 @@ def new_replica(
         PlacementLock(api, namespace, name, options.lease_seconds),
         VolcanoScheduler(api, options.volcano_namespace, options.scheduler_pods, options.scope.scheduler_names),
         config or ClusterConfig(api, f"{options.volcano_namespace}/{options.config_map}"),
-        options.scope.model_copy(update={"unwritable": tuple(RESERVING)}),
+        options.scope.model_copy(update={"is_live": True}),
         options.period,
         SchedulerMonitor(identity),
         stop,

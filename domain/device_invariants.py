@@ -7,17 +7,16 @@ from lahar.domain.cards import card_loads
 from lahar.domain.claims import DeviceId, allocations, claims_of, device_id
 from lahar.domain.cluster import Cluster
 from lahar.domain.devices import AllocatedDevice
-from lahar.domain.events.decisions import BindDecided
 from lahar.domain.reservations import Reservation
 from lahar.domain.resources import total
 from lahar.domain.units import describe_resources
 
 
-def devices_overgiven(cluster: Cluster, bind: BindDecided) -> str | None:
-    """Terminating pods count. Call it before the bind is applied."""
-    if not (chosen := bind.reservation):
+def devices_overgiven(cluster: Cluster, pod: str, node: str, chosen: Reservation | None) -> str | None:
+    """What a bind that is not yet made would take wrongly. Terminating pods count."""
+    if not chosen:
         return None
-    return next(_cards(cluster, bind, chosen), None) or next(_devices(cluster, chosen), None)
+    return next(_cards(cluster, pod, node, chosen), None) or next(_devices(cluster, chosen), None)
 
 
 def devices_overfull(cluster: Cluster, name: str) -> str | None:
@@ -47,15 +46,15 @@ def _is_exclusive(cluster: Cluster, use: AllocatedDevice) -> bool:
     return any(device.name == use.device and not device.is_shareable for spec in pool for device in spec.devices)
 
 
-def _cards(cluster: Cluster, bind: BindDecided, chosen: Reservation) -> Iterator[str]:
-    node, task = cluster.nodes.get(bind.node), cluster.tasks.get(bind.name)
+def _cards(cluster: Cluster, pod: str, name: str, chosen: Reservation) -> Iterator[str]:
+    node, task = cluster.nodes.get(name), cluster.tasks.get(pod)
     if not (chosen.cards and node and task and task.spec):
         return
-    others = [(t.spec, t.reservation) for t in cluster.residents(bind.node).values() if t.spec and t is not task]
+    others = [(t.spec, t.reservation) for t in cluster.residents(name).values() if t.spec and t is not task]
     loads = {load.card.id: load for load in card_loads(node.spec.vgpus, [*others, (task.spec, chosen)])}
     for card in (share.card for container in chosen.cards for share in container):
         if card not in loads:
-            yield f"card {card}, which {bind.node} does not have"
+            yield f"card {card}, which {name} does not have"
         elif loads[card].excess:
             yield f"card {card}, which is then over its size by {describe_resources(loads[card].excess)}"
 

@@ -90,7 +90,9 @@ def bind_fits_node(cluster: Cluster, event: Event) -> Violation | None:
 
 def bind_fits_devices(cluster: Cluster, event: Event) -> Violation | None:
     """No card or DRA device is given twice, or over its size."""
-    if isinstance(event, BindDecided) and event.reservation and (what := devices_overgiven(cluster, event)):
+    if not isinstance(event, BindDecided):
+        return None
+    if what := devices_overgiven(cluster, event.name, event.node, event.reservation):
         return Violation("device-overcommitted", subject("node", event.node), f"{event.name} was given {what}")
     return None
 

@@ -309,7 +309,7 @@ def _hold(spec: PodSpec, scope: Scope) -> Held | None:
         return Held(gate="pod", by="other-scheduler", names=(spec.scheduler_name,))
     if spec.gates:
         return Held(gate="pod", by="scheduling-gates", names=spec.gates)
-    return _hold_for_features("pod", scope.unmet(spec)) if spec.unmodelled or scope.unwritable else None
+    return _hold_for_features("pod", scope.unwaived(spec.unmodelled)) if spec.unmodelled else None
 
 
 def _hold_for_features(gate: str, names: tuple[str, ...]) -> Held | None:

@@ -22,6 +22,10 @@ rules:
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+# Before it binds a pod, it allocates the pod's ResourceClaims.
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims], verbs: [get]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [update]}
+# With deviceshare.NodeLockEnable, add: {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
 - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
 # Volcano's config, and the Lease that shows that its scheduler still runs.
 - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-scheduler-configmap], verbs: [get]}

@@ -9,6 +9,7 @@ from lahar.domain.constraints import Taint
 from lahar.domain.events.node import NodeCordoned, NodeReadinessChanged, NodeRelabelled, NodeResized, NodeTaintsChanged
 from lahar.domain.events.task import TaskBound
 from lahar.store.log import Log
+from lahar.testing.devices import claim_template, claiming, device_class, devices_on, resource_claim
 from lahar.testing.scenarios import amounts, gang, given, node
 
 
@@ -59,3 +60,10 @@ def test_a_harmless_change_to_a_node_does_not_cost_a_part_bound_gang_its_place()
 def test_a_call_that_is_under_way_is_left_to_its_answer():
     cluster = change_b(decided(), NodeCordoned)
     assert given_up(cluster, under_way=[pod_for(cluster, "a"), pod_for(cluster, "b")]) == []
+
+
+def test_a_bind_is_given_up_if_its_device_went_to_another_claim_meanwhile():
+    cluster = given(node("a"), device_class(), devices_on("a", 2), claim_template("one"))
+    cluster.add(gang("train", cpu=1, **claiming("one"))).cycle(settle=False)
+    assert given_up(cluster.add(resource_claim("harmless", holding={"a": ["gpu-1"]}))) == []
+    assert given_up(cluster.add(resource_claim("rival", holding={"a": ["gpu-0"]}))) == ["a"]
