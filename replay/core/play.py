@@ -29,6 +29,7 @@ from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.submissions import Submission, in_order, submissions
+from lahar.replay.core.sufficiency import Sufficiency
 
 MOST_JOBS = 40
 MOST_PODS = 2000
@@ -72,7 +73,8 @@ class Play:
         self.evictions: list[EvictionDecided] = []
         self.loop: list[EvictionDecided] = []
         """One round of the evictions that go on for ever, if any do."""
-        self.assumptions = [Assumption(code="manifests-played")]
+        unseen = (each for each in Sufficiency(view).of_objects if each.code == "pods-unseen")
+        self.assumptions = [*(unseen if has_nodes(view.cluster) else ()), Assumption(code="manifests-played")]
         self.shows_nodes = has_nodes(sandbox.cluster)
         self.has_room = self.shows_nodes or bool(room or sandbox.cluster.coverage.stated_room)
         """Whether the room is other than ample."""

@@ -153,4 +153,4 @@ def test_a_simulation_runs_the_derived_pods(tmp_path):
     (path := tmp_path / "ticket.md").write_text(ticket(node, deployment("web", pod, 3)))
     lahar_json("simulate", path, "--log", tmp_path / "log.db")
     events = lahar_json("events", "pod", "--log", tmp_path / "log.db")
-    assert sorted(each["name"] for each in events if each["type"] == "TaskBound") == ["default/web-0", "default/web-1"]
+    assert [sum(each["type"] == name for each in events) for name in ("TaskCreated", "TaskBound")] == [3, 2]
