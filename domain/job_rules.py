@@ -9,9 +9,12 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Requirement, Selector
 from lahar.domain.identity import bare_name, namespace_of
+from lahar.domain.quotas import quota_names
 from lahar.domain.resources import scaled, total
 from lahar.domain.specs import JobSpec, LifecyclePolicy, Owner, PodGroupSpec, PodSpec, RoleSpec
+from lahar.domain.storage import with_volumes_named
 from lahar.domain.topology import PartitionPolicy, SubGroupPolicy
+from lahar.domain.volumes import PodVolume
 
 JOB_API_GROUP = "batch.volcano.sh"
 PARTITION_LABEL = "volcano.sh/partition-id"
@@ -40,11 +43,13 @@ def replicas(job: str, spec: JobSpec) -> Iterator[tuple[str, RoleSpec]]:
 
 
 def group_spec(cluster: Cluster, job: Job, spec: JobSpec) -> PodGroupSpec:
+    minimum = _min_resources(cluster, spec)
     return PodGroupSpec(
         queue=spec.queue,
         min_member=spec.min_available,
         min_task_member=dict(sorted((role.name, role.min_available) for role in spec.roles)),
-        min_resources=_min_resources(cluster, spec),
+        min_resources=minimum,
+        min_quota=quota_names(minimum) if cluster.quotas else {},
         priority_class=spec.priority_class,
         owner=_as_owner(job),
         sla_waiting_time=spec.sla_waiting_time,
@@ -67,6 +72,7 @@ def _subgroups(role: str, partitions: PartitionPolicy) -> SubGroupPolicy:
 
 def in_partition(template: PodSpec, role: RoleSpec, pod: str) -> PodSpec:
     """The spec of one of the role's `replicas`."""
+    template = with_volumes_named(template, pod)
     if not role.partitions:
         return template
     partition = int(pod.rpartition("-")[2]) // max(role.partitions.size, 1)
@@ -80,6 +86,7 @@ def pod_spec(cluster: Cluster, job: Job, spec: JobSpec, role: RoleSpec, group: s
         "role": role.name,
         "queue": spec.queue,
         "owner": _as_owner(job),
+        "volumes": (*role.template.volumes, *_job_volumes(job, spec)),
         "priority_class": role.template.priority_class or spec.priority_class,
         "labels": dict(
             sorted(
@@ -130,6 +137,12 @@ def next_phase(spec: JobSpec, phase: str, pods: Sequence[Task]) -> str:
 
 def count_role(pods: Sequence[Task], role: str, *statuses: str) -> int:
     return sum(pod.status in statuses for pod in pods if pod.spec and pod.spec.role == role)
+
+
+def _job_volumes(job: Job, spec: JobSpec) -> Iterator[PodVolume]:
+    """The controller gives a random name to a claim that it makes. Here they are numbered."""
+    for index, volume in enumerate(spec.volumes):
+        yield volume.model_copy(update={"name": f"job-{index}", "claim": volume.claim or f"{job.name}-pvc-{index}"})
 
 
 def _has_enough_successes(spec: JobSpec, pods: Sequence[Task]) -> bool:

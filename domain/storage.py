@@ -2,8 +2,11 @@
 
 from lahar.domain.aggregates.storage import PersistentVolume
 from lahar.domain.cluster import Cluster
+from lahar.domain.identity import Kind
+from lahar.domain.specs import PodSpec
 from lahar.domain.volumes import StorageClassSpec, VolumeClaimSpec, VolumeSpec
 
+STORAGE_KINDS: tuple[Kind, ...] = ("pvc", "pv", "storageclass", "csinode", "csistoragecapacity")
 ZONE = "topology.kubernetes.io/zone"
 
 
@@ -44,3 +47,8 @@ def free_volumes(cluster: Cluster, claim: VolumeClaimSpec) -> list[PersistentVol
         if claim.selector is None or claim.selector.matches(spec.labels)
     ]
     return [cluster.volumes[name] for _, name in sorted(found)]
+
+
+def with_volumes_named(spec: PodSpec, pod: str) -> PodSpec:
+    """A template's ephemeral volumes get the names of this pod's claims."""
+    return spec.model_copy(update={"volumes": tuple(v.in_pod(pod) for v in spec.volumes)}) if spec.volumes else spec

@@ -52,7 +52,12 @@ def of_scenario(scenario: SimulationScenario) -> tuple[Assumption, ...]:
     policies = _policies(scenario)
     found = (each for policy in policies for each in _sufficiency(scenario, policy).of())
     general = (each for each in found if not each.code.startswith("priority-"))
-    everything = [*general, *scenario.assumptions, *of_features(_specs(scenario), scenario.scope)]
+    everything = [
+        *general,
+        *scenario.assumptions,
+        *_of_volumes(scenario),
+        *of_features(_specs(scenario), scenario.scope),
+    ]
     return merged(_relevant(everything, [policy or INSTALLED_POLICY for policy in policies]))
 
 
@@ -68,6 +73,16 @@ def of_features(specs: Iterable[Any], scope: Scope) -> Iterator[Assumption]:
         yield Assumption(code="feature-not-modelled", names=tuple(sorted(waived)))
     if held:
         yield Assumption(code="need-not-modelled", names=tuple(sorted(held)))
+
+
+def _of_volumes(scenario: SimulationScenario) -> Iterator[Assumption]:
+    def mounts(spec: Any) -> bool:
+        templates = (role.template for role in spec.roles) if isinstance(spec, JobSpec) else ()
+        return any(getattr(part, "volumes", ()) for part in (spec, *templates))
+
+    lacking = scenario.evidence.coverage.uncollected(("pvc", "storageclass"))
+    if lacking and any(map(mounts, _specs(scenario))):
+        yield Assumption(code="kind-not-collected", names=lacking, plugin="predicates")
 
 
 def features_of(spec: Any) -> set[str]:

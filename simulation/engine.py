@@ -19,6 +19,8 @@ from lahar.simulation.model.job_controller import JobController
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays, Kubelets
 from lahar.simulation.model.loops import LoopDetector
 from lahar.simulation.model.operators import Operators
+from lahar.simulation.model.quotas import QuotaController
+from lahar.simulation.model.storage import VolumeController
 from lahar.simulation.model.world import Observer, World
 from lahar.simulation.model.writes import Writes
 from lahar.simulation.workload import Action, Apply, TimedAction
@@ -68,7 +70,9 @@ class Simulation:
         scheduler: Callable[[Cluster], Scheduler] = Scheduler,
         past: Past | None = None,
         operator_pods: Mapping[str, Sequence[TimedAction]] | None = None,
+        uncollected: Sequence[Kind] = (),
     ) -> None:
+        """Of the `uncollected` kinds, an object that the workload does not have may exist all the same."""
         past = past or Past(Cluster(), EPOCH)
         world = self._world = World(past.cluster, past.at, observers)
         self._kubelets = Kubelets(world, delays)
@@ -77,6 +81,7 @@ class Simulation:
         self._jobs = JobController(world, delays.creation)
         self._operators = Operators(world, self._actions, operator_pods or {})
         self._queues = QueueController(world)
+        self._controllers = VolumeController(world), QuotaController(world)
         self._writes = Writes(world)
         self._loops = LoopDetector(world)
         self._new_scheduler = scheduler
@@ -93,7 +98,7 @@ class Simulation:
         self.cycles = 0
         self.rollbacks = 0
         self.warnings: dict[str, None] = {}
-        self._open(policy, past)
+        self._open(policy, past, [kind for kind in get_args(Kind) if kind not in uncollected])
 
     @property
     def cluster(self) -> Cluster:
@@ -156,10 +161,10 @@ class Simulation:
         self._loops.note_action()
         self._loops.note_outside_change()
 
-    def _open(self, policy: Policy, past: Past) -> None:
+    def _open(self, policy: Policy, past: Past, whole: Sequence[Kind]) -> None:
         world = self._world
         world.emit(MarkedHypothetical(occurred_at=self.now, basis="assumed", tie_seed=past.tie_seed))
-        world.emit(CoverageEstablished(occurred_at=self.now, extents=dict.fromkeys(get_args(Kind), "complete")))
+        world.emit(CoverageEstablished(occurred_at=self.now, extents=dict.fromkeys(whole, "complete")))
         self._configure(policy)
         world.orders.update((order.uid, order) for order in past.orders if order.uid)
         for _, task in sorted(world.cluster.tasks.items()):

@@ -14,6 +14,7 @@ from lahar.domain.instants import EPOCH, Duration
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.progress import Progress
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
+from lahar.domain.storage import STORAGE_KINDS
 from lahar.extensions import plugins_for
 from lahar.replay.core.assumptions import Assumption
 from lahar.scheduler import Scheduler
@@ -84,6 +85,7 @@ def play(
         ),
         past=past,
         operator_pods=scenario.operator_pods,
+        uncollected=scenario.evidence.coverage.uncollected(STORAGE_KINDS),
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
     metrics.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)

@@ -4,14 +4,42 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from lahar.domain import volumes
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.policy import Policy
-from lahar.domain.specs import BudgetSpec, JobSpec, NodeSpec, PodGroupSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.specs import (
+    BudgetSpec,
+    JobSpec,
+    NodeSpec,
+    PodGroupSpec,
+    PodSpec,
+    PriorityClassSpec,
+    QueueSpec,
+    ResourceQuotaSpec,
+)
 from lahar.domain.topology import HyperNodeSpec
+from lahar.domain.value import Value
 
+StorageSpec: TypeAlias = (
+    volumes.VolumeClaimSpec
+    | volumes.VolumeSpec
+    | volumes.StorageClassSpec
+    | volumes.CSINodeSpec
+    | volumes.CSIDriverSpec
+    | volumes.StorageCapacitySpec
+)
 Spec: TypeAlias = (
-    NodeSpec | HyperNodeSpec | QueueSpec | PriorityClassSpec | BudgetSpec | PodGroupSpec | PodSpec | JobSpec
+    NodeSpec
+    | HyperNodeSpec
+    | QueueSpec
+    | PriorityClassSpec
+    | BudgetSpec
+    | PodGroupSpec
+    | ResourceQuotaSpec
+    | StorageSpec
+    | PodSpec
+    | JobSpec
 )
 
 _KINDS: dict[type, Kind] = {
@@ -23,6 +51,13 @@ _KINDS: dict[type, Kind] = {
     PodGroupSpec: "podgroup",
     PodSpec: "pod",
     JobSpec: "vcjob",
+    ResourceQuotaSpec: "resourcequota",
+    volumes.VolumeClaimSpec: "pvc",
+    volumes.VolumeSpec: "pv",
+    volumes.StorageClassSpec: "storageclass",
+    volumes.CSINodeSpec: "csinode",
+    volumes.CSIDriverSpec: "csidriver",
+    volumes.StorageCapacitySpec: "csistoragecapacity",
 }
 SIMULATED = frozenset(_KINDS.values())
 
@@ -70,6 +105,8 @@ class Apply:
     if_present: bool = False
     """Only update whatever has this name: if nothing has, do nothing."""
     source: str | None = field(default=None, compare=False)
+    status: Value | None = None
+    """Of a claim that has been served already."""
 
     @property
     def kind(self) -> Kind:

@@ -23,6 +23,11 @@ from .scenarios import running as running
 from .scenarios import within as within
 from .setups import Setup as Setup
 from .setups import Violation as Violation
+from .storage import attachment_limit as attachment_limit
+from .storage import claim as claim
+from .storage import mounting as mounting
+from .storage import storage_class as storage_class
+from .storage import volume as volume
 from .strategies import jobs as jobs
 from .strategies import layouts as layouts
 from .trial import Trial as Trial

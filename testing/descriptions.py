@@ -79,7 +79,12 @@ def _traits(spec: object) -> list[str]:
     match spec:
         case NodeSpec():
             size = describe_resources(spec.allocatable or {})
-            traits = {size: True, "cordoned": spec.cordoned, "not ready": not spec.ready}
+            traits = {
+                size: True,
+                "oversubscribed": spec.oversubscription,
+                "cordoned": spec.cordoned,
+                "not ready": not spec.ready,
+            }
         case QueueSpec():
             amounts = {"capability": spec.capability, "guarantee": spec.guarantee, "deserved": spec.deserved}
             traits = {
@@ -97,6 +102,9 @@ def _traits(spec: object) -> list[str]:
         case PodSpec():
             traits = {
                 "not preemptable": not spec.preemptable,
+                **{f"mounts {each.claim or 'a volume of its own'}": True for each in spec.volumes},
+                "has the queue allocation gate": spec.uses_queue_gate,
+                f"cooldown {format_duration(spec.cooldown or 0)}": spec.cooldown,
                 "never preempts": not spec.may_preempt,
                 **{f"label {key}={value}": True for key, value in spec.labels.items()},
                 **_constraints(spec.constraints),

@@ -95,7 +95,7 @@ class Setup:
         if len(self.nodes) <= MOST_NODES:
             return self
         nodes = {name: self.nodes[name] for name in sorted(_varied(self.nodes)[:MOST_NODES])}
-        whole, part = (total(spec.allocatable or {} for spec in each.values()) for each in (self.nodes, nodes))
+        whole, part = (total(spec.schedulable or {} for spec in each.values()) for each in (self.nodes, nodes))
         queues = {name: _scaled_queue(spec, part, whole) for name, spec in self.queues.items()}
         note = f"{MOST_NODES} of the {len(self.nodes):,} nodes are used, so that a few jobs can fill them"
         note += ", and the queues' amounts are scaled to match." if queues else "."
@@ -141,7 +141,7 @@ def _varied(nodes: Mapping[str, NodeSpec]) -> list[str]:
     """One of each shape in turn, the commonest shape first. Nodes that take no pods come last."""
     shapes: dict[object, list[str]] = {}
     for name, spec in sorted(nodes.items()):
-        shapes.setdefault((tuple(sorted((spec.allocatable or {}).items())), spec.taints), []).append(name)
+        shapes.setdefault((tuple(sorted((spec.schedulable or {}).items())), spec.taints), []).append(name)
     turns = chain.from_iterable(zip_longest(*sorted(shapes.values(), key=len, reverse=True)))
     return sorted(filter(None, turns), key=lambda name: nodes[name].cordoned or not nodes[name].ready)
 

@@ -24,6 +24,10 @@ _PLAIN_POD = {
     "may_preempt": True,
     "constraints": UNCONSTRAINED,
     "labels": {},
+    "volumes": (),
+    "gates": (),
+    "uses_queue_gate": False,
+    "cooldown": None,
     "grace_period": SECOND,
 }
 

@@ -14,9 +14,10 @@ from lahar.domain.instants import SECOND
 from lahar.domain.invariants import has_queue_tree
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
-from lahar.domain.specs import BudgetSpec, NodeSpec, PodSpec, PriorityClassSpec, QueueSpec
+from lahar.domain.specs import BudgetSpec, NodeSpec, Oversubscription, PodSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.topology import PLUGIN, HyperNodeMember, HyperNodeSpec, NetworkTopology, PartitionPolicy
 from lahar.simulation.workload import Apply
+from lahar.testing import furnishings
 from lahar.testing.moves import Submit
 from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having
 from lahar.testing.setups import Setup
@@ -39,6 +40,7 @@ class Layout:
     queues: Mapping[str, QueueSpec]
     priority_classes: Mapping[str, PriorityClassSpec]
     hypernodes: Mapping[str, HyperNodeSpec] = field(default_factory=dict)
+    has_storage: bool = False
 
     @property
     def leaves(self) -> list[str]:
@@ -52,6 +54,10 @@ class Layout:
         return [None, *sorted(self.priority_classes, key=lambda name: (self.priority_classes[name].value, name))]
 
     def manifests(self) -> list[Apply]:
+        storage = furnishings.storage(self.nodes) if self.has_storage else []
+        return [*self._fixtures(), *storage, *furnishings.quotas(self.policy)]
+
+    def _fixtures(self) -> list[Apply]:
         budget = BudgetSpec(selector=having(**_GUARDED), disruptions_allowed=1)
         budgets = {f"{NAMESPACE}/guarded": budget} if self.policy.plugin("pdb") else {}
         kinds: list[Mapping[str, Any]] = [self.nodes, self.hypernodes, self.queues, self.priority_classes, budgets]
@@ -81,9 +87,14 @@ def layouts(draw: st.DrawFn, setup: Setup) -> Layout:
     layout = Layout(setup.policy, nodes, setup.queues, classes or _CLASSES)
     if setup.policy.plugin(PLUGIN):
         layout = replace(layout, hypernodes=setup.hypernodes or _hypernodes(draw, list(nodes)))
+    if not setup.nodes and setup.policy.plugin("nodegroup"):
+        layout = replace(layout, nodes=furnishings.in_node_groups(layout.nodes))
+    if not setup.nodes and setup.policy.plugin("predicates"):
+        layout = replace(layout, has_storage=_choose(draw, (*[False] * 5, True)))
     if layout.leaves:
         return layout
-    return replace(layout, queues={**_queues(draw, setup.policy, _capacity(nodes)), **setup.queues})
+    made = furnishings.with_plugin_settings(_queues(draw, setup.policy, _capacity(nodes)), setup.policy, layout.nodes)
+    return replace(layout, queues={**made, **setup.queues})
 
 
 def _nodes(draw: st.DrawFn, queues: Mapping[str, QueueSpec]) -> dict[str, NodeSpec]:
@@ -120,7 +131,7 @@ def _with_topology(draw: st.DrawFn, job: Submit, layout: Layout) -> Submit:
 
 
 def _capacity(nodes: Mapping[str, NodeSpec]) -> Resources:
-    return total(spec.allocatable or {} for spec in nodes.values())
+    return total(spec.schedulable or {} for spec in nodes.values())
 
 
 def _queues(draw: st.DrawFn, policy: Policy, capacity: Resources) -> dict[str, QueueSpec]:
@@ -197,6 +208,7 @@ def node_edits(draw: st.DrawFn, layout: Layout) -> Apply:
         {"allocatable": {**full, **eighths(full, 16)}},
         {"allocatable": {**full, **{device: half[device] for device in half if device not in _GRAINS}}},
         {"cordoned": True},
+        {"oversubscription": Oversubscription(cpu=half.get(CPU, 0), memory=half.get(MEMORY, 0))},
         {"ready": False},
     )
     return Apply(name, spec.model_copy(update=_choose(draw, changes)))
@@ -225,7 +237,7 @@ def jobs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
 def hogs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
     """A low job with enough pods to fill the cluster, which can spare all but one."""
     job = draw(jobs(layout, name))
-    pods = sum(_room(spec.allocatable or {}, job.template.request) for spec in layout.nodes.values())
+    pods = sum(_room(spec.schedulable or {}, job.template.request) for spec in layout.nodes.values())
     rank = _choose(draw, (None, None, job.priority_class))
     return replace(job, pods=max(min(pods, _MOST_PODS), job.pods), min_member=1, priority_class=rank, partitions=None)
 
@@ -235,7 +247,7 @@ def _room(allocatable: Resources, request: Resources) -> int:
 
 
 def _template(draw: st.DrawFn, node: NodeSpec, queue: QueueSpec) -> PodSpec:
-    whole = dict(node.allocatable or {})
+    whole = dict(node.schedulable or {})
     # A queue that is small beside the nodes would otherwise never run anything.
     if any(0 < cap < whole.get(name, 0) for name, cap in queue.capability.items()) and _choose(draw, (True, False)):
         whole = {name: min(amount, queue.capability.get(name) or amount) for name, amount in whole.items()}
@@ -250,6 +262,8 @@ def _template(draw: st.DrawFn, node: NodeSpec, queue: QueueSpec) -> PodSpec:
 
 def _with_quirk(draw: st.DrawFn, job: Submit, layout: Layout, node: str) -> Submit:
     """Two jobs in three have one unusual trait."""
+    if layout.has_storage:
+        job = replace(job, template=job.template.model_copy(update={"volumes": _choose(draw, furnishings.mounts())}))
     template, own_name = job.template, bare_name(job.name)
     without_devices = {name: amount for name, amount in template.request.items() if "/" not in name}
     of_job: list[dict[str, Any]] = [
@@ -264,6 +278,7 @@ def _with_quirk(draw: st.DrawFn, job: Submit, layout: Layout, node: str) -> Subm
         {"request": {PODS: 1}},
         {"preemptable": False},
         {"may_preempt": False},
+        *furnishings.pod_quirks(layout.policy),
         *[{"labels": _GUARDED}] * (4 if layout.policy.plugin("pdb") else 0),
     ]
     if host := layout.nodes[node].labels.get(HOSTNAME):

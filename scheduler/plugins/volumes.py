@@ -151,6 +151,8 @@ class VolumePlanner:
             return None if volume_of(cluster, name) else self._absent("pv", "the volume of its claim")
         if claim.spec and class_name_of(cluster, claim.spec) and not class_of(cluster, name):
             return self._absent("storageclass", "the storage class of its claim")
+        if claim.spec and claim.spec.storage_class is None and cluster.coverage.uncollected(["storageclass"]):
+            return self._unknown("the default storage class")
         if not self._waits_for_consumer(name):
             return "its claim is not bound", "volume"
         return None

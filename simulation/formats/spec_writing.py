@@ -1,27 +1,24 @@
 """The domain's specs in Kubernetes' own shapes, with nothing that is a default."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias, assert_never
 
 from lahar.domain import specs
-from lahar.domain.constraints import Constraints, NodeTerm, PodTerm, Requirement, Selector, Spread
+from lahar.domain.constraints import Constraints, PodTerm, Spread
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import SECOND
 from lahar.domain.policy import Policy
 from lahar.domain.quantities import format_quantities
 from lahar.domain.resources import CPU, MEMORY, PODS
 from lahar.domain.topology import HyperNodeMember, HyperNodeSpec, NetworkTopology, PartitionPolicy, SubGroupPolicy
+from lahar.evidence.kubernetes.nodes import OVERSUBSCRIPTION
+from lahar.evidence.kubernetes.volcano import HIERARCHY, HIERARCHY_WEIGHTS
 from lahar.simulation.formats.annotations import go_duration
+from lahar.simulation.formats.selector_writing import Manifest, node_term, pruned, selector
+from lahar.simulation.formats.storage_writing import job_volumes, pod_volumes, storage_body
 from lahar.simulation.workload import Spec
-
-Manifest: TypeAlias = dict[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-
-
-def pruned(**fields: Any) -> Manifest:
-    return {key: value for key, value in fields.items() if value not in (None, "", {}, [])}
 
 
 def config_of(policy: Policy) -> Manifest:
@@ -55,15 +52,17 @@ def body_of(spec: Spec) -> Manifest:
         case specs.BudgetSpec():
             disrupted = dict.fromkeys(spec.disrupted_pods, "2000-01-01T00:00:00Z")
             status = pruned(disruptionsAllowed=spec.disruptions_allowed, disruptedPods=disrupted)
-            return {"spec": _selector("selector", spec.selector), "status": status}
-    assert_never(spec)
+            return {"spec": selector("selector", spec.selector), "status": status}
+    return storage_body(spec)
 
 
 def _node(spec: specs.NodeSpec) -> Manifest:
     taints = [pruned(key=taint.key, value=taint.value, effect=taint.effect) for taint in spec.taints]
+    extra = spec.oversubscription.model_dump() if spec.oversubscription else {}
+    annotations = {key: str(extra[field]).lower() for key, field in OVERSUBSCRIPTION.items() if extra}
     conditions = None if spec.ready else [{"type": "Ready", "status": "False"}]
     return pruned(
-        metadata=pruned(labels=dict(spec.labels)),
+        metadata=pruned(labels=dict(spec.labels), annotations=annotations),
         spec=pruned(unschedulable=spec.cordoned or None, taints=taints),
         status=pruned(allocatable=format_quantities(spec.allocatable or {}), conditions=conditions),
     )
@@ -71,8 +70,8 @@ def _node(spec: specs.NodeSpec) -> Manifest:
 
 def _member(member: HyperNodeMember) -> Manifest:
     by_name = pruned(exactMatch=pruned(name=member.name), regexMatch=pruned(pattern=member.pattern))
-    selector = {**by_name, **_selector("labelMatch", member.selector)}
-    return {"type": "Node" if member.is_node else "HyperNode", "selector": selector}
+    chosen = {**by_name, **selector("labelMatch", member.selector)}
+    return {"type": "Node" if member.is_node else "HyperNode", "selector": chosen}
 
 
 def _topology(topology: NetworkTopology | None) -> Manifest | None:
@@ -93,7 +92,7 @@ def _subgroup(policy: SubGroupPolicy) -> Manifest:
         matchLabelKeys=list(policy.match_label_keys),
         networkTopology=_topology(policy.network_topology),
     )
-    return {**fields, **_selector("labelSelector", policy.selector)}
+    return {**fields, **selector("labelSelector", policy.selector)}
 
 
 def _partitions(policy: PartitionPolicy | None) -> Manifest | None:
@@ -117,7 +116,16 @@ def _queue(spec: specs.QueueSpec) -> Manifest:
         guarantee=pruned(resource=format_quantities(spec.guarantee)),
         deserved=format_quantities(spec.deserved),
     )
-    return {"spec": fields}
+    if groups := spec.node_groups:
+        rules = {"nodeGroupAffinity": groups.affinity, "nodeGroupAntiAffinity": groups.anti_affinity}
+        fields["affinity"] = {
+            key: pruned(**{_REQUIRED: list(rule.required), _PREFERRED: list(rule.preferred)})
+            for key, rule in rules.items()
+            if rule
+        }
+    weights = "/".join(f"{weight:g}" for weight in spec.hierarchy_weights)
+    tree = pruned(**{HIERARCHY: "/".join(spec.hierarchy), HIERARCHY_WEIGHTS: weights})
+    return pruned(metadata=pruned(annotations=tree), spec=fields)
 
 
 def _group(spec: specs.PodGroupSpec) -> Manifest:
@@ -130,7 +138,7 @@ def _group(spec: specs.PodGroupSpec) -> Manifest:
         priorityClassName=spec.priority_class,
     )
     if spec.min_resources is not None:
-        fields["minResources"] = format_quantities(spec.min_resources)
+        fields["minResources"] = format_quantities({**spec.min_resources, **spec.min_quota})
     metadata = pruned(annotations=_job_marks(spec), ownerReferences=_owners(spec.owner))
     return {"metadata": metadata, "spec": fields}
 
@@ -158,6 +166,7 @@ def _job(spec: specs.JobSpec) -> Manifest:
         policies=_policies(spec.policies),
         networkTopology=_topology(spec.network_topology),
         tasks=tasks,
+        volumes=job_volumes(spec.volumes),
     )
     return {"metadata": pruned(annotations=_job_marks(spec)), "spec": fields}
 
@@ -167,6 +176,8 @@ def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifes
         "scheduling.k8s.io/group-name": spec.group and bare_name(spec.group),
         "scheduling.volcano.sh/queue-name": spec.queue,
         "volcano.sh/task-spec": spec.role,
+        "volcano.sh/cooldown-time": None if spec.cooldown is None else go_duration(spec.cooldown),
+        specs.QUEUE_GATE: "true" if spec.uses_queue_gate else None,
         "volcano.sh/task-priority": None if spec.task_priority is None else str(spec.task_priority),
         "volcano.sh/preemptable": None if spec.preemptable else "false",
     }
@@ -183,6 +194,7 @@ def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifes
         priority=spec.priority,
         preemptionPolicy=None if spec.may_preempt else "Never",
         terminationGracePeriodSeconds=None if spec.grace_period == 30 * SECOND else spec.grace_period // SECOND,
+        volumes=pod_volumes(spec.volumes),
         schedulingGates=[{"name": gate} for gate in spec.gates],
         **_constraints(spec.constraints),
         containers=[pruned(name="main", resources=pruned(requests=requests), ports=ports)],
@@ -192,10 +204,10 @@ def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifes
 
 
 def _constraints(constraints: Constraints) -> Manifest:
-    preferred = [{"weight": term.weight, "preference": _node_term(term)} for term in constraints.preferred_nodes]
+    preferred = [{"weight": term.weight, "preference": node_term(term)} for term in constraints.preferred_nodes]
     nodes = pruned(**{_PREFERRED: preferred})
     if constraints.required_nodes is not None:
-        nodes[_REQUIRED] = {"nodeSelectorTerms": [_node_term(term) for term in constraints.required_nodes]}
+        nodes[_REQUIRED] = {"nodeSelectorTerms": [node_term(term) for term in constraints.required_nodes]}
     return {
         "nodeSelector": {requirement.key: requirement.values[0] for requirement in constraints.node_selector},
         "affinity": pruned(
@@ -208,10 +220,6 @@ def _constraints(constraints: Constraints) -> Manifest:
     }
 
 
-def _node_term(term: NodeTerm) -> Manifest:
-    return pruned(matchExpressions=_requirements(term.labels), matchFields=_requirements(term.fields))
-
-
 def _pod_terms(required: Iterable[PodTerm], preferred: Iterable[PodTerm]) -> Manifest:
     weighted = [{"weight": term.weight, "podAffinityTerm": _pod_term(term)} for term in preferred]
     return pruned(**{_REQUIRED: [_pod_term(term) for term in required], _PREFERRED: weighted})
@@ -220,8 +228,8 @@ def _pod_terms(required: Iterable[PodTerm], preferred: Iterable[PodTerm]) -> Man
 def _pod_term(term: PodTerm) -> Manifest:
     return {
         **pruned(topologyKey=term.topology_key, namespaces=list(term.namespaces)),
-        **_selector("labelSelector", term.selector),
-        **_selector("namespaceSelector", term.namespace_selector),
+        **selector("labelSelector", term.selector),
+        **selector("namespaceSelector", term.namespace_selector),
     }
 
 
@@ -235,16 +243,7 @@ def _spread(spread: Spread) -> Manifest:
         nodeAffinityPolicy=None if spread.honours_node_affinity else "Ignore",
         nodeTaintsPolicy="Honor" if spread.honours_taints else None,
     )
-    return {**fields, **_selector("labelSelector", spread.selector)}
-
-
-def _selector(key: str, selector: Selector | None) -> Manifest:
-    """An empty selector matches everything and an absent one nothing, so it is never pruned."""
-    return {} if selector is None else {key: pruned(matchExpressions=_requirements(selector.requirements))}
-
-
-def _requirements(requirements: Iterable[Requirement]) -> list[Manifest]:
-    return [pruned(key=each.key, operator=each.operator, values=list(each.values)) for each in requirements]
+    return {**fields, **selector("labelSelector", spread.selector)}
 
 
 def _policies(policies: Iterable[specs.LifecyclePolicy]) -> list[Manifest]:

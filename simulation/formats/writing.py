@@ -13,7 +13,8 @@ from lahar.domain.specs import JobSpec, PodSpec
 from lahar.simulation import workload
 from lahar.simulation.formats import annotations as marks
 from lahar.simulation.formats.manifests import SCHEDULER_KIND, is_controlled
-from lahar.simulation.formats.spec_writing import Manifest, body_of, config_of, pruned
+from lahar.simulation.formats.selector_writing import Manifest, pruned
+from lahar.simulation.formats.spec_writing import body_of, config_of
 from lahar.simulation.workload import Action, Apply, TimedAction
 
 

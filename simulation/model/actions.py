@@ -9,6 +9,7 @@ from lahar.domain.events.task import TaskBound, TaskDeleted, TaskFinished
 from lahar.domain.identity import Kind
 from lahar.domain.resources import minus, shortfall
 from lahar.domain.specs import NodeSpec, PodSpec
+from lahar.domain.storage import with_volumes_named
 from lahar.evidence.kubernetes import transitions
 from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.transitions import Stamp
@@ -41,9 +42,9 @@ class Actions:
             self._successors[order.name] = order
             return
         uid = known.uid if known else order.uid or world.new_uid(kind, order.name)
-        if kind in ("pod", "vcjob"):
+        if kind in ("pod", "vcjob", "pvc"):
             world.orders[uid] = order
-        version = Version(kind, order.name, uid, spec=self._stored(order.spec, known))
+        version = Version(kind, order.name, uid, spec=self._stored(order.name, order.spec, known), status=order.status)
         stamp = Stamp(world.now, actor=WORKLOAD, sources=(order.source,) if order.source else ())
         for event in transitions.advance(known, version, stamp):
             is_new = event.effect == "create"
@@ -77,14 +78,14 @@ class Actions:
             if not (task.spec and task.spec.owner and task.spec.owner.kind == "DaemonSet"):
                 stop(world, task, WORKLOAD, via="eviction-api", reason=transitions.DRAINED)
 
-    def _stored(self, spec: Spec, known: object) -> Spec:
+    def _stored(self, name: str, spec: Spec, known: object) -> Spec:
         if isinstance(spec, NodeSpec) and not spec.ready:
             return with_outage_taint(spec)
         if not isinstance(spec, PodSpec):
             return spec
         if isinstance(known, Task) and known.spec:
             spec = spec.model_copy(update={"group": spec.group or known.spec.group, "priority": known.spec.priority})
-        return admitted(self._world.cluster, spec)
+        return admitted(self._world.cluster, with_volumes_named(spec, name))
 
     def _pin(self, task: Task, node: str) -> None:
         """The first instant describes a cluster as it stands. Later, a kubelet refuses what does not fit."""
