@@ -14,6 +14,7 @@ from lahar.domain.identity import Kind
 from lahar.domain.instants import EPOCH, SECOND, Duration
 from lahar.domain.job_rules import FINISHED, POLICY_ACTIONS, POLICY_EVENTS, all_policies
 from lahar.domain.specs import VOLCANO, JobSpec, PodSpec
+from lahar.domain.volumes import VolumeClaimStatus, VolumeStatus
 from lahar.evidence.kubernetes.config import read_config
 from lahar.evidence.kubernetes.fields import Json, boolean, entries, mapping, optional_integer, text
 from lahar.evidence.kubernetes.objects import Version, kind_of, qualified, read_object
@@ -26,6 +27,7 @@ from lahar.simulation.workload import VERBS, Action, Apply, Delete, IssueCommand
 SCHEDULER_KIND = "Scheduler"
 """Not a Kubernetes kind: it gives `lahar/action: crash` something to be about."""
 
+_AS_NEW = (VolumeClaimStatus(phase="Pending"), VolumeStatus(phase="Available"))
 _MOST_REPLICAS = 1_000_000
 _FIXTURES = ("priorityclass", "queue", "node")
 _PLAIN_VERBS: Mapping[Kind, tuple[str, ...]] = {"pod": ("finish", "fail-bind"), "node": ("drain",)}
@@ -135,6 +137,8 @@ class _Reader:
         elif version.kind == "vcjob":
             if not (version.status and version.status.phase in FINISHED):
                 yield _job(order, version.spec, record.value, own)
+        elif version.kind in ("pvc", "pv", "resourcequota"):
+            yield replace(order, status=None if version.status in _AS_NEW else version.status)
         elif version.kind == "node" and version.spec.allocatable is None:
             raise ValueError(f"node {version.name} has no status.allocatable; give the whole manifest, with its size")
         else:

@@ -8,6 +8,7 @@ from typing import Any
 from lahar.domain import job_rules
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
+from lahar.domain.aggregates.storage import PersistentVolume, PersistentVolumeClaim
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.controllers import KUBE_SCHEDULER, automatic_group
@@ -29,6 +30,7 @@ from lahar.replay.core.fetching import SNAPSHOT
 from lahar.replay.core.priorities import classes_shown_by, unknown_class
 from lahar.simulation.history.admissions import Admissions
 from lahar.simulation.history.run_times import PodTimes, Slot
+from lahar.simulation.history.storage import StorageArrivals
 from lahar.simulation.workload import SIMULATED, Action, Apply, Configure, Delete, Drain, IssueCommand, TimedAction
 
 _MACHINERY = ("controller", "garbage-collector", "kubelet", "system:node:")
@@ -47,6 +49,7 @@ class Arrivals:
         self.incarnations: dict[str, PodTimes] = {}
         self.scheduler_names: set[str] = set()
         self.admissions = Admissions()
+        self._storage = StorageArrivals(cluster)
         self.job_specs: dict[str, tuple[str, JobSpec]] = {}
         self.replaced: set[Slot] = set()
         self.standing: list[Apply] = []
@@ -93,6 +96,8 @@ class Arrivals:
             return
         elif isinstance(subject, Task):
             self._take_pod(event, subject)
+        elif isinstance(subject, PersistentVolumeClaim | PersistentVolume):
+            self._take_storage(event, subject)
         elif isinstance(event, QueueStateChanged):
             self._step(IssueCommand("queue", event.name, "open" if event.state == "Open" else "close"))
         elif isinstance(event, JobStatusWritten):
@@ -157,6 +162,12 @@ class Arrivals:
         is_ours = isinstance(subject, PodGroup) and bare_name(subject.name).startswith("podgroup-")
         uid = None if is_ours else subject.uid
         self._step(Apply(subject.name, subject.spec, uid=uid, created_at=subject.created_at, if_present=not is_new))
+
+    def _take_storage(self, event: Event, subject: PersistentVolumeClaim | PersistentVolume) -> None:
+        """The rerun makes the claims of its pods' ephemeral volumes itself."""
+        is_ephemeral = isinstance(self._specs.get(getattr(subject.spec, "owner_uid", "")), PodSpec)
+        if (action := self._storage.action(event, subject)) and not is_ephemeral:
+            self._step(action)
 
     def _end_earlier_job(self, group: str) -> None:
         """A name that is used again is a new job: the old pods are not its members, and its own replace none."""
