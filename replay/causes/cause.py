@@ -9,6 +9,7 @@ from lahar.domain.causes import CauseCode
 from lahar.domain.reasons import AnyReason
 from lahar.replay.core.answer import Answer
 from lahar.replay.core.assumptions import Assumption
+from lahar.replay.faults import FaultMatch
 
 Confidence: TypeAlias = Literal["confirmed", "likely", "possible"]
 """confirmed: the scheduler that ran said so, and nothing recomputed contradicts it. likely: recomputed or read from
@@ -97,6 +98,8 @@ class Cause(Answer):
     forecast: Forecast | None = None
     release_flag: str | None = None
     """The fault or old behaviour of Volcano without which the job would be served, as `behaviour.FLAGS` names it."""
+    fault: FaultMatch | None = None
+    """The known fault of Volcano that lies behind it."""
     assumptions: tuple[Assumption, ...] = ()
     evidence: tuple[int, ...] = ()
     """Log positions."""

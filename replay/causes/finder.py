@@ -16,6 +16,7 @@ from lahar.domain.identity import UNNAMED, bare_name, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.specs import NodeSpec
 from lahar.replay.causes.cause import Cause, SchedulerReport, Waiter
+from lahar.replay.causes.faults import suspect_of, with_fault
 from lahar.replay.causes.one_cycle import OneCycle, Outlook
 from lahar.replay.causes.played import PlayedWaits
 from lahar.replay.causes.reports import Reports
@@ -26,6 +27,7 @@ from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.submissions import submissions
+from lahar.replay.faults.matching import FaultFinder
 from lahar.replay.remedies.trials import Goal
 
 _UNSEEN_SPEC = Assumption(code="object-unseen", names=("its spec",))
@@ -75,7 +77,8 @@ class CauseFinder:
         """Of a job, or of one of its pods."""
         cause = self.cause_without_flag(job)
         flag = self.rerun(job).flag_behind(self.goal(job)) if cause.obstacle and self.has_nodes else None
-        return cause.model_copy(update={"release_flag": flag}) if flag else cause
+        cause = cause.model_copy(update={"release_flag": flag}) if flag else cause
+        return with_fault(cause, suspect_of(self._replayer, job, cause, self.derived(job)), self._faults)
 
     def cause_without_flag(self, job: Waiter) -> Cause:
         """Finding the flag takes further cycles, which each moment of a long wait cannot afford."""
@@ -249,6 +252,10 @@ class CauseFinder:
     def _plays(self) -> PlayedWaits:
         assert self._played
         return self._played
+
+    @cached_property
+    def _faults(self) -> FaultFinder:
+        return FaultFinder(self._replayer)
 
     @cached_property
     def _named_only(self) -> dict[Waiter, str]:

@@ -33,6 +33,8 @@ def remedies_for(
 
 
 def describe_remedy(cause: Cause, remedies: Sequence[Remedy]) -> str | None:
+    if cause.fault:
+        return cause.fault.remedy
     first = particular_advice(cause.obstacle) if cause.obstacle else None
     if remedies:
         return f"{first} {remedies[0].describe('Or')}" if first else remedies[0].describe()

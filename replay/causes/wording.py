@@ -97,6 +97,8 @@ def describe_cause(cause: Cause) -> str:
     text = describe_obstacle(cause.obstacle) if cause.obstacle else _MEANINGS[cause.code]
     if cause.report and not cause.obstacle:
         text = f"{text} ({quote(cause.report)})"
+    if cause.fault:
+        return f"{text}; {cause.fault.seen}. {cause.fault.describe()}"
     if cause.release_flag:
         return (
             f"{text}. That is because in Volcano {FLAGS[cause.release_flag].releases}, {FLAGS[cause.release_flag].text}"
@@ -151,6 +153,8 @@ def quote(report: SchedulerReport) -> str:
 
 def advice(cause: Cause) -> str | None:
     """The usual way out, untried. For an unknown cause, what would tell."""
+    if cause.fault:
+        return cause.fault.remedy
     if cause.code == "unknown":
         if command := next((doubt.fetch for doubt in doubts(cause) if doubt.fetch and not cause.report), None):
             return f"To find out, add the output of `{command}`."

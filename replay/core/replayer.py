@@ -4,12 +4,12 @@ from collections import deque
 
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.cluster import Cluster
-from lahar.domain.events.base import Event
+from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.instants import Instant
 from lahar.domain.scope import EXPLAINING_SCOPE
-from lahar.projections.history import HistoryFold
+from lahar.projections.history import HISTORY, HistoryFold
 from lahar.projections.snapshots import MIN_INTERVAL
 from lahar.replay.core.priorities import imply_classes, imply_classes_after
 from lahar.replay.core.recording import Recording
@@ -84,6 +84,14 @@ class Replayer(Rerunnable):
         other = Replayer(self._recording, self._volcano_version)
         other.seek(position)
         return other
+
+    def entries_of(self, *types: type[Event]) -> list[Entry]:
+        """These events of the scheduler stream, so far. Without a recording, none is kept."""
+        if self._recording is None:
+            return []
+        where = f"kind = 'scheduler' AND position <= ? AND topic IN ({', '.join('?' * len(types))})"
+        rows = self._recording.rows(HistoryFold, HISTORY, where, [self.cluster.position, *(e.topic for e in types)])
+        return list(self._recording.log.entries(row.position for row in rows))
 
     def fork(self, now: Instant | None = None) -> Sandbox:
         """A copy to try changes on."""

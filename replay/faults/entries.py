@@ -63,10 +63,6 @@ class Fault(Answer):
         return [end for end in ends if lowest(after.earliest) < lowest(end) <= lowest(RELEASES[-1])]
 
     @property
-    def reference(self) -> str:
-        return f"Volcano issue {self.issue}" if self.issue else f"Volcano PR {self.fix}" if self.fix else "Volcano"
-
-    @property
     def aliases(self) -> list[str]:
         """What a user may call it."""
         return [str(each) for each in (self.name, self.issue, self.fix) if each]
@@ -79,11 +75,12 @@ class Fault(Answer):
 
     @property
     def affected(self) -> str:
-        return self.builds or ", ".join(_describe_range(*each) for each in self.releases)
+        return self.builds or "; ".join(_describe_range(*each) for each in self.releases)
 
     def describe(self) -> str:
         fix = f"fixed in {listed(self.fixed_in())}" if self.fixed_in() else f"still present in {RELEASES[-1]}"
-        return f"{self.text} ({self.reference}; {fix})"
+        source = f"Volcano issue {self.issue}; " if self.issue else f"Volcano PR {self.fix}; " if self.fix else ""
+        return f"{self.text} ({source}{fix})"
 
     def remedy(self, release: Release = UNKNOWN_RELEASE) -> str:
         fixes = self.fixed_in(release)
@@ -131,5 +128,5 @@ def _read(name: str, entry: dict[str, Any]) -> Fault:
 
 def _describe_range(since: str | None, before: str | None) -> str:
     if since and before:
-        return f"from {since} until {before}"
+        return f"from {since} and before {before}"
     return f"from {since}" if since else f"before {before}" if before else "every release"

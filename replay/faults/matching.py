@@ -9,14 +9,17 @@ from lahar.domain.behaviour import lowest
 from lahar.domain.events.base import Event
 from lahar.domain.events.volcano import ErrorReported, SchedulerPanicked
 from lahar.replay.core.replayer import Replayer
-from lahar.replay.faults import eviction_triggers, state_triggers
+from lahar.replay.faults import eviction_triggers, state_triggers, wait_triggers
 from lahar.replay.faults.entries import Fault, FaultMatch, known_faults
 from lahar.replay.faults.eviction_triggers import Displacement
+from lahar.replay.faults.wait_triggers import Suspect
 
 ERRORS = (ErrorReported, SchedulerPanicked)
 
 _UNEXPLAINED = ("unknown", "passed-over")
 _LONGEST_QUOTE = 200
+_CRASH_ELSEWHERE = re.compile(r"(?:controller|webhook) in (\S+): (.*)")
+_PANIC = re.compile(r'"Observed a panic" panic="([^"]+)"')
 
 
 class FaultFinder:
@@ -37,7 +40,7 @@ class FaultFinder:
     def in_message(self, message: str, frames: Sequence[str], position: int) -> FaultMatch | None:
         for fault in self._admissible:
             if fault.says and re.search(fault.says, message) and re.search(fault.frame or "", " ".join(frames)):
-                words = shorten(message.removeprefix('"Observed a panic" panic='), _LONGEST_QUOTE, placeholder=" ...")
+                words = shorten(message, _LONGEST_QUOTE, placeholder=" ...")
                 return self._match(
                     fault, f"Volcano {'crashed' if fault.harm == 'crash' else 'reported'}: {words}", position
                 )
@@ -54,11 +57,32 @@ class FaultFinder:
         seen = "a rerun serves it once one behaviour of the release is left out"
         return self._match(fault, seen, is_proof=True) if fault else None
 
+    def behind(self, job: Suspect, *, is_settled: bool) -> FaultMatch | None:
+        """`is_settled`: the job's cause is more than possible, so a fault must lead to that cause."""
+        for fault in self._possible if job.cause == "passed-over" else self._admissible:
+            outweighs = not is_settled and fault.strength == "proof" and fault.affects(self._release)
+            if not (job.cause in (*fault.causes, *_UNEXPLAINED) or outweighs):
+                continue
+            if fault.wait and (seen := getattr(wait_triggers, fault.wait)(job)):
+                about = job.group or job.job
+                return self._match(fault, seen, about.position if about else 0)
+            if fault.stalls and getattr(wait_triggers, fault.stalls)(job) and fault.name in self._stalling:
+                return self._stalling[fault.name]
+        return None
+
     @cached_property
     def _admissible(self) -> list[Fault]:
         earliest, latest = self._release.earliest, self._release.latest
         is_narrow = earliest and latest and lowest(latest)[1] - lowest(earliest)[1] <= 1
         return [each for each in self._possible if each.strength != "weak" or is_narrow or each.affects(self._release)]
+
+    @cached_property
+    def _stalling(self) -> dict[str, FaultMatch]:
+        """An error holds jobs back only until the scheduler is seen to bind a pod again."""
+        last_bind = max((task.bound_at or 0 for task in self._replayer.cluster.tasks.values()), default=0)
+        errors = [entry for entry in self._replayer.entries_of(*ERRORS) if entry.event.occurred_at >= last_bind]
+        said = (self.in_message(*words_of(entry.event), entry.position) for entry in errors)
+        return {match.name: match for match in (*said, *(match for _, match in self.in_state())) if match}
 
     def _match(
         self, fault: Fault, seen: str, position: int = 0, *, is_sure: bool = True, is_proof: bool = False
@@ -75,5 +99,8 @@ class FaultFinder:
 
 
 def words_of(event: Event) -> tuple[str, tuple[str, ...]]:
-    """Its message, and the stack if it is a crash."""
-    return getattr(event, "message", ""), getattr(event, "frames", ())
+    """Its message, and the stack if it is a crash. A controller's crash gives its place in the message."""
+    message = getattr(event, "message", "")
+    if crash := _CRASH_ELSEWHERE.match(message):
+        return crash[2], (crash[1],)
+    return found[1] if (found := _PANIC.match(message)) else message, getattr(event, "frames", ())

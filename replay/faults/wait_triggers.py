@@ -16,7 +16,7 @@ from lahar.domain.resources import CPU, MEMORY, PODS, Resources, countable, larg
 from lahar.domain.specs import DEFAULT_QUEUE, Owner, PodGroupSpec, PodSpec
 from lahar.domain.topology import NetworkTopology
 from lahar.domain.units import by_importance, counted, describe_amount, figure, listed
-from lahar.domain.vgpu import card_requests
+from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE, card_requests
 
 GENERATED = "podgroup-"
 """How the names begin of the PodGroups that Volcano's controller makes for plain workloads."""
@@ -196,6 +196,11 @@ def cards_of_two_sizes(job: Suspect) -> str | None:
                     f" so only {fitting} of the {wanted} cards that it asks for fit"
                 )
     return None
+
+
+def asks_for_percentage(job: Suspect) -> str | None:
+    is_met = any(VGPU_MEMORY_PERCENTAGE in pod.request for pod in job.pods)
+    return f"it asks for {VGPU_MEMORY_PERCENTAGE}" if is_met else None
 
 
 def registered_cards_unseen(job: Suspect) -> str | None:

@@ -237,10 +237,11 @@ CLUSTERS = {
         pod("g-0", group="g", gpu=8),
     ],
     "preempt-ignores-topology": lambda hit: eviction(job={"network_topology": HARD if hit else None}),
-    "vgpu-percentage-of-one-card": lambda hit: [
+    "percentage-sized-once": lambda hit: [
         cards(*sorted((46068, 49140), reverse=not hit)),
         gang("g", **vgpu(2, 100)),
     ],
+    "percentage-summed": lambda hit: [cards(8000), gang("g", **vgpu(percent=50, memory=None if hit else 4000))],
     "vgpu-percentage-rounded-down": lambda hit: [pod("p", **vgpu(1, 50 if hit else 100))],
     "card-parts-uncounted": lambda hit: [
         queue("default", capability={VGPU_MEMORY: 3000}),

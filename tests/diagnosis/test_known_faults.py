@@ -12,8 +12,8 @@ from lahar.replay.diagnosis import Examination, available_rules, diagnose
 from lahar.replay.faults import known_faults
 from lahar.store.log import Log
 from lahar.testing.scenarios import gang, given, queue
-from tests.diagnosis.fault_cases import CLUSTERS, CRASHES, ERRORS, NIL, NODE
-from tests.diagnosis.support import happen
+from tests.diagnosis.fault_cases import CLUSTERS, CRASHES, ERRORS, NIL, NODE, cap, family
+from tests.diagnosis.support import happen, of
 from tests.support import lahar, lahar_json
 
 FAULTS = known_faults()
@@ -52,7 +52,7 @@ def crash(message, stack):
     return SchedulerPanicked(occurred_at=EPOCH, message=message, frames=tuple(stack.split()))
 
 
-@pytest.mark.parametrize("name", [name for name in CLUSTERS if FAULTS[name].state or FAULTS[name].eviction])
+@pytest.mark.parametrize("name", CLUSTERS)
 def test_objects_meet_a_trigger(name):
     check(name, *(given(*CLUSTERS[name](hit)).events for hit in (True, False)))
 
@@ -105,6 +105,19 @@ def test_a_trigger_that_sound_clusters_meet_needs_the_release():
     assert verdict(name, given(*CLUSTERS[name](True)).events, None) is None
 
 
+def test_a_wait_names_its_fault_and_the_way_round_replaces_the_usual_advice():
+    fault = FAULTS["statefulset-group-stale"]
+    (wait,) = diagnosed(given(*CLUSTERS[fault.name](True)).events, "1.12.1").waits
+    assert (wait.cause, wait.details.fault.name) == ("queue-capability", fault.name)
+    assert "issue 4516" in wait.summary
+    assert wait.remedy == fault.remedy()
+
+
+def test_a_broken_queue_tree_is_behind_the_waits_of_other_queues():
+    (wait,) = diagnosed(given(*family(cap(cpu=65)), gang("g", gpu=1)).events, "1.12.1").waits
+    assert wait.details.fault.name == "root-capability-replaced"
+
+
 def test_a_refused_write_that_a_later_one_made_good_is_no_finding():
     scenario = given(queue("a"))
     happen(
@@ -117,6 +130,42 @@ def test_a_refused_write_that_a_later_one_made_good_is_no_finding():
 
 def test_a_crash_of_no_known_place_is_blamed_on_no_fault():
     assert diagnosed([crash(NIL, "")], "1.12.1").findings == ()
+
+
+CONTROLLER_PANIC = """The controllers of Volcano 1.11.0 keep restarting.
+```
+panic: runtime error: slice bounds out of range [:-1]
+
+goroutine 212 [running]:
+volcano.sh/volcano/pkg/controllers/job/plugins/distributed-framework/mpi.(*Plugin).generateTaskHosts(0xc000a)
+```
+"""
+DEPENDENCY = """Task train never starts on Volcano 1.13.0.
+```yaml
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata: {name: pipe}
+spec:
+  tasks:
+  - {name: prep, replicas: 1, template: {spec: {containers: [{name: a}]}}}
+  - {name: train, replicas: 1, dependsOn: {name: [prep]}, template: {spec: {containers: [{name: a}]}}}
+```
+```
+NAME          READY   STATUS      RESTARTS   AGE
+pipe-prep-0   0/1     Completed   0          30m
+```
+"""
+
+
+@pytest.mark.parametrize(
+    ("ticket", "name"),
+    [(CONTROLLER_PANIC, "mpi-without-workers-panic"), (DEPENDENCY, "finished-dependency-not-ready")],
+    ids=["stack", "manifest-and-table"],
+)
+def test_a_pasted_ticket_is_enough(tmp_path, ticket, name):
+    (tmp_path / "ticket.md").write_text(ticket)
+    result = lahar_json("replay", tmp_path / "ticket.md", "--log", tmp_path / "log.db")
+    assert [FAULTS[name].text in each["summary"] for each in of(result, "known-fault")] == [True]
 
 
 def test_the_command_lists_the_faults_of_a_release():

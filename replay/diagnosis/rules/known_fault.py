@@ -14,6 +14,7 @@ from lahar.domain.identity import subject
 from lahar.domain.instants import Instant
 from lahar.domain.units import capitalised
 from lahar.projections.totals import Touched
+from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
 from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.rule import Rule
@@ -77,6 +78,10 @@ class KnownFault(Rule):
                 yield _Sighting(subject(event.kind, event.name), match, event.occurred_at)
         yield from self._evictions
         yield from self._in_recent_evictions(finder)
+        for wait in self.scene.waits:
+            if match := wait.details.fault:
+                seen = f"{job_name_of(wait.subject.partition('/')[2])} waits: {match.seen}"
+                yield _Sighting(wait.subject, match.model_copy(update={"seen": seen}), None)
 
     def _is_outdated(self, error: Event, position: int) -> bool:
         """A refused write did no harm if a history shows that a later one went through."""
