@@ -17,6 +17,7 @@ from lahar.cluster.notices import Notice, Notices
 from lahar.cluster.observing import Observer
 from lahar.cluster.pod_writes import Bind
 from lahar.cluster.recovery import bind_fault
+from lahar.cluster.rehearsals import DryRun
 from lahar.cluster.sharing import Sharing
 from lahar.cluster.throttle import Cancelled, Throttled
 from lahar.cluster.writes import Gone, Write
@@ -114,7 +115,10 @@ class Actor:
             self._release(write)
 
     def act(self) -> None:
+        self._conclude_rehearsals()
         changed = self._changes.drain()
+        pods = filter(None, map(self._cluster.tasks.get, changed["pod"]))
+        changed["podgroup"].update((task.group, None) for task in pods if task.group)
         keys, self._deferred = self._deferred, {}
         for kind in _KINDS:
             objects = self._cluster.objects(kind)
@@ -128,6 +132,14 @@ class Actor:
         else:
             self._notices.calm.set()
         self._monitor.open_writes.set(len(self._under_way) + len(self._deferred))
+
+    def _conclude_rehearsals(self) -> None:
+        for pods, has_passed in self._intents.rehearsals.conclude():
+            self.reconsider("pod", pods)
+            for task in () if has_passed else map(self._cluster.tasks.__getitem__, pods):
+                if isinstance(bind := self._intents.write_for(task), Bind):
+                    given_up = ApiError(None, "given up: the bind of another pod of its gang was refused")
+                    self._journal.add(bind.failure(given_up, self._monitor.identity))
 
     def _review(self, key: _Key) -> None:
         write = self._intents.write_for(aggregate := self._aggregate(key))
@@ -160,10 +172,12 @@ class Actor:
     def _refused(self, write: Write, error: ApiError) -> None:
         self._monitor.count_write(write.verb, "refused")
         self._journal.add(write.failure(error, self._monitor.identity))
+        if isinstance(bind := write.bind if isinstance(write, DryRun) else write, Bind):
+            self._intents.rehearsals.note_refusal()
         if (write.verb, write.uid) not in self._failures:
             logger.warning("The %s of %s was refused: %s", write.verb, write.name, error)
-            if isinstance(write, Bind):
-                message = f"The bind to {write.node} was refused: {error.message}"
+            if isinstance(bind, Bind):
+                message = f"The bind to {bind.node} was refused: {error.message}"
                 self._notices.post(Notice("pod", write.name, write.uid, "Warning", "FailedScheduling", message))
 
     def _postpone(self, write: Write) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from lahar.domain.instants import SECOND, Instant, format_instant
+from lahar.domain.instants import Instant, format_instant
 
 
 class TimeSource:
@@ -53,6 +53,6 @@ def wait(event: threading.Event, seconds: float) -> bool:
     return _CLOCK.get().wait(event, seconds)
 
 
-def timestamp() -> str:
-    """Now, as Kubernetes writes a time."""
-    return f"{format_instant(now() // SECOND * SECOND)[:19]}Z"
+def timestamp(at: Instant | None = None) -> str:
+    """As Kubernetes writes a time."""
+    return f"{format_instant(now() if at is None else at)[:19]}Z"

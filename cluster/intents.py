@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from lahar.cluster.journal import Journal
 from lahar.cluster.pod_writes import Bind, Evict, Explain, Unreserve
+from lahar.cluster.rehearsals import Rehearsals
 from lahar.cluster.status_writes import ReportGroup, ReportQueue, StatusRoutes
 from lahar.cluster.writes import Write
 from lahar.domain.aggregates.podgroup import PodGroup
@@ -23,7 +24,7 @@ from lahar.domain.statuses import Condition
 class Intents:
     def __init__(self, journal: Journal, actor: str) -> None:
         self._cluster, self._actor = journal.cluster, actor
-        self._routes = StatusRoutes()
+        self._routes, self.rehearsals = StatusRoutes(), Rehearsals(journal.cluster)
         self.under_way: dict[str, Write] = {}
         """By UID: each object has at most one."""
         self._conditions: dict[str, Condition] = {}
@@ -55,6 +56,8 @@ class Intents:
             case Task():
                 return self._pod_write(aggregate)
             case PodGroup(writing=(status, position)):
+                if status.phase == "Running" and self._lacks_binds(aggregate):
+                    return None
                 becomes_ready = status.phase == "Running" and aggregate.phase != "Running"
                 return ReportGroup(aggregate.name, aggregate.uid, position, self._routes, status, becomes_ready)
             case Queue(writing=(allocated, position)):
@@ -79,9 +82,14 @@ class Intents:
                 cited = {"decision": echoed.position} if echoed else {}
         return event.model_copy(update={**cited, "basis": "decided", "actor": self._actor}) if cited else event
 
+    def _lacks_binds(self, group: PodGroup) -> bool:
+        """A gang is not called scheduled on the strength of binds that may yet be refused."""
+        members = self._cluster.members(group.name).values()
+        return group.spec is not None and sum(task.status != "Pending" for task in members) < group.spec.min_member
+
     def _pod_write(self, task: Task) -> Write | None:
         if task.binding:
-            return Bind.of(self._cluster, task, task.binding)
+            return self.rehearsals.step(task, Bind.of(self._cluster, task, task.binding))
         if task.evicting:
             group = self._cluster.groups.get(task.group or "")
             owner = (group.name, group.uid) if group else None

@@ -24,6 +24,7 @@ from lahar.cluster.placement_lock import PlacementLock
 from lahar.cluster.recovery import abandoned
 from lahar.cluster.sharing import Sharing
 from lahar.cluster.standard_queues import StandardQueues
+from lahar.cluster.stranding import StrandedGangs
 from lahar.cluster.throttle import Throttled
 from lahar.cluster.volcano_scheduler import VolcanoScheduler
 from lahar.cluster.volumes import Checked, CheckedPodFeed, Volumes
@@ -80,6 +81,7 @@ class Term:
         self._actor = Actor(
             gate, journal, observer, self._intents, self._notices, inbox, replica.monitor, self._sharing
         )
+        self._gangs = StrandedGangs(journal, replica.scope, self._notices, replica.lease.identity)
         self._queues = StandardQueues(gate, inbox)
         self._volumes = Volumes(replica.api, journal, replica.scope, inbox)
         self._scheduler = Scheduler(self._cluster, replica.scope, replica.config.plugins)
@@ -99,6 +101,7 @@ class Term:
         self._observer.stop()
         self._actor.close()
         self.inbox.close()
+        self._gangs.close()
         self._volumes.close()
         self._scheduler.close()
 
@@ -117,6 +120,8 @@ class Term:
             self._catch_up()
             if not (self._ending_since is not None or self._journal.failure or self._volumes.is_worth_waiting_for):
                 self._follow_config()
+                if evictions := self._gangs.tend():
+                    self._intents.remember(evictions)
                 self._decide_if_due()
         if self._replica.may_act:
             self._store()
@@ -208,6 +213,7 @@ class Term:
         self._decided_for, self._next_cycle = cluster.position, started + self._replica.period
         self._journal.add(cycle.events)
         self._sharing.expect(cycle.binds)
+        self._intents.rehearsals.begin(cycle.binds)
         self._intents.remember(cycle.evictions)
         self._unsaid, self._wake_at = cycle, _next_look(cycle, at)
         # What follows the colon names the pods, and changes all the time.

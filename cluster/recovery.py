@@ -14,6 +14,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.device_invariants import devices_overgiven
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import BindFailed, EvictionFailed
+from lahar.domain.gangs import ROLLBACK
 from lahar.domain.instants import Instant
 from lahar.domain.resources import minus, shortfall, total
 from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE
@@ -85,7 +86,10 @@ def bind_fault(cluster: Cluster, task: Task, intent: Intent) -> str | None:
 
 def _stale_evictions(cluster: Cluster, intents: Intents) -> Iterator[tuple[Task, Intent, str]]:
     for task in cluster.tasks.values():
-        if task.evicting:
+        if task.evicting and intents.eviction_of(task).action == ROLLBACK:
+            if not ((group := cluster.groups.get(task.group or "")) and group.stranding):
+                yield task, task.evicting, "its gang is no longer stranded"
+        elif task.evicting:
             beneficiary = cluster.tasks.get(intents.eviction_of(task).beneficiary)
             if beneficiary is None or beneficiary.expected_status != "Pending":
                 yield task, task.evicting, "its beneficiary no longer waits"

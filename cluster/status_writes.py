@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from lahar.cluster.api import ApiError, Json, version_of
-from lahar.cluster.clock import timestamp
+from lahar.cluster.clock import now, timestamp
 from lahar.cluster.notices import Notice
 from lahar.cluster.resources import PODGROUPS, QUEUES
 from lahar.cluster.throttle import Throttled
@@ -15,6 +15,7 @@ from lahar.domain.events.base import Event
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.queue import QueueAllocationReported
 from lahar.domain.events.writes import RejectionCause, StatusWriteRejected
+from lahar.domain.instants import SECOND, parse_instant
 from lahar.domain.quantities import format_quantities
 from lahar.domain.resources import CPU, MEMORY, Resources
 from lahar.domain.statuses import PodGroupStatus
@@ -99,13 +100,23 @@ class ReportGroup(_StatusWrite):
         return read_group_status(status) == read_group_status(self.revised(status))
 
     def revised(self, status: Json) -> Json:
-        """A condition that did not change keeps its time."""
+        """A condition that did not change keeps its time, but the job controller believes only the latest one."""
         before = {each.get("type"): each for each in status.get("conditions") or ()}
         conditions = []
         for condition in self.status.conditions:
             fields, old = condition.model_dump(), before.get(condition.type, {})
             is_same = all(old.get(key, "") == value for key, value in fields.items())
             conditions.append(old if is_same else {**fields, "lastTransitionTime": timestamp()})
+        true_now = "Scheduled" if self.status.phase in ("Running", "Completed") else "Unschedulable"
+        latest = max(
+            (str(each.get("lastTransitionTime") or "") for each in conditions if each["type"] != true_now), default=""
+        )
+        for index, each in enumerate(conditions):
+            if latest and each["type"] == true_now and str(each.get("lastTransitionTime")) <= latest:
+                conditions[index] = {
+                    **each,
+                    "lastTransitionTime": timestamp(max(now(), parse_instant(latest) + SECOND)),
+                }
         counts = self.status.model_dump(include={"phase", "running", "succeeded", "failed"})
         return {key: value for key, value in (status | counts | {"conditions": conditions}).items() if value}
 

@@ -11,6 +11,11 @@ from lahar.domain.specs import PodGroupSpec
 READY = frozenset({"Allocated", "Binding", "Bound", "Running", "Succeeded"})
 """The statuses that count. The first two occur only inside a cycle."""
 
+ROLLBACK = "rollback"
+"""The action of an eviction that frees the nodes of a gang which cannot run."""
+MOST_REFUSALS = 3
+"""A pod whose bind was refused on this many nodes is tried on no other, until those refusals lapse."""
+
 
 @dataclass(slots=True)
 class GangCount:

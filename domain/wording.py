@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lahar.domain import reasons as r
+from lahar.domain.gangs import ROLLBACK
 from lahar.domain.identity import bare_name
 from lahar.domain.policy import EVICTING, is_reclaim
 from lahar.domain.resources import PODS
@@ -155,8 +156,13 @@ def unschedulable_message(missing: int, pods: int, refusals: Sequence[r.Refusal]
     return f"{missing}/{pods} tasks in gang unschedulable: {condition_message(refusals) or 'pod group is not ready'}"
 
 
+ROLLED_BACK = "Its gang held nodes and could not run, since another pod's bind failed or its node had gone."
+
+
 def eviction_message(action: str, beneficiary: str, reason: r.EvictionReason | None) -> str:
     """For the Evict Event and the DisruptionTarget condition."""
+    if action == ROLLBACK:
+        return ROLLED_BACK
     opening = f"{'Reclaimed' if is_reclaim(action) else 'Preempted'} to make room for {beneficiary}."
     return f"{opening} {describe_ranking(action, reason)}" if reason else opening
 

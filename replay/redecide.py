@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from lahar.domain.behaviour import FLAGS, Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry, Event
-from lahar.domain.events.decisions import DECISIONS, CycleDecided
+from lahar.domain.events.decisions import DECISIONS, CycleDecided, EvictionDecided
+from lahar.domain.gangs import ROLLBACK
 from lahar.domain.instants import format_instant
 from lahar.domain.scope import Scope
 from lahar.domain.units import counted, listed
@@ -67,6 +68,10 @@ class _Checker:
             return difference
         if isinstance(event, CycleDecided):
             return self._open_cycle(event)
+        if isinstance(event, EvictionDecided) and event.action == ROLLBACK:
+            task = self.cluster.tasks.get(event.name)
+            group = self.cluster.groups.get(task.group or "") if task else None
+            return None if group and group.stranding else f"rolls back {event.name}, whose gang is not stranded"
         if isinstance(event, DECISIONS):
             self._excused -= 1
             return f"is {_named(event)}, which the scheduler does not decide" if self._excused < 0 else None

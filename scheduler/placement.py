@@ -17,7 +17,7 @@ from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import Shape, TaskView
 
 _REMEMBERED_SHAPES = 512
-_NOT_OF_ITS_SPEC = ("nodegroup", "volume")
+_NOT_OF_ITS_SPEC = ("nodegroup", "volume", "bind-refused")
 
 
 class Choice(NamedTuple):

@@ -15,16 +15,22 @@ _SCHEDULED = Condition(type="Scheduled", reason="tasks in gang are ready to be s
 def group_status(
     job: JobView, before: PodGroupStatus | None, refusals: Sequence[Refusal], has_gang: bool, behaviour: Behaviour
 ) -> PodGroupStatus:
-    """As in Volcano, conditions come from the gang plugin, and one is replaced but never removed."""
+    """As in Volcano, conditions come from the gang plugin, and stay once set, but for a gang whose binds failed."""
     conditions = {condition.type: condition for condition in before.conditions} if before else {}
-    is_unschedulable = has_gang and bool(job.tasks) and not job.has_minimum
+    stranding = job.source.stranding if job.source else None
+    has_lost_node = stranding is not None and stranding.cause == "node-lost"
+    is_unschedulable = has_gang and bool(job.tasks) and (has_lost_node or not job.has_minimum)
     if is_unschedulable:
-        message = unschedulable_message(job.spec.min_member - job.counts.ready, len(job.tasks), refusals)
+        if stranding or any(task.source.has_failed_bind for task in job.pending.values()):
+            conditions.pop("Scheduled", None)
+        message = unschedulable_message(
+            max(job.spec.min_member - job.counts.ready, has_lost_node), len(job.tasks), refusals
+        )
         conditions["Unschedulable"] = Condition(type="Unschedulable", reason="NotEnoughResources", message=message)
     elif has_gang and job.tasks:
         conditions["Scheduled"] = _SCHEDULED
     return PodGroupStatus(
-        phase=_phase(job, is_unschedulable, behaviour),
+        phase="Unknown" if has_lost_node else _phase(job, is_unschedulable, behaviour),
         conditions=tuple(conditions.values()),
         running=job.statuses["Running"],
         succeeded=job.statuses["Succeeded"],

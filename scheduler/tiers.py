@@ -5,6 +5,7 @@ from heapq import merge
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from lahar.domain.behaviour import Behaviour
+from lahar.domain.gangs import MOST_REFUSALS
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import PassedOverCause, Reason
@@ -97,6 +98,7 @@ class Tiers:
         return [hook for tier in self._hooks_by_tier(point, switch) for hook in tier]
 
     def open(self, state: ClusterState, now: Instant) -> None:
+        self._state = state
         for plugin in self._plugins:
             plugin.state, plugin.now = state, now
             plugin.open()
@@ -247,7 +249,12 @@ class Tiers:
         return _gathered(self._fixed_filters, shape)
 
     def filters(self, task: TaskView) -> list[NodeFilter]:
-        return _gathered(self._filters, task)
+        filters = _gathered(self._filters, task)
+        if refused := task.source.refused_nodes:
+            passes = self._state.table.everywhere() & (len(refused) < MOST_REFUSALS)
+            passes[[node.row for node in self._state.table.nodes if node.name in refused]] = False
+            filters.append(NodeFilter("ruled out by a refused bind", passes, code="bind-refused"))
+        return filters
 
     def filters_blind_to_dry_runs(self, task: TaskView) -> list[NodeFilter]:
         """Volcano tells a plugin of a dry run's evictions only if it has enablePreemptable or enabledAllocatable."""

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lahar.domain.aggregates.base import Aggregate
+from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.statuses import PodGroupStatus
@@ -14,6 +15,13 @@ class StatusIntent(NamedTuple):
     position: int
 
 
+class Stranding(NamedTuple):
+    since: Instant
+    cause: str
+    pod: str
+    had_started: bool
+
+
 @dataclass(slots=True)
 class PodGroup(Aggregate):
     """A gang. Its members are folded across streams: see `Cluster.members`."""
@@ -23,6 +31,10 @@ class PodGroup(Aggregate):
     writing: StatusIntent | None = None
     refusals: tuple[Refusal, ...] = ()
     """Why our scheduler last said that it waits."""
+    stranding: Stranding | None = None
+    """Set while it holds nodes and cannot run."""
+    was_rolled_back: bool = False
+    """Since it was last whole."""
 
     def settle(self, decision: int | None) -> None:
         """A write ended. Somebody else's, or the outcome of an older decision, leaves the intent open."""

@@ -50,6 +50,11 @@ class Task(Aggregate):
     reservation: Reservation | None = None
     """What our bind chose with the node. It lapses if the bind fails, and otherwise lasts as long as the pod."""
 
+    has_failed_bind: bool = False
+    """Whether a bind of ours failed or was given up, and none has succeeded since."""
+    refused_nodes: tuple[str, ...] = ()
+    """Where the API server refused our bind."""
+
     @property
     def status(self) -> TaskStatus:
         if self.phase not in ("Pending", "Running"):

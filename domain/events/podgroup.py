@@ -1,6 +1,8 @@
 """What happens to a PodGroup."""
 
-from lahar.domain.aggregates.podgroup import PodGroup
+from typing import Literal
+
+from lahar.domain.aggregates.podgroup import PodGroup, Stranding
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.statuses import PodGroupStatus
@@ -53,6 +55,39 @@ class PodGroupStatusDropped(PodGroupEvent):
     topic = "podgroup.status-dropped.v1"
     sent: PodGroupStatus
     stored: PodGroupStatus
+
+
+class GangStranded(PodGroupEvent):
+    """A gang holds nodes and cannot run, since a pod's bind failed or its node has gone."""
+
+    topic = "podgroup.stranded.v1"
+    cause: Literal["bind-failed", "node-lost"]
+    pod: str
+    node: str | None = None
+    had_started: bool = False
+
+    def apply(self, group: PodGroup) -> None:
+        group.stranding = Stranding(self.occurred_at, self.cause, self.pod, self.had_started)
+
+
+class GangRolledBack(PodGroupEvent):
+    """A stranded gang was given up. The evictions of the pods that will be made again follow."""
+
+    topic = "podgroup.rolled-back.v1"
+
+    def apply(self, group: PodGroup) -> None:
+        group.was_rolled_back = True
+
+
+class GangUnstranded(PodGroupEvent):
+    """A stranded gang is whole, or holds nothing."""
+
+    topic = "podgroup.unstranded.v1"
+    is_whole: bool
+
+    def apply(self, group: PodGroup) -> None:
+        group.stranding = None
+        group.was_rolled_back &= not self.is_whole
 
 
 class PodGroupDeleted(PodGroupEvent):

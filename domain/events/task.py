@@ -47,6 +47,7 @@ class TaskBound(TaskEvent):
         if task.binding and task.binding.node != task.node:
             task.reservation = None
         task.binding = task.condition = None
+        task.has_failed_bind, task.refused_nodes = False, ()
         if task.bound_at is None:
             task.bound_at = self.occurred_at
 
@@ -63,6 +64,18 @@ class BindFailed(TaskEvent):
     def apply(self, task: Task) -> None:
         if task.binding:
             task.binding = task.reservation = None
+            task.has_failed_bind = True
+            if self.code and self.node:
+                task.refused_nodes += (self.node,)
+
+
+class BindRefusalsLapsed(TaskEvent):
+    """The nodes that refused a pod's bind may be tried again."""
+
+    topic = "task.bind-refusals-lapsed.v1"
+
+    def apply(self, task: Task) -> None:
+        task.refused_nodes = ()
 
 
 class TaskStarted(TaskEvent):

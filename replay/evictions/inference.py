@@ -7,6 +7,7 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.entitlements import is_within
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.task import TaskConditionWritten, TaskNominated
+from lahar.domain.gangs import ROLLBACK
 from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND
 from lahar.domain.invariants import job_priority
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 Grounds: TypeAlias = Literal["only-claimant", "only-allowed-claimant", "first-in-line", "only-entitled", "rerun"]
 
-WITHOUT_BENEFICIARY = ("shuffle", "evict")
+WITHOUT_BENEFICIARY = ("shuffle", "evict", ROLLBACK)
 
 _MOST_JOBS_POLLED = 20
 """With more candidates than this, asking our scheduler about them costs much and seldom settles it."""

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from lahar.domain.events.base import Entry
 from lahar.domain.events.task import EvictionExplained, TaskBound, TaskDeleted, TaskEvicted
+from lahar.domain.gangs import ROLLBACK
 from lahar.domain.instants import format_clock, format_duration
 from lahar.domain.units import describe_resources, listed, some_of
+from lahar.domain.wording import ROLLED_BACK
 from lahar.projections.history import EvictionRow
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.evictions.inference import WITHOUT_BENEFICIARY
@@ -67,6 +69,8 @@ def _headline(eviction: Eviction, evicted: list[Entry]) -> Fact:
         return stated("inferred", f"{opening}, evidently to make room for {beneficiary}.", *evicted)
     if eviction.for_pod:
         return logged(f"{opening} to make room for {eviction.for_pod}.", *evicted)
+    if eviction.action == ROLLBACK:
+        return logged(f"{opening}. {ROLLED_BACK}", *evicted)
     if eviction.action in WITHOUT_BENEFICIARY:
         return logged(f"{opening} by the scheduler's {eviction.action} step, which evicts for no other pod.", *evicted)
     unsaid = "for whom" if eviction.action else "by which action, or for whom"

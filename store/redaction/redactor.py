@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 from lahar.domain.constraints import Requirement
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.decisions import DECISIONS, CycleDecided
+from lahar.domain.gangs import ROLLBACK
 from lahar.domain.policy import ACTIONS, Policy
 from lahar.domain.reasons import PluginRefused, Reason, UnregisteredReason
 from lahar.domain.resources import is_gpu
@@ -152,7 +153,7 @@ class _Redactor:
         return self._name(text) if self._has_extensions else self._own_words(text)
 
     def _action(self, name: str) -> str:
-        return name if name in ACTIONS else self._name(name)
+        return name if name in (*ACTIONS, ROLLBACK) else self._name(name)
 
     def _uid(self, uid: str) -> str:
         """Real UIDs are random. They are kept, so that whoever shared the log can find its objects again."""

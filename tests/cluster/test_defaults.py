@@ -83,6 +83,35 @@ def test_schedulers_that_decide_at_the_same_moment_overfill_no_node_and_no_queue
         assert_verified(log)
 
 
+def test_after_one_refused_bind_no_gang_is_left_part_bound(plane, daemons, log):
+    policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
+    check = {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "object.target.name != 'a'"}],
+    }
+    denial = {"policyName": "no", "validationActions": ["Deny"]}
+    plane.create(node("a", cpu=1), node("b", cpu=1), node("c", cpu=1), *gang("first", 1))
+    plane.call("POST", f"{policies}ies", {"metadata": {"name": "no"}, "spec": check})
+    plane.call("POST", f"{policies}ybindings", {"metadata": {"name": "no"}, "spec": denial})
+    try:
+        trial = {"metadata": {"name": "first-0"}, "target": {"name": "a"}}
+        until(
+            lambda: plane.call("POST", path_of("Pod", "first-0") + "/binding?dryRun=All", trial)[0] > 400, "the policy"
+        )
+        scheduler = daemons.serve(log)
+        until_running(plane, 1)
+        plane.create(*gang("pair", 2))
+        notice(plane, "pair", "Unschedulable")
+        assert placements(plane) == {"first-0": "b"}
+        assert "Scheduled" not in str(plane.get("PodGroup", "pair").get("status"))
+    finally:
+        plane.call("DELETE", f"{policies}ybindings/no")
+    until_running(plane, 3)
+    scheduler.stop()
+    assert_verified(log)
+
+
 def test_replicas_roll_a_postgresql_log_over_and_its_readers_keep_their_rights(plane, daemons, database):
     Log.open(database, create=True).close()
     with psycopg.connect(database, autocommit=True) as connection:
