@@ -31,6 +31,7 @@ class PodSet(NamedTuple):
     """They are created only once the gang's other pods run."""
     role: RoleSpec | None = None
     """Of a Volcano Job, which may split it into partitions."""
+    first_index: int = 0
 
 
 class DerivedGang(NamedTuple):
@@ -58,7 +59,7 @@ class DerivedGang(NamedTuple):
         """With `later`, only those that do or do not come later."""
         for each in self.sets:
             if later in (None, each.comes_later):
-                for name in (f"{each.prefix}-{index}" for index in range(each.replicas)):
+                for name in (f"{each.prefix}-{each.first_index + index}" for index in range(each.replicas)):
                     yield name, job_rules.in_partition(each.spec, each.role, name) if each.role else each.spec
 
     def in_group(self, name: str, spec: PodGroupSpec | None) -> "DerivedGang":
@@ -131,6 +132,8 @@ def _gang(cluster: Cluster, name: str, spec: WorkloadSpec, stem: str) -> Derived
         )
         for role in spec.roles
     )
+    if spec.is_ordered and (rest := sets[0].replicas - 1) > 0:
+        sets = sets[0]._replace(replicas=1), sets[0]._replace(replicas=rest, comes_later=True, first_index=1)
     first = sets[0].spec
     if all(each.spec.scheduler_name == KUBE_SCHEDULER for each in sets) or (first.group and not spec.is_gang):
         return DerivedGang(first.group or "", None, sets)

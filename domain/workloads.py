@@ -41,6 +41,8 @@ class WorkloadSpec(Value):
     """Whether its operator makes the PodGroup. If not, Volcano's controller makes one for pods that name none."""
     awaits_admission: bool = False
     """Its operator creates no pod while the PodGroup is Pending."""
+    is_ordered: bool = False
+    """A StatefulSet that creates each pod only once the one before it is ready."""
     state: Literal["manifest", "applied", "running", "suspended", "finished"] = "manifest"
     unread_queue: str | None = None
     """A queue that is named where no controller looks."""

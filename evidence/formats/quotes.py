@@ -37,7 +37,7 @@ class Quotes:
     def understands(self, place: Place, text: str, tally: Tally, *, is_counted: bool = True) -> bool:
         """Of text that is no log line. Sentences make the file a ticket, and are passed over in silence."""
         text = " ".join(text[:_LONGEST].split())
-        if not self._survey.room and is_prose(text) and (room := room_in(text)):
+        if room := None if self._survey.room else room_in(text):
             self._survey.room = room, str(place)
         if clue := self._statements.clue_in(text, place.line):
             self._survey.clues.setdefault(clue, str(place))
@@ -45,7 +45,7 @@ class Quotes:
             self.note_undated(place, error)
         elif refusal := refusal_in(text):
             self._observe(quoted_notice(refusal, str(place)))
-        elif is_counted and (clue or (is_prose(text) and (tally.is_ticket or not text[0].islower()))):
+        elif is_counted and (clue or room or (is_prose(text) and (tally.is_ticket or not text[0].islower()))):
             tally.is_ticket = True
             tally.ignored += 1
             return True

@@ -129,6 +129,10 @@ def _replicated(shown: _Manifest) -> _Fields:
     return _plain(shown, _count(shown.spec, "replicas"))
 
 
+def _stateful_set(shown: _Manifest) -> _Fields:
+    return {**_replicated(shown), "is_ordered": text(shown.spec, "podManagementPolicy") != "Parallel"}
+
+
 def _batch_job(shown: _Manifest) -> _Fields:
     return _plain(shown, min(_count(shown.spec, "parallelism"), _count(shown.spec, "completions", 2**31)))
 
@@ -285,7 +289,7 @@ def _leader_worker_set(shown: _Manifest) -> _Fields:
 
 _READERS: dict[str, tuple[tuple[str, ...], Callable[[_Manifest], _Fields]]] = {
     "Deployment": (("apps",), _replicated),
-    "StatefulSet": (("apps",), _replicated),
+    "StatefulSet": (("apps",), _stateful_set),
     "Job": (("batch",), _batch_job),
     "PyTorchJob": (("kubeflow.org",), _kubeflow),
     "TFJob": (("kubeflow.org",), _kubeflow),

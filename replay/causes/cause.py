@@ -50,6 +50,8 @@ class Rivals(Answer):
     """They came later, have no higher priority, and started."""
     unserved_by: str | None = None
     """The action that might evict for the job, were it admitted."""
+    out_of_reach: Literal["not-reclaimable", "other-queue"] | None = None
+    """Why the actions in the config would take from none of the holders."""
     vetoes: tuple[AnyReason, ...] = ()
     """Why nothing is evicted for it."""
 

@@ -12,7 +12,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.controllers import DerivedGang, automatic_group_spec, pod_owner
 from lahar.domain.events.node import NodeAdded
 from lahar.domain.events.podgroup import PodGroupCreated
-from lahar.domain.identity import UNNAMED, bare_name, namespace_of
+from lahar.domain.identity import UNNAMED, bare_name, is_derived, namespace_of
 from lahar.domain.instants import Instant
 from lahar.domain.specs import NodeSpec
 from lahar.replay.causes.cause import Cause, SchedulerReport, Waiter
@@ -268,6 +268,11 @@ class CauseFinder:
         groups = {*cluster.groups, *(task.group for task in cluster.tasks.values() if task.group)}
         served = {job_name_of(name) for name in groups}
         served |= {job_rules.owning_job(name, group.spec) or name for name, group in cluster.groups.items()}
+        # A manifest has no UID to name a group by, so one that bears its name and has no owner is taken for it.
+        ownerless = {
+            name.rpartition("-")[0] for name, group in cluster.groups.items() if group.spec and not group.spec.owner
+        }
+        served |= {name for name, job in cluster.jobs.items() if name in ownerless and is_derived(job.uid)}
         jobs = {name for name, job in cluster.jobs.items() if job.spec and job.phase == "Pending"} - served
         pods = {
             name

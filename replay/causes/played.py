@@ -1,12 +1,14 @@
 """Why a job waits when its manifest is played."""
 
 from functools import cached_property
+from typing import Literal
 
 from lahar.domain import reasons as r
 from lahar.domain.invariants import job_priority
+from lahar.domain.policy import EVICTING, is_reclaim
 from lahar.replay.causes.cause import Forecast, Obstacle, Rivals, Waiter
 from lahar.replay.causes.one_cycle import OneCycle, Outlook
-from lahar.replay.core.play import Play, PlayedJob
+from lahar.replay.core.play import Play, PlayedJob, play_when_full
 from lahar.replay.remedies.trials import Goal
 
 _OF_THE_PLAY = ("list-partial", "object-unseen", "pods-unseen", "nodes-unlisted", "pods-unsized")
@@ -15,7 +17,7 @@ _OF_THE_PLAY = ("list-partial", "object-unseen", "pods-unseen", "nodes-unlisted"
 
 class PlayedWaits:
     def __init__(self, play: Play) -> None:
-        self.play = play
+        self.play = play = (_is_crowded_out(play) and play_when_full(play)) or play
         self._jobs: dict[Waiter, PlayedJob] = {}
         for job in sorted(play.jobs, key=play.is_whole):
             own = job.submission
@@ -73,7 +75,8 @@ class PlayedWaits:
     def _is_certain(self, job: PlayedJob, obstacle: Obstacle) -> bool:
         """The manifests settle it if the job could not start even alone, under the config that they hold."""
         sandbox, reason = self.play.sandbox, obstacle.reason
-        if not (sandbox.knows_config and job.submission.derived) or self.play.starts(job):
+        derived = job.submission.derived
+        if not (sandbox.knows_config and derived and derived.spec) or self.play.starts(job):
             return False
         if obstacle.limit == "capability" and obstacle.action == "enqueue":
             return any(short.needed > max(short.terms.values(), default=short.needed) for short in reason.shortfalls)
@@ -86,17 +89,19 @@ class PlayedWaits:
             return Rivals()
         queue = obstacle.reason.queue if isinstance(obstacle.reason, r.QueueLimit | r.QueueOverused) else None
         own, later = job_priority(cluster, spec), play.submitted_after(job)
-        holders, outranked, overtakers = [], [], []
+        holders, outranked, overtakers, queues = [], [], [], set()
         for other in play.jobs:
             theirs, name = other.gang.spec, other.submission.name
             if other is job or not (theirs and play.starts(other) and short & other.gang.request.keys()):
                 continue
             if queue and queue not in (theirs.queue, *cluster.ancestors(theirs.queue)):
                 continue
-            if other in later and theirs.queue == spec.queue and job_priority(cluster, theirs) <= own:
+            is_junior = other in later and theirs.queue == spec.queue and job_priority(cluster, theirs) <= own
+            if is_junior and not play.starts(job):
                 overtakers.append(name)
                 continue
             holders.append(name)
+            queues.add(theirs.queue)
             if theirs.queue == spec.queue and job_priority(cluster, theirs) < own:
                 outranked.append(name)
         is_shut_out = obstacle.action == "enqueue"
@@ -107,9 +112,27 @@ class PlayedWaits:
             holders=tuple(holders),
             overtakers=tuple(overtakers),
             unserved_by=idle if is_shut_out and idle in actions else None,
+            out_of_reach=None if is_shut_out else self._out_of_reach(spec.queue, queues),
             vetoes=tuple(
                 each.reason
                 for each in self.cycle.cycle.refusals.get(job.gang.group, ())
-                if isinstance(each.reason, r.NoVictims | r.MayNotEvict) and (outranked or each.action == "reclaim")
+                if isinstance(each.reason, r.NoVictims | r.MayNotEvict) and (outranked or is_reclaim(each.action))
             )[:1],
         )
+
+    def _out_of_reach(self, own: str, theirs: set[str]) -> Literal["not-reclaimable", "other-queue"] | None:
+        sandbox = self.play.sandbox
+        if not theirs or own in theirs or set(sandbox.policy.actions).isdisjoint(EVICTING):
+            return None
+        if not any(map(is_reclaim, sandbox.policy.actions)):
+            return "other-queue"
+        specs = (sandbox.cluster.queues[name].spec for name in theirs)
+        return None if any(spec is None or spec.reclaimable for spec in specs) else "not-reclaimable"
+
+
+def _is_crowded_out(play: Play) -> bool:
+    """The last job is seen to wait beside one that runs, under a config that evicts, and ample room would start it."""
+    *earlier, last = play.jobs
+    is_contested = last.submission.seen == "waiting" and any(job.submission.seen == "running" for job in earlier)
+    evicts = play.sandbox.knows_config and not set(play.sandbox.policy.actions).isdisjoint(EVICTING)
+    return is_contested and evicts and play.is_whole(last)

@@ -4,7 +4,7 @@ from lahar.domain import reasons as r
 from lahar.domain.behaviour import FLAGS
 from lahar.domain.causes import CauseCode
 from lahar.domain.identity import bare_name
-from lahar.domain.units import by_importance, describe_amount, figure, listed, some_of
+from lahar.domain.units import by_importance, capitalised, describe_amount, figure, listed, some_of
 from lahar.domain.wording import describe, figures_of, summarise
 from lahar.replay.causes.cause import Cause, Forecast, Limit, Obstacle, Rivals, SchedulerReport
 from lahar.replay.core import fetching
@@ -46,7 +46,8 @@ _USUAL_REMEDIES: dict[CauseCode, str] = {
     "admission": "List the PodGroups first: an Inqueue one with no pods still holds its minResources, so delete it if"
     " it is dead. Otherwise wait for admitted jobs to end.",
     "resource-quota": "Raise the ResourceQuota, or ask for less.",
-    "gang-incomplete": "Have its controller create the missing pods, or lower its minMember.",
+    "gang-incomplete": "Have its controller create the missing pods, or lower its minMember: a controller that"
+    " waits for the others to run will wait for ever. If the job is dead, delete its PodGroup.",
     "podgroup-missing": "Create the PodGroup, or check that Volcano's controller is running.",
     "scheduling-gate": "Have the gate's controller remove it.",
     "node-resources": "Wait for running jobs to end, ask for less, or add nodes.",
@@ -55,7 +56,7 @@ _USUAL_REMEDIES: dict[CauseCode, str] = {
     "pod-affinity": "Relax the rule, or add nodes that meet it.",
     "topology-spread": "Raise its maxSkew, or add nodes where there are fewest pods.",
     "host-port": "Use another host port, or add nodes.",
-    "nodegroup": "Free or add nodes in that group, or widen the queue's nodeGroupAffinity.",
+    "nodegroup": "Give the queue a nodeGroupAffinity that takes in nodes with room, or add nodes to its group.",
     "volume": "Check its claims with `kubectl describe pvc`.",
     "device": "Check its claims and the free devices on each node.",
     "topology": "Allow a higher tier, or free a whole domain.",
@@ -78,6 +79,13 @@ _SOURCES = {
     "bind": "the answer was",
     "decision": "the scheduler logged",
     "controller": "its controller posted",
+}
+_OUT_OF_REACH = {
+    "not-reclaimable": ("That queue is not reclaimable", "Set reclaimable: true on that queue, or wait."),
+    "other-queue": (
+        "That is in another queue, and preempt evicts only within a job's own",
+        "Put both in one queue, or add the reclaim action.",
+    ),
 }
 _ONCE = {"pods": "once it has pods, ", "podgroup": "once it has a PodGroup, ", None: ""}
 _GENERAL_GAPS = ("list-partial", "config-assumed", "podgroup-assumed")
@@ -118,6 +126,13 @@ def describe_obstacle(obstacle: Obstacle) -> str:
 
 def _among_rivals(obstacle: Obstacle, rivals: Rivals) -> str:
     """A play stands still, so its figures do not move."""
+    reason = obstacle.reason
+    if (
+        isinstance(reason, r.NoNode)
+        and (bar := reason.blocking_filter)
+        and reason.filtered == {bar.cause: reason.nodes}
+    ):
+        return f"by the manifests, every node is {bar.cause}" + (f" ({listed(obstacle.names)})" * bool(obstacle.names))
     sentences = [f"by the manifests, {describe_with_figures(obstacle)}"]
     if obstacle.action == "create":
         sentences.append("The API server would refuse the pod, so the scheduler never sees it")
@@ -125,7 +140,10 @@ def _among_rivals(obstacle: Obstacle, rivals: Rivals) -> str:
         sentences.append(f"The room is held by {some_of(rivals.holders)}")
     if rivals.unserved_by:
         sentences.append(f"It is refused at enqueue, and {rivals.unserved_by} serves only jobs that are admitted")
-    sentences += [f"Nothing is evicted for it: {describe(veto)}" for veto in rivals.vetoes]
+    if rivals.out_of_reach:
+        sentences.append(_OUT_OF_REACH[rivals.out_of_reach][0])
+    else:
+        sentences += [capitalised(describe(veto)) for veto in rivals.vetoes]
     if rivals.overtakers:
         later = some_of(rivals.overtakers)
         sentences.append(f"Nothing keeps room for a job that is skipped, so {later} came later and started first")
@@ -181,6 +199,8 @@ def particular_advice(obstacle: Obstacle) -> str | None:
     if rivals.unserved_by:
         switch = f"set enableJobEnqueued: false on {obstacle.reason.gate}, or drop the enqueue action"
         return f"For {rivals.unserved_by} to serve it, {switch}. Otherwise raise the limit, or wait."
+    if rivals.out_of_reach:
+        return _OUT_OF_REACH[rivals.out_of_reach][1]
     if rivals.overtakers:
         return "Add the sla plugin, so that a job which has waited long keeps its place, or raise the limit."
     return None

@@ -39,13 +39,6 @@ _MOST_CYCLES = 40
 _ROUNDS_OF_A_LOOP = 3
 _ELSEWHERE = "unseen"
 """The node of pods that only a queue's status shows."""
-_PLACED_ANYWHERE = {
-    "constraints": UNCONSTRAINED,
-    "volumes": (),
-    "resource_claims": (),
-    "resources": None,
-    "unmodelled": (),
-}
 
 
 @dataclass(eq=False)
@@ -180,7 +173,7 @@ class Play:
     def _unexplained(self) -> dict[str, Resources]:
         """What each queue reports beyond its pods and its children's reports."""
         cluster = self.sandbox.cluster
-        if cluster.coverage.covers("pod", "complete"):
+        if cluster.coverage.covers("pod", "changes"):
             return {}
         held, found = cluster.allocated(), dict[str, Resources]()
         for name, queue in sorted(cluster.queues.items(), key=lambda item: -len(cluster.ancestors(item[0]))):
@@ -327,4 +320,8 @@ def _amounts(gang: DerivedGang) -> Iterator[Resources]:
 
 
 def _placed_anywhere(pods: PodSet) -> PodSet:
-    return pods._replace(spec=pods.spec.model_copy(update=_PLACED_ANYWHERE))
+    fields = {"constraints": UNCONSTRAINED, "volumes": (), "resource_claims": (), "unmodelled": ()}
+    if given := pods.spec.resources:
+        containers = tuple(each.model_copy(update={"shared_gpu_limits": {}}) for each in given.containers)
+        fields["resources"] = given.model_copy(update={"containers": containers})
+    return pods._replace(spec=pods.spec.model_copy(update=fields))

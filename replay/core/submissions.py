@@ -121,9 +121,15 @@ def _of_vcjobs(cluster: Cluster) -> Iterator[Submission]:
 
 
 def _of_workloads(view: Rerunnable) -> Iterator[Submission]:
+    """Workloads whose pods name the same PodGroup are one gang."""
+    sharing: dict[str, Submission] = {}
     for _, workload in sorted(view.cluster.workloads.shown.items()):
         for gang in controllers.derive_workload(view.cluster, workload.name, workload.spec, view.behaviour):
             found = Submission("workload", workload.name, gang, workload)
+            first = sharing.setdefault(gang.group, found) if gang.group and not gang.spec else found
+            if first is not found and first.derived:
+                first.derived = first.derived._replace(sets=first.derived.sets + gang.sets)
+                continue
             found.reported = "running" if workload.spec.state == "running" else None
             yield found
 

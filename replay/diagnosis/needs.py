@@ -21,6 +21,9 @@ RELEASE = Need(
     fetching.RELEASE,
     lambda scene: scene.release.is_known or scene.shows("pod", "changes") or scene.last_cycle is not None,
 )
+MANIFESTS = SNAPSHOT._replace(
+    is_met=lambda scene: scene.shows("pod") or scene.shows("vcjob") or bool(scene.cluster.workloads.shown)
+)
 OWNERS = Need("the owners of PodGroups that have no pods", fetching.SNAPSHOT)
 
 UNCONFIRMED = "No run has confirmed that this is enough: try it with `lahar whatif`."

@@ -10,6 +10,7 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
+from lahar.domain.controllers import derive_workload
 from lahar.domain.identity import Kind, bare_name, namespace_of, subject
 from lahar.domain.instants import MINUTE
 from lahar.domain.resources import PODS, Resources, countable, nonzero, scaled, total
@@ -151,6 +152,14 @@ def _pods(cluster: Cluster) -> Iterator[tuple[Kind, Aggregate, PodSpec, int, str
     for job, spec in _jobs(cluster):
         for role in spec.roles if job.name not in shown else ():
             yield "vcjob", job, role.template, role.replicas, spec.queue
+    for workload in () if cluster.coverage.covers("pod", "complete") else cluster.workloads.shown.values():
+        about = Aggregate("", workload.name, position=workload.position)
+        is_shown = any(name.startswith(f"{workload.name}-") and task.spec for name, task in cluster.tasks.items())
+        is_live = workload.spec.state not in ("suspended", "finished")
+        for gang in derive_workload(cluster, workload.name, workload.spec) if is_live and not is_shown else ():
+            yield from (
+                ("workload", about, each.spec, each.replicas, gang.spec.queue) for each in gang.sets if gang.spec
+            )
 
 
 def nodegroup_before_predicates(cluster: Cluster) -> Iterator[Sign]:

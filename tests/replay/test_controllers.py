@@ -87,7 +87,7 @@ def train_job(**trainer):
     ("workload", "group", "minimum", "cpus", "at_first", "pods"),
     [
         (deployment("x", OURS, 3), "podgroup-x", 1, 2, 3, 3),
-        (deployment("x", OURS, 3, "StatefulSet", **{MIN_MEMBER: "3"}), "podgroup-x", 3, 6, 3, 3),
+        (deployment("x", OURS, 3, "StatefulSet", **{MIN_MEMBER: "3"}), "podgroup-x", 3, 6, 1, 3),
         (
             manifest("batch/v1", "Job", "x", {"parallelism": 5, "completions": 2, "template": OURS}),
             "podgroup-x",

@@ -71,7 +71,7 @@ def test_a_queues_status_stands_in_for_its_pods(answer):
 
 def test_a_sentence_gives_the_room(answer):
     job = vcjob("wide", 6, queue="default")
-    assert waits(answer("We have two nodes with 4 CPUs each.", PLAIN, job))[0][1:] == ("node-resources", "possible")
+    assert waits(answer("We have 2 nodes with 4 CPUs each.", PLAIN, job))[0][1:] == ("node-resources", "possible")
     assert waits(answer("We have two nodes with 8 CPUs each.", PLAIN, job)) == []
 
 
@@ -113,3 +113,27 @@ def test_a_pending_row_is_a_wait_even_when_nothing_explains_it(answer):
     assert waits(answer(queue(), table)) == [("pod/default/x-driver", "unknown", None)]
     assert waits(answer(queue(), spark(), table)) == [("workload/default/x", "unknown", None)]
     assert waits(answer(queue(capability={"cpu": "2"}), spark(), table))[0][1] == "queue-capability"
+
+
+@pytest.mark.parametrize(("others", "found"), [(1, []), (0, [("podgroup/default/g", "gang-incomplete", "possible")])])
+def test_workloads_that_name_one_podgroup_are_one_gang(answer, others, found):
+    group = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "g", {"minMember": 4, "queue": "team"})
+    pod = {**template(schedulerName="volcano"), "metadata": {"annotations": {"scheduling.k8s.io/group-name": "g"}}}
+    assert waits(answer(PLAIN, queue(), group, deployment("x", pod, 3), deployment("y", pod, others))) == found
+
+
+def test_a_job_seen_waiting_beside_one_that_runs_is_played_on_a_full_cluster(answer):
+    preempting = config("enqueue, allocate, preempt", ["priority", "gang"], ["predicates"])
+    jobs = vcjob("old", 1, pods=2, priority="low"), vcjob("new", 1, priority="high")
+    rows = "old-run-0  1/1  Running  0  9m\nold-run-1  1/1  Running  0  9m\nnew-run-0  0/1  Pending  0  6m"
+    (wait,) = answer(preempting, queue(), *CLASSES, *jobs, f"```\nNAME READY STATUS RESTARTS AGE\n{rows}\n```").waits
+    assert (wait.subject, wait.cause, wait.confidence) == ("vcjob/default/new", "node-resources", "possible")
+    assert wait.details.obstacle.rivals.vetoes[0].vetoed == {"gang": 1}
+
+
+@pytest.mark.parametrize(("action", "why"), [("preempt", "other-queue"), ("reclaim", "not-reclaimable")])
+def test_the_room_is_held_where_the_action_cannot_reach(answer, action, why):
+    evicting = config(f"enqueue, allocate, {action}", ["priority", "gang"], ["predicates", "proportion"])
+    jobs = vcjob("old", 1, pods=4, minimum=1), vcjob("new", 2, queue="other")
+    (wait,) = answer("It is one node with 4 CPUs.", evicting, queue(reclaimable=False), queue("other"), *jobs).waits
+    assert wait.details.obstacle.rivals.out_of_reach == why

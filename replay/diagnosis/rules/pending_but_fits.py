@@ -69,7 +69,7 @@ class PendingButFits(WaitingRule):
         is_reserved = any(short.terms.get("inqueue") for short in refusal.reason.shortfalls)
         remedy = self.remedy(name, chance)
         if first := particular_advice(self._obstacles.of(refusal)):
-            remedy = f"{first} Otherwise: {remedy}"
+            remedy = f"{first} If they are in use: {remedy[0].lower()}{remedy[1:]}"
         return Judgement(
             "policy",
             f"{self._opening(name, chance)}. {self.gate_sentence(refusal)}",
@@ -100,7 +100,7 @@ class PendingButFits(WaitingRule):
                 return f"move {reason.action} after allocate in the config's actions"
             case r.ClusterFull():
                 return f"raise the overcommit plugin's overcommit-factor above {reason.factor:g}"
-        return "repair spec.parent of the queues, so that they form one tree with jobs only in its leaves"
+        return "mend the queue tree where it is broken"
 
     def lacks(self) -> Need | None:
         if name := next(filter(self.scene.is_waiting, self._unjudged), None):
