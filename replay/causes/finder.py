@@ -57,8 +57,14 @@ class CauseFinder:
                 if self._speaks_of(job, each) and not each.submission.group
             }
             others = (spoken.get(job, job) for job in found if job in spoken or not played.job(job))
-            found = list(dict.fromkeys((*played.waiting(), *others)))
+            found = list(dict.fromkeys((*played.waiting(), *others, *self._blocked_by_a_fault(played))))
         return [*found, *self._only_in_a_table(found)]
+
+    def _blocked_by_a_fault(self, played: PlayedWaits) -> list[Waiter]:
+        """The manifests that start in the play, and never would on the release that is known to run."""
+        unseen = [job.submission for job in played.play.jobs if not (job.submission.seen or job.submission.group)]
+        jobs = [Waiter(each.kind, each.name) for each in unseen] if self._replayer.release.is_known else []
+        return [job for job in jobs if (match := self.cause(job).fault) and match.fault.always_blocks]
 
     def _only_in_a_table(self, found: list[Waiter]) -> list[Waiter]:
         """The first Pending row of each job that nothing else speaks for."""

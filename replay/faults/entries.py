@@ -45,6 +45,8 @@ class Fault(Answer):
     """Patterns for an error's message, and for a crash's stack."""
     stalls: str | None = None
     """A function in wait_triggers.py: the jobs that wait once `state` or `says` has found the fault."""
+    always_blocks: bool = False
+    """A manifest that meets `wait` is taken to wait, although nothing shows it in a cluster."""
     causes: tuple[CauseCode, ...] = ()
     """Those of the waits that it can be behind. A wait of no known cause gets the first."""
 

@@ -155,12 +155,29 @@ NAME          READY   STATUS      RESTARTS   AGE
 pipe-prep-0   0/1     Completed   0          30m
 ```
 """
+PARTITIONS = """Volcano 1.14.0 does not start this.
+```yaml
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata: {name: shards}
+spec:
+  tasks:
+  - name: shard
+    replicas: 2
+    partitionPolicy: {totalPartitions: 1, partitionSize: 2, minPartitions: 1}
+    template: {spec: {containers: [{name: a, resources: {requests: {cpu: 1}}}]}}
+```
+"""
 
 
 @pytest.mark.parametrize(
     ("ticket", "name"),
-    [(CONTROLLER_PANIC, "mpi-without-workers-panic"), (DEPENDENCY, "finished-dependency-not-ready")],
-    ids=["stack", "manifest-and-table"],
+    [
+        (CONTROLLER_PANIC, "mpi-without-workers-panic"),
+        (DEPENDENCY, "finished-dependency-not-ready"),
+        (PARTITIONS, "subgroups-never-tried"),
+    ],
+    ids=["stack", "manifest-and-table", "manifest-alone"],
 )
 def test_a_pasted_ticket_is_enough(tmp_path, ticket, name):
     (tmp_path / "ticket.md").write_text(ticket)

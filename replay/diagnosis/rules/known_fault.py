@@ -99,7 +99,9 @@ class KnownFault(Rule):
 
 def _judge(matches: list[FaultMatch]) -> Judgement:
     first = matches[0].model_copy(update={"is_certain": any(each.is_certain for each in matches)})
-    ask = "Check that you run such a release, and give it with --volcano-version. " if first.needs_release else ""
+    ask = "" if first.is_certain else "See whether this ends it. "
+    if first.needs_release:
+        ask = "Check that you run such a release, and give it with --volcano-version. "
     is_name = "/" in first.seen.partition(" ")[0] or "." in first.seen.partition(" ")[0]
     return Judgement(
         "defect" if first.is_certain else "suspected",
