@@ -12,6 +12,11 @@ WORDINGS: tuple[tuple[CauseCode, str], ...] = (
     ("queue-capability", r"^queue resource quota insufficient"),
     ("admission", r"^resource in cluster is overused"),
     ("resource-quota", r"^resource quota insufficient|exceeded quota|failed quota"),
+    # The scheduler's log.
+    ("queue-closed", r"^Queue <\S+> current state"),
+    ("queue-missing", r"^Failed to find Queue|^its queue \S+ is not found|of Job <\S+> does not exist"),
+    ("queue-capability", r"^Queue <\S+>: realCapability|^job status is pending"),
+    ("queue-share", r"^Queue <\S+>(?:: deserved| is overused)"),
     ("gang-incomplete", r"Not enough valid (?:tasks|pods|subGroups)"),
     ("victims-terminating", r"can possibly be assigned to \S+ once resource is released"),
     # Why nodes are unavailable. Some of these quote a claim's name, so they come before the shorter wordings.
@@ -19,7 +24,7 @@ WORDINGS: tuple[tuple[CauseCode, str], ...] = (
     ("volume", r"volume node affinity|volume zone|max volume count|enough free storage|no available disk"),
     ("device", r"resource ?claim|allocate all claims|allocate devices|device class"),
     ("device", r"DeviceSharing|GpuShare|GpuNumber|enough gpu|ascend device|initialized with device"),
-    ("topology", r"assigned by numa"),
+    ("topology", r"assigned by numa|hyperNodes are not ready"),
     ("nodegroup", r"node group|^(?:node )?not satisfy$"),
     ("topology-spread", r"topology spread"),
     ("pod-affinity", r"pod affinity(?! terms)|anti-affinity"),
@@ -29,6 +34,14 @@ WORDINGS: tuple[tuple[CauseCode, str], ...] = (
     ("node-selector", r"node affinity|node selector|requested node name|affinity terms conflict"),
 )
 """The first row that matches a reason decides. When nodes are refused for several reasons, the earliest row leads."""
+
+_ALSO: dict[str, tuple[CauseCode, ...]] = {
+    "job status is pending": ("admission", "resource-quota"),
+    ": realCapability": ("node-resources",),
+    ": deserved": ("queue-capability", "node-resources"),
+    "> is overused": ("queue-capability", "node-resources"),
+}
+"""The log does not say which gate kept a job out, nor whether a cap or the cluster's size set a queue's limit."""
 
 _COMMON: tuple[CauseCode, ...] = (
     "topology-spread",
@@ -42,11 +55,14 @@ _COMMON: tuple[CauseCode, ...] = (
 
 _ROWS = [(code, re.compile(pattern, re.IGNORECASE)) for code, pattern in WORDINGS]
 _RANKS = {code: rank for rank, code in enumerate(dict.fromkeys(code for code, _ in WORDINGS))}
+_FIGURES = re.compile(r"\d+")
+_AMOUNTS = re.compile(r"<(cpu \d[^<>]*)>")
+_AMOUNT = re.compile(r"([\w./-]+) (\d{1,30})\.\d\d")
 _NODES = re.compile(r"(?:0/\d+|all) nodes are (?:un)?available: (?P<reasons>.+?)(?:\.? preemption: .*)?$", re.DOTALL)
 _NO_REASON = re.compile(r"Pod \S+ can possibly be assigned to \S+(?: once minAvailable|$)|Task \S+ with role spec")
 """These name a pod, whose name must not be taken for a reason."""
 _COUNT = re.compile(r"(?:^|, )\d+ ")
-_GANG = re.compile(r"pod group is not ready, (?P<counts>[\w ,]+)")
+_GANG = re.compile(r"(?:pod group|job) is not ready, (?P<counts>[\w ,]+)")
 _LIVE = ("Pending", "Allocated", "Pipelined", "Binding", "Bound", "Running", "Succeeded")
 _LONGEST = 2000
 
@@ -72,10 +88,28 @@ def meaning_of(message: str) -> Meaning | None:
     if _NO_REASON.match(message):
         return None
     if code := _code_of(message):
-        return Meaning((code,), message)
+        also = next((codes for words, codes in _ALSO.items() if words in message), ())
+        return Meaning((code, *also), _with_exceeded_only(message))
     if (gang := _GANG.search(message)) and _is_short_of_pods(gang["counts"]):
         return Meaning(("gang-incomplete",), gang[0])
     return None
+
+
+def gist_of(message: str) -> str:
+    """What stays the same while only the figures move, or the pod that is tried."""
+    return _FIGURES.sub("", message.partition(" <cpu ")[0])
+
+
+def _with_exceeded_only(message: str) -> str:
+    """A queue's limit, what it holds and a request are each logged with every resource."""
+    amounts = [{name: int(whole) for name, whole in _AMOUNT.findall(text)} for text in _AMOUNTS.findall(message)]
+    limit, *needs = amounts or [{}]
+    asked = [name for name, amount in (needs[-1] if needs else {}).items() if amount]
+    over = [name for name in asked if sum(each.get(name, 0) for each in needs) > limit.get(name, 0)]
+    if not over:
+        return message
+    figures = (", ".join(f"{name} {each.get(name, 0)}" for name in over) for each in amounts)
+    return _AMOUNTS.sub(lambda _: f"<{next(figures)}>", message)
 
 
 def _code_of(reason: str) -> CauseCode | None:

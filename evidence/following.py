@@ -7,7 +7,7 @@ from typing import Any
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.task import EvictionExplained
-from lahar.domain.events.volcano import PreemptorsLost, ReleaseIdentified
+from lahar.domain.events.volcano import PreemptorsLost, RefusalLogged, ReleaseIdentified
 from lahar.domain.events.writes import NoticePosted, StatusWriteRejected
 from lahar.domain.identity import derived_uid
 from lahar.domain.instants import Instant, to_datetime
@@ -72,6 +72,8 @@ def _events_of(cluster: Cluster, observation: Observation) -> Iterator[Event]:
         yield detail
     elif observation.act == "lose":
         yield PreemptorsLost(**_header(cluster, observation), tried=detail)
+    elif observation.act == "refuse" and observation.kind != "pod":
+        yield RefusalLogged(**_header(cluster, observation), about=observation.kind, **detail._asdict())
     elif observation.act == "evict" and observation.name in cluster.tasks:
         yield EvictionExplained(**_header(cluster, observation), **detail._asdict())
     elif observation.act == "reject" and detail.form in _NAMES_ITS_OBJECT:

@@ -11,7 +11,7 @@ from lahar.evidence.kubernetes.objects import Version
 
 Act: TypeAlias = Literal[
     "show", "create", "write", "bind", "delete", "gone", "evict", "plan", "spare", "fail", "reject", "drop", "notice",
-    "lose", "event",
+    "lose", "refuse", "event",
 ]  # fmt: skip
 """What happened, with the `detail` that goes with it.
 
@@ -22,6 +22,7 @@ plan: a Plan that nothing has confirmed yet.  spare: a scheduler says that its e
 fail: a bind was refused, with a Failure.     reject: a status write was refused, with a Failure.
 drop: the status sent, which was not stored.  notice: a Notice.
 lose: the trace of lost preemptors.           event: a finished Event, such as one that the log already holds.
+refuse: a LoggedRefusal.
 """
 
 Origin: TypeAlias = Literal["audit", "watch", "object-file", "read", "klog", "notice", "log"]

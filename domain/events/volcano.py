@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from lahar.domain.events.podgroup import PodGroupEvent
 from lahar.domain.events.scheduler import SchedulerEvent
+from lahar.domain.events.writes import AnyKindEvent
 from lahar.domain.identity import Kind
 
 ErrorCode: TypeAlias = Literal[
@@ -48,6 +49,16 @@ class ErrorReported(SchedulerEvent):
     about: Kind | None = None
     object_name: str = ""
     """Controllers often leave out the namespace."""
+
+
+class RefusalLogged(AnyKindEvent):
+    """The reason that Volcano's log gives for passing over a PodGroup, a pod or a queue changed."""
+
+    topic = "volcano.refusal-logged.v1"
+    message: str = ""
+    """Empty once a cycle has passed without one."""
+    is_whole: bool = False
+    """The log shows all that the scheduler tried for it in that cycle."""
 
 
 class PreemptorsLost(PodGroupEvent):

@@ -1,6 +1,7 @@
 """Volcano's scheduler log, line by line. `klog_cycles` then reads the lines in order."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from lahar.domain.instants import SECOND
@@ -8,6 +9,7 @@ from lahar.domain.policy import ACTIONS
 from lahar.evidence.formats.component_errors import error_in
 from lahar.evidence.formats.klog_crashes import frames_of, is_schedulers_crash, other_crash
 from lahar.evidence.formats.klog_lines import Line, LocalTime
+from lahar.evidence.formats.klog_refusals import NODE_REFUSAL, among_nodes, refusal_line
 from lahar.evidence.formats.quotes import Quotes
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import KlogRecord, Tally
@@ -21,7 +23,7 @@ _HEADER = re.compile(
 _NAME = r"([^\s<>/,]+/[^\s<>/,]+)"
 _FORMS = {
     "open": r"Open Session (\S+) with",
-    "turn": r"\"?Try to allocate resource",
+    "turn": rf'"?Try to allocate resource(?:" queue="[^"]*" job="([^\s"]+)"| to \d+ tasks of Job <{_NAME}>)?',
     "consider": rf"Considering Task <{_NAME}> on Node <([^\s<>]+)>",
     "preempt": rf"Try to preempt Task <{_NAME}> for Tasks? <{_NAME}>",
     "reclaim": rf"Try to reclaim Task <{_NAME}> for Tasks? <{_NAME}>",
@@ -106,7 +108,9 @@ class KlogReader:
     """Reads one file."""
 
     def __init__(self, survey: Survey, stage: Callable[[Line], None], observe: Callable[[Observation], None]) -> None:
-        self._survey, self._stage = survey, stage
+        self._survey, self._stage_next = survey, stage
+        self._filtered: tuple[Line, str, Counter[str]] | None = None
+        """The pod that the last lines tried on nodes, and how many refused it for each reason."""
         self.quotes = Quotes(survey, stage, observe)
         self._local: LocalTime | None = None
         self._extremes: dict[int, tuple[Line, Line]] = {}
@@ -143,6 +147,7 @@ class KlogReader:
 
     def finish(self) -> None:
         """The first and last lines show how far the log reaches, whatever they say."""
+        self._stage_filtered()
         for pair in self._extremes.values() if self._schedulers else ():
             for line in pair:
                 self._stage(line)
@@ -158,8 +163,11 @@ class KlogReader:
             return
         if "  " in message:
             message = " ".join(message.split())
-        if wording := _WORDING.match(message):
-            self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
+        if refusal := NODE_REFUSAL.match(message):
+            self._count_refusal(record, refusal, file)
+            tally.used += 1
+            return
+        wording = self._note_wording(record, message)
         match = _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None)
         is_crash = match.lastgroup == "panic" if match else severity == "F"
         if is_crash and self._sets_crash_aside(record, message, tally):
@@ -170,6 +178,8 @@ class KlogReader:
             self._stage_message(record, header, match)
         elif severity == "F":
             self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
+        elif reason := refusal_line(message, file):
+            self._stage(self._line(record, local, None, file)._replace(form="passed-over", values=reason))
         elif severity != "I" and (error := error_in(message, file if severity == "E" else "")):
             self.quotes.note(self._line(record, local, None, ""), error, header[0].split()[-1])
             tally.used += 1
@@ -183,6 +193,30 @@ class KlogReader:
         if severity != "F":
             self._schedulers.add(record.pod)
         tally.used += 1
+
+    def _note_wording(self, record: KlogRecord, message: str) -> bool:
+        if wording := _WORDING.match(message):
+            self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
+        return wording is not None
+
+    def _count_refusal(self, record: KlogRecord, refusal: re.Match[str], file: str) -> None:
+        """A line for each pod and node is most of a log, so each pod's are staged as one."""
+        pod = refusal[1] or refusal[2] or ""
+        if self._filtered is None or self._filtered[1] != pod:
+            self._stage_filtered()
+            self._note_wording(record, refusal.string)
+            self._schedulers.add(record.pod)
+            self._filtered = self._line(record, self._local, None, file), pod, Counter()
+        self._filtered[2][refusal[3]] += 1
+
+    def _stage_filtered(self) -> None:
+        if self._filtered:
+            (line, pod, reasons), self._filtered = self._filtered, None
+            self._stage_next(line._replace(form="passed-over", values=("pod", pod, among_nodes(reasons))))
+
+    def _stage(self, line: Line) -> None:
+        self._stage_filtered()
+        self._stage_next(line)
 
     def _sets_crash_aside(self, record: KlogRecord, message: str, tally: Tally) -> bool:
         if is_schedulers_crash(record, follows_its_lines=record.pod in self._schedulers):

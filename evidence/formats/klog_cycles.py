@@ -12,6 +12,7 @@ from lahar.evidence.formats.component_errors import QuotedError
 from lahar.evidence.formats.failures import read_refusal
 from lahar.evidence.formats.klog_crashes import crash_message
 from lahar.evidence.formats.klog_lines import Line, is_cut
+from lahar.evidence.formats.klog_refusals import LoggedRefusal, RefusalChanges
 from lahar.evidence.formats.klog_ties import without_cut_copies
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observation, Origin, Plan
@@ -49,6 +50,10 @@ def read_cycles(
         (survey.notices if line.form == "error" else survey.klog).extend(at)
         is_guessed = line.wrapper_time is None and calendar.year_from is None
         replicas[line.replica].read(line, at, "assumed" if at is None or is_guessed else "exact")
+        if line.form == "open":
+            survey.cycles.extend(at)
+    for replica in replicas.values():
+        replica.finish(survey.cycles.last)
 
 
 def about_scheduler(event: Event, origin: Origin) -> Observation:
@@ -74,6 +79,7 @@ class ReplicaLog:
         self._has_pipelined = False
         self._recent: set[tuple[object, ...]] = set()
         self._at: Instant | None = None
+        self._refusals = RefusalChanges()
 
     def read(self, line: Line, at: Instant | None, precision: Precision) -> None:
         if at != self._at:
@@ -89,6 +95,19 @@ class ReplicaLog:
         if step := _STEPS.get(line.form):
             step(self, *line.values)
 
+    def finish(self, last_cycle: Instant | None) -> None:
+        """What a replica refused ends with it, if another went on scheduling."""
+        self._end_cycle(is_whole=False)
+        if self._refusals.cycles and self._at and last_cycle and last_cycle > self._at:
+            self._end_cycle(is_whole=True)
+
+    def _end_cycle(self, *, is_whole: bool) -> None:
+        for observation in self._refusals.end_cycle(self._saw("podgroup", "", "refuse"), is_whole=is_whole):
+            self._stage(observation)
+
+    def passed_over(self, kind: Kind, name: str, message: str) -> None:
+        self._refusals.refused(self._saw(kind, name, "refuse", LoggedRefusal(message)))
+
     def _saw(self, kind: Kind, name: str, act: Act, detail: object = None, uid: str | None = None) -> Observation:
         line = self._line
         return Observation(
@@ -102,14 +121,17 @@ class ReplicaLog:
 
     def opened(self, _session: str) -> None:
         self.discarded()
+        self._end_cycle(is_whole=self._refusals.cycles > 0)
+        self._refusals.cycles += 1
         self._tried, self._considered = {}, ("", "", "")
         if self._at is not None:
             self._plans = {pod: plan for pod, plan in self._plans.items() if (plan.at or 0) > self._at - MINUTE}
             self._stage_event(SessionOpened)
 
-    def began_turn(self) -> None:
+    def began_turn(self, *jobs: str) -> None:
         """A gang that is only pipelined is neither committed nor discarded."""
         self._placements = []
+        self._refusals.begin_turn(max(jobs))
 
     def considered(self, pod: str, node: str) -> None:
         self._considered = pod, node, self._line.file
@@ -122,6 +144,7 @@ class ReplicaLog:
     def pipelined(self, pod: str, node: str) -> None:
         """Topology-aware preemption logs no node until here."""
         self._has_pipelined = bool(self._trying)
+        self._refusals.placed(pod)
         for index, plan in enumerate(self._open_plans):
             if plan.detail.beneficiary == pod and plan.detail.node is None:
                 placed = plan._replace(detail=plan.detail._replace(node=node))
@@ -148,6 +171,7 @@ class ReplicaLog:
 
     def placed(self, pod: str, node: str) -> None:
         placement = self._saw("pod", pod, "bind", node)
+        self._refusals.placed(pod)
         if self._line.file == "backfill.go":
             self._stage(placement)
         else:
@@ -163,11 +187,13 @@ class ReplicaLog:
             self._stage(observation)
         if not self._has_pipelined:
             self._tried.update(self._trying)
+        self._refusals.end_turn(is_committed=True)
         self.discarded()
 
     def discarded(self) -> None:
         """The plans are kept for `evicting`: in 1.15 a discard may undo one node's victims and leave the others."""
         self._open_plans, self._placements, self._trying, self._has_pipelined = [], [], {}, False
+        self._refusals.end_turn()
 
     def evicting(self, victim: str, reason: str) -> None:
         # Any other word was cut short with the log.
@@ -236,6 +262,7 @@ _STEPS: dict[str, Callable[..., None]] = {
     "added": ReplicaLog.added,
     "deleted": ReplicaLog.deleted,
     **dict.fromkeys(("group-call", "group-update", "queue-call", "queue-update", "refusal"), ReplicaLog.refused),
+    "passed-over": ReplicaLog.passed_over,
     "error": ReplicaLog.erred,
     "panic": ReplicaLog.panicked,
 }

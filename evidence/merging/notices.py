@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from lahar.domain.events.base import Event
 from lahar.domain.events.podgroup import PodGroupStatusDropped
 from lahar.domain.events.task import BindFailed, EvictionExplained, EvictionFailed, TaskConditionWritten
-from lahar.domain.events.volcano import PreemptorsLost
+from lahar.domain.events.volcano import PreemptorsLost, RefusalLogged
 from lahar.domain.events.writes import NoticePosted, RejectionCause, StatusWriteAccepted, StatusWriteRejected
 from lahar.domain.instants import Instant
+from lahar.domain.messages import gist_of
 from lahar.domain.statuses import PodGroupStatus
 from lahar.evidence.merging.context import MergeContext, header_of, sources_of, time_of
 from lahar.evidence.merging.copies import may_end_at
@@ -23,6 +24,7 @@ NOTICES = (
     PodGroupStatusDropped,
     NoticePosted,
     PreemptorsLost,
+    RefusalLogged,
     BindFailed,
     EvictionFailed,
     EvictionExplained,
@@ -59,7 +61,23 @@ def merge_notices(
         notices += _traces(incarnation)
     if "notice" in incarnation.acts:
         notices += _notices(incarnation, changes)
+    if "refuse" in incarnation.acts or incarnation.logged:
+        notices += _refusals(incarnation, context)
     return notices
+
+
+def _refusals(incarnation: ObservedIncarnation, context: MergeContext) -> Iterator[Event]:
+    """The changes after those that the log has. One that it leaves open ends if later cycles do not repeat it."""
+    last = next((event for event in reversed(incarnation.logged) if isinstance(event, RefusalLogged)), None)
+    seen, cycles = sorted(incarnation.did("refuse"), key=time_of), context.survey.cycles
+    for each in seen:
+        is_later = last is None or time_of(each) > last.occurred_at
+        if is_later and gist_of(each.detail.message) != gist_of(last.message if last else ""):
+            header = header_of(incarnation.uid, each, (each.source,))
+            yield (last := RefusalLogged(**header, about=incarnation.kind, **each.detail._asdict()))
+    if last and last.message and not seen and cycles.first and (cycles.last or 0) > max(cycles.first, last.occurred_at):
+        ended = {"occurred_at": max(cycles.first, last.occurred_at + 1), "precision": "neighbour"}
+        yield last.model_copy(update={**ended, "message": "", "sources": ()})
 
 
 def _failures(
