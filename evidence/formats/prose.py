@@ -5,6 +5,7 @@ import re
 from lahar.domain.messages import meaning_of
 from lahar.evidence.releases import MENTION, TICKET, Clue
 
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NUMBER = r"[vV]?([01]\.\d{1,2}(?:\.\d{1,2})?)(?!\.?\d)"
 _VOLCANO = r"(?<![\w-])volcano(?:[ -]scheduler)?"
 _QUESTION = rf"(?:{_VOLCANO}[ -]*(?:version|的?版本号?)|version of volcano(?: are you using)?)"
@@ -19,6 +20,16 @@ _MENTIONED = re.compile(
 )
 _OF_ANOTHER = re.compile(r"\b(?:fix\w*|work\w*|fine|since|until|before|unlike|than)\W+(?:\w+ ){0,3}$", re.IGNORECASE)
 _LINES_TO_ANSWER = 4
+_BUILD = re.compile(
+    r"\b(?:master|main|latest)\b[^.]{0,40}?"
+    rf"(?:\b({'|'.join(_MONTHS)})[a-z]*\.?(?: \d\d?,?)? (20\d\d)|\b(20\d\d)[-/](\d\d))\b",
+    re.IGNORECASE,
+)
+_FIRST_RELEASED = {
+    "1.5": 202202, "1.6": 202206, "1.7": 202301, "1.8": 202308, "1.9": 202405, "1.10": 202409, "1.11": 202501,
+    "1.12": 202505, "1.13": 202509, "1.14": 202601, "1.15": 202606,
+}  # fmt: skip
+"""As year and month, by the dates of Volcano's tags."""
 
 _REFUSAL = re.compile(
     r"(?:\d+/\d+ tasks in gang unschedulable: |pod group is not ready, |(?:0/\d+|all) nodes are unavailable: "
@@ -50,7 +61,17 @@ class ReleaseStatements:
         for found in _MENTIONED.finditer(text):
             if not _OF_ANOTHER.search(text[: found.start()][-60:]):
                 return Clue(found[2] or found[1], found[2] or found[1], MENTION)
+        return _around_build(text)
+
+
+def _around_build(text: str) -> Clue | None:
+    """A build from the main branch lies between the releases on either side of its date."""
+    if not (build := _BUILD.search(text)) or not re.search(r"(?i)build|built|branch|image|volcano", text):
         return None
+    month = int(build[2] or build[3]) * 100 + (_MONTHS.index(build[1].lower()) + 1 if build[1] else int(build[4]))
+    before = [release for release, made in _FIRST_RELEASED.items() if made < month]
+    after = [f"{release}.0" for release, made in _FIRST_RELEASED.items() if made > month]
+    return Clue(before[-1] if before else None, after[0] if after else None, MENTION)
 
 
 def refusal_in(text: str) -> str | None:

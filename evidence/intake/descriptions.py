@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from lahar.domain.identity import UNNAMED
 from lahar.domain.specs import VOLCANO
 from lahar.evidence.intake.found import Found, Irrelevant, Object
 from lahar.evidence.intake.kinds import (
@@ -20,6 +21,7 @@ from lahar.evidence.intake.outlines import Section
 _FORMAT = "describe"
 _TAINT = re.compile(r"(?P<key>[^\s=:]*)(?:=(?P<value>[^\s:]*))?(?::(?P<effect>\w+))?(?:(?:^| )op=(?P<operator>\w+))?")
 _PAIR = re.compile(r"([\w./-]+)[=:] *(.*)")
+_TOTAL = re.compile(r"([a-z][\w./-]*)\s+(\d[\w.]*)\s")
 _LISTS = ("conditions", "ownerReferences", "tasks", "containers", "initContainers", "tolerations")
 _RESOURCES = (
     "minResources", "capability", "deserved", "allocated", "resource", "minTaskMember", "requests", "limits",
@@ -33,7 +35,7 @@ _UNREADABLE = ("policies", "managedFields", "affinity", "subGroupPolicy", "volum
 def described(root: Section) -> Iterator[Found]:
     """The described object comes first."""
     metadata = {
-        "name": root["Name"].value,
+        "name": root["Name"].value or UNNAMED,
         "namespace": root["Namespace"].value,
         "labels": _pairs(root["Labels"]),
         "annotations": _pairs(root["Annotations"]),
@@ -42,10 +44,14 @@ def described(root: Section) -> Iterator[Found]:
         fields = {key: _fields(root[key.capitalize()]) for key in ("metadata", "spec", "status")}
         metadata.update(fields.pop("metadata"))
         yield partial_object(_FORMAT, root["Kind"].value, metadata, apiVersion=root["API Version"].value, **fields)
-    elif root["Containers"].children:
+    elif root["Containers"].children or (root["Node"].key and root["Status"].key):
         yield _pod(root, metadata)
-    elif root["Roles"].key:
+    elif root["Roles"].key or root["Allocatable"].children or root["Capacity"].children:
         yield from _node(root, metadata)
+    elif any(row.text.split() == ["Resource", "Used", "Hard"] for row in root.children):
+        rows = [row.text.split() for row in root.children if not row.key and row.text[0].islower()]
+        status = {"used": {row[0]: row[1] for row in rows}, "hard": {row[0]: row[2] for row in rows}}
+        yield partial_object(_FORMAT, "ResourceQuota", metadata, status=status)
     elif root["Volume"].key and root["StorageClass"].key:
         fields = volume_claim_fields(root["Status"].value, root["Volume"].value)
         yield partial_object(_FORMAT, "PersistentVolumeClaim", metadata, **fields)
@@ -81,6 +87,7 @@ def _pod(root: Section, metadata: dict[str, Any]) -> Object:
     status = {
         "phase": phase if phase in ("Pending", "Running", "Succeeded", "Failed") else None,
         "reason": root["Reason"].value,
+        "message": root["Message"].value,
         "startTime": _time(root["Start Time"].value),
         "nominatedNodeName": root["NominatedNodeName"].value,
     }
@@ -98,11 +105,12 @@ def _node(root: Section, metadata: dict[str, Any]) -> Iterator[Object]:
     status = {
         "capacity": _amounts(root["Capacity"]),
         "allocatable": _amounts(root["Allocatable"]),
+        "requested": {row[1]: row[2] for row in map(_TOTAL.match, root["Allocated resources"].values()) if row},
         "conditions": [{"type": "Ready", "status": row[1]} for row in conditions if row[0] == "Ready" and row[1:]],
     }
     spec = {"taints": _taints(root["Taints"]), "unschedulable": root["Unschedulable"].value == "true"}
     yield partial_object(_FORMAT, "Node", metadata, spec=spec, status=status)
-    # The rows show CPU and memory but no GPUs, so what the pods request stays unknown.
+    # The rows show CPU and memory but no GPUs, so only the totals are kept.
     for row in root["Non-terminated Pods"].children:
         if pod := re.match(r"([a-z0-9-]+)\s+([a-z0-9.-]+)\s+\d", row.text):
             yield partial_object(

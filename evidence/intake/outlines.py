@@ -7,6 +7,8 @@ from lahar.evidence.intake import limits
 from lahar.evidence.intake.cursor import Cursor
 
 _OPENING = re.compile(r"( *)Name:\s+[a-z0-9]\S*\s*$")
+_NODE_EXCERPT = re.compile(r"( *)(?:Capacity|Allocatable):\s*$")
+_QUOTA_ROW = re.compile(r"Resource\s+Used\s+Hard$|-+\s+-+\s+-+$|[a-z][\w./-]*\s+\d[\w.]*\s+\d[\w.]*$")
 _SECOND_LINE = re.compile(r"\s*(?:Namespace|Roles|Labels|Value):")
 _HEADING = re.compile(r"[A-Z][\w -]{0,40}:(?:\s|$)")
 _FIELD = re.compile(r"([\w./-]+(?: [\w-]+){0,8}):(?:\s+|$)")
@@ -30,15 +32,18 @@ class Section:
 
 def take_description(cursor: Cursor, line: str) -> Section | None:
     """The description that begins here, up to its events, which are a table. None if there is none."""
-    opening = _OPENING.match(line)
-    if opening is None or not any(map(_SECOND_LINE.match, cursor.following())):
+    if opening := _OPENING.match(line):
+        is_description = any(map(_SECOND_LINE.match, cursor.following()))
+    elif opening := _NODE_EXCERPT.match(line):
+        is_description = any(map(_FIELD.match, map(str.strip, cursor.following())))
+    if opening is None or not is_description:
         return None
     margin, root, length = len(opening[1]), Section(""), 0
     path = [(-1, root)]
     while (text := cursor.peek()) is not None:
         bare, depth = text.strip(), len(text) - len(text.lstrip())
         is_over = not _HEADING.match(bare) or bare.startswith("Events:") or (root.children and bare.startswith("Name:"))
-        if bare and depth <= margin and is_over:
+        if bare and depth <= margin and is_over and not _QUOTA_ROW.match(bare):
             break
         cursor.drop(text)
         length += len(text)

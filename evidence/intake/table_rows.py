@@ -71,8 +71,8 @@ def _event(row: Row, namespace: str | None, command: PastedCommand) -> Found:
     elif "KIND" in row and "NAME" in row:
         kind, name = row["KIND"], re.sub(r"\.[0-9a-f]{16}$", "", row["NAME"])
     if kind in (None, "Event") or not name:
-        kind, name = _POSTED_ON.get(row.get("REASON", ""), "Pod"), UNNAMED
-        if kind == "Pod" and row.get("REASON") in ("Scheduled", "Evict"):
+        kind, name = _POSTED_ON.get(row.get("REASON", ""), "Pod"), name if kind is None and name else UNNAMED
+        if name == UNNAMED and row.get("REASON") in ("Scheduled", "Evict"):
             return Unclear("an event that does not show its object: include the whole description")
     repeats = _REPEATS.search(row.get("AGE", row.get("LAST_SEEN", "")))
     return partial_object(
