@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lahar.domain.causes import CauseCode
+from lahar.domain.resources import CPU, MEMORY, PODS
+from lahar.domain.units import describe_amount
 
 WORDINGS: tuple[tuple[CauseCode, str], ...] = (
     ("bind-refused", r"^failed to bind to node|^execute preBind for pod"),
@@ -108,8 +110,13 @@ def _with_exceeded_only(message: str) -> str:
     over = [name for name in asked if sum(each.get(name, 0) for each in needs) > limit.get(name, 0)]
     if not over:
         return message
-    figures = (", ".join(f"{name} {each.get(name, 0)}" for name in over) for each in amounts)
+    figures = (", ".join(_described(name, each.get(name, 0)) for name in over) for each in amounts)
     return _AMOUNTS.sub(lambda _: f"<{next(figures)}>", message)
+
+
+def _described(resource: str, logged: int) -> str:
+    """Volcano logs memory and pods as they are, and all else in thousandths."""
+    return describe_amount(resource, logged if resource in (CPU, MEMORY, PODS) else logged / 1000)
 
 
 def _code_of(reason: str) -> CauseCode | None:

@@ -11,7 +11,8 @@ ErrorCode: TypeAlias = Literal[
     "config-rejected", "plugin-unknown", "queue-tree", "queue-not-leaf",
     "webhook-down", "webhook-unreachable", "webhook-certificate", "webhook-denied",
     "quota-exceeded", "quota-unmet", "create-refused", "status-invalid", "api-missing", "api-forbidden",
-    "kubelet-no-room", "kubelet-device", "gang-veto", "priority-veto", "component-crashed", "other",
+    "kubelet-no-room", "kubelet-device", "gang-veto", "priority-veto", "share-veto",
+    "component-crashed", "other",
 ]  # fmt: skip
 
 

@@ -35,12 +35,13 @@ _FORMS: dict[ErrorCode, str] = {
     "kubelet-no-room": r"Node didn'{1,2}t have enough resource: [\w./-]+, requested: \d+, used: \d+, capacity: \d+",
     "kubelet-device": r"Allocate failed due to [^\n]*?(?:, which is unexpected|$)",
     "gang-veto": r"Can not preempt task <\S+> because job \S+ ready num\(\d+\) <= MinAvailable\(\d+\)",
+    "share-veto": r"Queue <\S+> can ?not reclaim(?: by preempt others when considering| for) task <\S+>",
     "priority-veto": r"Can not preempt task <\S+> ?because preemptee \w+ has greater or equal \w+ priority [\w ()-]+",
 }
 """The first that matches decides. Each ends where the error does, since what follows may be anybody's text."""
 
 _PATTERNS = {code: re.compile(form) for code, form in _FORMS.items()}
-_SIGN = re.compile(r"[Ff]ail|invalid|denied|quota|forbidden|enough resource|queue|no matches|Can not pre")
+_SIGN = re.compile(r"[Ff]ail|invalid|denied|quota|forbidden|enough resource|queue|no matches|Can not pre|not reclaim")
 _LEAD = re.compile(r'"?\bFailed to |Error creating|\bpods? "')
 _GO_STATUS = re.compile(r'&errors\.StatusError\{.*?Message:"(.*?)(?:", Reason:.*|$)')
 _VALUE = re.compile(r"(?<=Invalid value)(?:.*?(: must be no more than \d+ characters))?.*|(?:\{|map\[).*")
@@ -49,7 +50,7 @@ _SUBJECTS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("podgroup", re.compile(r"of Job <(\S+)> is not leaf")),
     ("pod", re.compile(r"Can not preempt task <(\S+)>")),
     ("vcjob", re.compile(r"(?:for|of) Job <?([\w./-]*\w)")),
-    ("queue", re.compile(r'(?:status of Queue |child queue <|Queue\.scheduling\.volcano\.sh ")([\w.-]*\w)')),
+    ("queue", re.compile(r'(?:status of Queue |^Queue <|child queue <|Queue\.scheduling\.volcano\.sh ")([\w.-]*\w)')),
     ("pod", re.compile(r'(?:[Pp]ods? "|[Pp]od <)([\w./-]+)')),
 )
 _VOLCANO_FILE = re.compile(

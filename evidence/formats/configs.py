@@ -56,9 +56,8 @@ def _completed(configs: list[ConfigSighting], tallies: list[Tally]) -> Iterator[
             tally.note("it gives the config's actions and not its tiers, so Volcano's default tiers are assumed")
         base = whole[-1].policy if whole else INSTALLED_POLICY
         ignored = (*(key for key in base.ignored_keys if not key.startswith("actions.")), *config.policy.ignored_keys)
-        yield config._replace(
-            policy=base.model_copy(update={"actions": config.policy.actions, "ignored_keys": ignored})
-        )
+        edited = base.model_copy(update={"actions": config.policy.actions, "ignored_keys": ignored})
+        yield config._replace(policy=edited)
 
 
 def _tally_of(config: ConfigSighting, tallies: list[Tally]) -> Tally:

@@ -16,7 +16,7 @@ from lahar.evidence.formats.klog_refusals import LoggedRefusal, RefusalChanges
 from lahar.evidence.formats.klog_ties import without_cut_copies
 from lahar.evidence.formats.klog_time import Calendar
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Failure, Observation, Origin, Plan
-from lahar.evidence.survey import Survey
+from lahar.evidence.survey import Survey, TimeRange
 
 _SUBJECT = re.compile(r'(podgroup|queue)s?\.scheduling\.[\w.]+ "([^"/\s]+)"', re.IGNORECASE)
 _KEY = re.compile(r"Key: /\S*/podgroups/([^/\s]+)/")
@@ -31,6 +31,7 @@ def read_cycles(
     this_year = (line for line in lines if not line.local or line.local.month >= calendar.first_month)
     next_year = (line for line in lines if line.local and line.local.month < calendar.first_month)
     replicas: dict[str, ReplicaLog] = {}
+    cycles = TimeRange()
     spans = {
         **dict.fromkeys(("bind", "evict"), survey.announced),
         **dict.fromkeys(("create", "gone", "reject"), survey.echoed),
@@ -51,9 +52,9 @@ def read_cycles(
         is_guessed = line.wrapper_time is None and calendar.year_from is None
         replicas[line.replica].read(line, at, "assumed" if at is None or is_guessed else "exact")
         if line.form == "open":
-            survey.cycles.extend(at)
+            cycles.extend(at)
     for replica in replicas.values():
-        replica.finish(survey.cycles.last)
+        replica.finish(cycles.last)
 
 
 def about_scheduler(event: Event, origin: Origin) -> Observation:

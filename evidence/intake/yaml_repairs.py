@@ -10,6 +10,9 @@ _CUT_VALUE = re.compile(rf"^[ \t]*[\w./-]+: [{{\[]?{_CUT}[}}\]]?$", re.MULTILINE
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "：": ": ", "，": ",", "\u3000": "  "})  # noqa: RUF001
 _ESCAPED_VALUE = re.compile(r"[:-] +[\[{]?&(?:quot|apos|gt|#34|#39|#x22|#x27);")
 _STRAY = re.compile(r"^( *)([\w./-]+:)([^\s#|>]{1,2})(?= *\n\1(?: +[\w./-]+:|- | +- ))", re.MULTILINE)
+_LAST_APPLIED = re.compile(
+    r"^ *\S+/last-applied-configuration: [|>]\n *\{(?:.*\n){0,200}?.*\}\}$(?=\n *[\w./-]+:(?: |$))", re.MULTILINE
+)
 _CONFIG_SECTIONS = ("actions", "tiers", "configurations", "metrics")
 _TYPESET_VALUE = re.compile(r"^[ \t]*(?:- )?[\w./-]+(?:：|: +[“‘])|^\u3000", re.MULTILINE)  # noqa: RUF001
 
@@ -51,6 +54,9 @@ def repairs(text: str) -> Iterator[str]:
     yield text
     if is_escaped:
         yield html.unescape(text)
+    if "last-applied-configuration" in text:
+        # A terminal wraps this long line, and Lahar never reads it.
+        yield _LAST_APPLIED.sub(lambda found: "\n" * found[0].count("\n"), text)
     # A selection that began at the first word leaves only the first line without its indentation.
     first, _, rest = text.partition("\n")
     if margin := min((len(line) - len(line.lstrip(" ")) for line in rest.split("\n") if line.strip()), default=0):

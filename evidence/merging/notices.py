@@ -67,17 +67,18 @@ def merge_notices(
 
 
 def _refusals(incarnation: ObservedIncarnation, context: MergeContext) -> Iterator[Event]:
-    """The changes after those that the log has. One that it leaves open ends if later cycles do not repeat it."""
+    """The changes after those that the log has. One that it leaves open ends if a later log does not repeat it."""
     last = next((event for event in reversed(incarnation.logged) if isinstance(event, RefusalLogged)), None)
-    seen, cycles = sorted(incarnation.did("refuse"), key=time_of), context.survey.cycles
+    seen, klog = sorted(incarnation.did("refuse"), key=time_of), context.survey.klog
     for each in seen:
         is_later = last is None or time_of(each) > last.occurred_at
         if is_later and gist_of(each.detail.message) != gist_of(last.message if last else ""):
             header = header_of(incarnation.uid, each, (each.source,))
             yield (last := RefusalLogged(**header, about=incarnation.kind, **each.detail._asdict()))
-    if last and last.message and not seen and cycles.first and (cycles.last or 0) > max(cycles.first, last.occurred_at):
-        ended = {"occurred_at": max(cycles.first, last.occurred_at + 1), "precision": "neighbour"}
-        yield last.model_copy(update={**ended, "message": "", "sources": ()})
+    if last and last.message and not seen and klog.first:
+        at = max(klog.first, last.occurred_at + 1)
+        if klog.holds(at + SKEW):
+            yield last.model_copy(update={"occurred_at": at, "precision": "neighbour", "message": "", "sources": ()})
 
 
 def _failures(

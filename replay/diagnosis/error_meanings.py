@@ -108,6 +108,11 @@ _MEANINGS: dict[ErrorCode, tuple[Verdict, str, str]] = {
         "The priority plugin forbids the eviction, since the victim's priority is not lower.",
         "Give the waiting job a higher priorityClassName, on the job or PodGroup and not only on its pods.",
     ),
+    "share-veto": (
+        "policy",
+        "Reclaim takes nothing for this pod, since with it the queue would hold more than it deserves.",
+        "Raise the queue's deserved or weight until it covers the job, in each resource that the job requests.",
+    ),
     "component-crashed": (
         "defect",
         "Volcano's controller or webhook crashed. While it is down, no job gets its PodGroup or its pods.",
