@@ -32,8 +32,9 @@ _FORMS: dict[ErrorCode, str] = {
     r'|no matches for kind "\w+" in version "[\w.]*volcano\.sh/\w+"',
     "api-forbidden": r'User "[\w:-]*volcano[\w:-]*" cannot \w+ resource "[\w/]+"(?: in API group "[\w.]*")?'
     r'|User "[\w:-]+" cannot \w+ resource "[\w/]+" in API group "[\w.]*volcano\.sh"',
-    "kubelet-no-room": r"Node didn'{1,2}t have enough resource: [\w./-]+, requested: \d+, used: \d+, capacity: \d+",
-    "kubelet-device": r"Allocate failed due to [^\n]*?(?:, which is unexpected|$)",
+    "kubelet-no-room": r"Node didn'{1,2}t have enough resource: [\w./-]+, requested: \d+, used: \d+, capacity: \d+"
+    r"|^OutOf[a-z][\w./-]*$",
+    "kubelet-device": r"Allocate failed due to [^\n]*?(?:, which is unexpected|$)|^UnexpectedAdmissionError$",
     "gang-veto": r"Can not preempt task <\S+> because job \S+ ready num\(\d+\) <= MinAvailable\(\d+\)",
     "share-veto": r"Queue <\S+> can ?not reclaim(?: by preempt others when considering| for) task <\S+>",
     "priority-veto": r"Can not preempt task <\S+> ?because preemptee \w+ has greater or equal \w+ priority [\w ()-]+",
@@ -41,7 +42,9 @@ _FORMS: dict[ErrorCode, str] = {
 """The first that matches decides. Each ends where the error does, since what follows may be anybody's text."""
 
 _PATTERNS = {code: re.compile(form) for code, form in _FORMS.items()}
-_SIGN = re.compile(r"[Ff]ail|invalid|denied|quota|forbidden|enough resource|queue|no matches|Can not pre|not reclaim")
+_SIGN = re.compile(
+    r"[Ff]ail|invalid|denied|quota|forbidden|enough resource|queue|no matches|Can not pre|not reclaim|^OutOf|^Unexp"
+)
 _LEAD = re.compile(r'"?\bFailed to |Error creating|\bpods? "')
 _GO_STATUS = re.compile(r'&errors\.StatusError\{.*?Message:"(.*?)(?:", Reason:.*|$)')
 _VALUE = re.compile(r"(?<=Invalid value)(?:.*?(: must be no more than \d+ characters))?.*|(?:\{|map\[).*")

@@ -25,6 +25,7 @@ _CHROME = re.compile(
 )
 _METRIC = re.compile(r"[a-z]+_[a-z0-9_]+(?:\{.*\})? (?:[-+]?[\d.]+(?:e[-+]?\d+)?|NaN|[-+]Inf)$")
 _MAY_TELL = re.compile(r"(?:volcano|vc-).*\d\.\d|version\W*$|version of volcano|版本|volcano\.sh\"", re.IGNORECASE)
+_CUSTOM = ("PodGroup", "Queue", "Job")
 _HAS_PAYLOAD = re.compile(rf"{HEADER.pattern}|\{{\\?\"")
 
 
@@ -106,7 +107,8 @@ class Scanner:
         if found := tables.lone_row(line, self._command):
             cursor.drop(line)
             return self._rows([(place.line, line, [found])])
-        if description := take_description(cursor, line):
+        is_named = self._command.kind in _CUSTOM and bool(self._command.name)
+        if description := take_description(cursor, line, is_named=is_named):
             return self._description(place, line, description)
         if header := csv_exports.header_of(line):
             cursor.drop(line)
@@ -150,6 +152,10 @@ class Scanner:
 
     def _description(self, place: Place, line: str, description: Section) -> Iterator[Record]:
         """The events that follow are those of the described object."""
+        kind, name, namespace, _ = self._command
+        if not description["Name"].key and kind in (*_CUSTOM, "Node"):
+            heading = {"Name": name, "Namespace": namespace, "Kind": kind if kind in _CUSTOM else None}
+            description.children += [Section("", key, value) for key, value in heading.items() if value]
         findings = list(described(description))
         kind = findings[0].value["kind"] if isinstance(findings[0], Object) else None
         self._command = pastes.PastedCommand(kind, description["Name"].value, description["Namespace"].value or None)

@@ -40,10 +40,11 @@ def described(root: Section) -> Iterator[Found]:
         "labels": _pairs(root["Labels"]),
         "annotations": _pairs(root["Annotations"]),
     }
-    if root["Kind"].value and root["API Version"].value:
+    if root["Kind"].value:
         fields = {key: _fields(root[key.capitalize()]) for key in ("metadata", "spec", "status")}
         metadata.update(fields.pop("metadata"))
-        yield partial_object(_FORMAT, root["Kind"].value, metadata, apiVersion=root["API Version"].value, **fields)
+        fields |= shown({"apiVersion": root["API Version"].value})
+        yield partial_object(_FORMAT, root["Kind"].value, metadata, **fields)
     elif root["Containers"].children or (root["Node"].key and root["Status"].key):
         yield _pod(root, metadata)
     elif root["Roles"].key or root["Allocatable"].children or root["Capacity"].children:

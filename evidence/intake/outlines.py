@@ -7,7 +7,7 @@ from lahar.evidence.intake import limits
 from lahar.evidence.intake.cursor import Cursor
 
 _OPENING = re.compile(r"( *)Name:\s+[a-z0-9]\S*\s*$")
-_NODE_EXCERPT = re.compile(r"( *)(?:Capacity|Allocatable):\s*$")
+_EXCERPT = re.compile(r"( *)(?:Capacity|Allocatable|(Spec|Status)):\s*$")
 _QUOTA_ROW = re.compile(r"Resource\s+Used\s+Hard$|-+\s+-+\s+-+$|[a-z][\w./-]*\s+\d[\w.]*\s+\d[\w.]*$")
 _SECOND_LINE = re.compile(r"\s*(?:Namespace|Roles|Labels|Value):")
 _HEADING = re.compile(r"[A-Z][\w -]{0,40}:(?:\s|$)")
@@ -30,11 +30,14 @@ class Section:
         return [text for text in (self.value, *(child.text for child in self.children)) if text not in ("", "<none>")]
 
 
-def take_description(cursor: Cursor, line: str) -> Section | None:
-    """The description that begins here, up to its events, which are a table. None if there is none."""
+def take_description(cursor: Cursor, line: str, *, is_named: bool) -> Section | None:
+    """The description that begins here, up to its events, which are a table. None if there is none.
+
+    `is_named`: a command has said what object a description without its start is about.
+    """
     if opening := _OPENING.match(line):
         is_description = any(map(_SECOND_LINE.match, cursor.following()))
-    elif opening := _NODE_EXCERPT.match(line):
+    elif (opening := _EXCERPT.match(line)) and (is_named or not opening[2]):
         is_description = any(map(_FIELD.match, map(str.strip, cursor.following())))
     if opening is None or not is_description:
         return None

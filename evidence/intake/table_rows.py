@@ -72,6 +72,7 @@ def _event(row: Row, namespace: str | None, command: PastedCommand) -> Found:
         kind, name = row["KIND"], re.sub(r"\.[0-9a-f]{16}$", "", row["NAME"])
     if kind in (None, "Event") or not name:
         kind, name = _POSTED_ON.get(row.get("REASON", ""), "Pod"), name if kind is None and name else UNNAMED
+        kind = "Workload" if row.get("FROM", "").endswith("-controller") else kind
         if name == UNNAMED and row.get("REASON") in ("Scheduled", "Evict"):
             return Unclear("an event that does not show its object: include the whole description")
     repeats = _REPEATS.search(row.get("AGE", row.get("LAST_SEEN", "")))
@@ -93,7 +94,11 @@ def _pod(row: Row) -> dict[str, Any]:
     phase = next((phase for phase, statuses in _PHASES.items() if re.fullmatch(statuses, status)), None)
     return {
         "spec": {"nodeName": row.get("NODE")},
-        "status": {"phase": phase, "nominatedNodeName": row.get("NOMINATED_NODE")},
+        "status": {
+            "phase": phase,
+            "nominatedNodeName": row.get("NOMINATED_NODE"),
+            "message": status if status.startswith(("OutOf", "UnexpectedAdmission")) else None,
+        },
     }
 
 

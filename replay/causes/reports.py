@@ -14,7 +14,7 @@ from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.task import BindFailed, TaskConditionWritten
 from lahar.domain.events.volcano import PreemptorsLost, RefusalLogged
 from lahar.domain.events.writes import NoticePosted, StatusWriteRejected
-from lahar.domain.identity import UNNAMED, Kind, bare_name, subject
+from lahar.domain.identity import UNNAMED, Kind, bare_name, derived_uid, subject
 from lahar.domain.job_rules import owning_job
 from lahar.domain.messages import Meaning, meaning_of
 from lahar.domain.wording import summarise
@@ -87,14 +87,14 @@ class Reports:
             prefix = f"{job_name_of(group.name)}-"
             mentioned = self._mentioned(cluster).items()
             subjects += [("pod", Task(uid, pod.name)) for pod, uid in mentioned if pod.name.startswith(prefix)]
-        if group and group.phase != "Pending" and (queue := cluster.queues.get(group.queue or "")):
-            subjects.append(("queue", queue))
+        if group and group.phase != "Pending" and (queue := group.queue):
+            subjects.append(("queue", cluster.queues.get(queue) or Aggregate(derived_uid("queue", queue), queue)))
         for kind, about in subjects:
             positions = self._positions(cluster, about, RefusalLogged.topic)[-1:]
             for position, _, _, event in self._recording.log.entries(positions) if positions else ():
                 if isinstance(event, RefusalLogged) and event.message:
                     meaning = meaning_of(event.message) or Meaning(("unknown",), event.message)
-                    is_current = event.is_whole and about.name not in cluster.objects(kind)
+                    is_current = event.is_whole and kind != "queue" and about.name not in cluster.objects(kind)
                     yield _report(kind, about, "decision", position, meaning, is_current=is_current)
 
     def _unnamed(self, cluster: Cluster, group: PodGroup | None, pods: list[Task]) -> Iterator[SchedulerReport]:
