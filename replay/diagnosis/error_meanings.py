@@ -77,13 +77,12 @@ _MEANINGS: dict[ErrorCode, tuple[Verdict, str, str]] = {
     ),
     "api-missing": (
         "defect",
-        "The API server does not serve a kind that is needed. A component that watches it waits for ever at its start,"
-        " so nothing is scheduled.",
+        "The API server does not serve a kind that is needed. A component that watches it may never start its work.",
         "Install that CRD, or run a release of Volcano that supports your version of Kubernetes.",
     ),
     "api-forbidden": (
         "defect",
-        "A service account lacks a right that it needs. A component that cannot list a kind never starts its work.",
+        "A service account lacks a right that it needs. A component that cannot list a kind may never start its work.",
         "Add that verb and resource to its ClusterRole, or apply the roles of the release that runs.",
     ),
     "kubelet-no-room": (

@@ -64,7 +64,7 @@ class Examination:
         now = max(now or 0, self._scene.cluster.now)
         self._review(now)
         ranked = [(rank, finding) for rank, rule in enumerate(self._rules) for finding in rule.findings(now)]
-        return [finding for _, finding in sorted(ranked, key=lambda pair: _worst_first(*pair))]
+        return _without_repeats([finding for _, finding in sorted(ranked, key=lambda pair: _worst_first(*pair))])
 
     def diagnosis(self, now: Instant | None = None, waiting: Sequence[WaitingJob] = ()) -> Diagnosis:
         self._scene.waits = waiting
@@ -154,6 +154,12 @@ def _unnamed_beneficiaries(recording: Recording) -> dict[str, Beneficiary]:
 def _with_sources(finding: Finding, recording: Recording) -> Finding:
     sources = (source for entry in recording.log.entries(finding.evidence) for source in entry.event.sources)
     return finding.model_copy(update={"sources": tuple(dict.fromkeys(sources))})
+
+
+def _without_repeats(findings: list[Finding]) -> list[Finding]:
+    """An error that is certainly a known fault needs no general explanation beside it."""
+    known = {at for each in findings if (each.rule, each.verdict) == ("known-fault", "defect") for at in each.evidence}
+    return [each for each in findings if each.rule != "reported-error" or known.isdisjoint(each.evidence)]
 
 
 def _worst_first(rank: int, finding: Finding) -> tuple[int, int, int, int, str]:

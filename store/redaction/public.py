@@ -111,8 +111,9 @@ OWN_WORDS = (
     "ReleaseIdentified.earliest",
     "ReleaseIdentified.latest",
     "ReleaseIdentified.clue",
+    "SchedulerPanicked.frames",
 )
-"""The fields that only ever hold words from Lahar's code, or a release's number."""
+"""The fields that only ever hold words from Lahar's or Volcano's code, or a release's number."""
 
 UIDS = (
     "Event.uid",
