@@ -157,6 +157,8 @@ class NodeSpec(Value):
     ready: bool = True
     vgpus: tuple[VGpuCard, ...] = ()
     oversubscription: Oversubscription | None = None
+    requested: Resources = Field(default_factory=dict)
+    """By all of its pods, as `kubectl describe` added them up."""
 
     @property
     def schedulable(self) -> Resources | None:

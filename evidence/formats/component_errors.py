@@ -58,7 +58,7 @@ _SUBJECTS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
 )
 _VOLCANO_FILE = re.compile(
     r"(?:\w+_controller\w*|\w+_info|allocate|backfill|enqueue|preempt|reclaim|capacity|proportion|deviceshare|session"
-    r"|statement|admit_\w+|validate_\w+)\.go"
+    r"|statement|event_handlers|admit_\w+|validate_\w+)\.go"
 )
 _LONGEST_LINE = 4000
 _LONGEST = 500

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from lahar.domain.instants import SECOND
 from lahar.domain.policy import ACTIONS
@@ -74,6 +75,8 @@ _RUNTIME = re.compile(
     r"|(?:finished without leader elect|lost lease)$"
 )
 _LOADED = re.compile(r"(?:Successfully loaded|Finished loading) [Ss]cheduler conf.*?actions[:=] ?\[([^\]]*)\]")
+_FAILURES = ("Failed to ", "Error ", "Event(")
+"""Controllers log some errors as information."""
 _LOADING = "Successfully loaded Scheduler conf as follows"
 _SETTING = re.compile(r" (\s+\S.*|- .*|[\"']?[a-z][\w.]*[\"']?:(?: .*)?)$")
 _LONGEST_FOLDED = 400
@@ -104,13 +107,22 @@ def _as_logged(line: str) -> str:
     return line
 
 
+@dataclass(slots=True)
+class _Filtering:
+    """The lines that try one pod on node after node, and how many refused it for each reason."""
+
+    first: Line
+    pod: str
+    reasons: Counter[str]
+    last: tuple[KlogRecord, re.Match[str]] | None = None
+
+
 class KlogReader:
     """Reads one file."""
 
     def __init__(self, survey: Survey, stage: Callable[[Line], None], observe: Callable[[Observation], None]) -> None:
         self._survey, self._stage_next = survey, stage
-        self._filtered: tuple[Line, str, Counter[str]] | None = None
-        """The pod that the last lines tried on nodes, and how many refused it for each reason."""
+        self._filtered: _Filtering | None = None
         self.quotes = Quotes(survey, stage, observe)
         self._local: LocalTime | None = None
         self._extremes: dict[int, tuple[Line, Line]] = {}
@@ -123,7 +135,7 @@ class KlogReader:
         first_line = _as_logged(record.text.partition("\n")[0])
         if header := _HEADER.match(first_line):
             self._read_record(record, header, first_line[header.end() :], tally)
-        elif self._completes(first_line):
+        elif self._completes(first_line) or self._read_refusal(record, first_line.strip("` "), ""):
             tally.used += 1
         elif match := _MESSAGE.search(first_line[:4000]):
             self._unmatched = None
@@ -155,19 +167,19 @@ class KlogReader:
 
     def _read_record(self, record: KlogRecord, header: re.Match[str], message: str, tally: Tally) -> None:
         severity, file = header[1], header[8]
-        local = self._local = _local_time(header)
         self._unmatched = None
+        if self._filtered and self._goes_on_filtering(record, header, message):
+            tally.used += 1
+            return
+        local = self._local = _local_time(header)
         self._note_reach(record, local)
         if file == "scheduler.go" and self._read_setting(record, header):
             tally.used += 1
             return
         if "  " in message:
             message = " ".join(message.split())
-        if refusal := NODE_REFUSAL.match(message):
-            self._count_refusal(record, refusal, file)
-            tally.used += 1
-            return
-        wording = self._note_wording(record, message)
+        if wording := _WORDING.match(message):
+            self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
         match = _MESSAGE.match(message) or (_REFUSAL.search(message) if _is_update(severity, file) else None)
         is_crash = match.lastgroup == "panic" if match else severity == "F"
         if is_crash and self._sets_crash_aside(record, message, tally):
@@ -178,9 +190,11 @@ class KlogReader:
             self._stage_message(record, header, match)
         elif severity == "F":
             self._stage(self._line(record, local, None, file)._replace(form="panic", values=(message,)))
-        elif reason := refusal_line(message, file):
-            self._stage(self._line(record, local, None, file)._replace(form="passed-over", values=reason))
-        elif severity != "I" and (error := error_in(message, file if severity == "E" else "")):
+        elif self._read_refusal(record, message, file):
+            self._schedulers.add(record.pod)
+        elif (severity != "I" or tally.is_ticket or message.startswith(_FAILURES)) and (
+            error := error_in(message, file if severity == "E" else "")
+        ):
             self.quotes.note(self._line(record, local, None, ""), error, header[0].split()[-1])
             tally.used += 1
             return
@@ -194,25 +208,32 @@ class KlogReader:
             self._schedulers.add(record.pod)
         tally.used += 1
 
-    def _note_wording(self, record: KlogRecord, message: str) -> bool:
-        if wording := _WORDING.match(message):
-            self._survey.clues.setdefault(_CLUES[(wording.lastindex or 1) - 1], str(record.place))
-        return wording is not None
+    def _read_refusal(self, record: KlogRecord, message: str, file: str) -> bool:
+        if refusal := NODE_REFUSAL.match(message):
+            pod = refusal[1] or refusal[2] or ""
+            if self._filtered is None or self._filtered.pod != pod:
+                self._stage_filtered()
+                self._filtered = _Filtering(self._line(record, self._local, None, file), pod, Counter())
+            self._filtered.reasons[refusal[3]] += 1
+        elif reason := refusal_line(message, file):
+            self._stage(self._line(record, self._local, None, file)._replace(form="passed-over", values=reason))
+        return bool(refusal or reason)
 
-    def _count_refusal(self, record: KlogRecord, refusal: re.Match[str], file: str) -> None:
-        """A line for each pod and node is most of a log, so each pod's are staged as one."""
-        pod = refusal[1] or refusal[2] or ""
-        if self._filtered is None or self._filtered[1] != pod:
-            self._stage_filtered()
-            self._note_wording(record, refusal.string)
-            self._schedulers.add(record.pod)
-            self._filtered = self._line(record, self._local, None, file), pod, Counter()
-        self._filtered[2][refusal[3]] += 1
+    def _goes_on_filtering(self, record: KlogRecord, header: re.Match[str], message: str) -> bool:
+        """A line for each pod and node is most of a log, so a pod's are staged as one, and only the last is dated."""
+        run, refusal = self._filtered, NODE_REFUSAL.match(message)
+        if run is None or refusal is None or run.pod != (refusal[1] or refusal[2] or "") or "  " in message:
+            return False
+        run.reasons[refusal[3]] += 1
+        run.last = record, header
+        return True
 
     def _stage_filtered(self) -> None:
-        if self._filtered:
-            (line, pod, reasons), self._filtered = self._filtered, None
-            self._stage_next(line._replace(form="passed-over", values=("pod", pod, among_nodes(reasons))))
+        run, self._filtered = self._filtered, None
+        if run:
+            if run.last:
+                self._note_reach(run.last[0], _local_time(run.last[1]))
+            self._stage_next(run.first._replace(form="passed-over", values=("pod", run.pod, among_nodes(run.reasons))))
 
     def _stage(self, line: Line) -> None:
         self._stage_filtered()

@@ -41,6 +41,7 @@ def read_node(manifest: Json) -> NodeSpec:
         ready=text(ready_condition(manifest), "status", "True").lower() == "true",
         vgpus=vgpu.read_cards(annotations),
         oversubscription=_oversubscription(annotations),
+        requested=resources(status, "requested") if "requested" in status else {},
     )
 
 

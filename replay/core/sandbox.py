@@ -7,6 +7,7 @@ from lahar.domain import job_rules
 from lahar.domain.admission import admitted
 from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.job import Job
+from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
@@ -17,10 +18,10 @@ from lahar.domain.constraints import Constraints, Toleration
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.events.podgroup import PodGroupRespecified
 from lahar.domain.events.queue import QueueCreated, QueueRespecified
-from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
+from lahar.domain.events.task import TaskBound, TaskCreated, TaskDeleted, TaskRespecified, TaskStarted
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
-from lahar.domain.resources import PODS, nonzero
+from lahar.domain.resources import PODS, minus, nonzero
 from lahar.domain.scope import DEFAULT_SCOPE, Scope
 from lahar.domain.specs import DEFAULT_QUEUE, PodGroupSpec, PodSpec, QueueSpec
 from lahar.replay.core.assumptions import Assumption
@@ -29,6 +30,13 @@ from lahar.replay.core.rerun import Rerunnable
 
 MOST_SUPPLIED_PODS = 20_000
 _KUBERNETES_TAINTS = ("node.kubernetes.io/", "node-role.kubernetes.io/")
+
+
+def described_nodes(cluster: Cluster) -> list[Node]:
+    """Those whose totals may say more than the pods that the evidence shows."""
+    if cluster.coverage.covers("pod", "complete"):
+        return []
+    return [node for node in cluster.nodes.values() if node.spec.requested]
 
 
 class Sandbox(Rerunnable):
@@ -48,6 +56,8 @@ class Sandbox(Rerunnable):
         self.scope, self.release, self.knows_config, self.behaviour = scope, release, knows_config, behaviour
         self._supplied_queues: tuple[str, ...] = ()
         self._supplied_pods: dict[str, Assumption] = {}
+        for node in described_nodes(self.cluster):
+            self._supply_residents(node)
 
     def fork(self) -> "Sandbox":
         fork = Sandbox(self.cluster, self.policy, self.now, self.scope, self.release, self.knows_config, self.behaviour)
@@ -120,6 +130,16 @@ class Sandbox(Rerunnable):
             self._supply_from_job(group, job)
         elif group.spec.min_resources:
             self._supply_from_minimum(name, group.spec)
+
+    def _supply_residents(self, node: Node) -> None:
+        """One pod that nothing evicts stands for those that only the node's totals show."""
+        rest = minus(node.spec.requested, self.cluster.used(node.name))
+        node.spec = node.spec.model_copy(update={"requested": {}})
+        if unseen := {resource: amount for resource, amount in rest.items() if amount > 0}:
+            name = f"default/(others on {node.name})"
+            self.create(TaskCreated, name, spec=PodSpec(request=unseen, scheduler_name="", preemptable=False))
+            self.write(TaskBound, self.cluster.tasks[name], node=node.name)
+            self.write(TaskStarted, self.cluster.tasks[name])
 
     def _supply_from_job(self, group: PodGroup, job: Job) -> None:
         if not job.spec or job.phase not in job_rules.ACTIVE:

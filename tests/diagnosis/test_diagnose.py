@@ -53,7 +53,7 @@ def test_a_crash_comes_first_and_once(tmp_path, observed):
     assert (crash["cause"], crash["sources"]) == (SHORT, ["scheduler.log:2"])
     text = lahar("diagnose", "--log", tmp_path / "log.db").out
     assert re.match(rf"The scheduler crashed at [\d:]+02, and again up to [\d:]+00: {SHORT}\n", text)
-    assert "Found nothing else wrong" in text
+    assert text.count("reported-error") == 1
     lahar("report", tmp_path / "page.html", "--log", tmp_path / "log.db")
     assert f"The scheduler crashed: {html.escape(SHORT)}" in (tmp_path / "page.html").read_text()
 
