@@ -66,6 +66,7 @@ _NO_REASON = re.compile(r"Pod \S+ can possibly be assigned to \S+(?: once minAva
 _COUNT = re.compile(r"(?:^|, )\d+ ")
 _GANG = re.compile(r"(?:pod group|job) is not ready, (?P<counts>[\w ,]+)")
 _LIVE = ("Pending", "Allocated", "Pipelined", "Binding", "Bound", "Running", "Succeeded")
+_VOLUMES = "attachable-volumes-"
 _LONGEST = 2000
 
 
@@ -91,7 +92,7 @@ def meaning_of(message: str) -> Meaning | None:
         return None
     if code := _code_of(message):
         also = next((codes for words, codes in _ALSO.items() if words in message), ())
-        return Meaning((code, *also), _with_exceeded_only(message))
+        return _with_figures((code, *also), message)
     if (gang := _GANG.search(message)) and _is_short_of_pods(gang["counts"]):
         return Meaning(("gang-incomplete",), gang[0])
     return None
@@ -102,21 +103,29 @@ def gist_of(message: str) -> str:
     return _FIGURES.sub("", message.partition(" <cpu ")[0])
 
 
-def _with_exceeded_only(message: str) -> str:
-    """A queue's limit, what it holds and a request are each logged with every resource."""
+def shows_no_pods(message: str) -> bool:
+    """Whether this is the gang's message for a group that has none."""
+    gang = _GANG.search(message[:_LONGEST])
+    return gang is not None and re.fullmatch(r"\d+ minAvailable", gang["counts"].strip()) is not None
+
+
+def _with_figures(codes: tuple[CauseCode, ...], message: str) -> Meaning:
+    """A queue's limit, what it holds and a request are each logged with every resource. Only those over it matter."""
     amounts = [{name: int(whole) for name, whole in _AMOUNT.findall(text)} for text in _AMOUNTS.findall(message)]
     limit, *needs = amounts or [{}]
     asked = [name for name, amount in (needs[-1] if needs else {}).items() if amount]
     over = [name for name in asked if sum(each.get(name, 0) for each in needs) > limit.get(name, 0)]
     if not over:
-        return message
+        return Meaning(codes, message)
     figures = (", ".join(_described(name, each.get(name, 0)) for name in over) for each in amounts)
-    return _AMOUNTS.sub(lambda _: f"<{next(figures)}>", message)
+    is_of_volumes = all(name.startswith(_VOLUMES) for name in over)
+    return Meaning(("volume",) if is_of_volumes else codes, _AMOUNTS.sub(lambda _: f"<{next(figures)}>", message))
 
 
 def _described(resource: str, logged: int) -> str:
-    """Volcano logs memory and pods as they are, and all else in thousandths."""
-    return describe_amount(resource, logged if resource in (CPU, MEMORY, PODS) else logged / 1000)
+    """Volcano logs memory, pods and a pod's volumes as they are, and all else in thousandths."""
+    is_as_kept = resource in (CPU, MEMORY, PODS) or resource.startswith(_VOLUMES)
+    return describe_amount(resource, logged if is_as_kept else logged / 1000)
 
 
 def _code_of(reason: str) -> CauseCode | None:

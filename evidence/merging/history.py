@@ -67,15 +67,17 @@ class MergedHistory:
         seen_before: set[tuple[object, ...]] = set()
         for observation in sorted(observations, key=lambda each: each.origin != "log"):
             event = observation.detail
-            key: tuple[object, ...] = (event.topic, event.occurred_at)
+            what = (event.message, event.object_name) if isinstance(event, ErrorReported) else event.topic
+            is_new = (what, event.occurred_at) not in seen_before and observation.origin != "log"
+            seen_before.add((what, event.occurred_at))
             if isinstance(event, ErrorReported):
-                key = (event.message, event.object_name, event.precision == "assumed" or event.occurred_at)
+                # An undated quote adds nothing to a dated one, and otherwise goes where the evidence ends.
+                seen_before.add((what, EPOCH))
                 if event.occurred_at == EPOCH:
                     event = event.model_copy(update={"occurred_at": context.clock.end.at})
-            if key not in seen_before and observation.origin != "log":
+            if is_new:
                 self._first = min(self._first, event.occurred_at if event.occurred_at > EPOCH else self._first)
                 self._events.add(((event.occurred_at, _FIRST, 1, event.actor or ""), event))
-            seen_before.add(key)
 
     def _add_coverage(self, context: MergeContext) -> None:
         head, end = context.logged.head, context.clock.end
@@ -119,4 +121,5 @@ def _is_from_a_cluster(observation: Observation) -> bool:
     """Two manifests that differ in namespace are two objects. One that was applied with `-n` is seen there later."""
     if observation.origin == "log":
         return bool(observation.detail.precision != "assumed")
-    return observation.origin != "object-file" or observation.precision != "assumed"
+    is_printed = observation.version is not None and observation.version.partial and observation.version.spec is None
+    return is_printed or observation.origin != "object-file" or observation.precision != "assumed"

@@ -16,7 +16,7 @@ from lahar.domain.events.volcano import PreemptorsLost, RefusalLogged
 from lahar.domain.events.writes import NoticePosted, StatusWriteRejected
 from lahar.domain.identity import UNNAMED, Kind, bare_name, derived_uid, subject
 from lahar.domain.job_rules import owning_job
-from lahar.domain.messages import Meaning, meaning_of
+from lahar.domain.messages import Meaning, meaning_of, shows_no_pods
 from lahar.domain.wording import summarise
 from lahar.projections.history import HistoryFold
 from lahar.replay.causes.cause import ReportSource, SchedulerReport, Waiter
@@ -135,6 +135,11 @@ class Reports:
             for condition in group.reported.conditions:
                 if condition.type == "Unschedulable" and (meaning := meaning_of(condition.message)):
                     yield _report("podgroup", group, "condition", position, meaning)
+        if group.phase == "Inqueue" and not (cluster.coverage.covers("pod", "changes") or cluster.members(group.name)):
+            latest = self._positions(cluster, group, NoticePosted.topic)[-1:]
+            for position, _, _, event in self._recording.log.entries(latest) if latest else ():
+                if isinstance(event, NoticePosted) and shows_no_pods(event.message):
+                    yield _report("podgroup", group, "event", position, Meaning(("gang-incomplete",), event.message))
         job = cluster.jobs.get(owning_job(group.name, group.spec) or "")
         if job and group.phase != "Pending" and _lacks_pods(cluster, group):
             for report in self._events(cluster, "vcjob", job, ("FailedCreate",)):

@@ -107,7 +107,6 @@ OWN_WORDS = (
     "PodSpec.unmodelled",
     "QueueSpec.unmodelled",
     "Scope.waived",
-    "Scope.unwritable",
     "ReleaseIdentified.earliest",
     "ReleaseIdentified.latest",
     "ReleaseIdentified.clue",

@@ -61,6 +61,16 @@ def test_only_changes_are_stored(imported):
             "queue-share",
             "possible",
         ),
+        (
+            [
+                TURNS["1.15"],
+                "Queue <q>: deserved <cpu 8000.00>, allocated <cpu 0.00>; Candidates total request"
+                " <cpu 1000.00, attachable-volumes-csi-disk 1.00>",
+                DISCARD,
+            ],
+            "volume",
+            "confirmed",
+        ),
         (["Resource in cluster is overused, reject job <ml/g> to be inqueue"], "admission", "confirmed"),
         (["Queue <q> current state: Closed, is not open state, reject job <ml/g>."], "queue-closed", "confirmed"),
         (["The Queue <q> of Job <ml/g> does not exist, ignore it."], "queue-missing", "confirmed"),

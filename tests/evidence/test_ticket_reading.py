@@ -161,7 +161,7 @@ def test_a_described_quota_gives_its_use_and_its_limit(imported):
 def test_a_described_nodes_totals_take_up_its_room(imported):
     manifest = (
         "kind: Pod\nmetadata:\n  name: infer\nspec:\n  schedulerName: volcano\n  containers:\n"
-        "  - resources:\n      limits: {nvidia.com/gpu: 4}"
+        "  - resources:\n      limits: {nvidia.com/gpu: 3}"
     )
     row = "$ kubectl get pod -n ml\nNAME    READY   STATUS    RESTARTS   AGE\ninfer   0/1     Pending   0          3m"
     node = (
