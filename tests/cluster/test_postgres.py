@@ -199,5 +199,5 @@ def test_no_form_of_url_gets_its_password_printed(url):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "lahar.store.postgres", raising=False)
+    monkeypatch.delitem(sys.modules, "lahar.store.postgres_parts", raising=False)
     assert "pip install '.[postgres]'" in lahar("export", "--log", f"postgresql://127.0.0.1:{free_port()}/log").err
