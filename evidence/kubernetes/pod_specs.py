@@ -201,8 +201,8 @@ def _unmodelled(spec: Json, annotations: Json, request: Resources) -> tuple[str,
     claims_volumes = any("persistentVolumeClaim" in entry or "ephemeral" in entry for entry in entries(spec, "volumes"))
     features = {
         "volume claims": claims_volumes,
-        "DRA claims": bool(spec.get("resourceClaims")),
-        "shared GPUs": any(map(is_shared_gpu, request)),
+        "shared GPUs": any(name.startswith("volcano.sh/gpu-") for name in request),
+        "MIG": text(annotations, vgpu.MODE) == "mig",
         "NUMA policy": text(annotations, _NUMA, "none") != "none",
     }
     return tuple(feature for feature, is_used in features.items() if is_used)

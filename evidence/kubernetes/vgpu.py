@@ -10,9 +10,9 @@ BIND_PHASE = "volcano.sh/bind-phase"
 
 _ONLY_TYPES = "nvidia.com/use-gputype"
 _EXCEPT_TYPES = "nvidia.com/nouse-gputype"
-_MODE = "volcano.sh/vgpu-mode"
+MODE = "volcano.sh/vgpu-mode"
 _GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
-_OPTIONS = frozenset((_ONLY_TYPES, _EXCEPT_TYPES, _MODE, _GROUP_POLICY))
+_OPTIONS = frozenset((_ONLY_TYPES, _EXCEPT_TYPES, MODE, _GROUP_POLICY))
 _ASSIGNMENT = frozenset((ASSIGNED_CARDS, ASSIGNED_NODE, BIND_PHASE))
 
 POD_ANNOTATIONS = _OPTIONS | _ASSIGNMENT
@@ -54,7 +54,7 @@ def read_options(annotations: Json) -> VGpuOptions | None:
     return VGpuOptions(
         only_types=types(_ONLY_TYPES),
         except_types=types(_EXCEPT_TYPES),
-        mode=text(annotations, _MODE) or None,
+        mode=text(annotations, MODE) or None,
         spreads_group=text(annotations, _GROUP_POLICY) == "spread",
     )
 

@@ -4,9 +4,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lahar.domain import reasons as r
+from lahar.domain.cluster import Cluster
 from lahar.domain.instants import Instant
 from lahar.domain.policy import EVICTING
 from lahar.domain.resources import is_countable
+from lahar.domain.vgpu import VGPU_PARTS
 from lahar.replay.causes.cause import Forecast, Obstacle
 from lahar.replay.causes.obstacles import Obstacles, gates
 from lahar.replay.core.assumptions import Assumption
@@ -98,7 +100,7 @@ class OneCycle:
         """Some refusals say only that the evidence or the model lacks something."""
         cluster, reason = self.view.cluster, obstacle.reason
         short = tuple(each.resource for each in reason.shortfalls)
-        if short and obstacle.limit != "capability" and not any(map(is_countable, short)):
+        if short and obstacle.limit != "capability" and not any(_is_modelled(cluster, name) for name in short):
             return Assumption(code="feature-not-modelled", names=short)
         if isinstance(reason, r.Held) and reason.by == "unmodelled":
             return Assumption(code="feature-not-modelled", names=reason.names)
@@ -124,3 +126,10 @@ def _holds_on_any_nodes(obstacle: Obstacle) -> bool:
     if obstacle.reason.shortfalls:
         return obstacle.limit == "capability" or isinstance(obstacle.reason, r.QuotaExceeded)
     return not isinstance(obstacle.reason, r.NoNode | r.GangIncomplete | r.AwaitingRoom)
+
+
+def _is_modelled(cluster: Cluster, resource: str) -> bool:
+    """An old vGPU device plugin offers no memory or cores on the node, and its Volcano does not look for them there."""
+    if resource in VGPU_PARTS:
+        return any(resource in (node.allocatable or {}) for node in cluster.nodes.values())
+    return is_countable(resource)

@@ -68,7 +68,7 @@ def test_constraints_are_read_with_the_api_servers_defaults():
 def test_what_is_not_modelled_is_named():
     volumes = [{"persistentVolumeClaim": {"claimName": "data"}}]
     spec = spec_of(containers=[container()], volumes=volumes, resourceClaims=[{"name": "gpu"}])
-    assert spec.unmodelled == ("volume claims", "DRA claims")
+    assert spec.unmodelled == ("volume claims",)
 
 
 def test_nothing_secret_is_kept():
