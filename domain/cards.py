@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from lahar.domain.behaviour import Behaviour
+from lahar.domain.policy import INSTALLED_POLICY, PluginOption, Policy
 from lahar.domain.reservations import Reservation
 from lahar.domain.specs import NodeSpec, PodSpec
 from lahar.domain.vgpu import (
@@ -64,6 +65,14 @@ def registered_cards(node: NodeSpec, behaviour: Behaviour) -> tuple[VGpuCard, ..
     offers = node.allocatable or {}
     is_offered = all(offers.get(resource) for resource in (VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES))
     return node.vgpus if is_offered and all(card.mode for card in node.vgpus) else ()
+
+
+def assumed_policy(nodes: Iterable[NodeSpec]) -> Policy:
+    """For a cluster whose config is unknown. Cards are registered only where the config shares them."""
+    *first, last = INSTALLED_POLICY.tiers
+    sharing = PluginOption(name="deviceshare", arguments={"deviceshare.VGPUEnable": True})
+    has_cards = any(node.vgpus for node in nodes)
+    return INSTALLED_POLICY.model_copy(update={"tiers": (*first, (*last, sharing))}) if has_cards else INSTALLED_POLICY
 
 
 def held_shares(spec: PodSpec, reservation: Reservation | None) -> Shares:

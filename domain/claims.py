@@ -9,10 +9,13 @@ from lahar.domain.devices import AllocatedDevice, DeviceAllocation, ResourceClai
 from lahar.domain.events.base import Event
 from lahar.domain.events.devices import ResourceClaimAllocationReported
 from lahar.domain.events.task import TaskDeleted, TaskFinished
+from lahar.domain.identity import Kind
 from lahar.domain.resources import Resources, total
 
 DeviceId: TypeAlias = tuple[str, str, str]
 """Its driver, pool and name."""
+
+DRA_KINDS: tuple[Kind, ...] = ("deviceclass", "resourceslice", "resourceclaim", "resourceclaimtemplate")
 
 _UNALLOCATED = ResourceClaimStatus()
 

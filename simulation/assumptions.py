@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import computed_field
 
 from lahar.domain.cluster import Cluster
+from lahar.domain.identity import Kind
 from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.scope import Scope
 from lahar.domain.specs import JobSpec, PodSpec, QueueSpec
@@ -55,7 +56,8 @@ def of_scenario(scenario: SimulationScenario) -> tuple[Assumption, ...]:
     everything = [
         *general,
         *scenario.assumptions,
-        *_of_volumes(scenario),
+        *_of_claims(scenario, "volumes", ("pvc", "storageclass")),
+        *_of_claims(scenario, "resource_claims", ("deviceclass", "resourceslice")),
         *of_features(_specs(scenario), scenario.scope),
     ]
     return merged(_relevant(everything, [policy or INSTALLED_POLICY for policy in policies]))
@@ -75,13 +77,13 @@ def of_features(specs: Iterable[Any], scope: Scope) -> Iterator[Assumption]:
         yield Assumption(code="need-not-modelled", names=tuple(sorted(held)))
 
 
-def _of_volumes(scenario: SimulationScenario) -> Iterator[Assumption]:
-    def mounts(spec: Any) -> bool:
+def _of_claims(scenario: SimulationScenario, field: str, kinds: tuple[Kind, ...]) -> Iterator[Assumption]:
+    def claims(spec: Any) -> bool:
         templates = (role.template for role in spec.roles) if isinstance(spec, JobSpec) else ()
-        return any(getattr(part, "volumes", ()) for part in (spec, *templates))
+        return any(getattr(part, field, ()) for part in (spec, *templates))
 
-    lacking = scenario.evidence.coverage.uncollected(("pvc", "storageclass"))
-    if lacking and any(map(mounts, _specs(scenario))):
+    lacking = scenario.evidence.coverage.uncollected(kinds)
+    if lacking and any(map(claims, _specs(scenario))):
         yield Assumption(code="kind-not-collected", names=lacking, plugin="predicates")
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
+from lahar.domain.claims import DRA_KINDS
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
@@ -85,7 +86,7 @@ def play(
         ),
         past=past,
         operator_pods=scenario.operator_pods,
-        uncollected=scenario.evidence.coverage.uncollected(STORAGE_KINDS),
+        uncollected=scenario.evidence.coverage.uncollected((*STORAGE_KINDS, *DRA_KINDS)),
     )
     ending = simulation.run(_reported(scenario.steps, progress), until)
     metrics.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)

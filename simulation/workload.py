@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from lahar.domain import volumes
+from lahar.domain.devices import DeviceClassSpec, ResourceClaimSpec, ResourceSliceSpec
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.policy import Policy
@@ -29,6 +30,7 @@ StorageSpec: TypeAlias = (
     | volumes.CSIDriverSpec
     | volumes.StorageCapacitySpec
 )
+DeviceSpec: TypeAlias = DeviceClassSpec | ResourceSliceSpec | ResourceClaimSpec
 Spec: TypeAlias = (
     NodeSpec
     | HyperNodeSpec
@@ -38,6 +40,7 @@ Spec: TypeAlias = (
     | PodGroupSpec
     | ResourceQuotaSpec
     | StorageSpec
+    | DeviceSpec
     | PodSpec
     | JobSpec
 )
@@ -51,6 +54,9 @@ _KINDS: dict[type, Kind] = {
     PodGroupSpec: "podgroup",
     PodSpec: "pod",
     JobSpec: "vcjob",
+    DeviceClassSpec: "deviceclass",
+    ResourceSliceSpec: "resourceslice",
+    ResourceClaimSpec: "resourceclaim",
     ResourceQuotaSpec: "resourcequota",
     volumes.VolumeClaimSpec: "pvc",
     volumes.VolumeSpec: "pv",
@@ -59,7 +65,7 @@ _KINDS: dict[type, Kind] = {
     volumes.CSIDriverSpec: "csidriver",
     volumes.StorageCapacitySpec: "csistoragecapacity",
 }
-SIMULATED = frozenset(_KINDS.values())
+SIMULATED = frozenset[Kind]((*_KINDS.values(), "resourceclaimtemplate"))
 
 VERBS: Mapping[Kind, tuple[str, ...]] = {
     "queue": ("open", "close"),
@@ -107,10 +113,12 @@ class Apply:
     source: str | None = field(default=None, compare=False)
     status: Value | None = None
     """Of a claim that has been served already."""
+    is_template: bool = False
+    """It is a ResourceClaimTemplate, whose spec is that of a claim."""
 
     @property
     def kind(self) -> Kind:
-        return _KINDS[type(self.spec)]
+        return "resourceclaimtemplate" if self.is_template else _KINDS[type(self.spec)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,7 @@ def _job_traits(job: Submit) -> Iterator[str]:
     yield f"{counted(job.pods, 'pod')} of {_request(job.template.request)}"
     traits = {
         f"the first asks for {_request(job.leader or {})}": job.leader,
+        **{f"claims {each.template or each.claim}": True for each in job.template.resource_claims},
         f"needs {job.min_member} to start": job.pods > 1,
         f"priority {job.priority_class}": job.priority_class,
         "states minResources": job.states_minimum and not job.is_vcjob,

@@ -12,12 +12,14 @@ from lahar.domain.constraints import Constraints, PodTerm, Requirement, Tolerati
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import SECOND
 from lahar.domain.invariants import has_queue_tree
-from lahar.domain.policy import Policy
+from lahar.domain.policy import Policy, flag
+from lahar.domain.requests import Container, PodResources
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, largest, total
 from lahar.domain.specs import BudgetSpec, NodeSpec, Oversubscription, PodSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.topology import PLUGIN, HyperNodeMember, HyperNodeSpec, NetworkTopology, PartitionPolicy
+from lahar.domain.vgpu import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER, is_shared_gpu
 from lahar.simulation.workload import Apply
-from lahar.testing import furnishings
+from lahar.testing import devices, furnishings
 from lahar.testing.moves import Submit
 from lahar.testing.scenarios import HOSTNAME, NAMESPACE, amounts, having
 from lahar.testing.setups import Setup
@@ -41,6 +43,8 @@ class Layout:
     priority_classes: Mapping[str, PriorityClassSpec]
     hypernodes: Mapping[str, HyperNodeSpec] = field(default_factory=dict)
     has_storage: bool = False
+    has_dra: bool = False
+    """Each node then has four DRA devices."""
 
     @property
     def leaves(self) -> list[str]:
@@ -61,7 +65,16 @@ class Layout:
         budget = BudgetSpec(selector=having(**_GUARDED), disruptions_allowed=1)
         budgets = {f"{NAMESPACE}/guarded": budget} if self.policy.plugin("pdb") else {}
         kinds: list[Mapping[str, Any]] = [self.nodes, self.hypernodes, self.queues, self.priority_classes, budgets]
-        return [Apply(name, spec) for specs in kinds for name, spec in specs.items()]
+        objects = [Apply(name, spec) for specs in kinds for name, spec in specs.items()]
+        return [*objects, *self._dra_objects()] if self.has_dra else objects
+
+    def _dra_objects(self) -> list[Apply]:
+        return [
+            Apply(devices.DRIVER, devices.class_spec()),
+            *(Apply(name, devices.slice_spec(name, 4)) for name in self.nodes),
+            *(Apply(f"{NAMESPACE}/gpus-{n}", devices.claim_spec(count=n), is_template=True) for n in (1, 3)),
+            Apply(f"{NAMESPACE}/shared", devices.claim_spec(count=2)),
+        ]
 
 
 def eighths(resources: Resources, count: int) -> dict[str, int]:
@@ -84,7 +97,10 @@ def layouts(draw: st.DrawFn, setup: Setup) -> Layout:
     """The setup's own nodes, queues and priority classes, with those that it lacks made up to suit them."""
     nodes = setup.nodes or _nodes(draw, setup.queues)
     classes = {name: spec for name, spec in setup.priority_classes.items() if name not in SYSTEM_CLASSES}
-    layout = Layout(setup.policy, nodes, setup.queues, classes or _CLASSES)
+    has_dra = not setup.nodes and _turns_on(setup.policy, "predicates", "predicate.DynamicResourceAllocationEnable")
+    if not setup.nodes and _turns_on(setup.policy, "deviceshare", "deviceshare.VGPUEnable"):
+        nodes = {name: _with_cards(name, spec) for name, spec in nodes.items()}
+    layout = Layout(setup.policy, nodes, setup.queues, classes or _CLASSES, has_dra=has_dra)
     if setup.policy.plugin(PLUGIN):
         layout = replace(layout, hypernodes=setup.hypernodes or _hypernodes(draw, list(nodes)))
     if not setup.nodes and setup.policy.plugin("nodegroup"):
@@ -128,6 +144,16 @@ def _with_topology(draw: st.DrawFn, job: Submit, layout: Layout) -> Submit:
         return job
     counts = {"partitions": job.pods // 2, "size": 2, "min_partitions": job.min_member // 2}
     return replace(job, partitions=PartitionPolicy(**counts, network_topology=_choose(draw, options)))
+
+
+def _turns_on(policy: Policy, plugin: str, argument: str) -> bool:
+    option = policy.plugin(plugin)
+    return option is not None and flag(option.arguments, argument, False)
+
+
+def _with_cards(name: str, spec: NodeSpec) -> NodeSpec:
+    cards, offered = devices.shared_cards(name, (16_000, 24_000), slots=3)
+    return spec.model_copy(update={"vgpus": cards, "allocatable": {**(spec.allocatable or {}), **offered}})
 
 
 def _capacity(nodes: Mapping[str, NodeSpec]) -> Resources:
@@ -229,7 +255,7 @@ def jobs(draw: st.DrawFn, layout: Layout, name: str = "job") -> Submit:
         is_vcjob=_choose(draw, (False, True)),
         duration=_choose(draw, (None, None, 10 * SECOND, 20 * SECOND)),
     )
-    job = _with_quirk(draw, job, layout, node)
+    job = _with_devices(draw, _with_quirk(draw, job, layout, node), layout, layout.nodes[node])
     return _with_topology(draw, job, layout) if layout.hypernodes else job
 
 
@@ -247,7 +273,7 @@ def _room(allocatable: Resources, request: Resources) -> int:
 
 
 def _template(draw: st.DrawFn, node: NodeSpec, queue: QueueSpec) -> PodSpec:
-    whole = dict(node.schedulable or {})
+    whole = {name: amount for name, amount in (node.schedulable or {}).items() if not is_shared_gpu(name)}
     # A queue that is small beside the nodes would otherwise never run anything.
     if any(0 < cap < whole.get(name, 0) for name, cap in queue.capability.items()) and _choose(draw, (True, False)):
         whole = {name: min(amount, queue.capability.get(name) or amount) for name, amount in whole.items()}
@@ -258,6 +284,23 @@ def _template(draw: st.DrawFn, node: NodeSpec, queue: QueueSpec) -> PodSpec:
         grace_period=_choose(draw, (1, 1, 3)) * SECOND,
         constraints=Constraints(tolerations=tolerations),
     )
+
+
+def _with_devices(draw: st.DrawFn, job: Submit, layout: Layout, node: NodeSpec) -> Submit:
+    """Most jobs ask for part of a card or claim DRA devices, where the layout has them."""
+    fields: dict[str, Any] = {}
+    if node.vgpus and (parts := _choose(draw, (5, 3, 8, 0))):
+        limits = {VGPU_NUMBER: _choose(draw, (1, 1, 2)), VGPU_MEMORY: node.vgpus[0].memory * parts // 8}
+        limits |= _choose(draw, ({}, {VGPU_CORES: 60}))
+        asked = {name: amount for name, amount in job.template.request.items() if name != PODS} | limits
+        resources = PodResources(
+            containers=(Container(requests={CPU: 0, MEMORY: 0, **asked}, shared_gpu_limits=limits),)
+        )
+        fields = {"request": resources.request(), "resources": resources}
+    if layout.has_dra:
+        claims = [devices.claiming("gpus-3"), devices.claiming("gpus-1"), devices.claiming(claim="shared"), {}]
+        fields |= _choose(draw, claims)
+    return replace(job, template=job.template.model_copy(update=fields))
 
 
 def _with_quirk(draw: st.DrawFn, job: Submit, layout: Layout, node: str) -> Submit:

@@ -1,8 +1,10 @@
 """The cluster at a moment of a history, with the config, scope and release of the scheduler that ran on it."""
 
 from collections import deque
+from dataclasses import replace
 
 from lahar.domain.behaviour import Behaviour
+from lahar.domain.cards import assumed_policy
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.decisions import CycleDecided
@@ -61,7 +63,7 @@ class Replayer(Rerunnable):
         elif type(event) is CycleDecided:
             self.own_cycle = event
             self._read_config()
-        elif event.kind == "policy":
+        elif event.kind == "policy" or (event.kind == "node" and not self.knows_config and self._has_cards(event.name)):
             self._read_config()
         elif type(event) is ReleaseIdentified and not (self._recording or self._volcano_version):
             self.release = self.release.narrowed(event)
@@ -105,11 +107,21 @@ class Replayer(Rerunnable):
         imply_classes(cluster, cluster.tasks.values())
         self._read_config()
 
+    def _has_cards(self, node: str) -> bool:
+        return node in self.cluster.nodes and bool(self.cluster.nodes[node].spec.vgpus)
+
     def _read_config(self) -> None:
         own = self.own_cycle
-        self.policy = (own and own.policy) or self.cluster.policy
+        self.policy = (
+            (own and own.policy)
+            or self.cluster.config.policy
+            or assumed_policy(node.spec for node in self.cluster.nodes.values())
+        )
         self.scope = own.scope if own else EXPLAINING_SCOPE
         self.behaviour = own.behaviour if own else self.release.behaviour
+        if not (own or self.release.is_known):
+            # Whichever release this is, it will not evict for a device, so no remedy may count on that.
+            self.behaviour = replace(self.behaviour, devices_not_freed=True)
         self.knows_config = own is not None or self.cluster.config.policy is not None
 
 

@@ -158,7 +158,7 @@ class DeviceClaims:
         ]
 
     def _look(self, claims: list[PodClaim], node: NodeView) -> DeviceFit:
-        if not (self._offers_on(node) or self._state.is_live) and self._cluster.coverage.uncollected(["resourceslice"]):
+        if not (self._slices or self._state.is_live) and self._cluster.coverage.uncollected(["resourceslice"]):
             return DeviceFit()
         found = self._search(claims, node, later=True)
         if isinstance(found, DeviceLack):

@@ -141,8 +141,10 @@ class _Reader:
             yield replace(order, status=None if version.status in _AS_NEW else version.status)
         elif version.kind == "node" and version.spec.allocatable is None:
             raise ValueError(f"node {version.name} has no status.allocatable; give the whole manifest, with its size")
+        elif version.kind == "resourceclaim":
+            yield replace(order, status=version.status)
         else:
-            yield order
+            yield replace(order, is_template=version.kind == "resourceclaimtemplate")
         if version.kind == "podgroup":
             marks.read_run(own)
             self._group_marks.setdefault(version.name, []).append((after, own))

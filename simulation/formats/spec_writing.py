@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lahar.domain import specs
+from lahar.domain import devices, specs
 from lahar.domain.constraints import Constraints, PodTerm, Spread
 from lahar.domain.identity import bare_name
 from lahar.domain.instants import SECOND
@@ -10,8 +10,10 @@ from lahar.domain.policy import Policy
 from lahar.domain.quantities import format_quantities
 from lahar.domain.resources import CPU, MEMORY, PODS
 from lahar.domain.topology import HyperNodeMember, HyperNodeSpec, NetworkTopology, PartitionPolicy, SubGroupPolicy
+from lahar.domain.vgpu import is_shared_gpu
 from lahar.evidence.kubernetes.nodes import OVERSUBSCRIPTION
 from lahar.evidence.kubernetes.volcano import HIERARCHY, HIERARCHY_WEIGHTS
+from lahar.simulation.formats import device_writing
 from lahar.simulation.formats.annotations import go_duration
 from lahar.simulation.formats.selector_writing import Manifest, node_term, pruned, selector
 from lahar.simulation.formats.storage_writing import job_volumes, pod_volumes, storage_body
@@ -53,6 +55,12 @@ def body_of(spec: Spec) -> Manifest:
             disrupted = dict.fromkeys(spec.disrupted_pods, "2000-01-01T00:00:00Z")
             status = pruned(disruptionsAllowed=spec.disruptions_allowed, disruptedPods=disrupted)
             return {"spec": selector("selector", spec.selector), "status": status}
+        case devices.DeviceClassSpec():
+            return device_writing.class_body(spec)
+        case devices.ResourceSliceSpec():
+            return device_writing.slice_body(spec)
+        case devices.ResourceClaimSpec():
+            return device_writing.claim_body(spec)
     return storage_body(spec)
 
 
@@ -62,7 +70,7 @@ def _node(spec: specs.NodeSpec) -> Manifest:
     annotations = {key: str(extra[field]).lower() for key, field in OVERSUBSCRIPTION.items() if extra}
     conditions = None if spec.ready else [{"type": "Ready", "status": "False"}]
     return pruned(
-        metadata=pruned(labels=dict(spec.labels), annotations=annotations),
+        metadata=pruned(labels=dict(spec.labels), annotations=annotations | device_writing.card_registration(spec)),
         spec=pruned(unschedulable=spec.cordoned or None, taints=taints),
         status=pruned(allocatable=format_quantities(spec.allocatable or {}), conditions=conditions),
     )
@@ -184,6 +192,7 @@ def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifes
     # Node scores count an unset cpu or memory request as a small one, and a zero as nothing.
     zeros = {} if spec.scoring_request else {CPU: 0, MEMORY: 0}
     requests = format_quantities({**zeros, **{name: amount for name, amount in spec.request.items() if name != PODS}})
+    limits = {name: quantity for name, quantity in requests.items() if is_shared_gpu(name)}
     ports = [
         {"containerPort": port.port, "hostPort": port.port, "protocol": port.protocol, "hostIP": port.ip}
         for port in spec.constraints.host_ports
@@ -197,7 +206,8 @@ def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifes
         volumes=pod_volumes(spec.volumes),
         schedulingGates=[{"name": gate} for gate in spec.gates],
         **_constraints(spec.constraints),
-        containers=[pruned(name="main", resources=pruned(requests=requests), ports=ports)],
+        containers=[pruned(name="main", resources=pruned(requests=requests, limits=limits), ports=ports)],
+        resourceClaims=device_writing.pod_claims(spec),
     )
     metadata = pruned(annotations=pruned(**annotations), labels=dict(spec.labels), ownerReferences=_owners(spec.owner))
     return pruned(metadata=metadata, spec=fields)

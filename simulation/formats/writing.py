@@ -66,6 +66,8 @@ def _object(order: Apply) -> Manifest:
     spec, body = order.spec, body_of(order.spec)
     metadata = body.pop("metadata", {})
     run = marks.write_run(order.run, recreated=isinstance(spec, PodSpec) and is_controlled(spec))
+    if order.is_template:
+        body = {"spec": body}
     if order.node:
         body["spec"]["nodeName"] = order.node
     if isinstance(spec, JobSpec):

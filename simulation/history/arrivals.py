@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lahar.domain import job_rules
+from lahar.domain.aggregates.devices import ResourceClaim, ResourceClaimTemplate
 from lahar.domain.aggregates.job import Job
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.storage import PersistentVolume, PersistentVolumeClaim
@@ -15,6 +16,7 @@ from lahar.domain.controllers import KUBE_SCHEDULER, automatic_group
 from lahar.domain.errors import LaharError
 from lahar.domain.events import task as pod_events
 from lahar.domain.events.base import Event
+from lahar.domain.events.devices import ResourceClaimAllocationReported
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.job import JobStatusWritten
 from lahar.domain.events.podgroup import PodGroupStatusWritten
@@ -59,6 +61,7 @@ class Arrivals:
         """By PodGroup: its pods that are gone, each with its family."""
         self._specs: dict[str, object] = {}
         self._unknown_pods: dict[str, str] = {}
+        self._foreign_claims: set[str] = set()
         self._gaps = 0
         self._implied_classes: dict[str, PriorityClassSpec] = {}
         self._unseen_classes = {unknown_class(cluster, group) for group in cluster.groups}
@@ -104,6 +107,8 @@ class Arrivals:
             self._take_command(subject, phase)
         elif isinstance(event, PodGroupStatusWritten) and isinstance(subject, PodGroup):
             self.admissions.note_status(subject, self.now)
+        elif isinstance(event, ResourceClaimAllocationReported):
+            self._take_allocation(subject)
         elif event.effect == "delete":
             self._take_deletion(event, subject)
         elif subject.spec and subject.spec is not self._specs.get(subject.uid):
@@ -161,7 +166,16 @@ class Arrivals:
         # Our own controller will have made the group of a plain pod already, under the same name.
         is_ours = isinstance(subject, PodGroup) and bare_name(subject.name).startswith("podgroup-")
         uid = None if is_ours else subject.uid
-        self._step(Apply(subject.name, subject.spec, uid=uid, created_at=subject.created_at, if_present=not is_new))
+        order = Apply(subject.name, subject.spec, uid=uid, created_at=subject.created_at, if_present=not is_new)
+        self._step(replace(order, is_template=isinstance(subject, ResourceClaimTemplate)))
+
+    def _take_allocation(self, claim: ResourceClaim) -> None:
+        """Only for pods that are another scheduler's or not seen, since the rerun allocates for its own."""
+        users = [self._specs.get(uid) for uid in claim.status.reserved_for] if claim.status else []
+        if any(not isinstance(spec, PodSpec) or is_foreign(spec) for spec in users):
+            self._foreign_claims.add(claim.uid)
+        if claim.spec and claim.uid in self._foreign_claims:
+            self._step(Apply(claim.name, claim.spec, status=claim.status, if_present=True))
 
     def _take_storage(self, event: Event, subject: PersistentVolumeClaim | PersistentVolume) -> None:
         """The rerun makes the claims of its pods' ephemeral volumes itself."""
@@ -195,6 +209,8 @@ class Arrivals:
     def _take_deletion(self, event: Event, subject: Any) -> None:
         """Deleting what has finished is no reason to stop it at that time in a rerun, where it may run later."""
         if isinstance(subject, Job) and subject.reported and subject.reported.phase in job_rules.FINISHED:
+            return
+        if isinstance(subject, ResourceClaim) and subject.spec and subject.spec.owner_uid:
             return
         if isinstance(subject, PodGroup):
             if subject.phase == "Completed" or self._job_of(subject):

@@ -112,7 +112,8 @@ class _Overlay:
         if not (self._past and (known := self._past.cluster.objects(key[0]).get(key[1])) and known.spec):
             return later
         standing = (order for order in self._past.orders if order.uid == known.uid)
-        return [(0, next(standing, Apply(known.name, known.spec, uid=known.uid))), *later]
+        as_it_is = Apply(known.name, known.spec, uid=known.uid, is_template=key[0] == "resourceclaimtemplate")
+        return [(0, next(standing, as_it_is)), *later]
 
 
 def _has_run_times(change: Apply) -> bool:

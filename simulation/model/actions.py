@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from lahar.domain.admission import admitted, with_outage_taint
 from lahar.domain.aggregates.task import Task
+from lahar.domain.claims import claim_releases
 from lahar.domain.events.node import NodeCordoned
 from lahar.domain.events.task import TaskBound, TaskDeleted, TaskFinished
 from lahar.domain.identity import Kind
@@ -26,6 +27,8 @@ class Actions:
         self._kubelets = kubelets
         self._successors: dict[str, Apply] = {}
         """Pods whose name is still held by one that is terminating."""
+        world.watch(TaskDeleted, self._release_claims)
+        world.watch(TaskFinished, self._release_claims)
         world.watch(TaskDeleted, self._create_successor)
 
     def apply(self, order: Apply) -> None:
@@ -96,6 +99,10 @@ class Actions:
         world.write(TaskBound, task, WORKLOAD, node=node)
         if lacking and world.now > world.start:
             world.write(TaskFinished, task, KUBELET, phase="Failed", reason=f"OutOf{lacking[0]}")
+
+    def _release_claims(self, end: TaskDeleted | TaskFinished, _: Task) -> None:
+        for release in claim_releases(self._world.cluster, end):
+            self._world.emit(release)
 
     def _create_successor(self, _: TaskDeleted, task: Task) -> None:
         if order := self._successors.pop(task.name, None):

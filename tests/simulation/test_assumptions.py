@@ -16,10 +16,10 @@ kind: Pod
 metadata: {name: p, annotations: {volcano.sh/numa-topology-policy: %s}}
 spec: {schedulerName: volcano, containers: [{name: c}]}
 """
-CLAIMING_POD = """
+MIG_POD = """
 kind: Pod
-metadata: {name: p}
-spec: {resourceClaims: [{name: gpu, resourceClaimName: c}], containers: [{name: c}]}
+metadata: {name: p, annotations: {volcano.sh/vgpu-mode: mig}}
+spec: {containers: [{name: c}]}
 """
 
 
@@ -116,6 +116,6 @@ def test_simulate_does_not_compare_configs_that_differ_in_what_is_not_modelled(f
 
 
 def test_a_pod_that_is_held_for_what_it_needs_is_a_doubt(folder):
-    (folder / "pod.yaml").write_text(CLAIMING_POD)
+    (folder / "pod.yaml").write_text(MIG_POD)
     result = lahar_json("simulate", "node.yaml", "pod.yaml", "plain.yaml")
     assert (result["jobs"]["waiting"], [each["code"] for each in result["assumptions"]]) == (1, ["need-not-modelled"])
