@@ -23,7 +23,7 @@ _LOCK = "hamivgpu"
 _LOCK_HOLDER = "lahar/vgpu-lock-holder"
 _LOCK_LASTS = 5 * MINUTE
 _TRIES = 8
-_TRY_LATER = 408
+TRY_LATER = 408
 """It delays this bind alone, and does not end it."""
 
 
@@ -53,18 +53,18 @@ class NodeLock:
             if _is_holder(marks, pod) or pod.current(api)["spec"].get("nodeName"):
                 return
             if _LOCK in marks and not _has_lapsed(marks[_LOCK]):
-                raise ApiError(_TRY_LATER, f"the device plugin of {self.node} is still busy with another pod")
+                raise ApiError(TRY_LATER, f"the device plugin of {self.node} is still busy with another pod")
             time = timestamp()
             self._mark(api, node, {_LOCK: time, _LOCK_HOLDER: f"{pod.uid} {time}"})
 
-        _edit(api, OBJECTS["node"].path(self.node), lock)
+        edit(api, OBJECTS["node"].path(self.node), lock)
 
     def undo(self, api: Throttled, pod: Write) -> None:
         def unlock(node: Json) -> None:
             if _is_holder(node["metadata"].get("annotations", {}), pod):
                 self._mark(api, node, {_LOCK: None, _LOCK_HOLDER: None})
 
-        _edit(api, OBJECTS["node"].path(self.node), unlock, may_be_gone=True)
+        edit(api, OBJECTS["node"].path(self.node), unlock, may_be_gone=True)
 
     def _mark(self, api: Throttled, node: Json, annotations: Json) -> None:
         metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": annotations}
@@ -98,7 +98,7 @@ class ClaimUse:
                 status["allocation"] = held or self._result(api, claim["spec"].get("devices", {}))
                 api.call("PUT", f"{self._path}/status", claim)
 
-        _edit(api, self._path, reserve)
+        edit(api, self._path, reserve)
 
     def undo(self, api: Throttled, pod: Write) -> None:
         """Kubernetes' controller frees devices only when a pod ends, and this one will go on waiting."""
@@ -109,7 +109,7 @@ class ClaimUse:
                 status = {**claim["status"], "reservedFor": others} if others else {}
                 api.call("PUT", f"{self._path}/status", {**claim, "status": status})
 
-        _edit(api, self._path, release, may_be_gone=True)
+        edit(api, self._path, release, may_be_gone=True)
 
     def _is_like(self, held: Json) -> bool:
         theirs = [(each["driver"], each["pool"], each["device"]) for each in held.get("devices", {}).get("results", [])]
@@ -147,7 +147,7 @@ class ClaimUse:
         return result
 
 
-def _edit(api: Throttled, path: str, change: Callable[[Json], None], *, may_be_gone: bool = False) -> None:
+def edit(api: Throttled, path: str, change: Callable[[Json], None], *, may_be_gone: bool = False) -> None:
     """Reads the object afresh for as long as somebody else changes it first."""
     for _ in range(_TRIES):
         try:
@@ -157,7 +157,7 @@ def _edit(api: Throttled, path: str, change: Callable[[Json], None], *, may_be_g
                 return None
             if error.code != 409 or "the object has been modified" not in error.message:
                 raise
-    raise ApiError(_TRY_LATER, f"{path} keeps changing")
+    raise ApiError(TRY_LATER, f"{path} keeps changing")
 
 
 def _requests(wanted: Json) -> Iterator[tuple[str, Json]]:

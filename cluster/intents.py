@@ -6,7 +6,7 @@ The writes follow from the log alone, so a replica that takes over carries on ex
 from collections.abc import Iterable, Mapping
 
 from lahar.cluster.journal import Journal
-from lahar.cluster.pod_writes import Bind, Evict, Explain, Unreserve
+from lahar.cluster.pod_writes import Bind, Evict, Explain, Ungate, Unreserve
 from lahar.cluster.rehearsals import Rehearsals
 from lahar.cluster.status_writes import ReportGroup, ReportQueue, StatusRoutes
 from lahar.cluster.writes import Write
@@ -90,6 +90,8 @@ class Intents:
     def _pod_write(self, task: Task) -> Write | None:
         if task.binding:
             return self.rehearsals.step(task, Bind.of(self._cluster, task, task.binding))
+        if task.ungating:
+            return Ungate(task.name, task.uid, task.ungating)
         if task.evicting:
             group = self._cluster.groups.get(task.group or "")
             owner = (group.name, group.uid) if group else None

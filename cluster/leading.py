@@ -27,7 +27,6 @@ from lahar.cluster.standard_queues import StandardQueues
 from lahar.cluster.stranding import StrandedGangs
 from lahar.cluster.throttle import Throttled
 from lahar.cluster.volcano_scheduler import VolcanoScheduler
-from lahar.cluster.volumes import Checked, CheckedPodFeed, Volumes
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.policy import INSTALLED_POLICY
@@ -71,9 +70,7 @@ class Term:
         self._replica, self._journal, self._cluster = replica, journal, journal.cluster
         self.inbox = inbox = replica.new_inbox()
         self._intents = Intents(journal, replica.lease.identity)
-        feeds = [
-            CheckedPodFeed() if each == resources.PODS else ObjectFeed(each) for each in resources.OBJECTS.values()
-        ]
+        feeds = [ObjectFeed(each) for each in resources.OBJECTS.values()]
         self._observer = observer = Observer(journal, feeds, _REQUIRED, replica.cluster_uid, self._intents.attribute)
         gate = Throttled(replica.api, lambda: replica.may_act)
         self._notices, self._group_notices = Notices(gate, replica.scope.scheduler_names[0]), GroupNotices()
@@ -83,7 +80,6 @@ class Term:
         )
         self._gangs = StrandedGangs(journal, replica.scope, self._notices, replica.lease.identity)
         self._queues = StandardQueues(gate, inbox)
-        self._volumes = Volumes(replica.api, journal, replica.scope, inbox)
         self._scheduler = Scheduler(self._cluster, replica.scope, replica.config.plugins)
         self._has_recovered = False
         self._decided_for, self._wake_at = 0, 0
@@ -95,21 +91,18 @@ class Term:
     def start(self) -> None:
         self._observer.start(self._replica.api, self.inbox)
         self.inbox.spawn("notices", self._notices.send_all)
-        self.inbox.spawn("volumes", self._volumes.check_all)
 
     def close(self) -> None:
         self._observer.stop()
         self._actor.close()
         self.inbox.close()
         self._gangs.close()
-        self._volumes.close()
         self._scheduler.close()
 
     def turn(self) -> bool:
         """False once the term is over. Raises Fenced or LogUnavailable."""
         self._receive()
         self._actor.settle()
-        self._volumes.tend()
         if not self._replica.may_act:
             return False
         if self._journal.failure and self._journal.outage_seconds > LONGEST_LOG_OUTAGE:
@@ -118,7 +111,7 @@ class Term:
             self.wind_down()
         if self._observer.is_watching:
             self._catch_up()
-            if not (self._ending_since is not None or self._journal.failure or self._volumes.is_worth_waiting_for):
+            if not (self._ending_since is not None or self._journal.failure):
                 self._follow_config()
                 if evictions := self._gangs.tend():
                     self._intents.remember(evictions)
@@ -147,8 +140,6 @@ class Term:
         for message in self.inbox.take():
             if isinstance(message, WriteResult):
                 self._actor.receive(message)
-            elif isinstance(message, Checked):
-                self._volumes.receive(message)
             else:
                 self._observer.receive(message)
                 self._sharing.see(message)

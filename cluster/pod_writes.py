@@ -10,6 +10,7 @@ from lahar.cluster.device_writes import ClaimUse, NodeLock, card_annotations
 from lahar.cluster.notices import Notice
 from lahar.cluster.resources import PODS
 from lahar.cluster.throttle import Throttled
+from lahar.cluster.volume_writes import VolumeUse
 from lahar.cluster.writes import Gone, Write
 from lahar.domain.aggregates.task import Intent, Task
 from lahar.domain.cards import Shares
@@ -17,10 +18,11 @@ from lahar.domain.claims import claims_of
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import EvictionDecided
-from lahar.domain.events.task import BindFailed, EvictionFailed, TaskBound
+from lahar.domain.events.task import BindFailed, EvictionFailed, TaskBound, TaskUngated
 from lahar.domain.identity import bare_name
 from lahar.domain.policy import flag
 from lahar.domain.reservations import Reservation
+from lahar.domain.specs import QUEUE_GATE
 from lahar.domain.statuses import Condition
 from lahar.domain.wording import eviction_message
 
@@ -39,7 +41,8 @@ def preparations(cluster: Cluster, node: str, reservation: Reservation) -> tuple
     sharing = cluster.policy.plugin("deviceshare")
     locks = reservation.cards and sharing and flag(sharing.arguments, "deviceshare.NodeLockEnable", False)
     claims = (ClaimUse(each.claim, each.allocation) for each in reservation.claims)
-    return *claims, *([NodeLock(node)] if locks else [])
+    volumes = [VolumeUse(reservation.volumes, node)] if reservation.volumes else []
+    return *volumes, *claims, *([NodeLock(node)] if locks else [])
 
 
 @dataclass(frozen=True)
@@ -180,6 +183,18 @@ class Evict(_PodStatusWrite):
         if self.group:
             notices.append(Notice("podgroup", *self.group, "Normal", "Evict", f"{bare_name(self.name)}: {self._why}"))
         return notices
+
+
+@dataclass(frozen=True)
+class Ungate(_PodStatusWrite):
+    verb, lane = "ungate", "status"
+
+    def send(self, api: Throttled) -> int:
+        lifted = {"schedulingGates": [{"name": QUEUE_GATE, "$patch": "delete"}]}
+        return version_of(self.guarded(api, "PATCH", self.path, {"metadata": {"uid": self.uid}, "spec": lifted}))
+
+    def outcome(self, task: Task, actor: str) -> list[Event]:
+        return [TaskUngated(**self.header(actor), decision=self.position)] if task.ungating else []
 
 
 @dataclass(frozen=True)

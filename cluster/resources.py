@@ -40,7 +40,6 @@ OBJECTS = {kind: Resource(row.resource, row.api_path, kind, None, row.is_optiona
 
 QUEUES, PODGROUPS, PODS = OBJECTS["queue"], OBJECTS["podgroup"], OBJECTS["pod"]
 SCHEDULING_API = QUEUES.api
-CLAIMS, VOLUMES = OBJECTS["pvc"], OBJECTS["pv"]
 CONFIG_MAPS = Resource("configmaps", "/api/v1", "policy")
 EVENTS = Resource("events", "/api/v1")
 NAMESPACES = Resource("namespaces", "/api/v1")

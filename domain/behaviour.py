@@ -89,6 +89,7 @@ class Behaviour:
     )
     sidecars_ignored: bool = _flag("a sidecar counts as an ordinary init container", before="1.10")
     pod_level_requests_ignored: bool = _flag("pod-level requests are ignored", before="1.15")
+    queue_gate_ignored: bool = _flag("the queue allocation gate is never lifted", before="1.15")
     # The capacity plugin
     queue_tree_ignored: bool = _flag("capacity treats queues as flat", before="1.11")
     queue_tree_strict: bool = _flag(

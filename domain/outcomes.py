@@ -10,10 +10,11 @@ from lahar.domain.events.decisions import (
     PipeliningDecided,
     PodGroupStatusDecided,
     QueueAllocationDecided,
+    UngatingDecided,
 )
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.queue import QueueAllocationReported
-from lahar.domain.events.task import TaskBound, TaskEvicted, TaskNominated
+from lahar.domain.events.task import TaskBound, TaskEvicted, TaskNominated, TaskUngated
 from lahar.domain.instants import Instant
 
 
@@ -34,6 +35,8 @@ def success(decision: Event, position: int, at: Instant, **common: Any) -> Event
             return TaskEvicted(action=action, node=node, beneficiary=beneficiary, decision=position, **common)
         case PipeliningDecided(changes_nomination=True):
             return TaskNominated(node=decision.nominated_node, **common)
+        case UngatingDecided():
+            return TaskUngated(decision=position, **common)
         case PodGroupStatusDecided():
             return PodGroupStatusWritten(status=decision.status, decision=position, **common)
         case QueueAllocationDecided():

@@ -218,14 +218,19 @@ class AwaitingRoom(Reason, kind="AwaitingRoom", cause="victims-terminating"):
 class Held(_FixedReason, kind="Held"):
     """The pod is not tried at all."""
 
-    by: Literal["scheduling-gates", "unmodelled", "other-scheduler"]
+    by: Literal["scheduling-gates", "queue-gate", "unmodelled", "other-scheduler"]
     names: tuple[str, ...]
 
     @property
     def cause_code(self) -> CauseCode:
         if self.by == "unmodelled":
             return "unknown"
-        return "scheduling-gate" if self.by == "scheduling-gates" else "other-scheduler"
+        return "other-scheduler" if self.by == "other-scheduler" else "scheduling-gate"
+
+    @property
+    def remedy(self) -> str | None:
+        advice = "If that lasts, start the scheduler with --feature-gates=SchedulingGatesQueueAdmission=true."
+        return advice if self.by == "queue-gate" else None
 
 
 class ActionMissing(_FixedReason, kind="ActionMissing", cause="config"):

@@ -10,7 +10,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.entitlements import Amounts, Division, Entitlement, divide, share_of
 from lahar.domain.policy import Policy
 from lahar.domain.resources import CPU, MEMORY, PODS, Resources, nonzero, total
-from lahar.domain.specs import PodGroupSpec
+from lahar.domain.specs import QUEUE_GATE, PodGroupSpec, PodSpec
 
 
 class QueueUsage(NamedTuple):
@@ -25,6 +25,11 @@ class QueueUsage(NamedTuple):
 
 
 NO_USAGE = QueueUsage({}, {}, {})
+
+
+def is_gated(spec: PodSpec | None, behaviour: Behaviour) -> bool:
+    """Whether admission keeps no room for the pod. It does for one that only the queue allocation gate holds."""
+    return bool(spec and spec.gates and (spec.gates != (QUEUE_GATE,) or behaviour.queue_gate_ignored))
 
 
 def claim_of(
@@ -91,7 +96,7 @@ def shares(cluster: Cluster, policy: Policy, behaviour: Behaviour = OWN_BEHAVIOU
         if group.spec:
             members = list(cluster.members(name).values())
             holding = [task.request for task in members if _holds(task)]
-            gated = total(task.request for task in members if _waits(task) and task.spec and task.spec.gates)
+            gated = total(task.request for task in members if _waits(task) and is_gated(task.spec, behaviour))
             claim = claim_of(group.spec, group.expected_phase, total(holding), len(holding), gated, behaviour)
             claims.setdefault(group.spec.queue, []).append(claim)
     requested = {

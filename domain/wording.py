@@ -11,6 +11,7 @@ from lahar.domain.units import by_importance, counted, describe_amount, figure, 
 
 _HELD = {
     "scheduling-gates": "scheduling gates hold it back: {}",
+    "queue-gate": "the scheduler has yet to lift the gate {}",
     "unmodelled": "it needs what Lahar does not model: {}",
     "other-scheduler": "its schedulerName is {}, which is another scheduler",
 }

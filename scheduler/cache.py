@@ -13,8 +13,8 @@ from lahar.domain.identity import is_derived, namespace_of
 from lahar.domain.reasons import Held
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.scope import Scope
-from lahar.domain.shares import NO_USAGE, claim_of, excess
-from lahar.domain.specs import PodSpec
+from lahar.domain.shares import NO_USAGE, claim_of, excess, is_gated
+from lahar.domain.specs import QUEUE_GATE, PodSpec
 from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE, VGPU_PARTS, card_requests
 from lahar.scheduler.nodes import NodeTable, NodeView
 from lahar.scheduler.state import ClusterState
@@ -177,7 +177,7 @@ class Cache:
             priority=_DEFAULT_TASK_PRIORITY if priority is None else priority,
             index=_index_in(task.name),
             seniority=_seniority(task),
-            hold=_hold(spec, self.scope),
+            hold=_hold(spec, self.scope, self.state.behaviour),
             is_ours=is_ours,
             status=status,
             node=node,
@@ -227,7 +227,9 @@ class Cache:
             )
             job.hold = _hold_for_features("podgroup", self.scope.unwaived(spec.unmodelled))
             job.role_minimums = tuple(sorted(role_minimums(spec).items()))
-            job.gated = total(task.shape.request for task in job.pending.values() if task.spec.gates)
+            special = [task for task in job.pending.values() if task.spec.gates or task.spec.uses_queue_gate]
+            job.gated = total(task.shape.request for task in special if is_gated(task.spec, state.behaviour))
+            job.gate_users = () if state.behaviour.queue_gate_ignored else special and list(filter(_uses_gate, special))
             job.usage = claim_of(spec, job.phase, job.allocated, job.holding, job.gated, state.behaviour)
             if not job.tasks:
                 job.is_ours = self._will_be_ours(job)
@@ -304,11 +306,16 @@ def _seniority(task: Task) -> tuple[int, str, str]:
     return task.created_at or 0, "" if is_derived(task.uid) else task.uid, task.name
 
 
-def _hold(spec: PodSpec, scope: Scope) -> Held | None:
+def _uses_gate(task: TaskView) -> bool:
+    return task.is_ours and task.spec.uses_queue_gate and task.spec.gates in ((), (QUEUE_GATE,))
+
+
+def _hold(spec: PodSpec, scope: Scope, behaviour: Behaviour) -> Held | None:
     if spec.scheduler_name not in scope.scheduler_names:
         return Held(gate="pod", by="other-scheduler", names=(spec.scheduler_name,))
     if spec.gates:
-        return Held(gate="pod", by="scheduling-gates", names=spec.gates)
+        is_ours_to_lift = spec.uses_queue_gate and spec.gates == (QUEUE_GATE,) and not behaviour.queue_gate_ignored
+        return Held(gate="pod", by="queue-gate" if is_ours_to_lift else "scheduling-gates", names=spec.gates)
     return _hold_for_features("pod", scope.unwaived(spec.unmodelled)) if spec.unmodelled else None
 
 

@@ -15,6 +15,7 @@ from lahar.domain.events.decisions import (
     PodGroupStatusDecided,
     QueueAllocationDecided,
     RefusalChanged,
+    UngatingDecided,
 )
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
@@ -35,6 +36,8 @@ class CycleCloser:
         awaiting = self._note_decisions(cycle)
         cycle.events.extend(map(self._bind, self._session.binds))
         cycle.events.extend(cycle.evictions)
+        ungated = (task.source for task in self._session.ungated if not task.source.ungating)
+        cycle.events.extend(UngatingDecided(**self._about(task)) for task in ungated)
         cycle.events.extend(self._pipelining_changes(awaiting))
         self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals))
         cycle.events.extend(self._queue_changes())
@@ -51,6 +54,7 @@ class CycleCloser:
         session = self._session
         pipelined = self._pipelined()
         cycle.admitted.extend(job.name for job in session.admitted)
+        cycle.ungated.extend(task.name for task in session.ungated)
         cycle.binds.update((step.task.name, step.node.name) for step in session.binds)
         cycle.evictions.extend(map(self._eviction, session.evictions))
         cycle.pipelined.update((step.task.name, step.node.name) for step in pipelined)

@@ -15,6 +15,8 @@ class Cycle:
     events: list[Event] = field(default_factory=list)
     """To append right after `read`. Empty when nothing is new."""
     admitted: list[str] = field(default_factory=list)
+    ungated: list[str] = field(default_factory=list)
+    """The pods whose queue allocation gate it lifts."""
     binds: dict[str, str] = field(default_factory=dict)
     """The node of each pod, in the order decided."""
     evictions: list[EvictionDecided] = field(default_factory=list)

@@ -59,6 +59,8 @@ class RefusalCollector:
             rejections.append(Rejection("allocate", reason, []))
         untried: dict[Reason, list[TaskView]] = {}
         for _, task in sorted(job.pending.items()):
+            if task.hold and task.hold.by == "queue-gate" and (rejections or job in self._session.rejections):
+                continue
             if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort) or self._bypassed.get(task):
                 untried.setdefault(reason, []).append(task)
         return rejections + [Rejection("allocate", *each) for each in untried.items()] if untried else rejections

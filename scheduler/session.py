@@ -50,6 +50,7 @@ class Session:
     reserved: "dict[JobView, Statement]" = field(default_factory=dict)
     """Statements that are neither committed nor discarded. Their room is blocked for the rest of the cycle."""
     rejections: dict[JobView, dict[Hashable, Rejection]] = field(default_factory=dict)
+    ungated: dict[TaskView, None] = field(default_factory=dict)
     rollbacks: int = 0
     filtered: set[TaskView] = field(default_factory=set)
     """The pods for which an action has run the node filters."""

@@ -1,7 +1,7 @@
 """The cluster as a cycle sees it. Plugins read these; only `ClusterState` changes them."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -162,6 +162,8 @@ class JobView:
     role_minimums: tuple[tuple[str, int], ...] = ()
     usage: QueueUsage = NO_USAGE
     gated: Resources = field(default_factory=dict)
+    gate_users: Sequence[TaskView] = ()
+    """Its pending pods that have, or had, the queue allocation gate."""
     tasks: dict[str, TaskView] = field(default_factory=dict)
     pending: dict[str, TaskView] = field(default_factory=dict)
     own_tasks: int = 0

@@ -64,6 +64,7 @@ def schedule(
     """Import the inputs into a new log, and run cycles a second apart. Raises LaharError.
 
     Between two cycles, bound pods start and terminating ones go. With `volcano_version`, it decides as that release.
+    If the last cycle lifts a queue allocation gate, one more follows.
     """
     behaviour = behaviour_of(volcano_version)
     if isinstance(log, Log) or not is_file(log) or Path(log).exists():
@@ -88,13 +89,15 @@ def _opening(cluster: Cluster) -> Iterator[Event]:
 def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope, behaviour: Behaviour) -> Schedule:
     scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy), behaviour)
     ran: list[Cycle] = []
-    start, number = cluster.now, 0
+    start, number, asked = cluster.now, 0, cycles
     while True:
         now = start + number * _PERIOD
         if ran:
             _record(log, cluster, list(_kubelets(cluster, now)))
         ran.append(cycle := scheduler.decide(cluster.policy, now))
         _record(log, cluster, [*cycle.events, *successes(cycle.events, cycle.read, now)])
+        if cycle.ungated and number + 1 == cycles == asked:
+            cycles += 1
         if cycle.events or any(_kubelets(cluster, now)):
             following = number + 1
         else:

@@ -9,7 +9,7 @@ from lahar.replay.fidelity import Fidelity
 
 _CAUSES = {
     "release": "that another release would have made",
-    "unmodelled": "for pods that use what Lahar does not model, such as volume claims",
+    "unmodelled": "for pods that use what Lahar does not model, such as a NUMA policy",
     "timing": "down to timing",
     "unexplained": "unexplained",
 }

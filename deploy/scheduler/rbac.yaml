@@ -8,7 +8,10 @@ metadata: {name: lahar-scheduler}
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
-- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+# It lifts the queue allocation gate.
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 # Volcano's PodGroup has no status subresource, so its status is stored by updating the object.

@@ -45,6 +45,8 @@ class Task(Aggregate):
     nominated_node: str | None = None
     binding: Intent | None = None
     evicting: Intent | None = None
+    ungating: int | None = None
+    """The position of a decision to lift its queue allocation gate, until that is done."""
     pipelined: Pipelining | None = None
     outlived_group: bool = False
     reservation: Reservation | None = None

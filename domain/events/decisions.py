@@ -80,6 +80,15 @@ class PipeliningDecided(TaskEvent):
         task.pipelined = Pipelining(self.node, self.nominated_node)
 
 
+class UngatingDecided(TaskEvent):
+    """A pod's queue has room for it, so the scheduler will lift its queue allocation gate."""
+
+    topic = "task.ungating-decided.v1"
+
+    def apply(self, task: Task) -> None:
+        task.ungating = task.position
+
+
 class RefusalChanged(PodGroupEvent):
     """What was last said of why a job waits is no longer true. Figures are as they were at this change."""
 
@@ -114,6 +123,7 @@ DECISIONS = (
     BindDecided,
     EvictionDecided,
     PipeliningDecided,
+    UngatingDecided,
     RefusalChanged,
     PodGroupStatusDecided,
     QueueAllocationDecided,

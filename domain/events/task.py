@@ -4,7 +4,7 @@ from typing import Literal
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.events.base import Creation, Event
-from lahar.domain.specs import PodSpec
+from lahar.domain.specs import QUEUE_GATE, PodSpec
 from lahar.domain.statuses import Condition
 
 
@@ -108,6 +108,18 @@ class TaskLost(TaskEvent):
 
     def apply(self, task: Task) -> None:
         task.phase = "Unknown"
+
+
+class TaskUngated(TaskEvent):
+    """Our scheduler lifted a pod's queue allocation gate."""
+
+    topic = "task.ungated.v1"
+    decision: int | None = None
+
+    def apply(self, task: Task) -> None:
+        task.ungating = None
+        if task.spec and task.spec.gates == (QUEUE_GATE,):
+            task.spec = task.spec.model_copy(update={"gates": ()})
 
 
 class TaskEvicted(TaskEvent):

@@ -11,7 +11,7 @@ Decision: TypeAlias = Literal["bind", "preempt", "reclaim"]
 
 DisagreementCause: TypeAlias = Literal["release", "unmodelled", "timing", "unexplained"]
 """release: a rerun as another release that the evidence allows agrees. `difference` is the flag that does it.
-unmodelled: the pod uses something, such as a volume claim, that may have ruled out the nodes that we preferred.
+unmodelled: the pod uses something, such as a NUMA policy, that may have ruled out the nodes that we preferred.
 timing: the two agree on the cluster as it was a moment apart. unexplained: Volcano's fault, or our model's.
 """
 

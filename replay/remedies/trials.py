@@ -56,7 +56,7 @@ def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
             return TrialResult(True, binds, evictions, (), tuple(others))
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])
-        if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted):
+        if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted or cycle.ungated):
             break
     return TrialResult(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())), tuple(others))
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from lahar.scheduler.heap import StaleHeap
 from lahar.scheduler.hypernode_search import HyperNodeSearch
 from lahar.scheduler.plugin import Key
+from lahar.scheduler.queue_gate import lift_gates
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.turns import Contender, take_turn
 from lahar.scheduler.views import JobView, QueueView
@@ -51,7 +52,7 @@ def _line_up(session: Session, jobs: list[JobView]) -> dict[QueueView, _Line]:
     room = session.state.network.room() if any(job.subgroups for job in jobs) else {}
     for job in jobs:
         tasks = deque(task for task in session.placeable(job) if not task.shape.is_best_effort)
-        if tasks or session.behaviour.queue_order:
+        if tasks or job.gate_users or session.behaviour.queue_order:
             contender = HyperNodeSearch(session, job, room) if job.subgroups else Contender(job, tasks)
             heappush(lines.setdefault(job.queue, []), (session.tiers.job_order(job), contender))
     return lines
@@ -60,13 +61,15 @@ def _line_up(session: Session, jobs: list[JobView]) -> dict[QueueView, _Line]:
 def _is_overused(session: Session, queue: QueueView, line: _Line) -> bool:
     if overuse := session.tiers.check_overused(queue):
         for _, contender in line:
-            if contender.tasks:
+            if contender.tasks or contender.job.gate_users:
                 session.refuse("allocate", contender.job, overuse)
     return overuse is not None
 
 
 def _serve_next(session: Session, line: _Line) -> None:
     _, contender = heappop(line)
+    if contender.job.gate_users:
+        lift_gates(session, contender.job)
     if not contender.tasks:
         return
     statement = session.reserved.pop(contender.job, None) or Statement(session)

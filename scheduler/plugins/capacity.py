@@ -7,7 +7,7 @@ from lahar.domain.aggregates.queue import ROOT
 from lahar.domain.entitlements import Amounts, Division, by_capacity, is_empty, is_within
 from lahar.domain.policy import whole_number
 from lahar.domain.reasons import PluginRefused, QueueLimit, QueueNotOpen, QueueOverused, QueueTreeBroken, Reason
-from lahar.domain.resources import CPU, MEMORY, Resources, minus
+from lahar.domain.resources import CPU, MEMORY, Resources, minus, total
 from lahar.scheduler.declarations import Argument
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.plugin import Key, Verdict
@@ -40,6 +40,10 @@ class Capacity(QuotaPlugin):
         self._levels = max(whole_number(self.option.arguments, "ancestorReclaimLevel", 0), 0) if has_levels else 0
         # As in Volcano, the share of an inner queue stays as it was at the start of the cycle.
         inner = (self.state.queues[name] for name, queue in self.division.queues.items() if not queue.is_leaf)
+        self._past_gate: dict[QueueView, dict[TaskView, None]] = {}
+        for task in (task for job in self.state.waiting.values() for task in job.gate_users):
+            if task.source.ungating or not task.spec.gates:
+                self._past_gate.setdefault(task.queue, {})[task] = None
         self._inner_needs = {queue: self._need(queue) for queue in inner}
         self._devices = DeviceQuota.of(self.state, self.option, self.lineage)
 
@@ -74,7 +78,14 @@ class Capacity(QuotaPlugin):
         reason = self.check_usable(task.queue)
         for queue in self.lineage(task.queue):
             reason = reason or self.check_within(queue, task, "capability")
+        if task.hold and not reason:
+            self._past_gate.setdefault(task.queue, {})[task] = None
         return reason or (self._devices.check_pod(task) if self._devices else None)
+
+    def kept_in(self, queue: QueueView, task: TaskView) -> Resources | None:
+        """A pod that has passed the queue allocation gate keeps its room while it waits for a node."""
+        others = self._past_gate.get(queue)
+        return total(t.shape.request for t in others if t is not task and t.status == "Pending") if others else None
 
     def check_may_reclaim(self, task: TaskView) -> Reason | None:
         """It must stay within what its queue, or a near ancestor, deserves in at least one resource."""

@@ -103,8 +103,14 @@ class QuotaPlugin(Plugin):
                 shortfalls.append(Shortfall(resource=resource, needed=needed, available=available, terms=terms))
         return self._over(queue, "capability", shortfalls)
 
+    def kept_in(self, queue: QueueView, task: TaskView) -> Resources | None:
+        """What counts as allocated when this pod asks, though no pod holds it yet."""
+        return None
+
     def check_within(self, queue: QueueView, task: TaskView, limit: Literal["capability", "deserved"]) -> Reason | None:
         entitlement, allocated = self.division.queues[queue.name], self.allocated(queue)
+        if kept := self.kept_in(queue, task) if limit == "capability" else None:
+            allocated = total((allocated, kept))
         limits = entitlement.deserved if limit == "deserved" else entitlement.real_capability
         short = []
         for resource, needed in task.shape.needs if self.state.behaviour.limits_compare_everything else task.shape.asks:

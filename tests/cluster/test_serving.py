@@ -16,7 +16,7 @@ from lahar.domain.events.decisions import (
 )
 from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.events.policy import PolicyChanged
-from lahar.domain.events.task import BindFailed, TaskBound, TaskEvicted, TaskRespecified, TaskStarted
+from lahar.domain.events.task import BindFailed, TaskBound, TaskEvicted, TaskStarted
 from tests.cluster.rig.checks import (
     accepted_binds,
     allocated_cpu,
@@ -175,7 +175,11 @@ def test_pods_that_cannot_be_scheduled_say_why(plane, daemons, log):
     plane.create(pod("orphan", "nowhere"), *gang("foreign", 1, cpu=99, scheduler="other"))
     daemons.serve(log)
 
-    reasons = {"stateful-0": "volume claims", "lost-0": "queue missing does not", "orphan": "ml/nowhere does not exist"}
+    reasons = {
+        "stateful-0": "claim is missing",
+        "lost-0": "queue missing does not",
+        "orphan": "ml/nowhere does not exist",
+    }
     for name, reason in reasons.items():
         notice(plane, name, "FailedScheduling", reason)
         assert reason in condition_of(plane, name)["message"]
@@ -199,14 +203,13 @@ def test_a_pod_waits_for_its_claim_to_be_bound_and_then_goes_where_its_volume_is
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     plane.create(*gang("train", 4, affinity=affinity, volumes=volumes))
     scheduler = daemons.serve(log)
-    notice(plane, "train-0", "FailedScheduling", "volume claims")
+    notice(plane, "train-0", "FailedScheduling", "claim is not bound")
 
     plane.patch("PersistentVolumeClaim", "data", {"status": {"phase": "Bound"}}, "/status")
     until(lambda: len(events(log, TaskStarted)) == 4, "the pods to run")
 
     assert set(placements(plane).values()) == {"d"}
-    assert len(events(log, TaskRespecified)) == 4
-    assert len(scheduler.complaints) == 1
+    assert not scheduler.complaints
     assert_verified(log)
 
 

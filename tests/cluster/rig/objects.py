@@ -20,6 +20,7 @@ _COLLECTIONS = {
     "DeviceClass": ("apis/resource.k8s.io/v1", "deviceclasses", False),
     "ResourceSlice": ("apis/resource.k8s.io/v1", "resourceslices", False),
     "ResourceClaim": ("apis/resource.k8s.io/v1", "resourceclaims", True),
+    "StorageClass": ("apis/storage.k8s.io/v1", "storageclasses", False),
     "Lease": ("apis/coordination.k8s.io/v1", "leases", True),
     "PodDisruptionBudget": ("apis/policy/v1", "poddisruptionbudgets", True),
     "PriorityClass": ("apis/scheduling.k8s.io/v1", "priorityclasses", False),
