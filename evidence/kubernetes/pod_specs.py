@@ -198,9 +198,7 @@ def _scoring_strategy(annotations: Json) -> ScoringStrategy | None:
 
 
 def _unmodelled(spec: Json, annotations: Json, request: Resources) -> tuple[str, ...]:
-    claims_volumes = any("persistentVolumeClaim" in entry or "ephemeral" in entry for entry in entries(spec, "volumes"))
     features = {
-        "volume claims": claims_volumes,
         "shared GPUs": any(name.startswith("volcano.sh/gpu-") for name in request),
         "MIG": text(annotations, vgpu.MODE) == "mig",
         "NUMA policy": text(annotations, _NUMA, "none") != "none",

@@ -12,6 +12,7 @@ from lahar.domain.vgpu import VGPU_PARTS
 from lahar.replay.causes.cause import Forecast, Obstacle
 from lahar.replay.causes.obstacles import Obstacles, gates
 from lahar.replay.core.assumptions import Assumption
+from lahar.replay.core.release_reruns import ReleaseDifference
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.remedies.candidate_changes import pods_needed
@@ -45,7 +46,8 @@ class OneCycle:
         return self._without_evictions if forecast and forecast.evicts else self.cycle
 
     def flag_behind(self, goal: Goal) -> str | None:
-        difference = self._sufficiency.releases.why_it_waits(goal.group)
+        fault = self.fault_of_newest(goal)
+        difference = fault[0] if fault else self._sufficiency.releases.why_it_waits(goal.group)
         return difference.flag if difference else None
 
     def outlook(self, goal: Goal) -> Outlook:
@@ -54,6 +56,9 @@ class OneCycle:
         if not self._has_nodes:
             assumptions.insert(0, Assumption(code="object-unseen", names=("the sizes of the nodes",)))
         forecast, cycle = self._forecasts.get(goal.group), self.cycle_for(goal)
+        if fault := self.fault_of_newest(goal):
+            forecast, cycle = None, fault[1]
+            assumptions.append(Assumption(code="release-assumed"))
         if forecast and forecast.move == "bind":
             if goal.pod is None or goal.pod in forecast.pods:
                 pods = {pod: node for pod, node in forecast.pods.items() if goal.pod in (None, pod)}
@@ -76,6 +81,10 @@ class OneCycle:
             # It matters more than the share that happens to refuse it first, but enqueue has a word of its own.
             obstacles.insert(obstacles[0].action == "enqueue", too_large)
         return Outlook(obstacles, forecast if self._has_nodes else None, assumptions)
+
+    def fault_of_newest(self, goal: Goal) -> tuple[ReleaseDifference, Cycle] | None:
+        forecast = self._forecasts.get(goal.group)
+        return self._sufficiency.releases.fault_of_newest(goal.group) if forecast and forecast.move == "bind" else None
 
     @cached_property
     def _without_evictions(self) -> Cycle:

@@ -31,6 +31,7 @@ AssumptionCode: TypeAlias = Literal[
     "pods-from-template",
     "pods-assumed",
     "release-uncertain",
+    "release-assumed",
     "podgroup-assumed",
     "object-unseen",
     "creation-unseen",
@@ -49,7 +50,10 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     "nodes-unlisted": ("the evidence lacks {nodes}", "only the nodes that it shows are counted"),
     "pods-unsized": ("the evidence lacks the requests of {names}", "they are taken to use nothing"),
     "pods-unseen": ("the evidence lacks pods of {names}", "the room that they hold looks free"),
-    "kind-not-collected": ("{plugin} reads {uncollected}, which were not collected", "none is taken to exist"),
+    "kind-not-collected": (
+        "{plugin} reads {uncollected}, which were not collected",
+        "they are taken to be no obstacle",
+    ),
     "plugin-not-modelled": ("Lahar does not model {names}{of}{plugin}", "it is skipped"),
     "action-not-modelled": ("Lahar does not model the {names} action", "it is skipped"),
     "feature-not-modelled": ("Lahar does not model {names}", "it assumes that {trusted}"),
@@ -64,6 +68,7 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
         "the evidence also fits Volcano {names}, which would answer differently",
         "the newest release that fits is used",
     ),
+    "release-assumed": ("the evidence does not show Volcano's release", "the newest is used"),
     "pods-assumed": ("{pods} do not exist yet", "they are taken to share its minResources and to tolerate taints"),
     "podgroup-assumed": ("the evidence has no PodGroup for it", "one is made as its controller would"),
     "object-unseen": ("the evidence lacks {names}", "part of the scheduler's decision cannot be recomputed"),
@@ -111,7 +116,7 @@ class Assumption(Answer):
         """The command that gets what is missing, if one does."""
         if self.code == "config-assumed":
             return fetching.CONFIG
-        if self.code == "release-uncertain":
+        if self.code in ("release-uncertain", "release-assumed"):
             return fetching.RELEASE
         if self.code == "kind-not-collected":
             return fetching.command_for(kind for kind in KINDS if kind in self.names)

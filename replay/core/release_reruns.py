@@ -53,6 +53,14 @@ class ReleaseReruns:
         served = self._served(self._view.behaviour, group)
         return find_difference(self._view.behaviour, self._others, lambda each: self._served(each, group) < served)
 
+    def fault_of_newest(self, group: str) -> "tuple[ReleaseDifference, Cycle] | None":
+        """For a group that Lahar would serve, when the release is unknown: how the newest one refuses it."""
+        if self._view.release.is_known or not self._others:
+            return None
+        served, newest = self._served(self._view.behaviour, group), self._others[:1]
+        found = find_difference(self._view.behaviour, newest, lambda each: self._served(each, group) < served)
+        return (found, self._cycle(found.other)) if found and found.flag and not FLAGS[found.flag].before else None
+
     def why_it_waits(self, group: str) -> ReleaseDifference | None:
         """The fault or the old behaviour of the release without which the group would be served."""
         behaviour = self._view.behaviour

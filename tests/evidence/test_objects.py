@@ -65,10 +65,10 @@ def test_constraints_are_read_with_the_api_servers_defaults():
     assert constraints.required_anti_affinity[0].selector.requirements == (Requirement(key="run", values=("7",)),)
 
 
-def test_what_is_not_modelled_is_named():
+def test_claims_on_volumes_and_devices_hold_no_pod():
     volumes = [{"persistentVolumeClaim": {"claimName": "data"}}]
     spec = spec_of(containers=[container()], volumes=volumes, resourceClaims=[{"name": "gpu"}])
-    assert spec.unmodelled == ("volume claims",)
+    assert spec.unmodelled == ()
 
 
 def test_nothing_secret_is_kept():
