@@ -24,7 +24,7 @@ from lahar.replay.causes.weighing import weigh
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.play import AMPLE, PlayedJob, has_nodes, play
 from lahar.replay.core.replayer import Replayer
-from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.sandbox import Sandbox, described_nodes
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.submissions import submissions
 from lahar.replay.faults.matching import FaultFinder
@@ -306,6 +306,7 @@ class CauseFinder:
         cluster = self._cluster
         named = {group.queue for group in cluster.groups.values() if group.queue}
         is_whole = self.has_nodes and not missing_built_in_queues(cluster, self._replayer.policy, named)
+        is_whole = is_whole and not described_nodes(cluster)
         return OneCycle(self._replayer if is_whole else self._fork(), self.now, has_nodes=self.has_nodes)
 
     @cached_property
