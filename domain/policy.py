@@ -68,6 +68,11 @@ def is_reclaim(action: str | None) -> bool:
     return action in ("reclaim", "gangreclaim")
 
 
+def is_by_gang(action: str | None) -> bool:
+    """Whether the action takes a gang whole. No switch turns off a plugin's vote on its victims."""
+    return action in ("gangpreempt", "gangreclaim")
+
+
 def is_preempt(action: str | None) -> bool:
     return action in ("preempt", "gangpreempt")
 

@@ -15,7 +15,7 @@ from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.events.gaps import GapMarked
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.instants import SECOND, Instant
-from lahar.domain.policy import EVICTING, Policy
+from lahar.domain.policy import EVICTING, Policy, is_preempt
 from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
@@ -243,7 +243,7 @@ def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[st
         if not pods or is_refused_for_volumes(pods):
             continue
         if name in victims:
-            preempted = (cluster.tasks[e.name].group for e in victims[name] if e.action == "preempt")
+            preempted = (cluster.tasks[e.name].group for e in victims[name] if is_preempt(e.action))
             if not any(unknown_class(cluster, group) for group in preempted):
                 evicting[name] = Chance(places[name], tuple(victims[name]))
         elif bound := {pod: node_name for pod, node_name in places[name].items() if pod in cycle.binds}:

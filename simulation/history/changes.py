@@ -14,8 +14,6 @@ from lahar.simulation.workload import Apply, Configure, Delete, Drain, IssueComm
 from lahar.simulation.workload_lint import undefined
 
 _Key: TypeAlias = tuple[Kind, str]
-_FEATURE_FIELDS = {"network_topology", "subgroups"}
-"""An edit to one of these does nothing while its object has a feature that is not modelled."""
 
 
 class Edit(Answer):
@@ -82,7 +80,7 @@ class _Overlay:
             self.own.append(TimedAction(after, replace(_edited(real, fields, change), if_present=True)))
         names = (*fields, *(["run times"] if _has_run_times(change) else []))
         before, now = features_of(real.spec), features_of(change.spec)
-        features = tuple(sorted(before | now if _FEATURE_FIELDS & fields.keys() else before ^ now))
+        features = tuple(sorted(before ^ now))
         self.edits.append(
             Edit(subject=subject(*key), effect="changed" if names else "unchanged", fields=names, unmodelled=features)
         )

@@ -5,7 +5,8 @@ import pytest
 from lahar.domain import constraints as c
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import HOUR, MINUTE, SECOND
-from lahar.domain.specs import BudgetSpec, Owner, PriorityClassSpec
+from lahar.domain.specs import BudgetSpec, Owner, PodGroupSpec, PriorityClassSpec
+from lahar.domain.topology import HyperNodeMember, HyperNodeSpec
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.inputs import read_scenario
 from lahar.simulation.workload import (
@@ -19,6 +20,7 @@ from lahar.simulation.workload import (
     IssueCommand,
     MidCycle,
 )
+from lahar.testing import partitions, within
 from lahar.testing.scenarios import RECLAIM, amounts, having
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
 from tests.support import SAMPLES, lahar_json
@@ -70,6 +72,8 @@ def test_every_kind_of_step_is_read_back_as_it_was_written(write):
         spread=(c.Spread(topology_key="zone", is_required=False, selector=having(app="x"), honours_taints=True),),
     )
     roles = role("ps", policies=on("*", "AbortJob", timeout=MINUTE)), role("w", 3, minimum=1, depends_on=("ps",))
+    members = HyperNodeMember(name="a"), HyperNodeMember(pattern="^b"), HyperNodeMember(selector=having(rack="1"))
+    halves = partitions(2, needed=1, topology=within(None))
     owner = Owner(kind="ReplicaSet", name="web", uid="u", api_group="apps")
     steps = steps_of(
         node("a", labels={"zone": "1"}, taints=(c.Taint(key="gpu", value="true"),), cordoned=True),
@@ -79,6 +83,8 @@ def test_every_kind_of_step_is_read_back_as_it_was_written(write):
             "q", weight=2, reclaimable=False, parent="root", capability=amounts(gpu=4), guarantee=amounts(cpu="500m")
         ),
         Apply("ml/budget", BudgetSpec(selector=having(app="x"), disruptions_allowed=1)),
+        Apply("rack", HyperNodeSpec(tier=1, tier_name="leaf", members=members)),
+        Apply("ml/near", PodGroupSpec(network_topology=within(2), subgroups=(halves,), preemptable=False)),
         at("1s", group("g", 2, queue="q", min_resources=amounts(gpu=2), sla_waiting_time=HOUR)),
         at("1s", pod("p", run=runs("1h30m", exit_code=2, start_up="1500ms", failed_binds=1), group="ml/g")),
         at("1s", pod("fussy", constraints=fussy, labels={"app": "x"}, gates=("g",), preemptable=False, priority=0)),

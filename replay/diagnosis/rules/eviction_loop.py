@@ -18,6 +18,7 @@ from lahar.domain.events.queue import QueueRespecified
 from lahar.domain.events.task import TaskEvicted, TaskFinished
 from lahar.domain.identity import subject
 from lahar.domain.instants import SECOND, Instant, format_duration
+from lahar.domain.policy import is_by_gang
 from lahar.domain.units import listed, some_of, times
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import needs
@@ -147,6 +148,9 @@ class EvictionLoop(Rule):
         switch = victim_switch(last.eviction.action)
         shield = 'annotate the job\'s pods with volcano.sh/preemptable: "false"'
         evidence, related = [each.position for each in rounds], [subject("podgroup", name) for name in beneficiaries]
+        if last.deciders and is_by_gang(last.eviction.action):
+            remedy = f"To break the loop, {shield}, or take {last.eviction.action} out of the config's actions."
+            return Judgement("policy", summary, remedy, evidence, related=related)
         if last.deciders:
             plugins = f"plugin{'s' if len(last.deciders) > 1 else ''} {listed(last.deciders)}"
             remedy = f"To break the loop, {shield}, or set {switch}: false on {plugins}, which chose it."

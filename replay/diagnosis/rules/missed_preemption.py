@@ -15,6 +15,7 @@ from lahar.domain.events.task import TaskEvicted
 from lahar.domain.events.volcano import PreemptorsLost, SessionOpened
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
+from lahar.domain.policy import is_reclaim
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
 from lahar.replay.core.subjects import job_name_of
@@ -203,7 +204,7 @@ def _ranking(chance: Chance) -> list[str]:
 
 
 def _verb(chance: Chance) -> str:
-    return "reclaimed" if chance.evictions[0].action == "reclaim" else "preempted"
+    return "reclaimed" if is_reclaim(chance.evictions[0].action) else "preempted"
 
 
 def _victims(chance: Chance) -> str:

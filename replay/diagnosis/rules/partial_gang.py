@@ -9,6 +9,7 @@ from lahar.domain.events.podgroup import PodGroupDeleted
 from lahar.domain.events.task import BindFailed, TaskDeleted, TaskEvicted
 from lahar.domain.gangs import missing_members
 from lahar.domain.identity import subject
+from lahar.domain.policy import is_by_gang
 from lahar.domain.resources import total
 from lahar.domain.statuses import TaskStatus
 from lahar.domain.units import counted, describe_resources, some_of
@@ -124,6 +125,8 @@ class PartialGang(StateRule):
                 if gang.enables(switch)
                 else f"Remove {switch}: false from plugin gang"
             )
+            if is_by_gang(disruption.action):
+                cure = f"Set allowWholeBundle: false on {disruption.action}, which takes only the pods in one HyperNode"
             return (
                 "policy",
                 f", since {disruption.action or 'the scheduler'} evicted {disruption.name}",

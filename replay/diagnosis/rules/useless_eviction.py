@@ -1,6 +1,7 @@
 """A pod was evicted for one that never started, started on another node, or did not need its room.
 
-Quiet for victims that have yet to leave, and for those that a queue's limit called for.
+Quiet for victims that have yet to leave, for those that a queue's limit called for, and for the rest of a gang that
+was evicted whole.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from lahar.domain.events.task import TaskBound, TaskEvicted
 from lahar.domain.identity import subject
 from lahar.domain.instants import Instant, format_duration
 from lahar.domain.invariants import node_excess
+from lahar.domain.policy import is_by_gang
 from lahar.domain.resources import PODS, total
 from lahar.domain.shares import shares
 from lahar.domain.units import describe_resources, some_of
@@ -25,8 +27,6 @@ from lahar.replay.evictions.inference import WITHOUT_BENEFICIARY
 from lahar.replay.evictions.outcomes import EvictionOutcome, OutcomeTracker, job_of
 
 _PAST = {"preempt": "preempted", "gangpreempt": "preempted", "reclaim": "reclaimed", "gangreclaim": "reclaimed"}
-_BY_BUNDLE = ("gangpreempt", "gangreclaim")
-"""They take a gang whole, also where its room is not needed."""
 _MOST_REPEATS = 3
 _REPORT = "Report it to Volcano with this log."
 _GO_FIRST = "Raise the priority of the job or of its queue, so that allocate reaches it before the others."
@@ -158,7 +158,7 @@ class UselessEviction(Rule):
         needed = list(attempt.victims)
         for victim in reversed(attempt.victims):
             rest = [other for other in needed if other is not victim]
-            is_alone = victim.outcome.eviction.action not in _BY_BUNDLE
+            is_alone = not is_by_gang(victim.outcome.eviction.action)
             is_elsewhere, refunded = is_alone and victim.outcome.code == "started-elsewhere", _freed_by(rest)
             quota = (is_elsewhere and attempt.quota_at_start) or attempt.quota
             judgement = self._fruitless(attempt, victim, now)
@@ -204,7 +204,7 @@ class UselessEviction(Rule):
         )
 
     def _surplus(self, attempt: _EvictionAttempt, victim: _Victim, rest: list[_Victim]) -> Judgement | None:
-        if victim.outcome.eviction.action in _BY_BUNDLE:
+        if is_by_gang(victim.outcome.eviction.action):
             return None
         node = victim.outcome.victim.node or ""
         room, claims = attempt.nodes[node].free, _claims(attempt, node)
