@@ -31,7 +31,7 @@ class Fault(Answer):
     way_round: str
     strength: Literal["proof", "hint", "weak"] = "hint"
     """proof: on an affected release, the trigger settles it. weak: sound clusters meet it too, so it counts only
-    once the release is known, or when nothing else can explain a wait."""
+    once the release is known."""
     flag: str | None = None
     """The scheduler can rerun with it. `behaviour.FLAGS` then gives its text and its releases."""
     rule: str | None = None
@@ -51,6 +51,8 @@ class Fault(Answer):
     """Those of the waits that it can be behind. A wait of no known cause gets the first."""
 
     def may_affect(self, release: Release) -> bool:
+        if self.builds and release.is_known and release.earliest == release.latest:
+            return self.affects(release)
         return any(release.may_be(since, before) for since, before in self.releases)
 
     def affects(self, release: Release) -> bool:

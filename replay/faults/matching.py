@@ -59,7 +59,7 @@ class FaultFinder:
 
     def behind(self, job: Suspect, *, is_settled: bool) -> FaultMatch | None:
         """`is_settled`: the job's cause is more than possible, so a fault must lead to that cause."""
-        for fault in self._possible if job.cause == "passed-over" else self._admissible:
+        for fault in self._admissible:
             outweighs = not is_settled and fault.strength == "proof" and fault.affects(self._release)
             if not (job.cause in (*fault.causes, *_UNEXPLAINED) or outweighs):
                 continue

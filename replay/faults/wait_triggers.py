@@ -99,6 +99,10 @@ def asks_for_unlisted(job: Suspect) -> str | None:
 def pods_unlisted(job: Suspect) -> str | None:
     capability = job.capability(job.queue)
     if PODS not in capability and _is_capped_by_proportion(job):
+        if any(
+            each.queue == job.queue and each.phase in ("Inqueue", "Running") for each in job.cluster.groups.values()
+        ):
+            return None
         return f"the capability of queue {job.queue} names {extended(capability)[0]}, and not pods"
     return None
 

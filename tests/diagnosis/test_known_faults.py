@@ -11,8 +11,8 @@ from lahar.replay.core.releases import named_release
 from lahar.replay.diagnosis import Examination, available_rules, diagnose
 from lahar.replay.faults import known_faults
 from lahar.store.log import Log
-from lahar.testing.scenarios import gang, given, queue
-from tests.diagnosis.fault_cases import CLUSTERS, CRASHES, ERRORS, NIL, NODE, cap, family
+from lahar.testing.scenarios import PREEMPT, gang, given, queue
+from tests.diagnosis.fault_cases import CLUSTERS, CRASHES, ERRORS, NIL, NODE, cap, family, under
 from tests.diagnosis.support import happen, of
 from tests.support import lahar, lahar_json
 
@@ -103,6 +103,12 @@ def test_a_backport_ends_a_fault_and_an_unsure_release_only_suspects_it(release,
 def test_a_trigger_that_sound_clusters_meet_needs_the_release():
     name = "vgpu-percentage-rounded-down"
     assert verdict(name, given(*CLUSTERS[name](True)).events, None) is None
+
+
+@pytest.mark.parametrize("release", [None, "1.8", "1.8.2", "1.9.0"])
+def test_a_cap_on_gpus_is_not_blamed_on_a_fault_of_untagged_builds(release):
+    events = given(under(PREEMPT), *CLUSTERS["unlisted-pods-capped"](True)).events
+    assert diagnosed(events, release).findings == ()
 
 
 def test_a_wait_names_its_fault_and_the_way_round_replaces_the_usual_advice():
