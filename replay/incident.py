@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import MarkedHypothetical
-from lahar.domain.instants import Duration
+from lahar.domain.instants import EPOCH, Duration
 from lahar.domain.progress import Progress
 from lahar.evidence.intake import Location as Source
 from lahar.replay.core import fetching
@@ -77,7 +77,9 @@ def _fragments(recording: Recording, release: str | None, diagnosis: Diagnosis) 
     if recording.head.position > _MOST_FRAGMENTS:
         return None
     replayer = Replayer(recording, release)
-    if replayer.seek(recording.head.position).coverage.covers("pod", "changes"):
+    shows_pods = replayer.seek(recording.head.position).coverage.covers("pod", "changes")
+    # Manifests with a node among them pass for a whole cluster, but they have no times.
+    if shows_pods and not (recording.head.logged_at <= EPOCH and any(wait.to_settle for wait in diagnosis.waits)):
         return None
     played = play(replayer)
     suspected = (each.remedy for each in diagnosis.findings if each.verdict == "suspected")

@@ -181,6 +181,8 @@ def advice(cause: Cause) -> str | None:
         return particular
     if cause.obstacle and cause.obstacle.limit in _REMEDIES_BY_LIMIT:
         return _REMEDIES_BY_LIMIT[cause.obstacle.limit]
+    if cause.report and not cause.obstacle and "enough gpu cards" in cause.report.words:
+        return "A container's vgpu-number may not exceed the node's physical cards. Ask for fewer, with more memory."
     own = cause.obstacle.reason.remedy if cause.obstacle else None
     return own or _USUAL_REMEDIES.get(cause.code)
 
