@@ -131,6 +131,8 @@ class CauseFinder:
         view = self.rerun(job).view
         sandbox = view.fork() if isinstance(view, Sandbox) else self._fork()
         sandbox.supply_pods(self.goal(job).group)
+        if fault := self.rerun(job).fault_of_newest(self.goal(job)):
+            sandbox.behaviour = fault[0].other
         return sandbox
 
     def derived(self, job: Waiter) -> DerivedGang | None:
@@ -211,6 +213,10 @@ class CauseFinder:
         if obstacles and obstacles[0].action == "enqueue" and group.name in self._oversized:
             obstacles = [obstacles[0].model_copy(update={"is_oversized": True}), *obstacles[1:]]
             return Outlook(obstacles, forecast, assumptions)
+        awaits_pods = not obstacles or obstacles[0].needs or obstacles[0].code == "gang-incomplete"
+        shows_pods = group.phase == "Pending" or self._cluster.coverage.covers("pod", "complete")
+        if awaits_pods and shows_pods and (refused := found.over_quota(group)):
+            return Outlook([refused, *obstacles], None, assumptions)
         lacks_pods = any(each.code in ("pods-unseen", "pods-unsized", "object-unseen") for each in assumptions)
         if lacks_pods and not obstacles and (capped := found.reported_capability(group)):
             return Outlook([capped], forecast, assumptions)

@@ -8,11 +8,13 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.causes import CauseCode
 from lahar.domain.entitlements import Division
+from lahar.domain.identity import namespace_of
 from lahar.domain.instants import MINUTE
 from lahar.domain.invariants import capability_excess
 from lahar.domain.policy import EVICTING
+from lahar.domain.quotas import quota_names, quota_shortfalls
 from lahar.domain.resources import Resources, largest, total
-from lahar.domain.shares import shares
+from lahar.domain.shares import excess, shares
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.units import by_importance
 from lahar.replay.causes.cause import Limit, Obstacle
@@ -116,6 +118,19 @@ class Obstacles:
             if group.spec and group.phase == "Inqueue" and (group.created_at or 0) <= newest
             if all(task.is_finished for task in cluster.members(name).values())
         }
+
+    def over_quota(self, group: PodGroup) -> Obstacle | None:
+        """Whatever the config, the API server creates no pod that would take its namespace over a ResourceQuota."""
+        pods = self._cluster.members(group.name).values()
+        if not (group.spec and group.spec.min_resources) or len(pods) >= max(group.spec.min_member, 1):
+            return None
+        lacking = excess(group.spec.min_resources, total(task.request for task in pods))
+        for name, quota in sorted(self._cluster.quotas.items()):
+            is_own = namespace_of(name) == namespace_of(group.name) and not (quota.spec and quota.spec.scopes)
+            if is_own and (short := quota_shortfalls(quota, {**lacking, **quota_names(lacking)}, {})):
+                reason = r.QuotaExceeded(gate="pod", quota=name, shortfalls=short)
+                return Obstacle(code="resource-quota", action="create", reason=reason)
+        return None
 
     @cached_property
     def _division(self) -> Division | None:

@@ -17,6 +17,7 @@ from lahar.replay.core.subjects import Reference
 from lahar.replay.report.reporting import build_report
 from lahar.replay.why.explainer import explain
 from lahar.scheduler import Scheduler
+from lahar.testing import claim, config, mounting, quota, storage_class, volume
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, group, node, pod, queue, running
 from lahar.web.page import render_page
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, happen, replayed
@@ -269,3 +270,30 @@ def test_the_volcano_fault_behind_a_cause_is_named():
         ((old,), (new,)) = waits(recording, "1.9.1"), waits(recording, "1.15.1")
     assert (old.cause, old.details.release_flag, new.cause) == ("admission", "not-ready-dropped", "passed-over")
     assert "Volcano before 1.11" in old.summary
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(2, "resource-quota"), (4, "gang-incomplete")])
+def test_pods_that_a_quota_would_refuse_are_missing_for_that_reason(gpus, expected):
+    waiting = group("x", min_member=1, min_resources=amounts(gpu=4), phase="Inqueue")
+    assert cause(cluster(waiting, quota("gpus", hard={"requests.nvidia.com/gpu": gpus})))[0] == expected
+
+
+def test_a_quota_is_raised_by_as_much_as_the_job_lacks():
+    waiting = group("x", min_member=1, min_resources=amounts(cpu=4))
+    policy = config("enqueue, allocate", ["gang", "resourcequota"])
+    answer = why(cluster(waiting, quota("compute", hard={"cpu": 8}, used={"cpu": 6}), policy=policy))
+    assert answer.remedies[0].changes[0].command[-1] == '{"spec": {"hard": {"cpu": "10"}}}'
+
+
+def test_a_local_claim_waits_for_a_fault_of_every_recent_release_when_the_release_is_unknown():
+    local = storage_class("local", provisioner="kubernetes.io/no-provisioner")
+    parts = local, volume("v", storage_class="local"), claim("data", storage_class="local")
+    answer = why(cluster(*parts, admitted(volumes=mounting("data"))))
+    assert (answer.cause, answer.confidence) == ("volume", "possible")
+    assert "--ignored-provisioners" in answer.remedies[0].changes[0].text
+
+
+def test_a_claim_that_no_volume_holds_needs_a_new_one():
+    local = storage_class("local", provisioner="kubernetes.io/no-provisioner")
+    answer = why(cluster(local, claim("data", storage_class="local"), admitted(volumes=mounting("data"))))
+    assert (answer.cause, [change.kind for change in answer.remedies[0].changes]) == ("volume", ["create"])
