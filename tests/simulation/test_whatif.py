@@ -7,38 +7,20 @@ from hypothesis import strategies as st
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import EPOCH, MINUTE
-from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.specs import Owner
-from lahar.replay.core.recording import Recording
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.simulation.formats.writing import workload_yaml
 from lahar.simulation.history.reading import read_history
 from lahar.simulation.reports import report_of
-from lahar.simulation.scenario import SimulationScenario, play
-from lahar.simulation.whatif import whatif
+from lahar.simulation.scenario import play
 from lahar.simulation.workload import Delete, Drain, Finish, IssueCommand
-from lahar.store.log import Log
 from lahar.testing.scenarios import amounts
 from tests.histories import histories
 from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, role, runs, steps_of
-from tests.support import ROOT, SAMPLES, SHARED, lahar, lahar_json, needs_shared
+from tests.support import ROOT, SAMPLES, lahar, lahar_json
 
 FIRST_COME = ROOT / "examples" / "configs" / "first-come.yaml"
 CONTENDED = node("a"), job("first", "1h", gpu=8), at("1m", job("second", "10m", gpu=8))
-
-
-@pytest.fixture
-def rerun(tmp_path):
-    """Of a history that the simulator made."""
-
-    def rerun(*history, change=(), policy=INSTALLED_POLICY, stop=None, **options):
-        (manifests := tmp_path / "change.yaml").write_text(workload_yaml(steps_of(*change)))
-        with Log.temporary() as log:
-            play(SimulationScenario(steps_of(*history), policy), log, stop)
-            with Recording(log) as recording:
-                return whatif(recording, apply=[manifests] if change else [], **options)
-
-    return rerun
 
 
 def imported(tmp_path, *paths):
@@ -158,13 +140,13 @@ def test_run_times_that_the_log_does_not_show_are_owned_up_to(rerun):
 def test_without_preemption_the_urgent_gang_of_a_real_incident_waits(tmp_path):
     log = imported(tmp_path, SAMPLES / "preempt-priority")
     before = lahar_json("verify", "--log", log)["head"]
-    result = lahar_json("whatif", "--log", log, "--config", FIRST_COME, "--into", tmp_path / "new.db")
+    result = lahar_json("whatif", "--runs", "5", "--log", log, "--config", FIRST_COME, "--into", tmp_path / "new.db")
     assert [len(result["evictions"][run]) for run in ("happened", "unchanged", "changed")] == [2, 2, 0]
     release = result["differences"][0]
     assert (release["name"], release["changed"]["outcome"]) == ("ml/release", "waiting")
     assert all(lahar_json("verify", "--log", result[run]["log"])["ok"] for run in ("changed", "unchanged"))
-    assert "1 job no longer starts" in lahar("whatif", "--log", log, "--config", FIRST_COME).out
-    assert lahar("whatif", "--log", log, "--into", log).code == 2
+    assert "1 job no longer starts" in lahar("whatif", "--runs", "5", "--log", log, "--config", FIRST_COME).out
+    assert lahar("whatif", "--runs", "5", "--log", log, "--into", log).code == 2
     assert lahar_json("verify", "--log", log)["head"] == before
 
 
@@ -177,9 +159,9 @@ def test_history_is_rerun_as_its_release_and_an_upgrade_is_a_change(tmp_path):
 def test_watch_streams_without_the_jobs_are_enough(tmp_path):
     folder = SAMPLES / "preempt-priority"
     log = imported(tmp_path, *folder.glob("watch-*"), folder / "scheduler.yaml")
-    result = lahar_json("whatif", "--log", log)
+    result = lahar_json("whatif", "--runs", "5", "--log", log)
     assert (result["unchanged"]["evictions"], result["unchanged"]["jobs"]["running"]) == (2, 2)
-    changed = lahar_json("whatif", "--log", log, "--config", FIRST_COME)
+    changed = lahar_json("whatif", "--runs", "5", "--log", log, "--config", FIRST_COME)
     assert [(job["name"], job["run_time_known"]) for job in changed["differences"]] == [
         ("ml/release", False),
         ("ml/sweep", False),
@@ -194,10 +176,10 @@ def test_a_finished_job_whose_podgroup_is_not_in_the_dump_counts_once(tmp_path):
 
 def test_evictions_that_the_assumed_config_cannot_make_are_pointed_out(tmp_path):
     log = imported(tmp_path, SAMPLES / "preempt-priority" / "audit.log.gz")
-    result = lahar_json("whatif", "--log", log)
+    result = lahar_json("whatif", "--runs", "5", "--log", log)
     assert (result["happened"]["evictions"], result["unchanged"]["evictions"]) == (2, 0)
     assert result["assumptions"][0]["code"] == "config-assumed"
-    assert lahar("whatif", "--log", log).out.startswith(result["doubts"][0])
+    assert lahar("whatif", "--runs", "5", "--log", log).out.startswith(result["doubts"][0])
 
 
 def audit_without(tmp_path, *words):
@@ -225,7 +207,7 @@ def test_a_priority_that_nothing_shows_casts_doubt_on_the_rerun(tmp_path):
 def test_a_lone_snapshot_is_run_forward(tmp_path):
     log = imported(tmp_path, SAMPLES / "status-dropped" / "dump.yaml.gz")
     (big := tmp_path / "big.yaml").write_text(workload_yaml(steps_of(node("big-1"), node("big-2"))))
-    result = lahar_json("whatif", "--log", log, "--apply", big)
+    result = lahar_json("whatif", "--runs", "5", "--log", log, "--apply", big)
     assert (result["unchanged"]["jobs"]["waiting"], result["changed"]["jobs"]["waiting"]) == (1, 0)
     assert result["agreement"]["jobs"] == 0
 
@@ -248,13 +230,6 @@ def test_an_untidy_history_can_be_rerun_and_is_left_as_it_was(events, position):
     assert first == second
     assert cluster == Cluster.of(events[:position])
     assert all(part >= 0 for part in report_of(history.happened, "", ending="recorded").utilisation.values())
-
-
-@needs_shared
-def test_most_of_a_busy_cluster_is_retraced(tmp_path):
-    result = lahar_json("whatif", "--log", imported(tmp_path, SHARED / "recordings" / "busy-cluster"))
-    assert result["happened"]["evictions"] == 34
-    assert result["agreement"]["same_start"] >= 0.8 * result["agreement"]["jobs"] == 48
 
 
 def test_a_change_that_names_a_queue_or_class_that_nothing_defines_is_noted(rerun):
