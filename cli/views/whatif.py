@@ -88,6 +88,8 @@ def bands_table(result: WhatIf) -> tuple[list[str], list[list[object]]]:
         *["noise"] * (result.runs > 1),
         *(["changed", "effect"] if result.changed else []),
     ]
+    if all(band.happened is None for band in result.bands.values()):
+        columns.remove("happened")
     rows: list[list[object]] = []
     for name, band in _worth_showing(result.bands).items():
         low, high, *figures = (

@@ -16,7 +16,7 @@ from lahar.domain.gangs import is_below_minimum
 from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.domain.job_rules import owning_job
-from lahar.domain.specs import DEFAULT_QUEUE
+from lahar.domain.specs import DEFAULT_QUEUE, PodSpec
 from lahar.replay.core.recording import Recording
 from lahar.simulation.history.run_time_model import RunTimeModel, Siblings
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays
@@ -58,8 +58,9 @@ class Experience:
         self._ended: defaultdict[Siblings, list[Duration]] = defaultdict(list)
         self._seen: dict[Siblings, Duration] = {}
         self._creations: list[Duration] = []
+        self._replacements: list[Duration] = []
         self._due: dict[str, Instant] = {}
-        """By PodGroup: since when its controller has had pods to create."""
+        """Since when a controller has had pods to create."""
         self._periods: list[Duration] = []
         self._cycle_began = self._last_write = 0
 
@@ -79,9 +80,10 @@ class Experience:
             group = cluster.groups.get(event.name)
             if group and group.phase == "Pending" and event.status.phase == "Inqueue":
                 self._note_due(event, event.name)
-        elif isinstance(event, pod_events.TaskCreated):
-            if event.spec and (since := self._due.pop(event.spec.group or "", None)) and event.precision == "exact":
-                self._creations += [max(event.occurred_at - since, 0)] if owning_job(event.name, event.spec) else []
+        elif isinstance(event, pod_events.TaskCreated) and event.spec:
+            if (since := self._due.pop(_maker(event.name, event.spec), None)) and event.precision == "exact":
+                lags = self._creations if owning_job(event.name, event.spec) else self._replacements
+                lags.append(max(event.occurred_at - since, 0))
         elif event.kind == "pod" and (task := cluster.tasks.get(event.name)) and task.uid == event.uid:
             self._take_pod(event, task, cluster)
 
@@ -97,6 +99,7 @@ class Experience:
             start_up=median_low(self.start_ups or [0]),
             shut_down=median_low(self.shut_downs) if self.shut_downs else None,
             creation=median_low(self._creations or [0]),
+            replacement=median_low(self._replacements or [0]),
             period=median_low(self._periods) if len(self._periods) > 2 else DEFAULT_DELAYS.period,
         )
 
@@ -122,12 +125,12 @@ class Experience:
                 self._note_unended(task, cluster, now)
                 if task.releasing_since is not None and task.bound_at is not None and not task.is_finished:
                     self.shut_downs.append(max(now - task.releasing_since, 0))
-                if task.evicted_by:
-                    self._note_due(event, group)
+                if task.evicted_by and task.spec:
+                    self._note_due(event, _maker(task.name, task.spec))
 
-    def _note_due(self, event: Event, group: str) -> None:
+    def _note_due(self, event: Event, maker: str) -> None:
         if event.precision == "exact":
-            self._due[group] = event.occurred_at
+            self._due[maker] = event.occurred_at
 
     def _note_unended(self, task: Task, cluster: Cluster, now: Instant) -> None:
         siblings = self.siblings[task.uid] = self.siblings.get(task.uid) or siblings_of(task, cluster)
@@ -140,6 +143,13 @@ class Experience:
                 self._periods.append(now - self._cycle_began)
             self._cycle_began = now
         self._last_write = max(now, self._last_write)
+
+
+def _maker(name: str, spec: PodSpec) -> str:
+    """A Volcano Job is known by its PodGroup, since admission is what lets it create pods."""
+    if spec.group and owning_job(name, spec):
+        return spec.group
+    return spec.owner.uid or spec.owner.name if spec.owner else name
 
 
 def siblings_of(task: Task, cluster: Cluster) -> Siblings | None:

@@ -1,5 +1,7 @@
 """The small controllers: PodGroups for plain pods, replacements for evicted ones, and queue states."""
 
+from functools import partial
+
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import ROOT, Queue
 from lahar.domain.aggregates.task import Task
@@ -8,6 +10,7 @@ from lahar.domain.controllers import automatic_group, automatic_group_spec, pod_
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupDeleted
 from lahar.domain.events.queue import QueueCreated, QueueStateChanged
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskRespecified
+from lahar.domain.instants import Duration
 from lahar.domain.job_rules import owning_job
 from lahar.domain.specs import VOLCANO
 from lahar.simulation.model.job_controller import GARBAGE_COLLECTOR
@@ -19,8 +22,8 @@ WORKLOAD_CONTROLLER = "workload-controller"
 
 
 class PlainPods:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, replacement: Duration = 0) -> None:
+        self._world, self._replacement = world, replacement
         world.watch(TaskCreated, lambda _, task: self._give_group(task))
         world.watch(TaskDeleted, self._replace_or_collect)
 
@@ -45,14 +48,22 @@ class PlainPods:
         if task.name in world.cluster.tasks or owning_job(task.name, task.spec) in world.cluster.jobs:
             return
         if order and order.run.recreated and not task.is_finished:
-            uid = world.new_uid("pod", task.name)
-            world.orders[uid] = order
-            world.create(TaskCreated, "pod", task.name, WORKLOAD_CONTROLLER, uid=uid, spec=task.spec)
+            if self._replacement:
+                world.after(("replace", task.name), self._replacement, partial(self._replace, task))
+            else:
+                self._replace(task)
             return
         group = world.cluster.groups.get(task.group or "")
         owner = group.spec.owner if group and group.spec else None
         if group and owner and owner.kind == "Pod" and not world.cluster.members(group.name):
             world.write(PodGroupDeleted, group, GARBAGE_COLLECTOR)
+
+    def _replace(self, task: Task) -> None:
+        world = self._world
+        if task.name not in world.cluster.tasks:
+            uid = world.new_uid("pod", task.name)
+            world.orders[uid] = world.orders[task.uid]
+            world.create(TaskCreated, "pod", task.name, WORKLOAD_CONTROLLER, uid=uid, spec=task.spec)
 
 
 class QueueController:

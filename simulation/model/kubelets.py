@@ -33,6 +33,8 @@ class Delays(NamedTuple):
     """None: a pod uses its whole grace period."""
     creation: Duration = 0
     """What the job controller takes to create pods, after admission or in place of evicted ones."""
+    replacement: Duration = 0
+    """What any other controller takes to replace a pod that is gone."""
     period: Duration = SECOND
     """Between Volcano's cycles."""
     first_cycle: Duration = 0
