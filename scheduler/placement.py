@@ -108,23 +108,24 @@ class Placer:
             return Choice(nominated, _idle(ranking, filters).item(nominated.row), None)
         is_plain = not (filters or ranking.preferences or self._state.behaviour.future_idle_first)
         if self.table.nodes and is_plain and not self._tiers.preferences(task):
-            row = self._best_row(ranking.ready, task)
+            row = self.with_ties_drawn(ranking.ready, task).argmax()
             if (score := ranking.ready.item(row)) > -math.inf:
                 return Choice(self.table.nodes[row], True, score)
         if (candidates := self._best_class(ranking, filters)).any():
             scores = self.scores(task, candidates)
-            row = self._best_row(scores, task)
+            row = self.with_ties_drawn(scores, task).argmax()
             return Choice(self.table.nodes[row], _idle(ranking, filters).item(row), scores.item(row))
         refusal = self._explain(task.shape, ranking.filters + filters)
         ranking.refusal = None if filters else refusal
         return refusal
 
-    def _best_row(self, scores: Numbers, task: TaskView) -> int:
-        if (seed := self._state.cluster.scheduler.tie_seed) is None:
-            return int(scores.argmax())
-        rows = np.flatnonzero(scores >= scores.max() - 1e-9)
-        digest = hashlib.sha1(ascii((seed, task.name, task.source.created_at)).encode()).digest()
-        return int(rows[int.from_bytes(digest) % len(rows)])
+    def with_ties_drawn(self, scores: Numbers, task: TaskView) -> Numbers:
+        """Only in a rerun that has a seed. Otherwise equal scores stay equal, and the first name wins."""
+        cluster = self._state.cluster
+        if (seed := cluster.scheduler.tie_seed) is None:
+            return scores
+        lots = hashlib.shake_128(ascii((seed, task.name, cluster.now)).encode()).digest(4 * len(scores))
+        return scores + np.frombuffer(lots, "<u4") * (1e-7 / 2**32)
 
     def best_nodes(self, task: TaskView) -> list[NodeView]:
         """Every node that `choose` could have taken, were ties drawn at random."""

@@ -168,7 +168,9 @@ class VictimSearch:
 
     def _order(self, task: TaskView, nodes: Mask) -> Numbers:
         """Nodes are tried from the highest, and then by name."""
-        return np.zeros(len(nodes)) if self._action == "reclaim" or self._dry_run else self._placer.scores(task, nodes)
+        is_scored = self._action != "reclaim" and not self._dry_run
+        scores = self._placer.scores(task, nodes) if is_scored else np.zeros(len(nodes))
+        return self._placer.with_ties_drawn(scores, task)
 
     def _plans(self, search: _Attempt, nodes: Mask, marks: Marks, order: Numbers | None) -> Iterator[_Plan]:
         untried = nodes & (marks == 0)

@@ -77,7 +77,7 @@ class Simulation:
         world = self._world = World(past.cluster, past.at, observers)
         self._kubelets = Kubelets(world, delays)
         self._actions = Actions(world, self._kubelets)
-        self._plain_pods = PlainPods(world)
+        self._plain_pods = PlainPods(world, delays.replacement)
         self._jobs = JobController(world, delays.creation)
         self._operators = Operators(world, self._actions, operator_pods or {})
         self._queues = QueueController(world)

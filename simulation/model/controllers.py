@@ -49,7 +49,7 @@ class PlainPods:
             return
         if order and order.run.recreated and not task.is_finished:
             if self._replacement:
-                world.after(("replace", task.name), self._replacement, partial(self._replace, task))
+                world.after(("replace", "pod", task.name), self._replacement, partial(self._replace, task))
             else:
                 self._replace(task)
             return

@@ -7,6 +7,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.events.task import TaskBound, TaskFinished
 from lahar.domain.instants import EPOCH, HOUR, MINUTE, SECOND
 from lahar.domain.policy import INSTALLED_POLICY
+from lahar.domain.specs import Owner
 from lahar.replay.core.recording import Recording
 from lahar.replay.importing.importer import import_evidence
 from lahar.simulation.bands import bands_of, check_of, parse_conditions
@@ -18,7 +19,7 @@ from lahar.simulation.whatif import whatif
 from lahar.simulation.workload import Delete
 from lahar.store.log import Log
 from tests.simulation.test_whatif import CONTENDED, FIRST_COME, imported
-from tests.simulation.workloads import CLASSES, EVICTING, at, job, node, run, runs, steps_of
+from tests.simulation.workloads import CLASSES, EVICTING, at, job, node, pod, run, runs, steps_of
 from tests.support import SAMPLES, SHARED, lahar, lahar_json, needs_shared
 
 
@@ -49,14 +50,25 @@ def test_a_job_with_no_observed_end_ends_as_earlier_jobs_did(rerun):
     assert (result.bands["finished"].low, result.unchanged.timeline[-1].ended_at // MINUTE) == (2, EPOCH // MINUTE + 40)
 
 
+def learnt(ran):
+    experience, cluster = Experience(), Cluster()
+    for event in ran.events:
+        experience(event, cluster)
+        cluster.apply(event)
+    return experience.delays()
+
+
 def test_delays_and_the_period_of_cycles_are_learnt():
     delays = Delays(start_up=3 * SECOND, shut_down=SECOND, creation=SECOND // 4, period=13 * SECOND // 10)
     urgent = (at(f"{n}m", job(f"j{n}", "9s", gpu=8, priority_class="high")) for n in range(1, 4))
-    experience, cluster = Experience(), Cluster()
-    for event in run(node("a"), *CLASSES, job("long", "9m", gpu=8), *urgent, policy=EVICTING, delays=delays).events:
-        experience(event, cluster)
-        cluster.apply(event)
-    assert experience.delays() == delays
+    parts = node("a"), *CLASSES, job("long", "9m", gpu=8), *urgent
+    assert learnt(run(*parts, policy=EVICTING, delays=delays)) == delays
+
+
+def test_the_time_that_a_controller_takes_to_replace_a_pod_is_learnt():
+    web = pod("web", gpu=8, priority_class="low", owner=Owner(kind="StatefulSet", name="web"), run=runs(recreated=True))
+    parts = node("a"), *CLASSES, web, at("1m", job("urgent", "9s", gpu=8, priority_class="high"))
+    assert learnt(run(*parts, policy=EVICTING, delays=Delays(replacement=MINUTE))).replacement == MINUTE
 
 
 def test_a_seed_draws_among_equally_good_nodes_and_gives_the_same_draw_again():
