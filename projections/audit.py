@@ -7,11 +7,12 @@ from typing import Any
 from lahar.domain.progress import Progress
 from lahar.projections.fold import Fold
 from lahar.projections.history import HistoryFold
+from lahar.projections.ledger import LedgerFold
 from lahar.projections.projector import Projector
 from lahar.projections.table import Table
 from lahar.projections.usage import UsageFold
 
-FOLDS: tuple[type[Fold], ...] = (HistoryFold, UsageFold)
+FOLDS: tuple[type[Fold], ...] = (HistoryFold, UsageFold, LedgerFold)
 
 _WINDOW = 20_000
 

@@ -125,7 +125,8 @@ class Placer:
         if (seed := cluster.scheduler.tie_seed) is None:
             return scores
         lots = hashlib.shake_128(ascii((seed, task.name, cluster.now)).encode()).digest(4 * len(scores))
-        return scores + np.frombuffer(lots, "<u4") * (1e-7 / 2**32)
+        drawn: Numbers = scores + np.frombuffer(lots, "<u4") * (1e-7 / 2**32)
+        return drawn
 
     def best_nodes(self, task: TaskView) -> list[NodeView]:
         """Every node that `choose` could have taken, were ties drawn at random."""

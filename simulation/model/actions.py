@@ -60,6 +60,7 @@ class Actions:
     def delete(self, kind: Kind, name: str) -> None:
         world = self._world
         known = world.cluster.objects(kind).get(name)
+        world.clock.cancel(("replace", kind, name))
         if isinstance(known, Task):
             self._successors.pop(name, None)
             if order := world.orders.get(known.uid):
