@@ -59,12 +59,8 @@ class CardChoice(NamedTuple):
 
 
 def registered_cards(node: NodeSpec, behaviour: Behaviour) -> tuple[VGpuCard, ...]:
-    """None while the device plugin's registration is incomplete."""
-    if behaviour.card_parts_uncounted:
-        return node.vgpus
-    offers = node.allocatable or {}
-    is_offered = all(offers.get(resource) for resource in (VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES))
-    return node.vgpus if is_offered and all(card.mode for card in node.vgpus) else ()
+    """From 1.12 on, Volcano cannot read what a device plugin that names no mode has registered."""
+    return node.vgpus if behaviour.predates("1.12") or all(card.mode for card in node.vgpus) else ()
 
 
 def assumed_policy(nodes: Iterable[NodeSpec]) -> Policy:

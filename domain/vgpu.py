@@ -32,7 +32,7 @@ class CardRequest(NamedTuple):
 
 
 def card_requests(containers: Iterable[Container]) -> tuple[CardRequest, ...]:
-    """Only limits count. A container that names no memory takes all of a card's."""
+    """A container that names no memory takes all of a card's."""
     return tuple(
         CardRequest(
             cards=limits.get(VGPU_NUMBER, 1),

@@ -141,7 +141,7 @@ def _container(container: Json, resizing: Json, *, is_sidecar: bool = False) -> 
         counted = largest(held if resizing["infeasible"] else (wanted, *held))
     return Container(
         requests=wanted,
-        shared_gpu_limits={name: amount for name, amount in limits.items() if is_shared_gpu(name)},
+        shared_gpu_limits={name: amount for name, amount in wanted.items() if is_shared_gpu(name)},
         resized=None if counted == wanted else counted,
         is_sidecar=is_sidecar,
     )

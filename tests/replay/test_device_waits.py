@@ -7,7 +7,7 @@ from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.instants import EPOCH
 from lahar.domain.kinds import KINDS
 from lahar.domain.policy import INSTALLED_POLICY
-from lahar.domain.vgpu import VGPU_MEMORY
+from lahar.domain.vgpu import VGPU_MEMORY, VGPU_NUMBER
 from lahar.replay.core.subjects import Reference
 from lahar.replay.why.explainer import explain
 from lahar.simulation.formats.writing import workload_yaml
@@ -108,3 +108,10 @@ def test_a_rerun_of_a_history_starts_the_job_that_a_smaller_claim_would_let_in(t
         "device",
         "none",
     ]
+
+
+@needs_shared
+def test_a_paste_that_was_trimmed_to_requests_still_asks_for_cards(tmp_path):
+    ticket = SHARED / "tickets" / "vgpu-more-cards-than-node" / "cluster.yaml"
+    result = lahar_json("replay", ticket, "--log", tmp_path / "log.db")
+    assert (result["findings"], [VGPU_NUMBER in wait["summary"] for wait in result["waits"]]) == ([], [True])
