@@ -30,7 +30,7 @@ def run(action: GangEvicting, session: Session) -> None:
                 session.refuse(action, job, reason)
 
 
-class _Offer(NamedTuple):
+class _VictimOffer(NamedTuple):
     """What may be evicted in one HyperNode."""
 
     hypernode: str
@@ -40,7 +40,7 @@ class _Offer(NamedTuple):
 
 
 class _GangPlan(NamedTuple):
-    offer: _Offer
+    offer: _VictimOffer
     victims: list[TaskView]
     placed: list[Operation]
 
@@ -54,7 +54,7 @@ class GangSearch:
         self._remainders = remainders(session, job)[: 1 if self._tiers.is_ready(job) else None]
         self._tasks = [task for remainder in self._remainders for task in remainder.tasks]
         self._need = request_of(self._tasks)
-        self._offers: list[_Offer] = []
+        self._offers: list[_VictimOffer] = []
         self._was_enough = False
 
     def make_room(self) -> Reason | None:
@@ -134,7 +134,7 @@ class GangSearch:
             return "not-preemptable"
         return "not-lower" if self._action == "gangpreempt" and task.job.priority >= self._job.priority else None
 
-    def _offer(self, hypernode: str) -> _Offer:
+    def _offer(self, hypernode: str) -> _VictimOffer:
         nodes, tiers = self._session.state.nodes, self._tiers
         pods = (task for name in sorted(self._network.nodes[hypernode]) for task in nodes[name].tasks.values())
         bundles = bundles_of([task for task in pods if not self._exemption(task)])
@@ -144,7 +144,7 @@ class GangSearch:
             bundles = in_reclaim_order(bundles, tiers, self._job.queue, self._need)
         candidates = [task for bundle in bundles for task in bundle.tasks]
         election = tiers.elect_victims(self._action, self._tasks[0], candidates)
-        return _Offer(hypernode, candidates, election, list(self._allowed(bundles, set(election.victims))))
+        return _VictimOffer(hypernode, candidates, election, list(self._allowed(bundles, set(election.victims))))
 
     def _allowed(self, bundles: list[Bundle], elected: set[TaskView]) -> Iterator[Bundle]:
         """A gang goes whole or not at all."""
