@@ -91,7 +91,8 @@ def preemptors_are_heard(cluster: Cluster, cycle: Cycle) -> Iterator[Violation]:
     for name, refusals in cycle.refusals.items():
         lacks_room = any(each.action == "allocate" and isinstance(each.reason, _NO_ROOM) for each in refusals)
         has_reason = any(each.action == "preempt" for each in refusals)
-        if lacks_room and not has_reason and not cycle.pipelined.keys() & cluster.members(name):
+        is_gated = any(task.spec and task.spec.gates for task in cluster.members(name).values())
+        if lacks_room and not (has_reason or is_gated) and not cycle.pipelined.keys() & cluster.members(name):
             message = f"{name} waits, and preempt neither tried to place it nor gave a reason"
             yield Violation("lost-preemptor", subject("podgroup", name), message)
 
