@@ -58,7 +58,7 @@ _USUAL_REMEDIES: dict[CauseCode, str] = {
     "host-port": "Use another host port, or add nodes.",
     "nodegroup": "Give the queue a nodeGroupAffinity that takes in nodes with room, or add nodes to its group.",
     "volume": "Check its claims with `kubectl describe pvc`.",
-    "device": "Check its claims and the free devices on each node.",
+    "device": "Compare the cards or devices that it asks for with those that are free on each node.",
     "topology": "Allow a higher tier, or free a whole domain.",
     "victims-terminating": "Wait for those pods to terminate.",
     "bind-refused": "Remove what refuses the bind, or cordon that node.",
@@ -231,6 +231,8 @@ def _obstacle(obstacle: Obstacle) -> str:
         return "it is admitted, but has no pods"
     if not isinstance(reason, r.NoNode) or obstacle.code in ("node-resources", "plugin", "unknown"):
         return summarise(reason)
+    if obstacle.code == "device" and reason.blocking_filter:
+        return f"the nodes that it could use are {reason.blocking_filter.cause} ({listed(names)})"
     if obstacle.code == "taint" and names:
         return f"it does not tolerate {some_of(names)} on the nodes that it could use"
     return _MEANINGS[obstacle.code] + (f" ({listed(names)})" if names else "")

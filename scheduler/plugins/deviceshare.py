@@ -21,7 +21,7 @@ _OTHER_DEVICES = (
     "AscendMindClusterVNPUEnable",
     "AscendHAMiVNPUEnable",
 )
-_UNREGISTERED = DeviceLack("bare of registered cards", (VGPU_NUMBER,))
+_UNREGISTERED = DeviceLack("without registered cards", (VGPU_NUMBER,))
 _IN_MIG_MODE = DeviceLack("in MIG mode, which is not modelled", eviction_may_help=True, code="unknown")
 _WHEN_EMPTY: Mapping[CardLack, DeviceLack] = {
     "cards": DeviceLack("fitted with fewer cards than one container asks for", (VGPU_NUMBER,)),
