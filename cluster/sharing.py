@@ -55,11 +55,12 @@ class Sharing:
         self._unseen |= {name: self._cluster.tasks[name].uid for name in pods}
 
     def see(self, news: News) -> None:
-        if self._unseen and news.resource == PODS and isinstance(news, Changed | Listed):
-            for pod in news.items if isinstance(news, Listed) else [news.item]:
-                if pod and self._unseen.get(pod.name) == pod.uid and pod.status and pod.status.node:
+        """A bookmark's version is not passed on, since another watch may take a minute to reach it."""
+        if news.resource == PODS and isinstance(news, Changed | Listed):
+            for pod in filter(None, news.items if isinstance(news, Listed) else [news.item]):
+                self._version = max(self._version, pod.resource_version or 0)
+                if self._unseen.get(pod.name) == pod.uid and pod.status and pod.status.node:
                     del self._unseen[pod.name]
-                    self._version = max(self._version, pod.resource_version or 0)
 
     def tend(self, *, is_calling: bool, is_leaving: bool = False) -> None:
         """`is_calling`: whether a bind or an eviction is under way."""

@@ -1,12 +1,18 @@
 """What `serve` does unasked: beside Volcano's scheduler, beside other schedulers, and when its database hangs."""
 
 import sqlite3
+import threading
 from collections import Counter
 
 import psycopg
 import pytest
 
-from lahar.cluster.clock import now
+from lahar.cluster import clock
+from lahar.cluster.api import Api
+from lahar.cluster.credentials import Access
+from lahar.cluster.inbox import Inbox
+from lahar.cluster.rolling import KEEP_ALL, Roller
+from lahar.cluster.serving import ServeOptions, Server, new_replica
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.queue import QueueCreated
 from lahar.domain.instants import format_instant
@@ -29,7 +35,7 @@ def volcanos_pod(name, *arguments):
 
 
 def test_it_takes_over_volcanos_config_and_acts_only_while_volcanos_scheduler_is_gone(plane, daemons, log):
-    held = {"holderIdentity": "vc", "leaseDurationSeconds": 3600, "renewTime": format_instant(now())}
+    held = {"holderIdentity": "vc", "leaseDurationSeconds": 3600, "renewTime": format_instant(clock.now())}
     config = {"volcano-scheduler.conf": PREEMPT}
     plane.create(manifest("ConfigMap", "volcano-scheduler-configmap", "volcano-system", data=config))
     plane.create(manifest("Lease", "volcano", "volcano-system", spec=held), node("a", cpu=8), *gang("first", 1))
@@ -45,6 +51,38 @@ def test_it_takes_over_volcanos_config_and_acts_only_while_volcanos_scheduler_is
     plane.create(volcanos_pod("back", "-v=3"))
     scheduler.says("its pod volcano-system/back runs")
     assert scheduler.metric("lahar_leading") == 0
+
+
+class SetClock(clock.TimeSource):
+    seconds = 1.0
+
+    def monotonic(self):
+        return self.seconds
+
+
+class IdleInbox(Inbox):
+    def spawn(self, name, work):
+        """Nothing runs in the background."""
+
+
+def test_a_leader_whose_loop_stops_turning_gives_up_the_lease_and_shows_it(plane, log):
+    api = Api(Access(str(plane.kubeconfig("lahar-scheduler"))), "test")
+    with clock.using(time := SetClock()), Log.open(log, create=True) as opened:
+        replica = new_replica(api, "me", ServeOptions(), threading.Event())._replace(new_inbox=IdleInbox)
+        server = Server(replica, opened, Roller(KEEP_ALL))
+        for step in replica.volcano.look, server.turn, server.campaign, server.turn:
+            step()
+
+        def after(seconds):
+            for _ in range(seconds // 5):
+                time.seconds += 5
+                server.campaign()
+            holder = plane.get("Lease", "lahar-volcano", "lahar")["spec"]["holderIdentity"]
+            return holder, replica.monitor.registry.get_sample_value("lahar_leading"), replica.monitor.is_healthy
+
+        assert after(55) == ("me", 1, True)
+        assert after(10) == ("", 0, False)
+        server.close()
 
 
 def test_the_standard_queues_are_made_once_they_may_be(plane, daemons, log):
