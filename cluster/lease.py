@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 TRUSTED = 2 / 3
 """The part of its duration for which the holder acts on a renewal. The rest lets its last calls land."""
 RENEWALS = 8
+_LATEST_RENEWAL = 30
 
 
 def lease_name(scope: Scope) -> str:
@@ -81,6 +82,8 @@ class Lease:
         self.holder: str | None = None
         self.departed: str | None = None
         """A holder that need not be waited for."""
+        self.tenure = 0
+        """Rises whenever it is found in other hands, or in none."""
         self.pause = seconds / RENEWALS
         self._lock, self._expiry = threading.Lock(), Expiry()
         self._trusted_until = 0.0
@@ -90,6 +93,12 @@ class Lease:
     def is_held(self) -> bool:
         """Turns false by the clock, so a process that wakes from a pause knows before it hears from anyone."""
         return self._is_wanted and monotonic() < self._trusted_until
+
+    @property
+    def is_late(self) -> bool:
+        """A renewal is overdue, and nobody else has been seen to hold it."""
+        is_ours = self._is_wanted and self.holder == self.identity
+        return is_ours and 0 <= monotonic() - self._trusted_until < _LATEST_RENEWAL
 
     def stand(self) -> None:
         self._is_wanted = True
@@ -120,6 +129,7 @@ class Lease:
     def _read(self) -> Json:
         lease = self._api.find(LEASES.path(self.name), seconds=self._patience) or blank(self.name)
         self.holder = holder_of(lease)
+        self.tenure += self.holder != self.identity
         return lease
 
     def _hand_over(self) -> None:

@@ -114,6 +114,7 @@ class Server:
         self.term: Term | None = None
         self._backoff, self._is_stale, self._said = Backoff(_LONGEST_PAUSE), False, ""
         self._failing_since: float | None = None
+        self._tenure = 0
         self._epoch, self._is_new_part, self._is_rolling = 0, False, False
         _require_own_log(replica, self.journal)
         # Were this wrong about the log's last writer, the new epoch would still fence it.
@@ -169,8 +170,15 @@ class Server:
 
     def _lead(self, term: Term) -> None:
         """The log rolls over between two terms, so that no decision is in one part and its outcome in another."""
-        if not term.turn():
-            if self._is_rolling and self._replica.may_act and not self._replica.stop.is_set():
+        is_same_tenure = self._tenure == self._lease.tenure
+        goes_on = is_same_tenure and term.turn()
+        if not goes_on and is_same_tenure and self._lease.is_late and not self._replica.stop.is_set():
+            # It acts no more for now. Ending the term would make a slow API server serve every watch again.
+            self._replica.monitor.is_leading = False
+            return
+        self._replica.monitor.is_leading = True
+        if not goes_on:
+            if is_same_tenure and self._is_rolling and self._replica.may_act and not self._replica.stop.is_set():
                 self._replica.monitor.is_leading = False
                 self._roller.seal(self.journal) if term.is_settled else self._roller.postpone("binds are still open")
             self._end_term()
@@ -207,6 +215,7 @@ class Server:
     def _start_term(self) -> None:
         """The new epoch's append moves the head, after which no append of an earlier leader can succeed."""
         journal, lease = self.journal, self._lease
+        self._tenure = lease.tenure
         _require_own_log(self._replica, journal)
         self.term, epoch = Term(self._replica, journal), max(self._epoch, journal.cluster.scheduler.epoch) + 1
         self._is_new_part, self._is_rolling = not journal.cluster.coverage.covers("pod", "complete"), False

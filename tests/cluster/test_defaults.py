@@ -65,7 +65,7 @@ class IdleInbox(Inbox):
         """Nothing runs in the background."""
 
 
-def test_a_leader_whose_loop_stops_turning_gives_up_the_lease_and_shows_it(plane, log):
+def test_a_leader_outlasts_a_late_renewal_and_gives_up_the_lease_when_its_loop_stops(plane, log):
     api = Api(Access(str(plane.kubeconfig("lahar-scheduler"))), "test")
     with clock.using(time := SetClock()), Log.open(log, create=True) as opened:
         replica = new_replica(api, "me", ServeOptions(), threading.Event())._replace(new_inbox=IdleInbox)
@@ -79,6 +79,13 @@ def test_a_leader_whose_loop_stops_turning_gives_up_the_lease_and_shows_it(plane
                 server.campaign()
             holder = plane.get("Lease", "lahar-volcano", "lahar")["spec"]["holderIdentity"]
             return holder, replica.monitor.registry.get_sample_value("lahar_leading"), replica.monitor.is_healthy
+
+        term, time.seconds = server.term, time.seconds + 12
+        server.turn()
+        assert not (replica.may_act or replica.monitor.is_leading)
+        server.campaign()
+        server.turn()
+        assert server.term is term
 
         assert after(55) == ("me", 1, True)
         assert after(10) == ("", 0, False)
