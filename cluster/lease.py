@@ -87,6 +87,7 @@ class Lease:
         self.pause = seconds / RENEWALS
         self._lock, self._expiry = threading.Lock(), Expiry()
         self._trusted_until = 0.0
+        self._renewed: Json | None = None
         self._is_wanted = self._is_failing = self._has_tried = False
 
     @property
@@ -124,7 +125,7 @@ class Lease:
 
     @property
     def _patience(self) -> float:
-        return min(self._seconds / 3, 5)
+        return min(TRUSTED * self._seconds, 5)
 
     def _read(self) -> Json:
         lease = self._api.find(LEASES.path(self.name), seconds=self._patience) or blank(self.name)
@@ -139,12 +140,14 @@ class Lease:
         self.holder = None
 
     def _bid(self) -> None:
-        started, lease = monotonic(), self._read()
+        """A renewal takes one call. It fails if anyone has written since, and the next bid reads first."""
+        started, renewed, self._renewed = monotonic(), self._renewed, None
+        lease = renewed if renewed and self.is_held else self._read()
         if self.holder not in (None, self.identity, self.departed):
             self._trusted_until = 0
             if not self._expiry.has_passed(lease):
                 return
-        put(self._api, self.name, claimed(lease, self.identity, self._seconds), self._patience)
+        self._renewed = put(self._api, self.name, claimed(lease, self.identity, self._seconds), self._patience)
         self.holder, self._trusted_until = self.identity, started + TRUSTED * self._seconds
 
 
@@ -159,12 +162,11 @@ def claimed(lease: Json, holder: str, seconds: int) -> Json:
     return {**lease, "spec": spec | {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": moment}}
 
 
-def put(api: Api, name: str, lease: Json, seconds: float) -> None:
+def put(api: Api, name: str, lease: Json, seconds: float) -> Json:
     """It fails with 409 if anyone has written since this version was read."""
     if "resourceVersion" in lease["metadata"]:
-        api.call("PUT", LEASES.path(name), lease, seconds=seconds)
-    else:
-        api.call("POST", LEASES.within(namespace_of(name)), lease, seconds=seconds)
+        return api.call("PUT", LEASES.path(name), lease, seconds=seconds)
+    return api.call("POST", LEASES.within(namespace_of(name)), lease, seconds=seconds)
 
 
 def holder_of(lease: Json) -> str | None:

@@ -82,7 +82,7 @@ def test_a_leader_outlasts_a_late_renewal_and_gives_up_the_lease_when_its_loop_s
 
         term, time.seconds = server.term, time.seconds + 12
         server.turn()
-        assert not (replica.may_act or replica.monitor.is_leading)
+        assert (replica.may_act, replica.monitor.is_leading) == (False, False)
         server.campaign()
         server.turn()
         assert server.term is term
