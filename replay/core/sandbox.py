@@ -15,6 +15,7 @@ from lahar.domain.built_in_queues import missing_built_in_queues
 from lahar.domain.claims import claim_releases
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Toleration
+from lahar.domain.controllers import derive_job
 from lahar.domain.events.base import Creation, Event
 from lahar.domain.events.podgroup import PodGroupRespecified
 from lahar.domain.events.queue import QueueCreated, QueueRespecified
@@ -146,11 +147,8 @@ class Sandbox(Rerunnable):
             return
         if sum(role.replicas for role in job.spec.roles) > MOST_SUPPLIED_PODS:
             return
-        specs = {
-            role.name: job_rules.pod_spec(self.cluster, job, job.spec, role, group.name) for role in job.spec.roles
-        }
-        for pod, role in job_rules.replicas(job.name, job.spec):
-            self.create(TaskCreated, pod, spec=job_rules.in_partition(specs[role.name], role, pod))
+        for pod, spec in derive_job(self.cluster, job, job.spec).in_group(group.name, group.spec).pods():
+            self.create(TaskCreated, pod, spec=spec)
         self._supplied_pods[group.name] = Assumption(code="pods-from-template", affects="nothing")
 
     def _supply_from_minimum(self, name: str, spec: PodGroupSpec) -> None:

@@ -23,7 +23,7 @@ _KINDS: dict[str, Kind] = {
     "evidence": "evidence",
 }
 _UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
-_UID_SUFFIX = re.compile(r"(?<!/podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_UID_SUFFIX = re.compile(r"(?<!/podgroup)-([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|derived:[0-9a-f]+)$")
 
 
 class Reference(NamedTuple):
