@@ -56,11 +56,10 @@ def _end_in_time(signals: socket.socket) -> None:
 
 
 @contextmanager
-def running() -> Iterator[threading.Event]:
+def running(*, needs_cluster: bool = True) -> Iterator[threading.Event]:
     """Sends log lines to stderr, and gives an event that SIGTERM or SIGINT sets. A second signal kills."""
-    for library in "kubernetes", "prometheus_client":
-        if not find_spec(library):
-            raise MissingExtra("This command", "cluster", f"{library} is not installed")
+    if needs_cluster and not find_spec("kubernetes"):
+        raise MissingExtra("This command", "cluster", "kubernetes is not installed")
     stop, handler, logger = threading.Event(), logging.StreamHandler(sys.stderr), logging.getLogger("lahar")
     handler.setFormatter(_Lines())
     logger.setLevel(logging.INFO)

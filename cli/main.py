@@ -21,7 +21,7 @@ COMMANDS = (
     *("demo", "replay", "why", "report", "diagnose", "state", "evictions", "usage", "events", "faults"),
     *("whatif", "schedule", "simulate", "fuzz"),
     *("import", "export", "verify", "tables"),
-    *("record", "serve"),
+    *("record", "serve", "ui"),
 )
 
 

@@ -1,7 +1,6 @@
 """/healthz and Prometheus /metrics."""
 
 import logging
-import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import Thread
@@ -11,6 +10,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
+from lahar.cluster.addresses import HostAndPort, read_address
 from lahar.cluster.clock import monotonic
 from lahar.cluster.journal import Journal
 from lahar.domain.errors import LaharError
@@ -47,18 +47,15 @@ class Monitor:
 
     @contextmanager
     def listening(self, address: str) -> Iterator[None]:
-        """HOST:PORT. Without a host it is loopback, and port 0 is any free one."""
-        host, _, port = address.rpartition(":")
+        wanted = read_address(address)
         try:
-            server = _Server(host.strip("[]") or "127.0.0.1", int(port))
-        except (ValueError, OverflowError):
-            raise LaharError(f"--listen-address takes HOST:PORT, such as 127.0.0.1:8080, not {address!r}.") from None
+            server = _Server(wanted)
         except OSError as error:
             raise LaharError(f"Cannot listen on {address}: {error.strerror}.") from None
         with server:
             server.set_app(self._respond)
             Thread(target=server.serve_forever, args=(0.2,), name="monitoring", daemon=True).start()
-            logger.info("/healthz and /metrics are at http://%s:%d", host or "127.0.0.1", server.server_address[1])
+            logger.info("/healthz and /metrics are at http://%s", wanted._replace(port=server.server_address[1]))
             try:
                 yield
             finally:
@@ -99,9 +96,9 @@ class SchedulerMonitor(Monitor):
 
 
 class _Server(ThreadingWSGIServer):
-    def __init__(self, host: str, port: int) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _Handler)
+    def __init__(self, address: HostAndPort) -> None:
+        self.address_family = address.family
+        super().__init__(address, _Handler)
 
     def handle_error(self, *_: object) -> None:
         """A prober that hangs up is not news."""

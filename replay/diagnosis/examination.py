@@ -17,7 +17,7 @@ from lahar.replay.diagnosis.crashes import crashes
 from lahar.replay.diagnosis.findings import VERDICTS, CheckReason, CheckResult, Diagnosis, Finding, Unchecked
 from lahar.replay.diagnosis.rule import Rule
 from lahar.replay.diagnosis.scene import Beneficiary, Scene
-from lahar.replay.evictions.listing import evictions
+from lahar.replay.evictions.listing import EvictionIndex
 
 DEFAULT_GRACE: Duration = 5 * SECOND
 
@@ -37,7 +37,7 @@ class Examination:
         volcano_version: str | None = None,
     ) -> None:
         """`beneficiaries` are by the victim's UID, for evictions whose events name nobody."""
-        self._scene = Scene(grace, beneficiaries or {}, volcano_version)
+        self._scene = Scene(grace, {} if beneficiaries is None else beneficiaries, volcano_version)
         self._rules = [rule(self._scene) for rule in chosen_rules(rules)]
         self._is_chosen = rules is not None
         self._reviewers = [rule for rule in self._rules if type(rule).review is not Rule.review]
@@ -128,27 +128,50 @@ def diagnose(
 
     `volcano_version` overrides the release that the evidence gives.
     """
-    examination = Examination(grace, rules, _unnamed_beneficiaries(recording), volcano_version)
-    for entry in recording.entries():
-        examination.hear(entry.event)
-        if progress and entry.position % _PROGRESS_STEP == 0:
-            progress(entry.position, recording.head.position)
-    waiting = waits(recording, volcano_version, search=rules is None)
-    diagnosis = examination.diagnosis(waiting=waiting)
-    findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
-    queues = impact(recording, waiting) if rules is None else ()
-    return diagnosis.model_copy(update={"findings": findings, "waits": waiting, "impact": queues})
+    return Examiner(recording, grace, rules, volcano_version).diagnose(progress)
 
 
-def _unnamed_beneficiaries(recording: Recording) -> dict[str, Beneficiary]:
+class Examiner:
+    """Diagnoses one part of a log again as its recording advances. The rules hear each event once."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        grace: Duration = DEFAULT_GRACE,
+        rules: RuleChoice = None,
+        volcano_version: str | None = None,
+    ) -> None:
+        self._recording, self._volcano_version, self._runs_all = recording, volcano_version, rules is None
+        self._beneficiaries: dict[str, Beneficiary] = {}
+        self._examination = Examination(grace, rules, self._beneficiaries, volcano_version)
+        self._heard = 0
+
+    def diagnose(self, progress: Callable[[int, int], None] | None = None) -> Diagnosis:
+        recording = self._recording
+        self._beneficiaries.update(_unnamed_beneficiaries(recording, self._heard))
+        for entry in recording.entries(self._heard):
+            self._examination.hear(entry.event)
+            self._heard = entry.position
+            if progress and entry.position % _PROGRESS_STEP == 0:
+                progress(entry.position, recording.head.position)
+        waiting = waits(recording, self._volcano_version, search=self._runs_all)
+        diagnosis = self._examination.diagnosis(waiting=waiting)
+        findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
+        queues = impact(recording, waiting) if self._runs_all else ()
+        return diagnosis.model_copy(update={"findings": findings, "waits": waiting, "impact": queues})
+
+
+def _unnamed_beneficiaries(recording: Recording, after: int) -> dict[str, Beneficiary]:
     """Inferring them takes a look ahead, so it is done before the pass, and only if some eviction needs it."""
-    logged = (entry.event for entry in recording.entries(topics=[TaskEvicted.topic]))
+    logged = (entry.event for entry in recording.entries(after, topics=[TaskEvicted.topic]))
     unnamed = sum(isinstance(event, TaskEvicted) and not event.beneficiary for event in logged)
     if not unnamed:
         return {}
     if unnamed > _MOST_INFERRED:
         return {row.uid: Beneficiary(row.beneficiary) for row in recording.eviction_rows() if row.beneficiary}
-    return {e.uid: Beneficiary(e.for_pod, e.basis == "inferred") for e in evictions(recording) if e.for_pod}
+    index = EvictionIndex(recording)
+    found = index.resolve_all(row for row in index.rows if row.position > after)
+    return {each.uid: Beneficiary(each.for_pod, each.basis == "inferred") for each in found if each.for_pod}
 
 
 def _with_sources(finding: Finding, recording: Recording) -> Finding:

@@ -1,0 +1,1 @@
+"""`lahar ui`: the page, the API and the metrics, over a log that may be growing."""
