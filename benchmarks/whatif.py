@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
 import lahar
 from benchmarks.harness import SHARED, Figure
 from lahar.domain.events.job import JobSubmitted
+from lahar.domain.events.podgroup import PodGroupCreated
 from lahar.domain.instants import SECOND, format_instant
 from lahar.simulation.bands import Band
 
@@ -32,7 +34,7 @@ def figures() -> Iterator[Figure]:
     yield _coverage("two busy recordings", [band for bands in busy for band in bands.values()], at_least=0.7)
     yield _coverage("their evictions alone", evictions := [bands["evictions"] for bands in busy])
     quiet = [band for path in QUIET for bands in backtest(path) for band in bands.values()]
-    yield _coverage("six quiet recordings", quiet, at_least=0.7)
+    yield _coverage("quiet recordings", quiet, at_least=0.7)
     width, real = median(band.high - band.low for band in evictions), median(band.happened for band in evictions)
     yield Figure("median width of the busy eviction bands", width, "median real count", real, unit="evictions")
 
@@ -42,7 +44,8 @@ def backtest(path: Path) -> Iterator[dict[str, Band]]:
     with lahar.Log.temporary() as log:
         lahar.import_evidence([path], log)
         with lahar.Recording(log) as recording:
-            first = next(recording.entries(topics=[JobSubmitted.topic])).logged_at
+            submissions = (recording.entries(topics=[kind.topic]) for kind in (JobSubmitted, PodGroupCreated))
+            first = next(chain.from_iterable(submissions)).logged_at
             for at in range(first, recording.head.logged_at - SHORTEST, STEP):
                 bands = lahar.whatif(recording, format_instant(at)).bands
                 yield {name: bands[name] for name in MEASURES if name in bands and bands[name].happened is not None}
