@@ -17,7 +17,7 @@ from lahar.cluster.notices import Notice, Notices
 from lahar.cluster.observing import Observer
 from lahar.cluster.pod_writes import Bind
 from lahar.cluster.recovery import bind_fault
-from lahar.cluster.rehearsals import DryRun
+from lahar.cluster.rehearsals import DryRunBind
 from lahar.cluster.sharing import Sharing
 from lahar.cluster.throttle import Cancelled, Throttled
 from lahar.cluster.writes import Gone, Write
@@ -172,7 +172,7 @@ class Actor:
     def _refused(self, write: Write, error: ApiError) -> None:
         self._monitor.count_write(write.verb, "refused")
         self._journal.add(write.failure(error, self._monitor.identity))
-        if isinstance(bind := write.bind if isinstance(write, DryRun) else write, Bind):
+        if isinstance(bind := write.bind if isinstance(write, DryRunBind) else write, Bind):
             self._intents.rehearsals.note_refusal()
         if (write.verb, write.uid) not in self._failures:
             logger.warning("The %s of %s was refused: %s", write.verb, write.name, error)

@@ -22,7 +22,7 @@ _WARY_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class DryRun(Write):
+class DryRunBind(Write):
     verb, resource, lane = "bind-dry-run", PODS, "placement"
 
     bind: Bind
@@ -73,7 +73,7 @@ class Rehearsals:
         positions, passed = self._gangs.get(task.group or "") or ({}, set())
         if task.name not in positions:
             return bind
-        return None if task.name in passed else DryRun(bind.name, bind.uid, bind.position, bind, passed)
+        return None if task.name in passed else DryRunBind(bind.name, bind.uid, bind.position, bind, passed)
 
     def conclude(self) -> Iterator[tuple[list[str], bool]]:
         """For each gang whose dry runs have ended: the pods that still have their decision, and whether all do."""

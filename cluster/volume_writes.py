@@ -35,7 +35,7 @@ class VolumeUse:
         """All are asked for before any is waited for."""
         if pod.current(api)["spec"].get("nodeName"):
             return
-        requests = [_Request(each.claim, each.volume, self.node) for each in self.bindings]
+        requests = [_VolumeRequest(each.claim, each.volume, self.node) for each in self.bindings]
         for request in requests:
             request.make(api, pod)
         for request in requests:
@@ -46,7 +46,7 @@ class VolumeUse:
 
 
 @dataclass(frozen=True)
-class _Request:
+class _VolumeRequest:
     claim: str
     volume: str | None
     node: str

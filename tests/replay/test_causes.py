@@ -1,5 +1,7 @@
 """One cause for each wait: what the scheduler said, weighed against a rerun and against what is missing."""
 
+from collections import Counter
+
 import pytest
 
 from lahar.domain.constraints import Taint
@@ -228,11 +230,13 @@ def test_every_kind_of_waiting_job_is_listed_longest_first():
     ]
 
 
-def test_the_scheduler_runs_once_for_all_waiting_jobs(monkeypatch):
-    runs, preview = [], Scheduler.preview
-    monkeypatch.setattr(Scheduler, "preview", lambda *arguments: runs.append(1) or preview(*arguments))
+def test_each_release_is_rerun_once_for_all_waiting_jobs(monkeypatch):
+    runs, preview = Counter(), Scheduler.preview
+    monkeypatch.setattr(
+        Scheduler, "preview", lambda self, *rest: runs.update([self._behaviour]) or preview(self, *rest)
+    )
     with recorded(cluster(running("hog", gpu=8), *(admitted(f"x{n}") for n in range(50)))) as recording:
-        assert (len(waits(recording, search=False)), len(runs)) == (50, 1)
+        assert (len(waits(recording, search=False)), set(runs.values())) == (50, {1})
 
 
 def test_a_queue_below_its_share_suffered_most():
