@@ -71,6 +71,8 @@ class Cache:
         for name in stale:
             self._read_job(name)
         self._stale_jobs = {}
+        state.changes.settle()
+        state.changes.drop_backlog()
 
     def mark_stale(self, job: JobView) -> None:
         self._stale_jobs[job.name] = None
@@ -86,6 +88,7 @@ class Cache:
             view.source, view.spec, view.exists = queue, spec or view.spec, spec is not None
         if not is_reshaped:
             return
+        self.state.changes.note_everything()
         for view in list(self._queues.values()):
             view.ancestors = tuple(map(self._queue, self.cluster.ancestors(view.name)))
             view.allocated_below.clear()
@@ -112,6 +115,7 @@ class Cache:
             state.nodes = {name: view for name, view in state.nodes.items() if view.spec or view.tasks}
             state.total = nonzero(cluster_total)
             state.table = NodeTable([view for view in state.nodes.values() if view.spec])
+            state.changes.note_everything()
 
     def _leave_out_nodes(self) -> None:
         def is_overfull(node: NodeView) -> bool:
@@ -120,7 +124,10 @@ class Cache:
         state = self.state
         state.uncounted_nodes = [n for n in state.table.nodes if n.spec and (not n.spec.ready or is_overfull(n))]
         uncounted = set(state.uncounted_nodes)
+        before = state.total
         state.total = nonzero(total(node.allocatable for node in state.table.nodes if node not in uncounted))
+        if state.total != before:
+            state.changes.note_everything()
 
     def _read_priority_classes(self) -> None:
         specs = {name: known.spec for name, known in self.cluster.priority_classes.items() if known.spec}
@@ -187,12 +194,14 @@ class Cache:
             self.state.claimants[task.name] = view
         job.own_tasks += is_ours
         self.state.count(view, 1)
+        self.state.changes.note_pod(view)
         self._stale_jobs[job.name] = None
         self.unknown_tasks.discard(task.name)
         return view
 
     def _drop(self, view: TaskView) -> None:
         self.state.count(view, -1)
+        self.state.changes.note_pod(view)
         if view.is_requested:
             add_to(view.queue.requested, view.shape.request, -1)
         view.job.own_tasks -= view.is_ours
@@ -203,6 +212,7 @@ class Cache:
         if not name:
             return
         state, job, group = self.state, self._job(name), self.cluster.groups.get(name)
+        before = _standing_of(job)
         self._count_usage(job, -1)
         job.source, job.exists, job.usage = group, bool(group and group.spec), NO_USAGE
         job.queue = self._queue(group.queue if group else None)
@@ -234,6 +244,8 @@ class Cache:
             if not job.tasks:
                 job.is_ours = self._will_be_ours(job)
         self._count_usage(job, 1)
+        if _standing_of(job) != before:
+            state.changes.note_job(job)
 
         state.waiting.pop(name, None)
         if job.pending or (job.exists and job.phase == "Pending"):
@@ -274,6 +286,11 @@ class Cache:
 
     def _node(self, name: str) -> NodeView:
         return self.state.nodes.get(name) or self.state.nodes.setdefault(name, NodeView(name))
+
+
+def _standing_of(job: JobView) -> tuple[object, ...]:
+    """What a vote on its pods can read, besides those pods."""
+    return job.exists, job.queue, job.spec, job.priority, job.created_at
 
 
 def _request(spec: PodSpec, behaviour: Behaviour) -> Resources:

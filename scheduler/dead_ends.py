@@ -1,92 +1,82 @@
-"""Remembers on which nodes a search for victims failed, so that like preemptors do not all repeat it."""
+"""The nodes on which one search for victims fails, by cause."""
 
-from collections.abc import Callable, Hashable, Iterable
-from enum import IntEnum
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
 
 from lahar.domain.reasons import NoVictims
-from lahar.scheduler.nodes import Mask, NodeView
-from lahar.scheduler.plugin import Reach
-from lahar.scheduler.views import JobView
-
-Marks: TypeAlias = NDArray[np.int16]
-
-_REMEMBERED_SEARCHES = 64
+from lahar.scheduler.node_sets import NodeSet
+from lahar.scheduler.victim_bounds import Allowed, Amounts, Evictable
 
 
-class SearchFailure(IntEnum):
-    UNTRIED = 0
-    NO_CANDIDATES = 1
-    TOO_SMALL = 2
-    STILL_REFUSED = 3
-    VETOED = 4
-    """The higher numbers too: one for each plugin."""
+class Veto(NamedTuple):
+    plugin: str
 
 
-class DeadEnd(NamedTuple):
-    cause: SearchFailure
-    depends_on: Reach
-    """It holds until something changes there."""
-    plugin: str = ""
+DeadEnd: TypeAlias = Literal["without_candidates", "too_small", "still_refused"] | Veto
 
 
 class DeadEnds:
+    __slots__ = ("still_refused", "too_small", "vetoed", "without_candidates")
+
     def __init__(self) -> None:
-        self._marks: dict[Hashable, Marks] = {}
-        self._dependents: dict[JobView | None, list[tuple[Marks, int]]] = {}
-        """The marks that lapse when a job changes, and under None when anything does."""
-        self._plugins: dict[str, int] = {}
-        self._refusals: dict[tuple[Hashable, bytes], NoVictims] = {}
-        """Of the searches that have failed everywhere since the last change."""
+        self.without_candidates = self.too_small = self.still_refused = 0
+        self.vetoed: dict[str, NodeSet] = {}
 
-    def marks(self, search: Hashable, without_candidates: Callable[[], Mask]) -> Marks:
-        """A cause for each node. Searches with equal keys must be bound to end alike."""
-        if search not in self._marks:
-            if len(self._marks) >= _REMEMBERED_SEARCHES:
-                del self._marks[next(iter(self._marks))]
-            self._marks[search] = without_candidates().astype(np.int16) * SearchFailure.NO_CANDIDATES.value
-        return self._marks[search]
+    def add(self, end: DeadEnd, nodes: NodeSet) -> None:
+        if isinstance(end, Veto):
+            self.vetoed[end.plugin] = self.vetoed.get(end.plugin, 0) | nodes
+        else:
+            setattr(self, end, getattr(self, end) | nodes)
 
-    def mark(self, marks: Marks, node: NodeView, end: DeadEnd) -> None:
-        offset = self._plugins.setdefault(end.plugin, len(self._plugins)) if end.cause is SearchFailure.VETOED else 0
-        marks[node.row] = end.cause + offset
-        if end.depends_on != "node":
-            for job in {task.job for task in node.tasks.values()} if end.depends_on == "jobs" else (None,):
-                self._dependents.setdefault(job, []).append((marks, node.row))
+    def adopt(self, other: "DeadEnds", nodes: NodeSet) -> NodeSet:
+        """Take over what a like search found on these nodes. Returns the rest."""
+        self.without_candidates |= nodes & other.without_candidates
+        self.too_small |= nodes & other.too_small
+        self.still_refused |= nodes & other.still_refused
+        nodes &= ~(other.without_candidates | other.too_small | other.still_refused)
+        return self._keep_unvetoed(nodes, other.vetoed)
 
-    def note_change(self, node: NodeView, jobs: Iterable[JobView] = ()) -> None:
-        self._refusals.clear()
-        for marks in self._marks.values():
-            marks[node.row] = 0
-        for job in (None, *jobs):
-            for marks, row in self._dependents.pop(job, ()):
-                marks[row] = 0
+    def keep_sufficient(self, nodes: NodeSet, pods: Evictable, needs: Amounts, deficit: Amounts) -> NodeSet:
+        """Returns the nodes where evicting all these pods would make room and cover the queue's deficit."""
+        if not nodes:
+            return 0
+        roomy = pods.with_room(nodes, needs)
+        enough = pods.freeing(roomy, deficit) if deficit else roomy
+        self.too_small |= nodes ^ roomy
+        self.still_refused |= roomy ^ enough
+        return enough
 
-    def forget(self) -> None:
-        self._marks.clear()
-        self._dependents.clear()
-        self._refusals.clear()
+    def keep_allowed(self, nodes: NodeSet, allowed: Allowed, needs: Amounts, deficit: Amounts) -> NodeSet:
+        self._keep_unvetoed(nodes, allowed.vetoed)
+        return self.keep_sufficient(nodes & allowed.nodes, allowed, needs, deficit)
 
-    def recall(self, search: Hashable, reachable: Mask) -> NoVictims | None:
-        return self._refusals.get((search, reachable.tobytes()))
+    def _keep_unvetoed(self, nodes: NodeSet, vetoes: dict[str, NodeSet]) -> NodeSet:
+        for plugin, vetoed in vetoes.items():
+            if vetoed := vetoed & nodes:
+                self.vetoed[plugin] = self.vetoed.get(plugin, 0) | vetoed
+                nodes ^= vetoed
+        return nodes
 
-    def give_up(self, search: Hashable, reachable: Mask) -> NoVictims:
-        """Call it once every reachable node is marked."""
-        refusal = self._refusals[search, reachable.tobytes()] = self._explain(self._marks[search], reachable)
-        return refusal
-
-    def _explain(self, marks: Marks, reachable: Mask) -> NoVictims:
-        counts = np.bincount(marks[reachable], minlength=SearchFailure.VETOED + len(self._plugins)).tolist()
-        vetoes = {plugin: counts[SearchFailure.VETOED + offset] for plugin, offset in sorted(self._plugins.items())}
-        return NoVictims(
-            gate="victims",
-            nodes=len(marks),
-            filtered=len(marks) - sum(counts),
-            without_candidates=counts[SearchFailure.NO_CANDIDATES],
-            vetoed={plugin: count for plugin, count in vetoes.items() if count},
-            too_small=counts[SearchFailure.TOO_SMALL],
-            still_refused=counts[SearchFailure.STILL_REFUSED],
+    def refusal(self, all_nodes: int) -> NoVictims:
+        """Call it once every reachable node is among them."""
+        return _no_victims(
+            all_nodes,
+            self.without_candidates.bit_count(),
+            self.too_small.bit_count(),
+            self.still_refused.bit_count(),
+            *[(plugin, nodes.bit_count()) for plugin, nodes in self.vetoed.items()],
         )
+
+
+@lru_cache(maxsize=8192)
+def _no_victims(nodes: int, without: int, too_small: int, still_refused: int, *vetoed: tuple[str, int]) -> NoVictims:
+    """A backlog gets the same few answers, cycle after cycle."""
+    return NoVictims(
+        gate="victims",
+        nodes=nodes,
+        filtered=nodes - without - too_small - still_refused - sum(count for _, count in vetoed),
+        without_candidates=without,
+        vetoed=dict(sorted(vetoed)),
+        too_small=too_small,
+        still_refused=still_refused,
+    )

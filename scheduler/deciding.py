@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import get_args
 
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.changes import Changes
@@ -16,6 +17,7 @@ from lahar.scheduler.cache import Cache
 from lahar.scheduler.closing import CycleCloser
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.hypernode_search import HyperNodeSearch
+from lahar.scheduler.node_sets import to_mask
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
@@ -25,6 +27,7 @@ from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
 from lahar.scheduler.unserved_devices import UnservedDevices
+from lahar.scheduler.victim_bounds import VictimBounds
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import Audit, pool_for
 
@@ -121,8 +124,9 @@ class Scheduler:
         """Of the nodes that evictions could make suitable, room or not. preempt tries them from the highest."""
         session = self._open(policy, now, always=True)
         task = session.state.tasks.get(pod)
-        if task is None or not (reachable := session.placer.reachable(task)).any():
+        if task is None or not (nodes := session.placer.reachable(task)):
             return {}
+        reachable = to_mask(nodes, len(session.placer.table))
         scored = zip(session.placer.table.nodes, session.placer.scores(task, reachable).tolist(), strict=True)
         return {node.name: score for node, score in scored if reachable[node.row]}
 
@@ -154,10 +158,11 @@ class Scheduler:
             self._adopt(policy)
         if self._placer is None or self._placer.table is not state.table:
             self._placer = Placer(state, self._tiers, self._scope)
+            self._bounds = {action: VictimBounds(state, self._tiers, action) for action in get_args(Evicting)}
         jobs = [job for _, job in sorted(state.waiting.items()) if job.is_ours and not obstacle_to(job)]
         if jobs or always:
             self._tiers.open(state, now)
-        return Session(state, policy, self._tiers, self._placer, jobs, self._has_gang)
+        return Session(state, policy, self._tiers, self._placer, self._bounds, jobs, self._has_gang)
 
     def _adopt(self, policy: Policy) -> None:
         guarded = UnservedDevices.added_to(policy) if self._scope.is_live else policy

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from lahar.domain.reasons import NodeFiltered, NoNode, Shortfall
 from lahar.domain.resources import PODS
 from lahar.domain.scope import Scope
+from lahar.scheduler.node_sets import NodeSet, from_mask
 from lahar.scheduler.nodes import Amount, Load, Mask, NodeTable, NodeView, Numbers
 from lahar.scheduler.plugin import NodeFilter
 from lahar.scheduler.state import ClusterState
@@ -38,6 +40,10 @@ class Ranking:
         self.preferences = tiers.fixed_preferences(shape)
         self.eligible = _passing(table.everywhere(), self.filters)
         self._rate_all()
+
+    @cached_property
+    def reachable(self) -> NodeSet:
+        return from_mask(_passing(self._table.everywhere(), (f for f in self.filters if not f.eviction_may_help)))
 
     def _rate(self, load: Load, eligible: Amount) -> tuple[Amount, Amount, Amount]:
         allocatable, used, promised = load.allocatable, load.used, load.promised
@@ -157,9 +163,13 @@ class Placer:
     def feasible(self, task: TaskView) -> Mask:
         return _passing(self.ranking(task.shape).fits, self._tiers.filters(task))
 
-    def reachable(self, task: TaskView) -> Mask:
+    def reachable(self, task: TaskView) -> NodeSet:
         """The nodes that evictions could make suitable."""
-        return _passing(self.table.everywhere(), (f for f in self.all_filters(task) if not f.eviction_may_help))
+        nodes = (self._rankings.get(task.shape) or self.ranking(task.shape)).reachable
+        for node_filter in self._tiers.filters(task):
+            if not node_filter.eviction_may_help:
+                nodes &= from_mask(node_filter.passes)
+        return nodes
 
     def nominee(self, task: TaskView) -> NodeView | None:
         name = task.source.expected_nomination

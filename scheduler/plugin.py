@@ -18,8 +18,8 @@ from lahar.scheduler.views import JobView, QueueView, Shape, SubgroupView, TaskV
 Verdict: TypeAlias = Reason | Literal[True] | None
 """A reason rejects, True permits and None abstains."""
 
-Reach: TypeAlias = Literal["node", "jobs", "cluster"]
-"""One node's pods; those and the rest of their jobs; anything."""
+Reach: TypeAlias = Literal["node", "jobs", "queues", "cluster"]
+"""One node's pods; also the rest of their jobs; also their queues' `victim_queue_basis`; anything."""
 
 Key: TypeAlias = Any
 """Anything that sorts. Lower goes first."""
@@ -184,11 +184,16 @@ class Plugin:
         return None
 
     def victim_basis(self, preemptor: TaskView) -> Hashable:
-        """What its vote depends on in a preemptor, beyond shape and queue. It only saves time.
+        """What its vote depends on in a preemptor, beyond its queue. It only saves time.
 
+        The preemptor's shape may be left out if the vote reads the whole cluster.
         Overriding it is a promise that a vote for no victim stays so while pods elsewhere are evicted.
         """
         return preemptor.name
+
+    def victim_queue_basis(self, queue: QueueView) -> Hashable:
+        """What its vote on one node depends on in a victim's queue, if it reads "queues"."""
+        return None
 
     def fixed_filters(self, shape: Shape) -> list[NodeFilter]:
         """Filters that read only nodes' specs. They are kept until a node changes."""

@@ -1,6 +1,6 @@
 """One cycle in progress: what the actions read, and what they have decided so far."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from lahar.domain.reservations import Reservation
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.state import ClusterState
-from lahar.scheduler.tiers import Tiers
+from lahar.scheduler.tiers import Evicting, Tiers
+from lahar.scheduler.victim_bounds import VictimBounds
 from lahar.scheduler.views import JobView, QueueView, Status, TaskView
 
 
@@ -40,6 +41,7 @@ class Session:
     policy: Policy
     tiers: Tiers
     placer: Placer
+    victim_bounds: Mapping[Evicting, VictimBounds]
     jobs: list[JobView]
     """The waiting jobs that this scheduler can do something for, by name."""
     has_gang: bool

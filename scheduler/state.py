@@ -6,6 +6,7 @@ from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
 from lahar.domain.topology import HyperNodeSpec
+from lahar.scheduler.net_changes import NetChanges
 from lahar.scheduler.network import Network
 from lahar.scheduler.nodes import NodeTable, NodeView
 from lahar.scheduler.pod_index import PodIndex
@@ -40,6 +41,7 @@ class ClusterState:
         """Jobs that are not admitted or have a pending pod, when the cycle starts."""
         self.moved: dict[str, None] = {}
         """The pods that a cycle moved. They are read from the cluster again before the next one."""
+        self.changes = NetChanges()
 
     @property
     def network(self) -> Network:
@@ -55,6 +57,8 @@ class ClusterState:
 
     def move(self, task: TaskView, status: Status, node: NodeView | None, copies: int = 1) -> None:
         self.moved[task.name] = None
+        if task not in self.changes.moved:
+            self.changes.moved[task] = task.status, task.node, task.copies
         if node is task.node and status in HOLDING and task.status in HOLDING and copies == task.copies:
             task.job.statuses[task.status] -= 1
             task.job.statuses[status] += 1

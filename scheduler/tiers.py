@@ -33,6 +33,10 @@ class Election(NamedTuple):
     spared: Mapping[TaskView, PassedOverCause | None] | None = None
     """By the action's own rules."""
 
+    @property
+    def last_word(self) -> str:
+        return self.ballots[-1].plugin if self.ballots else ""
+
 
 class Tiers:
     def __init__(self, policy: Policy, available: Plugins, behaviour: Behaviour) -> None:
@@ -43,6 +47,8 @@ class Tiers:
             for tier in policy.tiers
         ]
         self._plugins = [plugin for tier in self._tiers for plugin in tier]
+        self.is_built_in = all(type(plugin).__module__.startswith("lahar.scheduler.") for plugin in self._plugins)
+        """Of an installed plugin, nobody knows what it reads, so none of its answers is kept."""
         self._queue_keys = self._hooks("queue_key", "enableQueueOrder")
         self._job_keys = self._hooks("job_key", "enableJobOrder")
         self._task_keys = self._hooks("task_key", "enableTaskOrder")
@@ -64,6 +70,9 @@ class Tiers:
             "preempt": self._having("preemptable", "enablePreemptable"),
             "reclaim": self._having("reclaimable", "enableReclaimable"),
             **dict.fromkeys(("gangpreempt", "gangreclaim"), self._having("gang_victims", None)),
+        }
+        self._victim_bases = {
+            action: [plugin.victim_basis for tier in tiers for plugin in tier] for action, tiers in self._voters.items()
         }
         self._fixed_filters = self._hooks("fixed_filters", "enablePredicate")
         self._filters = self._hooks("filters", "enablePredicate")
@@ -216,7 +225,7 @@ class Tiers:
         return [plugin for tier in self._voters[action] for plugin in tier]
 
     def victim_basis(self, action: Evicting, preemptor: TaskView) -> Hashable:
-        return tuple(plugin.victim_basis(preemptor) for tier in self._voters[action] for plugin in tier)
+        return tuple([basis(preemptor) for basis in self._victim_bases[action]])
 
     def elect_victims(
         self, action: Evicting | GangEvicting, preemptor: TaskView, candidates: list[TaskView]

@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.domain.reasons import NoVictims, QueueNotOpen, QueueTreeBroken, Reason
-from lahar.domain.resources import PODS, Resources
-from lahar.scheduler.dead_ends import DeadEnd, DeadEnds, Marks, SearchFailure
+from lahar.domain.resources import Resources
+from lahar.scheduler.dead_ends import DeadEnd, DeadEnds, Veto
 from lahar.scheduler.dry_run import DryRun, disruption
-from lahar.scheduler.nodes import Mask, NodeView, Numbers
-from lahar.scheduler.plugin import Reach
+from lahar.scheduler.node_sets import NodeSet, from_mask, rows_in, set_of, to_mask
+from lahar.scheduler.nodes import NodeView, Numbers
 from lahar.scheduler.session import Operation, Session, Statement
 from lahar.scheduler.tiers import Election, Evicting
-from lahar.scheduler.victims import Audit, VictimPool, candidates_on, exemption, reasons_for
+from lahar.scheduler.victims import Audit, VictimPool, candidates_on, exemption, freed, reasons_for
 from lahar.scheduler.views import JobView, TaskView
+
+_WORTH_ORDERING = 8
+"""Up to so many nodes, voting on them all costs less than scoring them."""
 
 
 class _Attempt(NamedTuple):
@@ -24,6 +27,8 @@ class _Attempt(NamedTuple):
     pool: VictimPool
     queue_limit: Reason | None
     """What its queue says before any eviction. Only preempt has to overcome it."""
+    deficit: list[tuple[str, int]]
+    """What the victims must free in all for the sake of that limit."""
 
 
 class _Plan(NamedTuple):
@@ -46,9 +51,16 @@ class VictimSearch:
             self._dry_run or self._ignores_idle or (action == "reclaim" and self._behaviour.reclaim_evicts_first)
         )
         """Whether a node with room takes a victim too."""
-        self._reaches = {plugin.option.name: plugin.victim_vote_reads for plugin in session.tiers.voters(action)}
-        self._votes_are_local = set(self._reaches.values()) <= {"node"}
-        self._dead_ends = DeadEnds()
+        behaviour = self._behaviour
+        self._rollback_leaves_traces = behaviour.rollback_hides_victim or behaviour.rollback_marks_running
+        # Volcano finds out only by evicting that the victims do not bring the queue within its limit.
+        tries_anyway = behaviour.evictions_kept or behaviour.dry_run_ignores_limit or self._rollback_leaves_traces
+        self._minds_deficit = not (tries_anyway or behaviour.preempt_queue_test)
+        self._bounds = session.victim_bounds[action]
+        self._bounds.open()
+        self._tried: dict[Hashable, DeadEnds] = {}
+        """What only a trial could show, since the last change."""
+        self._lacking_devices: dict[Hashable, NodeSet] = {}
 
     def make_room(self, statement: Statement, task: TaskView, pool: VictimPool) -> Reason | None:
         """Evict what is needed on one node and pipeline the pod there, or say why no node will do."""
@@ -60,10 +72,9 @@ class VictimSearch:
         while isinstance(plan := self._find(search, nodes, order), _Plan) and not plan.is_enough:
             order = self._order(task, nodes) if order is None else order
             self._evict(statement, search, plan)
-            self._dead_ends.forget()
-            row, rows = plan.node.row, np.arange(len(nodes))
-            later = nodes & ((order < order[row]) | ((order == order[row]) & (rows > row)))
-            passed += int(np.count_nonzero(nodes) - np.count_nonzero(later))
+            row, rows = plan.node.row, np.arange(len(order))
+            later = nodes & from_mask((order < order[row]) | ((order == order[row]) & (rows > row)))
+            passed += (nodes ^ later).bit_count()
             search, nodes = self._search(task, pool), later
         if isinstance(plan, _Plan):
             self._evict(statement, search, plan)
@@ -74,24 +85,105 @@ class VictimSearch:
         count = "too_small" if self._action == "reclaim" else "still_refused"
         return plan.model_copy(update={"filtered": plan.filtered - passed, count: getattr(plan, count) + passed})
 
-    def _find(self, search: _Attempt, nodes: Mask, order: Numbers | None) -> _Plan | NoVictims:
-        key = self._key(search)
-        if refusal := self._dead_ends.recall(key, nodes):
-            return refusal
-        plans = self._plans(search, nodes, self._dead_ends.marks(key, lambda: self._without_candidates(search)), order)
-        if self._dry_run:
-            sample = self._dry_run.sample(int(np.count_nonzero(nodes)))
-            plan = min(islice(plans, sample), key=lambda plan: disruption(plan.victims), default=None)
-        else:
-            plan = next(plans, None)
-        return plan or self._dead_ends.give_up(key, nodes)
+    def _find(self, search: _Attempt, nodes: NodeSet, order: Numbers | None) -> _Plan | NoVictims:
+        if (changed := self._bounds.catch_up()) is not None:
+            self._tried.clear()
+            self._lacking_devices = {key: lacking & ~changed for key, lacking in self._lacking_devices.items()}
+        ends = DeadEnds()
+        hopeful, unvoted = self._sift(search, nodes, ends)
+        if 0 < unvoted.bit_count() <= _WORTH_ORDERING:
+            hopeful ^= unvoted ^ self._vote(search, unvoted, ends)
+            unvoted = 0
+        if hopeful:
+            plans = self._plans(search, nodes, hopeful, unvoted, ends, order)
+            if self._dry_run:
+                sample = islice(plans, self._dry_run.sample(nodes.bit_count()))
+                plan = min(sample, key=lambda plan: disruption(plan.victims), default=None)
+            else:
+                plan = next(plans, None)
+            if plan:
+                return plan
+        return ends.refusal(len(self._placer.table))
+
+    def _sift(self, search: _Attempt, nodes: NodeSet, ends: DeadEnds) -> tuple[NodeSet, NodeSet]:
+        """As `_try` would, on all nodes at once. Returns those left, and those of them that await a vote."""
+        task, bounds, exempt = search.task, self._bounds, 0
+        if task.job.holding and self._action == "preempt":
+            exempt = nodes & set_of(sibling.node for sibling in task.job.tasks.values())
+        if not (search.queue_limit or self._always_elects):
+            fitting = bounds.fitting(nodes, task)
+            if fitting and self._lacking_devices:
+                fitting &= ~self._lacking_devices.get(_device_needs(task), 0)
+            exempt |= fitting if self._action == "preempt" else fitting & bounds.candidates(task, search.pool).nodes
+        nodes ^= exempt
+        if search.pool == "own-job":
+            ends.without_candidates |= nodes
+            return exempt, 0
+        candidates = bounds.candidates(task, search.pool)
+        ends.without_candidates |= nodes & ~candidates.nodes
+        nodes = ends.keep_sufficient(nodes & candidates.nodes, candidates, task.shape.needs, search.deficit)
+        for blind in self._tiers.filters_blind_to_dry_runs(task) if self._dry_run else ():
+            ends.still_refused |= nodes & ~(passing := from_mask(blind.passes))
+            nodes &= passing
+        if not nodes:
+            return exempt, 0
+        allowed = bounds.allowed(candidates, task)
+        unvoted = nodes & ~allowed.voted
+        return exempt | unvoted | ends.keep_allowed(nodes, allowed, task.shape.needs, search.deficit), unvoted
+
+    def _vote(self, search: _Attempt, nodes: NodeSet, ends: DeadEnds) -> NodeSet:
+        """Returns those where the allowed victims could be enough."""
+        allowed = self._bounds.vote(search.task, search.pool, nodes)
+        return ends.keep_allowed(nodes, allowed, search.task.shape.needs, search.deficit)
+
+    def _plans(
+        self,
+        search: _Attempt,
+        nodes: NodeSet,
+        hopeful: NodeSet,
+        unvoted: NodeSet,
+        ends: DeadEnds,
+        order: Numbers | None,
+    ) -> Iterator[_Plan]:
+        task, table = search.task, self._placer.table
+        tried = self._tried.setdefault(self._key(search), DeadEnds())
+        for row in self._best_first(task, nodes, ends.adopt(tried, hopeful), order):
+            node, only = table.nodes[row], 1 << row
+            if self._lacks_only_devices(search, node):
+                is_left, unvoted_here = self._sift(search, only, ends)
+                if not is_left or (unvoted_here and not self._vote(search, only, ends)):
+                    continue
+            elif unvoted & only and not self._vote(search, only, ends):
+                continue
+            outcome = self._try(search, node)
+            if isinstance(outcome, _Plan):
+                yield outcome
+            else:
+                tried.add(outcome, only)
+                ends.add(outcome, only)
+
+    def _lacks_only_devices(self, search: _Attempt, node: NodeView) -> bool:
+        task = search.task
+        if search.queue_limit or not (_fits(task, node) and self._tiers.check_devices(task, node)):
+            return False
+        key = _device_needs(task)
+        self._lacking_devices[key] = self._lacking_devices.get(key, 0) | 1 << node.row
+        return True
+
+    def _best_first(self, task: TaskView, nodes: NodeSet, hopeful: NodeSet, order: Numbers | None) -> Iterator[int]:
+        """The first node usually does, so the rest are sorted only on demand."""
+        if hopeful.bit_count() < 2:
+            yield from rows_in(hopeful)
+            return
+        order = self._order(task, nodes) if order is None else order
+        scores = np.where(to_mask(hopeful, len(order)), order, -math.inf)
+        yield int(scores.argmax())
+        yield from np.argsort(-scores, kind="stable")[1 : hopeful.bit_count()].tolist()
 
     def pipeline(self, statement: Statement, task: TaskView, node: NodeView) -> None:
         statement.take(Operation(self._action, task, node), "Pipelined")
-        self._dead_ends.note_change(node, (other.job for other in node.tasks.values()))
-        if task.job.holding and not self._votes_are_local:
-            # Its share has grown, which may make victims of its running pods.
-            self._dead_ends.forget()
+        if task.job.holding:
+            self._bounds.note_gain()
 
     def settle(self, statement: Statement, job: JobView) -> None:
         """Evictions stand only if they let the whole gang start."""
@@ -100,15 +192,12 @@ class VictimSearch:
             statement.commit()
         elif statement:
             self._session.refuse(self._action, job, shortage)
-            for step in statement.steps:
-                self._dead_ends.note_change(step.node)
-            if not self._votes_are_local:
-                self._dead_ends.forget()
+            self._bounds.note_gain()
             statement.discard()
 
     def audit(self, task: TaskView, victim: TaskView, node: NodeView, pool: VictimPool) -> Audit:
         search, election = self._search(task, pool), self._elect(task, candidates_on(node, task, pool, self._behaviour))
-        is_reachable = node.spec and self._placer.reachable(task)[node.row]
+        is_reachable = node.spec and self._placer.reachable(task) >> node.row & 1
         plan = self._try(search, node, may_leave_traces=False) if is_reachable else None
         taken = plan.victims if isinstance(plan, _Plan) else []
         obstacle = self._obstacle(search, node)
@@ -121,7 +210,11 @@ class VictimSearch:
         return self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
 
     def _search(self, task: TaskView, pool: VictimPool) -> _Attempt:
-        return _Attempt(task, pool, self._queue_limit(task))
+        limit, request = self._queue_limit(task), task.shape.request
+        short = limit.shortfalls if limit and self._minds_deficit else ()
+        return _Attempt(
+            task, pool, limit, [(s.resource, s.needed - s.available) for s in short if s.resource in request]
+        )
 
     def _queue_limit(self, task: TaskView) -> Reason | None:
         if self._action == "reclaim":
@@ -141,75 +234,43 @@ class VictimSearch:
         task = search.task
         return (
             search.pool,
-            task.shape,
+            _device_needs(task),
             task.queue,
             task.job if task.job.holding else None,
-            task.spec.volumes,
-            task.name if task.spec.resource_claims or (self._dry_run and self._tiers.filters(task)) else None,
-            task.spec.vgpu_options and task.job,
+            task.name if self._dry_run and self._tiers.filters(task) else None,
             self._tiers.victim_basis(self._action, task),
             search.queue_limit and (tuple(_deficit(search.queue_limit).items()) or task.name),
         )
 
-    def _without_candidates(self, search: _Attempt) -> Mask:
-        """The nodes that hold no candidate and would need one."""
-        table, load = self._placer.table, self._placer.table.load()
-        empty: Mask = load.used[PODS] == 0
-        if search.pool == "own-job":
-            siblings = search.task.job.tasks.values() if search.task.job.holding else ()
-            empty = table.everywhere()
-            empty[[sibling.node.row for sibling in siblings if sibling.node and sibling.node.spec]] = False
-        if self._action == "reclaim" or self._dry_run or search.queue_limit:
-            return empty
-        needs_victims = np.zeros(len(table), dtype=bool)
-        for resource, amount in search.task.shape.needs:
-            needs_victims |= load.promised[resource] + amount > load.allocatable[resource]
-        return empty & needs_victims
-
-    def _order(self, task: TaskView, nodes: Mask) -> Numbers:
+    def _order(self, task: TaskView, nodes: NodeSet) -> Numbers:
         """Nodes are tried from the highest, and then by name."""
-        is_scored = self._action != "reclaim" and not self._dry_run
-        scores = self._placer.scores(task, nodes) if is_scored else np.zeros(len(nodes))
+        is_scored, size = self._action != "reclaim" and not self._dry_run, len(self._placer.table)
+        scores = self._placer.scores(task, to_mask(nodes, size)) if is_scored else np.zeros(size)
         return self._placer.with_ties_drawn(scores, task)
-
-    def _plans(self, search: _Attempt, nodes: Mask, marks: Marks, order: Numbers | None) -> Iterator[_Plan]:
-        untried = nodes & (marks == 0)
-        if not untried.any():
-            return
-        order = self._order(search.task, nodes) if order is None else order
-        for row in _best_first(np.where(untried, order, -math.inf)):
-            outcome = self._try(search, self._placer.table.nodes[row])
-            if isinstance(outcome, _Plan):
-                yield outcome
-            else:
-                self._dead_ends.mark(marks, self._placer.table.nodes[row], outcome)
 
     def _try(self, search: _Attempt, node: NodeView, *, may_leave_traces: bool = True) -> _Plan | DeadEnd:
         task, behaviour = search.task, self._behaviour
         candidates = candidates_on(node, task, search.pool, behaviour)
         is_clear = not search.queue_limit and _fits(task, node) and not self._tiers.check_devices(task, node)
         if not candidates and (self._action == "reclaim" or self._dry_run or not is_clear):
-            return DeadEnd(SearchFailure.NO_CANDIDATES, "node")
+            return "without_candidates"
         needs_no_victim = is_clear and not self._always_elects
         if needs_no_victim and not behaviour.one_victim_at_least:
             return _Plan(node, Election([], None, []), [])
         if cause := self._falls_short(search, node, candidates):
-            return DeadEnd(cause, "node")
+            return cause
         if self._dry_run and not all(f.passes[node.row] for f in self._tiers.filters_blind_to_dry_runs(task)):
-            return DeadEnd(SearchFailure.STILL_REFUSED, "cluster")
+            return "still_refused"
 
         election = self._elect(task, candidates)
         if not election.victims:
-            last_words = {ballot.tier: ballot for ballot in election.ballots}.values()
-            # A plugin that allows nobody will go on doing so: see `Plugin.victim_basis`.
-            reach = self._reach(election) if any(ballot.allowed for ballot in last_words) else "node"
-            return DeadEnd(SearchFailure.VETOED, reach, election.ballots[-1].plugin if election.ballots else "")
+            return Veto(election.last_word)
         if needs_no_victim:
             return _Plan(node, election, [])
         if behaviour.devices_not_freed and not (is_clear or search.queue_limit) and _fits(task, node):
-            return DeadEnd(SearchFailure.STILL_REFUSED, "node")
+            return "still_refused"
         if cause := self._falls_short(search, node, election.victims):
-            return DeadEnd(cause, self._reach(election))
+            return cause
         victims, is_enough = self._simulate(task, node, election.victims)
         if is_enough or (behaviour.evictions_kept and not self._dry_run):
             return _Plan(node, election, victims, is_enough)
@@ -218,29 +279,14 @@ class VictimSearch:
             for victim in victims:
                 trial.take(Operation(self._action, victim, node), "Evicted")
             trial.rollback()
-        return DeadEnd(SearchFailure.STILL_REFUSED, "cluster")
+        return "still_refused"
 
-    @property
-    def _rollback_leaves_traces(self) -> bool:
-        return self._behaviour.rollback_hides_victim or self._behaviour.rollback_marks_running
-
-    def _falls_short(self, search: _Attempt, node: NodeView, victims: list[TaskView]) -> SearchFailure | None:
+    def _falls_short(self, search: _Attempt, node: NodeView, victims: list[TaskView]) -> DeadEnd | None:
         for resource, amount in search.task.shape.needs:
             missing = node.promised[resource] + amount - node.allocatable[resource]
-            if missing > 0 and missing > _freed(victims, resource):
-                return SearchFailure.TOO_SMALL
-        # Volcano finds out only by evicting that they do not bring the queue within its limit.
-        behaviour = self._behaviour
-        tries_anyway = behaviour.evictions_kept or behaviour.dry_run_ignores_limit or self._rollback_leaves_traces
-        if search.queue_limit and not (tries_anyway or behaviour.preempt_queue_test):
-            deficit = {name: n for name, n in _deficit(search.queue_limit).items() if name in search.task.shape.request}
-            if any(amount > _freed(victims, resource) for resource, amount in deficit.items()):
-                return SearchFailure.STILL_REFUSED
-        return None
-
-    def _reach(self, election: Election) -> Reach:
-        reaches = {self._reaches[ballot.plugin] for ballot in election.ballots}
-        return "cluster" if "cluster" in reaches else "jobs" if "jobs" in reaches else "node"
+            if missing > 0 and missing > freed(victims, resource):
+                return "too_small"
+        return "still_refused" if any(amount > freed(victims, name) for name, amount in search.deficit) else None
 
     def _simulate(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> tuple[list[TaskView], bool]:
         """The victims that it takes, and whether they are enough. The state is left as it was."""
@@ -270,7 +316,7 @@ class VictimSearch:
 
     def _is_cleared(self, task: TaskView, node: NodeView, victims: list[TaskView]) -> bool:
         if self._ignores_idle:
-            return all(amount <= _freed(victims, resource) for resource, amount in task.shape.needs)
+            return all(amount <= freed(victims, resource) for resource, amount in task.shape.needs)
         if not _fits(task, node) or self._queue_limit(task):
             return False
         if not self._behaviour.devices_not_freed and self._tiers.check_devices(task, node):
@@ -296,11 +342,6 @@ def _deficit(queue_limit: Reason) -> Resources:
     return {shortfall.resource: shortfall.needed - shortfall.available for shortfall in queue_limit.shortfalls}
 
 
-def _freed(victims: list[TaskView], resource: str) -> int:
-    return sum(victim.shape.request.get(resource, 0) for victim in victims)
-
-
-def _best_first(scores: Numbers) -> Iterator[int]:
-    """The first node usually does, so the rest are sorted only on demand."""
-    yield int(scores.argmax())
-    yield from np.argsort(-scores, kind="stable")[1 : np.count_nonzero(scores > -math.inf)].tolist()
+def _device_needs(task: TaskView) -> Hashable:
+    spec = task.spec
+    return task.shape, spec.volumes, task.name if spec.resource_claims else None, spec.vgpu_options and task.job

@@ -1,5 +1,6 @@
 """Who on a node may be evicted for a pod, and the record of why."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -56,6 +57,22 @@ def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool, behaviour: 
 
 def candidates_on(node: NodeView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour) -> list[TaskView]:
     return [task for task in node.tasks.values() if not exemption(task, preemptor, pool, behaviour)]
+
+
+def candidates_of_any_job(
+    node: NodeView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour
+) -> list[TaskView]:
+    """What the preemptors of one queue have in common: its own job's pods are among them."""
+    queue, is_within_queue = preemptor.queue, pool != "other-queues"
+    pods = [task for task in node.tasks.values() if (task.queue is queue) == is_within_queue]
+    return [task for task in pods if exemption(task, preemptor, pool, behaviour) in (None, "same-job")]
+
+
+def freed(victims: Iterable[TaskView], resource: str) -> int:
+    amount = 0
+    for victim in victims:
+        amount += victim.shape.request.get(resource, 0)
+    return amount
 
 
 def _lack_on(node: NodeView, task: TaskView) -> tuple[Shortfall, ...]:

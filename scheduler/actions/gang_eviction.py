@@ -10,6 +10,7 @@ from lahar.domain.resources import Resources, minus
 from lahar.domain.topology import CLUSTER, PLUGIN, NetworkTopology
 from lahar.scheduler.bundles import Bundle, bundles_of, in_preempt_order, in_reclaim_order
 from lahar.scheduler.hypernode_search import Remainder, remainders, request_of, tier_limit
+from lahar.scheduler.node_sets import to_mask
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.plugins.network_topology_aware import MOST_EVICTION_DOMAINS
 from lahar.scheduler.session import Operation, Session, Statement
@@ -181,7 +182,7 @@ class GangSearch:
 
     def _node_for(self, task: TaskView, hypernode: str) -> NodeView | None:
         placer, is_lenient = self._session.placer, self._session.behaviour.gang_eviction_skips_filters
-        fits = self._network.masks[hypernode] & placer.reachable(task)
+        fits = self._network.masks[hypernode] & to_mask(placer.reachable(task), len(placer.table))
         for node_filter in () if is_lenient else placer.all_filters(task):
             fits = fits & node_filter.passes
         load, idle = placer.table.load(), fits

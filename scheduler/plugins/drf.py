@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, cmp_to_key
+from typing import ClassVar
 
 from lahar.domain.entitlements import Amounts
 from lahar.domain.policy import PluginOption
 from lahar.domain.reasons import NoVictims
 from lahar.domain.resources import minus, nonzero, total
 from lahar.scheduler.declarations import SetSwitch
-from lahar.scheduler.plugin import Key, Plugin
+from lahar.scheduler.plugin import Key, Plugin, Reach
 from lahar.scheduler.plugins.drf_tree import DrfTree, compare_ranks
 from lahar.scheduler.views import JobView, QueueView, TaskView, add_to
 
@@ -18,6 +19,7 @@ _EQUAL_WITHIN = 1e-6
 class Drf(Plugin):
     name = "drf"
     remedies = (SetSwitch("enablePreemptable", False, NoVictims, "preempt"),)
+    victim_vote_reads: ClassVar[Reach] = "jobs"
 
     @classmethod
     def variant(cls, option: PluginOption) -> type[Plugin]:
@@ -38,7 +40,7 @@ class Drf(Plugin):
         return victims
 
     def victim_basis(self, preemptor: TaskView) -> Hashable:
-        return tuple(nonzero(preemptor.job.allocated).items())
+        return preemptor.shape, tuple(nonzero(preemptor.job.allocated).items())
 
     def standing(self, task: TaskView) -> Mapping[str, float]:
         return {"job_share": self._share(task.job.allocated)}
@@ -53,6 +55,8 @@ class Drf(Plugin):
 
 class HierarchicalDrf(Drf):
     """With `enableHierarchy` it also orders queues, and votes in reclaim."""
+
+    victim_vote_reads = "cluster"
 
     def open(self) -> None:
         self._version = -1

@@ -1,8 +1,8 @@
 """Queues share the cluster by weight, and a queue's deserved share is a hard ceiling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from lahar.domain.entitlements import Division, by_weight, is_within
+from lahar.domain.entitlements import Division, by_weight, is_within, tolerance
 from lahar.domain.reasons import QueueLimit, QueueNotOpen, QueueOverused, Reason
 from lahar.domain.resources import PODS, Resources
 from lahar.scheduler.plugins.quota import QuotaPlugin, shortfall
@@ -12,6 +12,7 @@ from lahar.scheduler.views import QueueView, TaskView, add_to
 class Proportion(QuotaPlugin):
     name = "proportion"
     reasons = (QueueLimit, QueueOverused, QueueNotOpen)
+    victim_vote_reads = "queues"
 
     def divide(self, requested: Mapping[str, Resources]) -> Division:
         return by_weight(self.state.total, self.state.queue_specs, requested)
@@ -47,3 +48,19 @@ class Proportion(QuotaPlugin):
                 add_to(left[task.queue], task.shape.request, -1)
                 victims.append(task)
         return victims
+
+    def victim_basis(self, preemptor: TaskView) -> Hashable:
+        return preemptor.shape if self.state.behaviour.victim_queue_must_cover else None
+
+    def victim_queue_basis(self, queue: QueueView) -> Hashable:
+        """The amounts matter only while one node's pods could bring the queue within its share."""
+        deserved = self.deserved(queue)
+        if self.state.behaviour.victim_queue_must_cover:
+            return *queue.allocated.items(), *deserved.items()
+        above = []
+        for name, held in queue.allocated.items():
+            if (excess := held - deserved.get(name, 0)) >= tolerance(name):
+                if excess > self.state.table.load().promised[name].max(initial=0) + 1:
+                    return "far above"
+                above.append((name, held, deserved.get(name, 0)))
+        return tuple(above)
