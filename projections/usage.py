@@ -56,6 +56,13 @@ def whole_shares(division: Division | None, queues: Iterable[str]) -> dict[str, 
     return {queue: nonzero({name: int(due) for name, due in amounts.items()}) for queue, amounts in deserved.items()}
 
 
+def shares_to_show(cluster: Cluster, division: Division | None) -> dict[str, Resources]:
+    """A parent's allocation counts its descendants', and only a capacity tree gives it a share to set against that."""
+    queues = [name for name, queue in cluster.queues.items() if queue.spec]
+    parents = () if division and division.is_tree else {each for name in queues for each in cluster.ancestors(name)}
+    return whole_shares(division, (name for name in queues if name not in parents))
+
+
 def current_division(cluster: Cluster, totals: Totals) -> Division | None:
     specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
     active = {name: totals.requested[name] for name in specs if totals.requested[name] or totals.jobs_in[name]}
@@ -103,8 +110,7 @@ class UsageFold(Fold):
                     self._note_queue(queue)
 
     def _divide(self) -> dict[str, Resources]:
-        queues = (name for name, queue in self.cluster.queues.items() if queue.spec)
-        return whole_shares(current_division(self.cluster, self._totals), queues)
+        return shares_to_show(self.cluster, current_division(self.cluster, self._totals))
 
     def _note_changes(self) -> None:
         touched = self._totals.drain()

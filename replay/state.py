@@ -12,7 +12,7 @@ from lahar.domain.shares import shares
 from lahar.domain.statuses import TaskStatus
 from lahar.domain.value import Value
 from lahar.projections.totals import REQUESTING
-from lahar.projections.usage import whole_shares
+from lahar.projections.usage import shares_to_show
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.moments import moment_of
 from lahar.replay.core.recording import Recording
@@ -123,8 +123,7 @@ def _queues(cluster: Cluster) -> dict[str, QueueState]:
     for name, tasks in own.items():
         for ancestor in cluster.ancestors(name):
             families.setdefault(ancestor, []).extend(tasks)
-    specified = [name for name, queue in cluster.queues.items() if queue.spec]
-    deserved = whole_shares(shares(cluster, cluster.policy).division, specified)
+    deserved = shares_to_show(cluster, shares(cluster, cluster.policy).division)
     states = {}
     for name, tasks in sorted(families.items()):
         queue = cluster.queues.get(name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lahar.cli.terminal import say, suggest
 from lahar.domain.instants import SECOND, format_duration
-from lahar.domain.units import capitalised, counted, describe_amount, describe_resources, some_of
+from lahar.domain.units import capitalised, counted, some_of
 from lahar.replay.causes import WaitingJob
 from lahar.replay.causes.impact import QueueImpact
 from lahar.replay.core.subjects import job_name_of
@@ -18,17 +18,7 @@ _NAMES_SHOWN = 3
 def show_impact(queues: Sequence[QueueImpact], everything: bool) -> None:
     shown = queues if everything or len(queues) <= _QUEUES_SHOWN + 1 else queues[:_QUEUES_SHOWN]
     for each in shown:
-        harms = []
-        if deficit := each.deficit:
-            amount, length = describe_amount(deficit.resource, deficit.most), deficit.seconds * SECOND
-            harms.append(f"up to {amount} below its share for {format_duration(length)}")
-        if each.evictions:
-            harms.append(f"{counted(each.evictions, 'pod')} evicted")
-        if each.waiting_jobs:
-            jobs = counted(each.waiting_jobs, "job still waits", "jobs still wait")
-            asked = f" for {describe_resources(each.requested)}" if any(each.requested.values()) else ""
-            harms.append(f"{jobs}{asked}{_length(each.longest_wait_seconds, ' (up to {})')}")
-        say(f"Queue {each.queue}: {'; '.join(harms)}.", "strong")
+        say(f"Queue {each.queue}: {each.describe()}.", "strong")
     if rest := queues[len(shown) :]:
         say(f"Also affected: queues {some_of([each.queue for each in rest])}.")
     if queues:

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from lahar.domain.instants import SECOND, Duration, parse_instant
+from lahar.domain.instants import SECOND, Duration, Instant, format_duration, parse_instant
 from lahar.domain.resources import PODS, Resources, total
-from lahar.domain.units import by_importance
+from lahar.domain.units import by_importance, counted, describe_amount, describe_resources
 from lahar.projections.usage import QUEUE_ALLOCATIONS, QueueAllocation, UsageFold
 from lahar.replay.causes.history import ROUTINE
 from lahar.replay.causes.waits import WaitingJob
-from lahar.replay.core.answer import Answer
+from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.gaps import Span, gaps_in, spans_between
 from lahar.replay.core.recording import Recording
 
@@ -23,6 +24,9 @@ class Deficit(Answer):
     seconds: int
     """How long the queue was short of it in all."""
     amount_seconds: int
+    since: Time
+    until: Time
+    """The end of the last shortage."""
 
 
 class QueueImpact(Answer):
@@ -34,6 +38,28 @@ class QueueImpact(Answer):
     requested: Resources
     """By those jobs."""
     longest_wait_seconds: int | None
+
+    def describe(self) -> str:
+        harms = []
+        if deficit := self.deficit:
+            amount, length = describe_amount(deficit.resource, deficit.most), deficit.seconds * SECOND
+            harms.append(f"up to {amount} below its share for {format_duration(length)}")
+        if self.evictions:
+            harms.append(f"{counted(self.evictions, 'pod')} evicted")
+        if self.waiting_jobs:
+            jobs = counted(self.waiting_jobs, "job still waits", "jobs still wait")
+            asked = f" for {describe_resources(self.requested)}" if any(self.requested.values()) else ""
+            longest = self.longest_wait_seconds
+            harms.append(f"{jobs}{asked}{f' (up to {format_duration(longest * SECOND)})' if longest else ''}")
+        return "; ".join(harms)
+
+
+class _Shortage(NamedTuple):
+    amount: int
+    length: Duration
+    """Without the time that the log does not show."""
+    since: Instant
+    until: Instant
 
 
 def impact(recording: Recording, waits: Sequence[WaitingJob]) -> tuple[QueueImpact, ...]:
@@ -81,22 +107,24 @@ def _deficits(recording: Recording) -> dict[str, Deficit]:
         ):
             found[queue] = Deficit(
                 resource=resource,
-                most=max(amount for amount, _ in short),
-                seconds=sum(length for _, length in short) // SECOND,
-                amount_seconds=sum(amount * length for amount, length in short) // SECOND,
+                most=max(each.amount for each in short),
+                seconds=sum(each.length for each in short) // SECOND,
+                amount_seconds=sum(each.amount * each.length for each in short) // SECOND,
+                since=short[0].since,
+                until=short[-1].until,
             )
     return found
 
 
-def _shortages(rows: list[QueueAllocation], watched: list[Span]) -> Iterator[tuple[int, Duration]]:
-    """Each amount with how long it was lacking. A shortage no longer than a routine start is left out."""
+def _shortages(rows: list[QueueAllocation], watched: list[Span]) -> Iterator[_Shortage]:
+    """A shortage no longer than a routine start is left out."""
     times = [*(parse_instant(row.at) for row in rows), watched[-1][1]]
-    run: list[tuple[int, Duration]] = []
+    run: list[_Shortage] = []
     for row, (start, end) in zip(rows, pairwise(times), strict=True):
         lacking = min(row.requested, row.deserved or 0) - row.allocated
         length = sum(max(min(end, until) - max(start, since), 0) for since, until in watched)
         if lacking > 0 and length:
-            run.append((lacking, length))
+            run.append(_Shortage(lacking, length, start, end))
         if (lacking <= 0 and length) or row is rows[-1]:
-            yield from run if sum(length for _, length in run) > ROUTINE else ()
+            yield from run if sum(each.length for each in run) > ROUTINE else ()
             run = []

@@ -2,17 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias, TypeVar, get_args
 
+from lahar.domain.causes import CauseCode
 from lahar.domain.identity import subject
 from lahar.domain.instants import SECOND, Duration, Instant, format_instant
 from lahar.domain.progress import Progress
+from lahar.replay.causes import Confidence
+from lahar.replay.causes.history import ROUTINE
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import Diagnosis, diagnose
 from lahar.replay.report.spans import JobLine, Span
 from lahar.replay.report.timeline import Timeline, timeline
+from lahar.replay.usage import Grouping, Usage, usage
 from lahar.replay.why.explainer import Explainer
 from lahar.replay.why.explanation import Account
 
@@ -22,10 +28,13 @@ _WAITS = ("unadmitted", "waiting", "partial")
 _MOST_EXPLAINED = 5000
 """Of evictions, and of waits. It bounds the size of the page."""
 _T = TypeVar("_T")
+_Wait: TypeAlias = tuple[JobLine, Span]
 
 
 class ExplainedWait(NamedTuple):
     at: Instant
+    cause: CauseCode
+    confidence: Confidence | None
     account: Account
 
 
@@ -36,12 +45,23 @@ class IncidentReport:
     """The name to give to --log, unless the log was a temporary one."""
     diagnosis: Diagnosis
     timeline: Timeline
-    evictions: dict[str, Account]
+    evictions: dict[str, Account] = field(default_factory=dict)
     """By the victim's UID."""
-    waits: dict[tuple[str, Instant], ExplainedWait]
+    waits: dict[tuple[str, Instant], ExplainedWait] = field(default_factory=dict)
     """By the job's subject and the start of the wait."""
-    unexplained: int
-    """Evictions and waits that there was no time or room for."""
+    usage: list[Usage] = field(default_factory=list)
+    """By queue, and by namespace."""
+
+    @property
+    def unexplained(self) -> int:
+        """Evictions and waits that there was no time or room for."""
+        waits = sum(span.state in _WAITS for line in self.timeline.jobs for span in line.spans)
+        return len(self.timeline.evictions) - len(self.evictions) + waits - len(self.waits)
+
+
+def report_of(recording: Recording, diagnosis: Diagnosis, label: str, after: int = 0) -> IncidentReport:
+    """For a page that asks for explanations and usage when it needs them. The timeline starts at a position."""
+    return IncidentReport(label, recording.log.name, diagnosis, timeline(recording, after=after))
 
 
 def build_report(
@@ -52,52 +72,69 @@ def build_report(
     explaining_time: Duration = EXPLAINING_TIME,
     progress: Progress | None = None,
 ) -> IncidentReport:
-    """Explaining runs the scheduler, so its time is limited. What findings name comes first, then the longest waits."""
     diagnosis = diagnose(recording, progress=progress)
-    drawn = timeline(recording, progress)
-    flagged = {each for finding in diagnosis.findings for each in (finding.subject, *finding.related)}
-    evictions = sorted(drawn.evictions, key=lambda each: subject("pod", each.pod) not in flagged)
-    waits = _worst_waits(drawn, flagged)
-    report = IncidentReport(
-        label, recording.log.name if is_kept else None, diagnosis, drawn, {}, {}, len(evictions) + len(waits)
-    )
-    explainer, started, total = Explainer(recording), time.monotonic(), report.unexplained
-
-    def has_time(part: float) -> bool:
-        if progress:
-            progress(total - report.unexplained, total)
-        return (time.monotonic() - started) * SECOND < explaining_time * part
-
-    for eviction in _in_sweeps(evictions, lambda each: each.at):
-        if not has_time(1 / 2 if waits else 1):
-            break
-        report.evictions.update((account.uid, account) for account in explainer.evictions([eviction]))
-        report.unexplained -= 1
-    for line, span in _in_sweeps(waits, lambda wait: _middle(wait[1], drawn.end)):
-        if not has_time(1):
-            break
-        at = _middle(span, drawn.end)
-        explanation = explainer.explain(Reference(line.kind, line.name), at=format_instant(at))
-        report.waits[subject(line.kind, line.name), span.start] = ExplainedWait(at, explanation.accounts[0])
-        report.unexplained -= 1
+    report = IncidentReport(label, recording.log.name if is_kept else None, diagnosis, timeline(recording, progress))
+    report.usage = [usage(recording, by) for by in get_args(Grouping)]
+    _explain(report, Explainer(recording), explaining_time, progress)
     return report
+
+
+def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, progress: Progress | None) -> None:
+    """Explaining runs the scheduler, so its time is limited. Jobs that still wait come first, the longest first."""
+    started, total, end = time.monotonic(), report.unexplained, report.timeline.end
+    flagged = {each for finding in report.diagnosis.findings for each in (finding.subject, *finding.related)}
+    by_urgency = sorted(report.timeline.evictions, key=lambda each: subject("pod", each.pod) not in flagged)
+    evictions = _in_sweeps(by_urgency, lambda each: each.at)
+    lasting, ended = _worst_waits(report, flagged)
+    current, past = islice(lasting, _MOST_EXPLAINED), _in_sweeps(ended, lambda wait: _middle(wait[1], end))
+
+    def within(part: float, pending: Iterator[_T]) -> Iterator[_T]:
+        while (time.monotonic() - started) * SECOND < allowed * part and (each := next(pending, None)) is not None:
+            yield each
+            if progress:
+                progress(len(report.evictions) + len(report.waits), total)
+
+    def explain_waits(waits: Iterator[_Wait]) -> None:
+        for line, span in waits:
+            at = _middle(span, end)
+            answer = explainer.explain(Reference(line.kind, line.name), at=format_instant(at))
+            explained = ExplainedWait(at, answer.cause, answer.confidence, answer.accounts[0])
+            report.waits[subject(line.kind, line.name), span.start] = explained
+
+    def explain_evictions(part: float) -> None:
+        for eviction in within(part, evictions):
+            report.evictions.update((account.uid, account) for account in explainer.evictions([eviction]))
+
+    explain_waits(within(1 / 2, current))
+    explain_evictions(3 / 4)
+    explain_waits(within(1, chain(current, past)))
+    explain_evictions(1)
 
 
 def _in_sweeps(by_urgency: Sequence[_T], moment: Callable[[_T], Instant]) -> Iterator[_T]:
     """In ever larger batches, each in the order of time: going back costs far more than going on."""
     start = 0
     while start < min(len(by_urgency), _MOST_EXPLAINED):
-        stop = min(2 * start + 16, _MOST_EXPLAINED)
+        stop = min(2 * start + 4, _MOST_EXPLAINED)
         yield from sorted(by_urgency[start:stop], key=moment)
         start = stop
 
 
-def _worst_waits(drawn: Timeline, flagged: set[str]) -> list[tuple[JobLine, Span]]:
-    def urgency(wait: tuple[JobLine, Span]) -> tuple[bool, int]:
-        line, span = wait
-        return subject(line.kind, line.name) not in flagged, span.start - (span.end or drawn.end)
-
-    return sorted(((line, span) for line in drawn.jobs for span in line.spans if span.state in _WAITS), key=urgency)
+def _worst_waits(report: IncidentReport, flagged: set[str]) -> tuple[list[_Wait], list[_Wait]]:
+    """Those that last, and those that ended. A lasting wait may be older than its span, as when a pod has finished."""
+    places = {wait.subject: place for place, wait in enumerate(report.diagnosis.waits)}
+    lasting: list[tuple[tuple[int, int], _Wait]] = []
+    ended: list[tuple[tuple[int, int], _Wait]] = []
+    for line in report.timeline.jobs:
+        name = subject(line.kind, line.name)
+        for span in (span for span in line.spans if span.state in _WAITS):
+            if span.end is None:
+                lasting.append(((places.get(name, len(places)), span.start), (line, span)))
+            else:
+                length = span.end - span.start
+                ended.append(((name not in flagged or length <= ROUTINE, -length), (line, span)))
+    first, second = ([wait for _, wait in sorted(waits, key=itemgetter(0))] for waits in (lasting, ended))
+    return first, second
 
 
 def _middle(span: Span, end_of_log: Instant) -> Instant:

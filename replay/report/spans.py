@@ -35,6 +35,7 @@ class JobLine:
     queue: str | None = None
     priority_class: str | None = None
     spans: list[Span] = field(default_factory=list)
+    pods: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True)
@@ -55,6 +56,11 @@ class JobTracker:
         self.stays: list[Stay] = []
         self._line_of: dict[str, JobLine] = {}
         self._open_stays: dict[str, Stay] = {}
+        self._totals.drain()
+        for name in cluster.groups:
+            self._restate(self._line("podgroup", name))
+        for name in cluster.tasks:
+            self._follow_pod(name, is_new=True)
 
     def hear(self, event: Event) -> None:
         """Once the cluster has applied the event."""
@@ -62,9 +68,11 @@ class JobTracker:
         if event.kind == "podgroup" and (event.name in self._cluster.groups or ("podgroup", event.name) in self.lines):
             self._restate(self._line("podgroup", event.name))
         elif event.kind == "pod":
-            task = self._cluster.tasks.get(event.name)
-            line = self._follow_line(event.name, task)
-            self._follow_stay(event, task, line)
+            self._follow_pod(event.name, is_new=event.effect == "create")
+
+    def _follow_pod(self, pod: str, *, is_new: bool) -> None:
+        task = self._cluster.tasks.get(pod)
+        self._follow_stay(pod, task, self._follow_line(pod, task), is_new)
 
     def _line(self, kind: Kind, name: str) -> JobLine:
         if (kind, name) not in self.lines:
@@ -80,6 +88,7 @@ class JobTracker:
             line = self._line("pod", pod)
         if line:
             self._line_of[pod] = line
+            line.pods.add(pod)
         for each in old_line, line:
             if each:
                 self._restate(each)
@@ -125,17 +134,17 @@ class JobTracker:
             return "unknown"
         return "unadmitted" if group.phase == "Pending" else "waiting"
 
-    def _follow_stay(self, event: Event, task: Task | None, line: JobLine | None) -> None:
+    def _follow_stay(self, pod: str, task: Task | None, line: JobLine | None, is_new: bool) -> None:
         node = task.node if task and not task.is_finished else None
         request = task.request if task and task.spec else None
-        stay, now = self._open_stays.get(event.name), self._cluster.now
-        if stay and ((stay.node, stay.request) != (node, request) or stay.job is not line or event.effect == "create"):
+        stay, now = self._open_stays.get(pod), self._cluster.now
+        if stay and ((stay.node, stay.request) != (node, request) or stay.job is not line or is_new):
             stay.end = now
-            del self._open_stays[event.name]
+            del self._open_stays[pod]
         if task and node:
-            if event.name not in self._open_stays:
-                self._open_stays[event.name] = Stay(event.name, line, node, request, now)
-                self.stays.append(self._open_stays[event.name])
-            stay = self._open_stays[event.name]
+            if pod not in self._open_stays:
+                self._open_stays[pod] = Stay(pod, line, node, request, now)
+                self.stays.append(self._open_stays[pod])
+            stay = self._open_stays[pod]
             if task.releasing_since is not None and stay.leaving_since is None:
                 stay.leaving_since = now

@@ -9,8 +9,11 @@ from lahar.domain.progress import Progress
 from lahar.domain.resources import Resources
 from lahar.projections.usage import QUEUE_ALLOCATIONS, QueueAllocation, UsageFold
 from lahar.replay.core.recording import Recording
-from lahar.replay.evictions.listing import Eviction, evictions
+from lahar.replay.evictions.listing import Eviction, EvictionIndex
 from lahar.replay.report.spans import JobLine, JobTracker, Stay
+
+_IN_FORCE_AFTER = """position > ? OR (position, queue, resource) IN
+    (SELECT max(position), queue, resource FROM queue_allocations WHERE position <= ? GROUP BY queue, resource)"""
 
 
 class NodeCondition(NamedTuple):
@@ -31,11 +34,13 @@ class Timeline:
     evictions: list[Eviction]
 
 
-def timeline(recording: Recording, progress: Progress | None = None) -> Timeline:
-    cluster = Cluster()
-    tracker = JobTracker(cluster)
-    nodes: dict[str, list[NodeCondition]] = {}
-    for position, _, _, event in recording.entries():
+def timeline(recording: Recording, progress: Progress | None = None, after: int = 0) -> Timeline:
+    """What was there at the position `after` is drawn as if it began then."""
+    cluster = recording.state(after)
+    start = cluster.now if after else recording.started_at
+    tracker, index = JobTracker(cluster), EvictionIndex(recording)
+    nodes = {name: [_condition(cluster, name)] for name in cluster.nodes}
+    for position, _, _, event in recording.entries(after):
         cluster.apply(event)
         tracker.hear(event)
         if event.kind == "node":
@@ -45,13 +50,13 @@ def timeline(recording: Recording, progress: Progress | None = None) -> Timeline
         if progress and position % 5000 == 0:
             progress(position, recording.head.position)
     return Timeline(
-        start=recording.started_at,
+        start=start,
         end=recording.head.logged_at,
         jobs=list(tracker.lines.values()),
         stays=tracker.stays,
         nodes=dict(sorted(nodes.items())),
-        allocations=recording.rows(UsageFold, QUEUE_ALLOCATIONS),
-        evictions=evictions(recording),
+        allocations=recording.rows(UsageFold, QUEUE_ALLOCATIONS, _IN_FORCE_AFTER, [after, after]),
+        evictions=index.resolve_all(row for row in index.rows if row.position > after),
     )
 
 

@@ -106,7 +106,9 @@ def _waiting(
     ready, minimum = count_ready(pods), group.spec.min_member if group.spec else 0
     if ready and ready >= minimum:
         pending = len([task for task in pods if task.status == "Pending"])
-        opening = f"{title} has its minimum of pods, and {pending} more {'waits' if pending == 1 else 'wait'}"
+        done = sum(task.phase == "Succeeded" for task in pods)
+        counting = f", counting {done} that {'has' if done == 1 else 'have'} succeeded" if done else ""
+        opening = f"{title} has its minimum of pods{counting}, and {pending} more {'waits' if pending == 1 else 'wait'}"
     elif has_started or ready:
         has = f"{title} has {ready} of the {counted(minimum, 'pod')} that it needs"
         opening = f"{has}, and waits {'again' if has_started else 'for the rest'}"

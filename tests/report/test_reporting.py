@@ -1,0 +1,60 @@
+"""What goes into a page, without a browser."""
+
+from itertools import count
+from types import SimpleNamespace
+
+from lahar.domain.instants import SECOND
+from lahar.domain.resources import GPU
+from lahar.replay.core.subjects import Reference
+from lahar.replay.report import reporting
+from lahar.replay.report.timeline import timeline
+from lahar.replay.why.explainer import explain
+from lahar.testing.scenarios import gang, given, node, queue, running
+from tests.replay.volcano import binds, recorded
+
+
+def waiting(name, **spec):
+    return gang(name, **{"gpu": 8, "phase": "Inqueue", **spec})
+
+
+def test_the_longest_current_waits_are_explained_first(monkeypatch):
+    scenario = given(node("a", gpu=8), running("hog", gpu=8))
+    for number in range(20):
+        scenario.submit(waiting(f"brief-{number}")).wait(1).delete(f"brief-{number}")
+    scenario.submit(waiting("old")).wait(60).submit(waiting("newer")).wait(9).submit(waiting("newest"))
+    monkeypatch.setattr(reporting, "time", SimpleNamespace(monotonic=count().__next__))
+    with recorded(scenario) as recording:
+        report = reporting.build_report(recording, "log", explaining_time=5 * SECOND)
+    assert [job for job, _ in report.waits] == ["podgroup/ml/old", "podgroup/ml/newer"]
+    assert report.unexplained == 21
+
+
+def test_a_timeline_that_starts_late_has_what_was_there_by_then():
+    scenario = given(node("a", gpu=8), running("gone", gpu=4), running("stays", gpu=4)).submit(waiting("x", gpu=4))
+    scenario.wait(10).delete("gone").wait(10).add(queue("other"))
+    after, start = len(scenario.events), scenario.cluster.now
+    binds(scenario.wait(10), {"x-0": "a"})
+    with recorded(scenario) as recording:
+        late, whole = timeline(recording, after=after), timeline(recording)
+    spans = {line.name: [(span.state, span.start - start) for span in line.spans] for line in late.jobs}
+    assert spans == {"ml/stays": [("running", 0)], "ml/x": [("waiting", 0), ("running", 10 * SECOND)]}
+    assert ([stay.pod for stay in late.stays], list(late.nodes)) == (["ml/stays-0", "ml/x-0"], ["a"])
+    held = [row.allocated for row in late.allocations if (row.queue, row.resource) == ("default", GPU)]
+    assert (held[0], held[-1]) == (4, 8)
+    assert len(late.allocations) < len(whole.allocations)
+
+
+def test_a_parent_queue_without_a_share_of_its_own_does_not_deserve_zero():
+    with recorded(given(node("a", gpu=8), queue("root"), running("x", gpu=4))) as recording:
+        latest = {row.queue: row for row in timeline(recording).allocations if row.resource == GPU}
+    assert (latest["root"].allocated, latest["root"].deserved, latest["default"].deserved) == (4, None, 4)
+
+
+def test_a_pod_that_has_succeeded_is_not_said_to_run():
+    scenario = given(node("a", gpu=8)).submit(waiting("x", pods=3, min_member=1))
+    binds(scenario, {"x-0": "a"}).kubelet().wait(10).finish("x-0").submit(running("hog", gpu=8)).wait(5)
+    with recorded(scenario) as recording:
+        summary = explain(recording, Reference("podgroup", "ml/x")).summary
+        states = [span.state for span in timeline(recording).jobs[0].spans]
+    assert "counting 1 that has succeeded, and 2 more wait" in summary
+    assert states == ["partial", "waiting"]
