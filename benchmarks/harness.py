@@ -49,6 +49,13 @@ def seconds(work: Callable[[], object], best_of: int = 1) -> float:
     return min(times)
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """Of this process and of those that it waits for. Other work on the machine disturbs it less than the clock."""
+    before = sum(os.times()[:4])
+    work()
+    return sum(os.times()[:4]) - before
+
+
 def side_by_side(long: Callable[[], Run], short: Callable[[int], Run]) -> tuple[Run, float]:
     """One long process, and the mean seconds of short ones that take turns on another core for as long.
 
