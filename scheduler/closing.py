@@ -42,12 +42,12 @@ class CycleCloser:
         self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals))
         cycle.events.extend(self._queue_changes())
 
-    def sketch(self, cycle: Cycle) -> None:
+    def sketch(self, cycle: Cycle, jobs: list[JobView]) -> None:
         """The decisions and refusals alone. Statuses stay due for the next `fill`."""
         collector = RefusalCollector(self._session, self._note_decisions(cycle), cycle.pod_refusals)
-        for name, job in sorted(self._session.state.waiting.items()):
+        for job in jobs:
             if refusals := collector.refusals_of(job):
-                cycle.refusals[name] = refusals
+                cycle.refusals[job.name] = refusals
 
     def _note_decisions(self, cycle: Cycle) -> dict[TaskView, Operation]:
         """Returns the pods that wait for terminating ones."""

@@ -30,6 +30,7 @@ from lahar.scheduler.unserved_devices import UnservedDevices
 from lahar.scheduler.victim_bounds import VictimBounds
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import Audit, pool_for
+from lahar.scheduler.views import JobView
 
 VERSION = "2"
 """Changes whenever the same cluster, policy and time could lead to other events."""
@@ -73,20 +74,24 @@ class Scheduler:
         """Stop following the cluster."""
         self._cluster.unfollow(self._changes)
 
-    def decide(self, policy: Policy, now: Instant) -> Cycle:
-        if idle := self._still_idle(policy, now):
+    def decide(self, policy: Policy, now: Instant, *, until: str | None = None) -> Cycle:
+        """With `until`, the actions after that one are skipped. Such a cycle is for trials, and not for a log."""
+        if not until and (idle := self._still_idle(policy, now)):
             return idle
-        closer, cycle = self._run(policy, now)
+        closer, cycle = self._run(policy, now, until=until)
         closer.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
-        self._idle = None if cycle.events or self._extensions else (cycle, now)
+        self._idle = None if cycle.events or until or self._extensions else (cycle, now)
         return cycle
 
-    def preview(self, policy: Policy, now: Instant) -> Cycle:
-        """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing."""
-        closer, cycle = self._run(policy, now)
-        closer.sketch(cycle)
+    def preview(self, policy: Policy, now: Instant, *, only: str | None = None, until: str | None = None) -> Cycle:
+        """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing.
+
+        With `only`, no other PodGroup takes a turn, though each keeps its claim on its queue. There are no warnings.
+        """
+        closer, cycle = self._run(policy, now, only, until)
+        closer.sketch(cycle, self._waiting(only))
         return cycle
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str, placed: Mapping[str, str] | None = None) -> list[str]:
@@ -130,13 +135,17 @@ class Scheduler:
         scored = zip(session.placer.table.nodes, session.placer.scores(task, reachable).tolist(), strict=True)
         return {node.name: score for node, score in scored if reachable[node.row]}
 
-    def _run(self, policy: Policy, now: Instant) -> tuple[CycleCloser, Cycle]:
-        session = self._open(policy, now)
-        warnings = (*self._config_warnings, *cluster_warnings(self._cache))
+    def _run(
+        self, policy: Policy, now: Instant, only: str | None = None, until: str | None = None
+    ) -> tuple[CycleCloser, Cycle]:
+        session = self._open(policy, now, only=only)
+        warnings = () if only else (*self._config_warnings, *cluster_warnings(self._cache))
         try:
             for action in policy.actions:
                 if action in ACTIONS and session.jobs:
                     ACTIONS[action](session)
+                if action == until:
+                    break
         finally:
             for job in session.admitted:
                 self._cache.mark_stale(job)
@@ -151,7 +160,7 @@ class Scheduler:
         is_due = now < decided_at or (cycle.wake_at is not None and now >= cycle.wake_at)
         return None if is_due or cycle.read != self._cluster.position else replace(cycle)
 
-    def _open(self, policy: Policy, now: Instant, *, always: bool = False) -> Session:
+    def _open(self, policy: Policy, now: Instant, *, always: bool = False, only: str | None = None) -> Session:
         cache, state = self._cache, self._cache.state
         cache.refresh(self._changes)
         if policy is not self._policy and policy != self._policy:
@@ -159,10 +168,14 @@ class Scheduler:
         if self._placer is None or self._placer.table is not state.table:
             self._placer = Placer(state, self._tiers, self._scope)
             self._bounds = {action: VictimBounds(state, self._tiers, action) for action in get_args(Evicting)}
-        jobs = [job for _, job in sorted(state.waiting.items()) if job.is_ours and not obstacle_to(job)]
+        jobs = [job for job in self._waiting(only) if job.is_ours and not obstacle_to(job)]
         if jobs or always:
             self._tiers.open(state, now)
         return Session(state, policy, self._tiers, self._placer, self._bounds, jobs, self._has_gang)
+
+    def _waiting(self, only: str | None = None) -> list[JobView]:
+        waiting = self._cache.state.waiting
+        return [waiting[name] for name in ([only] if only else sorted(waiting)) if name in waiting]
 
     def _adopt(self, policy: Policy) -> None:
         guarded = UnservedDevices.added_to(policy) if self._scope.is_live else policy

@@ -14,7 +14,7 @@ from lahar.domain.policy import INSTALLED_POLICY
 from lahar.domain.reasons import PluginRefused
 from lahar.domain.specs import NodeSpec
 from lahar.extensions import plugins_for
-from lahar.scheduler import Plugin
+from lahar.scheduler import Plugin, Scheduler
 from lahar.testing.scenarios import config, gang, given, node, pod, queue, running
 from tests.support import ROOT
 
@@ -144,3 +144,12 @@ def test_the_plugin_in_the_docs_runs():
 def test_a_broken_plugin_is_named(monkeypatch, target, cause):
     with pytest.raises(LaharError, match=f"small-gangs .* {cause}"):
         plugins_for(install(monkeypatch, target))
+
+
+def test_a_preview_can_leave_out_other_jobs_and_later_actions():
+    scenario = given(node("a", cpu=2), gang("first", cpu=2, priority=100), gang("second", cpu=2, priority=10))
+    scheduler, asked = Scheduler(scenario.cluster), (INSTALLED_POLICY, scenario.now)
+    assert scheduler.preview(*asked).binds == {"ml/first-0": "a"}
+    assert scheduler.preview(*asked, only="ml/second").binds == {"ml/second-0": "a"}
+    enqueued = scheduler.decide(*asked, until="enqueue")
+    assert (enqueued.admitted[0], enqueued.binds) == ("ml/first", {})
