@@ -22,7 +22,7 @@ def figures() -> Iterator[Figure]:
         questions = {
             "why": (3, ["pg", "wait-7"]),
             "diagnose": (20, []),
-            "report": (40, ["--out", folder / "report.html"]),
+            "report": (40, [folder / "report.html"]),
         }
         for command, (budget, words) in questions.items():
             # A copy has no projections, so each is the first question asked of its log.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lahar.cli.terminal import progress_bar, say
+from lahar.cli.terminal import progress_bar, say, working
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.replay.core.recording import Recording
@@ -45,7 +45,11 @@ def write_sides(
     time_each = (EXPLAINING_TIME if explaining_time is None else explaining_time) // len(sides)
     reports = []
     for location, label, is_kept in sides:
-        with progress_bar("Explaining") as progress, Recording.open(location, progress) as recording:
+        with (
+            progress_bar("Explaining") as progress,
+            working("Running the scheduler"),
+            Recording.open(location, progress) as recording,
+        ):
             name = label or Path(recording.log.name).name
             reports.append(build_report(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
     write_whole(file, render_page(" vs ".join(report.label for report in reports), reports, tables, caveats).encode())

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import textwrap
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ _STYLES: dict[Tone, Callable[[str], str]] = {
 }
 _PATIENCE_SECONDS = 0.5
 _bars: list["Progress"] = []
+_drawing = threading.RLock()
+_moved_at = 0.0
 
 
 def visible(text: str) -> str:
@@ -107,8 +110,10 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     bar: Progress | None = None
 
     def update(done: int, total: int) -> None:
+        global _moved_at
         nonlocal started, bar
-        started = started or time.monotonic()
+        _moved_at = time.monotonic()
+        started = started or _moved_at
         if time.monotonic() - started < _PATIENCE_SECONDS or not sys.stderr.isatty():
             return
         if bar not in _bars or bar is None:
@@ -121,21 +126,43 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         _clear_bars()
 
 
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """For work that prints nothing and cannot tell how far it is. Its bar shows whenever no other is moving."""
+    is_over = threading.Event()
+
+    def show() -> None:
+        bar = None
+        while not is_over.wait(2 * _PATIENCE_SECONDS):
+            if bar not in _bars and time.monotonic() - _moved_at > 2 * _PATIENCE_SECONDS and sys.stderr.isatty():
+                bar = _start_bar(label)
+
+    (thread := threading.Thread(target=show, daemon=True)).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
+        _clear_bars()
+
+
 def _start_bar(label: str) -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
-    _clear_bars()
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False)
-    bar.add_task(label)
-    bar.start()
-    _bars.append(bar)
+    bar.add_task(label, total=None)
+    with _drawing:
+        _clear_bars()
+        bar.start()
+        _bars.append(bar)
     return bar
 
 
 def _clear_bars() -> None:
-    while _bars:
-        _bars.pop().stop()
+    with _drawing:
+        while _bars:
+            _bars.pop().stop()
 
 
 def _write(stream: TextIO, text: str, tone: Tone) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -56,6 +56,8 @@ class Projector:
         self._file = ProjectionFile(path)
         self._replacing = Lock()
         self._believed: dict[type[Fold], _Checkpoint] = {}
+        self._furthest: tuple[Cluster, str] | None = None
+        """The latest state that was built, with the log's hash there. Nobody else has it."""
 
     @property
     def path(self) -> Path | None:
@@ -86,9 +88,22 @@ class Projector:
 
     def state(self, position: int) -> Cluster:
         """The nearest snapshot, and the events after it."""
+        if position >= snapshots.MIN_INTERVAL:
+            self._ask(HistoryFold, position, lambda *_: None)
+        known, link = self._furthest or (None, "")
+        if known and 0 <= position - known.position < snapshots.MIN_INTERVAL and self._is_of_this_log(known, link):
+            return self._replay(known.copy(), position)
         if position < snapshots.MIN_INTERVAL:
-            return self._replay(Cluster(), position)
-        return self._ask(HistoryFold, position, lambda database, _: self._state(database, position))
+            cluster = self._replay(Cluster(), position)
+        else:
+            cluster = self._ask(HistoryFold, position, lambda database, _: self._state(database, position))
+        if not known or position > known.position:
+            self._furthest = cluster.copy(), self.log.head_at(position).hash
+        return cluster
+
+    def connection(self) -> AbstractContextManager[Database]:
+        """For a table that is no fold's."""
+        return self._file.connection()
 
     def checkpoint_of(self, fold: type[Fold]) -> int:
         """How far the fold's tables reach, without moving them on. -1 if there are none."""
@@ -98,6 +113,9 @@ class Projector:
         """Forget everything. The next question folds the log again."""
         self._replace(self._file, self.path, delete=True)
 
+    def _is_of_this_log(self, cluster: Cluster, link: str) -> bool:
+        return self.log.head_at(cluster.position).hash == link
+
     def _replace(self, file: ProjectionFile, path: Path | None, *, delete: bool = False) -> None:
         """Unless another thread has done so already."""
         with self._replacing:
@@ -106,7 +124,7 @@ class Projector:
                     file.delete() if delete else file.close()
                 except OSError:
                     path = None
-                self._file = ProjectionFile(path)
+                self._file, self._furthest = ProjectionFile(path), None
 
     def _ask(self, fold: type[Fold], upto: int, answer: Callable[[Database, int], _T]) -> _T:
         was_rebuilt = False
@@ -161,6 +179,8 @@ class Projector:
             self._fold(fold, cluster, upto, database, is_new=reached <= 0)
             checkpoint = _Checkpoint(fold.name, code_hash(), upto, self.log.head_at(upto).hash)
             checkpoints.insert(checkpoint._asdict(), replace=True)
+        if fold is HistoryFold:
+            self._furthest = cluster, checkpoint.hash
 
     def _fold(self, fold_type: type[Fold], cluster: Cluster, upto: int, into: Database, *, is_new: bool) -> None:
         start = cluster.position

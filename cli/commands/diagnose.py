@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.options import Check, Everything, Format, Grace, LogLocation, Output, VolcanoVersion, reading
-from lahar.cli.terminal import print_json, progress_bar
+from lahar.cli.terminal import print_json, progress_bar, working
 
 Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
 
@@ -26,7 +26,7 @@ def command(
     from lahar.cli.views.findings import finish_check, show_findings
     from lahar.replay.diagnosis import DEFAULT_GRACE, diagnose
 
-    with reading(log) as recording, progress_bar("Diagnosing") as progress:
+    with reading(log) as recording, progress_bar("Diagnosing") as progress, working("Running the scheduler"):
         diagnosis = diagnose(
             recording, DEFAULT_GRACE if grace is None else grace, rules or None, progress, volcano_version
         )

@@ -11,7 +11,7 @@ from lahar.cli.options import (
     Year,
     Zone,
 )
-from lahar.cli.terminal import print_json, progress_bar
+from lahar.cli.terminal import print_json, progress_bar, working
 
 
 def command(
@@ -43,7 +43,11 @@ def command(
     from lahar.replay.incident import replay_incident
 
     options = ImportOptions(config, year, zone, volcano_version)
-    with with_default_log(paths, log, options) as inputs, progress_bar("Replaying") as progress:
+    with (
+        with_default_log(paths, log, options) as inputs,
+        progress_bar("Replaying") as progress,
+        working("Running the scheduler"),
+    ):
         result = replay_incident(*inputs, DEFAULT_GRACE if grace is None else grace, progress)
     if output is Format.JSON:
         print_json(result)

@@ -1,9 +1,10 @@
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from lahar.cli.options import At, Format, LogLocation, Namespace, Output, Uid, VolcanoVersion, reading
-from lahar.cli.terminal import print_json
+from lahar.cli.terminal import print_json, say, working
 
 
 def command(
@@ -12,6 +13,9 @@ def command(
     namespace: Namespace = None,
     uid: Uid = None,
     volcano_version: VolcanoVersion = None,
+    remedies: Annotated[
+        bool, typer.Option(help="Try changes that would start a waiting job. On a large backlog, that takes long.")
+    ] = True,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -25,14 +29,23 @@ def command(
       lahar why vcjob ml/release --at 08:49:43
       lahar why queue research
     """
-    from lahar.cli.views.why import show_explanation
+    from lahar.cli.views.why import show_explanation, show_remedies
     from lahar.replay.core.subjects import parse_reference
-    from lahar.replay.why.explainer import explain, part_about
+    from lahar.replay.why.explainer import Explainer, part_about
 
     reference = parse_reference(about, namespace)
     with reading(log, finds_part=True) as whole, part_about(whole, reference, at, uid) as recording:
-        explanation = explain(recording, reference, at, uid, volcano_version)
-    if output is Format.JSON:
-        print_json(explanation)
-    else:
+        explain = partial(Explainer(recording, volcano_version).explain, reference, at, uid)
+        with working("Explaining"):
+            # Where remedies take long, a reader gets the cause first.
+            explanation = explain(remedies=remedies and (True if output is Format.JSON else None))
+        if output is Format.JSON:
+            print_json(explanation)
+            return
         show_explanation(explanation, recording.log.name)
+        if remedies and explanation.remedies_untried:
+            say()
+            say("Trying changes that would start it. Ctrl-C stops that, and --no-remedies skips it.", "faint")
+            with working("Trying changes"):
+                tried = explain()
+            show_remedies(tried, explanation)

@@ -24,15 +24,29 @@ def show_explanation(explanation: Explanation, log_name: str | None) -> None:
             if fact.basis != "assumed" or fact not in shown:
                 _show(fact, _TONES.get(fact.basis, "plain"), 2)
             shown.add(fact)
-    commands = [change.command for remedy in explanation.remedies[:1] for change in remedy.changes]
-    commands = commands if all(commands) else []
-    if commands or (log_name and explanation.next):
+    if not _show_commands(explanation) and log_name and explanation.next:
         say()
-    for index, command in enumerate(commands):
-        suggest(*command, lead="and: " if index else "To make that change: ")
     for command in explanation.next:
         if log_name:
             suggest(*command, "--log", log_name)
+
+
+def show_remedies(tried: Explanation, shown: Explanation) -> None:
+    """What trying changes adds to an explanation that is on the screen."""
+    for fact in tried.accounts[0].statements:
+        if fact not in shown.accounts[0].statements:
+            _show(fact, _TONES.get(fact.basis, "plain"), 2)
+    _show_commands(tried)
+
+
+def _show_commands(explanation: Explanation) -> bool:
+    commands = [change.command for remedy in explanation.remedies[:1] for change in remedy.changes]
+    if not (commands and all(commands)):
+        return False
+    say()
+    for index, command in enumerate(commands):
+        suggest(*command, lead="and: " if index else "To make that change: ")
+    return True
 
 
 def _show(fact: Fact, tone: Tone, indent: int) -> None:

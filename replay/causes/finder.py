@@ -127,12 +127,14 @@ class CauseFinder:
         return job in self._groupless or self.goal(job).group in self._podless
 
     def sandbox(self, job: Waiter) -> Sandbox:
-        """A copy of the cluster in which this job has its PodGroup and its pods."""
-        view = self.rerun(job).view
-        sandbox = view.fork() if isinstance(view, Sandbox) else self._fork()
-        sandbox.supply_pods(self.goal(job).group)
-        if fault := self.rerun(job).fault_of_newest(self.goal(job)):
-            sandbox.behaviour = fault[0].other
+        """The cluster in which this job has its PodGroup and its pods. Jobs share it, so change only a fork of it."""
+        view, group = self.rerun(job).view, self.goal(job).group
+        sandbox = view if isinstance(view, Sandbox) else self._copy
+        fault = self.rerun(job).fault_of_newest(self.goal(job))
+        if fault or not sandbox.cluster.members(group):
+            sandbox = sandbox.fork()
+            sandbox.supply_pods(group)
+            sandbox.behaviour = fault[0].other if fault else sandbox.behaviour
         return sandbox
 
     def derived(self, job: Waiter) -> DerivedGang | None:
@@ -325,6 +327,10 @@ class CauseFinder:
             sandbox.supply_pods(name)
         sandbox.supply_built_in_queues()
         return OneCycle(sandbox, self.now, has_nodes=self.has_nodes)
+
+    @cached_property
+    def _copy(self) -> Sandbox:
+        return self._fork()
 
     def _fork(self) -> Sandbox:
         sandbox = self._replayer.fork(self.now)

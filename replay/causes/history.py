@@ -30,6 +30,8 @@ def sample_causes(
     recording: Recording, replayer: Replayer, reports: Reports, since: Mapping[Waiter, Instant], end: Moment
 ) -> dict[Waiter, list[CauseSample]]:
     """Of waits that began at these times and lasted until `end`, oldest sample first. Moves the replayer."""
+    if not recording.ever_follows("pod"):
+        return {job: [] for job in since}
     due: dict[Instant, list[Waiter]] = {}
     for job, start in since.items():
         if end.at - start >= ROUTINE:
@@ -41,9 +43,9 @@ def sample_causes(
     finder, last = None, None
     for at, jobs in sorted(due.items()):
         position = min(recording.log.position_at(at), end.position)
-        cluster = replayer.seek(position)
-        if not cluster.coverage.follows("pod"):
+        if not recording.coverage(position).follows("pod"):
             continue
+        cluster = replayer.seek(position)
         if finder is None or position != last:
             finder, last = CauseFinder(replayer, reports, at), position
         for job in jobs:

@@ -1,5 +1,7 @@
 """Every job that waits at the end of a log."""
 
+from functools import partial
+
 from lahar.domain import job_rules
 from lahar.domain.causes import CauseCode
 from lahar.domain.cluster import Cluster
@@ -21,7 +23,6 @@ from lahar.replay.remedies import Remedy
 
 _OBJECTS_SEARCHED = 400
 """A search for a remedy costs many cycles, so a larger cluster gets fewer, and the usual advice for the rest."""
-_MOST_SEARCHES = 8
 
 
 class WaitingJob(Answer):
@@ -42,14 +43,33 @@ class WaitingJob(Answer):
 
 
 def waits(recording: Recording, volcano_version: str | None = None, *, search: bool = True) -> tuple[WaitingJob, ...]:
-    """Longest first. With `search`, remedies are tried for the longest wait of each cause and queue."""
+    """Longest first. With `search`, remedies are tried for the longest wait of each cause and queue.
+
+    They are stored with the projections, so asking again runs no scheduler until the log grows.
+    """
+    find = partial(_find_waits, recording, volcano_version, search)
+    if _has_extensions():
+        return find()
+    return recording.stored(f"waits {volcano_version} {search}", tuple[WaitingJob, ...], find)
+
+
+def _has_extensions() -> bool:
+    """Another package's plugin can change while the log and Lahar stay the same."""
+    from importlib.metadata import entry_points
+
+    from lahar.extensions import ENTRY_POINT_GROUP
+
+    return bool(entry_points(group=ENTRY_POINT_GROUP))
+
+
+def _find_waits(recording: Recording, volcano_version: str | None, search: bool) -> tuple[WaitingJob, ...]:
     end, replayer, reports = moment_of(recording, None), Replayer(recording, volcano_version), Reports(recording)
     cluster = replayer.seek(end.position)
     finder = CauseFinder(replayer, reports, end.at)
     causes = {job: cause for job in finder.waiting() if (cause := finder.cause(job)).code != "none"}
     starts = {job: start for job in causes if (start := waiting_since(cluster, job))}
     samples = sample_causes(recording, Replayer(recording, volcano_version), reports, starts, end)
-    searches = min(_OBJECTS_SEARCHED // (len(cluster.tasks) + len(cluster.nodes) + 1), _MOST_SEARCHES) * search
+    searches = _OBJECTS_SEARCHED // replayer.size * search
     found, searched = [], set[tuple[CauseCode, str | None]]()
     for job in sorted(causes, key=lambda job: (starts.get(job, end.at), causes[job].code == "unknown", job.name)):
         cause, (queue, requested) = causes[job], _request(cluster, job, finder.derived(job))

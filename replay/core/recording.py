@@ -1,20 +1,25 @@
 """A log, opened for questions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Entry
+from lahar.domain.events.evidence import CoverageEstablished
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Instant
 from lahar.domain.progress import Progress
+from lahar.projections import answers
 from lahar.projections.database import path_for
 from lahar.projections.fold import Fold
 from lahar.projections.history import EVICTIONS, HISTORY, EvictionRow, HistoryFold, latest
 from lahar.projections.projector import Projector
 from lahar.projections.table import Row, Table
-from lahar.store.log import Location, Log
+from lahar.store.log import Head, Location, Log
+
+_T = TypeVar("_T")
 
 
 class Recording:
@@ -28,6 +33,7 @@ class Recording:
         self.head = log.head
         self.projector = Projector(log, path_for(log), progress)
         self._progress, self._given_log = progress, log
+        self._coverage: tuple[Head | None, list[Entry]] = None, []
 
     @classmethod
     @contextmanager
@@ -81,6 +87,33 @@ class Recording:
     def state(self, position: int | None = None) -> Cluster:
         """The cluster once the event at this position has been applied. It is the caller's own to change."""
         return self.projector.state(self._within(position))
+
+    def coverage(self, position: int) -> Coverage:
+        """What the evidence shows at this position, without rebuilding the cluster."""
+        coverage = Coverage()
+        for entry in self._coverage_changes():
+            if entry.position <= position:
+                entry.event.apply(coverage)
+        return coverage
+
+    def ever_follows(self, kind: Kind) -> bool:
+        """False for a log of snapshots, which shows nothing of the time between them."""
+        coverage = Coverage()
+        for entry in self._coverage_changes():
+            entry.event.apply(coverage)
+            if coverage.follows(kind):
+                return True
+        return False
+
+    def _coverage_changes(self) -> list[Entry]:
+        if self._coverage[0] != self.head:
+            rows = self.rows(HistoryFold, HISTORY, "kind = 'evidence' AND topic = ?", [CoverageEstablished.topic])
+            self._coverage = self.head, list(self.log.entries(row.position for row in rows))
+        return self._coverage[1]
+
+    def stored(self, question: str, answer_type: type[_T], work: Callable[[], _T]) -> _T:
+        """An answer about the end of the log. It is worked out once, and kept with the projections."""
+        return answers.stored(self.projector, self.head, question, answer_type, work)
 
     def history(self, kind: Kind, name: str, uid: str | None = None) -> list[Entry]:
         """Every event about a name, or about one incarnation of it."""

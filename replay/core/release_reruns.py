@@ -1,8 +1,7 @@
 """Does an answer depend on the release? Rerun as the others, and then with one flag changed to find out why."""
 
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import closing
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.domain.behaviour import FLAGS, OWN_BEHAVIOUR, Behaviour
@@ -42,7 +41,6 @@ class ReleaseReruns:
 
     def __init__(self, view: Rerunnable) -> None:
         self._view = view
-        self._cycle = cache(self._rerun)
 
     def dissenting(self, group: str) -> list[Behaviour]:
         """The other releases that the evidence allows, in which the group starts or waits otherwise."""
@@ -74,17 +72,17 @@ class ReleaseReruns:
         others = self._view.other_behaviours()
         return others[-1:] if len(self._view.cluster.tasks) > _MOST_PODS else others
 
-    def _rerun(self, behaviour: Behaviour) -> "Cycle":
-        view = self._view
-        if behaviour in (view.behaviour, OWN_BEHAVIOUR) or (view.release.is_known and behaviour in self._others):
-            return view.scheduler_as(behaviour).preview(view.policy, view.now)
-        with closing(view.new_scheduler(behaviour)) as scheduler:
-            return scheduler.preview(view.policy, view.now)
+    def _cycle(self, behaviour: Behaviour) -> "Cycle":
+        return self._view.preview(behaviour=behaviour)
 
     def _served(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
         """Whether it is bound, pipelined and admitted. More is better."""
         cycle, pods = self._cycle(behaviour), self._view.cluster.members(group).keys()
-        return not pods.isdisjoint(cycle.binds), not pods.isdisjoint(cycle.pipelined), group in cycle.admitted
+        return (
+            not pods.isdisjoint(cycle.binds.keys()),
+            not pods.isdisjoint(cycle.pipelined.keys()),
+            group in cycle.admitted,
+        )
 
     def _answer(self, behaviour: Behaviour, group: str) -> Hashable:
         refusals = self._cycle(behaviour).refusals.get(group, ())

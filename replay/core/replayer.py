@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.cards import assumed_policy
@@ -10,6 +11,7 @@ from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.instants import Instant
+from lahar.domain.policy import Policy
 from lahar.domain.scope import EXPLAINING_SCOPE
 from lahar.projections.history import HISTORY, HistoryFold
 from lahar.projections.snapshots import MIN_INTERVAL
@@ -20,7 +22,12 @@ from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.submissions import SUBMITTING, Places, places_of
 
+if TYPE_CHECKING:
+    from lahar.scheduler import Cycle
+
 _MOST_MANIFESTS = 2000
+_WORTH_STORING = 1000
+"""On fewer pods and nodes, a cycle is run faster than it is read."""
 
 
 class Replayer(Rerunnable):
@@ -31,7 +38,7 @@ class Replayer(Rerunnable):
 
     def __init__(self, recording: Recording | None = None, volcano_version: str | None = None) -> None:
         self._recording, self._volcano_version = recording, volcano_version
-        self.release = UNKNOWN_RELEASE
+        self.release, self._sought = UNKNOWN_RELEASE, 0
         self._manifests: deque[Event] = deque(maxlen=_MOST_MANIFESTS)
         if recording:
             self.release = release_of(recording, volcano_version)
@@ -75,10 +82,13 @@ class Replayer(Rerunnable):
         recording = self._recording
         if recording is None:
             raise ValueError("a replayer needs a recording to seek in")
+        if position == self.cluster.position:
+            return self.cluster
         if not 0 <= position - self.cluster.position <= MIN_INTERVAL:
             self._start_from(recording.state(position), _last_own_cycle(recording, position))
         for entry in recording.entries(self.cluster.position, position):
             self.apply(entry.event)
+        self._sought = self.cluster.position
         return self.cluster
 
     def at(self, position: int) -> "Replayer":
@@ -101,6 +111,21 @@ class Replayer(Rerunnable):
         return Sandbox(
             self.cluster, self.policy, now or self.now, self.scope, release, self.knows_config, self.behaviour
         )
+
+    def shared_fork(self, now: Instant | None = None) -> Sandbox:
+        """One copy for all who only read it, or fork it further. They share the trials that are run from it."""
+        return self.once(("fork", now or self.now), lambda: self.fork(now))
+
+    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour) -> "Cycle":
+        """The cycles at the end of a log are stored, since most questions are about that moment."""
+        from lahar.scheduler import Cycle
+
+        recording, run = self._recording, super()._preview
+        is_at_head = recording and self._sought == self.cluster.position == recording.head.position
+        if not (recording and is_at_head and now == self.now and self.size >= _WORTH_STORING) or self.plugins:
+            return run(policy, now, behaviour)
+        question = f"cycle {behaviour!r} {policy.model_dump_json()}"
+        return recording.stored(question, Cycle, lambda: run(policy, now, behaviour))
 
     def _start_from(self, cluster: Cluster, own_cycle: CycleDecided | None) -> None:
         self.cluster, self.now, self.own_cycle = cluster, cluster.now, own_cycle

@@ -1,16 +1,21 @@
 """A cluster together with the scheduler to run on it. `Replayer` and its `Sandbox` are the two kinds."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from lahar.domain.behaviour import Behaviour
+from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.cluster import Cluster
 from lahar.domain.instants import Instant
 from lahar.domain.policy import Policy
 from lahar.domain.scope import Scope
+from lahar.domain.shares import Shares, shares
 from lahar.replay.core.releases import Release
 
 if TYPE_CHECKING:
     from lahar.scheduler import Cycle, Plugins, Scheduler
+
+_T = TypeVar("_T")
 
 
 class Rerunnable:
@@ -26,6 +31,26 @@ class Rerunnable:
 
     _built_for: tuple[Cluster, Policy, Scope] | None = None
     _schedulers: "dict[Behaviour, Scheduler]"
+    _known_for: tuple[object, ...] = ()
+    _known: dict[Hashable, Any]
+
+    def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
+        """Share a result among all who ask while the cluster and its settings stand still."""
+        state = (self.cluster.position, self.policy, self.scope, self.behaviour, self.release, self.knows_config)
+        if not (self._known_for and self._known_for[0] is self.cluster and self._known_for[1] == state):
+            self._known_for, self._known = (self.cluster, state), {}
+        if key not in self._known:
+            self._known[key] = work()
+        return cast(_T, self._known[key])
+
+    @property
+    def size(self) -> int:
+        """Pods and nodes, which the cost of a cycle follows."""
+        return len(self.cluster.tasks) + len(self.cluster.nodes) + 1
+
+    @property
+    def shares(self) -> Shares:
+        return self.once("shares", lambda: shares(self.cluster, self.policy, self.behaviour))
 
     @property
     def plugins(self) -> "Plugins":
@@ -60,6 +85,17 @@ class Rerunnable:
         """Those of the other releases that the evidence allows."""
         return [each for each in self.release.behaviours() if each.flags != self.behaviour.flags]
 
-    def preview(self, policy: Policy | None = None, now: Instant | None = None) -> "Cycle":
-        """What one cycle would decide. Nothing changes."""
-        return self.scheduler.preview(policy or self.policy, now or self.now)
+    def preview(
+        self, policy: Policy | None = None, now: Instant | None = None, behaviour: Behaviour | None = None
+    ) -> "Cycle":
+        """What one cycle would decide. Nothing changes, and asking again runs no other."""
+        policy, now, behaviour = policy or self.policy, now or self.now, behaviour or self.behaviour
+        key = "cycle", None if policy is self.policy else policy.model_dump_json(), now, behaviour
+        return self.once(key, lambda: self._preview(policy, now, behaviour))
+
+    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour) -> "Cycle":
+        is_recurring = self.release.is_known and behaviour in self.other_behaviours()
+        if behaviour in (self.behaviour, OWN_BEHAVIOUR) or is_recurring:
+            return self.scheduler_as(behaviour).preview(policy, now)
+        with closing(self.new_scheduler(behaviour)) as scheduler:
+            return scheduler.preview(policy, now)

@@ -101,8 +101,8 @@ class Sandbox(Rerunnable):
 
     def finish_terminations(self) -> bool:
         """Terminating pods go. A controller puts a Pending pod in the place of one that was evicted."""
-        leaving = [task for _, task in sorted(self.cluster.tasks.items()) if task.expected_status == "Releasing"]
-        for task in leaving:
+        leaving = [task for task in self.cluster.tasks.values() if task.expected_status == "Releasing"]
+        for task in sorted(leaving, key=lambda task: task.name):
             self.write(TaskDeleted, task)
             if (task.evicted_by or task.evicting) and task.spec and task.spec.owner:
                 self.create(TaskCreated, task.name, spec=task.spec)

@@ -18,10 +18,11 @@ from lahar.replay.diagnosis.findings import Judgement, Need
 from lahar.replay.diagnosis.reruns import Chance, Reruns
 from lahar.replay.diagnosis.rule import StateRule
 from lahar.replay.diagnosis.scene import Scene
-from lahar.replay.remedies import ChangeKind, find_remedies
+from lahar.replay.remedies import ChangeKind, find_remedies, known_remedy
+from lahar.replay.remedies.trials import Goal
 
 _MOST_SEARCHES = 4
-"""A search costs many cold cycles. Later findings name the setting, and leave the exact change to `why`."""
+"""A search costs many cold cycles. Later findings of the same moment share the remedies that were found."""
 
 
 class WaitingRule(StateRule):
@@ -37,7 +38,7 @@ class WaitingRule(StateRule):
         self._chances: Mapping[str, Chance] = {}
         self._revised: list[str] = []
         self._obstacles = Obstacles(scene.replayer)
-        self._searches = 0
+        self._searches = self._searched_at = 0
         self._explained: dict[str, Judgement] = {}
 
     def missed(self, name: str, chance: Chance, lasted: bool, doubt: str | None) -> Judgement | None:
@@ -128,10 +129,15 @@ class WaitingRule(StateRule):
 
     def remedy(self, name: str, chance: Chance) -> str:
         """The change that lifts the refusal."""
+        replayer = self.scene.replayer
         if self._searches < _MOST_SEARCHES:
-            self._searches += 1
-            for found in find_remedies(self.scene.replayer.fork(), name, 1, kinds=self.cures, evicting=self.evicts):
+            self._searches, self._searched_at = self._searches + 1, self.cluster.position
+            for found in find_remedies(replayer.shared_fork(), name, 1, kinds=self.cures, evicting=self.evicts):
                 return found.describe()
+        elif self._searched_at == self.cluster.position and (
+            known := known_remedy(replayer.shared_fork(), Goal(name), self.cures, self.evicts)
+        ):
+            return known.describe()
         return f"{capitalised(self.usual_cure(name, chance))}. {needs.UNCONFIRMED}"
 
     def usual_cure(self, name: str, chance: Chance) -> str:

@@ -2,7 +2,7 @@
 
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.remedies.changes import SETTINGS, Change, ChangeKind, Remedy
-from lahar.replay.remedies.search import find_remedies
+from lahar.replay.remedies.search import find_remedies, known_remedy
 from lahar.replay.remedies.trials import TrialResult
 
-__all__ = ["SETTINGS", "Change", "ChangeKind", "Remedy", "Sandbox", "TrialResult", "find_remedies"]
+__all__ = ["SETTINGS", "Change", "ChangeKind", "Remedy", "Sandbox", "TrialResult", "find_remedies", "known_remedy"]

@@ -10,7 +10,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.gangs import is_ready, role_minimums
 from lahar.domain.reasons import QueueLimit, QueueOverused, Reason, Refusal
 from lahar.domain.resources import PODS, Resources, total
-from lahar.domain.shares import Shares, shares
+from lahar.domain.shares import Shares
 from lahar.domain.specs import PodGroupSpec, PodSpec
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.remedies.changes import Change, ChangeKind
@@ -28,6 +28,8 @@ class Candidate(NamedTuple):
     steps: int = 1
     without: "Callable[[int], Candidate] | None" = None
     """For steps that take ever more of a list: the same candidate with one item left out."""
+    is_common: bool = False
+    """Whether each step is the same change for every job, so that one trial of it serves them all."""
 
     @property
     def key(self) -> tuple[ChangeKind, str]:
@@ -86,7 +88,7 @@ class BlockedJob:
 
     @cached_property
     def shares(self) -> Shares:
-        return shares(self.cluster, self.sandbox.policy, self.sandbox.behaviour)
+        return self.sandbox.shares
 
 
 def pods_needed(cluster: Cluster, goal: Goal) -> list[Task]:

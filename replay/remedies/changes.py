@@ -5,11 +5,13 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, computed_field
 
-from lahar.domain.resources import Resources
+from lahar.domain.resources import Resources, total
 from lahar.domain.units import counted, describe_resources, listed, some_of
 from lahar.replay.core.answer import Answer
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.subjects import job_name_of
+
+_MOST_GANGS = 2
 
 ChangeKind: TypeAlias = Literal[
     "delete",
@@ -133,12 +135,17 @@ class Remedy(Answer):
         sentences = [f"{opening or aim} {self.text}{f'; it then evicts {some_of(self.evicts)}' * bool(self.evicts)}."]
         if self.also_evicts:
             sentences.append(f"That also lets other jobs evict {some_of(self.also_evicts)}.")
-        for gang in self.broken_gangs:
+        is_long = len(self.broken_gangs) > _MOST_GANGS
+        for gang in self.broken_gangs[: 1 if is_long else None]:
             has = f"{gang.left} of the {counted(gang.min_member, 'pod')} that it needs"
             sentences.append(
                 f"That breaks {job_name_of(gang.podgroup)}, which keeps {has}: "
                 f"its work stops while it still holds {describe_resources(gang.stranded)}."
             )
+        if is_long:
+            rest = self.broken_gangs[1:]
+            held = describe_resources(total(gang.stranded for gang in rest))
+            sentences.append(f"It also breaks {some_of([job_name_of(g.podgroup) for g in rest])}, which hold {held}.")
         # An alternative repeats no doubt that it shares with every remedy.
         if doubts := [each.gap for each in self.assumptions if not opening or each.affects == "evictions"]:
             sentences.append(f"This is not confirmed: {'; '.join(doubts)}.")

@@ -24,6 +24,10 @@ def victim_switch(action: str | None) -> str:
 
 
 def config_changes(blocked: BlockedJob) -> Iterator[Candidate]:
+    return (candidate._replace(is_common=True) for candidate in _config_changes(blocked))
+
+
+def _config_changes(blocked: BlockedJob) -> Iterator[Candidate]:
     policy = blocked.sandbox.policy
     wanted = [reason.action for reason in blocked.reasons(r.ActionMissing)]
     if any(refusal.action == "allocate" and _is_about_room(refusal.reason) for refusal in blocked.refusals):

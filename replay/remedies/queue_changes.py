@@ -23,7 +23,7 @@ def queue_changes(blocked: BlockedJob) -> Iterator[Candidate]:
         if missing.gate == "queue" and not missing.is_named_only:
             yield Candidate("create", missing.name, partial(_create, missing.name))
     for closed in blocked.reasons(r.QueueNotOpen):
-        yield Candidate("open-queue", closed.queue, partial(_open, closed.queue))
+        yield Candidate("open-queue", closed.queue, partial(_open, closed.queue), is_common=True)
     for queue in blocked.limiting_queues:
         yield from _capability(blocked, queue)
         yield from _guarantees(blocked, queue)
@@ -134,7 +134,7 @@ def _share(blocked: BlockedJob) -> Iterator[Candidate]:
         return Change(kind="share", text=text, command=_patch(name, {"deserved": format_quantities(levels[step])}))
 
     if division.is_by_weight:
-        yield Candidate("share", name, apply_weight, _WEIGHT_STEPS * max(heaviest, 1))
+        yield Candidate("share", name, apply_weight, _WEIGHT_STEPS * max(heaviest, 1), is_common=True)
     elif levels:
         yield Candidate("share", name, apply_deserved, len(levels))
 

@@ -1,6 +1,6 @@
 """Changes that make room: more usable nodes, or fewer other jobs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from lahar.domain import reasons as r
@@ -23,7 +23,7 @@ from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.sufficiency import counts_unseen_pods
 from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
-from lahar.replay.remedies.changes import Change
+from lahar.replay.remedies.changes import Change, ChangeKind
 
 _HOSTNAME = "kubernetes.io/hostname"
 _OUT_OF_SERVICE = tuple(f"node.kubernetes.io/{state}" for state in ("unschedulable", "not-ready", "unreachable"))
@@ -33,14 +33,18 @@ _MOST_NAMED = 5
 _MOST_NEW_NODES = 1024
 
 
-def room_changes(blocked: BlockedJob) -> Iterator[Candidate]:
+def room_changes(blocked: BlockedJob, kinds: Collection[ChangeKind]) -> Iterator[Candidate]:
     if blocked.has(r.NoNode, r.NoHyperNode):
         yield from _return_to_service(blocked)
     if blocked.has(r.NoNode, r.NoHyperNode, r.ClusterFull, r.QueueLimit, r.QueueOverused):
-        jobs = _jobs_in_the_way(blocked)
-        if stuck := [name for name in jobs if _why_stuck(blocked.sandbox, name)]:
+        sandbox = blocked.sandbox
+        all_stuck = sandbox.once(
+            "stuck", lambda: {name for name in sandbox.cluster.groups if _why_stuck(sandbox, name)}
+        )
+        jobs = _jobs_in_the_way(blocked) if all_stuck or "wait" in kinds else []
+        if stuck := [name for name in jobs if name in all_stuck]:
             yield _remove("delete", stuck)
-        if running := [name for name in jobs if name not in stuck and _will_end(blocked.cluster, name)]:
+        if running := [name for name in jobs if name not in all_stuck and _will_end(blocked.cluster, name)]:
             yield _remove("wait", running)
         yield from _add_nodes(blocked)
 
@@ -141,7 +145,7 @@ def _why_stuck(sandbox: Sandbox, name: str) -> str | None:
         return "still has a reservation though its pods have ended"
     if not is_new and len(waiting) + ready < max(minimum, 1) and cluster.coverage.covers("pod", "complete"):
         return f"is admitted but has {'too few' if pods else 'no'} pods"
-    if waiting and not suitable_nodes(cluster, waiting[:1], usable_only=True):
+    if waiting and not any(_suitable(cluster.nodes.values(), waiting[:1], usable_only=True)):
         return "is admitted but fits no node"
     return None
 
@@ -161,7 +165,7 @@ def _jobs_in_the_way(blocked: BlockedJob) -> list[str]:
     cluster = blocked.cluster
     holding: dict[str, list[Task]] = {}
     rivals, claims_devices = [], _claims_devices(blocked)
-    for _, task in sorted(cluster.tasks.items()):
+    for task in map(cluster.tasks.__getitem__, sorted(cluster.tasks)):
         if claims_devices and task.is_allocated and task.spec and task.spec.resource_claims:
             rivals.append(task.group or task.name)
             holding.setdefault(task.group or task.name, []).append(task)
@@ -211,17 +215,21 @@ def _jobs_to_clear(blocked: BlockedJob, node: Node) -> list[str]:
 
 def suitable_nodes(cluster: Cluster, pods: list[PodSpec], *, usable_only: bool = False) -> list[Node]:
     """Those that are large enough and carry the labels. This only guides guesses: the scheduler has the say."""
+    return sorted(_suitable(cluster.nodes.values(), pods, usable_only=usable_only), key=lambda node: node.name)
+
+
+def _suitable(nodes: Iterable[Node], pods: list[PodSpec], *, usable_only: bool) -> Iterator[Node]:
     size = {name: amount for name, amount in _largest(pods).items() if name != VGPU_MEMORY_PERCENTAGE}
     selectors = {each for spec in pods for each in spec.constraints.node_selector}
     affinities = {spec.constraints.required_nodes for spec in pods if spec.constraints.required_nodes}
-    return [
+    return (
         node
-        for _, node in sorted(cluster.nodes.items())
+        for node in nodes
         if node.allocatable and not shortfall(size, node.allocatable)
         if all(each.matches(node.spec.labels) for each in selectors)
         if all(any(all(e.matches(node.spec.labels) for e in term.labels) for term in terms) for terms in affinities)
         if not usable_only or (node.spec.ready and not node.spec.cordoned and _is_tolerated(pods, node))
-    ]
+    )
 
 
 def _is_tolerated(pods: list[PodSpec], node: Node) -> bool:

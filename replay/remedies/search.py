@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Hashable, Iterator
+from functools import partial
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
@@ -11,7 +12,7 @@ from lahar.domain.reasons import NoVictims, Refusal
 from lahar.domain.resources import total
 from lahar.replay.core.assumptions import blocking
 from lahar.replay.core.sandbox import Sandbox
-from lahar.replay.core.sufficiency import assumptions
+from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
 from lahar.replay.remedies.changes import COSTS, MORE_CAPACITY, Change, ChangeKind, GangToBreak, Remedy
 from lahar.replay.remedies.config_changes import config_changes
@@ -19,7 +20,7 @@ from lahar.replay.remedies.job_changes import job_changes
 from lahar.replay.remedies.limit_changes import limit_changes
 from lahar.replay.remedies.queue_changes import queue_changes
 from lahar.replay.remedies.room_changes import room_changes
-from lahar.replay.remedies.trials import Goal, TrialResult, run_trial
+from lahar.replay.remedies.trials import Goal, Trial, TrialResult, run_trial
 from lahar.replay.remedies.volume_changes import volume_changes
 
 _MOST_CHANGES = 4
@@ -29,6 +30,8 @@ _TRIALS = range(8, 60)
 _OBJECTS_TRIED = 40_000
 _OBJECTS_FOR_ALTERNATIVES = 15_000
 """Past this much work, one remedy is enough."""
+_MOST_KEPT = 6
+"""Of the trials that jobs share. One that has cycles left to run holds a copy of the cluster."""
 
 _Plan: TypeAlias = tuple[tuple[Candidate, int], ...]
 
@@ -36,6 +39,11 @@ _Plan: TypeAlias = tuple[tuple[Candidate, int], ...]
 class _TriedPlan(NamedTuple):
     changes: tuple[Change, ...]
     outcome: TrialResult
+
+
+class _SharedTrial(NamedTuple):
+    changes: tuple[Change, ...]
+    trial: Trial
 
 
 def find_remedies(
@@ -56,21 +64,38 @@ def find_remedies(
         sandbox = sandbox.fork()
         sandbox.supply_pods(group)
     goal = Goal(group, pod, is_admission=not sandbox.cluster.members(group))
-    assumed = assumptions(sandbox, group)
-    search, remedies = _Search(sandbox, goal, kinds, evicting), []
-    for changes, outcome in search.remedies(limit):
-        anyway = (*search.attempt(()).outcome.other_victims, *outcome.victims)
-        others = tuple(pod for pod in outcome.other_victims if pod not in anyway)
-        remedy = Remedy(
-            changes=changes,
-            binds=outcome.binds,
-            evicts=outcome.victims,
-            also_evicts=others,
-            broken_gangs=tuple(_broken_gangs(sandbox.cluster, (*outcome.victims, *others))),
-            assumptions=tuple(blocking(assumed, evicting=bool(outcome.evictions))),
-        )
-        remedies.append(remedy)
-    return remedies
+    search = _Search(sandbox, goal, kinds, evicting)
+    return [_remedy(sandbox, goal, tried) for tried in search.remedies(limit)]
+
+
+def known_remedy(
+    sandbox: Sandbox, goal: Goal, kinds: Collection[ChangeKind] = COSTS.keys(), evicting: bool | None = None
+) -> Remedy | None:
+    """A change that was found for another job in this sandbox, and whose trial starts this one too."""
+    for changes, trial in _common_remedies(sandbox).values() if sandbox.cluster.members(goal.group) else ():
+        outcome = trial.result(goal)
+        if outcome.starts and evicting in (None, bool(outcome.evictions)) and all(c.kind in kinds for c in changes):
+            return None if run_trial(sandbox, goal).starts else _remedy(sandbox, goal, _TriedPlan(changes, outcome))
+    return None
+
+
+def _common_remedies(sandbox: Sandbox) -> dict[Hashable, _SharedTrial]:
+    return sandbox.once("common remedies", dict)
+
+
+def _remedy(sandbox: Sandbox, goal: Goal, tried: _TriedPlan) -> Remedy:
+    changes, outcome = tried
+    anyway = {*run_trial(sandbox, goal).other_victims, *outcome.victims}
+    others = tuple(pod for pod in outcome.other_victims if pod not in anyway)
+    assumed = sandbox.once("sufficiency", lambda: Sufficiency(sandbox)).of(goal.group)
+    return Remedy(
+        changes=changes,
+        binds=outcome.binds,
+        evicts=outcome.victims,
+        also_evicts=others,
+        broken_gangs=tuple(_broken_gangs(sandbox.cluster, dict.fromkeys((*outcome.victims, *others)))),
+        assumptions=tuple(blocking(assumed, evicting=bool(outcome.evictions))),
+    )
 
 
 def _broken_gangs(cluster: Cluster, victims: Collection[str]) -> Iterator[GangToBreak]:
@@ -90,7 +115,7 @@ class _Search:
         self._attempts: dict[Hashable, _TriedPlan] = {}
 
     def remedies(self, limit: int) -> list[_TriedPlan]:
-        size = len(self._base.cluster.tasks) + len(self._base.cluster.nodes) + 1
+        size = self._base.size
         budget = min(max(_OBJECTS_TRIED // size, _TRIALS.start), _TRIALS.stop)
         solved: list[_Plan] = []
         order, seen = count(1), set()
@@ -115,6 +140,8 @@ class _Search:
             elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
                 for longer in self._extensions(plan, outcome.refusals):
                     heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
+        for plan in filter(_is_common, solved):
+            _common_remedies(self._base)[_steps(plan)] = self._shared(plan)
         return [self.attempt(plan) for plan in sorted(solved, key=self._size)]
 
     def _size(self, plan: _Plan) -> float:
@@ -123,8 +150,9 @@ class _Search:
         return _cost(plan) + (steps + len(self.attempt(plan).outcome.evictions)) / 4
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
-        blocked = BlockedJob(self._changed(plan)[0], self._goal, refusals)
-        for source in (queue_changes, limit_changes, config_changes, job_changes, volume_changes, room_changes):
+        blocked = BlockedJob(self._changed(plan)[0] if plan else self._base, self._goal, refusals)
+        of_room = partial(room_changes, kinds=self._kinds)
+        for source in (queue_changes, limit_changes, config_changes, job_changes, volume_changes, of_room):
             for candidate in source(blocked):
                 if candidate.key not in _keys(plan) and candidate.kind in self._kinds:
                     yield (*plan, (candidate, candidate.steps - 1))
@@ -173,10 +201,24 @@ class _Search:
         return outcome.starts and self._evicting in (None, bool(outcome.evictions))
 
     def attempt(self, plan: _Plan) -> _TriedPlan:
-        if plan not in self._attempts:
-            sandbox, changes = self._changed(plan)
-            self._attempts[plan] = _TriedPlan(changes, run_trial(sandbox, self._goal))
+        if not plan and plan not in self._attempts:
+            self._attempts[plan] = _TriedPlan((), run_trial(self._base, self._goal))
+        elif plan not in self._attempts:
+            changes, trial = self._shared(plan) if _is_common(plan) else self._start(plan)
+            self._attempts[plan] = _TriedPlan(changes, trial.result(self._goal))
         return self._attempts[plan]
+
+    def _shared(self, plan: _Plan) -> _SharedTrial:
+        kept: dict[Hashable, _SharedTrial] = self._base.once("trials", dict)
+        key = _steps(plan)
+        kept[key] = kept.pop(key) if key in kept else _common_remedies(self._base).get(key) or self._start(plan)
+        if len(kept) > _MOST_KEPT:
+            del kept[next(iter(kept))]
+        return kept[key]
+
+    def _start(self, plan: _Plan) -> _SharedTrial:
+        sandbox, changes = self._changed(plan)
+        return _SharedTrial(changes, Trial(sandbox))
 
     def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:
         sandbox = self._base.fork()
@@ -185,6 +227,14 @@ class _Search:
 
 def _with(plan: _Plan, index: int, candidate: Candidate, step: int) -> _Plan:
     return *plan[:index], (candidate, step), *plan[index + 1 :]
+
+
+def _is_common(plan: _Plan) -> bool:
+    return all(candidate.is_common for candidate, _ in plan)
+
+
+def _steps(plan: _Plan) -> Hashable:
+    return tuple((candidate.key, step) for candidate, step in plan)
 
 
 def _keys(plan: _Plan) -> frozenset[tuple[ChangeKind, str]]:

@@ -1,5 +1,6 @@
 """Running the scheduler on a copy of a cluster until a job starts or nothing more happens."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
@@ -38,42 +39,82 @@ class TrialResult(NamedTuple):
         return tuple(dict.fromkeys(eviction.name for eviction in self.evictions))
 
 
+class _Step(NamedTuple):
+    """One cycle of a trial."""
+
+    binds: dict[str | None, dict[str, str]]
+    """By PodGroup."""
+    evictions: list[tuple[str | None, EvictionDecided]]
+    """Each with the PodGroup that it was for."""
+    refusals: dict[str, tuple[Refusal, ...]]
+    started: set[str]
+    """The groups that have gained a pod in the trial, and have their minimum."""
+    admitted: set[str]
+
+
+class Trial:
+    """What happens if nothing arrives and only terminating or evicted pods end. Uses up the sandbox.
+
+    It runs only as far as it is asked to, and answers for any job.
+    """
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._steps: list[_Step] = []
+        self._rest = _run(sandbox)
+
+    def result(self, goal: Goal) -> TrialResult:
+        binds: dict[str, str] = {}
+        evictions: list[EvictionDecided] = []
+        others: dict[str, None] = {}
+        for step in self._all_steps():
+            binds |= step.binds.get(goal.group, {})
+            evictions += [eviction for group, eviction in step.evictions if group == goal.group]
+            others |= {eviction.name: None for group, eviction in step.evictions if group != goal.group}
+            if goal.pod in binds if goal.pod else goal.group in (step.admitted if goal.is_admission else step.started):
+                return TrialResult(True, binds, evictions, (), tuple(others))
+        return TrialResult(False, binds, evictions, self._steps[-1].refusals.get(goal.group, ()), tuple(others))
+
+    def _all_steps(self) -> Iterator[_Step]:
+        yield from self._steps
+        for step in self._rest:
+            self._steps.append(step)
+            yield step
+
+
 def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
-    """Whether the goal is reached if nothing arrives and only terminating or evicted pods end. Uses up the sandbox."""
-    cluster = sandbox.cluster
-    binds: dict[str, str] = {}
-    evictions: list[EvictionDecided] = []
-    others: dict[str, None] = {}
+    """With nothing changed. The sandbox stays as it is."""
+    return sandbox.once("trial", lambda: Trial(sandbox.fork())).result(goal)
+
+
+def _run(sandbox: Sandbox) -> Iterator[_Step]:
+    cluster, gained = sandbox.cluster, set[str | None]()
     for _ in range(_MOST_CYCLES):
         _supply_rivals(sandbox)
         cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now)
-        members = cluster.members(goal.group)
-        binds |= {pod: node for pod, node in cycle.binds.items() if pod in members}
-        evictions += [eviction for eviction in cycle.evictions if eviction.beneficiary in members]
-        others |= {eviction.name: None for eviction in cycle.evictions if eviction.beneficiary not in members}
+        binds: dict[str | None, dict[str, str]] = {}
+        for pod, node in cycle.binds.items():
+            binds.setdefault(cluster.tasks[pod].group, {})[pod] = node
+        gained.update(binds)
+        evictions = [(cluster.tasks[each.beneficiary].group, each) for each in cycle.evictions]
         sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
-        if _is_reached(cluster, goal, binds):
-            return TrialResult(True, binds, evictions, (), tuple(others))
+        started = {name for name in gained if name and _has_minimum(cluster, name)}
+        admitted = {name for name, group in cluster.groups.items() if group.expected_phase != "Pending"}
+        yield _Step(binds, evictions, cycle.refusals, started, admitted)
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])
         if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted or cycle.ungated):
             break
-    return TrialResult(False, binds, evictions, tuple(cycle.refusals.get(goal.group, ())), tuple(others))
 
 
 def _supply_rivals(sandbox: Sandbox) -> None:
     """Jobs that this cycle admits get their pods at once, as the goal's has, or they would never compete with it."""
     cluster = sandbox.cluster
     if any(group.expected_phase == "Pending" and not cluster.members(name) for name, group in cluster.groups.items()):
-        for name in sandbox.preview().admitted:
+        until = "enqueue" if sandbox.policy.actions.count("enqueue") == 1 else None
+        for name in sandbox.scheduler.preview(sandbox.policy, sandbox.now, until=until).admitted:
             sandbox.supply_pods(name)
 
 
-def _is_reached(cluster: Cluster, goal: Goal, binds: dict[str, str]) -> bool:
-    if goal.pod:
-        return goal.pod in binds
-    group = cluster.groups.get(goal.group)
-    if goal.is_admission:
-        return bool(group and group.expected_phase != "Pending")
-    ready = count_ready(cluster.members(goal.group).values())
-    return bool(binds) and ready >= (group.spec.min_member if group and group.spec else 1)
+def _has_minimum(cluster: Cluster, name: str) -> bool:
+    group = cluster.groups.get(name)
+    return count_ready(cluster.members(name).values()) >= (group.spec.min_member if group and group.spec else 1)

@@ -27,6 +27,7 @@ EXPLAINING_TIME = 60 * SECOND
 _WAITS = ("unadmitted", "waiting", "partial")
 _MOST_EXPLAINED = 5000
 """Of evictions, and of waits. It bounds the size of the page."""
+_FOR_REMEDIES = 1 / 4
 _T = TypeVar("_T")
 _Wait: TypeAlias = tuple[JobLine, Span]
 
@@ -97,7 +98,9 @@ def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, pr
     def explain_waits(waits: Iterator[_Wait]) -> None:
         for line, span in waits:
             at = _middle(span, end)
-            answer = explainer.explain(Reference(line.kind, line.name), at=format_instant(at))
+            # Remedies cost far more than causes, so they get only the first part of the time.
+            tries = None if (time.monotonic() - started) * SECOND < allowed * _FOR_REMEDIES else False
+            answer = explainer.explain(Reference(line.kind, line.name), at=format_instant(at), remedies=tries)
             explained = ExplainedWait(at, answer.cause, answer.confidence, answer.accounts[0])
             report.waits[subject(line.kind, line.name), span.start] = explained
 

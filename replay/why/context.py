@@ -31,6 +31,7 @@ class Explained(NamedTuple):
     remedies: tuple[Remedy, ...] = ()
     next: tuple[tuple[str, ...], ...] = ()
     cause: Cause = Cause(code="none")
+    is_untried: bool = False
 
 
 class Context:
@@ -39,6 +40,7 @@ class Context:
         self.replayer = Replayer(recording, volcano_version)
         self.evictions = EvictionIndex(recording)
         self.reports = Reports(recording)
+        self.tries_remedies: bool | None = True
 
     def entry(self, position: int | None) -> Entry | None:
         return self.recording.log.entry(position) if position else None
@@ -49,7 +51,7 @@ class Context:
     def finder(self, moment: Moment) -> CauseFinder:
         """Good until the replayer moves again."""
         self.replayer.seek(moment.position)
-        return CauseFinder(self.replayer, self.reports, moment.at)
+        return self.replayer.once(("finder", moment.at), lambda: CauseFinder(self.replayer, self.reports, moment.at))
 
     def caveats(self) -> Iterator[Fact]:
         return self.assumed(assumptions(self.replayer))

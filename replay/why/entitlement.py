@@ -4,7 +4,7 @@ import math
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.entitlements import Division, Entitlement, tolerance
-from lahar.domain.shares import Shares, shares
+from lahar.domain.shares import Shares
 from lahar.domain.specs import QueueSpec
 from lahar.domain.units import describe_amount, figure, some_of
 from lahar.replay.core.rerun import Rerunnable
@@ -12,7 +12,7 @@ from lahar.replay.core.rerun import Rerunnable
 
 def describe_capability(view: Rerunnable, queue: str, resource: str) -> list[str]:
     """Nothing when it is simply what the queue's spec says."""
-    cluster, division = view.cluster, shares(view.cluster, view.policy, view.behaviour).division
+    cluster, division = view.cluster, view.shares.division
     if not division or queue not in division.queues or not (limit := _limit(cluster, division, queue, resource)):
         return []
     most = describe_amount(resource, division.queues[queue].real_capability.get(resource, 0))
@@ -20,7 +20,7 @@ def describe_capability(view: Rerunnable, queue: str, resource: str) -> list[str
 
 
 def describe_deserved(view: Rerunnable, queue: str, resource: str) -> list[str]:
-    return derivation(view.cluster, shares(view.cluster, view.policy, view.behaviour), queue, resource)
+    return derivation(view.cluster, view.shares, queue, resource)
 
 
 def derivation(cluster: Cluster, known: Shares, queue: str, resource: str) -> list[str]:

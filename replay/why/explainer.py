@@ -64,8 +64,14 @@ class Explainer:
         self._recording = recording
         self._context = Context(recording, volcano_version)
 
-    def explain(self, reference: Reference, at: str | int | None = None, uid: str | None = None) -> Explanation:
-        """`at` is as for --at. Raises LaharError for a name that the log does not have by then."""
+    def explain(
+        self, reference: Reference, at: str | int | None = None, uid: str | None = None, *, remedies: bool | None = True
+    ) -> Explanation:
+        """`at` is as for --at. Raises LaharError for a name that the log does not have by then.
+
+        `remedies` says whether to try changes that would start a waiting job. None tries them where that is quick.
+        """
+        self._context.tries_remedies = remedies
         if reference.kind not in KINDS:
             raise LaharError(f"why explains a {', '.join(KINDS[:-1])} or {KINDS[-1]}, not a {reference.kind}.")
         moment = moment_of(self._recording, at)
@@ -127,7 +133,9 @@ class Explainer:
         spec = spec_of(events)
         group = spec.group if spec else None
         if group and any(first <= moment.position for _, first, _ in self._recording.spans("podgroup", group)):
-            answer = self.explain(Reference("podgroup", group), format_instant(moment.at))
+            answer = self.explain(
+                Reference("podgroup", group), format_instant(moment.at), remedies=self._context.tries_remedies
+            )
             note = logged(
                 f"{oldest.name} was only created{when(events[0]) or ' later'}, so this is its job.", events[0]
             )
@@ -212,6 +220,7 @@ class Explainer:
             earlier_evictions=len(rows) - len(latest),
             blockers=explained[0].blockers,
             remedies=explained[0].remedies,
+            remedies_untried=explained[0].is_untried,
             evidence=tuple(sorted(cited or {found[0].first_position})),
             next=further,
         )

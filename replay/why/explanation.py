@@ -98,6 +98,8 @@ class Explanation(Answer):
     """How many more there are."""
     blockers: tuple[Blocker, ...] = ()
     remedies: tuple[Remedy, ...] = ()
+    remedies_untried: bool = False
+    """Changes could be tried for it, and were not asked for."""
     evidence: tuple[int, ...] = ()
     """Log positions."""
     next: tuple[tuple[str, ...], ...] = ()

@@ -80,7 +80,9 @@ def _of_gang(job: RefusedJob, text: str) -> str:
 def _figures(job: RefusedJob, obstacle: Obstacle, blocker: Blocker) -> Iterator[Fact]:
     reason, sandbox, details = obstacle.reason, job.sandbox, []
     if isinstance(reason, r.NoNode):
-        cordoned = [name for name, node in sorted(sandbox.cluster.nodes.items()) if node.spec.cordoned]
+        cordoned = sandbox.once(
+            "cordoned", lambda: sorted(n.name for n in sandbox.cluster.nodes.values() if n.spec.cordoned)
+        )
         details = [f"Cordoned: {some_of(cordoned)}."] if cordoned and reason.filtered else []
         text = "; ".join(figures_of(reason)) or summarise(reason)
         yield stated("recomputed", sentence(_of_gang(job, text)), details=details)
@@ -102,11 +104,13 @@ def _holders(blocker: Blocker, group: str) -> Iterator[Fact]:
     """Of the scarcest resource only: the same jobs hold the rest."""
     resource = blocker.resource or PODS
 
-    def named(holders: tuple[Holder, ...]) -> str:
+    def named(everyone: tuple[Holder, ...]) -> str:
+        holders = everyone[: _MOST_HOLDERS + 1]
         names = ["its own pods" if holder.name == group else short(holder.name, group) for holder in holders]
         amounts = [(figure if index else describe_amount)(resource, each.amount) for index, each in enumerate(holders)]
         notes = [", admitted but not running" * (holder.how == "admitted") for holder in holders]
-        return some_of([f"{n} ({a}{note})" for n, a, note in zip(names, amounts, notes, strict=True)], _MOST_HOLDERS)
+        worded = [f"{n} ({a}{note})" for n, a, note in zip(names, amounts, notes, strict=True)]
+        return some_of(worded + [""] * (len(everyone) - len(holders)), _MOST_HOLDERS)
 
     if blocker.holders:
         held = "The pod slots are held" if resource == PODS else "Held"

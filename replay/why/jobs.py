@@ -157,7 +157,7 @@ def _wait_before(
     if not (since := born(history)):
         return
     # Unless its pods were watched from the start, it may have run and lost them unseen.
-    is_watched = context.replayer.seek(history[0].position).coverage.covers("pod", "changes")
+    is_watched = context.recording.coverage(history[0].position).covers("pod", "changes")
     name, until = history[0].event.name, started or end
     samples = samples_of(context, Waiter("podgroup", name), since, until) if in_depth else []
     if started and started.at - since.at >= ROUTINE and not is_watched:

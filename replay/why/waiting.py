@@ -15,6 +15,9 @@ from lahar.replay.why.context import Context, Explained, why
 from lahar.replay.why.explanation import Account, Basis, Blocker, Fact, stated
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 
+_QUICK_TO_TRY = 3000
+"""In pods and nodes. A search for remedies runs the scheduler for the whole backlog, dozens of times."""
+
 
 def explain_wait(
     context: Context,
@@ -30,7 +33,8 @@ def explain_wait(
     cited = [context.entry(position) for position in cause.evidence if cause.report]
     basis = cited[0].event.basis if cited and cited[0] and cause.code != "unknown" else _basis(cause)
     headline = stated(basis, f"{opening}: {describe_wait(cause, samples)}.", *cited)
-    remedies = remedies_for(context.recording, finder, job, cause)
+    tries = context.replayer.size <= _QUICK_TO_TRY if context.tries_remedies is None else context.tries_remedies
+    remedies = remedies_for(context.recording, finder, job, cause) if tries else ()
     facts, blockers = [*_remedy(cause, remedies), *_rerun(cause)], list(_reported_blocker(cause))
     if cause.obstacles:
         refused = RefusedJob(finder.sandbox(job), finder.rerun(job).cycle_for(finder.goal(job)), finder.goal(job))
@@ -38,12 +42,13 @@ def explain_wait(
         facts += [*describe_gates(refused, cause), *describe_further(further)]
         if cause.obstacle and finder.has_nodes and not (cause.forecast and cause.forecast.evicts):
             facts += describe_bars(refused, cause.obstacle)
-        if can_try_changes(finder, job, cause) and not remedies:
+        if tries and can_try_changes(finder, job, cause) and not remedies:
             facts.append(_without_change(finder, job))
         met = [(refused, obstacle) for obstacle in cause.obstacles if obstacle.limit != "node-size"]
         blockers += [blocker for each, obstacle in (*met, *further) for blocker in each.blockers(obstacle)]
     account = Account(uid=uid, headline=headline, statements=(*facts, *more, *context.assumed(cause.assumptions)))
-    return Explained(account, tuple(blockers), remedies, _next(context, cause), cause)
+    is_untried = not tries and can_try_changes(finder, job, cause)
+    return Explained(account, tuple(blockers), remedies, _next(context, cause), cause, is_untried)
 
 
 def _basis(cause: Cause) -> Basis:
