@@ -168,15 +168,14 @@ class Scanner:
             yield ObjectRecord(record.place, found.value, partial=True, logged=header if header.text else None)
 
     def _yaml(self, cursor: Cursor, opening: str) -> Iterator[Record]:
-        document, shown = yaml_blocks.take_document(cursor, opening), opening[:200]
-        was_interrupted = cursor.peek(1) is None and self._is_cut_short()
+        first_line, shown = cursor.line, opening[:200]
         try:
-            for line, findings, fault in yaml_blocks.entries(document, was_interrupted=was_interrupted):
+            for line, findings, fault in yaml_blocks.entries(cursor, opening, self._is_cut_short):
                 if fault:
                     self._broken(fault.line, f"broken YAML: {fault.cause}", shown)
                 yield from self._log.records(Place(self._name, line), map(self._named, findings), shown)
         except limits.LimitError as error:
-            raise InputError(self._tally.path, document.line, str(error)) from None
+            raise InputError(self._tally.path, first_line, str(error)) from None
 
     def _named(self, found: Found) -> Found:
         """The command that printed it tells a fragment's kind and name, and whether a List is whole."""

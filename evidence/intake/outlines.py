@@ -35,6 +35,7 @@ def take_description(cursor: Cursor, line: str, *, is_named: bool) -> Section | 
 
     `is_named`: a command has said what object a description without its start is about.
     """
+    is_description = False
     if opening := _OPENING.match(line):
         is_description = any(map(_SECOND_LINE.match, cursor.following()))
     elif (opening := _EXCERPT.match(line)) and (is_named or not opening[2]):

@@ -1,7 +1,7 @@
 """YAML among other text: where a document begins and ends, and the objects in it with their lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.found import Found, Object, Unclear
 from lahar.evidence.intake.objects import item_of, objects_in
 from lahar.evidence.intake.wrappers import found_in
+from lahar.evidence.intake.yaml_items import read_item
 from lahar.evidence.intake.yaml_repairs import has_cuts, is_cut_mark, repairs, without_cuts, without_stray
 from lahar.evidence.intake.yaml_values import ANCHOR, BrokenYaml, parse_yaml
 
@@ -33,11 +34,15 @@ _CLOSING = re.compile(
 """A fence or the next prompt, on a document's last line."""
 _ITEMS = re.compile(r"^items: *(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", re.MULTILINE)
 _SMALL = 8 * limits.MIB
+PART = limits.MIB // 4
+"""A List that is longer than this is read as it comes, where its items do not depend on the rest of it."""
 
 
 class Document(NamedTuple):
     line: int
     text: str
+    is_continued: bool = False
+    """It is the start of a List with some of its items, and the next Document has more of them."""
 
 
 class YamlEntry(NamedTuple):
@@ -53,14 +58,16 @@ def opens_document(cursor: Cursor, line: str) -> bool:
     return _OPENING.match(line) is not None
 
 
-def take_document(cursor: Cursor, opening: str) -> Document:
+def _take_document(cursor: Cursor, opening: str) -> Iterator[Document]:
     """From the opening line to the last that can belong with it, without their common indentation."""
     bare = opening.lstrip(" ")
     line, indent, is_sequence = cursor.line, opening.removesuffix(bare), bare.startswith("-")
-    inner_lines = re.compile(rf"(?:{indent}(?!{_FENCE.pattern})(?:[ \t]|- +[\w\"']+:).*\n|[ \t]*\n)*+")
+    inner_line = rf"{indent}(?!{_FENCE.pattern})(?:[ \t]|- +[\w\"']+:).*|[ \t]*"
+    # Most lines are deeply indented, and that is much quicker to tell.
+    inner_lines = re.compile(rf"(?:{indent}    .*+\n|(?:{inner_line})\n)*+")
     parts: list[str] = []
     keys: list[str] = []
-    length = 0
+    length, split_at = 0, PART
     while (text := cursor.peek()) is not None:
         if parts and not _belongs(cursor, text, indent, keys, is_sequence):
             break
@@ -78,8 +85,32 @@ def take_document(cursor: Cursor, opening: str) -> Document:
         if closing := _CLOSING.search(parts[last], max(len(parts[last]) - 500, 0)):
             parts[last] = parts[last][: closing.start()]
             break
+        if length > split_at and keys[-1:] == ["items"] and not indent:
+            head, items, last_item = _split_list("".join(parts))
+            if items:
+                yield Document(line, head + items, is_continued=True)
+                line, parts, length = line + items.count("\n"), [head, last_item], len(head) + len(last_item)
+            split_at = 2 * length + PART if head else limits.YAML_LENGTH
     whole = "".join(parts).rstrip().removesuffix("```") + "\n"
-    return Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
+    yield Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
+
+
+def _split_list(text: str) -> tuple[str, str, str]:
+    """What precedes the items, the whole items, and the last one so far. All empty if the List must be read whole.
+
+    It must if an alias may refer back, or if only the List's own kind, which may come last, tells that of its items.
+    """
+    if not (items := _ITEMS.search(text)) or ("&" in text and ANCHOR.search(text)):
+        return "", "", ""
+    start, indent = items.start(1), items[1]
+    last = max(text.rfind(f"\n{indent}- ") + 1, start)
+    if not re.compile(rf"\n{indent}[- ] kind: ").search(text, start - 1):
+        return "", "", ""
+    try:
+        parse_yaml(text[:start])
+    except BrokenYaml:
+        return "", "", ""
+    return text[:start], text[start:last], text[last:]
 
 
 def _belongs(cursor: Cursor, text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
@@ -124,7 +155,44 @@ def _fits(text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
     return not (is_repeat or config_follows or object_follows)
 
 
-def entries(document: Document, *, was_interrupted: bool) -> Iterator[YamlEntry]:
+def entries(cursor: Cursor, opening: str, is_cut_short: Callable[[], bool]) -> Iterator[YamlEntry]:
+    """Only a List's end shows whether it is whole, so in a long one the latest item of each kind waits for that."""
+    waiting: dict[str, YamlEntry] = {}
+    is_whole = True
+    for document in _take_document(cursor, opening):
+        if not document.is_continued:
+            break
+        for entry in _items_so_far(document):
+            found = entry.findings[0] if entry.findings else None
+            is_whole &= not (entry.fault or (isinstance(found, Object) and found.partial))
+            if isinstance(found, Object):
+                if earlier := waiting.pop(kind := str(found.value.get("kind")), None):
+                    yield earlier
+                waiting[kind] = entry
+            else:
+                yield entry
+    rest = _trusted(document, was_interrupted=cursor.peek(1) is None and is_cut_short())
+    if is_whole and not waiting:
+        yield from rest
+        return
+    last = list(rest)
+    is_whole &= any(isinstance(found, Object) and found.listed for entry in last for found in entry.findings)
+    yield from (_marked(entry, listed=is_whole, partial=False) for entry in waiting.values())
+    yield from last if is_whole else (_marked(entry, listed=False, partial=False) for entry in last)
+
+
+def _items_so_far(document: Document) -> Iterator[YamlEntry]:
+    text, items = document.text, _ITEMS.search(document.text)
+    assert items is not None
+    listing = parse_yaml(text[: items.start(1)])
+    for line, start, end in _item_spans(document, items.start(1), len(text), items[1]):
+        if item := read_item(text[start:end]):
+            yield YamlEntry(line, list(item_of(listing, item, complete=False)))
+        else:
+            yield _marked(_entry(line, text[start:end], listing), listed=False, partial=False)
+
+
+def _trusted(document: Document, *, was_interrupted: bool) -> Iterator[YamlEntry]:
     """YAML that is cut anywhere still parses, so after an interruption the last entry cannot be trusted."""
     if not was_interrupted:
         yield from _entries(document)
@@ -179,10 +247,10 @@ def _items_of_a_broken_list(
 def _item_spans(document: Document, start: int, end: int, indent: str) -> Iterator[tuple[int, int, int]]:
     text = document.text
     line = document.line + text.count("\n", 0, start)
-    for following in re.compile(rf"\n(?={indent}-\s)").finditer(text, start, end):
-        yield line, start, following.end()
-        line += text.count("\n", start, following.end())
-        start = following.end()
+    for following in re.compile(rf"\n{indent}-(?=\s)").finditer(text, start, end):
+        yield line, start, (after := following.start() + 1)
+        line += text.count("\n", start, after)
+        start = after
     yield line, start, end
 
 

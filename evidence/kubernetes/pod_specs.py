@@ -50,6 +50,21 @@ _ANNOTATIONS = vgpu.POD_ANNOTATIONS.union(
         _STRATEGY_WEIGHTS,
     )
 )
+_OF_ONE_POD = frozenset(
+    (
+        "affinity",
+        "args",
+        "command",
+        "env",
+        "hostname",
+        "nodeName",
+        "nodeSelector",
+        "subdomain",
+        "volumeMounts",
+        "volumes",
+    )
+)
+"""Fields of a pod or a container that `_template` does not read, and that would keep pods from sharing one."""
 
 
 def read_pod_spec(namespace: str, metadata: Json, spec: Json, status: Json, scheduler: str = KUBE_SCHEDULER) -> PodSpec:
@@ -75,32 +90,46 @@ def with_claims_named(spec: PodSpec, pod: str, generated: Json) -> PodSpec:
 
 
 def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
-    own_labels = labels(metadata)
+    """Pods of one template differ in little, and so do the templates of one team. They share what is the same."""
+    own_labels, group = labels(metadata), text(annotations, GROUP)
+    shared = {key: value for key, value in spec.items() if key not in _OF_ONE_POD}
+    shared["containers"] = [
+        {key: value for key, value in container.items() if key not in _OF_ONE_POD}
+        for container in entries(spec, "containers")
+    ]
+    marks = {key: value for key, value in own_labels.items() if key in _ANNOTATIONS}
+    template = _remembered_template(marks, {**annotations, GROUP: None}, shared, resizing, scheduler)
+    return template.model_copy(
+        update={
+            "group": f"{namespace}/{group}" if group else None,
+            "owner": read_owner(metadata),
+            "labels": own_labels,
+            "constraints": read_constraints(spec, own_labels),
+            "volumes": storage.read_pod_volumes(namespace, spec),
+            "resource_claims": devices.read_pod_claims(namespace, spec),
+        }
+    )
+
+
+def _template(own_labels: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
     marks = {**own_labels, **{key: text(annotations, key) for key in annotations}}
     given = _resources(spec, resizing)
     request = given.request()
-    group = text(annotations, GROUP)
     return PodSpec(
         request=request,
         scoring_request=given.scoring_request(),
         scheduler_name=text(spec, "schedulerName", scheduler),
-        group=f"{namespace}/{group}" if group else None,
         role=marks.get(_ROLE, ""),
         queue=next((marks[key] for key in _QUEUE_KEYS if marks.get(key)), None),
-        owner=read_owner(metadata),
         priority=optional_integer(spec, "priority"),
         priority_class=text(spec, "priorityClassName") or None,
         task_priority=lenient_integer(annotations, _TASK_PRIORITY),
         may_preempt=text(spec, "preemptionPolicy") != "Never",
         preemptable=marks.get(PREEMPTABLE, "true") in GO_TRUE,
-        labels=own_labels,
-        constraints=read_constraints(spec, own_labels),
         gates=tuple(text(gate, "name") for gate in entries(spec, "schedulingGates")),
         grace_period=min(max(integer(spec, "terminationGracePeriodSeconds", 30), 0), 2**32) * SECOND,
         unmodelled=_unmodelled(spec, annotations, request),
         resources=None if _is_one_plain_container(given) else given,
-        volumes=storage.read_pod_volumes(namespace, spec),
-        resource_claims=devices.read_pod_claims(namespace, spec),
         vgpu_options=vgpu.read_options(annotations),
         vgpu_assignment=vgpu.read_assignment(annotations),
         cooldown=_cooldown(own_labels if _COOLDOWN in own_labels else annotations),
@@ -109,7 +138,7 @@ def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, res
     )
 
 
-_remembered = Memo(_pod_spec)
+_remembered, _remembered_template = Memo(_pod_spec), Memo(_template)
 
 
 def _resizing(status: Json) -> Json:

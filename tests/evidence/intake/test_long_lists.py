@@ -1,0 +1,109 @@
+"""A long YAML List is read as it comes, and gives what reading it whole gives."""
+
+import gzip
+
+import pytest
+import yaml
+
+from lahar.domain.errors import InputError
+from lahar.evidence.intake import open_inputs, yaml_blocks
+from lahar.evidence.intake.yaml_items import read_item
+from lahar.evidence.kubernetes.objects import read_object
+
+PODS = 450
+TAIL = 'kind: List\nmetadata:\n  resourceVersion: ""\n'
+
+
+def pod(number):
+    container = {
+        "args": ["train\n\n  env:\n  - again\n"],
+        "env": [{"name": "RANK", "value": str(number)}],
+        "name": "main",
+        "resources": {"requests": {"cpu": str(1 + number % 3)}},
+        "volumeMounts": [{"mountPath": "/data", "name": "data"}],
+    }
+    metadata = {
+        "labels": {"rank": str(number), "volcano.sh/task-spec": f"role-{number % 2}"},
+        "managedFields": [{"fieldsV1": {"f:spec": {"f:containers": {}}}, "time": "2026-03-14T06:00:05Z"}],
+        "name": f"train-{number}",
+        "namespace": "ml",
+        "resourceVersion": str(number),
+    }
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": f"data-{number}"}}]
+    spec = {"containers": [container], "nodeName": f"gpu-{number}", "volumes": volumes}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": "Running"}}
+
+
+NODE = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gpu-0"}, "spec": {}}
+ITEMS = yaml.dump([NODE, *map(pod, range(PODS))], Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper))
+LIST = f"apiVersion: v1\nitems:\n{ITEMS}{TAIL}"
+
+
+@pytest.fixture(autouse=True)
+def short_parts(monkeypatch):
+    monkeypatch.setattr(yaml_blocks, "PART", 1000)
+
+
+def shown(result):
+    objects = {each.place.line: (read_object(each.value), each.partial) for each in result.objects}
+    return objects, {each.value["kind"] for each in result.objects if each.listed}, result.tally.not_understood
+
+
+def changed(old, new):
+    assert old in LIST
+    return LIST.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("text", "listed"),
+    [
+        (LIST, {"Node", "Pod"}),
+        (LIST.replace("\n", "\r\n"), {"Node", "Pod"}),
+        ("apiVersion: v1\nitems:\n  " + ITEMS.replace("\n", "\n  ").rstrip(" ") + TAIL, {"Node", "Pod"}),
+        (changed("    name: train-7\n", "    name: &quot;train-7&quot;\n"), {"Node", "Pod"}),
+        (changed("name: train-300\n", "name: &a train-300\n").replace("name: train-449", "name: *a"), {"Node", "Pod"}),
+        (changed("  kind: Pod\n", "").replace("  kind: Node\n", "").replace("kind: List", "kind: PodList"), {"Pod"}),
+        (LIST + "  continue: abc\n", set()),
+        (LIST.removesuffix(TAIL), set()),
+        (changed("    nodeName: gpu-7\n", "    ...\n"), set()),
+        ("$ kubectl get pods -A -o yaml\n" + changed("    nodeName: gpu-7\n", "    nodeName: [\n"), set()),
+        ("$ kubectl get pods -l app=train -o yaml\n" + LIST, set()),
+    ],
+    ids=["kubectl", "CRLF", "indented", "HTML", "alias", "raw", "page", "cut off", "cut", "broken", "filtered"],
+)
+def test_parts_give_what_the_whole_gives(read, monkeypatch, text, listed):
+    in_parts = shown(read(text))
+    monkeypatch.setattr(yaml_blocks, "PART", len(text))
+    assert in_parts == shown(read(text))
+    assert len(in_parts[0]) >= PODS
+    assert in_parts[1] == listed
+
+
+def test_an_interrupted_download_does_not_show_what_is_absent(read):
+    packed = gzip.compress(LIST.encode())
+    objects, listed, _ = shown(read(packed[: len(packed) * 9 // 10]))
+    assert len(objects) > PODS / 2
+    assert listed == set()
+
+
+def test_a_fault_deep_in_the_list_names_its_line(read):
+    text = changed("    nodeName: gpu-300\n", "    nodeName: a: b\n")
+    with pytest.raises(InputError) as raised:
+        read(text)
+    assert raised.value.line == text.splitlines().index("    nodeName: a: b") + 1
+
+
+def test_items_come_before_the_file_has_been_read(tmp_path):
+    (path := tmp_path / "pods.yaml").write_text(f"apiVersion: v1\nitems:\n{ITEMS * 4}{TAIL}")
+    shares = []
+    inputs = open_inputs([path], lambda done, total: shares.append(done / total))
+    next(next(inputs).records())
+    assert shares[-1] < 0.5
+
+
+@pytest.mark.parametrize(
+    "name", ["no", "1e-5", "1.0e-5", "0x1f", "2026-03-14", "1-2", "a-1", '"7"', "12345678-1234-1234-1234-123456789012"]
+)
+def test_a_name_has_the_type_that_yaml_gives_it(name):
+    text = f"- kind: Node\n  metadata:\n    name: {name}\n"
+    assert [read_item(text)] == yaml_blocks.parse_yaml(text)
