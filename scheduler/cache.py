@@ -1,6 +1,7 @@
 """Keeps a `ClusterState` equal to a cluster, at a cost that follows what changed and not the cluster's size."""
 
 from collections.abc import Hashable, Iterable
+from operator import attrgetter
 from weakref import WeakValueDictionary
 
 from lahar.domain.aggregates.task import Task
@@ -10,7 +11,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.gangs import role_minimums
 from lahar.domain.identity import is_derived, namespace_of
-from lahar.domain.reasons import Held
+from lahar.domain.reasons import Held, Refusal
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.scope import Scope
 from lahar.domain.shares import NO_USAGE, claim_of, excess, is_gated
@@ -21,6 +22,8 @@ from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, Status, TaskView, add_to, sums
 
 _DEFAULT_TASK_PRIORITY = 1
+_FOLLOWED = ("pod", "podgroup", "queue", "vcjob", "members", "residents", "scheduler")
+"""The changes that the views follow one by one. Any other may bear on any job."""
 
 
 class Cache:
@@ -29,6 +32,8 @@ class Cache:
         self.state = ClusterState(cluster, behaviour, scope.is_live)
         self.unreviewed: dict[str, JobView] = {}
         """Jobs whose reported status may be out of date."""
+        self.refusals: dict[Hashable, Refusal] = {}
+        """Recent ones, to be used again."""
         self.unknown_tasks: set[str] = set()
         """Pods that take up an unknown amount of a node."""
         self.unsized_nodes: set[str] = set()
@@ -44,6 +49,8 @@ class Cache:
     def refresh(self, changes: Changes) -> None:
         names, state = changes.drain(), self.state
         state.pod_index.forget_queries()
+        if any(changed for aspect, changed in names.items() if aspect not in _FOLLOWED):
+            state.changes.note_other()
         if names["queue"]:
             self._read_queues(names["queue"])
         if names["node"]:
@@ -88,10 +95,11 @@ class Cache:
             view.source, view.spec, view.exists = queue, spec or view.spec, spec is not None
         if not is_reshaped:
             return
-        self.state.changes.note_everything()
+        self.state.note_everything()
         for view in list(self._queues.values()):
             view.ancestors = tuple(map(self._queue, self.cluster.ancestors(view.name)))
             view.allocated_below.clear()
+            view.version += 1
         for view in self._queues.values():
             for ancestor in view.ancestors:
                 add_to(ancestor.allocated_below, view.allocated)
@@ -115,7 +123,7 @@ class Cache:
             state.nodes = {name: view for name, view in state.nodes.items() if view.spec or view.tasks}
             state.total = nonzero(cluster_total)
             state.table = NodeTable([view for view in state.nodes.values() if view.spec])
-            state.changes.note_everything()
+            state.note_everything()
 
     def _leave_out_nodes(self) -> None:
         def is_overfull(node: NodeView) -> bool:
@@ -127,7 +135,7 @@ class Cache:
         before = state.total
         state.total = nonzero(total(node.allocatable for node in state.table.nodes if node not in uncounted))
         if state.total != before:
-            state.changes.note_everything()
+            state.note_everything()
 
     def _read_priority_classes(self) -> None:
         specs = {name: known.spec for name, known in self.cluster.priority_classes.items() if known.spec}
@@ -165,6 +173,9 @@ class Cache:
         elif status != view.status or node is not view.node or view.copies != 1:
             state.move(view, status, node)
         view.reservation = task.reservation
+        if view.record != (record := _read_by_actions(task)):
+            view.record = record
+            state.changes.note_other()
         if view.is_requested != (status in ("Pending", "Binding", "Bound", "Running")):
             view.is_requested = not view.is_requested
             add_to(queue.requested, view.shape.request, 1 if view.is_requested else -1)
@@ -201,7 +212,8 @@ class Cache:
 
     def _drop(self, view: TaskView) -> None:
         self.state.count(view, -1)
-        self.state.changes.note_pod(view)
+        if view.node or view.status == "Pending" or view.spec.resource_claims or not view.job.is_idle:
+            self.state.changes.note_pod(view)
         if view.is_requested:
             add_to(view.queue.requested, view.shape.request, -1)
         view.job.own_tasks -= view.is_ours
@@ -244,7 +256,8 @@ class Cache:
             if not job.tasks:
                 job.is_ours = self._will_be_ours(job)
         self._count_usage(job, 1)
-        if _standing_of(job) != before:
+        job.facts = None
+        if not job.is_idle and _standing_of(job) != before:
             state.changes.note_job(job)
 
         state.waiting.pop(name, None)
@@ -286,6 +299,19 @@ class Cache:
 
     def _node(self, name: str) -> NodeView:
         return self.state.nodes.get(name) or self.state.nodes.setdefault(name, NodeView(name))
+
+
+_read_by_actions = attrgetter(
+    "expected_nomination",
+    "refused_nodes",
+    "evicting",
+    "evicted_by",
+    "ungating",
+    "bound_at",
+    "started_at",
+    "reservation",
+)
+"""What actions and plugins read from a pod's aggregate, and not from its view."""
 
 
 def _standing_of(job: JobView) -> tuple[object, ...]:

@@ -23,14 +23,15 @@ from lahar.domain.resources import nonzero
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.refusals import RefusalCollector
+from lahar.scheduler.repeats import Stalemate
 from lahar.scheduler.session import Operation, Session
 from lahar.scheduler.status import group_status, queue_allocation
 from lahar.scheduler.views import HOLDING, JobView, QueueView, TaskView
 
 
 class CycleCloser:
-    def __init__(self, session: Session, cache: Cache, now: Instant) -> None:
-        self._session, self._cache, self._now = session, cache, now
+    def __init__(self, session: Session, cache: Cache, now: Instant, stalemate: Stalemate | None) -> None:
+        self._session, self._cache, self._now, self._stalemate = session, cache, now, stalemate
 
     def fill(self, cycle: Cycle) -> None:
         awaiting = self._note_decisions(cycle)
@@ -39,12 +40,14 @@ class CycleCloser:
         ungated = (task.source for task in self._session.ungated if not task.source.ungating)
         cycle.events.extend(UngatingDecided(**self._about(task)) for task in ungated)
         cycle.events.extend(self._pipelining_changes(awaiting))
-        self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals))
+        self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals, self._cache.refusals))
         cycle.events.extend(self._queue_changes())
 
     def sketch(self, cycle: Cycle, jobs: list[JobView]) -> None:
         """The decisions and refusals alone. Statuses stay due for the next `fill`."""
-        collector = RefusalCollector(self._session, self._note_decisions(cycle), cycle.pod_refusals)
+        collector = RefusalCollector(
+            self._session, self._note_decisions(cycle), cycle.pod_refusals, self._cache.refusals
+        )
         for job in jobs:
             if refusals := collector.refusals_of(job):
                 cycle.refusals[job.name] = refusals
@@ -80,6 +83,8 @@ class CycleCloser:
             statement.rollback()
         for step in self._session.pipelined:
             self._session.move(step.task, "Pending", None)
+        if self._stalemate:
+            self._stalemate.version = self._session.state.changes.settle()
 
     def _bind(self, step: Operation) -> Event:
         return BindDecided(
@@ -132,9 +137,18 @@ class CycleCloser:
         session, unreviewed, waiting = self._session, self._cache.unreviewed, self._session.state.waiting
         unreviewed.update((job.name, job) for job in session.admitted)
         unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
+        known = self._stalemate.refusals if self._stalemate else {}
+        if self._stalemate:
+            cycle.pod_refusals.update(self._stalemate.pod_refusals)
+            self._stalemate.pod_refusals = cycle.pod_refusals
         for name, job in sorted((waiting | unreviewed).items()):
+            if job in known and name not in unreviewed:
+                cycle.refusals[name], cycle.phases[name] = known[job], job.phase
+                continue
             if refusals := collector.refusals_of(job):
                 cycle.refusals[name] = refusals
+                if job.phase != "Pending" and job in session.rejections:
+                    known[job] = refusals
             is_stale, written = unreviewed.pop(name, None) is not None, len(cycle.events)
             if job.source is None or not job.is_ours:
                 continue

@@ -23,6 +23,7 @@ from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
 from lahar.scheduler.plugins.gang import Gang
 from lahar.scheduler.refusals import obstacle_to
+from lahar.scheduler.repeats import Stalemate, inputs_of
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
 from lahar.scheduler.tiers import Evicting, Tiers
@@ -69,6 +70,7 @@ class Scheduler:
         self._policy: Policy | None = None
         self._placer: Placer | None = None
         self._idle: tuple[Cycle, Instant] | None = None
+        self._stalemate: Stalemate | None = None
 
     def close(self) -> None:
         """Stop following the cluster."""
@@ -140,18 +142,34 @@ class Scheduler:
     ) -> tuple[CycleCloser, Cycle]:
         session = self._open(policy, now, only=only)
         warnings = () if only else (*self._config_warnings, *cluster_warnings(self._cache))
+        actions = [action for action in policy.actions if action in ACTIONS] if session.jobs else []
+        if until in actions:
+            del actions[actions.index(until) + 1 :]
         try:
-            for action in policy.actions:
-                if action in ACTIONS and session.jobs:
-                    ACTIONS[action](session)
-                if action == until:
-                    break
+            if actions[:1] == ["enqueue"]:
+                ACTIONS[actions.pop(0)](session)
+            stalemate = self._act(session, actions, now, may_repeat=not (only or until))
         finally:
             for job in session.admitted:
                 self._cache.mark_stale(job)
         wake_at = session.tiers.wake_at(session.jobs)
         cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)
-        return CycleCloser(session, self._cache, now), cycle
+        return CycleCloser(session, self._cache, now, stalemate), cycle
+
+    def _act(self, session: Session, actions: list[str], now: Instant, *, may_repeat: bool) -> Stalemate | None:
+        jobs = [job for job in session.jobs if job.pending or job.phase == "Pending"]
+        inputs = inputs_of(session, jobs) if actions and may_repeat else None
+        if inputs and self._stalemate and self._stalemate.holds(session, inputs, now):
+            self._stalemate.repeat(session)
+            return self._stalemate
+        self._stalemate, admitted, moves = None, len(session.admitted), session.state.table.version
+        for action in actions:
+            ACTIONS[action](session)
+        has_decided = session.binds or session.evictions or session.ungated or len(session.admitted) > admitted
+        # The inputs differ afterwards if a plugin has come across a deadline.
+        if inputs and not has_decided and inputs == inputs_of(session, jobs):
+            self._stalemate = Stalemate.of(session, inputs, now, has_moved=moves != session.state.table.version)
+        return self._stalemate
 
     def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
         if self._idle is None or policy != self._policy:
@@ -181,6 +199,7 @@ class Scheduler:
         guarded = UnservedDevices.added_to(policy) if self._scope.is_live else policy
         self._tiers = Tiers(guarded, {**self._plugins, UnservedDevices.name: UnservedDevices}, self._behaviour)
         self._policy, self._placer, self._idle = policy, None, None
+        self._cache.state.note_everything()
         self._has_gang = policy.plugin(Gang.name) is not None
         self._config_warnings = tuple(config_warnings(policy, self._plugins, self._behaviour))
         self._extensions = tuple(sorted(name for name in self._plugins.keys() - BUILT_IN.keys() if policy.plugin(name)))

@@ -258,7 +258,7 @@ class HyperNodeSearch:
         stuck = [each for each in stuck if each.subgroup.has_policies or each.subgroup.size < len(each.subgroup.tasks)]
         if not (free := self._best(statement, "none")):
             for reason, task in self._refusals:
-                self._session.refuse("allocate", self.job, reason, task)
+                self._session.refuse("allocate", self.job, reason, *([task] if task else ()))
         elif stuck and self._best(statement, "job"):
             subgroup, tasks, placed_in, _ = stuck[0]
             is_whole = self._session.behaviour.topology_needs_all_pods and not placed_in

@@ -53,6 +53,10 @@ class NetChanges:
         for unread in self._unread.values():
             unread.respecified.add(job)
 
+    def note_other(self) -> None:
+        """It changes neither room nor votes."""
+        self._version += 1
+
     def note_everything(self) -> None:
         self._version += 1
         self._unread.clear()

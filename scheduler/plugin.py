@@ -68,6 +68,8 @@ class Plugin:
 
     limits_pod_count: ClassVar[bool] = False
     """Whether terminating pods keep their slots even from pods that would only be pipelined."""
+    reads_idle_jobs: ClassVar[bool] = False
+    """Whether a job without a pending or running pod can bear on where other jobs' pods go."""
     victim_vote_reads: ClassVar[Reach] = "cluster"
     """How far its vote on victims looks, beyond `victim_basis`. A narrower claim only saves time."""
 

@@ -1,6 +1,6 @@
 """Why a job still waits when the cycle ends."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from itertools import takewhile
 from typing import get_args
 
@@ -8,6 +8,8 @@ from lahar.domain.reasons import ActionMissing, ActionTooEarly, AwaitingRoom, Mi
 from lahar.scheduler.session import Operation, Rejection, Session
 from lahar.scheduler.tiers import Evicting
 from lahar.scheduler.views import JobView, TaskView
+
+_REMEMBERED = 1024
 
 
 def obstacle_to(job: JobView) -> Reason | None:
@@ -22,9 +24,17 @@ def obstacle_to(job: JobView) -> Reason | None:
 class RefusalCollector:
     """Turns a cycle's rejections into refusals. Each pod's first is noted in `by_pod`."""
 
-    def __init__(self, session: Session, awaiting: Mapping[TaskView, Operation], by_pod: dict[str, Refusal]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        awaiting: Mapping[TaskView, Operation],
+        by_pod: dict[str, Refusal],
+        known: dict[Hashable, Refusal],
+    ) -> None:
         self._session, self._awaiting, self._by_pod = session, awaiting, by_pod
-        self._of_whole_jobs: dict[tuple[str, int], Refusal] = {}
+        self._known = known
+        if len(known) > _REMEMBERED + 8 * len(session.jobs):
+            known.clear()
         self._bypassed = _bypassing_allocate(session)
         self._missing_actions = {
             is_best_effort: ActionMissing(gate="config", action=action)
@@ -51,26 +61,25 @@ class RefusalCollector:
         """The rejections that no action raises, because it never gets to the job or the pod."""
         if reason := obstacle_to(job):
             action = "enqueue" if not job.exists or job.phase == "Pending" else "allocate"
-            return [
-                Rejection(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))
-            ]
-        rejections = []
-        if job.is_ours and job.phase != "Pending" and (reason := self._session.tiers.check_valid(job)):
-            rejections.append(Rejection("allocate", reason, []))
+            return [(action, reason, sorted((task for task in job.pending.values() if task.is_ours), key=_name))]
+        facts, rejections = self._session.facts(job), list[Rejection]()
+        if job.is_ours and job.phase != "Pending" and facts.invalid:
+            rejections.append(("allocate", facts.invalid, []))
+        if not (facts.has_held_pod or self._missing_actions or self._bypassed):
+            return rejections
         untried: dict[Reason, list[TaskView]] = {}
         for _, task in sorted(job.pending.items()):
             if task.hold and task.hold.by == "queue-gate" and (rejections or job in self._session.rejections):
                 continue
             if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort) or self._bypassed.get(task):
                 untried.setdefault(reason, []).append(task)
-        return rejections + [Rejection("allocate", *each) for each in untried.items()] if untried else rejections
+        return rejections + [("allocate", reason, tasks) for reason, tasks in untried.items()]
 
     def _refusal(self, action: str, reason: Reason, tasks: list[TaskView]) -> Refusal:
-        if not tasks:
-            # A backlog shares a few reasons.
-            known, key = self._of_whole_jobs, (action, id(reason))
-            return known.get(key) or known.setdefault(key, Refusal(action=action, reason=reason))
-        refusal = Refusal(action=action, reason=reason, pod=tasks[0].name, pods=len(tasks))
+        # A backlog shares a few reasons, and gets them again in the next cycle. A refusal keeps its reason's id taken.
+        key = action, id(reason), tasks[0].name if tasks else None, len(tasks)
+        if (refusal := self._known.get(key)) is None:
+            refusal = self._known[key] = Refusal(action=action, reason=reason, pod=key[2], pods=key[3])
         for task in tasks:
             self._by_pod.setdefault(task.name, refusal)
         return refusal

@@ -1,14 +1,15 @@
 """One cycle in progress: what the actions read, and what they have decided so far."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import EvictionReason, MayNotEvict, Reason
 from lahar.domain.reservations import Reservation
+from lahar.scheduler.job_facts import JobFacts
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.placement import Placer
 from lahar.scheduler.state import ClusterState
@@ -28,11 +29,10 @@ class Operation(NamedTuple):
     reason: EvictionReason | None = None
 
 
-class Rejection(NamedTuple):
-    action: str
-    reason: Reason
-    tasks: list[TaskView]
-    """Empty when it is to the job as a whole."""
+Rejection: TypeAlias = tuple[str, Reason, list[TaskView]]
+"""The action, its reason and the pods, of which there are none when it is to the job as a whole."""
+
+_NOT_STARVING = MayNotEvict(gate="podgroup", because="not-starving")
 
 
 @dataclass
@@ -97,16 +97,28 @@ class Session:
             return 1
         return 0 if status == "Evicted" or (self.behaviour.rollback_hides_victim and self.tiers.has_predicates) else 1
 
-    def refuse(self, action: str, job: JobView, reason: Reason, task: TaskView | None = None) -> None:
-        rejections = self.rejections.setdefault(job, {})
-        key = action, reason.gist
-        rejection = rejections.get(key) or rejections.setdefault(key, Rejection(action, reason, []))
-        if task:
-            rejection.tasks.append(task)
+    def refuse(self, action: str, job: JobView, reason: Reason, *tasks: TaskView) -> None:
+        if (rejections := self.rejections.get(job)) is None:
+            rejections = self.rejections[job] = {}
+        if rejection := rejections.get(key := (action, reason.gist)):
+            rejection[2].extend(tasks)
+        else:
+            rejections[key] = action, reason, [*tasks]
+
+    def facts(self, job: JobView) -> JobFacts:
+        if job.facts:
+            return job.facts
+        facts = JobFacts(job, self.tiers)
+        job.facts = facts if self.tiers.is_built_in else None
+        return facts
+
+    def has_like_pods(self, job: JobView) -> bool:
+        """Whether what refuses one of its placeable pods refuses the rest, so long as nothing moves."""
+        return self.tiers.is_built_in and not self.state.pod_index.terms and self.facts(job).has_like_pods
 
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
-        return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.tiers.check_valid(job)]
+        return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.facts(job).invalid]
 
     def admitted_jobs(self) -> list[JobView]:
         """The contenders, and the jobs that wait for nothing. In old releases these take turns too."""
@@ -119,16 +131,16 @@ class Session:
         """The contenders that may evict. The others are told so."""
         jobs = []
         for job in self.contenders():
-            if self.tiers.is_starving(job):
+            if self.facts(job).is_starving:
                 jobs.append(job)
             else:
-                self.refuse(action, job, MayNotEvict(gate="podgroup", because="not-starving"))
+                self.refuse(action, job, _NOT_STARVING)
         return jobs
 
     def by_queue(self, jobs: Iterable[JobView]) -> dict[QueueView, list[JobView]]:
         """In queue order, and each queue's jobs in job order, as things stand."""
         queues: dict[QueueView, list[JobView]] = {}
-        for job in sorted(jobs, key=self.tiers.job_order):
+        for job in sorted(jobs, key=lambda job: self.facts(job).order):
             queues.setdefault(job.queue, []).append(job)
         if len(queues) < 2:
             return queues
@@ -137,7 +149,22 @@ class Session:
 
     def placeable(self, job: JobView) -> list[TaskView]:
         """A new list of its pending pods that nothing holds back, in task order."""
-        return self.tiers.in_task_order([task for task in job.pending.values() if not task.hold])
+        return self.facts(job).placeable.copy()
+
+    def try_each(
+        self, action: str, job: JobView, tasks: list[TaskView], attempt: Callable[[TaskView], Reason | None]
+    ) -> None:
+        """Make room for one pod after another while the job starves, and note each refusal."""
+        table = self.state.table
+        for index, task in enumerate(tasks):
+            if not (job.facts.is_starving if job.facts else self.tiers.is_starving(job)):
+                return
+            version = table.version
+            if reason := attempt(task):
+                if index + 1 < len(tasks) and version == table.version and job.facts and self.has_like_pods(job):
+                    self.refuse(action, job, reason, *tasks[index:])
+                    return
+                self.refuse(action, job, reason, task)
 
 
 class Statement:

@@ -49,6 +49,12 @@ class ClusterState:
             self._network = Network(self.hypernodes, self.table)
         return self._network
 
+    def note_everything(self) -> None:
+        """The config, the nodes or the queues have changed, so nothing that was worked out from them still holds."""
+        self.changes.note_everything()
+        for job in self.jobs.values():
+            job.facts = None
+
     def may_preempt(self, task: TaskView) -> bool:
         """A pod without a priority has not been through admission, which would copy its class's policy into it."""
         spec = task.spec
@@ -85,5 +91,7 @@ class ClusterState:
 def charge_queue(task: TaskView, sign: int) -> None:
     """Every pod counts, whichever scheduler placed it."""
     add_to(task.queue.allocated, task.shape.request, sign)
+    task.queue.version += 1
     for ancestor in task.queue.ancestors:
+        ancestor.version += 1
         add_to(ancestor.allocated_below, task.shape.request, sign)

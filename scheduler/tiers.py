@@ -49,6 +49,7 @@ class Tiers:
         self._plugins = [plugin for tier in self._tiers for plugin in tier]
         self.is_built_in = all(type(plugin).__module__.startswith("lahar.scheduler.") for plugin in self._plugins)
         """Of an installed plugin, nobody knows what it reads, so none of its answers is kept."""
+        self.reads_idle_jobs = any(plugin.reads_idle_jobs for plugin in self._plugins)
         self._queue_keys = self._hooks("queue_key", "enableQueueOrder")
         self._job_keys = self._hooks("job_key", "enableJobOrder")
         self._task_keys = self._hooks("task_key", "enableTaskOrder")

@@ -64,8 +64,10 @@ class VictimSearch:
 
     def make_room(self, statement: Statement, task: TaskView, pool: VictimPool) -> Reason | None:
         """Evict what is needed on one node and pipeline the pod there, or say why no node will do."""
+        if pool == "own-job" and not task.job.holding and (limit := self._queue_limit(task)):
+            return limit
         search = self._search(task, pool)
-        unusable = search.queue_limit if isinstance(search.queue_limit, QueueNotOpen | QueueTreeBroken) else None
+        unusable = search.queue_limit if type(search.queue_limit) in (QueueNotOpen, QueueTreeBroken) else None
         if unusable and not self._behaviour.evictions_kept:
             return unusable
         nodes, order, passed = self._placer.reachable(task), None, 0
@@ -187,10 +189,11 @@ class VictimSearch:
 
     def settle(self, statement: Statement, job: JobView) -> None:
         """Evictions stand only if they let the whole gang start."""
-        shortage = self._tiers.check_pipelined(job)
-        if shortage is None:
+        if not statement:
+            return
+        if (shortage := self._tiers.check_pipelined(job)) is None:
             statement.commit()
-        elif statement:
+        else:
             self._session.refuse(self._action, job, shortage)
             self._bounds.note_gain()
             statement.discard()

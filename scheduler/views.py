@@ -22,6 +22,7 @@ from lahar.domain.topology import NetworkTopology, SubGroupPolicy, subgroup_of
 from lahar.domain.vgpu import card_requests
 
 if TYPE_CHECKING:
+    from lahar.scheduler.job_facts import JobFacts
     from lahar.scheduler.nodes import NodeView
 
 Status: TypeAlias = TaskStatus | Literal["Allocated", "Pipelined", "Binding", "Evicted"]
@@ -86,6 +87,8 @@ class TaskView:
     reservation: Reservation | None = None
     """From an earlier bind of ours, or from its placement in this cycle."""
     subgroup: "SubgroupView | None" = None
+    record: tuple[object, ...] = ()
+    """Some fields of `source` as they were last read, to tell whether they have changed."""
 
 
 @dataclass(slots=True, eq=False)
@@ -129,6 +132,8 @@ class QueueView:
     exists: bool = False
     """False when the queue is missing or the evidence only names it."""
     ancestors: "tuple[QueueView, ...]" = ()
+    version: int = 0
+    """Rises whenever its allocation, or that of a descendant, changes."""
     jobs: int = 0
     requested: Sums = field(default_factory=sums)
     allocated: Sums = field(default_factory=sums)
@@ -173,6 +178,12 @@ class JobView:
     roles: defaultdict[str, GangCount] = field(default_factory=lambda: defaultdict(GangCount))
     subgroups: tuple[SubgroupView, ...] = ()
     """Empty unless it has a network topology or subgroup policies."""
+    facts: "JobFacts | None" = None
+    """Kept until it or one of its pods changes."""
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.pending or self.holding)
 
     @property
     def is_schedulable(self) -> bool:
@@ -187,6 +198,7 @@ class JobView:
         return self.counts.ready - self.statuses["Succeeded"]
 
     def count(self, task: TaskView, sign: int, behaviour: Behaviour) -> None:
+        self.facts = None
         self.statuses[task.status] += sign
         is_best_effort = task.shape.is_best_effort and awaits_backfill(task, behaviour)
         if task.subgroup:

@@ -29,12 +29,16 @@ def run(session: Session) -> None:
         return
     lines = _line_up(session, session.contenders())
     queues = sorted((tiers.queue_order(queue), queue) for queue in lines)
+    table, ranked_at = session.state.table, dict[QueueView, int]()
     while queues:
-        _, queue = heappop(queues)
-        if not _is_overused(session, queue, line := lines[queue]):
-            _serve_next(session, line)
-            if line:
-                heappush(queues, (tiers.queue_order(queue), queue))
+        key, queue = heappop(queues)
+        is_unchanged = ranked_at.get(queue) == (version := table.version)
+        if is_unchanged or not _is_overused(session, queue, lines[queue]):
+            _serve_next(session, lines[queue])
+            if lines[queue]:
+                key = key if is_unchanged and version == table.version else tiers.queue_order(queue)
+                ranked_at[queue] = version
+                heappush(queues, (key, queue))
 
 
 def _rank_before_turns(session: Session) -> None:
@@ -51,10 +55,10 @@ def _line_up(session: Session, jobs: list[JobView]) -> dict[QueueView, _Line]:
     lines: dict[QueueView, _Line] = {}
     room = session.state.network.room() if any(job.subgroups for job in jobs) else {}
     for job in jobs:
-        tasks = deque(task for task in session.placeable(job) if not task.shape.is_best_effort)
+        tasks = deque([task for task in session.facts(job).placeable if not task.shape.is_best_effort])
         if tasks or job.gate_users or session.behaviour.queue_order:
             contender = HyperNodeSearch(session, job, room) if job.subgroups else Contender(job, tasks)
-            heappush(lines.setdefault(job.queue, []), (session.tiers.job_order(job), contender))
+            heappush(lines.setdefault(job.queue, []), (session.facts(job).order, contender))
     return lines
 
 
@@ -70,7 +74,7 @@ def _serve_next(session: Session, line: _Line) -> None:
     _, contender = heappop(line)
     if contender.job.gate_users:
         lift_gates(session, contender.job)
-    if not contender.tasks:
+    if not contender.tasks or (isinstance(contender, Contender) and _is_refused_whole(session, contender)):
         return
     statement = session.reserved.pop(contender.job, None) or Statement(session)
     if isinstance(contender, HyperNodeSearch):
@@ -81,6 +85,19 @@ def _serve_next(session: Session, line: _Line) -> None:
     goes_on = is_ready and not (is_stopped and session.behaviour.turn_ends_early)
     if contender.tasks and (goes_on or session.behaviour.failed_gang_retried):
         heappush(line, (session.tiers.job_order(contender.job), contender))
+
+
+def _is_refused_whole(session: Session, contender: Contender) -> bool:
+    """Most of a backlog waits for its queue. That is the same for every pod of a gang, so one is asked about."""
+    job, tasks = contender.job, contender.tasks
+    if not (job.facts and (reason := session.tiers.check_allocatable(tasks[0]))):
+        return False
+    if job in session.reserved or not (len(tasks) == 1 or session.has_like_pods(job)):
+        return False
+    session.refuse("allocate", job, reason, *tasks)
+    if job.facts.unready and job.spec.min_member > 1:
+        session.refuse("allocate", job, job.facts.unready)
+    return True
 
 
 def settle_turn(session: Session, statement: Statement, job: JobView) -> bool:

@@ -1,5 +1,7 @@
 """Evicts within a queue: first for each starving job from the others, then within each such job."""
 
+from functools import partial
+
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.domain.resources import PODS
 from lahar.scheduler.hypernode_search import without_topology
@@ -28,11 +30,8 @@ def preemptors_of(session: Session, job: JobView) -> list[TaskView]:
 
 def _between_jobs(session: Session, search: VictimSearch, job: JobView) -> None:
     statement = Statement(session)
-    for task in preemptors_of(session, job):
-        if not session.tiers.is_starving(job):
-            break
-        if reason := _attempt(session, search, statement, task, "other-jobs"):
-            session.refuse("preempt", job, reason, task)
+    attempt = partial(_attempt, session, search, statement, pool="other-jobs")
+    session.try_each("preempt", job, preemptors_of(session, job), attempt)
     search.settle(statement, job)
 
 

@@ -1,6 +1,7 @@
 """Evicts across queues, for the starving jobs of queues that hold less than they deserve."""
 
 from collections import deque
+from functools import partial
 from heapq import heappop, heappush
 
 from lahar.domain.reasons import MayNotEvict, Reason
@@ -32,11 +33,7 @@ def run(session: Session) -> None:
 
 def _reclaim_for(session: Session, search: VictimSearch, job: JobView) -> None:
     statement = Statement(session)
-    for task in session.placeable(job):
-        if not session.tiers.is_starving(job):
-            break
-        if reason := _attempt(session, search, statement, task):
-            session.refuse("reclaim", job, reason, task)
+    session.try_each("reclaim", job, session.placeable(job), partial(_attempt, session, search, statement))
     search.settle(statement, job)
 
 

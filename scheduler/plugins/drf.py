@@ -57,6 +57,7 @@ class HierarchicalDrf(Drf):
     """With `enableHierarchy` it also orders queues, and votes in reclaim."""
 
     victim_vote_reads = "cluster"
+    reads_idle_jobs = True
 
     def open(self) -> None:
         self._version = -1

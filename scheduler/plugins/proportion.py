@@ -1,5 +1,6 @@
 """Queues share the cluster by weight, and a queue's deserved share is a hard ceiling."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 
 from lahar.domain.entitlements import Division, by_weight, is_within, tolerance
@@ -25,9 +26,9 @@ class Proportion(QuotaPlugin):
         if not is_within(deserved, queue.allocated):
             return None
         shortfalls = tuple(
-            shortfall(resource, amount - queue.allocated[resource], "deserved", deserved, queue.allocated)
+            shortfall(resource, amount - held, "deserved", math.floor(deserved.get(resource, 0)), held)
             for resource, amount in sorted(queue.requested.items())
-            if amount > queue.allocated[resource] and resource != PODS
+            if amount > (held := queue.allocated[resource]) and resource != PODS
         )
         return QueueOverused(gate="proportion", shortfalls=shortfalls, queue=queue.name)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from typing import Any, Literal
 
 from lahar.domain.entitlements import Amounts, Division, is_within, share_of
@@ -20,13 +21,18 @@ class QuotaPlugin(Plugin):
     )
 
     division: Division
+    _divided: object = None
 
     def divide(self, requested: Mapping[str, Resources]) -> Division:
         raise NotImplementedError
 
     def open(self) -> None:
         queues = self.state.queues
-        self.division = self.divide({name: q.requested for name, q in queues.items() if q.jobs or q.requested[PODS]})
+        requested = {name: q.requested.copy() for name, q in queues.items() if q.jobs or q.requested[PODS]}
+        if (divided := (self.state.total, self.state.queue_specs, requested)) != self._divided:
+            self._divided, self.division = divided, self.divide(requested)
+            self._within: dict[Hashable, tuple[int, Reason | None]] = {}
+            """Each answer, with the version of the queue for which it holds."""
         self._refused: dict[Hashable, Reason | None] = {}
         """A backlog asks the same few questions. The answers are dropped when `_inqueue` grows."""
         self._inqueue: dict[QueueView, Sums] = {queue: queue.inqueue.copy() for queue in queues.values()}
@@ -101,36 +107,41 @@ class QuotaPlugin(Plugin):
             }
             if needed > (available := sum(terms.values())):
                 shortfalls.append(Shortfall(resource=resource, needed=needed, available=available, terms=terms))
-        return self._over(queue, "capability", shortfalls)
+        if not shortfalls:
+            return None
+        return QueueLimit(gate=self.option.name, shortfalls=tuple(shortfalls), queue=queue.name, limit="capability")
 
     def kept_in(self, queue: QueueView, task: TaskView) -> Resources | None:
         """What counts as allocated when this pod asks, though no pod holds it yet."""
         return None
 
     def check_within(self, queue: QueueView, task: TaskView, limit: Literal["capability", "deserved"]) -> Reason | None:
+        kept = self.kept_in(queue, task) if limit == "capability" else None
+        key = queue, task.shape, limit
+        if not kept and (known := self._within.get(key)) and known[0] == queue.version:
+            return known[1]
         entitlement, allocated = self.division.queues[queue.name], self.allocated(queue)
-        if kept := self.kept_in(queue, task) if limit == "capability" else None:
+        if kept:
             allocated = total((allocated, kept))
         limits = entitlement.deserved if limit == "deserved" else entitlement.real_capability
         short = []
         for resource, needed in task.shape.needs if self.state.behaviour.limits_compare_everything else task.shape.asks:
-            if (held := allocated.get(resource, 0)) + needed > limits.get(resource, 0) and needed:
-                short.append((resource, needed, held))
-        if not short:
-            return None
-        if (key := (queue, limit, *short)) not in self._refused:
-            shortfalls = [shortfall(resource, needed, limit, limits, allocated) for resource, needed, _ in short]
-            self._refused[key] = self._over(queue, limit, shortfalls)
-        return self._refused[key]
-
-    def _over(
-        self, queue: QueueView, limit: Literal["capability", "deserved"], short: list[Shortfall]
-    ) -> Reason | None:
-        return (
-            QueueLimit(gate=self.option.name, shortfalls=tuple(short), queue=queue.name, limit=limit) if short else None
-        )
+            if (held := allocated.get(resource, 0)) + needed > (most := limits.get(resource, 0)) and needed:
+                short.append((resource, needed, math.floor(most), held))
+        reason = _past_limit(self.option.name, queue.name, limit, *short) if short else None
+        if not kept:
+            self._within[key] = queue.version, reason
+        return reason
 
 
-def shortfall(resource: str, needed: int, limit: str, limits: Amounts, allocated: Resources) -> Shortfall:
-    terms = {limit: math.floor(limits.get(resource, 0)), "allocated": -allocated.get(resource, 0)}
-    return Shortfall(resource=resource, needed=needed, available=sum(terms.values()), terms=terms)
+@lru_cache(maxsize=4096)
+def _past_limit(
+    gate: str, queue: str, limit: Literal["capability", "deserved"], *short: tuple[str, int, int, int]
+) -> QueueLimit:
+    shortfalls = tuple(shortfall(resource, needed, limit, most, held) for resource, needed, most, held in short)
+    return QueueLimit(gate=gate, shortfalls=shortfalls, queue=queue, limit=limit)
+
+
+@lru_cache(maxsize=4096)
+def shortfall(resource: str, needed: int, limit: str, most: int, held: int) -> Shortfall:
+    return Shortfall(resource=resource, needed=needed, available=most - held, terms={limit: most, "allocated": -held})

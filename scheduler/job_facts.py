@@ -1,0 +1,52 @@
+"""What the built-in plugins say about a waiting job from that job alone, so that it is asked once."""
+
+from collections.abc import Hashable
+from functools import cached_property
+
+from lahar.domain.reasons import Reason
+from lahar.scheduler.plugin import Key
+from lahar.scheduler.tiers import Tiers
+from lahar.scheduler.views import JobView, TaskView
+
+
+class JobFacts:
+    def __init__(self, job: JobView, tiers: Tiers) -> None:
+        self._job, self._tiers = job, tiers
+
+    @cached_property
+    def invalid(self) -> Reason | None:
+        return self._tiers.check_valid(self._job)
+
+    @cached_property
+    def unready(self) -> Reason | None:
+        return self._tiers.check_ready(self._job)
+
+    @cached_property
+    def is_starving(self) -> bool:
+        return self._tiers.is_starving(self._job)
+
+    @cached_property
+    def order(self) -> Key:
+        return self._tiers.job_order(self._job)
+
+    @cached_property
+    def placeable(self) -> list[TaskView]:
+        return self._tiers.in_task_order([task for task in self._job.pending.values() if not task.hold])
+
+    @cached_property
+    def has_held_pod(self) -> bool:
+        return any(task.hold for task in self._job.pending.values())
+
+    @cached_property
+    def has_like_pods(self) -> bool:
+        """Whether what refuses one of its placeable pods refuses them all, unless a pod's labels matter."""
+        return not self._job.gate_users and len(set(map(_likeness, self.placeable))) == 1
+
+
+def _likeness(task: TaskView) -> Hashable:
+    spec, source, rules = task.spec, task.source, task.shape.constraints
+    has_claims = spec.volumes or spec.resource_claims or spec.vgpu_options
+    has_neighbours = rules.spread or rules.required_affinity or rules.required_anti_affinity
+    if has_claims or has_neighbours or source.expected_nomination or source.refused_nodes:
+        return task.name
+    return task.shape, task.priority, spec.priority, spec.priority_class, spec.may_preempt
