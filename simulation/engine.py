@@ -92,6 +92,7 @@ class Simulation:
         self._seen = -1
         """The position up to which another cycle would find nothing new."""
         self._wake_at: Instant | None = None
+        self._is_enough: Callable[[], bool] | None = None
         self.steps: list[TimedAction] = []
         """What has been done so far. Running it again gives the same events."""
         self.last_cycle: Cycle | None = None
@@ -125,8 +126,17 @@ class Simulation:
             pass
         self._world.clock.now = target
 
-    def run(self, steps: Iterable[TimedAction] = (), until: Duration | None = None) -> Ending:
-        """Play the steps, which are in order of time, and go on until nothing more can happen or the horizon comes."""
+    def run(
+        self,
+        steps: Iterable[TimedAction] = (),
+        until: Duration | None = None,
+        is_enough: Callable[[], bool] | None = None,
+    ) -> Ending:
+        """Play the steps, which are in order of time, and go on until nothing more can happen or the horizon comes.
+
+        `is_enough` is asked after each turn, and makes that moment the horizon.
+        """
+        self._is_enough = is_enough
         start = self._world.start
         horizon = None if until is None else start + until
         ending = None
@@ -180,7 +190,7 @@ class Simulation:
                 return Ending("eviction-loop", self.now, tuple(looping))
             if restarting := self._loops.restarting_jobs:
                 return Ending("restart-loop", self.now, tuple(restarting))
-            if self.elapsed > LONGEST:
+            if self.elapsed > LONGEST or (self._is_enough and self._is_enough()):
                 return Ending("horizon", self.now)
         return None
 

@@ -70,14 +70,26 @@ def play(
 ) -> RunResult:
     """Run it, into an empty log if one is given. The metrics are left at the moment when the run ended."""
     past = scenario.past or Past(Cluster(), EPOCH)
-    past = past._replace(cluster=past.cluster.copy())
     metrics = JobMetrics(past.cluster, past.at)
     observers: list[Observer] = [metrics]
     if log:
         observers.append(writer := _LogWriter(log, scenario.earlier()))
+    simulation = simulation_of(scenario, observers)
+    ending = simulation.run(_reported(scenario.steps, progress), until)
+    metrics.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
+    metrics.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
+    simulation.close(ending)
+    if log:
+        writer.flush()
+    return RunResult(metrics, ending, list(simulation.warnings))
+
+
+def simulation_of(scenario: SimulationScenario, observers: Sequence[Observer]) -> Simulation:
+    """On a copy of the scenario's past, with none of its steps played yet."""
+    past = scenario.past and scenario.past._replace(cluster=scenario.past.cluster.copy())
     policy = scenario.policy or INSTALLED_POLICY
     later = (action.policy for _, action in scenario.steps if isinstance(action, Configure))
-    simulation = Simulation(
+    return Simulation(
         policy,
         observers,
         delays=scenario.delays,
@@ -88,13 +100,6 @@ def play(
         operator_pods=scenario.operator_pods,
         uncollected=scenario.evidence.coverage.uncollected((*STORAGE_KINDS, *DRA_KINDS)),
     )
-    ending = simulation.run(_reported(scenario.steps, progress), until)
-    metrics.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
-    metrics.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
-    simulation.close(ending)
-    if log:
-        writer.flush()
-    return RunResult(metrics, ending, list(simulation.warnings))
 
 
 def require_empty(log: Log) -> None:

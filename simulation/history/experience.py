@@ -15,15 +15,16 @@ from lahar.domain.events.podgroup import PodGroupStatusWritten
 from lahar.domain.gangs import is_below_minimum
 from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND, Duration, Instant
-from lahar.domain.job_rules import owning_job
+from lahar.domain.job_rules import all_policies, owning_job
 from lahar.domain.specs import DEFAULT_QUEUE, PodSpec
 from lahar.replay.core.recording import Recording
 from lahar.simulation.history.run_time_model import RunTimeModel, Siblings
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays
+from lahar.simulation.model.world import Observer
 
 _MEMORY = 200_000
 """How many events before a moment are learnt from."""
-_SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet")
+_SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "Node")
 _PAUSES = range(SECOND // 2, 9 * SECOND // 5)
 """Between the writes of two cycles in a row: Volcano sleeps for a second after each."""
 
@@ -45,7 +46,9 @@ class Draws:
 class Experience:
     """An observer: it takes each event with the cluster as it is before that event."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, counts_every_end: bool = False) -> None:
+        """A rerun has the real failures and deletions. A forecast does not, so it counts them as ends too."""
+        self._counts_every_end = counts_every_end
         self.start_ups: list[Duration] = []
         self.shut_downs: list[Duration] = []
         self.is_lahars = False
@@ -65,10 +68,12 @@ class Experience:
         self._cycle_began = self._last_write = 0
 
     @classmethod
-    def until(cls, recording: Recording, position: int) -> Self:
-        experience, cluster = cls(), recording.state(max(position - _MEMORY, 0))
+    def until(cls, recording: Recording, position: int, *others: Observer, counts_every_end: bool = False) -> Self:
+        """The other observers are shown the same events."""
+        experience, cluster = cls(counts_every_end=counts_every_end), recording.state(max(position - _MEMORY, 0))
         for entry in recording.entries(cluster.position, position):
-            experience(entry.event, cluster)
+            for observer in (experience, *others):
+                observer(entry.event, cluster)
             cluster.apply(entry.event)
         return experience
 
@@ -110,23 +115,37 @@ class Experience:
                 self.stalls.update(dict.fromkeys(self._stalled.pop(group), now))
             case pod_events.TaskStarted() if task.bound_at is not None and task.started_at is None:
                 self.start_ups.append(max(now - task.bound_at, 0))
-            case pod_events.TaskFinished() if task.status == "Running" and task.started_at is not None:
-                if (siblings := siblings_of(task, cluster)) and event.phase == "Succeeded":
-                    self._ended[siblings].append(max(now - (self.stalls.get(task.uid) or task.started_at), 0))
-                else:
-                    self._note_unended(task, cluster, now)
-            case pod_events.TaskEvicted() | pod_events.TaskDeletionRequested():
+            case pod_events.TaskFinished() if task.status == "Running":
+                self._note_stop(
+                    task, cluster, now, is_end=event.phase == "Succeeded" or self._stays_away(task, cluster)
+                )
+            case pod_events.TaskDeletionRequested():
+                self._note_stop(task, cluster, now, is_end=not event.reason and self._stays_away(task, cluster))
+            case pod_events.TaskEvicted():
                 self._note_unended(task, cluster, now)
-                if type(event) is pod_events.TaskEvicted and is_below_minimum(cluster, group, plus=-task.is_allocated):
+                if is_below_minimum(cluster, group, plus=-task.is_allocated):
                     members = cluster.members(group).values()
                     self._stalled[group] = [other.uid for other in members if other.is_allocated and other is not task]
                     self.stalls.update(dict.fromkeys(self._stalled[group]))
             case pod_events.TaskDeleted():
-                self._note_unended(task, cluster, now)
+                self._note_stop(task, cluster, now, is_end=self._stays_away(task, cluster))
                 if task.releasing_since is not None and task.bound_at is not None and not task.is_finished:
                     self.shut_downs.append(max(now - task.releasing_since, 0))
                 if task.evicted_by and task.spec:
                     self._note_due(event, _maker(task.name, task.spec))
+
+    def _stays_away(self, task: Task, cluster: Cluster) -> bool:
+        """Whether a pod that fails or is deleted has done its work, and will not be restarted."""
+        job = cluster.jobs.get(owning_job(task.name, task.spec) or "")
+        policies = all_policies(job.spec) if job and job.spec else []
+        return self._counts_every_end and not any(policy.action.startswith("Restart") for policy in policies)
+
+    def _note_stop(self, task: Task, cluster: Cluster, now: Instant, *, is_end: bool) -> None:
+        siblings = siblings_of(task, cluster) if is_end and task.status == "Running" else None
+        if siblings and task.started_at is not None:
+            self._ended[siblings].append(max(now - (self.stalls.get(task.uid) or task.started_at), 0))
+        else:
+            self._note_unended(task, cluster, now)
 
     def _note_due(self, event: Event, maker: str) -> None:
         if event.precision == "exact":
@@ -152,10 +171,14 @@ def _maker(name: str, spec: PodSpec) -> str:
     return spec.owner.uid or spec.owner.name if spec.owner else name
 
 
+def is_service(spec: PodSpec) -> bool:
+    return spec.owner is not None and spec.owner.kind in _SERVICES
+
+
 def siblings_of(task: Task, cluster: Cluster) -> Siblings | None:
     """None for a pod that is no batch work: a service's, or one that has no PodGroup."""
     spec = task.spec
-    if not (spec and spec.group) or (spec.owner and spec.owner.kind in _SERVICES):
+    if not (spec and spec.group) or is_service(spec):
         return None
     queue = cluster.queue_of(task) or DEFAULT_QUEUE
     if spec.owner and (name := owning_job(task.name, spec)):

@@ -19,7 +19,7 @@ from lahar.simulation.engine import Past
 from lahar.simulation.formats.manifests import is_controlled
 from lahar.simulation.history.arrivals import Arrivals, is_foreign
 from lahar.simulation.history.experience import Draws, Experience
-from lahar.simulation.history.run_time_model import Siblings
+from lahar.simulation.history.run_time_model import RunTimeBasis, Siblings
 from lahar.simulation.history.run_times import Knowledge, RunTimes, Slot
 from lahar.simulation.measures.job_metrics import JobMetrics
 from lahar.simulation.scenario import SimulationScenario
@@ -41,6 +41,8 @@ class _PodRecord(NamedTuple):
     siblings: Siblings | None
     """None for a pod that runs until it is stopped, such as a service's."""
     seen: Duration = 0
+    deadline: Duration | None = None
+    """The longest that it may run."""
 
 
 class RecordedWorkload:
@@ -53,7 +55,7 @@ class RecordedWorkload:
         self.guessed_jobs: set[str] = set()
         """The jobs, by UID or by name, that have a pod whose end was not seen."""
         self._past, self._arrivals, self._experience = past, arrivals, experience
-        self._model = experience.run_times(arrivals.cluster, arrivals.now)
+        self.model = experience.run_times(arrivals.cluster, arrivals.now)
         self._start_ups, self._shut_downs = sorted(experience.start_ups), sorted(experience.shut_downs)
         self._is_real = not arrivals.cluster.scheduler.is_hypothetical or not experience.is_lahars
         self._scope = Scope(
@@ -74,11 +76,24 @@ class RecordedWorkload:
         """Whether every draw would give the same run."""
         return not (self._is_real or self.guessed_jobs)
 
-    def scenario(self, seed: int | None = None) -> SimulationScenario:
-        """The seed draws what the log leaves open. Without one, each such thing is its median."""
+    def bases(self) -> dict[str, RunTimeBasis]:
+        """By name, what each pod's run time is drawn from. One that runs until it is stopped is left out."""
+        return {
+            slot.name: self.model.basis(pod.siblings, pod.seen, pod.deadline) if pod.siblings else "deadline"
+            for slot, pod in self._pods.items()
+            if pod.siblings or pod.deadline is not None
+        }
+
+    def scenario(self, seed: int | None = None, durations: Mapping[str, Duration] | None = None) -> SimulationScenario:
+        """The seed draws what the log leaves open. Without one, each such thing is its median.
+
+        `durations`, by the pod's name, are taken instead of a draw.
+        """
         draws, arrivals, past = Draws(seed), self._arrivals, self._past
         runs: defaultdict[str, dict[str, Run]] = defaultdict(dict)
         for slot, pod in self._pods.items():
+            if durations and slot.name in durations:
+                pod = pod._replace(run=pod.run._replace(duration=durations[slot.name]))
             runs[slot.owner][slot.name] = self._drawn(slot, pod, draws)
 
         def filled(steps: Iterable[TimedAction]) -> list[TimedAction]:
@@ -106,7 +121,9 @@ class RecordedWorkload:
         run = pod.run
         if run.duration is None and pod.siblings:
             quantile = draws.quantile("run", pod.siblings.job)
-            run = run._replace(duration=self._model.run_time(pod.siblings, pod.seen, quantile))
+            run = run._replace(duration=self.model.run_time(pod.siblings, pod.seen, quantile, pod.deadline))
+        elif run.duration is None:
+            run = run._replace(duration=pod.deadline)
         if run.start_up is None and self._is_real:
             run = run._replace(start_up=draws.pick(self._start_ups, "start", slot.name))
         if run.shut_down is None and self._is_real:
@@ -153,7 +170,7 @@ class RecordedWorkload:
         self._pods[slot] = pod
         if job and knowledge != "observed":
             self.guessed_jobs.add(job)
-            if pod.siblings and self._model.basis(pod.siblings, pod.seen) == "siblings":
+            if pod.siblings and self.model.basis(pod.siblings, pod.seen) == "siblings":
                 knowledge = "estimated"
         if job:
             self.run_times[knowledge] += 1

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from lahar.domain.instants import HOUR, Duration
 
-RunTimeBasis: TypeAlias = Literal["siblings", "name", "queue", "log", "age"]
-"""The pods that an estimate comes from. `age`: none that ran for so long was seen to end."""
+RunTimeBasis: TypeAlias = Literal["siblings", "name", "queue", "log", "deadline", "age"]
+"""The pods that an estimate comes from. In the last two, too few that ran for so long were seen to end."""
 
 _ENOUGH = 5
 """Jobs that ended, for those of one name or one queue to speak for themselves."""
@@ -67,22 +67,31 @@ class RunTimeModel:
             for pool in _pools(siblings):
                 self._members[pool].append(siblings)
 
-    def run_time(self, siblings: Siblings, seen: Duration = 0, quantile: float = 0.5) -> Duration | None:
+    def run_time(
+        self, siblings: Siblings, seen: Duration = 0, quantile: float = 0.5, deadline: Duration | None = None
+    ) -> Duration | None:
         """In all, of a pod that has run for `seen`. None when no pod was ever seen to run.
 
         `quantile` is from 0 up to 1. Draw one for each job, since its pods end together.
         """
+        if deadline is not None:
+            if self.basis(siblings, seen) == "age":
+                # As likely as not it runs until its deadline, and otherwise it may end at any time.
+                return min(seen + round(2 * quantile * max(deadline - seen, 0)), deadline)
+            return min(self.run_time(siblings, seen, quantile) or 0, deadline)
         if longer := self._of_siblings(siblings, seen):
             return longer[int(quantile * len(longer))]
         seen = max(seen, self._seen.get(siblings, 0))
         return self._curve(self._pool(siblings, seen)).quantile(seen, quantile)
 
-    def basis(self, siblings: Siblings, seen: Duration = 0) -> RunTimeBasis:
+    def basis(self, siblings: Siblings, seen: Duration = 0, deadline: Duration | None = None) -> RunTimeBasis:
         if self._of_siblings(siblings, seen):
             return "siblings"
         seen = max(seen, self._seen.get(siblings, 0))
         pool = self._pool(siblings, seen)
-        return pool[0] if self._curve(pool).ends_after(seen) else "age"
+        if self._curve(pool).ends_after(seen) >= _ENOUGH:
+            return pool[0]
+        return "age" if deadline is None else "deadline"
 
     def _of_siblings(self, siblings: Siblings, seen: Duration) -> list[Duration]:
         times = self._ended.get(siblings, [])

@@ -11,6 +11,8 @@ from .replay.core.recording import Recording as Recording
 from .store.redaction import redacted_lines as redacted_lines
 from .simulation.scheduling import schedule as schedule
 from .simulation.simulate import simulate as simulate
+from .simulation.starts.forecaster import forecast_start as forecast_start
+from .simulation.starts.forecaster import forecast_starts as forecast_starts
 from .simulation.whatif import whatif as whatif
 from .replay.state import state_at as state_at
 from .replay.core.subjects import Reference as Reference

@@ -1,0 +1,1 @@
+"""`why --start`: when waiting jobs should start, from many runs forward."""
