@@ -16,6 +16,7 @@ def command(
     remedies: Annotated[
         bool, typer.Option(help="Try changes that would start a waiting job. On a large backlog, that takes long.")
     ] = True,
+    start: Annotated[bool, typer.Option("--start", help="Also say when a waiting pod or job should start.")] = False,
     log: LogLocation = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -27,6 +28,7 @@ def command(
     Example:
       lahar why pod ml/sweep-worker-3
       lahar why vcjob ml/release --at 08:49:43
+      lahar why vcjob ml/release --start
       lahar why queue research
     """
     from lahar.cli.views.why import show_explanation, show_remedies
@@ -39,9 +41,20 @@ def command(
         with working("Explaining"):
             # Where remedies take long, a reader gets the cause first.
             explanation = explain(remedies=remedies and (True if output is Format.JSON else None))
+        forecast = None
+        if start:
+            from lahar.cli.views.start import show_start
+            from lahar.simulation.starts.forecaster import forecast_start
+
+            with working("Simulating"):
+                forecast = forecast_start(recording, parse_reference([explanation.subject]), at, uid, volcano_version)
         if output is Format.JSON:
-            print_json(explanation)
+            print_json(
+                {**explanation.model_dump(mode="json"), **(forecast.model_dump(mode="json") if forecast else {})}
+            )
             return
+        if forecast:
+            show_start(forecast)
         show_explanation(explanation, recording.log.name)
         if remedies and explanation.remedies_untried:
             say()

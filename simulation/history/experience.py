@@ -71,8 +71,9 @@ class Experience:
     def until(cls, recording: Recording, position: int, *others: Observer, counts_every_end: bool = False) -> Self:
         """The other observers are shown the same events."""
         experience, cluster = cls(counts_every_end=counts_every_end), recording.state(max(position - _MEMORY, 0))
+        observers: list[Observer] = [experience, *others]
         for entry in recording.entries(cluster.position, position):
-            for observer in (experience, *others):
+            for observer in observers:
                 observer(entry.event, cluster)
             cluster.apply(entry.event)
         return experience
