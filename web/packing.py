@@ -1,12 +1,14 @@
-"""Stories as the compact lists that assets/model.js reads. Times become milliseconds."""
+"""Reports as the compact lists that assets/model.js reads. Times become milliseconds."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from lahar.domain.identity import subject
-from lahar.domain.instants import DAY, EPOCH, Instant, format_instant, parse_instant
+from lahar.domain.instants import DAY, EPOCH, Instant, format_duration, format_instant, parse_instant, to_datetime
 from lahar.domain.resources import CPU, PODS, is_gpu
-from lahar.domain.units import by_importance
+from lahar.domain.units import by_importance, counted
+from lahar.replay.causes import WaitingJob
+from lahar.replay.causes.impact import QueueImpact
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.report.reporting import IncidentReport
 from lahar.replay.report.spans import JobLine
@@ -14,6 +16,7 @@ from lahar.replay.report.timeline import Timeline
 from lahar.replay.why.explanation import Account
 
 _LONGEST_SIMULATION = 3650 * DAY
+_UNREAD: dict[str, Any] = {"uid": True, "headline": {"positions"}, "statements": {"__all__": {"positions"}}}
 
 
 def pack(reports: Sequence[IncidentReport]) -> dict[str, Any]:
@@ -21,6 +24,7 @@ def pack(reports: Sequence[IncidentReport]) -> dict[str, Any]:
     wanted = {row.resource for each in timelines for row in each.allocations if row.requested or row.reported}
     wanted.update(name for each in timelines for stay in each.stays for name in stay.request or ())
     return {
+        "subtitle": _subtitle(reports[0]),
         "from": _ms(min(map(_first_activity, timelines))),
         "to": _ms(max(min(each.end for each in timelines), *map(_last_activity, timelines))),
         "resources": sorted(wanted - {PODS} or {CPU}, key=lambda name: (not is_gpu(name), by_importance(name))),
@@ -28,11 +32,25 @@ def pack(reports: Sequence[IncidentReport]) -> dict[str, Any]:
     }
 
 
+def _subtitle(report: IncidentReport) -> str:
+    drawn = report.timeline
+    counts = (
+        counted(len(drawn.jobs), "job"),
+        counted(len(drawn.nodes), "node"),
+        counted(len(drawn.evictions), "eviction"),
+    )
+    span = f"{format_duration(drawn.end - drawn.start)} up to {to_datetime(drawn.end):%Y-%m-%d %H:%M:%S} UTC"
+    return " · ".join((span if drawn.end > EPOCH else "undated", *counts))
+
+
 def _first_activity(drawn: Timeline) -> Instant:
     """Nodes and queues may be months older than the incident, and undated objects sit at the fixed epoch."""
     starts = [span.start for line in drawn.jobs for span in line.spans] + [each.at for each in drawn.evictions]
-    is_dated = drawn.end > EPOCH + _LONGEST_SIMULATION
-    return min((start for start in starts if start > EPOCH or not is_dated), default=drawn.end)
+    return min((start for start in starts if start > EPOCH or not _is_dated(drawn)), default=drawn.end)
+
+
+def _is_dated(drawn: Timeline) -> bool:
+    return drawn.end > EPOCH + _LONGEST_SIMULATION
 
 
 def _last_activity(drawn: Timeline) -> Instant:
@@ -48,6 +66,19 @@ def _optional_ms(instant: Instant | None) -> int | None:
     return None if instant is None else _ms(instant)
 
 
+def _impact(harmed: QueueImpact) -> dict[str, Any]:
+    times = {"since": _ms(harmed.deficit.since), "until": _ms(harmed.deficit.until)} if harmed.deficit else {}
+    return {"queue": harmed.queue, "text": harmed.describe(), **times}
+
+
+def _wait(wait: WaitingJob) -> dict[str, Any]:
+    return {
+        **wait.model_dump(include={"subject", "cause", "confidence", "summary", "remedy", "seconds", "queue"}),
+        "label": job_name_of(wait.subject.partition("/")[2]),
+        "since": _optional_ms(wait.since),
+    }
+
+
 class _Packer:
     def __init__(self, report: IncidentReport) -> None:
         self._report, self._timeline = report, report.timeline
@@ -57,16 +88,27 @@ class _Packer:
         self._rows = {subject(line.kind, line.name): row for row, line in enumerate(self._lines)}
 
     def run(self) -> dict[str, Any]:
-        stays, evictions = self._stays(), self._evictions()
+        stays, evictions, diagnosis = self._stays(), self._evictions(), self._report.diagnosis
+        placed = {stay.pod for stay in self._timeline.stays if stay.job}
         return {
             "label": self._report.label,
             "log": self._report.log,
             "end": _ms(self._timeline.end),
-            "jobs": [self._job(line) for line in self._lines],
+            "undated": _ms(EPOCH) if self._timeline.end == EPOCH or _is_dated(self._timeline) else None,
+            "jobs": [self._job(line, placed) for line in self._lines],
             "stays": stays,
             "requests": [dict(request) for request in self._requests],
             "evictions": evictions,
             "findings": self._findings(),
+            "crashes": [
+                {"cause": each.cause, "sources": each.sources, "since": _ms(each.since), "until": _ms(each.until)}
+                for each in diagnosis.crashes
+            ],
+            "checked": bool(diagnosis.checked),
+            "unchecked": diagnosis.unchecked,
+            "impact": [_impact(each) for each in diagnosis.impact],
+            "waits": [_wait(each) for each in diagnosis.waits],
+            "usage": self._report.usage,
             "queues": self._queues(),
             "nodes": [
                 (name, [(_ms(since), allocatable, trouble) for since, allocatable, trouble in conditions])
@@ -75,13 +117,15 @@ class _Packer:
             "explanations": self._explanations,
         }
 
-    def _job(self, line: JobLine) -> tuple[Any, ...]:
+    def _job(self, line: JobLine, placed: set[str]) -> tuple[Any, ...]:
         name, spans = subject(line.kind, line.name), []
         for span in line.spans:
             wait = self._report.waits.get((name, span.start))
-            explanation = wait and (self._explanation(wait.account), format_instant(wait.at))
+            explanation = wait and self._explanation(
+                wait.account, at=format_instant(wait.at), cause=wait.cause, confidence=wait.confidence
+            )
             spans.append((span.state, _ms(span.start), _ms(span.end or self._timeline.end), explanation))
-        return name, job_name_of(line.name), line.queue, line.priority_class, spans
+        return name, job_name_of(line.name), line.queue, line.priority_class, spans, sorted(line.pods - placed)
 
     def _stays(self) -> list[tuple[Any, ...]]:
         return [
@@ -106,18 +150,21 @@ class _Packer:
             packed.append((_ms(each.at), each.pod, each.uid, *rows, each.basis == "inferred", explanation))
         return packed
 
-    def _findings(self) -> list[tuple[Any, ...]]:
-        victims = {subject("pod", each.pod): self._row(each.podgroup, each.pod) for each in self._timeline.evictions}
+    def _findings(self) -> list[dict[str, Any]]:
+        rows = {subject("pod", pod): row for row, line in enumerate(self._lines) for pod in line.pods} | self._rows
+        rows_of_victims = {
+            subject("pod", each.pod): self._row(each.podgroup, each.pod) for each in self._timeline.evictions
+        }
         return [
-            (
-                finding.subject,
-                self._rows.get(finding.subject, victims.get(finding.subject)),
-                finding.verdict,
-                finding.rule,
-                finding.summary,
-                _ms(finding.since),
-                _ms(finding.until or self._timeline.end),
-            )
+            {
+                **finding.model_dump(
+                    include={"subject", "verdict", "rule", "summary", "details", "remedy", "ongoing", "sources"}
+                ),
+                "label": job_name_of(finding.subject),
+                "job": rows_of_victims.get(finding.subject, rows.get(finding.subject)),
+                "since": _ms(finding.since),
+                "until": _ms(finding.until),
+            }
             for finding in self._report.diagnosis.findings
         ]
 
@@ -135,7 +182,7 @@ class _Packer:
     def _row(self, group: str | None, pod: str | None) -> int | None:
         return self._rows.get(subject("podgroup", group) if group else subject("pod", pod or ""))
 
-    def _explanation(self, account: Account) -> int:
-        statements = account.headline, *account.statements
-        self._explanations.append([(each.text, each.basis, each.sources, each.details) for each in statements])
+    def _explanation(self, account: Account, **rest: object) -> int:
+        """The part of `why -o json` that the page reads."""
+        self._explanations.append({"accounts": [account.model_dump(exclude=_UNREAD)], **rest})
         return len(self._explanations) - 1

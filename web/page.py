@@ -1,4 +1,4 @@
-"""Writing the page."""
+"""The one page: with its data inside for `report`, or without for `ui`."""
 
 import gzip
 import hashlib
@@ -13,15 +13,11 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from lahar.domain.instants import EPOCH, format_duration, to_datetime
-from lahar.domain.units import counted
-from lahar.replay.core.subjects import job_name_of
 from lahar.replay.report.reporting import IncidentReport
 from lahar.web.packing import pack
 
-_SCRIPTS = ("model.js", "chart.js", "panels.js", "main.js")
-_FINDINGS_IN_VIEW = 3
-_MOST_FINDINGS = 300
+_SCRIPTS = ("elements", "model", "source", "overview", "chart", "story", "nodes", "usage", "main")
+_MOST_WITHOUT_SCRIPT = 300
 
 
 class ComparisonTable(NamedTuple):
@@ -34,25 +30,32 @@ def render_page(
     title: str, reports: Sequence[IncidentReport], tables: Sequence[ComparisonTable] = (), caveats: Sequence[str] = ()
 ) -> str:
     """Several reports are drawn side by side."""
+    packed = pack(reports)
+    return _filled(
+        title, packed["subtitle"], runs=reports, tables=tables, caveats=caveats, data=_squeezed(to_json(packed))
+    )
+
+
+def served_page(title: str) -> str:
+    """It holds nothing of the log, and asks the routes under api/ beside it."""
+    return _filled(title, "", runs=(), tables=(), caveats=())
+
+
+def _filled(title: str, subtitle: str, **parts: object) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["short"] = job_name_of
-    script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
+    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     plotly = distribution("plotly")
     library = Path(str(plotly.locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
     return environment.from_string(_asset("page.html")).render(
         title=title,
-        subtitle=_subtitle(reports[0]),
-        runs=reports,
-        tables=tables,
-        caveats=caveats,
-        findings_in_view=_FINDINGS_IN_VIEW if len(reports) == 1 else 1,
-        most_findings=_MOST_FINDINGS,
+        subtitle=subtitle,
+        most_items=_MOST_WITHOUT_SCRIPT,
         style=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         library=_squeezed(library),
         licence=plotly.read_text("licenses/LICENSE.txt") or plotly.read_text("LICENSE.txt"),
-        data=_squeezed(to_json(pack(reports))),
+        **parts,
     )
 
 
@@ -62,14 +65,3 @@ def _asset(name: str) -> str:
 
 def _squeezed(content: bytes) -> str:
     return b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
-
-
-def _subtitle(report: IncidentReport) -> str:
-    drawn = report.timeline
-    counts = (
-        counted(len(drawn.jobs), "job"),
-        counted(len(drawn.nodes), "node"),
-        counted(len(drawn.evictions), "eviction"),
-    )
-    span = f"{format_duration(drawn.end - drawn.start)} up to {to_datetime(drawn.end):%Y-%m-%d %H:%M:%S} UTC"
-    return " · ".join((span if drawn.end > EPOCH else "undated", *counts))

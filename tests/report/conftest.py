@@ -40,7 +40,7 @@ class Reader:
         return [label.split()[0] for label in self.settled().page.locator(".labels button").all_inner_texts()]
 
     def view(self):
-        return self.text("aside"), self.jobs(), self.page.locator(".xtick").all_text_contents()
+        return self.text("aside"), self.jobs(), self.page.locator(".ticks time").all_text_contents()
 
     def press(self, key):
         self.page.keyboard.press(key)

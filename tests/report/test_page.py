@@ -34,7 +34,7 @@ def assert_shows_what_why_says(reader, page):
 
 def test_clicking_an_eviction_or_a_wait_shows_what_why_says(reading, preemption):
     with reading(preemption) as reader:
-        assert "Click an eviction" in reader.press("Escape").text("#explanation")
+        assert "Choose a job" in reader.press("Escape").text("#explanation")
         reader.click(reader.eviction_marks().first)
         assert "to make room for ml/release-worker-" in reader.text("#explanation")
         assert_shows_what_why_says(reader, preemption)
@@ -65,7 +65,7 @@ def test_it_opens_on_the_worst_finding_and_can_be_narrowed(reading, many_queues)
         reader.page.select_option("#queue", "team-3")
         assert reader.jobs() == ["ml/team-3-steady"]
         assert "queue team-3" in reader.text(".labels")
-        reader.page.click("[data-finding='0']")
+        reader.page.select_option("#queue", "")
         reader.press("/").page.keyboard.type("urgent-0")
         assert reader.jobs() == ["ml/urgent"]
 
@@ -112,7 +112,7 @@ def test_names_stay_text(reading, tmp_path):
         assert queue in reader.text(".findings")
         assert name in reader.press("j").text("#explanation")
         assert name in reader.page.text_content(".labels")
-        assert reader.page.locator("img, main b:not(.legend b)").count() == 0
+        assert reader.page.locator("img, main b:not(.legend b, .cause, .findings details b)").count() == 0
 
 
 def test_runs_are_drawn_side_by_side(reading, preemption, tmp_path):
@@ -157,5 +157,5 @@ def test_a_page_on_too_little_evidence_gives_no_all_clear_and_no_date(tmp_path):
         "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{}]}\n"
     )
     page = report_on(tmp_path, pod).read_text()
-    assert "Nothing could be checked" in page
-    assert "undated ·" in page
+    assert "<p>Nothing could be checked.</p>" in page
+    assert ">undated ·" in page
