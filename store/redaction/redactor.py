@@ -30,7 +30,7 @@ _TOKEN = re.compile(r"[^\s\"'<>()\[\],;:]*[^\s\"'<>()\[\],;:.]")
 _COUNT = re.compile(r"-?\d{1,6}(?:/\d{1,6})?")
 _OMISSIONS = re.compile(r"…(?:\W*…)+")
 # Lahar's sentences use these, and so may a cluster: they are names only after a word that introduces one.
-_PLAIN_WORDS = frozenset(("a", "it", "no", "node", "nodes", "pod", "queue", "job", "preempt", "reclaim", "priority"))
+PLAIN_WORDS = frozenset(("a", "it", "no", "node", "nodes", "pod", "queue", "job", "preempt", "reclaim", "priority"))
 
 
 def redacted_lines(log: Log) -> Iterator[bytes]:
@@ -103,7 +103,7 @@ class _Redactor:
         if isinstance(model, Reason) and _is_foreign(model):
             model = _without_own_fields(model)
         changes = {}
-        for name, declared_as, default, choices in _fields(type(model)):
+        for name, declared_as, default, choices in fields_of(type(model)):
             value = getattr(model, name)
             if value and not isinstance(value, int | float) and value != default:
                 usual = self._message if name == "message" else self._action if name == "action" else self._name
@@ -179,7 +179,7 @@ class _Redactor:
             if (
                 kept.issuperset(offsets)
                 or _COUNT.fullmatch(word)
-                or (is_ours and word in _PLAIN_WORDS and not is_introduced)
+                or (is_ours and word in PLAIN_WORDS and not is_introduced)
             ):
                 return word
             if word in self._pseudonyms or (is_gpu(word) and word.rpartition("/")[0] in self._pseudonyms):
@@ -203,18 +203,18 @@ def _is_private(resource: str) -> bool:
 
 
 @cache
-def _fields(model: type[Value]) -> list[tuple[str, str, object, tuple[object, ...]]]:
+def fields_of(model: type[Value]) -> list[tuple[str, str, object, tuple[object, ...]]]:
     """Each field's name, its name with the class that first declared it, its default, and its type's closed choices."""
     fields = []
     for name, field in model.model_fields.items():
         owner = next(base for base in reversed(model.__mro__) if name in getattr(base, "model_fields", ()))
-        fields.append((name, f"{owner.__name__}.{name}", field.default, tuple(_choices(field.annotation))))
+        fields.append((name, f"{owner.__name__}.{name}", field.default, tuple(choices_of(field.annotation))))
     return fields
 
 
-def _choices(annotation: object) -> Iterator[object]:
+def choices_of(annotation: object) -> Iterator[object]:
     if get_origin(annotation) is Literal:
         yield from get_args(annotation)
     else:
         for argument in get_args(annotation):
-            yield from _choices(argument)
+            yield from choices_of(argument)
