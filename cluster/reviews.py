@@ -74,7 +74,9 @@ class Reviewer:
     def _review(self, group: str, kind: str, spec: Json) -> Json:
         version = f"{group}.k8s.io/v1"
         body = {"apiVersion": version, "kind": kind, "spec": spec}
-        return dict(self._api.call("POST", f"/apis/{version}/{kind.lower()}s", body, seconds=_CALL_SECONDS).get("status", {}))
+        return dict(
+            self._api.call("POST", f"/apis/{version}/{kind.lower()}s", body, seconds=_CALL_SECONDS).get("status", {})
+        )
 
     def _remembered(self, key: object, ask: Callable[[], _T]) -> _T:
         with self._lock:

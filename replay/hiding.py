@@ -36,7 +36,7 @@ def namespaces_in(recording: Recording) -> frozenset[str]:
 
 
 class Screen:
-    """For one request, by someone who may see these namespaces, the queues that they use, and what belongs to no team."""
+    """For one request. It shows these namespaces, the queues that they use, and what belongs to no team."""
 
     def __init__(self, recording: Recording, namespaces: frozenset[str]) -> None:
         self._recording, self._namespaces = recording, namespaces
@@ -78,7 +78,8 @@ class Screen:
         raise TypeError(f"names cannot be hidden in a {type(value).__name__}")
 
     def _fields(self, value: Any, names: Any) -> dict[str, Any]:
-        choices, found = _choices_in(type(value)), {name: getattr(value, name) for name in names}
+        model: type = type(value)
+        choices, found = _choices_in(model), {name: getattr(value, name) for name in names}
         return {
             name: each if name in _CODES and isinstance(each, str) else self._value(each, choices.get(name, ()))
             for name, each in found.items()

@@ -16,6 +16,7 @@ def command(
         str, typer.Argument(help=f"One of: {', '.join(SAMPLES)}.", autocompletion=_starting_with)
     ] = DEFAULT_SAMPLE,
     log: LogLocation = None,
+    ui: Annotated[bool, typer.Option("--ui", help="Serves its page on loopback, as `lahar ui` does.")] = False,
     everything: Everything = False,
     output: Output = Format.TEXT,
 ) -> None:
@@ -24,11 +25,15 @@ def command(
     \b
     Example:
       lahar demo
+      lahar demo --ui
       lahar demo preempt-priority --log demo.db
     """
     from lahar.cli.views.incident import show_replay
     from lahar.replay.incident import replay_sample
 
+    if ui:
+        _serve(name, log)
+        return
     with writing(log) as destination, progress_bar("Replaying") as progress:
         result = replay_sample(name, destination, progress)
     if output is Format.JSON:
@@ -40,3 +45,15 @@ def command(
         say()
         suggest("lahar", "demo", name, "--log", "demo.db", lead="To keep the log and ask why: ")
         say(f"Other incidents: {', '.join(other for other in SAMPLES if other != name)}.", "faint")
+
+
+def _serve(name: str, log: str | None) -> None:
+    from tempfile import TemporaryDirectory
+
+    from lahar.cli.commands import ui
+    from lahar.replay.incident import replay_sample
+
+    with TemporaryDirectory(prefix="lahar-") as folder:
+        with progress_bar("Replaying") as progress:
+            replay_sample(name, location := log or f"{folder}/{name}.db", progress)
+        ui.command(location)

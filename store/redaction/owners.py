@@ -97,7 +97,11 @@ def _texts(value: Any, field: str = "", without: tuple[str, ...] = ()) -> Iterat
     elif isinstance(value, Value) and not isinstance(value, Policy):
         for name, declared_as, default, choices in fields_of(type(value)):
             inner = getattr(value, name)
-            if inner and inner != default and not (name in without or inner in choices or declared_as in public.OWN_WORDS):
+            if (
+                inner
+                and inner != default
+                and not (name in without or inner in choices or declared_as in public.OWN_WORDS)
+            ):
                 yield from _texts(inner, declared_as)
     elif isinstance(value, Mapping | tuple | list):
         for inner in value.items() if isinstance(value, Mapping) else value:
