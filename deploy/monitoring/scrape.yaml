@@ -4,10 +4,6 @@ scrape_configs:
 - job_name: lahar-ui
   scheme: https
   authorization: {credentials_file: /var/run/secrets/kubernetes.io/serviceaccount/token}
-  kubernetes_sd_configs:
-  - role: endpoints
-    namespaces: {names: [lahar]}
-  relabel_configs:
-  - {action: keep, source_labels: [__meta_kubernetes_service_name, __meta_kubernetes_endpoint_port_name], regex: lahar-ui;https}
-  # Add ca_file, unless the system trusts the certificate in lahar-ui-tls.
-  tls_config: {server_name: lahar-ui.lahar.svc}
+  # Add tls_config with a ca_file, unless the system trusts the certificate in lahar-ui-tls.
+  static_configs:
+  - targets: ["lahar-ui.lahar.svc:443"]
