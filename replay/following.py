@@ -81,10 +81,14 @@ class Follower:
             self._open()
         recording, latest = self._recording, self.latest
         # A new part is empty until its snapshot is written.
-        if latest and (not recording.head.position or (latest.part, latest.head) == (recording.log.part, recording.head)):
+        if latest and (
+            not recording.head.position or (latest.part, latest.head) == (recording.log.part, recording.head)
+        ):
             return latest
         diagnosis, namespaces = self._examiner.diagnose(), namespaces_in(recording) if self._has_teams else frozenset()
-        self.latest = Round(latest.number + 1 if latest else 1, recording.log.part, recording.head, diagnosis, namespaces)
+        self.latest = Round(
+            latest.number + 1 if latest else 1, recording.log.part, recording.head, diagnosis, namespaces
+        )
         return self.latest
 
     @contextmanager

@@ -25,7 +25,9 @@ SHARED_KINDS: frozenset[Kind] = frozenset(
 )
 """What belongs to no team. A kind that is neither here nor in a namespace is hidden from all of them."""
 
-_NO_ONES = frozenset((*PLAIN_WORDS, "podgroup", "vcjob", "default", "root", "volcano"))
+_NO_ONES = re.compile(
+    "|".join((*PLAIN_WORDS, "podgroup|vcjob|default|root|kube-system|volcano(?:-system|-scheduler.*)?|deviceclass/.*"))
+)
 _TELLING = re.compile(r"[^\W\d]|\d{5}")
 _QUALIFIED = re.compile(r"[a-z0-9-]+/[\w.-]+")
 
@@ -86,7 +88,7 @@ def _mentions(text: str, *, is_message: bool) -> Iterator[OwnedWord]:
 
 def _words(text: str, owner: str, *, is_name: bool) -> Iterator[OwnedWord]:
     for word in WORD.findall(text):
-        if _TELLING.search(word) and word not in _NO_ONES and not public.WHOLE.fullmatch(word):
+        if _TELLING.search(word) and not (_NO_ONES.fullmatch(word) or public.WHOLE.fullmatch(word)):
             yield OwnedWord(word, owner, is_name)
 
 

@@ -26,7 +26,6 @@ from lahar.replay.following import Follower
 from lahar.replay.usage import Grouping, Usage
 from lahar.replay.why.explanation import Explanation
 from lahar.store.errors import DamagedEvent, LogUnavailable
-from lahar.web.page import served_page
 from lahar.web.server.access import COOKIE, LONGEST_TOKEN, Doorkeeper
 from lahar.web.server.metrics import server_metrics
 from lahar.web.server.questions import Namespaces, Questions, WhyRequest
@@ -53,16 +52,16 @@ def new_app(follower: Follower, questions: Questions, doorkeeper: Doorkeeper | N
     _add_api(app, questions, doorkeeper)
     if doorkeeper:
         _add_signing_in(app, doorkeeper)
-    shell = served_page(questions.title)
 
     @app.get("/", include_in_schema=False)
-    def page(request: Request) -> Response:
+    async def page(request: Request) -> Response:
         try:
-            if doorkeeper:
-                doorkeeper.identify(request)
+            user = await run_in_threadpool(doorkeeper.identify, request) if doorkeeper else None
         except HTTPException as refusal:
             return _sign_in_form(refusal)
-        return HTMLResponse(shell)
+        known = (await questions.latest()).namespaces
+        may_see = await run_in_threadpool(doorkeeper.namespaces, user, known) if doorkeeper and user else None
+        return HTMLResponse(await questions.page(may_see, is_embedded=True))
 
     @app.get("/healthz", response_class=PlainTextResponse)
     async def health() -> Response:

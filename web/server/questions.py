@@ -27,6 +27,7 @@ from lahar.replay.usage import Grouping, Usage, usage
 from lahar.replay.why.explainer import Explainer, part_about
 from lahar.store.errors import DamagedEvent, LogUnavailable
 from lahar.web.packing import pack
+from lahar.web.page import render_page
 from lahar.web.server.lanes import DEADLINE_SECONDS, Lane, unavailable
 from lahar.web.server.metrics import cluster_metrics
 
@@ -90,18 +91,17 @@ class Questions:
 
         return await self._answer("lists", ("findings", namespaces), work)
 
-    async def page(self, namespaces: Namespaces) -> bytes:
+    async def page(self, namespaces: Namespaces, *, is_embedded: bool = False) -> bytes:
         def work(seen: Round) -> bytes:
             with self._follower.recording(seen) as recording:
                 if not self._report or self._report[0] != seen.number:
                     after = max(seen.head.position - DRAWN_EVENTS, 0)
                     self._report = seen.number, report_of(recording, seen.diagnosis, self.title, after=after)
                 whole = self._report[1]
-                return to_json(
-                    pack([whole if namespaces is None else team_report(whole, Screen(recording, namespaces))])
-                )
+                shown = whole if namespaces is None else team_report(whole, Screen(recording, namespaces))
+                return render_page(self.title, [shown]).encode() if is_embedded else to_json(pack([shown]))
 
-        return await self._answer("page", ("page", namespaces), work)
+        return await self._answer("page", ("page", namespaces, is_embedded), work)
 
     async def usage(self, namespaces: Namespaces, by: Grouping, since: str | None, until: str | None) -> bytes:
         def work(seen: Round) -> bytes:

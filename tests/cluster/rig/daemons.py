@@ -74,6 +74,10 @@ class Daemons:
     def record(self, log, *options):
         return self._start("record", "lahar-recorder", log, *options)
 
+    def ui(self, log, *options):
+        """deploy/ui runs it in the recorder's pod."""
+        return self._start("ui", "lahar-recorder", log, "--listen-address", "127.0.0.1:0", *options)
+
     def _start(self, verb, account, log, *options):
         command = [EXECUTABLE, verb, "--kubeconfig", self._plane.kubeconfig(account), "--log", log, *options]
         self.started.append(Daemon(command, self._folder / f"{verb}-{next(self._numbers)}.out"))

@@ -12,6 +12,7 @@ _FOLDER_VARIABLES = {
     "kube-apiserver": "K8S_BIN",
     "kubectl": "K8S_BIN",
     "etcd": "ETCD_BIN",
+    "promtool": "PROMTOOL_BIN",
     "initdb": "PG_BIN",
     "postgres": "PG_BIN",
 }
