@@ -12,9 +12,9 @@ from lahar.domain.identity import Kind, bare_name, namespace_of
 from lahar.domain.policy import Policy
 from lahar.domain.value import Value
 from lahar.store.redaction import public
+from lahar.store.redaction.fields import fields_of
 from lahar.store.redaction.messages import public_offsets
 from lahar.store.redaction.pseudonyms import uuids_in
-from lahar.store.redaction.redactor import PLAIN_WORDS, fields_of
 
 WORD = re.compile(r"\w(?:[\w.@/-]*\w)?")
 EVERYONE, NOBODY = "*", "?"
@@ -26,7 +26,9 @@ SHARED_KINDS: frozenset[Kind] = frozenset(
 """What belongs to no team. A kind that is neither here nor in a namespace is hidden from all of them."""
 
 _NO_ONES = re.compile(
-    "|".join((*PLAIN_WORDS, "podgroup|vcjob|default|root|kube-system|volcano(?:-system|-scheduler.*)?|deviceclass/.*"))
+    "|".join(
+        (*public.PLAIN_WORDS, "podgroup|vcjob|default|root|kube-system|volcano(?:-system|-scheduler.*)?|deviceclass/.*")
+    )
 )
 _TELLING = re.compile(r"[^\W\d]|\d{5}")
 _QUALIFIED = re.compile(r"[a-z0-9-]+/[\w.-]+")

@@ -136,3 +136,6 @@ DEVICE_ATTRIBUTES = (
 
 PLUGIN_WORDS = ("NodeFiltered.cause", "NoNode.filtered", "Shortfall.terms")
 """The fields that hold words from the code of a plugin, which may be somebody's own."""
+
+PLAIN_WORDS = frozenset(("a", "it", "no", "node", "nodes", "pod", "queue", "job", "preempt", "reclaim", "priority"))
+"""Lahar's sentences use these, and so may a cluster: they are names only after a word that introduces one."""

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
-from typing import Any, Literal, TypeAlias, get_args, get_origin
+from typing import Any, TypeAlias
 
 from lahar.domain.constraints import Requirement
 from lahar.domain.events.base import Entry, Event
@@ -20,6 +19,7 @@ from lahar.store.export import lines_of
 from lahar.store.log import Log
 from lahar.store.redaction import public
 from lahar.store.redaction.config import ConfigRedactor
+from lahar.store.redaction.fields import fields_of
 from lahar.store.redaction.messages import public_offsets
 from lahar.store.redaction.patterns import PatternRedactor
 from lahar.store.redaction.pseudonyms import Pseudonyms, uuids_in
@@ -29,8 +29,6 @@ Treatment: TypeAlias = Callable[[str], str]
 _TOKEN = re.compile(r"[^\s\"'<>()\[\],;:]*[^\s\"'<>()\[\],;:.]")
 _COUNT = re.compile(r"-?\d{1,6}(?:/\d{1,6})?")
 _OMISSIONS = re.compile(r"…(?:\W*…)+")
-# Lahar's sentences use these, and so may a cluster: they are names only after a word that introduces one.
-PLAIN_WORDS = frozenset(("a", "it", "no", "node", "nodes", "pod", "queue", "job", "preempt", "reclaim", "priority"))
 
 
 def redacted_lines(log: Log) -> Iterator[bytes]:
@@ -179,7 +177,7 @@ class _Redactor:
             if (
                 kept.issuperset(offsets)
                 or _COUNT.fullmatch(word)
-                or (is_ours and word in PLAIN_WORDS and not is_introduced)
+                or (is_ours and word in public.PLAIN_WORDS and not is_introduced)
             ):
                 return word
             if word in self._pseudonyms or (is_gpu(word) and word.rpartition("/")[0] in self._pseudonyms):
@@ -200,21 +198,3 @@ def _without_own_fields(reason: Reason) -> UnregisteredReason:
 
 def _is_private(resource: str) -> bool:
     return "." in resource and not public.WHOLE.fullmatch(resource)
-
-
-@cache
-def fields_of(model: type[Value]) -> list[tuple[str, str, object, tuple[object, ...]]]:
-    """Each field's name, its name with the class that first declared it, its default, and its type's closed choices."""
-    fields = []
-    for name, field in model.model_fields.items():
-        owner = next(base for base in reversed(model.__mro__) if name in getattr(base, "model_fields", ()))
-        fields.append((name, f"{owner.__name__}.{name}", field.default, tuple(choices_of(field.annotation))))
-    return fields
-
-
-def choices_of(annotation: object) -> Iterator[object]:
-    if get_origin(annotation) is Literal:
-        yield from get_args(annotation)
-    else:
-        for argument in get_args(annotation):
-            yield from choices_of(argument)

@@ -1,6 +1,6 @@
 import pytest
 
-from lahar.replay import following
+from lahar.replay.live import following
 from tests.ui.support import two_teams
 
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from lahar import Recording, Reference, diagnose, usage
 from lahar.replay.core.subjects import job_name_of
-from lahar.replay.hiding import Screen, namespaces_in
+from lahar.replay.live.hiding import Screen, namespaces_in
 from lahar.replay.why.explainer import Explainer
 from tests.support import lahar_json
 from tests.ui.support import theirs_in

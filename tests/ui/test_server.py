@@ -10,7 +10,7 @@ from fastapi import HTTPException
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.gaps import LogRolledOver
-from lahar.replay.following import Follower
+from lahar.replay.live.following import Follower
 from lahar.store.log import Log
 from lahar.web.server import lanes
 from lahar.web.server.listening import UiOptions, serving

@@ -22,7 +22,7 @@ from lahar.replay.causes import WaitingJob
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.subjects import parse_reference
 from lahar.replay.diagnosis import Finding
-from lahar.replay.following import Follower
+from lahar.replay.live.following import Follower
 from lahar.replay.usage import Grouping, Usage
 from lahar.replay.why.explanation import Explanation
 from lahar.store.errors import DamagedEvent, LogUnavailable
@@ -124,9 +124,11 @@ def _add_api(app: FastAPI, questions: Questions, doorkeeper: Doorkeeper | None) 
         name: Annotated[str, Path(max_length=320, description="NAMESPACE/NAME, or the name of a queue or node")],
         at: _When = None,
         uid: Annotated[str | None, Query(max_length=64)] = None,
+        remedies: Annotated[bool | None, Query(description="By default they are tried where that is quick.")] = None,
     ) -> Response:
         """As `lahar why`."""
-        return _json(await questions.why(may_see, WhyRequest(parse_reference([kind, name]), at or None, uid or None)))
+        asked = WhyRequest(parse_reference([kind, name]), at or None, uid or None, remedies)
+        return _json(await questions.why(may_see, asked))
 
     @app.get("/api/page", include_in_schema=False)
     async def page_data(may_see: MaySee) -> Response:

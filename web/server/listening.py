@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from lahar.cluster.addresses import HostAndPort, is_loopback, read_address
 from lahar.domain.errors import LaharError
 from lahar.replay.core.releases import named_release
-from lahar.replay.following import Follower
+from lahar.replay.live.following import Follower
 from lahar.store.log import Location
 from lahar.web.server.access import Doorkeeper
 from lahar.web.server.app import new_app

@@ -19,10 +19,10 @@ from lahar.replay.core.moments import moment_of
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import Diagnosis
-from lahar.replay.following import Follower, Round
-from lahar.replay.hiding import Screen
+from lahar.replay.live.following import Follower, Round
+from lahar.replay.live.hiding import Screen
+from lahar.replay.live.team_answers import team_diagnosis, team_report, team_usage
 from lahar.replay.report.reporting import IncidentReport, report_of
-from lahar.replay.team_answers import team_diagnosis, team_report, team_usage
 from lahar.replay.usage import Grouping, Usage, usage
 from lahar.replay.why.explainer import Explainer, part_about
 from lahar.store.errors import DamagedEvent, LogUnavailable
@@ -45,6 +45,8 @@ class WhyRequest(NamedTuple):
     reference: Reference
     at: str | None
     uid: str | None
+    remedies: bool | None
+    """None tries them where that is quick."""
 
 
 class _Kept(NamedTuple):
@@ -57,7 +59,7 @@ class Questions:
 
     def __init__(self, follower: Follower) -> None:
         self._follower, self.title = follower, Path(follower.name).name
-        self._lanes = {name: Lane(name) for name in ("lists", "why", "past", "page", "metrics")}
+        self._lanes = {name: Lane(name) for name in ("lists", "why", "past", "remedies", "page", "metrics")}
         self._kept: LRUCache[Hashable, _Kept] = LRUCache(_KEPT_BYTES, lambda kept: len(kept.content) + 1000)
         self._keeping = Lock()
         # Each of these is used by one lane alone.
@@ -134,17 +136,18 @@ class Questions:
                 self._warm = seen.number, recording, Explainer(recording, self._follower.volcano_version)
             return self._explain(*self._warm[1:], namespaces, asked)
 
-        def past(seen: Round) -> bytes:
+        def afresh(seen: Round) -> bytes:
             with self._follower.recording(seen) as recording:
                 return self._explain(recording, None, namespaces, asked)
 
         kind, name = asked.reference
         if namespaces is not None and kind in NAMESPACED and namespace_of(name or "") not in namespaces:
             raise HTTPException(403, _FORBIDDEN)
-        return await self._answer("past" if asked.at else "why", (asked, namespaces), past if asked.at else now)
+        lane = "remedies" if asked.remedies else "past" if asked.at else "why"
+        return await self._answer(lane, (asked, namespaces), now if lane == "why" else afresh)
 
     def _explain(self, whole: Recording, warm: Explainer | None, namespaces: Namespaces, asked: WhyRequest) -> bytes:
-        reference, at, uid = asked
+        reference, at, uid, remedies = asked
         with part_about(whole, reference, at, uid) as recording:
             moment_of(recording, at)
             screen = None if namespaces is None else Screen(recording, namespaces)
@@ -152,7 +155,7 @@ class Questions:
                 raise HTTPException(403, _FORBIDDEN)
             explainer = warm if warm and recording is whole else Explainer(recording, self._follower.volcano_version)
             with _not_found(reference, is_screened=bool(screen)):
-                explanation = explainer.explain(reference, at, uid)
+                explanation = explainer.explain(reference, at, uid, remedies=remedies)
             return to_json(screen.hide(explanation) if screen else explanation)
 
     def _diagnosis(self, seen: Round, namespaces: Namespaces, without: str = "findings") -> Diagnosis:

@@ -20,8 +20,8 @@ from lahar.domain.identity import namespace_of
 from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.projections.words import WordsFold
 from lahar.replay.core.recording import Recording
+from lahar.store.redaction.fields import choices_of
 from lahar.store.redaction.owners import EVERYONE, SHARED_KINDS, WORD
-from lahar.store.redaction.redactor import choices_of
 
 _KEY = secrets.token_bytes(32)
 """Without it, a guess could be tested on a pseudonym."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lahar.domain.identity import subject
 from lahar.replay.diagnosis import Diagnosis
-from lahar.replay.hiding import Screen
+from lahar.replay.live.hiding import Screen
 from lahar.replay.report.reporting import IncidentReport
 from lahar.replay.usage import Usage
 

@@ -11,7 +11,7 @@ from lahar.domain.errors import LaharError
 from lahar.replay.core.recording import Recording
 from lahar.replay.diagnosis import Diagnosis
 from lahar.replay.diagnosis.examination import Examiner
-from lahar.replay.hiding import namespaces_in
+from lahar.replay.live.hiding import namespaces_in
 from lahar.store.errors import LogUnavailable
 from lahar.store.log import Head, Location, Log
 

@@ -1,0 +1,1 @@
+"""Answers for many readers, from a log that is still growing."""
