@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from lahar.domain.aggregates.coverage import Room
 from lahar.domain.events.volcano import ErrorReported
 from lahar.domain.instants import EPOCH
+from lahar.domain.resources import Resources, total
 from lahar.evidence.formats.component_errors import QuotedError, error_in
 from lahar.evidence.formats.klog_cycles import about_scheduler
 from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.notices import quoted_notice
 from lahar.evidence.formats.prose import ReleaseStatements, is_prose, refusal_in
-from lahar.evidence.formats.room import room_in
+from lahar.evidence.formats.room import MOST_NODES, node_in, room_in
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import Place, ProseRecord, Tally
 from lahar.evidence.survey import Survey
@@ -29,6 +31,7 @@ class Quotes:
         self._statements = ReleaseStatements()
         self._repeats: dict[tuple[str, ...], Line | None] = {}
         self._counts: Counter[str] = Counter()
+        self._nodes: list[Resources] = []
 
     def read(self, record: ProseRecord, tally: Tally) -> None:
         if not self.understands(record.place, record.text, tally, is_counted=bool(record.doubt)) and record.doubt:
@@ -39,6 +42,8 @@ class Quotes:
         text = " ".join(text[:_LONGEST].split())
         if room := None if self._survey.room else room_in(text):
             self._survey.room = room, str(place)
+        elif len(self._nodes) < MOST_NODES and (node := node_in(text)):
+            room = self._with_node(node, place)
         if clue := self._statements.clue_in(text, place.line):
             self._survey.clues.setdefault(clue, str(place))
         if error := error_in(text):
@@ -54,6 +59,14 @@ class Quotes:
         tally.saw("quotes")
         tally.used += 1
         return True
+
+    def _with_node(self, size: Resources, place: Place) -> Room:
+        """Rows of nodes override a sentence. Nodes of several sizes count as one of their sum."""
+        self._nodes.append(size)
+        is_alike = all(each == size for each in self._nodes)
+        room = Room(nodes=len(self._nodes), each=size) if is_alike else Room(each=total(self._nodes))
+        self._survey.room = room, str(place)
+        return room
 
     def note(self, line: Line, error: QuotedError, logged_at: str = "") -> None:
         """`logged_at` is the place in Volcano's source, which is all that tells one unknown error from another."""

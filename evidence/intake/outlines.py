@@ -9,7 +9,7 @@ from lahar.evidence.intake.cursor import Cursor
 _OPENING = re.compile(r"( *)Name:\s+[a-z0-9]\S*\s*$")
 _EXCERPT = re.compile(r"( *)(?:Capacity|Allocatable|(Spec|Status)):\s*$")
 _QUOTA_ROW = re.compile(r"Resource\s+Used\s+Hard$|-+\s+-+\s+-+$|[a-z][\w./-]*\s+\d[\w.]*\s+\d[\w.]*$")
-_SECOND_LINE = re.compile(r"\s*(?:Namespace|Roles|Labels|Value):")
+_SECOND_LINE = re.compile(r"\s*(?:Namespace|Roles|Labels|Value|Annotations|API Version|Kind):")
 _HEADING = re.compile(r"[A-Z][\w -]{0,40}:(?:\s|$)")
 _FIELD = re.compile(r"([\w./-]+(?: [\w-]+){0,8}):(?:\s+|$)")
 

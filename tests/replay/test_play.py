@@ -75,6 +75,13 @@ def test_a_sentence_gives_the_room(answer):
     assert waits(answer("We have two nodes with 8 CPUs each.", PLAIN, job)) == []
 
 
+def test_a_table_of_nodes_gives_the_room(answer):
+    table = "| node | size |\n|---|---|\n| node1 | {0}c8g |\n| node2 | {0}c8g |"
+    job = vcjob("wide", 6, queue="default")
+    assert waits(answer(table.format(4), PLAIN, job))[0][1:] == ("node-resources", "possible")
+    assert waits(answer(table.format(8), PLAIN, job)) == []
+
+
 @pytest.mark.parametrize(
     ("sentence", "room"),
     [
@@ -84,6 +91,13 @@ def test_a_sentence_gives_the_room(answer):
         ("4 nodes with 32 GPUs in total", (1, {GPU: 32})),
         ("The cluster has 12 cards.", (1, {GPU: 12})),
         ("集群有2个节点，每个节点8卡", (2, {GPU: 8})),  # noqa: RUF001
+        ("My only node has 72 CPUs.", (1, {"cpu": 72000})),
+        ("The node has 48 cores", (1, {"cpu": 48000})),
+        ("There are 10 GPUs in our cluster.", (1, {GPU: 10})),
+        ("Two GPU nodes. Each node has 8 A100 GPUs", (2, {GPU: 8})),
+        ("Total resource is 16 gpus", (1, {GPU: 16})),
+        ("the cluster has the GPUs for it", None),
+        ("Each of the nodes has 8 GPUs", None),
         ("The job has 4 workers with 2 GPUs each", None),
         ("The queue has 10 CPUs free", None),
         ("Our 12 GPU machines are shared", None),
