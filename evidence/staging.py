@@ -66,7 +66,8 @@ class Stage:
 class Spool(Generic[T]):
     """Takes items in any order, and gives them back sorted, as often as asked. Ties keep their order."""
 
-    def __init__(self, stage: Stage, key: Callable[[T], Any]) -> None:
+    def __init__(self, stage: Stage | None, key: Callable[[T], Any]) -> None:
+        """Without a stage, all stay in memory."""
         self._stage, self._key = stage, key
         self._runs: list[range] = []
         self._recent: list[T] = []
@@ -74,22 +75,22 @@ class Spool(Generic[T]):
 
     def add(self, item: T) -> None:
         self._recent.append(item)
-        if len(self._recent) >= RUN:
-            self._spill()
+        if len(self._recent) >= RUN and self._stage:
+            self._spill(self._stage)
 
     def __len__(self) -> int:
         return self._spilled + len(self._recent)
 
     def __iter__(self) -> Iterator[T]:
-        if not self._runs:
+        if not (self._runs and self._stage):
             self._recent.sort(key=self._key)
             return iter(self._recent)
         if self._recent:
-            self._spill()
+            self._spill(self._stage)
         return heapq.merge(*map(self._stage.read, self._runs), key=self._key)
 
-    def _spill(self) -> None:
+    def _spill(self, stage: Stage) -> None:
         self._recent.sort(key=self._key)
-        self._runs.append(self._stage.write(self._recent))
+        self._runs.append(stage.write(self._recent))
         self._spilled += len(self._recent)
         self._recent = []

@@ -19,7 +19,7 @@ from lahar.domain.instants import Instant
 from lahar.store.application import LogApplication
 from lahar.store.backend import Appender, Backend
 from lahar.store.errors import DamagedEvent, HeadMoved, MissingExtra
-from lahar.store.mapper import FIRST_LINK, Chained, link_of, logged_at_of, stream_of
+from lahar.store.mapper import FIRST_LINK, EncodedEvent, encode, link_of, logged_at_of
 from lahar.store.parts import FileParts, Parts
 from lahar.store.sqlite import sqlite_backend
 
@@ -138,6 +138,9 @@ class Log:
 
     def append(self, events: Iterable[Event], after: int) -> Head:
         """Add all of the events or none. Raises HeadMoved unless the log's last position is `after`."""
+        return self.append_encoded(map(encode, events), after)
+
+    def append_encoded(self, events: Iterable[EncodedEvent], after: int) -> Head:
         with self._translated(), self._application.recorder.appending() as appender:
             head = _head(appender.last())
             if head.position != after:
@@ -194,20 +197,19 @@ class Log:
             raise DamagedEvent(position, "it is missing")
         return found[0]
 
-    def _append_batch(self, appender: Appender, events: list[Event], head: Head) -> Head:
+    def _append_batch(self, appender: Appender, events: list[EncodedEvent], head: Head) -> Head:
         position, link, logged_at = head
-        streams = [stream_of(event.kind, event.uid) for event in events]
-        versions = appender.versions(list(dict.fromkeys(streams)))
+        versions = appender.versions(list({stream: None for stream, _, _, _ in events}))
         to_stored_event = self._application.mapper.to_stored_event
         stored = []
-        for event, stream in zip(events, streams, strict=True):
-            position += 1
-            logged_at = max(logged_at, event.occurred_at)
+        for event in events:
+            stream, _, occurred_at, _ = event
+            logged_at = max(logged_at, occurred_at)
             version = versions[stream] = versions.get(stream, 0) + 1
-            stored.append(to_stored_event(Chained(Entry(position, version, logged_at, event), link)))
+            stored.append(to_stored_event((event, version, logged_at, link)))
             link = link_of(stored[-1])
-        appender.insert(head.position + 1, stored)
-        return Head(position, link, logged_at)
+        appender.insert(position + 1, stored)
+        return Head(position + len(stored), link, logged_at)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

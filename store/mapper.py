@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TypeAlias
 
 from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
 from pydantic import ValidationError
@@ -29,15 +29,22 @@ _YEAR_10000 = 253_402_300_800 * SECOND
 _NO_TIME = "it has no log time"
 
 
-class Chained(NamedTuple):
-    """An entry with the link of the one before it."""
+EncodedEvent: TypeAlias = tuple[str, str, Instant, bytes]
+"""Its stream, its topic, when it occurred, and its JSON. It takes a fraction of an event's memory."""
 
-    entry: Entry
-    previous_link: str
+Chained: TypeAlias = tuple[EncodedEvent, int, Instant, str]
+"""An event with its version, its log time and the link of the one before it."""
 
 
 def stream_of(kind: Kind, uid: str) -> str:
     return f"{kind}/{uid}"
+
+
+def encode(event: Event) -> EncodedEvent:
+    if TOPICS.get(topic := event.topic) is not type(event):
+        raise TypeError(f"{type(event).__name__} is not in the registry of topics")
+    fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+    return stream_of(event.kind, event.uid), topic, event.occurred_at, fields
 
 
 def link_of(stored: StoredEvent) -> str:
@@ -89,13 +96,9 @@ class EntryMapper(Mapper[str]):
         self._decoders: dict[str, Callable[[bytes], Event]] = {}
 
     def to_stored_event(self, domain_event: Chained) -> StoredEvent:  # type: ignore[override]
-        (_, version, logged_at, event), previous_link = domain_event
-        if TOPICS.get(event.topic) is not type(event):
-            raise TypeError(f"{type(event).__name__} is not in the registry of topics")
-        stream = stream_of(event.kind, event.uid)
-        fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+        (stream, topic, _, fields), version, logged_at, previous_link = domain_event
         sealed = b'"logged_at":%18d,"event":%s}' % (logged_at, fields)
-        return StoredEvent(stream, version, event.topic, _state(previous_link, stream, version, event.topic, sealed))
+        return StoredEvent(stream, version, topic, _state(previous_link, stream, version, topic, sealed))
 
     def to_domain_event(self, stored_event: Notification) -> Entry:  # type: ignore[override]
         topic, state = stored_event.topic, stored_event.state

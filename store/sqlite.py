@@ -35,6 +35,8 @@ _TRIGGERS = {
 }
 # SQLite stores any type in any column, so an altered row could hand us anything.
 _COLUMNS = "originator_id, ifnull(originator_version, 0) | 0, topic, CAST(ifnull(state, '') AS BLOB), rowid"
+_CACHE_KIB = 16_000
+"""UIDs are random, so a long append writes all over the index of streams."""
 _SELECT = f"SELECT {_COLUMNS} FROM stored_events"
 
 
@@ -202,6 +204,7 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
         with self.datastore.get_connection(commit=True) as connection:
             cursor = connection.cursor()
             cursor.execute(f"PRAGMA synchronous = {self._synchronous}")
+            cursor.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             cursor.execute("BEGIN IMMEDIATE")
             try:
                 yield cursor

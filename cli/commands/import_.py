@@ -1,5 +1,5 @@
 from lahar.cli.options import Config, Format, LogLocation, Output, Paths, VolcanoVersion, Year, Zone
-from lahar.cli.terminal import print_json, progress_bar
+from lahar.cli.terminal import print_json, progress_bar, working
 
 
 def command(
@@ -22,7 +22,7 @@ def command(
     from lahar.replay.importing.locating import with_default_log
 
     options = ImportOptions(config, year, zone, volcano_version)
-    with with_default_log(paths, log, options) as inputs, progress_bar("Reading") as progress:
+    with with_default_log(paths, log, options) as inputs, working("Importing"), progress_bar("Reading") as progress:
         result = import_evidence(*inputs, progress)
     if output is Format.JSON:
         print_json(result)

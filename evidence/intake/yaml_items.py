@@ -7,8 +7,9 @@ from typing import Any
 from lahar.evidence.intake.yaml_repairs import has_cuts, repairs
 from lahar.evidence.intake.yaml_values import BrokenYaml, parse_yaml
 
+_MANAGED = re.compile(r"\n      fieldsV1:(?:\n        .*+)++(?=\n      manager: )")
+"""Who owns which field: nearly half of a pod's text, where kubectl shows it."""
 _UNREAD = {
-    "    managedFields": re.compile(r"(\n      fieldsV1:)(?:\n        .*+)++"),
     "    containers": re.compile(r"(\n    [ -] (?:args|command|env|volumeMounts):)(?:\n      [ -] .*+|\n(?=\n))++"),
     "    containerStatuses": re.compile(r"(\n    [ -] containerID:) [a-z-]++://[\da-f-]++(?=\n|\Z)"),
 }
@@ -33,15 +34,15 @@ def read_item(text: str) -> dict[str, Any] | None:
     if not (text.startswith("- ") and text[2:3].isalpha() and len(text) < _LONGEST):
         return None
     try:
-        return _mapping(_MEMBER[2].split(" " + text[1:].removesuffix("\n")))
+        return _mapping(_MEMBER[2].split(" " + _MANAGED.sub("", text)[1:].removesuffix("\n")))
     except (BrokenYaml, _OtherLayout):
         return None
 
 
 def _mapping(members: list[str]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
-    for member in map(_member, members):
-        mapping |= member
+    for member in members:
+        mapping |= _member(member)
     return mapping
 
 

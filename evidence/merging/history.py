@@ -1,9 +1,9 @@
 """All observations to one history, in the order in which it is logged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.events.base import Event
@@ -22,16 +22,25 @@ from lahar.evidence.staging import Spool, Stage
 _Order: TypeAlias = tuple[Instant, int, int, str]
 """The time, the resource version, the kind and the name. One object's events keep their causal order."""
 
+T = TypeVar("T")
+
 _RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 _FIRST, _LAST = -1, 2**63
 
 
-class MergedHistory:
+class MergedHistory(Generic[T]):
     """The new events. Building it does all the merging, so a refusal comes before anything is appended."""
 
-    def __init__(self, observations: Iterable[Observation], context: MergeContext, stage: Stage) -> None:
-        """`observations` are sorted by `subject_key`."""
-        self._events: Spool[tuple[_Order, Event]] = Spool(stage, itemgetter(0))
+    def __init__(
+        self,
+        observations: Iterable[Observation],
+        context: MergeContext,
+        stage: Stage | None,
+        pack: Callable[[Event], T],
+    ) -> None:
+        """`observations` are sorted by `subject_key`. Each event is held, and given back, as `pack` leaves it."""
+        self._events: Spool[tuple[_Order, T]] = Spool(stage, itemgetter(0))
+        self._pack = pack
         self.coverage = Coverage(dict(context.logged.coverage.extents), context.logged.coverage.unfollowed)
         """Of the log, once these events are in it."""
         self._gaps = Gaps(context)
@@ -48,19 +57,22 @@ class MergedHistory:
                 self._add_object(*merge_object(named, context))
         self._add_coverage(context)
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[T]:
         return map(itemgetter(1), self._events)
 
+    def _add(self, order: _Order, event: Event) -> None:
+        self._events.add((order, self._pack(event)))
+
     def _add_object(self, changes: list[Event], notices: list[Event]) -> None:
-        number, add = 0, self._events.add
+        number = 0
         for event in changes:
             number = max(number, event.resource_version or 0)
-            add(((event.occurred_at, number, _RANKS[event.kind], event.name), event))
+            self._add((event.occurred_at, number, _RANKS[event.kind], event.name), event)
         if changes:
             self._gaps.note(changes)
             self._first, self._last = min(self._first, changes[0].occurred_at), max(self._last, changes[-1].occurred_at)
         for event in notices:
-            add(((event.occurred_at, _LAST, _RANKS[event.kind], event.name), event))
+            self._add((event.occurred_at, _LAST, _RANKS[event.kind], event.name), event)
             self._first = min(self._first, event.occurred_at)
 
     def _add_cycles(self, observations: list[Observation], context: MergeContext) -> None:
@@ -77,21 +89,21 @@ class MergedHistory:
                     event = event.model_copy(update={"occurred_at": context.clock.end.at})
             if is_new:
                 self._first = min(self._first, event.occurred_at if event.occurred_at > EPOCH else self._first)
-                self._events.add(((event.occurred_at, _FIRST, 1, event.actor or ""), event))
+                self._add((event.occurred_at, _FIRST, 1, event.actor or ""), event)
 
     def _add_coverage(self, context: MergeContext) -> None:
         head, end = context.logged.head, context.clock.end
         start = self._first if head is None else min(self._first, head)
         for event in (*release_events(context, start), *policy_events(context, start if head is None else head)):
-            self._events.add(((event.occurred_at, _FIRST, 0, ""), event))
+            self._add((event.occurred_at, _FIRST, 0, ""), event)
         for event in shown_once(context, start if head is None else head):
-            self._events.add(((event.occurred_at, _FIRST, 0, f"{event.name}/{event.uid}"), event))
+            self._add((event.occurred_at, _FIRST, 0, f"{event.name}/{event.uid}"), event)
         for event in coverage_events(context, self._gaps):
             event.apply(self.coverage)
-            self._events.add(((event.occurred_at, _LAST, len(KINDS), ""), event))
+            self._add((event.occurred_at, _LAST, len(KINDS), ""), event)
         if (len(self._events) and head is None) or self._last > (head or self._last):
             ended = ObservationEnded(occurred_at=self._last, precision=end.precision)
-            self._events.add(((self._last, _LAST, len(KINDS) + 1, ""), ended))
+            self._add((self._last, _LAST, len(KINDS) + 1, ""), ended)
 
 
 def _by_name(observations: list[Observation]) -> Iterable[list[Observation]]:

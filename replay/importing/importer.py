@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.base import Event
@@ -32,6 +32,7 @@ from lahar.evidence.survey import ConfigSighting
 from lahar.replay.importing.result import ImportResult, assumptions_of, missing_from, summary_of
 from lahar.store.export import is_export, read_export
 from lahar.store.log import Location, Log
+from lahar.store.mapper import encode
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +107,11 @@ def import_evidence(
         context = MergeContext(reading.survey, VersionClock(reading.survey, logged.head), logged)
         try:
             _refuse_misdated(reading, logged)
-            history = MergedHistory(reading.observations, context, stage)
+            history: MergedHistory[Any] = (
+                MergedHistory(reading.observations, context, stage, encode)
+                if keep is None
+                else MergedHistory(reading.observations, context, None, lambda event: event)
+            )
         except ChangesThePast as refusal:
             raise (_mixing() if logged.is_hypothetical else _refusal(refusal, logged, tallies, paths)) from None
         extends_log = export is not None and 0 < position < len(export.events)
@@ -114,10 +119,12 @@ def import_evidence(
             raise _mixing()
 
         log = log or _opened(location, resources)
-        events: Iterable[Event] = chain(export.after(position) if export else (), history)
-        if keep is not None:
-            keep.extend(events := list(events))
-        head = log.append(events, after=position)
+        exported = export.after(position) if export else ()
+        if keep is None:
+            head = log.append_encoded(chain(map(encode, exported), history), after=position)
+        else:
+            keep.extend(events := [*exported, *history])
+            head = log.append(events, after=position)
         return ImportResult(
             log=log.name,
             events=head.position - position,
