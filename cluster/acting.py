@@ -21,6 +21,8 @@ from lahar.cluster.rehearsals import DryRunBind
 from lahar.cluster.sharing import Sharing
 from lahar.cluster.throttle import Cancelled, Throttled
 from lahar.cluster.writes import Gone, Write
+from lahar.domain.events.base import Event
+from lahar.domain.events.task import BindFailed
 from lahar.domain.identity import Kind
 
 logger = logging.getLogger(__name__)
@@ -74,6 +76,13 @@ class Actor:
         for name in names:
             self._changes.note(kind, name)
 
+    def give_up(self, failures: Iterable[Event]) -> None:
+        for failure in failures:
+            if isinstance(failure, BindFailed) and self._intents.unanswered.withdraw(failure):
+                self.reconsider("pod", [failure.name])
+            else:
+                self._journal.add([failure])
+
     def close(self) -> None:
         """Calls that have not started are dropped. Their intents stay in the log for whoever leads next."""
         self._api.cancel()
@@ -97,6 +106,9 @@ class Actor:
                 and (write.verb, write.uid) not in self._failures
             ):
                 logger.warning("The %s of %s will be tried again: %s", write.verb, write.name, result)
+        if isinstance(write, Bind) and not (isinstance(result, ApiError) and not result.is_transient):
+            may_land = isinstance(result, ApiError) and (result.code is None or result.code >= 500)
+            self._intents.unanswered.note(write, may_land=may_land)
         if _is_own_fault(result):
             self._postpone(write)
         self._release(write)
@@ -115,6 +127,7 @@ class Actor:
             self._release(write)
 
     def act(self) -> None:
+        self._intents.unanswered.forget_settled()
         self._conclude_rehearsals()
         changed = self._changes.drain()
         pods = filter(None, map(self._cluster.tasks.get, changed["pod"]))
@@ -150,13 +163,14 @@ class Actor:
         if write is None:
             return
         backoff = self._failures.get((write.verb, write.uid))
-        if write.position > self._journal.stored or (backoff and backoff.remaining):
+        is_early = write.position > self._journal.stored or self._intents.unanswered.must_wait(write)
+        if is_early or (backoff and backoff.remaining):
             self._deferred[key] = None
         elif write.lane == "placement" and not self._sharing.may_start:
             self._deferred[key] = None
             self._sharing.want(True)
         elif backoff and isinstance(write, Bind) and (fault := bind_fault(self._cluster, aggregate, aggregate.binding)):
-            self._journal.add(write.failure(ApiError(None, f"given up after a pause: {fault}"), self._monitor.identity))
+            self.give_up(write.failure(ApiError(None, f"given up after a pause: {fault}"), self._monitor.identity))
         else:
             self._under_way[write.uid] = write
             self._futures[write.uid] = self._inbox.submit(write.lane, partial(self._send, write))
@@ -171,7 +185,7 @@ class Actor:
 
     def _refused(self, write: Write, error: ApiError) -> None:
         self._monitor.count_write(write.verb, "refused")
-        self._journal.add(write.failure(error, self._monitor.identity))
+        self.give_up(write.failure(error, self._monitor.identity))
         if isinstance(bind := write.bind if isinstance(write, DryRunBind) else write, Bind):
             self._intents.rehearsals.note_refusal()
         if (write.verb, write.uid) not in self._failures:

@@ -9,6 +9,7 @@ from lahar.cluster.journal import Journal
 from lahar.cluster.pod_writes import Bind, Evict, Explain, Ungate, Unreserve
 from lahar.cluster.rehearsals import Rehearsals
 from lahar.cluster.status_writes import ReportGroup, ReportQueue, StatusRoutes
+from lahar.cluster.unanswered import UnansweredBinds
 from lahar.cluster.writes import Write
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import Queue
@@ -25,6 +26,7 @@ class Intents:
     def __init__(self, journal: Journal, actor: str) -> None:
         self._cluster, self._actor = journal.cluster, actor
         self._routes, self.rehearsals = StatusRoutes(), Rehearsals(journal.cluster)
+        self.unanswered = UnansweredBinds(journal.cluster)
         self.under_way: dict[str, Write] = {}
         """By UID: each object has at most one."""
         self._conditions: dict[str, Condition] = {}
@@ -89,7 +91,8 @@ class Intents:
 
     def _pod_write(self, task: Task) -> Write | None:
         if task.binding:
-            return self.rehearsals.step(task, Bind.of(self._cluster, task, task.binding))
+            bind = Bind.of(self._cluster, task, task.binding)
+            return self.unanswered.step(bind) or self.rehearsals.step(task, bind)
         if task.ungating:
             return Ungate(task.name, task.uid, task.ungating)
         if task.evicting:

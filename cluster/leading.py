@@ -120,7 +120,7 @@ class Term:
             self._store()
         if self._has_recovered:
             self._actor.act()
-        self._sharing.tend(is_calling=self._actor.is_placing)
+        self._sharing.tend(is_calling=self._is_calling)
         return self._ending_since is None or not self._has_drained(monotonic() - self._ending_since)
 
     def wind_down(self) -> None:
@@ -135,6 +135,10 @@ class Term:
     @property
     def is_settled(self) -> bool:
         return self._journal.is_stored and not self._open_decisions()
+
+    @property
+    def _is_calling(self) -> bool:
+        return self._actor.is_placing or self._intents.unanswered.may_land
 
     def _receive(self) -> None:
         for message in self.inbox.take():
@@ -161,7 +165,7 @@ class Term:
             self._explain(self._unsaid)
 
     def _give_up_stale_decisions(self, occasion: str) -> None:
-        self._journal.add(abandoned(self._cluster, self._intents, occasion, self._replica.lease.identity, now()))
+        self._actor.give_up(abandoned(self._cluster, self._intents, occasion, self._replica.lease.identity, now()))
 
     def _open_decisions(self) -> list[str]:
         """The pods that have one stored."""
@@ -229,7 +233,7 @@ class Term:
         is_placing = bool(self._open_decisions())
         if (is_placing or not self._actor.is_idle) and seconds <= (DRAIN_SECONDS if is_placing else _COURTESY_SECONDS):
             return False
-        self._sharing.tend(is_calling=self._actor.is_placing, is_leaving=True)
+        self._sharing.tend(is_calling=self._is_calling, is_leaving=True)
         if self._journal.failure:
             raise self._journal.failure
         self._observer.sign_off()

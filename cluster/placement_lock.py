@@ -1,22 +1,26 @@
 """Lets one scheduler at a time bind and evict, so that several never overfill a node or a queue together.
 
 It is a Lease that stays with its holder until another asks for it. The holder passes it on with the version of its
-last bind, and the next one decides nothing until its own watch has reached that version.
+last bind, and the next one decides nothing until its own watch has reached that version. If the holder cannot
+tell, or has died, the next one lists the pods to learn it.
 """
 
 import logging
 import threading
 from contextlib import suppress
 
-from lahar.cluster.api import Api, ApiError, Json
+from lahar.cluster.api import Api, ApiError, Json, version_of
 from lahar.cluster.clock import monotonic
 from lahar.cluster.lease import RENEWALS, TRUSTED, Expiry, blank, claimed, holder_of, put
-from lahar.cluster.resources import LEASES
+from lahar.cluster.resources import LEASES, OBJECTS, PODS, Resource
+from lahar.cluster.watching import list_in_pages
 
 logger = logging.getLogger(__name__)
 
 NAME = "lahar.placement"
+UNKNOWN_VERSION = -1
 
+_CLAIMS = OBJECTS["resourceclaim"]
 _WAITING, _VERSION = "lahar/waiting", "lahar/pods-version"
 _BUSY_SECONDS = 0.1
 _CALM_AFTER = 30
@@ -33,8 +37,8 @@ class PlacementLock:
         """Since when another scheduler has been waiting for this one."""
         self.grants = 0
         """Rises whenever another may have held it in between."""
-        self.version = 0
-        """Of the last pod that any holder bound."""
+        self.versions: dict[Resource, int] = {}
+        """What the watches must reach to show all that earlier holders wrote."""
         self._trusted_until: float | None = None
         self._passing_on: int | None = None
         self._expiry, self._calls = Expiry(), threading.Lock()
@@ -53,6 +57,12 @@ class PlacementLock:
 
     def pass_on(self, version: int) -> None:
         self._passing_on = version
+
+    def begin_term(self) -> None:
+        """Another replica may have bound pods since this one set out to pass it on."""
+        self.is_wanted = True
+        if self._passing_on is not None:
+            self._passing_on = UNKNOWN_VERSION
 
     def release(self) -> None:
         """On the way out, so that nobody waits for it to expire."""
@@ -76,29 +86,42 @@ class PlacementLock:
         notes, holder = lease["metadata"].get("annotations") or {}, holder_of(lease)
         waiting = notes.get(_WAITING, "").split()
         others = [each for each in waiting if each != self._scheduler]
-        version = int(text) if (text := notes.get(_VERSION, "")).isdecimal() else 0
+        version = int(text) if (text := notes.get(_VERSION, "0")).isdecimal() else UNKNOWN_VERSION
         if others or holder not in (None, self._scheduler):
             self._busy_until = started + _CALM_AFTER
         if self._passing_on is not None:
             self._trusted_until = self.asked_at = None
             if holder == self._scheduler:
-                self._put(
-                    claimed(lease, "".join(others[:1]), self._seconds), others[1:], max(version, self._passing_on)
-                )
+                both = version, self._passing_on
+                version = UNKNOWN_VERSION if UNKNOWN_VERSION in both else max(both)
+                self._put(claimed(lease, "".join(others[:1]), self._seconds), others[1:], version)
             self._passing_on = None
         elif holder == self._scheduler or (self.is_wanted and (holder is None or self._expiry.has_passed(lease))):
             if not (was_held := self.is_held and holder == self._scheduler):
                 self._trusted_until = None
+                if version == UNKNOWN_VERSION or holder not in (None, self._scheduler):
+                    version = self._newest(PODS)
+                self.versions = {PODS: version, _CLAIMS: self._newest(_CLAIMS)}
             self.asked_at = (self.asked_at or started) if others else None
             if not was_held or started >= self._renew_at:
                 self._put(claimed(lease, self._scheduler, self._seconds), others, version)
-                self.version, self.grants = version, self.grants + (not was_held)
+                self.grants += not was_held
                 self._renew_at = started + self._seconds / RENEWALS
                 self._trusted_until = started + TRUSTED * self._seconds
         else:
             self._trusted_until = self.asked_at = None
             if self.is_wanted and self._scheduler not in waiting:
                 self._put(lease, [*waiting, self._scheduler], version)
+
+    def _newest(self, resource: Resource) -> int:
+        """Not the list's own version, which a quiet watch may take a minute to reach."""
+        try:
+            items = (item for page in list_in_pages(self._api, resource) for item in page.get("items") or ())
+            return max(map(version_of, items), default=0)
+        except ApiError as error:
+            if resource.is_optional and error.code in (403, 404):
+                return 0
+            raise
 
     def _put(self, lease: Json, waiting: list[str], version: int) -> None:
         notes = {**(lease["metadata"].get("annotations") or {}), _WAITING: " ".join(waiting), _VERSION: str(version)}

@@ -68,11 +68,11 @@ class Bind(Write):
         except (ApiError, Gone) as error:
             # What was written is taken back before the failure is told, which frees it for other pods.
             if self.preparations and (isinstance(error, Gone) or not error.is_transient):
-                self._undo(api)
+                self.undo(api)
             raise
         return 0
 
-    def _undo(self, api: Throttled) -> None:
+    def undo(self, api: Throttled) -> None:
         with suppress(Gone):
             if self.current(api)["spec"].get("nodeName") == self.node:
                 return
@@ -107,6 +107,25 @@ class Bind(Write):
     def notices(self) -> list[Notice]:
         message = f"Successfully assigned {self.name} to {self.node}"
         return [Notice("pod", self.name, self.uid, "Normal", "Scheduled", message)]
+
+
+@dataclass(frozen=True)
+class Withdraw(Write):
+    """Gives up a bind that may have taken effect. If it has, the watch settles it before this is told."""
+
+    verb, resource, lane = "withdraw", PODS, "status"
+
+    bind: Bind
+    cause: BindFailed
+
+    def send(self, api: Throttled) -> int:
+        if self.bind.preparations:
+            self.bind.undo(api)
+        return version_of(self.current(api))
+
+    def outcome(self, task: Task, actor: str) -> list[Event]:
+        is_open = task.binding == (self.bind.node, self.position)
+        return [self.cause.model_copy(update=self.header(actor))] if is_open else []
 
 
 @dataclass(frozen=True)

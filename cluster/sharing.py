@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lahar.cluster.clock import monotonic
 from lahar.cluster.observing import News, Observer
-from lahar.cluster.placement_lock import PlacementLock
+from lahar.cluster.placement_lock import UNKNOWN_VERSION, PlacementLock
 from lahar.cluster.resources import PODS
 from lahar.cluster.watching import Changed, Listed
 from lahar.domain.cluster import Cluster
@@ -19,7 +19,10 @@ class Sharing:
         self._unseen: dict[str, str] = {}
         """By name, the UID of each pod whose bind the watch has yet to show."""
         self._version = self._grant = 0
-        lock.is_wanted = True
+        self._may_lag = True
+        """Behind the binds of an earlier term, until the watch shows one of this term's."""
+        self._inherited = {task.uid for task in cluster.tasks.values() if task.binding}
+        lock.begin_term()
 
     @property
     def is_held(self) -> bool:
@@ -46,7 +49,9 @@ class Sharing:
     def has_arrived(self) -> bool:
         """True once for each time that the lock comes back, when earlier decisions may have gone stale."""
         lock, grant = self._lock, self._lock.grants
-        if grant == self._grant or not (lock.is_held and self._observer.has_reached(PODS, lock.version)):
+        if grant == self._grant or not lock.is_held:
+            return False
+        if not all(self._observer.has_reached(*each) for each in lock.versions.items()):
             return False
         self._grant = grant
         return True
@@ -61,6 +66,7 @@ class Sharing:
                 self._version = max(self._version, pod.resource_version or 0)
                 if self._unseen.get(pod.name) == pod.uid and pod.status and pod.status.node:
                     del self._unseen[pod.name]
+                    self._may_lag &= pod.uid in self._inherited
 
     def tend(self, *, is_calling: bool, is_leaving: bool = False) -> None:
         """`is_calling`: whether a bind or an eviction is under way."""
@@ -78,5 +84,5 @@ class Sharing:
         else:
             is_done = not self._unseen and (is_leaving or (asked_at is not None and not self._lock.is_wanted))
         if is_done:
-            self._lock.pass_on(self._version)
+            self._lock.pass_on(UNKNOWN_VERSION if self._unseen or self._may_lag else self._version)
             self._lock.is_wanted = bool(self._unseen)

@@ -4,7 +4,7 @@ The client's informer cannot list in pages or resume from a stored version.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from lahar.cluster.api import Api, ApiError, Json, version_of
 from lahar.cluster.backoff import Backoff
-from lahar.cluster.clock import monotonic, now
+from lahar.cluster.clock import monotonic, now, wait
 from lahar.cluster.inbox import Inbox
 from lahar.cluster.resources import Resource
 from lahar.domain.instants import Instant
@@ -74,7 +74,7 @@ class Watcher:
         """`version` and `heard_at` tell where an earlier observer of the same log left off."""
         self._version, self._heard_at = version, heard_at
         self._cause = "nothing was watching the cluster"
-        while not self._stop.wait(self._backoff.remaining):
+        while not wait(self._stop, self._backoff.remaining):
             try:
                 if self._version is None:
                     self._list()
@@ -92,14 +92,10 @@ class Watcher:
 
     def _list(self) -> None:
         items: list[Any] = []
-        at, query = now(), {**self._resource.selector, "limit": PAGE}
-        while True:
-            page = self._api.get(self._resource.collection, query)
+        at = now()
+        for page in list_in_pages(self._api, self._resource):
             items += (item for manifest in page.get("items") or () if (item := self._item(manifest)) is not None)
             version = version_of(page)
-            if not (token := page["metadata"].get("continue")):
-                break
-            query["continue"] = token
         self._version = version
         self._inbox.put(Listed(self._resource, self._version, now(), items, self._heard_at, self._cause))
         self._heard_at = at
@@ -139,6 +135,15 @@ class Watcher:
         except ValueError as error:
             logger.warning("Skipped one of the %s, which cannot be read: %s", self._resource.plural, error)
             return None
+
+
+def list_in_pages(api: Api, resource: Resource) -> Iterator[Json]:
+    query = {**resource.selector, "limit": PAGE}
+    while True:
+        yield (page := api.get(resource.collection, query))
+        if not (token := page.get("metadata", {}).get("continue")):
+            return
+        query["continue"] = token
 
 
 def _change(line: bytes) -> tuple[str, Json]:
