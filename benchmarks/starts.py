@@ -53,7 +53,7 @@ FAMILIES = (
 )
 
 
-class Trial(NamedTuple):
+class StartTrial(NamedTuple):
     started_at: Instant | None
     forecast: tuple[Instant, Instant] | None
     from_past_waits: tuple[float, float] | None
@@ -95,7 +95,7 @@ def busy_workload(seed: int) -> SimulationScenario:
     return SimulationScenario(steps, delays=Delays(start_up=20 * SECOND))
 
 
-def backtest(log: lahar.Log, cuts: Iterable[Instant]) -> Iterator[Trial]:
+def backtest(log: lahar.Log, cuts: Iterable[Instant]) -> Iterator[StartTrial]:
     """At each cut, every job that has yet to start and has waited for more than a routine few cycles.
 
     A range that ends after the log does cannot be judged, and is left out.
@@ -108,7 +108,7 @@ def backtest(log: lahar.Log, cuts: Iterable[Instant]) -> Iterator[Trial]:
                 is_waiting = job.submitted_at + ROUTINE < at and (job.started_at is None or job.started_at > at)
                 if is_waiting and not (start and start.latest > recording.head.logged_at):
                     past = _from_past_waits(job, jobs.values(), at)
-                    yield Trial(job.started_at, start and (start.earliest, start.latest), past)
+                    yield StartTrial(job.started_at, start and (start.earliest, start.latest), past)
 
 
 def _from_past_waits(job: JobRecord, jobs: Iterable[JobRecord], at: Instant) -> tuple[float, float] | None:
@@ -129,7 +129,7 @@ def _jobs(recording: lahar.Recording) -> dict[str, JobRecord]:
     return {job.name: job for job in metrics.jobs.values()}
 
 
-def _of_recording(path: Path) -> list[Trial]:
+def _of_recording(path: Path) -> list[StartTrial]:
     with lahar.Log.temporary() as log:
         lahar.import_evidence([path], log)
         with lahar.Recording(log) as recording:
@@ -137,7 +137,7 @@ def _of_recording(path: Path) -> list[Trial]:
         return list(backtest(log, (first + after for after in RECORDING_CUTS)))
 
 
-def _figures(what: str, trials: Sequence[Trial], *, has_targets: bool) -> Iterator[Figure]:
+def _figures(what: str, trials: Sequence[StartTrial], *, has_targets: bool) -> Iterator[Figure]:
     judged = [trial for trial in trials if trial.forecast and trial.from_past_waits]
     yield Figure(f"{what}: given a range", len(judged), "waiting", len(trials), unit="jobs")
     if not judged:

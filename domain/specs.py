@@ -73,6 +73,8 @@ class PodSpec(Value):
     """For how long after it is bound the cdp plugin protects it."""
     uses_queue_gate: bool = False
     scoring_strategy: ScoringStrategy | None = None
+    deadline: Duration | None = None
+    """activeDeadlineSeconds: for how long it may be on a node."""
 
     @property
     def claims(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias
 
+from lahar.domain.instants import Duration
 from lahar.domain.resources import Resources
 from lahar.domain.specs import PodSpec
 from lahar.domain.value import Value
@@ -46,3 +47,5 @@ class WorkloadSpec(Value):
     state: Literal["manifest", "applied", "running", "suspended", "finished"] = "manifest"
     unread_queue: str | None = None
     """A queue that is named where no controller looks."""
+    deadline: Duration | None = None
+    """activeDeadlineSeconds: for how long it may last, waiting included."""

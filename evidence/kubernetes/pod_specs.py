@@ -135,7 +135,13 @@ def _template(own_labels: Json, annotations: Json, spec: Json, resizing: Json, s
         cooldown=_cooldown(own_labels if _COOLDOWN in own_labels else annotations),
         uses_queue_gate=text(annotations, QUEUE_GATE) == "true",
         scoring_strategy=_scoring_strategy(annotations),
+        deadline=read_deadline(spec),
     )
+
+
+def read_deadline(spec: Json) -> Duration | None:
+    seconds = optional_integer(spec, "activeDeadlineSeconds")
+    return min(seconds, 2**32) * SECOND if seconds and seconds > 0 else None
 
 
 _remembered, _remembered_template = Memo(_pod_spec), Memo(_template)

@@ -23,7 +23,7 @@ from lahar.evidence.kubernetes.fields import (
     resources,
     text,
 )
-from lahar.evidence.kubernetes.pod_specs import read_pod_spec
+from lahar.evidence.kubernetes.pod_specs import read_deadline, read_pod_spec
 
 _QUEUE = "scheduling.volcano.sh/queue-name"
 _QUEUE_LABEL = "volcano.sh/queue-name"
@@ -70,6 +70,7 @@ def read_workload(manifest: Json) -> ShownWorkload | None:
         raise ValueError(f"{kind} {name}: {error}") from None
     if not fields["roles"]:
         return None
+    fields["deadline"] = read_deadline(spec) or read_deadline(mapping(spec, "runPolicy"))
     return ShownWorkload(name, WorkloadSpec(**{"kind": kind.removeprefix("Cluster"), "state": state, **fields}))
 
 

@@ -203,6 +203,7 @@ def _pod(spec: specs.PodSpec, inherited_scheduler: str | None = None) -> Manifes
         priority=spec.priority,
         preemptionPolicy=None if spec.may_preempt else "Never",
         terminationGracePeriodSeconds=None if spec.grace_period == 30 * SECOND else spec.grace_period // SECOND,
+        activeDeadlineSeconds=spec.deadline and spec.deadline // SECOND,
         volumes=pod_volumes(spec.volumes),
         schedulingGates=[{"name": gate} for gate in spec.gates],
         **_constraints(spec.constraints),

@@ -18,6 +18,7 @@ from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.engine import Past
 from lahar.simulation.formats.manifests import is_controlled
 from lahar.simulation.history.arrivals import Arrivals, is_foreign
+from lahar.simulation.history.deadlines import deadlines_in
 from lahar.simulation.history.experience import Draws, Experience
 from lahar.simulation.history.run_time_model import RunTimeBasis, Siblings
 from lahar.simulation.history.run_times import Knowledge, RunTimes, Slot
@@ -143,9 +144,11 @@ class RecordedWorkload:
     def _note_created(self) -> None:
         incarnations = self._arrivals.incarnations
         times = RunTimes(incarnations, self._experience.stalls, self.end)
+        deadlines = deadlines_in(self._arrivals.cluster, self.end)
         for slot, uid in {each.slot: uid for uid, each in incarnations.items()}.items():
             (run, knowledge), job = times.run(slot), incarnations[uid].siblings
-            pod = _PodRecord(run, self._experience.siblings.get(uid) if job else None, times.seen_running(slot))
+            siblings = self._experience.siblings.get(uid) if job else None
+            pod = _PodRecord(run, siblings, times.seen_running(slot), deadlines.get(uid))
             self._note(slot, pod, knowledge, job and job[0])
 
     def _note_uncreated(self) -> None:
@@ -156,7 +159,9 @@ class RecordedWorkload:
             if uid in owners or not (job and job.reported and job.reported.phase in job_rules.FINISHED):
                 for pod, role in job_rules.replicas(name, spec):
                     if Slot(uid, pod) not in self._pods and pod not in arrivals.finished_before:
-                        record = _PodRecord(Run(), Siblings(uid, role.name, name, spec.queue))
+                        record = _PodRecord(
+                            Run(), Siblings(uid, role.name, name, spec.queue), 0, role.template.deadline
+                        )
                         self._note(Slot(uid, pod), record, "never_started", uid)
         for uid, (name, pods) in arrivals.admissions.assumed_pods(cluster, self._scope).items():
             self._operator_pods[uid] = pods

@@ -101,7 +101,7 @@ class LaterJobs:
                     name, spec = f"{namespace_of(job.name)}/later.{lap}.{index}", job.as_job()
                     quantile = draws.quantile("run", name)
                     runs = {
-                        role.name: Run(model.run_time(job.siblings[role.name], 0, quantile, None))
+                        role.name: Run(model.run_time(job.siblings[role.name], 0, quantile, role.template.deadline))
                         for role in spec.roles
                     }
                     yield TimedAction(after, Apply(name, spec, runs=runs, time_to_live=0))
