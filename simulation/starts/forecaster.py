@@ -33,9 +33,11 @@ from lahar.simulation.starts.forward_run import ForwardRun, Placement, job_of
 from lahar.simulation.starts.later_jobs import LaterJobs
 from lahar.simulation.workload import Delete, TimedAction
 
-_BUDGET = 120_000
-"""The work of all the runs together, in events."""
-_MOST_PODS = 30_000
+_BUDGET = 18_000
+"""The work of one run, in events."""
+_RUNS, _CHEAP_RUNS = 9, 19
+"""Either gives a range that holds four times in five. More runs make its ends steadier."""
+_MOST_PODS = 15_000
 _HORIZON = 30 * DAY
 _NEVER = 100 * 365 * DAY
 _PATIENCE = 5 * SECOND
@@ -159,8 +161,7 @@ class StartForecaster:
         return replace(scenario, policy=self._replayer.policy) if self._replayer.knows_config else scenario
 
     def _forecasts(self, jobs: Sequence[Waiter]) -> dict[Waiter, StartForecast]:
-        count = 19 if len(self.cluster.tasks) <= 1000 else 9
-        cleared, runs = self._cleared(jobs), [self._run(jobs, 0, count)]
+        cleared, runs = self._cleared(jobs), [self._run(jobs, 0)]
         codes: dict[Waiter, NoStartCode] = {}
         for job in jobs:
             if (start := cleared.starts.get(job)) and start.at > self._now + _NEVER // 2:
@@ -169,17 +170,15 @@ class StartForecaster:
                 codes[job] = "never"
         found = {job: self._without_range(job, code, cleared, runs[0]) for job, code in codes.items()}
         while followed := [job for job in jobs if job not in found]:
-            runs.append(self._run(followed, len(runs), count))
-            for job in followed:
-                is_hopeless = sum(job not in run.starts for run in runs) > count // 10
-                if len(runs) == count or (is_hopeless and len(runs) >= _FEWEST_RUNS):
-                    found[job] = self._from_runs(job, runs)
+            runs.append(self._run(followed, len(runs)))
+            found |= {job: self._from_runs(job, runs) for job in followed if _are_enough(job, runs)}
         return found
 
-    def _run(self, jobs: Collection[Waiter], seed: int, count: int) -> ForwardRun:
+    def _run(self, jobs: Collection[Waiter], seed: int) -> ForwardRun:
         assert self._history
-        later = self._later.steps(self._now, self._history.model, Draws(seed))
-        return ForwardRun(jobs).play(self._scenario(seed), later, _BUDGET // count, _HORIZON)
+        scenario = self._scenario(seed)
+        later = self._later.steps(self._now, self._history.model, Draws(seed), scenario.delays.start_up)
+        return ForwardRun(jobs).play(scenario, later, _BUDGET + len(self.cluster.tasks), _HORIZON)
 
     def _cleared(self, jobs: Collection[Waiter]) -> ForwardRun:
         """Other jobs get out of the way at once, except that those whose ends cannot be foretold do so very late."""
@@ -188,7 +187,7 @@ class StartForecaster:
         own = {job.name for job in jobs} | {job_of(self.cluster.tasks[job.name]) for job in jobs if job.kind == "pod"}
         others = (job for job in self.waiting if _as_followed(self.cluster, job).name not in own)
         withdrawals = (TimedAction(0, each) for job in others for each in _withdrawal(self.cluster, job))
-        budget = _BUDGET // 4 + 6 * len(self.cluster.tasks)
+        budget = _BUDGET + 6 * len(self.cluster.tasks)
         return ForwardRun(jobs).play(self._scenario(durations=durations), withdrawals, budget)
 
     @cached_property
@@ -276,6 +275,12 @@ class StartForecaster:
     @cached_property
     def _asked_as(self) -> dict[Waiter, Waiter]:
         return {_as_followed(self.cluster, job): job for job in self.waiting}
+
+
+def _are_enough(job: Waiter, runs: Sequence[ForwardRun]) -> bool:
+    if len(runs) == _RUNS and 2 * sum(run.costs.get(job, _BUDGET) for run in runs) > _RUNS * _BUDGET:
+        return True
+    return len(runs) == _CHEAP_RUNS or (len(runs) >= _FEWEST_RUNS and sum(job not in run.starts for run in runs) > 1)
 
 
 def _is_free(finder: CauseFinder, job: Waiter) -> bool:

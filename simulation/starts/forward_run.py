@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from heapq import merge
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
@@ -12,7 +12,6 @@ from lahar.domain.events.task import TaskBound, TaskFinished
 from lahar.domain.gangs import is_below_minimum
 from lahar.domain.instants import Duration, Instant
 from lahar.domain.job_rules import owning_job
-from lahar.domain.reasons import Refusal
 from lahar.replay.causes.cause import Waiter
 from lahar.simulation.scenario import SimulationScenario, simulation_of
 from lahar.simulation.workload import TimedAction
@@ -48,11 +47,11 @@ class ForwardRun:
         """Each is a pod, or a job of any other kind by its `job_of` name."""
         self.starts: dict[Waiter, Placement] = {}
         """Of those that were wanted."""
+        self.costs: dict[Waiter, int] = {}
+        """The work until each of those started."""
         self.jobs: dict[str, Placement] = {}
         """When each job first had its minimum of pods bound, in that order."""
         self.ends: list[PodEnd] = []
-        self.refusals: dict[str, tuple[Refusal, ...]] = {}
-        """Of the last cycle, by PodGroup."""
         self.reached: Instant = 0
         self.is_settled = False
         """Whether nothing more could have happened."""
@@ -61,9 +60,10 @@ class ForwardRun:
 
     def play(
         self, scenario: SimulationScenario, more: Iterable[TimedAction], budget: int, until: Duration | None = None
-    ) -> "ForwardRun":
+    ) -> Self:
         """The budget counts work and not seconds, so that the same question always gets the same answer."""
         simulation = simulation_of(scenario, [self])
+        self._work += len(simulation.cluster.tasks) + len(simulation.cluster.nodes)
 
         def is_enough() -> bool:
             if simulation.cycles > self._cycles and simulation.last_cycle:
@@ -73,7 +73,6 @@ class ForwardRun:
 
         ending = simulation.run(merge(scenario.steps, more, key=lambda step: step.after), until, is_enough)
         self.reached, self.is_settled = ending.at, ending.cause == "settled"
-        self.refusals = dict(simulation.last_cycle.refusals) if simulation.last_cycle else {}
         return self
 
     def __call__(self, event: Event, cluster: Cluster) -> None:
@@ -87,9 +86,9 @@ class ForwardRun:
     def _note_bind(self, event: TaskBound, task: Task, cluster: Cluster) -> None:
         job, queue, own = job_of(task), cluster.queue_of(task), frozenset([event.node or ""])
         if pod := self._wanted.pop((True, task.name), None):
-            self.starts[pod] = Placement(event.occurred_at, job, queue, own)
+            self.starts[pod], self.costs[pod] = Placement(event.occurred_at, job, queue, own), self._work
         if job not in self.jobs and not is_below_minimum(cluster, task.group or "", plus=1):
             others = (each.occupied_node for each in cluster.members(task.group or "").values())
             self.jobs[job] = Placement(event.occurred_at, job, queue, own.union(filter(None, others)))
             if waiter := self._wanted.pop((False, job), None):
-                self.starts[waiter] = self.jobs[job]
+                self.starts[waiter], self.costs[waiter] = self.jobs[job], self._work

@@ -12,7 +12,7 @@ from lahar.domain.events.job import JobSubmitted
 from lahar.domain.events.podgroup import PodGroupCreated
 from lahar.domain.events.task import TaskCreated, TaskDeleted, TaskEvicted, TaskFinished, TaskRespecified
 from lahar.domain.identity import namespace_of
-from lahar.domain.instants import HOUR, SECOND, Instant
+from lahar.domain.instants import HOUR, SECOND, Duration, Instant
 from lahar.domain.job_rules import owning_job
 from lahar.domain.specs import JobSpec, PodGroupSpec, PodSpec, RoleSpec
 from lahar.simulation.history.experience import Draws, siblings_of
@@ -83,7 +83,7 @@ class LaterJobs:
         jobs = jobs[-max(_RECENT_JOBS, sum(job.at > now - _RECENT_TIME for job in jobs)) :]
         return jobs if len(jobs) >= _FEWEST and now - jobs[0].at >= SECOND else []
 
-    def steps(self, now: Instant, model: RunTimeModel, draws: Draws) -> Iterator[TimedAction]:
+    def steps(self, now: Instant, model: RunTimeModel, draws: Draws, start_up: Duration) -> Iterator[TimedAction]:
         """The recent jobs come again, in their order and at their pace, from a drawn point and round and round.
 
         As likely as not, jobs keep coming for as long again as they have been seen to.
@@ -100,10 +100,12 @@ class LaterJobs:
                 if after > 0:
                     name, spec = f"{namespace_of(job.name)}/later.{lap}.{index}", job.as_job()
                     quantile = draws.quantile("run", name)
-                    runs = {
-                        role.name: Run(model.run_time(job.siblings[role.name], 0, quantile, role.template.deadline))
+                    times = {
+                        role.name: model.run_time(job.siblings[role.name], 0, quantile, role.template.deadline)
                         for role in spec.roles
                     }
+                    # Counting the start-up as part of the run saves a quarter of the cycles.
+                    runs = {role: Run(time and time + start_up, start_up=0) for role, time in times.items()}
                     yield TimedAction(after, Apply(name, spec, runs=runs, time_to_live=0))
 
     def _note(self, event: Event, job: _PastJob) -> None:
