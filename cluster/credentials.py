@@ -70,11 +70,18 @@ def open_pool(configuration: Any, size: int) -> Any:
 
 
 def _from_kubeconfig(files: str, context: str | None) -> Credentials:
-    if not any(Path(file).expanduser().exists() for file in files.split(os.pathsep) if file):
+    paths = [path for file in files.split(os.pathsep) if file and (path := Path(file).expanduser()).exists()]
+    if not paths:
         raise LaharError(f"The kubeconfig {files} does not exist.")
+    present = [str(path) for path in paths if path.stat().st_size] or [str(paths[0])]
     configuration = Configuration()
     try:
-        merged = config.kube_config.KubeConfigMerger(files).config
+        merger = config.kube_config.KubeConfigMerger(os.pathsep.join(present))
+        merged = merger.config
+        # The client takes the last file's current context, and so another cluster than kubectl, which takes the first.
+        context = context or next(
+            filter(None, (each.get("current-context") for each in merger.config_files.values())), None
+        )
         loader = config.kube_config.KubeConfigLoader(merged, active_context=context, config_base_path=None)
         chosen = loader.current_context["context"]
         user = _user(merged, chosen.get("user"))

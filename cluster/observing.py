@@ -175,7 +175,7 @@ class Observer:
                 stamp = stamp._replace(precision="neighbour")
             histories += self._feeds[resource].listed(cluster, items, stamp)
             self._versions[resource.plural] = version
-        self._add(_by_time(histories))
+        self._add(by_time(histories))
         kinds = [news.resource.kind for news in lists if news.resource.kind and not news.resource.only]
         if new := [kind for kind in kinds if not cluster.coverage.covers(kind, "complete")]:
             self._journal.add([CoverageEstablished(occurred_at=now(), extents=dict.fromkeys(sorted(new), "complete"))])
@@ -202,7 +202,7 @@ def _has_shown(cluster: Cluster, kind: Kind) -> bool:
     return cluster.config.policy is not None if kind == "policy" else cluster.coverage.covers(kind, "names")
 
 
-def _by_time(histories: Iterable[Sequence[Event]]) -> Iterator[Event]:
+def by_time(histories: Iterable[Sequence[Event]]) -> Iterator[Event]:
     """Interleaved by time, each object's in their own order."""
     timed = [
         pair

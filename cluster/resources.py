@@ -14,10 +14,12 @@ class Resource(NamedTuple):
     only: str | None = None
     """namespace/name, to watch that one object."""
     is_optional: bool = False
+    namespace: str = ""
+    """To list only that one."""
 
     @property
     def collection(self) -> str:
-        return self.within(self.only.rpartition("/")[0] if self.only else "")
+        return self.within(self.only.rpartition("/")[0] if self.only else self.namespace)
 
     @property
     def selector(self) -> dict[str, str]:

@@ -3,11 +3,14 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import At, Format, LogLocation, Namespace, Output, Uid, VolcanoVersion, reading
+from lahar.cli.asking import AskedCluster, asked, live_cluster
+from lahar.cli.daemon import ConfigMap, Context, VolcanoNamespace
+from lahar.cli.options import At, Format, LogLocation, Namespace, Output, Uid, VolcanoVersion
 from lahar.cli.terminal import print_json, say, working
 
 
 def command(
+    call: typer.Context,
     about: Annotated[list[str], typer.Argument(metavar="KIND NAME", help="A pod, pg, vcjob, queue or node.")],
     at: At = None,
     namespace: Namespace = None,
@@ -18,6 +21,10 @@ def command(
     ] = True,
     start: Annotated[bool, typer.Option("--start", help="Also say when a waiting pod or job should start.")] = False,
     log: LogLocation = None,
+    kubeconfig: AskedCluster = None,
+    context: Context = None,
+    volcano_namespace: VolcanoNamespace = "volcano-system",
+    config_map: ConfigMap = "volcano-scheduler-configmap",
     output: Output = Format.TEXT,
 ) -> None:
     """Explain why a pod was evicted, why a job waits, or how a queue or node stands.
@@ -30,13 +37,14 @@ def command(
       lahar why vcjob ml/release --at 08:49:43
       lahar why vcjob ml/release --start
       lahar why queue research
+      lahar why vcjob release -n ml --kubeconfig cluster.yaml
     """
     from lahar.cli.views.why import show_explanation, show_remedies
     from lahar.replay.core.subjects import parse_reference
-    from lahar.replay.why.explainer import Explainer, part_about
+    from lahar.replay.why.explainer import Explainer
 
-    reference = parse_reference(about, namespace)
-    with reading(log, finds_part=True) as whole, part_about(whole, reference, at, uid) as recording:
+    cluster = live_cluster(call, kubeconfig, context, log, namespace, f"{volcano_namespace}/{config_map}")
+    with asked(cluster or log, parse_reference(about, namespace), at, uid) as (recording, reference, snapshot):
         explain = partial(Explainer(recording, volcano_version).explain, reference, at, uid)
         with working("Explaining"):
             # Where remedies take long, a reader gets the cause first.
@@ -49,13 +57,15 @@ def command(
             with working("Simulating"):
                 forecast = forecast_start(recording, parse_reference([explanation.subject]), at, uid, volcano_version)
         if output is Format.JSON:
-            print_json(
-                {**explanation.model_dump(mode="json"), **(forecast.model_dump(mode="json") if forecast else {})}
-            )
+            answer = {**explanation.model_dump(mode="json"), **(forecast.model_dump(mode="json") if forecast else {})}
+            print_json({**answer, "unread": snapshot.unread} if snapshot else answer)
             return
         if forecast:
             show_start(forecast)
-        show_explanation(explanation, recording.log.name)
+        show_explanation(explanation, cluster.kept_log if cluster else recording.log.name)
+        if snapshot and (unread := snapshot.describe_unread()):
+            say()
+            say(f"{unread} The answer rests on the rest, and an administrator's may say more.", "warning")
         if remedies and explanation.remedies_untried:
             say()
             say("Trying changes that would start it. Ctrl-C stops that, and --no-remedies skips it.", "faint")

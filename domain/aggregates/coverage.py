@@ -32,6 +32,8 @@ class Coverage:
     extents: dict[Kind, Extent] = field(default_factory=dict)
     unfollowed: frozenset[Kind] = frozenset()
     """The kinds that were last shown by a list, or by a recording that has ended. They may have changed since."""
+    denied: frozenset[Kind] = frozenset()
+    """The kinds that whoever took the snapshot was not allowed to list across the cluster."""
     position: int = 0
     stated_room: Room | None = None
 

@@ -1,5 +1,7 @@
 """What the evidence itself covers."""
 
+from pydantic import Field
+
 from lahar.domain.aggregates.coverage import Coverage, Extent, Room
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
@@ -18,10 +20,13 @@ class CoverageEstablished(EvidenceEvent):
     extents: dict[Kind, Extent]
     unfollowed: tuple[Kind, ...] = ()
     """Those of the kinds that are shown as of this moment only."""
+    denied: tuple[Kind, ...] = Field(default=(), exclude_if=lambda denied: not denied)
 
     def apply(self, coverage: Coverage) -> None:
         coverage.extents.update(self.extents)
         coverage.unfollowed = coverage.unfollowed.difference(self.extents).union(self.unfollowed)
+        listed = (kind for kind, extent in self.extents.items() if extent == "complete")
+        coverage.denied = coverage.denied.difference(listed).union(self.denied)
 
 
 class RoomStated(EvidenceEvent):

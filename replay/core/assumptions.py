@@ -15,6 +15,7 @@ from lahar.replay.core.answer import Answer
 AssumptionCode: TypeAlias = Literal[
     "config-assumed",
     "list-partial",
+    "list-denied",
     "nodes-unlisted",
     "pods-unsized",
     "pods-unseen",
@@ -47,6 +48,7 @@ Affects: TypeAlias = Literal["anything", "evictions", "node-choice", "nothing"]
 _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     "config-assumed": ("the evidence has no scheduler config", "Volcano's default is used"),
     "list-partial": ("the evidence has no full list of {kinds}", "those that it lacks are taken not to exist"),
+    "list-denied": ("you may not list {uncollected} across the cluster", "those that you cannot see are left out"),
     "nodes-unlisted": ("the evidence lacks {nodes}", "only the nodes that it shows are counted"),
     "pods-unsized": ("the evidence lacks the requests of {names}", "they are taken to use nothing"),
     "pods-unseen": ("the evidence lacks pods of {names}", "the room that they hold looks free"),

@@ -47,8 +47,10 @@ class Sufficiency:
         cluster = self._cluster
         # In a history, a pod is often named a moment before it is shown.
         unsized = [] if cluster.coverage.follows("pod") else unsized_pods(cluster, sorted(cluster.occupied_nodes()))
+        denied = cluster.coverage.denied
         return (
-            *_about("list-partial", [kind for kind in _LISTED if not cluster.coverage.covers(kind, "complete")]),
+            *_about("list-denied", [kind for kind in (*_LISTED, "podgroup", "queue") if kind in denied]),
+            *_about("list-partial", [kind for kind in cluster.coverage.uncollected(_LISTED) if kind not in denied]),
             *_about("nodes-unlisted", unlisted_nodes(cluster)),
             *_about("pods-unsized", unsized),
             *_about("pods-unseen", _owners_of_unseen_pods(cluster)),

@@ -58,6 +58,8 @@ def _lacking(cluster: Cluster, node: Node) -> str | None:
         return "its size"
     if unsized_pods(cluster, [node.name]):
         return "what each of its pods requests"
+    if "pod" in cluster.coverage.denied:
+        return "the pods of other namespaces"
     return None if cluster.coverage.covers("pod", "some") else "its pods"
 
 

@@ -30,8 +30,9 @@ def explain_queue(context: Context, name: str, moment: Moment) -> Explained:
     share = known.queues[name]
     is_snapshot = not cluster.coverage.follows("pod")
     has_unsized = is_snapshot and bool(unsized_pods(cluster, cluster.occupied_nodes()))
-    if has_unsized or not cluster.coverage.covers("pod", "some"):
-        lacking = "what each placed pod requests" if has_unsized else "its pods"
+    is_denied = not cluster.coverage.denied.isdisjoint(("pod", "podgroup", "queue"))
+    if has_unsized or is_denied or not cluster.coverage.covers("pod", "some"):
+        lacking = "what each placed pod requests" if has_unsized else "all of its pods" if is_denied else "its pods"
         headline = stated("unknown", f"What queue {name} holds is unknown: the evidence does not show {lacking}.")
         hint = stated("unknown", SNAPSHOT_HINT)
         statements = (*_state(context, name, moment), *_reported(context, name, moment, None), hint)
