@@ -19,7 +19,7 @@ from lahar.domain.errors import LaharError
 
 COMMANDS = (
     *("demo", "replay", "why", "report", "diagnose", "state", "evictions", "usage", "events", "faults"),
-    *("whatif", "schedule", "simulate", "fuzz"),
+    *("lint", "whatif", "schedule", "simulate", "fuzz"),
     *("import", "export", "verify", "tables"),
     *("record", "serve", "ui"),
 )
@@ -73,6 +73,10 @@ def _app(commands: Sequence[str]) -> typer.Typer:
 
 
 def main() -> None:
+    run([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
+
+
+def run(commands: Sequence[str], program: str | None = None) -> None:
     # Folding a log makes millions of objects and no cycles, and the default threshold rescans them all.
     gc.set_threshold(100_000, 50, 100)
     atexit.register(gc.freeze)
@@ -81,7 +85,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     logging.getLogger("lahar.replay.importing").handlers = [_Warnings()]
     try:
-        _app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
+        _app(commands)(prog_name=program)
     except LaharError as error:
         complain(error.message, error.command)
         sys.exit(2)

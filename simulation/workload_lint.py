@@ -3,21 +3,16 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
-from lahar.domain.admission import SYSTEM_CLASSES
-from lahar.domain.built_in_queues import BUILT_IN_QUEUES
 from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.identity import Kind
 from lahar.domain.instants import Duration
 from lahar.domain.job_rules import all_policies, owning_job
+from lahar.domain.references import BUILT_IN, references
 from lahar.domain.scope import Scope
 from lahar.domain.specs import VOLCANO, BudgetSpec, JobSpec, PodGroupSpec, PodSpec
 from lahar.domain.units import counted, some_of
-from lahar.simulation.workload import Apply, Delete, Drain, IssueCommand, MidCycle, Spec, TimedAction
+from lahar.simulation.workload import Apply, Delete, Drain, IssueCommand, MidCycle, TimedAction
 
-_BUILT_IN: set[tuple[Kind, str]] = {
-    *(("queue", name) for name in BUILT_IN_QUEUES),
-    *(("priorityclass", name) for name in SYSTEM_CLASSES),
-}
 _CONSEQUENCES: dict[Kind, str] = {
     "queue": "Jobs never start in a queue that no manifest defines: {}.",
     "priorityclass": "A priority class that no manifest defines counts as priority 0: {}.",
@@ -40,15 +35,15 @@ def undefined(steps: Sequence[TimedAction], defined: Container[tuple[Kind, str]]
     """Of the queues, classes and PodGroups that these steps name."""
     missing: defaultdict[Kind, set[str]] = defaultdict(set)
     for order in _orders(steps):
-        for kind, name in _references(order.name, order.spec):
-            if name and (kind, name) not in defined and (kind, name) not in _BUILT_IN:
+        for kind, name in references(order.name, order.spec):
+            if (kind, name) not in defined and (kind, name) not in BUILT_IN:
                 missing[kind].add(name)
     return [text.format(some_of(sorted(missing[kind]))) for kind, text in _CONSEQUENCES.items() if missing[kind]]
 
 
 def lint_workload(steps: Sequence[TimedAction]) -> list[str]:
     orders = list(_orders(steps))
-    defined = {(order.kind, order.name) for order in orders} | _BUILT_IN
+    defined = {(order.kind, order.name) for order in orders} | BUILT_IN
     notes = undefined(steps, defined)
     if targets := {f"{kind}/{name}" for kind, name in _targets(steps) if (kind, name) not in defined}:
         notes.append(f"An action does nothing to what no manifest defines: {some_of(sorted(targets))}.")
@@ -161,14 +156,3 @@ def _schedulers(order: Apply) -> set[str]:
     if isinstance(order.spec, JobSpec):
         return {role.template.scheduler_name for role in order.spec.roles}
     return {order.spec.scheduler_name} if isinstance(order.spec, PodSpec) and not order.node else set()
-
-
-def _references(name: str, spec: Spec) -> Iterator[tuple[Kind, str | None]]:
-    if isinstance(spec, JobSpec | PodGroupSpec | PodSpec):
-        yield "queue", spec.queue
-        yield "priorityclass", None if isinstance(spec, PodSpec) and spec.priority is not None else spec.priority_class
-    if isinstance(spec, PodSpec) and not owning_job(name, spec):
-        yield "podgroup", spec.group
-    if isinstance(spec, JobSpec):
-        for role in spec.roles:
-            yield "priorityclass", role.template.priority_class

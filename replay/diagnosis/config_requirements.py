@@ -90,7 +90,8 @@ class ConfigRequirements:
         fields: dict[ConfigFeature, object] = {
             "capability": spec.capability,
             "guarantee": spec.guarantee,
-            "deserved": spec.deserved,
+            # Newer webhooks demand a deserved beside each guarantee, whichever plugin runs.
+            "deserved": spec.deserved if spec.deserved != spec.guarantee else None,
         }
         for feature, value in fields.items():
             if value:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from pydantic import Field
+
 from lahar.domain.units import counted, listed
 from lahar.replay.causes import WaitingJob
 from lahar.replay.causes.impact import QueueImpact
@@ -29,10 +31,12 @@ class Judgement(NamedTuple):
     verdict: Verdict
     summary: str
     remedy: str
-    """For a suspicion, it starts with the evidence that would settle it."""
+    """For a suspicion, it starts with the evidence that would settle it, unless `look` gives that."""
     evidence: Sequence[int]
     details: Sequence[str] = ()
     related: Sequence[str] = ()
+    look: str = ""
+    """A sentence on where a running cluster would show it."""
 
 
 class Finding(Answer):
@@ -42,6 +46,8 @@ class Finding(Answer):
     summary: str
     details: tuple[str, ...] = ()
     remedy: str
+    change: str = Field(default="", exclude=True)
+    """The remedy without the advice to look at the cluster first."""
     since: Time
     until: Time
     ongoing: bool = False

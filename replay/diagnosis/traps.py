@@ -28,6 +28,13 @@ class Trap(NamedTuple):
     """A defect is a setting that Volcano plainly does not read as it was meant, or a config that places nothing."""
     position: int = 0
     """Of an object that asks for what the config cannot do."""
+    words: tuple[str, ...] = ()
+    """The names and keys that lead to its place in the file."""
+    may_be_meant: bool = False
+    """Sound clusters have it too."""
+
+    def at(self, *words: str) -> "Trap":
+        return self._replace(words=words)
 
 
 def slips(policy: Policy, installed: Plugins, release: Release) -> Iterator[Trap]:
@@ -36,26 +43,28 @@ def slips(policy: Policy, installed: Plugins, release: Release) -> Iterator[Trap
         summary, key = f"Volcano silently ignores the key {path}.", path.rpartition(".")[2]
         if path.startswith("actions."):
             summary = f"Volcano has no action called {key!r}. 1.12 and 1.13 skip it, and others refuse the whole file."
-            yield _unknown_word(summary, key, ACTIONS)
+            yield _unknown_word(summary, key, ACTIONS).at("actions")
         elif key in KEYS or key in SWITCHES:
-            yield Trap(summary, "Indent it under its plugin.", "defect")
+            yield Trap(summary, "Indent it under its plugin.", "defect").at(path)
         else:
-            yield _unknown_word(summary, key, KEYS)
+            yield _unknown_word(summary, key, KEYS).at(path)
     for name in sorted(policy.action_arguments.keys() - ACTIONS):
         summary = f"The configurations name {name!r}, which is not an action, so its arguments are ignored."
-        yield _unknown_word(summary, name, ACTIONS)
+        yield _unknown_word(summary, name, ACTIONS).at("configurations", name)
     for option, plugin in declared(policy, installed):
         if plugin is None:
-            yield _unknown_plugin(option.name, policy)
+            yield _unknown_plugin(option.name, policy).at("tiers", option.name)
         elif plugin.since and not release.may_be(plugin.since, None):
             summary = f"The {option.name} plugin came with Volcano {plugin.since}, so {release} skips it."
-            yield Trap(summary, f"Upgrade to {plugin.since} or later, or remove it.", "defect")
-        yield from _ignored_in(option, plugin or Plugin)
+            yield Trap(summary, f"Upgrade to {plugin.since} or later, or remove it.", "defect").at("tiers", option.name)
+        for key, trap in _ignored_in(option, plugin or Plugin):
+            yield trap.at("tiers", option.name, key)
     if "allocate" not in policy.actions:
         summary = "The config has no allocate action, so no pod with a request is ever placed."
         yield Trap(summary, "Add allocate to actions.", "defect")
     if len(dividers := sorted({option.name for option in giving(policy, QueueLimit)})) > 1:
-        yield Trap(f"The config has both {listed(dividers)}, whose shares contradict each other.", "Keep one of them.")
+        summary = f"The config has both {listed(dividers)}, whose shares contradict each other."
+        yield Trap(summary, "Keep one of them.").at("tiers", dividers[0])
     if policy.tiers and all(plugin for _, plugin in declared(policy, installed)):
         yield from _idle_actions(policy, installed)
         yield from _gang_reclaim(policy, installed) if "gangreclaim" in policy.actions else ()
@@ -91,37 +100,42 @@ def _unknown_plugin(name: str, policy: Policy) -> Trap:
     spelling = spelling_of(name, [known for known in VOLCANO_PLUGINS if not policy.plugin(known)])
     if spelling is None:
         remedy = "If your vendor's build has it, nothing is wrong. Otherwise remove it."
-        return Trap(f"{summary}. A build that does not add it skips it.", remedy)
+        return Trap(f"{summary}. A build that does not add it skips it.", remedy, may_be_meant=True)
     if spelling.is_certain:
         return Trap(f"{summary}, so it runs without {spelling.meant}.", f"Spell it {spelling.meant}.", "defect")
     remedy = f'Search the scheduler\'s log for "Failed to get plugin". If it is there, spell it {spelling.meant}.'
-    return Trap(f"{summary}. It may be a vendor's plugin, or a misspelling of {spelling.meant}.", remedy, "suspected")
+    return Trap(
+        f"{summary}. It may be a vendor's plugin, or a misspelling of {spelling.meant}.",
+        remedy,
+        "suspected",
+        may_be_meant=True,
+    )
 
 
-def _ignored_in(option: PluginOption, plugin: type[Plugin]) -> Iterator[Trap]:
+def _ignored_in(option: PluginOption, plugin: type[Plugin]) -> Iterator[tuple[str, Trap]]:
     for key in option.ignored_keys:
         summary = f"Volcano silently ignores the key {key} of plugin {option.name}"
         if plugin.declared_argument(key) or "." in key:
-            yield Trap(f"{summary}.", "Indent it under arguments.", "defect")
+            yield key, Trap(f"{summary}.", "Indent it under arguments.", "defect")
         elif (spelling := spelling_of(key, SWITCHES)) and spelling.is_certain:
             stays = "on" if option.enables(spelling.meant) else "off"
-            yield Trap(f"{summary}, so {spelling.meant} stays {stays}.", f"Spell it {spelling.meant}.", "defect")
+            yield key, Trap(f"{summary}, so {spelling.meant} stays {stays}.", f"Spell it {spelling.meant}.", "defect")
         else:
-            yield _unknown_word(f"{summary}.", key, (*SWITCHES, "arguments"))
+            yield key, _unknown_word(f"{summary}.", key, (*SWITCHES, "arguments"))
     for key, value in option.arguments.items():
         argument = plugin.declared_argument(key)
         if key in SWITCHES:
             summary = f"The switch {key} of plugin {option.name} is under arguments, where Volcano ignores it."
-            yield Trap(summary, "Put it beside the plugin's name.", "defect")
+            yield key, Trap(summary, "Put it beside the plugin's name.", "defect")
         elif plugin.arguments and argument is None:
             known = [each.key for each in plugin.arguments if not each.key.endswith("*")]
-            yield _unknown_word(f"Plugin {option.name} has no argument {key}, so Volcano ignores it.", key, known)
+            yield key, _unknown_word(f"Plugin {option.name} has no argument {key}, so Volcano ignores it.", key, known)
         elif argument and value != WITHHELD and not argument.accepts(value):
             summary = f"Volcano ignores {key} of plugin {option.name}, since it is not {argument.takes}."
-            yield Trap(summary, f"Write it as {argument.takes}, without quotes.", "defect")
+            yield key, Trap(summary, f"Write it as {argument.takes}, without quotes.", "defect")
         elif key == "overcommit-factor" and isinstance(value, int | float) and value < 1:
             summary = f"An overcommit-factor of {value:g} is below 1, so Volcano uses 1.2."
-            yield Trap(summary, "Set it to 1 or more.", "defect")
+            yield key, Trap(summary, "Set it to 1 or more.", "defect")
 
 
 def _unknown_word(summary: str, word: str, known: Iterable[str]) -> Trap:
@@ -136,9 +150,11 @@ def unmet(policy: Policy, installed: Plugins, requirements: ConfigRequirements) 
     """What the objects ask for and this config can never do. One without tiers is taken to be an excerpt."""
     for feature, requirement in requirements.first.items() if policy.tiers else ():
         if obstacle := _obstacle(policy, installed, feature, requirements.has_pods_to_spare):
-            yield Trap(
-                f"{capitalised(obstacle[0])}, yet {requirement.clause}.", obstacle[1], position=requirement.position
-            )
+            # Priorities also order the jobs that wait, so a config may do without preempt on purpose.
+            only_orders = feature == "priorities" and policy.plugin("priority") and "preempt" not in policy.actions
+            summary = f"{capitalised(obstacle[0])}, yet {requirement.clause}."
+            may_be_meant = bool(only_orders) or feature == "sharing"
+            yield Trap(summary, obstacle[1], position=requirement.position, may_be_meant=may_be_meant)
 
 
 def _obstacle(

@@ -21,3 +21,5 @@ from .replay.verification import verify as verify
 from .replay.why.explainer import explain as explain
 from .store.export import export_lines as export_lines
 from .store.log import Log as Log
+from .replay.lint.linter import lint as lint
+from .cluster.snapshot import take_snapshot as take_snapshot

@@ -31,7 +31,7 @@ class ConfigTrap(Rule):
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self._requirements = ConfigRequirements(scene)
+        self.requirements = ConfigRequirements(scene)
         self._in_force: PolicyChanged | None = None
         self._past: dict[str, Finding] = {}
 
@@ -41,10 +41,10 @@ class ConfigTrap(Rule):
                 self._past = self._with_present(event.occurred_at, ongoing=False)
             self._in_force = event
         else:
-            self._requirements.hear(event, position)
+            self.requirements.hear(event, position)
 
     def review(self, touched: Touched, until: Instant) -> None:
-        self._requirements.review(touched, until)
+        self.requirements.review(touched, until)
 
     def findings(self, now: Instant) -> Iterator[Finding]:
         return iter(self._with_present(now, ongoing=True).values())
@@ -52,14 +52,14 @@ class ConfigTrap(Rule):
     def _with_present(self, until: Instant, ongoing: bool) -> dict[str, Finding]:
         found = dict(self._past)
         if (config := self._in_force) and config.basis != "assumed":
-            for trap in self._traps(config.policy):
+            for trap in self.traps(config.policy):
                 evidence = [self.cluster.config.position, trap.position]
                 judgement = Judgement(trap.verdict, trap.summary, trap.remedy, evidence)
                 since = found[trap.summary].since if trap.summary in found else config.occurred_at
                 found[trap.summary] = self.finding(subject("policy", config.name), judgement, since, until, 1, ongoing)
         return found
 
-    def _traps(self, policy: Policy) -> Iterator[Trap]:
+    def traps(self, policy: Policy) -> Iterator[Trap]:
         own_cycle = self.scene.last_cycle
         # A plugin that Lahar's scheduler ran with need not be installed where its log is read.
         installed: Plugins = {
@@ -67,7 +67,7 @@ class ConfigTrap(Rule):
             **self.scene.replayer.plugins,
         }
         yield from slips(policy, installed, self.scene.release)
-        yield from unmet(policy, installed, self._requirements)
+        yield from unmet(policy, installed, self.requirements)
 
     def lacks(self) -> Need | None:
         return None if self._in_force else needs.CONFIG

@@ -39,7 +39,8 @@ class OtherScheduler(Rule):
             sets = job.derived.sets if job.derived and job.derived.size else ()
             is_foreign = bool(sets) and all(each.spec.scheduler_name == KUBE_SCHEDULER for each in sets)
             if job.workload and is_foreign and (found := _meant_for_volcano(job) or self._in_the_way(job, waiting)):
-                yield self.finding(job.subject, Judgement("suspected", *found, [job.workload.position]), now, now)
+                judgement = Judgement("suspected", *found, [job.workload.position], look=_LOOK)
+                yield self.finding(job.subject, judgement, now, now)
 
     def _in_the_way(self, job: Submission, waiting: list[Submission]) -> tuple[str, str] | None:
         """Every cluster has such pods that use some cpu and memory. It takes a device, or a class, to mean more."""
@@ -58,7 +59,7 @@ class OtherScheduler(Rule):
                     f"{job.title} has {counted(job.derived.size, 'pod')} for {KUBE_SCHEDULER} that hold"
                     f" {listed(sorted(shared))}. Volcano evicts only pods that it manages, so {other.name} cannot"
                     f" preempt them, though it outranks them ({theirs} against {pod.priority or 0}).",
-                    f"{_LOOK} Give them schedulerName: volcano and queue {spec.queue}, or a reclaimable queue.",
+                    f"Give them schedulerName: volcano and queue {spec.queue}, or a reclaimable queue.",
                 )
         return None
 
@@ -81,5 +82,5 @@ def _meant_for_volcano(job: Submission) -> tuple[str, str] | None:
     setting = "batchScheduler" if spec.kind == "SparkApplication" else "the pod template's schedulerName"
     return (
         f"{job.title} names {named}, but its pods go to {KUBE_SCHEDULER}, which knows no queues or gangs.",
-        f"{_LOOK} Set {setting} to volcano.",
+        f"Set {setting} to volcano.",
     )

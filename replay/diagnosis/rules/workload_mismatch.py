@@ -35,7 +35,7 @@ class WorkloadMismatch(Rule):
             if job.seen != "running" and about not in faulted and (found := next(self._mismatches(job), None)):
                 shown = (job.workload, job.group, self.cluster.jobs.get(job.name), *job.pods[:1])
                 look = f"`kubectl -n {quote(namespace_of(job.name))} get podgroups,pods -o yaml` shows how they stand."
-                judgement = Judgement("suspected", found[0], f"{look} {found[1]}", [x.position for x in shown if x])
+                judgement = Judgement("suspected", *found, [each.position for each in shown if each], look=look)
                 yield self.finding(about, judgement, now, now)
 
     def _mismatches(self, job: Submission) -> Iterator[tuple[str, str]]:

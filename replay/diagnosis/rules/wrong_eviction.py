@@ -36,7 +36,7 @@ class WrongEviction(Rule):
         played = play_when_full(played) or played
         if judgement := _inversion(played) or _loop(played):
             assumed = " ".join(each.text for each in played.assumptions)
-            judgement = judgement._replace(details=(*judgement.details, assumed))
+            judgement = judgement._replace(details=(*judgement.details, assumed), look=_TO_SEE)
             yield self.finding(subject("policy", "scheduler"), judgement, now, now)
 
 
@@ -64,7 +64,7 @@ def _loop(played: Play) -> Judgement | None:
     return Judgement(
         "suspected",
         f"By the manifests, {action} evicts pods of {some_of(jobs)} in a loop that never ends.",
-        f"{_TO_SEE} {cure}",
+        cure,
         [played.sandbox.cluster.config.position],
         details,
     )
@@ -104,7 +104,7 @@ def _inversion(played: Play) -> Judgement | None:
         "suspected",
         f"By the manifests, {beneficiary} (priority {reason.beneficiary.job_priority}) preempts pods of {victim}"
         f" ({reason.victim.job_priority}). {why}, so {listed(allowing)} in tier {tier} decides.",
-        f"{_TO_SEE} {cure}",
+        cure,
         [played.sandbox.cluster.config.position],
         ["The evicted pods then take the room back, so it goes on for ever."] * bool(played.loop),
     )
