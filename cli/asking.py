@@ -14,7 +14,7 @@ from lahar.cli.terminal import working
 from lahar.domain.errors import LaharError
 
 if TYPE_CHECKING:
-    from lahar.cluster.snapshot import Snapshot
+    from lahar.cluster.snapshot import ClusterSnapshot
     from lahar.replay.core.recording import Recording
     from lahar.replay.core.subjects import Reference
 
@@ -54,7 +54,7 @@ def live_cluster(
 @contextmanager
 def asked(
     source: LiveCluster | str | None, reference: "Reference", at: str | None, uid: str | None
-) -> Iterator[tuple["Recording", "Reference", "Snapshot | None"]]:
+) -> Iterator[tuple["Recording", "Reference", "ClusterSnapshot | None"]]:
     if isinstance(source, LiveCluster):
         with _snapshot_of(source, reference, at) as found:
             yield found
@@ -68,7 +68,7 @@ def asked(
 @contextmanager
 def _snapshot_of(
     cluster: LiveCluster, reference: "Reference", at: str | None
-) -> Iterator[tuple["Recording", "Reference", "Snapshot"]]:
+) -> Iterator[tuple["Recording", "Reference", "ClusterSnapshot"]]:
     """The reference comes back with its namespace. A log is kept only if the question had an answer."""
     from lahar.store.errors import MissingExtra
 

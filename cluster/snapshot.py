@@ -40,7 +40,7 @@ _MOST_PRESSING: tuple[Kind, ...] = ("pod", "node", "queue", "podgroup", "vcjob",
 Reach = Literal["all", "namespace", "named", "nothing"]
 
 
-class Unread(Value):
+class DeniedResource(Value):
     """What the user may not list across the cluster."""
 
     resource: str
@@ -49,10 +49,10 @@ class Unread(Value):
     """What was read instead: those of the one namespace, those that were asked for by name, or nothing."""
 
 
-class Snapshot(NamedTuple):
+class ClusterSnapshot(NamedTuple):
     server: str
     namespace: str
-    unread: tuple[Unread, ...]
+    unread: tuple[DeniedResource, ...]
     names: Mapping[Kind, Sequence[str]]
 
     def describe_unread(self) -> str | None:
@@ -102,7 +102,7 @@ def take_snapshot(
     namespace: str | None = None,
     about: tuple[Kind, str | None] | None = None,
     config_map: str = VOLCANO_CONFIG,
-) -> Snapshot:
+) -> ClusterSnapshot:
     """Write the cluster as it is now into an empty log. It only reads, with `list` and `get`.
 
     What may not be listed across the cluster is listed in one namespace, or else fetched by name. The namespace is
@@ -129,7 +129,7 @@ def take_snapshot(
     journal = Journal(log)
     _write(journal, looks, pods.survey)
     names = {kind: sorted(journal.cluster.objects(kind)) for kind in KINDS}
-    return Snapshot(api.server, namespace, tuple(_unread(looks)), names)
+    return ClusterSnapshot(api.server, namespace, tuple(_unread(looks)), names)
 
 
 def require_empty(log: Log) -> None:
@@ -231,10 +231,10 @@ def _write(journal: Journal, looks: Mapping[Feed, _Look], survey: Survey) -> Non
     journal.store()
 
 
-def _unread(looks: Mapping[Feed, _Look]) -> Iterator[Unread]:
+def _unread(looks: Mapping[Feed, _Look]) -> Iterator[DeniedResource]:
     ranks = {kind: rank for rank, kind in enumerate(_MOST_PRESSING)}
     for feed in sorted(looks, key=lambda feed: ranks.get(feed.resource.kind or "policy", len(ranks))):
         kind, plural = feed.resource.kind, feed.resource.plural
         if looks[feed].reach != "all":
             words = "Events" if kind is None else "the scheduler's config" if kind == "policy" else KINDS[kind].words
-            yield Unread(resource=plural, words=words, seen=looks[feed].reach)
+            yield DeniedResource(resource=plural, words=words, seen=looks[feed].reach)

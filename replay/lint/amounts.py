@@ -7,7 +7,7 @@ from lahar.domain.quantities import limited_by, parse_amount
 from lahar.domain.resources import CPU, GPU, MEMORY, PODS, is_bytes, is_countable
 from lahar.domain.spelling import spelling_of
 from lahar.domain.units import describe_amount, some_of
-from lahar.replay.lint.documents import Document, FieldPath
+from lahar.replay.lint.documents import FieldPath, LinedDocument
 from lahar.replay.lint.problems import Problem
 
 _ON_EVERY_NODE = (CPU, MEMORY, "ephemeral-storage", PODS)
@@ -28,7 +28,7 @@ def looks_like_a_resource(name: str) -> bool:
 
 
 def check_resources(
-    document: Document, path: FieldPath, quantities: dict[str, object], offered: Collection[str] | None
+    document: LinedDocument, path: FieldPath, quantities: dict[str, object], offered: Collection[str] | None
 ) -> Iterator[Problem]:
     """A wrong quantity is taken out, so that it is not reported again through every job that it would block."""
     is_container = path[-1] in ("requests", "limits")

@@ -28,7 +28,7 @@ class _Position:
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenCollection:
     """A mapping or a list that has begun and not ended."""
 
     position: _Position
@@ -37,7 +37,7 @@ class _Open:
 
 
 @dataclass(eq=False)
-class Document:
+class LinedDocument:
     file: str
     value: Any
     position: _Position
@@ -61,22 +61,22 @@ class Document:
         """The outermost field that has one of these names, or else the object's name."""
         return next((path for path, _ in self.fields() if path[-1] in keys), ("metadata", "name"))
 
-    def items(self) -> list["Document"]:
+    def items(self) -> list["LinedDocument"]:
         """The objects of a List, or else itself."""
         value = self.value
         if not (isinstance(value, dict) and str(value.get("kind")).endswith("List")):
             return [self]
         items = enumerate(value["items"] if isinstance(value.get("items"), list) else ())
-        return [Document(self.file, each, self._position(("items", index))) for index, each in items]
+        return [LinedDocument(self.file, each, self._position(("items", index))) for index, each in items]
 
-    def embedded(self, path: FieldPath, text: str) -> "Document":
+    def embedded(self, path: FieldPath, text: str) -> "LinedDocument":
         """The one that a field holds as text. Raises BrokenYaml, with a line of this file."""
         around = self._position(path)
         try:
             found = next(read_documents(self.file, text, around.line, is_one_line=not around.is_literal), None)
         except BrokenYaml as error:
             raise BrokenYaml(error.line if around.is_literal else around.line, error.cause) from None
-        return found or Document(self.file, None, around)
+        return found or LinedDocument(self.file, None, around)
 
     def _position(self, path: FieldPath) -> _Position:
         position = self.position
@@ -91,7 +91,9 @@ def spell_path(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
 
 
-def read_documents(file: str, text: str, lines_before: int = 0, *, is_one_line: bool = False) -> Iterator[Document]:
+def read_documents(
+    file: str, text: str, lines_before: int = 0, *, is_one_line: bool = False
+) -> Iterator[LinedDocument]:
     """PyYAML's events give the lines. The values are read as all evidence is. Raises BrokenYaml."""
     tree, start = _Tree(), 0
     try:
@@ -101,7 +103,7 @@ def read_documents(file: str, text: str, lines_before: int = 0, *, is_one_line: 
             if isinstance(event, yaml.DocumentStartEvent):
                 tree, start, above = _Tree(), event.start_mark.index, lines_before + event.start_mark.line
             elif isinstance(event, yaml.DocumentEndEvent):
-                yield Document(file, _load(text[start : event.start_mark.index], above), tree.root, tree.repeats)
+                yield LinedDocument(file, _load(text[start : event.start_mark.index], above), tree.root, tree.repeats)
             else:
                 tree.hear(event, line)
     except yaml.MarkedYAMLError as error:
@@ -132,7 +134,7 @@ class _Tree:
     def __init__(self) -> None:
         self.root = _Position(1)
         self.repeats: list[tuple[str, int, int]] = []
-        self._open: list[_Open] = []
+        self._open: list[_OpenCollection] = []
         self._anchors: dict[str | None, _Position] = {}
 
     def hear(self, event: yaml.Event, line: int) -> None:
@@ -149,7 +151,7 @@ class _Tree:
                 self._anchors[event.anchor] = position
             self._place(position, getattr(event, "value", ""))
             if isinstance(event, yaml.CollectionStartEvent):
-                self._open.append(_Open(position, isinstance(event, yaml.MappingStartEvent)))
+                self._open.append(_OpenCollection(position, isinstance(event, yaml.MappingStartEvent)))
             if len(self._open) > limits.NESTING:
                 raise BrokenYaml(line, limits.TOO_DEEP)
 

@@ -8,7 +8,7 @@ from lahar.domain.spelling import spelling_of
 from lahar.domain.units import listed
 from lahar.replay.core.releases import Release
 from lahar.replay.lint.amounts import check_resources, looks_like_a_resource
-from lahar.replay.lint.documents import Document, FieldPath, spell_path
+from lahar.replay.lint.documents import FieldPath, LinedDocument, spell_path
 from lahar.replay.lint.problems import Problem
 from lahar.replay.lint.schemas import MARKS, OTHER_NAMES, PARTS, POD_TEMPLATE, WORDS_SINCE, Leaf, Since
 
@@ -25,7 +25,7 @@ _TYPES: Mapping[object, tuple[type, str]] = {
 
 
 class FieldCheck:
-    def __init__(self, document: Document, release: Release, offered: Collection[str] | None) -> None:
+    def __init__(self, document: LinedDocument, release: Release, offered: Collection[str] | None) -> None:
         """`offered` are the resources of the nodes, if those are known."""
         self._document, self._release, self._offered = document, release, offered
 

@@ -11,7 +11,7 @@ from lahar.evidence.intake import limits
 from lahar.evidence.intake.decoding import decode, why_skipped
 from lahar.evidence.intake.sources import Location, Source
 from lahar.evidence.intake.yaml_values import BrokenYaml
-from lahar.replay.lint.documents import Document, read_documents
+from lahar.replay.lint.documents import LinedDocument, read_documents
 from lahar.replay.lint.manifests import broken
 from lahar.replay.lint.problems import Problem, SkippedFile
 
@@ -32,7 +32,7 @@ class LintedFiles:
     """In a folder only YAML and JSON count, as for kubectl, since a README's examples are not applied."""
 
     def __init__(self, sources: Iterable[Source], given: Sequence[Location]) -> None:
-        self.documents: list[Document] = []
+        self.documents: list[LinedDocument] = []
         self.problems: list[Problem] = []
         self.skipped: list[SkippedFile] = []
         self.snapshots: list[Source] = []

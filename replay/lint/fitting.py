@@ -23,7 +23,7 @@ from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.core.submissions import Submission, submissions
 from lahar.replay.faults.matching import FaultFinder
-from lahar.replay.lint.documents import Document, FieldPath
+from lahar.replay.lint.documents import FieldPath, LinedDocument
 from lahar.replay.lint.drafts import Draft
 from lahar.replay.lint.problems import Problem
 
@@ -62,7 +62,7 @@ class Fitting:
                 yield found
         yield from self._stranded()
 
-    def _why_never(self, job: Submission, spec: PodGroupSpec | None, document: Document) -> Problem | None:
+    def _why_never(self, job: Submission, spec: PodGroupSpec | None, document: LinedDocument) -> Problem | None:
         pods = _pods_of(job)
         queue = spec.queue if spec else pods[0][0].queue or "default"
         needed = largest(((spec and spec.min_resources) or {}, _least(pods, max(spec.min_member, 1) if spec else 1)))
@@ -116,7 +116,7 @@ class Fitting:
         asked, room = describe_amount(resource, needed[resource]), figure(resource, self._room[resource])
         return f"it needs {asked} at once, and all the nodes together have {room}", _ASK_FOR_LESS
 
-    def _known_fault(self, job: Submission, document: Document) -> Problem | None:
+    def _known_fault(self, job: Submission, document: LinedDocument) -> Problem | None:
         if not self._view.release.is_known:
             return None
         suspect = suspect_of(self._view, Waiter(job.kind, job.name), Cause(code="unknown"), job.derived)
@@ -201,7 +201,7 @@ def _schedulers(pods: list[tuple[PodSpec, int]]) -> tuple[str, ...]:
     return tuple(sorted({"volcano", *(pod.scheduler_name for pod, _ in pods)} - {KUBE_SCHEDULER}))
 
 
-def _path_of(document: Document, obstacle: Obstacle) -> FieldPath:
+def _path_of(document: LinedDocument, obstacle: Obstacle) -> FieldPath:
     if obstacle.limit == "node-size":
         short = obstacle.reason.shortfalls[0]
         amounts = [path for path, _ in document.fields() if path[-1] == short.resource]

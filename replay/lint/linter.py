@@ -21,7 +21,7 @@ from lahar.replay.diagnosis.rules.unfundable_guarantee import UnfundableGuarante
 from lahar.replay.diagnosis.rules.workload_mismatch import WorkloadMismatch
 from lahar.replay.diagnosis.rules.wrong_eviction import WrongEviction
 from lahar.replay.diagnosis.traps import Trap, unmet
-from lahar.replay.lint.documents import Document
+from lahar.replay.lint.documents import LinedDocument
 from lahar.replay.lint.drafts import Draft, alternatives
 from lahar.replay.lint.files import TEMPLATE, LintedFiles
 from lahar.replay.lint.fitting import MINIMUM, Fitting
@@ -110,7 +110,7 @@ def _real_cluster(evidence: Recording | Sequence[Location]) -> tuple[Cluster, Re
             return _real_cluster(recording)
 
 
-def _offered(real: Cluster, documents: Sequence[Document]) -> set[str] | None:
+def _offered(real: Cluster, documents: Sequence[LinedDocument]) -> set[str] | None:
     """The resources that some node or DeviceClass offers. None unless all the nodes are known."""
     nodes = [each for each in documents if isinstance(each.value, dict) and kind_of(each.value) == "node"]
     names = {str(path[-1]) for each in nodes for path, _ in each.fields() if path[:2] in _NODE_SIZES and path[2:]}

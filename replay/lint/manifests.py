@@ -17,7 +17,7 @@ from lahar.evidence.kubernetes.workloads import is_workload, read_workload
 from lahar.extensions import plugins_for
 from lahar.replay.core.releases import Release
 from lahar.replay.diagnosis.traps import slips
-from lahar.replay.lint.documents import PLACEHOLDER, Document, FieldPath, spell_path
+from lahar.replay.lint.documents import PLACEHOLDER, FieldPath, LinedDocument, spell_path
 from lahar.replay.lint.fields import FieldCheck, is_volcano
 from lahar.replay.lint.problems import Problem
 from lahar.replay.lint.schemas import SCHEMAS
@@ -32,7 +32,7 @@ _MARK = re.compile(r"volcano\.sh/|scheduling\.k8s\.io/group-name|^(schedulingPol
 
 
 class Manifest(NamedTuple):
-    document: Document
+    document: LinedDocument
     kind: Kind
     name: str
     spec: Any
@@ -54,7 +54,7 @@ class ManifestReader:
     """The files with a placeholder where a number or a quantity should be."""
     checked: int = 0
 
-    def read(self, document: Document, *, is_patch: bool) -> None:
+    def read(self, document: LinedDocument, *, is_patch: bool) -> None:
         """A patch of kustomize is not a whole object, so only its fields are checked."""
         value = document.value
         if not isinstance(value, dict):
@@ -74,7 +74,7 @@ class ManifestReader:
         elif _is_for_volcano(document):
             self._read_object(document, is_patch=is_patch)
 
-    def _read_object(self, document: Document, *, is_patch: bool) -> None:
+    def _read_object(self, document: LinedDocument, *, is_patch: bool) -> None:
         value, check = document.value, FieldCheck(document, self.release, self.offered)
         schema = SCHEMAS.get((str(value.get("apiVersion")), value["kind"]))
         texts = ((path, each) for path, each in document.fields() if isinstance(each, str))
@@ -88,7 +88,7 @@ class ManifestReader:
         elif not is_patch:
             self._keep(document, found)
 
-    def _keep(self, document: Document, found: list[Problem]) -> None:
+    def _keep(self, document: LinedDocument, found: list[Problem]) -> None:
         value = document.value
         try:
             if version := read_object(value):
@@ -111,7 +111,7 @@ class ManifestReader:
         if not _is_another_schedulers(manifest.spec):
             self.manifests.append(manifest)
 
-    def _read_config(self, document: Document) -> None:
+    def _read_config(self, document: LinedDocument) -> None:
         self.checked += 1
         self.problems += _repeats(document)
         try:
@@ -136,13 +136,13 @@ def broken(file: str, error: BrokenYaml) -> Problem:
     return Problem(rule="syntax", file=file, line=error.line, summary=summary, remedy=remedy)
 
 
-def _repeats(document: Document) -> Iterator[Problem]:
+def _repeats(document: LinedDocument) -> Iterator[Problem]:
     for key, first, last in document.repeats:
         summary = f"{key} was already given on line {first}, and only one of the two counts."
         yield Problem(rule="duplicate", file=document.file, line=last, summary=summary, remedy="Keep one.")
 
 
-def _config_texts(document: Document) -> Iterator[tuple[FieldPath, str]]:
+def _config_texts(document: LinedDocument) -> Iterator[tuple[FieldPath, str]]:
     """In a ConfigMap, or in the values of Volcano's Helm chart."""
     kind = document.value.get("kind")
     for path, text in document.fields() if kind in ("ConfigMap", None) else ():
@@ -157,7 +157,7 @@ def _is_bare_config(value: dict[str, Any]) -> bool:
     return has_plugins or bool(_CONFIG.search(f"actions: {value.get('actions')}"))
 
 
-def _of_api_version(document: Document) -> Problem | None:
+def _of_api_version(document: LinedDocument) -> Problem | None:
     """A slip here would have the object pass for an unrelated one."""
     kind, api, spec = (document.value.get(key) for key in ("kind", "apiVersion", "spec"))
     found = spelling_of(kind, _OWN_KINDS) if isinstance(kind, str) else None
@@ -175,7 +175,7 @@ def _of_api_version(document: Document) -> Problem | None:
     return None if api == right else document.problem("invalid", ("apiVersion",), summary, f"Use apiVersion: {right}.")
 
 
-def _is_for_volcano(document: Document) -> bool:
+def _is_for_volcano(document: LinedDocument) -> bool:
     value = document.value
     has_run = isinstance(status := value.get("status"), dict) and kind_of(value) == "pod" and status.get("phase")
     if has_run or not isinstance(value.get("kind"), str):
@@ -201,7 +201,7 @@ def _is_another_schedulers(spec: object) -> bool:
     return isinstance(spec, PodSpec) and spec.scheduler_name == KUBE_SCHEDULER and not spec.group
 
 
-def _path_of(document: Document, words: tuple[str, ...]) -> FieldPath:
+def _path_of(document: LinedDocument, words: tuple[str, ...]) -> FieldPath:
     """Each word is a key or an entry's name, within what the one before it found."""
     found: FieldPath = ()
     for word in words:
@@ -213,7 +213,7 @@ def _path_of(document: Document, words: tuple[str, ...]) -> FieldPath:
     return found or ("actions",)
 
 
-def _named_in(document: Document, error: ValueError) -> FieldPath:
+def _named_in(document: LinedDocument, error: ValueError) -> FieldPath:
     """A reader's message names the field at fault."""
     words = re.findall(
         r"[\w./\[\]-]*[\w\]]", str(error).rpartition(": ")[2] if document.value.get("kind") else str(error)

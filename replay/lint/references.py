@@ -12,7 +12,7 @@ from lahar.domain.specs import QueueSpec
 from lahar.domain.spelling import spelling_of
 from lahar.domain.units import describe_amount, figure, some_of
 from lahar.replay.faults.state_triggers import own_ancestor
-from lahar.replay.lint.documents import PLACEHOLDER, Document, FieldPath
+from lahar.replay.lint.documents import PLACEHOLDER, FieldPath, LinedDocument
 from lahar.replay.lint.drafts import Draft
 from lahar.replay.lint.manifests import Manifest
 from lahar.replay.lint.problems import Problem
@@ -41,7 +41,7 @@ def check_references(draft: Draft) -> Iterator[Problem]:
     yield from _second_default(draft)
 
 
-def _missing(draft: Draft, document: Document, kind: Kind, name: str, known: Collection[str]) -> Iterator[Problem]:
+def _missing(draft: Draft, document: LinedDocument, kind: Kind, name: str, known: Collection[str]) -> Iterator[Problem]:
     noun, spelling = KINDS[kind].name, spelling_of(name, sorted(known))
     is_listed = any(each.coverage.covers(kind, "complete") for each in (draft.real, draft.replayer.cluster))
     if is_listed:
@@ -66,7 +66,7 @@ def _are_siblings(one: str, other: str) -> bool:
     return bool(parts) and (is_one_letter_swapped or any(len(part) < 3 or part.isdigit() for part in parts))
 
 
-def _paths_naming(document: Document, kind: Kind, name: str) -> list[FieldPath]:
+def _paths_naming(document: LinedDocument, kind: Kind, name: str) -> list[FieldPath]:
     fields = (path for path, value in document.fields() if value == bare_name(name))
     return [path for path in fields if re.search(_NAMING[kind], str(path[-1]), re.IGNORECASE)] or [("spec",)]
 

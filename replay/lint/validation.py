@@ -11,7 +11,7 @@ from lahar.domain.quantities import format_quantity, parse_amount
 from lahar.domain.specs import JobSpec, PriorityClassSpec, QueueSpec
 from lahar.domain.units import describe_amount, figure, listed
 from lahar.replay.core.releases import Release
-from lahar.replay.lint.documents import Document, FieldPath
+from lahar.replay.lint.documents import FieldPath, LinedDocument
 from lahar.replay.lint.problems import Problem
 
 _HIGHEST_PRIORITY = 1_000_000_000
@@ -19,7 +19,7 @@ _HIGHEST_PRIORITY = 1_000_000_000
 _Refusal = tuple[FieldPath, str, str]
 
 
-def refusals(document: Document, name: str, spec: object, release: Release) -> Iterator[Problem]:
+def refusals(document: LinedDocument, name: str, spec: object, release: Release) -> Iterator[Problem]:
     found = [*_above_limits(document)]
     if isinstance(spec, JobSpec):
         found += _of_job(spec)
@@ -32,7 +32,7 @@ def refusals(document: Document, name: str, spec: object, release: Release) -> I
     return (document.problem("invalid", *each) for each in found)
 
 
-def _above_limits(document: Document) -> Iterator[_Refusal]:
+def _above_limits(document: LinedDocument) -> Iterator[_Refusal]:
     for path, value in document.fields():
         if path[-1] == "resources" and isinstance(value, dict) and isinstance(value.get("requests"), dict):
             for name, asked in value["requests"].items():
