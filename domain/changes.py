@@ -14,6 +14,9 @@ class Changes:
     def __init__(self) -> None:
         self._names: defaultdict[Aspect, dict[str, None]] = defaultdict(dict)
 
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
     def note(self, kind: Kind, name: str) -> None:
         self._names[kind][name] = None
 

@@ -1,10 +1,12 @@
 """The whole cluster at one position of the log: the fold over every stream."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from lahar.domain.aggregates import devices, storage
+from lahar.domain.aggregates.base import Aggregate
 from lahar.domain.aggregates.budget import Budget
 from lahar.domain.aggregates.config import Config
 from lahar.domain.aggregates.coverage import Coverage
@@ -27,6 +29,7 @@ from lahar.domain.policy import INSTALLED_POLICY, Policy
 from lahar.domain.resources import total
 
 _NOBODY: Mapping[str, Any] = {}
+_Saved = dict[tuple[Kind, str], tuple[Aggregate, Aggregate] | None]
 
 
 @dataclass
@@ -73,6 +76,8 @@ class Cluster:
         self._members: dict[str, dict[str, Task]] = {}
         self._residents: dict[str, dict[str, Task]] = {}
         self._followers: list[Changes] = []
+        self._saved: _Saved | None = None
+        """During a trial: each object that it has touched with a copy from before, or None if there was none."""
         for task in self.tasks.values():
             _move(self._members, task, None, task.group)
             _move(self._residents, task, None, task.occupied_node)
@@ -90,14 +95,55 @@ class Cluster:
             row.attribute: {name: aggregate.copy() for name, aggregate in self.objects(kind).items()}
             for kind, row in KINDS.items()
         }
-        return replace(
-            self,
-            **copies,
-            workloads=replace(self.workloads, shown=dict(self.workloads.shown)),
-            config=replace(self.config),
-            scheduler=replace(self.scheduler),
-            coverage=replace(self.coverage, extents=dict(self.coverage.extents)),
-        )
+        return replace(self, **copies, **self._copies_of_singletons())
+
+    def _copies_of_singletons(self) -> dict[str, Any]:
+        return {
+            "workloads": replace(self.workloads, shown=dict(self.workloads.shown)),
+            "config": replace(self.config),
+            "scheduler": replace(self.scheduler),
+            "coverage": replace(self.coverage, extents=dict(self.coverage.extents)),
+        }
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is applied inside is undone at the end. Trials may be nested.
+
+        It costs only as much as it changes, where `copy` costs as much as the cluster holds, and schedulers stay warm.
+        """
+        outer, position, now, singletons = self._saved, self.position, self.now, self._copies_of_singletons()
+        saved: _Saved = {}
+        self._saved = saved
+        try:
+            yield
+        finally:
+            self._saved, self.position, self.now = outer, position, now
+            for (kind, name), before in saved.items():
+                self._restore(kind, name, before)
+            for attribute, copy in singletons.items():
+                for each in fields(copy):
+                    setattr(getattr(self, attribute), each.name, getattr(copy, each.name))
+
+    def _save(self, kind: Kind, name: str) -> None:
+        if self._saved is not None and (kind, name) not in self._saved:
+            aggregate = self.objects(kind).get(name)
+            self._saved[kind, name] = aggregate and (aggregate, aggregate.copy())
+
+    def _restore(self, kind: Kind, name: str, before: tuple[Any, Any] | None) -> None:
+        for changes in self._followers:
+            changes.note(kind, name)
+        if kind in self._singletons:
+            return
+        objects = self._objects[kind][0]
+        if kind == "pod" and (task := objects.get(name)):
+            self._relink(task, task.links, (None, None))
+        if before is None:
+            objects.pop(name, None)
+            return
+        aggregate = objects[name] = before[0]
+        aggregate.restore(before[1])
+        if kind == "pod":
+            self._relink(aggregate, (None, None), aggregate.links)
 
     def apply(self, event: Event) -> None:
         """Advance by one position. An event about an incarnation that is not live changes nothing else."""
@@ -107,6 +153,8 @@ class Cluster:
         kind, name, effect = event.kind, event.name, event.effect
         for changes in self._followers:
             changes.note(kind, name)
+        if self._saved is not None:
+            self._save(kind, name)
         if singleton := self._singletons.get(kind):
             singleton.position = self.position
             event.apply(singleton)
@@ -215,6 +263,7 @@ class Cluster:
 
     def _mark_members(self, group: str, *, outlived: bool) -> None:
         for task in self.members(group).values():
+            self._save("pod", task.name)
             task.outlived_group = outlived
 
     def _relink(self, task: Task, before: Links, after: Links) -> None:

@@ -152,6 +152,9 @@ class Scheduler:
         finally:
             for job in session.admitted:
                 self._cache.mark_stale(job)
+        if self._behaviour.rollback_marks_running:
+            moved = (session.state.tasks[name].job for name in session.state.moved)
+            self._cache.unreviewed.update((job.name, job) for job in moved)
         wake_at = session.tiers.wake_at(session.jobs)
         cycle = Cycle(self._cluster.position, warnings=warnings, rollbacks=session.rollbacks, wake_at=wake_at)
         return CycleCloser(session, self._cache, now, stalemate), cycle
@@ -172,14 +175,16 @@ class Scheduler:
         return self._stalemate
 
     def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
-        if self._idle is None or policy != self._policy:
+        if self._idle is None or self._changes or policy != self._policy:
             return None
         cycle, decided_at = self._idle
         is_due = now < decided_at or (cycle.wake_at is not None and now >= cycle.wake_at)
-        return None if is_due or cycle.read != self._cluster.position else replace(cycle)
+        return None if is_due else replace(cycle)
 
     def _open(self, policy: Policy, now: Instant, *, always: bool = False, only: str | None = None) -> Session:
         cache, state = self._cache, self._cache.state
+        if self._changes:
+            self._idle = None
         cache.refresh(self._changes)
         if policy is not self._policy and policy != self._policy:
             self._adopt(policy)

@@ -23,6 +23,10 @@ class Aggregate:
         own_type: type = type(self)
         return type(self)(*_reader_of_fields(own_type)(self))
 
+    def restore(self, saved: Self) -> None:
+        for each in fields(self):
+            setattr(self, each.name, getattr(saved, each.name))
+
 
 @cache
 def _reader_of_fields(aggregate_type: type) -> Callable[[Aggregate], tuple[Any, ...]]:
