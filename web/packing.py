@@ -10,6 +10,7 @@ from lahar.domain.units import by_importance, counted
 from lahar.replay.causes import WaitingJob
 from lahar.replay.causes.impact import QueueImpact
 from lahar.replay.core.subjects import job_name_of
+from lahar.replay.diagnosis import Diagnosis
 from lahar.replay.report.reporting import IncidentReport
 from lahar.replay.report.spans import JobLine
 from lahar.replay.report.timeline import Timeline
@@ -66,6 +67,14 @@ def _optional_ms(instant: Instant | None) -> int | None:
     return None if instant is None else _ms(instant)
 
 
+def without_findings(diagnosis: Diagnosis) -> str:
+    """What stands in their place."""
+    if not diagnosis.unchecked:
+        return "No rule found a fault."
+    rules = len(diagnosis.checked) + len({each.rule for each in diagnosis.unchecked} - set(diagnosis.checked))
+    return f"No fault was found, but that is no all-clear: {len(diagnosis.checked)} of {rules} rules could be checked."
+
+
 def _impact(harmed: QueueImpact) -> dict[str, Any]:
     times = {"since": _ms(harmed.deficit.since), "until": _ms(harmed.deficit.until)} if harmed.deficit else {}
     return {"queue": harmed.queue, "text": harmed.describe(), **times}
@@ -104,7 +113,7 @@ class _Packer:
                 {"cause": each.cause, "sources": each.sources, "since": _ms(each.since), "until": _ms(each.until)}
                 for each in diagnosis.crashes
             ],
-            "checked": bool(diagnosis.checked),
+            "without_findings": without_findings(diagnosis),
             "unchecked": diagnosis.unchecked,
             "impact": [_impact(each) for each in diagnosis.impact],
             "waits": [_wait(each) for each in diagnosis.waits],

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from lahar.replay.report.reporting import IncidentReport
-from lahar.web.packing import pack
+from lahar.web.packing import pack, without_findings
 
 _SCRIPTS = ("elements", "model", "source", "overview", "chart", "story", "nodes", "usage", "main")
 _MOST_WITHOUT_SCRIPT = 300
@@ -49,6 +49,7 @@ def _filled(title: str, subtitle: str, **parts: object) -> str:
     return environment.from_string(_asset("page.html")).render(
         title=title,
         subtitle=subtitle,
+        without_findings=without_findings,
         most_items=_MOST_WITHOUT_SCRIPT,
         style=Markup(_asset("report.css")),
         script=Markup(script),

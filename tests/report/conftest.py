@@ -12,6 +12,18 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
+_VISIT = """(address) => {
+  document.activeElement.blur();
+  scrollTo(0, 0);
+  history.pushState(null, "", address);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}"""
+_IN_SIGHT = """(element) => {
+  const box = element.getBoundingClientRect();
+  const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+  const cover = top?.closest("#explanation, #controls, .axis");
+  return box.height > 0 && top !== null && (!cover || cover.contains(element));
+}"""
 
 
 @pytest.fixture(scope="package")
@@ -53,6 +65,28 @@ class Reader:
         self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         return self.settled()
 
+    def visit(self, address="#run=0", width=1440):
+        """As by a link, without the cost of loading the page again."""
+        self.page.set_viewport_size({"width": width, "height": 800})
+        self.page.evaluate(_VISIT, address)
+        return self.settled()
+
+    def back(self):
+        self.page.evaluate("new Promise((done) => { addEventListener('hashchange', done); history.back(); })")
+        return self.settled()
+
+    def follow(self, where, text):
+        self.page.locator(where).get_by_role("button", name=text).first.click()
+        return self.settled()
+
+    def search(self, text):
+        self.page.fill("#search", text)
+        return self.settled()
+
+    def sees(self, selector):
+        """Whether its middle is in the window, with nothing that stays in place lying over it."""
+        return self.settled().page.locator(selector).first.evaluate(_IN_SIGHT)
+
     def eviction_marks(self):
         return self.settled().page.locator(".traceevictions .point")
 
@@ -66,17 +100,24 @@ class Reader:
 @pytest.fixture(scope="package")
 def reading(browser):
     @contextmanager
-    def reading(file, address="", **options):
-        faults = []
-        with browser.new_context(viewport={"width": 1440, "height": 1000}, offline=True, **options) as context:
+    def reading(place, address="", **options):
+        """Of a file, or of the URL of a server on loopback. The page may ask for nothing else."""
+        is_file, faults = not isinstance(place, str), []
+        allowed = ("blob:", "file:" if is_file else place)
+        with browser.new_context(viewport={"width": 1440, "height": 1000}, offline=is_file, **options) as context:
             page = context.new_page()
             page.set_default_timeout(120_000)
             page.on("pageerror", faults.append)
             page.on("dialog", faults.append)
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-            page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or faults.append(request.url))
-            page.goto(file.as_uri() + address)
+            page.on("console", lambda message: _is_fault(message) and faults.append(message.text))
+            page.on("request", lambda request: request.url.startswith(allowed) or faults.append(request.url))
+            page.goto((place.as_uri() if is_file else place) + address)
             yield Reader(page).settled()
         assert faults == []
 
     return reading
+
+
+def _is_fault(message):
+    """A server may be busy or gone."""
+    return message.type == "error" and not any(code in message.text for code in ("503", "ERR_CONNECTION"))

@@ -157,5 +157,5 @@ def test_a_page_on_too_little_evidence_gives_no_all_clear_and_no_date(tmp_path):
         "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{}]}\n"
     )
     page = report_on(tmp_path, pod).read_text()
-    assert "<p>Nothing could be checked.</p>" in page
+    assert "that is no all-clear" in page
     assert ">undated ·" in page

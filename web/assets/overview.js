@@ -59,8 +59,7 @@ function listFindings(run, view, shown) {
     paragraph(each.summary),
     folded(each.id, "Evidence and remedy", each.details.map((detail) => paragraph(detail)), paragraph(element("b", {}, "Remedy: "), each.remedy), aside(each.sources.join(", "))));
   const gap = ({ rule, needs, command }) => paragraph(`${rule} needs ${needs}`, command && [": ", element("code", {}, command)]);
-  const none = run.findings.length ? "None matches the search and the filters."
-    : run.checked ? "No rule that could be checked found a fault." : "Nothing could be checked: no rule had the evidence that it needs.";
+  const none = run.findings.length ? "None matches the search and the filters." : run.without_findings;
   return [
     firstOf(run.crashes, shown, "crashes", crash),
     findings.length ? firstOf(findings, Math.max(shown - 1, 1), "findings", finding) : paragraph(none),
