@@ -9,6 +9,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.instants import Duration
 from lahar.replay.core.recording import Recording
 from lahar.replay.report.reporting import EXPLAINING_TIME, build_report
+from lahar.simulation.starts.forecaster import forecast_starts
 from lahar.store.files import write_whole
 from lahar.store.log import Location
 from lahar.web.page import ComparisonTable, render_page
@@ -52,6 +53,8 @@ def write_sides(
         ):
             name = label or Path(recording.log.name).name
             reports.append(build_report(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
+            if time_each and len(sides) == 1 and reports[0].diagnosis.waits:
+                reports[0].starts = forecast_starts(recording)
     write_whole(file, render_page(" vs ".join(report.label for report in reports), reports, tables, caveats).encode())
     return sum(report.unexplained for report in reports)
 

@@ -9,6 +9,7 @@ from lahar.domain.resources import CPU, PODS, is_gpu
 from lahar.domain.units import by_importance, counted
 from lahar.replay.causes import WaitingJob
 from lahar.replay.causes.impact import QueueImpact
+from lahar.replay.core.answer import Answer
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis import Diagnosis
 from lahar.replay.report.reporting import IncidentReport
@@ -80,11 +81,12 @@ def _impact(harmed: QueueImpact) -> dict[str, Any]:
     return {"queue": harmed.queue, "text": harmed.describe(), **times}
 
 
-def _wait(wait: WaitingJob) -> dict[str, Any]:
+def _wait(wait: WaitingJob, forecast: Answer | None) -> dict[str, Any]:
     return {
         **wait.model_dump(include={"subject", "cause", "confidence", "summary", "remedy", "seconds", "queue"}),
         "label": job_name_of(wait.subject.partition("/")[2]),
         "since": _optional_ms(wait.since),
+        "forecast": forecast,
     }
 
 
@@ -116,7 +118,7 @@ class _Packer:
             "without_findings": without_findings(diagnosis),
             "unchecked": diagnosis.unchecked,
             "impact": [_impact(each) for each in diagnosis.impact],
-            "waits": [_wait(each) for each in diagnosis.waits],
+            "waits": [_wait(each, self._report.starts.get(each.subject)) for each in diagnosis.waits],
             "usage": self._report.usage,
             "queues": self._queues(),
             "nodes": [

@@ -1,7 +1,7 @@
 """What a report shows of one log: its findings, its timeline, and the explanations behind its clicks."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from operator import itemgetter
@@ -13,6 +13,7 @@ from lahar.domain.instants import SECOND, Duration, Instant, format_instant
 from lahar.domain.progress import Progress
 from lahar.replay.causes import Confidence
 from lahar.replay.causes.history import ROUTINE
+from lahar.replay.core.answer import Answer
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import Diagnosis, diagnose
@@ -52,6 +53,8 @@ class IncidentReport:
     """By the job's subject and the start of the wait."""
     usage: list[Usage] = field(default_factory=list)
     """By queue, and by namespace."""
+    starts: Mapping[str, Answer] = field(default_factory=dict)
+    """What `forecast_starts` gives. It runs a simulation, so the caller adds it."""
 
     @property
     def unexplained(self) -> int:

@@ -1,11 +1,13 @@
 """One report of a crowded cluster, read at a desk, on a phone and by keyboard."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
-from lahar.domain.instants import SECOND, format_instant
+from lahar.domain.instants import SECOND, format_clock, format_instant
 from lahar.replay.report.reporting import build_report
+from lahar.simulation.starts.forecast import StartForecast, StartRange
 from lahar.testing.scenarios import gang, given, node, queue, running
 from lahar.web.page import render_page
 from tests.replay.volcano import binds, evicts, recorded
@@ -28,7 +30,14 @@ def crowded():
 @pytest.fixture(scope="module")
 def report():
     with recorded(crowded()) as recording:
-        return build_report(recording, "crowded", explaining_time=3600 * SECOND)
+        report = build_report(recording, "crowded", explaining_time=3600 * SECOND)
+    end = report.timeline.end
+    soon = StartForecast(
+        at=end, start=StartRange(earliest=end + 60 * SECOND, latest=end + 600 * SECOND), ahead=("ml/huge",)
+    )
+    return replace(
+        report, starts={"podgroup/ml/late": soon, "podgroup/ml/huge": StartForecast(at=end, reason_code="never")}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +53,21 @@ def test_the_top_names_the_queue_that_suffers_the_waits_and_their_times(reader, 
     assert re.match(r"Queue prod \(since 00:00:11\): up to 8 GPUs below its share", reader.text(".impact p"))
     longest = report.diagnosis.waits[0]
     assert re.search(
-        rf"{longest.cause}.* prod since 00:00:11\n.*\nml/huge 1\d\d s", reader.text(".waits").replace("\n\n", "\n")
+        rf"{longest.cause}.* prod since 00:00:12\n.*\nml/huge 1\d\d s", reader.text(".waits").replace("\n\n", "\n")
     )
     assert re.search(r"\d\d:\d\d:\d\d", reader.text(".findings .item time"))
     assert all(map(reader.sees, [".impact p", ".waits .item", ".findings .item"]))
     story = reader.follow(".waits", "ml/huge").text("#explanation")
     assert f"Cause: {longest.cause}" in story
     assert longest.remedy in story
+    assert report.starts[longest.subject].reason in story
+
+
+def test_a_start_range_names_the_jobs_ahead(reader, report):
+    start = report.starts["podgroup/ml/late"].start
+    text = reader.visit().follow(".waits", "ml/late").text(".start")
+    assert f"between {format_clock(start.earliest)} and {format_clock(start.latest)}" in text
+    assert reader.follow(".start", "ml/huge").text("#explanation h2").startswith("ml/huge")
 
 
 def test_usage_is_given_by_queue_and_by_namespace(reader, report):

@@ -173,16 +173,19 @@ class Page {
 
   // A link in the chart or the story moves the chart; one at the top of the page leaves the reader there.
   follow(origin) {
-    const [index, kind, name, moment] = JSON.parse(origin.dataset.key);
+    const [index, kind, name, detail] = JSON.parse(origin.dataset.key);
     const run = this.runs[index];
     const isOnChart = byId("runs").getBoundingClientRect().top < innerHeight / 2 && !origin.closest(".overview, #controls");
     const wishes = isOnChart ? { scroll: true } : origin.closest("#explanation") ? {} : { origin };
     const showQueue = (queue, change) => this.choose({ run: index, search: "", namespace: "", queue, page: 0, job: "", eviction: "", ...change }, { scroll: true });
-    if (kind === "job") this.goTo(run, this.jobView(run, run.bySubject.get(name), moment), wishes);
+    if (kind === "job") this.goTo(run, this.jobView(run, run.bySubject.get(name), detail), wishes);
     else if (kind === "eviction") this.goTo(run, this.evictionView(run.byUid.get(name)), wishes);
     else if (kind === "queue") showQueue(name);
     else if (kind === "by") this.choose({ by: name });
-    else {
+    else if (kind === "wish") {
+      this.source.wish(name, detail);
+      this.show({});
+    } else {
       const finding = run.findings.find((each) => each.id === name);
       const change = this.findingView(run, finding);
       if (finding.subject.startsWith("queue/")) showQueue(finding.subject.slice(6), { ...this.whole, ...change });

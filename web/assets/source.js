@@ -1,7 +1,7 @@
 // Where the data comes from: the file itself, or the server of `lahar ui`.
 // An answer is { value }, { error } or { isPending }; null means that this page has none.
 
-const [POLL_TIME, SLOW_ANSWERS_LAST] = [2000, 30000];
+const [POLL_TIME, SLOW_ANSWERS_LAST, MOST_ANSWERS] = [2000, 30000, 200];
 
 async function unpack(id) {
   const bytes = Uint8Array.from(atob(byId(id).textContent), (char) => char.charCodeAt(0));
@@ -40,6 +40,7 @@ class Served {
   isLive = true;
   answers = new Map();
   busy = new Set();
+  wishes = new Map();
 
   async follow(page) {
     this.page = page;
@@ -79,11 +80,25 @@ class Served {
   }
 
   job(run, job, at) {
-    return at < run.end ? this.ask("why", whyPath(job.subject, { at: isoTime(at) }), "") : this.ask("why", whyPath(job.subject), this.head);
+    if (at < run.end) return this.ask("why", whyPath(job.subject, { at: isoTime(at) }), "");
+    const remedied = job.wait && this.ifWished(job.subject, "remedies");
+    return remedied?.value ? remedied : { ...this.ask("why", whyPath(job.subject), this.head), remedied };
   }
 
   start(run, job) {
-    return this.ask("start", whyPath(job.subject, { start: true }), this.slowHead);
+    return this.ifWished(job.subject, "start");
+  }
+
+  // A start range and a search for remedies cost the server seconds, so each takes a click.
+  wish(subject, option) {
+    const path = whyPath(subject, { [option]: true });
+    this.answers.delete(path);
+    this.wishes.set(path, this.head);
+  }
+
+  ifWished(subject, option) {
+    const path = whyPath(subject, { [option]: true });
+    return this.wishes.has(path) ? this.ask(option, path, this.wishes.get(path)) : null;
   }
 
   usage(run, by) {
@@ -102,7 +117,7 @@ class Served {
     const answer = await this.get(path).then((value) => ({ value }), (error) => ({ error }));
     if (answer.error?.isBusy) await pause(POLL_TIME);
     else this.answers.set(path, { ...answer, head: answer.error ? this.retryLater(path, head) : head });
-    if (this.answers.size > 200) this.answers.delete(this.answers.keys().next().value);
+    if (this.answers.size > MOST_ANSWERS) this.answers.delete(this.answers.keys().next().value);
     this.busy.delete(kind);
     this.page.show({});
   }

@@ -56,7 +56,8 @@ function tellJob(run, job, at, source) {
   const answer = isWaiting || wait || source.isLive ? source.job(run, job, at) : undefined;
   const moment = answer?.value?.at ?? isoTime(at);
   const told = answer?.value ?? wait;
-  const outlook = [told && told.cause !== "none" && paragraph("Cause: ", causeOf(told)), wait && startRange(run, job, source.start(run, job))];
+  const outlook = [told && told.cause !== "none" && paragraph("Cause: ", causeOf(told)), wait && startRange(run, job, source.start(run, job)),
+    wait && answer?.value && remedyOffer(run, job, answer)];
   const evicted = job.evictions.slice(-3).map((each) => evictionLink(run, each, `${each.pod} ${period(run, each.at, each.at)}`));
   return {
     title: [`${job.label}: `, state],
@@ -77,14 +78,29 @@ function tellJob(run, job, at, source) {
 
 function startRange(run, job, answer) {
   const start = (...parts) => element("p", { className: "start" }, "Start: ", parts);
-  if (!answer) return start("add --start to the command below.");
-  if (!answer.value) return start(answer.error?.message ?? "working it out…");
-  const { start: range, start_reason: reason, ahead = [] } = answer.value;
-  const [earliest, latest] = [range?.earliest, range?.latest].map((time) => time && clock(run, Date.parse(time)));
-  const words = !range ? "unknown" : !latest ? `${earliest} at the earliest` : earliest === latest ? `about ${earliest}` : `between ${earliest} and ${latest}`;
-  const names = ahead.slice(0, NAMES_IN_VIEW).map((name) => run.byName.get(name.replace(/^(podgroup|pod|vcjob)\/(?=.*\/)/, ""))).filter(Boolean);
-  return start(element("b", {}, words), ". ", reason && `${reason} `,
-    ahead.length > 0 && [`${counted(ahead.length, "job")} ahead`, names.length > 0 && ": ", joined(names.map((other) => jobLink(run, other)), ", "), names.length < ahead.length && names.length ? ", …" : "."]);
+  const ask = (text) => run.isLive && link(run, text, "wish", job.subject, "start");
+  if (!answer) return start(ask("work it out") || "add --start to the command below.");
+  if (!answer.value) return answer.error ? start(`${answer.error.message} `, ask("Try again")) : start(element("span", { className: "pending" }, "working it out…"));
+  const { at, start: range, reason, reason_code: code, ahead = [], waits_for: awaited = [], start_assumptions: assumptions = [] } = answer.value;
+  const time = (text, rounding = 0) => clock(run, Date.parse(text) + rounding);
+  const names = (lead, all) => all.length > 0 && linked(run, job, ` ${lead} ${all.slice(0, NAMES_IN_VIEW).join(", ")}${all.length > NAMES_IN_VIEW ? ` and ${all.length - NAMES_IN_VIEW} more` : ""}.`);
+  const doubts = assumptions.filter((each) => each.affects !== "nothing");
+  return (code !== "not-waiting" || run.isLive) && [
+    start(range ? [element("b", {}, `between ${time(range.earliest)} and ${time(range.latest, 999)}`), ", about four times in five."] : `no time. ${reason ?? ""}`,
+      names("Ahead of it:", ahead), names("It waits for the end of", awaited.map((each) => each.name)),
+      run.isLive && Date.parse(at) < run.end - 1 && [` As of ${time(at)}: `, ask("work it out again")]),
+    range && doubts.length > 0 && folded("doubts", "What the range takes on trust", doubts.map((each) => aside(each.text))),
+  ];
+}
+
+// Where the answer was too quick to try any.
+function remedyOffer(run, job, { value, remedied }) {
+  const search = (text) => link(run, text, "wish", job.subject, "remedies");
+  if (!value.remedies_untried) return run.isLive && Date.parse(value.at) < run.end - 1 && paragraph(search("Work it out again"));
+  return [
+    job.wait.remedy && !value.accounts[0].statements.some((fact) => fact.text === job.wait.remedy) && paragraph(linked(run, job, job.wait.remedy)),
+    remedied?.isPending ? lacking(remedied) : paragraph(remedied && `${remedied.error.message} `, search("Try out remedies")),
+  ];
 }
 
 function lifeOf(run, job) {
