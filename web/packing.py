@@ -133,7 +133,11 @@ class _Packer:
         for span in line.spans:
             wait = self._report.waits.get((name, span.start))
             explanation = wait and self._explanation(
-                wait.account, at=format_instant(wait.at), cause=wait.cause, confidence=wait.confidence
+                wait.account,
+                at=format_instant(wait.at),
+                cause=wait.cause,
+                confidence=wait.confidence,
+                remedies_untried=wait.remedies_untried,
             )
             spans.append((span.state, _ms(span.start), _ms(span.end or self._timeline.end), explanation))
         return name, job_name_of(line.name), line.queue, line.priority_class, spans, sorted(line.pods - placed)

@@ -38,6 +38,7 @@ class ExplainedWait(NamedTuple):
     cause: CauseCode
     confidence: Confidence | None
     account: Account
+    remedies_untried: bool
 
 
 @dataclass
@@ -104,7 +105,7 @@ def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, pr
             # Remedies cost far more than causes, so they get only the first part of the time.
             tries = None if (time.monotonic() - started) * SECOND < allowed * _FOR_REMEDIES else False
             answer = explainer.explain(Reference(line.kind, line.name), at=format_instant(at), remedies=tries)
-            explained = ExplainedWait(at, answer.cause, answer.confidence, answer.accounts[0])
+            explained = ExplainedWait(at, answer.cause, answer.confidence, answer.accounts[0], answer.remedies_untried)
             report.waits[subject(line.kind, line.name), span.start] = explained
 
     def explain_evictions(part: float) -> None:

@@ -151,8 +151,9 @@ def test_a_link_to_the_second_page_opens_there_and_back_undoes_each_step(reader)
 def test_queue_charts_hold_their_lines_and_root_deserves_no_zero(reader):
     lines = reader.visit().page.evaluate("""() => {
       const { data, layout } = document.querySelector(".chart");
+      const top = (line) => layout[line.yaxis.replace("y", "yaxis")].range[1];
       return data.filter((line) => line.name === "requested")
-        .map((line) => [Math.max(...line.customdata), Math.max(...line.y) / layout[line.yaxis.replace("y", "yaxis")].range[1]]);
+        .map((line) => [Math.max(...line.customdata), Math.max(...line.y) / top(line)]);
     }""")
     assert sorted(peak for peak, _ in lines) == [22, 66]
     assert all(0.9 < height < 1 for _, height in lines)

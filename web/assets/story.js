@@ -86,7 +86,7 @@ function startRange(run, job, answer) {
   const names = (lead, all) => all.length > 0 && linked(run, job, ` ${lead} ${all.slice(0, NAMES_IN_VIEW).join(", ")}${all.length > NAMES_IN_VIEW ? ` and ${all.length - NAMES_IN_VIEW} more` : ""}.`);
   const doubts = assumptions.filter((each) => each.affects !== "nothing");
   return (code !== "not-waiting" || run.isLive) && [
-    start(range ? [element("b", {}, `between ${time(range.earliest)} and ${time(range.latest, 999)}`), ", about four times in five."] : `no time. ${reason ?? ""}`,
+    start(range ? [element("b", {}, `between ${time(range.earliest)} and ${time(range.latest, 999)}`), ", about four times in five."] : `unknown. ${reason ?? ""}`,
       names("Ahead of it:", ahead), names("It waits for the end of", awaited.map((each) => each.name)),
       run.isLive && Date.parse(at) < run.end - 1 && [` As of ${time(at)}: `, ask("work it out again")]),
     range && doubts.length > 0 && folded("doubts", "What the range takes on trust", doubts.map((each) => aside(each.text))),
@@ -99,7 +99,7 @@ function remedyOffer(run, job, { value, remedied }) {
   if (!value.remedies_untried) return run.isLive && Date.parse(value.at) < run.end - 1 && paragraph(search("Work it out again"));
   return [
     job.wait.remedy && !value.accounts[0].statements.some((fact) => fact.text === job.wait.remedy) && paragraph(linked(run, job, job.wait.remedy)),
-    remedied?.isPending ? lacking(remedied) : paragraph(remedied && `${remedied.error.message} `, search("Try out remedies")),
+    !run.isLive ? aside("The command below also tries out remedies.") : remedied?.isPending ? lacking(remedied) : paragraph(remedied && `${remedied.error.message} `, search("Try out remedies")),
   ];
 }
 

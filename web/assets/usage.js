@@ -1,5 +1,13 @@
 // Each team's usage, as `lahar usage` gives it.
 
+const IDLE_WORDS = {
+  constraints: "on nodes that were cordoned, not ready, tainted or not selected",
+  caps: "while the queue was at its capability or share, or closed",
+  fragmentation: "scattered over nodes",
+  too_few: "too few for any job",
+  other: "though a job fitted",
+};
+
 function drawUsage(run, view, card, source) {
   const answer = card.open && source.usage(run, view.by);
   const other = view.by === "queue" ? "namespace" : "queue";
@@ -20,18 +28,18 @@ function ledger(run, usage, resource) {
   const [seconds, unit] = usage.seconds_counted >= 3600 ? [3600, "hours"] : [1, "seconds"];
   const amount = (value) => figure(value == null ? null : value / seconds, resource, seconds > 1 ? 1 : 0);
   const measures = usage.by === "queue" ? ["used", "deserved", "waited", "lost"] : ["used", "waited", "lost"];
-  const waits = new Map(usage.waits.map((wait) => [wait.name, wait]));
-  const row = (each) => [each.name, ...measures.map((measure) => amount(each[measure])), each.evictions,
-    ...["p50", "max"].map((key) => (waits.has(each.name) ? duration(1000 * waits.get(each.name)[key]) : "-"))];
+  const row = (each) => [each.name, ...measures.map((measure) => amount(each[measure]))];
   const idle = usage.idle_while_waiting?.find((each) => each.resource === resource);
   return [
     aside(`In ${unitOf(resource).replace(/(?<=PU)s$/, "")}-${unit}, ${period(run, Date.parse(usage.since), Date.parse(usage.until))}. `,
       "Waited is what pending pods asked for; lost is the work of evicted pods and of the gangs that they broke."),
     usage.gaps.length > 0 && element("p", { className: "trouble" }, `The log misses all or part of ${counted(usage.gaps.length, "period")}, so these are lower bounds.`),
     usage.notes.map((note) => paragraph(note)),
-    table([usage.by, ...measures, "evictions", "median wait", "longest wait"], usage.rows.filter((each) => each.resource === resource).map(row)),
+    table([usage.by, ...measures], usage.rows.filter((each) => each.resource === resource).map(row)),
+    table([usage.by, "started", "not yet", "median wait", "longest"],
+      usage.waits.map((each) => [each.name, each.started, each.not_started, duration(1000 * each.p50), duration(1000 * each.max)])),
     table(["evicted", "for", "evictions", "lost"], usage.losses.map((loss) => [loss.name, loss.caused_by, loss.evictions, amount(loss.lost && (loss.lost[resource] ?? 0))])),
-    idle && paragraph(`Idle while jobs waited: ${amount(idle.total)}. `,
-      ["fragmentation", "caps", "constraints", "too_few", "other"].filter((cause) => idle[cause]).map((cause) => `${sentence(`${cause.replace("_", " ")}: ${amount(idle[cause])}`)} `)),
+    idle && [paragraph(`Idle while jobs waited: ${amount(idle.total)}`),
+      element("ul", {}, Object.entries(IDLE_WORDS).map(([cause, words]) => idle[cause] > 0 && element("li", {}, `${amount(idle[cause])} ${words}`)))],
   ];
 }
