@@ -29,7 +29,7 @@ def stored(projector: Projector, head: Head, question: str, answer_type: type[_T
             return answer
     answer = work()
     # By way of Python values, since what commands print as JSON is for people, and does not read back.
-    text = to_json(adapter.dump_python(answer, by_alias=False, round_trip=True))
+    text = to_json(adapter.dump_python(answer, by_alias=False))
     with suppress(sqlite3.Error, OSError), projector.connection() as database, database.atomic():
         table = database.table("answers")
         table.insert(

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.domain.behaviour import FLAGS, OWN_BEHAVIOUR, Behaviour
+from lahar.domain.vgpu import is_shared_gpu
 from lahar.replay.core.rerun import Rerunnable
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 _MOST_PODS = 5000
 """In a larger cluster, only the oldest of the other releases is tried."""
+_KEEPING_DEVICES = Behaviour(devices_not_freed=True)
 
 
 class ReleaseDifference(NamedTuple):
@@ -62,10 +64,15 @@ class ReleaseReruns:
     def why_it_waits(self, group: str) -> ReleaseDifference | None:
         """The fault or the old behaviour of the release without which the group would be served."""
         behaviour = self._view.behaviour
-        if not behaviour.flags:
+        if not behaviour.flags or (behaviour == _KEEPING_DEVICES and not self._wants_devices):
             return None
         served = self._served(behaviour, group)
         return find_difference(behaviour, [OWN_BEHAVIOUR], lambda each: self._served(each, group) > served)
+
+    @cached_property
+    def _wants_devices(self) -> bool:
+        pods = (task.spec for task in self._view.cluster.tasks.values() if task.spec and not task.node)
+        return any(pod.resource_claims or any(map(is_shared_gpu, pod.request)) for pod in pods)
 
     @cached_property
     def _others(self) -> list[Behaviour]:

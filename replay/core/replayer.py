@@ -38,7 +38,8 @@ class Replayer(Rerunnable):
 
     def __init__(self, recording: Recording | None = None, volcano_version: str | None = None) -> None:
         self._recording, self._volcano_version = recording, volcano_version
-        self.release, self._sought = UNKNOWN_RELEASE, 0
+        self.release = UNKNOWN_RELEASE
+        self._shown: tuple[Recording, int] | None = None
         self._manifests: deque[Event] = deque(maxlen=_MOST_MANIFESTS)
         if recording:
             self.release = release_of(recording, volcano_version)
@@ -88,8 +89,12 @@ class Replayer(Rerunnable):
             self._start_from(recording.state(position), _last_own_cycle(recording, position))
         for entry in recording.entries(self.cluster.position, position):
             self.apply(entry.event)
-        self._sought = self.cluster.position
+        self.vouch_for(recording)
         return self.cluster
+
+    def vouch_for(self, recording: Recording) -> None:
+        """Say that the cluster is now just as this recording has it, so that their cycles are the same."""
+        self._shown = recording, self.cluster.position
 
     def at(self, position: int) -> "Replayer":
         """Another replayer, at that position. This one stays where it is."""
@@ -120,8 +125,8 @@ class Replayer(Rerunnable):
         """The cycles at the end of a log are stored, since most questions are about that moment."""
         from lahar.scheduler import Cycle
 
-        recording, run = self._recording, super()._preview
-        is_at_head = recording and self._sought == self.cluster.position == recording.head.position
+        (recording, position), run = self._shown or (None, 0), super()._preview
+        is_at_head = recording and position == self.cluster.position == recording.head.position
         if not (recording and is_at_head and now == self.now and self.size >= _WORTH_STORING) or self.plugins:
             return run(policy, now, behaviour)
         question = f"cycle {behaviour!r} {policy.model_dump_json()}"

@@ -39,6 +39,7 @@ class Examination:
         """`beneficiaries` are by the victim's UID, for evictions whose events name nobody."""
         self._scene = Scene(grace, {} if beneficiaries is None else beneficiaries, volcano_version)
         self._rules = [rule(self._scene) for rule in chosen_rules(rules)]
+        self.replayer = self._scene.replayer
         self._is_chosen = rules is not None
         self._reviewers = [rule for rule in self._rules if type(rule).review is not Rule.review]
         self._listeners: dict[type[Event], list[Rule]] = {}
@@ -155,6 +156,7 @@ class Examiner:
             if progress and entry.position % _PROGRESS_STEP == 0:
                 progress(entry.position, recording.head.position)
         waiting = waits(recording, self._volcano_version, search=self._runs_all)
+        self._examination.replayer.vouch_for(recording)
         diagnosis = self._examination.diagnosis(waiting=waiting)
         findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
         queues = impact(recording, waiting) if self._runs_all else ()
