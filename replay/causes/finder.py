@@ -130,12 +130,16 @@ class CauseFinder:
         """The cluster in which this job has its PodGroup and its pods. Jobs share it, so change only a fork of it."""
         view, group = self.rerun(job).view, self.goal(job).group
         sandbox = view if isinstance(view, Sandbox) else self._copy
-        fault = self.rerun(job).fault_of_newest(self.goal(job))
-        if fault or not sandbox.cluster.members(group):
+        if not self.shares_sandbox(job):
             sandbox = sandbox.fork()
             sandbox.supply_pods(group)
-            sandbox.behaviour = fault[0].other if fault else sandbox.behaviour
+            if fault := self.rerun(job).fault_of_newest(self.goal(job)):
+                sandbox.behaviour = fault[0].other
         return sandbox
+
+    def shares_sandbox(self, job: Waiter) -> bool:
+        rerun, goal = self.rerun(job), self.goal(job)
+        return bool(rerun.view.cluster.members(goal.group)) and not rerun.fault_of_newest(goal)
 
     def derived(self, job: Waiter) -> DerivedGang | None:
         """What was played for it."""

@@ -35,14 +35,14 @@ def sample_causes(
     due: dict[Instant, list[Waiter]] = {}
     for job, start in since.items():
         if end.at - start >= ROUTINE:
-            is_near = end.position - recording.log.position_at(start) < 2 * MIN_INTERVAL
+            is_near = end.position - recording.position_at(start) < 2 * MIN_INTERVAL
             step = _step(end.at - start, _MOST_SAMPLES if is_near else _SAMPLES_FAR_APART)
             for at in range(end.at - step, start, -step):
                 due.setdefault(at, []).append(job)
     samples: dict[Waiter, list[CauseSample]] = {job: [] for job in since}
     finder, last = None, None
     for at, jobs in sorted(due.items()):
-        position = min(recording.log.position_at(at), end.position)
+        position = min(recording.position_at(at), end.position)
         if not recording.coverage(position).follows("pod"):
             continue
         cluster = replayer.seek(position)

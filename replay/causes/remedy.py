@@ -6,7 +6,7 @@ from lahar.replay.causes.cause import Cause, Waiter
 from lahar.replay.causes.finder import CauseFinder
 from lahar.replay.causes.wording import advice, particular_advice
 from lahar.replay.core.recording import Recording
-from lahar.replay.remedies import Remedy, find_remedies
+from lahar.replay.remedies import Remedy, find_remedies, known_remedy
 from lahar.replay.remedies.changes import CONFIG_CHANGES, COSTS
 
 
@@ -30,6 +30,13 @@ def remedies_for(
     is_config_wrong = not sandbox.knows_config and bool(recording.eviction_rows())
     kinds = COSTS.keys() - CONFIG_CHANGES if is_config_wrong else None
     return tuple(find_remedies(sandbox, goal.group, limit, pod=goal.pod, kinds=kinds))
+
+
+def shared_remedies(finder: CauseFinder, job: Waiter, cause: Cause) -> tuple[Remedy, ...]:
+    """What was found for another job, if it starts this one too."""
+    if not (can_try_changes(finder, job, cause) and finder.shares_sandbox(job)):
+        return ()
+    return (found,) if (found := known_remedy(finder.sandbox(job), finder.goal(job))) else ()
 
 
 def describe_remedy(cause: Cause, remedies: Sequence[Remedy]) -> str | None:

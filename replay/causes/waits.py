@@ -12,7 +12,7 @@ from lahar.domain.resources import Resources, total
 from lahar.replay.causes.cause import Cause, Confidence, Waiter
 from lahar.replay.causes.finder import CauseFinder
 from lahar.replay.causes.history import ROUTINE, describe_wait, sample_causes
-from lahar.replay.causes.remedy import describe_remedy, remedies_for
+from lahar.replay.causes.remedy import describe_remedy, remedies_for, shared_remedies
 from lahar.replay.causes.reports import Reports
 from lahar.replay.causes.wording import settling_command
 from lahar.replay.core.answer import Answer, Time
@@ -21,7 +21,7 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.remedies import Remedy
 
-_OBJECTS_SEARCHED = 400
+_OBJECTS_SEARCHED = 800
 """A search for a remedy costs many cycles, so a larger cluster gets fewer, and the usual advice for the rest."""
 
 
@@ -43,7 +43,8 @@ class WaitingJob(Answer):
 
 
 def waits(recording: Recording, volcano_version: str | None = None, *, search: bool = True) -> tuple[WaitingJob, ...]:
-    """Longest first. With `search`, remedies are tried for the longest wait of each cause and queue.
+    """Longest first. With `search`, remedies are tried for the longest wait of each cause and queue, and the others
+    get those that start them too.
 
     They are stored with the projections, so asking again runs no scheduler until the log grows.
     """
@@ -77,6 +78,8 @@ def _find_waits(recording: Recording, volcano_version: str | None, search: bool)
         if cause.obstacle and len(searched) < searches and (cause.code, queue) not in searched:
             searched.add((cause.code, queue))
             remedies = remedies_for(recording, finder, job, cause, limit=1)
+        elif (cause.code, queue) in searched:
+            remedies = shared_remedies(finder, job, cause)
         wait = WaitingJob(
             subject=subject(job.kind, job.name),
             cause=cause.code,

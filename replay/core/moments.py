@@ -39,7 +39,7 @@ def moment_of(recording: Recording, text: str | int | None) -> Moment:
             raise LaharError(f"There is no position {text}: the log has {head.position} events.")
         return Moment(int(text), max(recording.log.head_at(int(text)).logged_at, recording.started_at))
     at = _instant(recording, text, recording.started_at)
-    return Moment(min(recording.log.position_at(at), head.position), at)
+    return Moment(recording.position_at(at), at)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """A log, opened for questions."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, Self, TypeVar
 
 from lahar.domain.aggregates.coverage import Coverage
@@ -34,6 +36,7 @@ class Recording:
         self.projector = Projector(log, path_for(log), progress)
         self._progress, self._given_log = progress, log
         self._coverage: tuple[Head | None, list[Entry]] = None, []
+        self._times: tuple[Head | None, Callable[[int], Instant]] = None, int
 
     @classmethod
     @contextmanager
@@ -80,6 +83,12 @@ class Recording:
     @property
     def started_at(self) -> Instant:
         return self.log.head_at(min(1, self.head.position)).logged_at
+
+    def position_at(self, instant: Instant) -> int:
+        """The last position whose log time is not after the instant. Searches share the times that they read."""
+        if self._times[0] != self.head:
+            self._times = self.head, cache(lambda position: self.log.head_at(position).logged_at)
+        return bisect_right(range(1, self.head.position + 1), instant, key=self._times[1])
 
     def entries(self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()) -> Iterator[Entry]:
         return self.log.read(after, self._within(upto), topics)

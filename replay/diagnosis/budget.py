@@ -10,7 +10,7 @@ _ALLOWANCE = 12_000
 """In attempts to place a pod on a small cluster. It covers a few busy minutes in full."""
 _PER_EVENT = 1
 _OVERHEAD = 10
-_NODES_PER_ATTEMPT = 50
+_NODES_PER_ATTEMPT = 500
 _LONG_LULL = 4
 """A lull longer than this fraction of the history so far is always looked at. There cannot be many."""
 

@@ -99,7 +99,7 @@ def _waiting(
 ) -> Explained:
     name, job = history[0].event.name, Waiter("podgroup", history[0].event.name)
     start = waiting_since(context.replayer.cluster, job)
-    since = Moment(context.recording.log.position_at(start), start) if start else born(history)
+    since = Moment(context.recording.position_at(start), start) if start else born(history)
     samples = samples_of(context, job, since, moment) if in_depth else []
     finder, cluster = context.finder(moment), context.replayer.cluster
     group, pods, title = cluster.groups[name], _pods(cluster, name), job_name_of(name)
@@ -147,7 +147,7 @@ def _start(context: Context, history: list[Entry], end: Moment) -> Moment | None
     needed = max(group.spec.min_member, 1) if group and group.spec else 1
     if len(times) < needed:
         return None
-    return Moment(min(context.recording.log.position_at(times[0] - 1), position), times[needed - 1])
+    return Moment(min(context.recording.position_at(times[0] - 1), position), times[needed - 1])
 
 
 def _wait_before(

@@ -93,7 +93,7 @@ def _delay(context: Context, group: str, samples: Sequence[CauseSample], lost: l
         if move == "preempt" and lost and _FAULT.may_affect(release):
             yield from describe_skips(context, lost)
             return
-        then = context.replayer.at(context.recording.log.position_at(run[0].at))
+        then = context.replayer.at(context.recording.position_at(run[0].at))
         if difference := ReleaseReruns(then).why_it_may_wait(group):
             yield stated("recomputed", f"The log is from {release}, which may explain it. {difference.describe()}")
 

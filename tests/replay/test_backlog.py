@@ -1,0 +1,143 @@
+"""Waiting jobs share the scheduler's work, and each gets the answer that it would get alone."""
+
+import sqlite3
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from lahar.cli import terminal
+from lahar.domain.policy import INSTALLED_POLICY
+from lahar.replay.causes import waits
+from lahar.replay.core import replayer
+from lahar.replay.core.recording import Recording
+from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.subjects import Reference
+from lahar.replay.diagnosis import diagnose
+from lahar.replay.remedies import find_remedies
+from lahar.replay.why import waiting
+from lahar.replay.why.explainer import Explainer
+from lahar.scheduler import Scheduler
+from lahar.testing.scenarios import PREEMPT, gang, given, node, queue, running
+from tests.diagnosis.support import a_config, a_job, a_node, a_queue, replayed
+from tests.replay.volcano import recorded
+from tests.support import lahar, lahar_json
+
+NODES = range(7)
+
+
+@pytest.fixture
+def cycles(monkeypatch):
+    count = Counter()
+    for name in ("decide", "preview"):
+
+        def counted(*arguments, name=name, run=getattr(Scheduler, name), **more):
+            count[name] += 1
+            return run(*arguments, **more)
+
+        monkeypatch.setattr(Scheduler, name, counted)
+    return count
+
+
+@pytest.fixture
+def log(tmp_path):
+    jobs = [a_job(f"w{n}", gpu=16) for n in range(3)]
+    return replayed(tmp_path, a_config(), a_node("a"), a_queue("default"), *jobs)["log"]
+
+
+def outranked(policy=INSTALLED_POLICY):
+    """Every node is full of work that a waiting job outranks."""
+    low = [running(f"low{n}", gpu=8, priority=1, on=f"n{n}") for n in NODES]
+    urgent = [gang(f"x{n}", gpu=8, priority=100, phase="Inqueue") for n in NODES]
+    return given(*(node(f"n{n}", gpu=8) for n in NODES), *low, *urgent).configure(policy)
+
+
+def test_listing_the_waits_again_runs_no_scheduler(cycles):
+    with recorded(outranked(PREEMPT)) as recording:
+        first = waits(recording)
+        cycles.clear()
+        assert (len(first), waits(recording), cycles.total()) == (7, first, 0)
+
+
+def test_the_stored_waits_are_not_those_of_a_longer_log_or_another_release(log, tmp_path, cycles):
+    with Recording.open(log) as recording:
+        assert (len(waits(recording)), cycles.clear()) == (3, None)
+        assert (len(waits(recording, "1.9.0")), cycles.total() > 0) == (3, True)
+    late = tmp_path / "late.yaml"
+    late.write_text("{apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup, metadata: {name: late}, spec: {}}")
+    lahar("import", late, "--log", log)
+    with Recording.open(log) as recording:
+        assert "podgroup/default/late" in [wait.subject for wait in waits(recording)]
+
+
+def test_a_damaged_answer_is_worked_out_again(log):
+    before = lahar_json("diagnose", "--log", log)
+    with closing(sqlite3.connect(f"{log}.projections")) as database, database:
+        assert database.execute("UPDATE answers SET answer = x'00'").rowcount
+    assert lahar_json("diagnose", "--log", log) == before
+
+
+def test_why_reads_the_cycles_that_an_earlier_question_ran(monkeypatch, cycles):
+    monkeypatch.setattr(replayer, "_WORTH_STORING", 0)
+    with recorded(outranked(PREEMPT)) as recording:
+        waits(recording, search=False)
+        ask = lambda: Explainer(recording).explain(Reference("podgroup", "ml/x3"), remedies=False)  # noqa: E731
+        first = ask()
+        cycles.clear()
+        assert (first.details.forecast.move, ask()) == ("preempt", first)
+        assert cycles.total() <= 1, "only the job's own turn without quotas"
+
+
+def test_every_finding_gets_the_remedy_that_one_trial_confirms():
+    with recorded(outranked()) as recording:
+        diagnosis = diagnose(recording)
+    missed = [each.remedy for each in diagnosis.findings if each.rule == "missed-preemption"]
+    assert len(missed) == 7
+    assert all("add preempt" in text and "confirms it" in text for text in missed)
+
+
+def test_a_shared_trial_gives_each_job_the_remedies_that_it_gets_alone(cycles):
+    scenario = outranked()
+    fresh = lambda: Sandbox(scenario.cluster, INSTALLED_POLICY, scenario.now)  # noqa: E731
+    alone = [find_remedies(fresh(), f"ml/x{n}", 1) for n in NODES]
+    apart, shared = cycles.pop("decide"), fresh()
+    assert all(alone)
+    assert [find_remedies(shared, f"ml/x{n}", 1) for n in NODES] == alone
+    assert cycles["decide"] * 3 < apart
+
+
+def test_one_explainer_answers_as_a_new_one_would():
+    jobs = [gang(f"x{n}", gpu=2 + n, queue="ab"[n % 2], phase="Inqueue") for n in range(5)]
+    scenario = given(
+        node("a", gpu=8), node("b", gpu=8), queue("a"), queue("b"), running("hog", gpu=6, queue="a"), *jobs
+    )
+    asked = [Reference("podgroup", f"ml/x{n}") for n in range(5)]
+    with recorded(scenario.configure(INSTALLED_POLICY)) as recording:
+        warm = Explainer(recording)
+        answers = [warm.explain(each, remedies=False) for each in asked]
+        assert answers == [Explainer(recording).explain(each, remedies=False) for each in asked]
+    assert any(blocker.ahead for answer in answers for blocker in answer.blockers)
+
+
+def test_on_a_large_cluster_the_cause_comes_before_the_remedies(tmp_path, monkeypatch):
+    monkeypatch.setattr(waiting, "_QUICK_TO_TRY", 0)
+    jobs = a_job("w", gpu=4), a_queue("default", capability={"nvidia.com/gpu": 2})
+    question = "why", "pg", "w", "--log", replayed(tmp_path, a_config(), a_node("a"), *jobs)["log"]
+    cause, _, remedy = lahar(*question).out.partition("Trying changes")
+    assert ("Cause: queue-capability" in cause, "confirms it" in cause, "confirms it" in remedy) == (True, False, True)
+    quick, whole = lahar_json(*question, "--no-remedies"), lahar_json(*question)
+    assert (quick["remedies"], quick["remedies_untried"], quick["blockers"]) == ([], True, whole["blockers"])
+    assert (bool(whole["remedies"]), whole["remedies_untried"]) == (True, False)
+
+
+def test_long_work_without_a_total_shows_a_bar(monkeypatch):
+    shown = []
+    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", 0.001)
+    monkeypatch.setattr(terminal, "_start_bar", shown.append)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with terminal.working("Trying changes"):
+        deadline = time.monotonic() + 10
+        while not shown and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert shown[:1] == ["Trying changes"]
