@@ -58,6 +58,8 @@ class ReleaseReruns:
         if self._view.release.is_known or not self._others:
             return None
         served, newest = self._served(self._view.behaviour, group), self._others[:1]
+        if self._served_by_allocate(newest[0], group) >= served:
+            return None
         found = find_difference(self._view.behaviour, newest, lambda each: self._served(each, group) < served)
         return (found, self._cycle(found.other)) if found and found.flag and not FLAGS[found.flag].before else None
 
@@ -90,6 +92,11 @@ class ReleaseReruns:
             not pods.isdisjoint(cycle.pipelined.keys()),
             group in cycle.admitted,
         )
+
+    def _served_by_allocate(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
+        """No later action takes a bind or an admission back, so this often spares the search for victims."""
+        cycle, pods = self._view.preview(behaviour=behaviour, until="allocate"), self._view.cluster.members(group)
+        return not pods.keys().isdisjoint(cycle.binds.keys()), False, group in cycle.admitted
 
     def _answer(self, behaviour: Behaviour, group: str) -> Hashable:
         refusals = self._cycle(behaviour).refusals.get(group, ())

@@ -121,16 +121,16 @@ class Replayer(Rerunnable):
         """One copy for all who only read it, or fork it further. They share the trials that are run from it."""
         return self.once(("fork", now or self.now), lambda: self.fork(now))
 
-    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour) -> "Cycle":
+    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour, until: str | None) -> "Cycle":
         """The cycles at the end of a log are stored, since most questions are about that moment."""
         from lahar.scheduler import Cycle
 
         (recording, position), run = self._shown or (None, 0), super()._preview
         is_at_head = recording and position == self.cluster.position == recording.head.position
         if not (recording and is_at_head and now == self.now and self.size >= _WORTH_STORING) or self.plugins:
-            return run(policy, now, behaviour)
-        question = f"cycle {behaviour!r} {policy.model_dump_json()}"
-        return recording.stored(question, Cycle, lambda: run(policy, now, behaviour))
+            return run(policy, now, behaviour, until)
+        question = f"cycle {behaviour!r} {until} {policy.model_dump_json()}"
+        return recording.stored(question, Cycle, lambda: run(policy, now, behaviour, until))
 
     def _start_from(self, cluster: Cluster, own_cycle: CycleDecided | None) -> None:
         self.cluster, self.now, self.own_cycle = cluster, cluster.now, own_cycle

@@ -86,16 +86,20 @@ class Rerunnable:
         return [each for each in self.release.behaviours() if each.flags != self.behaviour.flags]
 
     def preview(
-        self, policy: Policy | None = None, now: Instant | None = None, behaviour: Behaviour | None = None
+        self,
+        policy: Policy | None = None,
+        now: Instant | None = None,
+        behaviour: Behaviour | None = None,
+        until: str | None = None,
     ) -> "Cycle":
-        """What one cycle would decide. Nothing changes, and asking again runs no other."""
+        """What one cycle would decide, or its actions up to one. Nothing changes, and asking again runs no other."""
         policy, now, behaviour = policy or self.policy, now or self.now, behaviour or self.behaviour
-        key = "cycle", None if policy is self.policy else policy.model_dump_json(), now, behaviour
-        return self.once(key, lambda: self._preview(policy, now, behaviour))
+        key = "cycle", None if policy is self.policy else policy.model_dump_json(), now, behaviour, until
+        return self.once(key, lambda: self._preview(policy, now, behaviour, until))
 
-    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour) -> "Cycle":
+    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour, until: str | None) -> "Cycle":
         is_recurring = self.release.is_known and behaviour in self.other_behaviours()
         if behaviour in (self.behaviour, OWN_BEHAVIOUR) or is_recurring:
-            return self.scheduler_as(behaviour).preview(policy, now)
+            return self.scheduler_as(behaviour).preview(policy, now, until=until)
         with closing(self.new_scheduler(behaviour)) as scheduler:
-            return scheduler.preview(policy, now)
+            return scheduler.preview(policy, now, until=until)

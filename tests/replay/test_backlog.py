@@ -30,13 +30,13 @@ NODES = range(7)
 @pytest.fixture
 def cycles(monkeypatch):
     count = Counter()
+
+    def counting(name):
+        run = getattr(Scheduler, name)
+        return lambda *arguments, **more: count.update([name]) or run(*arguments, **more)
+
     for name in ("decide", "preview"):
-
-        def counted(*arguments, name=name, run=getattr(Scheduler, name), **more):
-            count[name] += 1
-            return run(*arguments, **more)
-
-        monkeypatch.setattr(Scheduler, name, counted)
+        monkeypatch.setattr(Scheduler, name, counting(name))
     return count
 
 

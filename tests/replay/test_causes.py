@@ -233,7 +233,9 @@ def test_every_kind_of_waiting_job_is_listed_longest_first():
 def test_each_release_is_rerun_once_for_all_waiting_jobs(monkeypatch):
     runs, preview = Counter(), Scheduler.preview
     monkeypatch.setattr(
-        Scheduler, "preview", lambda self, *rest: runs.update([self._behaviour]) or preview(self, *rest)
+        Scheduler,
+        "preview",
+        lambda self, *rest, until: runs.update([(self._behaviour, until)]) or preview(self, *rest, until=until),
     )
     with recorded(cluster(running("hog", gpu=8), *(admitted(f"x{n}") for n in range(50)))) as recording:
         assert (len(waits(recording, search=False)), set(runs.values())) == (50, {1})
