@@ -54,6 +54,7 @@ FAMILIES = (
 
 
 class StartTrial(NamedTuple):
+    at: Instant
     started_at: Instant | None
     forecast: tuple[Instant, Instant] | None
     from_past_waits: tuple[float, float] | None
@@ -108,7 +109,7 @@ def backtest(log: lahar.Log, cuts: Iterable[Instant]) -> Iterator[StartTrial]:
                 is_waiting = job.submitted_at + ROUTINE < at and (job.started_at is None or job.started_at > at)
                 if is_waiting and not (start and start.latest > recording.head.logged_at):
                     past = _from_past_waits(job, jobs.values(), at)
-                    yield StartTrial(job.started_at, start and (start.earliest, start.latest), past)
+                    yield StartTrial(at, job.started_at, start and (start.earliest, start.latest), past)
 
 
 def _from_past_waits(job: JobRecord, jobs: Iterable[JobRecord], at: Instant) -> tuple[float, float] | None:
@@ -154,3 +155,12 @@ def _figures(what: str, trials: Sequence[StartTrial], *, has_targets: bool) -> I
     yield Figure(f"{what}: started in the range", held(ours), "given one", len(judged), at_least=least, unit="jobs")
     yield Figure(f"{what}: started in the range from past waits", held(theirs), "the same", len(judged), unit="jobs")
     yield Figure(f"{what}: median width of the range", width(ours), "from past waits", width(theirs), at_most=most)
+    # Past waits can give a narrow range by being wrong, so they are also stretched, with hindsight, to hold as often.
+    stretched = (list(_stretched(judged, 1.02**step)) for step in range(300))
+    if fair := next((ranges for ranges in stretched if held(ranges) >= held(ours)), None):
+        yield Figure(f"{what}: the same", width(ours), "from past waits, stretched to hold as often", width(fair))
+
+
+def _stretched(trials: Iterable[StartTrial], factor: float) -> Iterator[tuple[float, float]]:
+    for at, _, _, (low, high) in trials:
+        yield at + (low - at) / factor, at + (high - at) * factor

@@ -11,16 +11,18 @@ from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.history.run_time_model import RunTimeBasis
 
-NoStartCode: TypeAlias = Literal["not-waiting", "never", "history", "far-off", "unexplained", "evidence", "too-large"]
+NoStartCode: TypeAlias = Literal[
+    "not-waiting", "never", "history", "far-off", "terminating", "not-simulated", "evidence", "too-large"
+]
 
 _REASONS: Mapping[NoStartCode, str] = {
-    "not-waiting": "It is not waiting to start.",
+    "not-waiting": "It does not wait, or has its minimum of pods on nodes already.",
     "never": "It will not start until something is changed: it would wait even if every other job ended.",
-    "history": "Its start depends on when {jobs} will end, and the log shows too few jobs of that age ending to tell. "
+    "history": "It depends on when {jobs} will end, and the log shows too few such jobs ending to tell. "
     "A longer recording would help, and so would activeDeadlineSeconds on the pods.",
     "far-off": "It still waited in {waiting} of {runs} runs when they were stopped{not_before}.",
-    "unexplained": "Lahar finds nothing that holds it, yet the scheduler has not started it, so a simulation would "
-    "mislead.",
+    "terminating": "It needs the room of {jobs}, still terminating long after the grace period.",
+    "not-simulated": "It does not seem to wait for other jobs to end, and Lahar cannot simulate what else holds it.",
     "evidence": "The evidence shows too little of the cluster to simulate it. Import a snapshot of the whole cluster.",
     "too-large": "The cluster has too many pods to simulate in a few seconds.",
 }

@@ -77,20 +77,21 @@ class LaterJobs:
         elif isinstance(event, TaskEvicted | TaskFinished | TaskDeleted) and event.name in cluster.tasks:
             self._forming.pop(cluster.tasks[event.name].group or "", None)
 
-    def recent(self, now: Instant) -> list[_PastJob]:
+    def _recent(self, now: Instant) -> list[_PastJob]:
         """Empty if there are too few to show a pattern."""
         jobs = sorted((job for job in self._jobs if job.siblings), key=lambda job: job.at)
         jobs = jobs[-max(_RECENT_JOBS, sum(job.at > now - _RECENT_TIME for job in jobs)) :]
-        return jobs if len(jobs) >= _FEWEST and now - jobs[0].at >= SECOND else []
+        return jobs if len(jobs) >= _FEWEST else []
 
     def steps(self, now: Instant, model: RunTimeModel, draws: Draws, start_up: Duration) -> Iterator[TimedAction]:
         """The recent jobs come again, in their order and at their pace, from a drawn point and round and round.
 
         As likely as not, jobs keep coming for as long again as they have been seen to.
         """
-        if not (jobs := self.recent(now)) or self._since is None:
+        if not (jobs := self._recent(now)) or self._since is None:
             return
-        first, span = jobs[0].at, now - jobs[0].at
+        first = min(jobs[0].at, max(self._since, now - _RECENT_TIME))
+        span = max(now - first, SECOND)
         offset = int(draws.quantile("arrivals") * span)
         lasts = (now - self._since) * (1 / (1 - draws.quantile("arrivals end")) - 1)
         for lap in count():
