@@ -21,7 +21,7 @@ pytestmark = pytest.mark.live
 
 ROUTES = ("/api/head", "/api/waits", "/api/findings", "/api/usage", "/api/usage?by=namespace", "/api/page", "/metrics")
 OWN_QUESTIONS = (
-    "pg/ml/train",
+    "pg/ml/train?start=true",
     "pg/ml/sweep",
     "pod/ml/sweep-3",
     "pod/ml/sweep-3?at=00:10:00",

@@ -43,6 +43,8 @@ def test_the_api_answers_as_the_commands_do(server, teams):
     for subject, at in ("pg/ml/train", ()), ("queue/covert", ()), ("pod/ml/sweep-3", ("--at", "00:15:00")):
         answer = server.get(f"/api/why/{subject}", params={"at": at[1]} if at else {})
         assert answer.json() == lahar_json("why", subject, *at, "--log", teams)
+    forecast = lahar_json("why", "pg/ml/train", "--start", "--log", teams)
+    assert server.get("/api/why/pg/ml/train?start=true&remedies=true").json() == forecast
 
 
 def test_metrics_give_waits_by_queue_and_cause(server):

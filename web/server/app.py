@@ -26,6 +26,7 @@ from lahar.replay.live.following import Follower
 from lahar.replay.usage import Grouping, Usage
 from lahar.replay.why.explanation import Explanation
 from lahar.store.errors import DamagedEvent, LogUnavailable
+from lahar.web.page import served_page
 from lahar.web.server.access import COOKIE, LONGEST_TOKEN, Doorkeeper
 from lahar.web.server.metrics import server_metrics
 from lahar.web.server.questions import Namespaces, Questions, WhyRequest
@@ -52,16 +53,16 @@ def new_app(follower: Follower, questions: Questions, doorkeeper: Doorkeeper | N
     _add_api(app, questions, doorkeeper)
     if doorkeeper:
         _add_signing_in(app, doorkeeper)
+    shell = served_page(questions.title)
 
     @app.get("/", include_in_schema=False)
-    async def page(request: Request) -> Response:
+    def page(request: Request) -> Response:
         try:
-            user = await run_in_threadpool(doorkeeper.identify, request) if doorkeeper else None
+            if doorkeeper:
+                doorkeeper.identify(request)
         except HTTPException as refusal:
             return _sign_in_form(refusal)
-        known = (await questions.latest()).namespaces
-        may_see = await run_in_threadpool(doorkeeper.namespaces, user, known) if doorkeeper and user else None
-        return HTMLResponse(await questions.page(may_see, is_embedded=True))
+        return HTMLResponse(shell)
 
     @app.get("/healthz", response_class=PlainTextResponse)
     async def health() -> Response:
@@ -125,9 +126,10 @@ def _add_api(app: FastAPI, questions: Questions, doorkeeper: Doorkeeper | None) 
         at: _When = None,
         uid: Annotated[str | None, Query(max_length=64)] = None,
         remedies: Annotated[bool | None, Query(description="By default they are tried where that is quick.")] = None,
+        start: Annotated[bool, Query(description="Adds when it should start, as `why --start` does.")] = False,
     ) -> Response:
         """As `lahar why`."""
-        asked = WhyRequest(parse_reference([kind, name]), at or None, uid or None, remedies)
+        asked = WhyRequest(parse_reference([kind, name]), at or None, uid or None, remedies, start)
         return _json(await questions.why(may_see, asked))
 
     @app.get("/api/page", include_in_schema=False)

@@ -15,9 +15,10 @@ from pydantic_core import to_json
 from lahar.domain.errors import LaharError
 from lahar.domain.identity import namespace_of, subject
 from lahar.domain.kinds import NAMESPACED
+from lahar.replay.core.answer import Answer
 from lahar.replay.core.moments import moment_of
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.subjects import Reference
+from lahar.replay.core.subjects import Reference, parse_reference
 from lahar.replay.diagnosis import Diagnosis
 from lahar.replay.live.following import Follower, Round
 from lahar.replay.live.hiding import Screen
@@ -25,9 +26,9 @@ from lahar.replay.live.team_answers import team_diagnosis, team_report, team_usa
 from lahar.replay.report.reporting import IncidentReport, report_of
 from lahar.replay.usage import Grouping, Usage, usage
 from lahar.replay.why.explainer import Explainer, part_about
+from lahar.simulation.starts.forecaster import forecast_start
 from lahar.store.errors import DamagedEvent, LogUnavailable
 from lahar.web.packing import pack
-from lahar.web.page import render_page
 from lahar.web.server.lanes import DEADLINE_SECONDS, Lane, unavailable
 from lahar.web.server.metrics import cluster_metrics
 
@@ -47,6 +48,7 @@ class WhyRequest(NamedTuple):
     uid: str | None
     remedies: bool | None
     """None tries them where that is quick."""
+    start: bool
 
 
 class _Kept(NamedTuple):
@@ -59,7 +61,7 @@ class Questions:
 
     def __init__(self, follower: Follower) -> None:
         self._follower, self.title = follower, Path(follower.name).name
-        self._lanes = {name: Lane(name) for name in ("lists", "why", "past", "remedies", "page", "metrics")}
+        self._lanes = {name: Lane(name) for name in ("lists", "why", "past", "trials", "page", "metrics")}
         self._kept: LRUCache[Hashable, _Kept] = LRUCache(_KEPT_BYTES, lambda kept: len(kept.content) + 1000)
         self._keeping = Lock()
         # Each of these is used by one lane alone.
@@ -93,7 +95,7 @@ class Questions:
 
         return await self._answer("lists", ("findings", namespaces), work)
 
-    async def page(self, namespaces: Namespaces, *, is_embedded: bool = False) -> bytes:
+    async def page(self, namespaces: Namespaces) -> bytes:
         def work(seen: Round) -> bytes:
             with self._follower.recording(seen) as recording:
                 if not self._report or self._report[0] != seen.number:
@@ -101,9 +103,9 @@ class Questions:
                     self._report = seen.number, report_of(recording, seen.diagnosis, self.title, after=after)
                 whole = self._report[1]
                 shown = whole if namespaces is None else team_report(whole, Screen(recording, namespaces))
-                return render_page(self.title, [shown]).encode() if is_embedded else to_json(pack([shown]))
+                return to_json(pack([shown]))
 
-        return await self._answer("page", ("page", namespaces, is_embedded), work)
+        return await self._answer("page", ("page", namespaces), work)
 
     async def usage(self, namespaces: Namespaces, by: Grouping, since: str | None, until: str | None) -> bytes:
         def work(seen: Round) -> bytes:
@@ -143,11 +145,11 @@ class Questions:
         kind, name = asked.reference
         if namespaces is not None and kind in NAMESPACED and namespace_of(name or "") not in namespaces:
             raise HTTPException(403, _FORBIDDEN)
-        lane = "remedies" if asked.remedies else "past" if asked.at else "why"
+        lane = "trials" if asked.remedies or asked.start else "past" if asked.at else "why"
         return await self._answer(lane, (asked, namespaces), now if lane == "why" else afresh)
 
     def _explain(self, whole: Recording, warm: Explainer | None, namespaces: Namespaces, asked: WhyRequest) -> bytes:
-        reference, at, uid, remedies = asked
+        reference, at, uid, remedies, start = asked
         with part_about(whole, reference, at, uid) as recording:
             moment_of(recording, at)
             screen = None if namespaces is None else Screen(recording, namespaces)
@@ -155,8 +157,12 @@ class Questions:
                 raise HTTPException(403, _FORBIDDEN)
             explainer = warm if warm and recording is whole else Explainer(recording, self._follower.volcano_version)
             with _not_found(reference, is_screened=bool(screen)):
-                explanation = explainer.explain(reference, at, uid, remedies=remedies)
-            return to_json(screen.hide(explanation) if screen else explanation)
+                parts: list[Answer] = [explanation := explainer.explain(reference, at, uid, remedies=remedies)]
+                if start:
+                    job = parse_reference([explanation.subject])
+                    parts.append(forecast_start(recording, job, at, uid, self._follower.volcano_version))
+            shown = (part.model_dump(mode="json") for part in (screen.hide(parts) if screen else parts))
+            return to_json({key: value for part in shown for key, value in part.items()})
 
     def _diagnosis(self, seen: Round, namespaces: Namespaces, without: str = "findings") -> Diagnosis:
         if namespaces is None:
