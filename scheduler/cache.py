@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from operator import attrgetter
+from typing import Any
 from weakref import WeakValueDictionary
 
 from lahar.domain.aggregates.task import Task
@@ -41,6 +42,7 @@ class Cache:
         self.no_job = JobView("", self._queues[None])
         """Holds the pods that name no PodGroup."""
         self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
+        self._last_shape: tuple[tuple[Any, ...], Shape] | None = None
         self._stale_jobs: dict[str, None] = {}
         self._podless: dict[str, str] = {}
         """For each PodGroup without pods, the Volcano Job that owns it."""
@@ -282,6 +284,13 @@ class Cache:
             add_to(job.queue.admitted, job.usage.admitted, sign)
 
     def _shape(self, spec: PodSpec) -> Shape:
+        """The pods of a gang come one after another, and comparing two costs less than hashing one."""
+        given = spec.request, spec.resources, spec.scoring_request, spec.constraints
+        if not (self._last_shape and self._last_shape[0] == given and [*self._last_shape[0][0]] == [*spec.request]):
+            self._last_shape = given, self._find_shape(spec)
+        return self._last_shape[1]
+
+    def _find_shape(self, spec: PodSpec) -> Shape:
         request = _request(spec, self.state.behaviour) if spec.resources else spec.request
         key = (
             tuple(request.items()),

@@ -39,13 +39,17 @@ class Ranking:
         self.filters = in_scope + tiers.fixed_filters(shape)
         self.preferences = tiers.fixed_preferences(shape)
         self.eligible = _passing(table.everywhere(), self.filters)
+        self._few = 12 + len(table) // 100
+        """Up to so many nodes are quicker to rate one by one."""
+        self._scores: Numbers | None = None
+        self._unscored: set[int] = set()
         self._rate_all()
 
     @cached_property
     def reachable(self) -> NodeSet:
         return from_mask(_passing(self._table.everywhere(), (f for f in self.filters if not f.eviction_may_help)))
 
-    def _rate(self, load: Load, eligible: Amount) -> tuple[Amount, Amount, Amount]:
+    def _fit(self, load: Load, eligible: Amount) -> tuple[Amount, Amount]:
         allocatable, used, promised = load.allocatable, load.used, load.promised
         fits = eligible & (load.requested[PODS] < allocatable[PODS]) if self._counts_pods else eligible
         fits_now = fits
@@ -53,16 +57,30 @@ class Ranking:
             room = allocatable[resource] - amount
             fits = fits & (promised[resource] <= room)
             fits_now = fits_now & (used[resource] <= room)
+        return fits, fits & fits_now
+
+    def _score(self, load: Load) -> Amount:
         score = 0.0
         for scorer in self._scorers:
             score = score + scorer(load)
-        return score, fits, fits & fits_now
+        return score
+
+    @property
+    def scores(self) -> Numbers:
+        """Those of full nodes are worked out only here, since only preempt reads them."""
+        if self._scores is None or len(self._unscored) > self._few:
+            self._scores = np.zeros(len(self._table)) + self._score(self._table.load())
+        else:
+            for row in self._unscored:
+                self._scores[row] = self._score(self._table.nodes[row])
+        self._unscored.clear()
+        return self._scores
 
     def _rate_all(self) -> None:
-        score, fits, fits_now = self._rate(self._table.load(), self.eligible)
-        self.scores: Numbers = np.zeros(len(self._table)) + score
+        fits, fits_now = self._fit(self._table.load(), self.eligible)
+        self._scores = None
         self.fits: Mask = fits.copy()
-        self.ready: Numbers = np.where(fits_now, self.scores, -math.inf)
+        self.ready: Numbers = np.where(fits_now, self.scores if fits_now.any() else 0.0, -math.inf)
         """The scores of the nodes where it fits now."""
         self._version = self._table.version
         self.refusal: NoNode | None = None
@@ -71,14 +89,17 @@ class Ranking:
         table = self._table
         if self._version == table.version:
             return
-        rows = table.changed_since(self._version, at_most=12 + len(table) // 100)
+        rows = table.changed_since(self._version, at_most=self._few)
         if rows is None:
             self._rate_all()
             return
         for row in rows:
-            score, self.fits[row], fits_now = self._rate(table.nodes[row], self.eligible.item(row))
-            self.scores[row] = score
-            self.ready[row] = score if fits_now else -math.inf
+            self.fits[row], fits_now = self._fit(table.nodes[row], self.eligible.item(row))
+            self.ready[row] = score = self._score(table.nodes[row]) if fits_now else -math.inf
+            if fits_now and self._scores is not None:
+                self._scores[row] = score
+            else:
+                self._unscored.add(row)
         self._version, self.refusal = table.version, None
 
 

@@ -17,7 +17,7 @@ Amounts: TypeAlias = Iterable[tuple[str, int]]
 
 _Kept = TypeVar("_Kept")
 
-_REMEMBERED = 256
+_REMEMBERED = 64
 
 
 class Evictable:

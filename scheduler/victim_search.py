@@ -64,8 +64,6 @@ class VictimSearch:
 
     def make_room(self, statement: Statement, task: TaskView, pool: VictimPool) -> Reason | None:
         """Evict what is needed on one node and pipeline the pod there, or say why no node will do."""
-        if pool == "own-job" and not task.job.holding and (limit := self._queue_limit(task)):
-            return limit
         search = self._search(task, pool)
         unusable = search.queue_limit if type(search.queue_limit) in (QueueNotOpen, QueueTreeBroken) else None
         if unusable and not self._behaviour.evictions_kept:
@@ -213,13 +211,13 @@ class VictimSearch:
         return self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
 
     def _search(self, task: TaskView, pool: VictimPool) -> _Attempt:
-        limit, request = self._queue_limit(task), task.shape.request
+        limit, request = self.queue_limit(task), task.shape.request
         short = limit.shortfalls if limit and self._minds_deficit else ()
         return _Attempt(
             task, pool, limit, [(s.resource, s.needed - s.available) for s in short if s.resource in request]
         )
 
-    def _queue_limit(self, task: TaskView) -> Reason | None:
+    def queue_limit(self, task: TaskView) -> Reason | None:
         if self._action == "reclaim":
             return None
         is_lenient = self._behaviour.preempt_queue_test
@@ -320,7 +318,7 @@ class VictimSearch:
     def _is_cleared(self, task: TaskView, node: NodeView, victims: list[TaskView]) -> bool:
         if self._ignores_idle:
             return all(amount <= freed(victims, resource) for resource, amount in task.shape.needs)
-        if not _fits(task, node) or self._queue_limit(task):
+        if not _fits(task, node) or self.queue_limit(task):
             return False
         if not self._behaviour.devices_not_freed and self._tiers.check_devices(task, node):
             return False

@@ -1,7 +1,7 @@
 """Who on a node may be evicted for a pod, and the record of why."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from lahar.domain.behaviour import Behaviour
@@ -151,12 +151,17 @@ def _passed_over(
         if task in evicted or task.status == "Pipelined":
             continue
         if cause := exemption(task, preemptor, pool, behaviour) or (election.spared or {}).get(task):
-            others.append(PassedOver(pod=name, cause=cause))
+            others.append(_spared(name, cause))
         elif task in election.victims:
-            others.append(PassedOver(pod=name, cause="not-needed"))
+            others.append(_spared(name, "not-needed"))
         else:
-            others.append(PassedOver(pod=name, cause="vetoed", vetoed_by=_against(task, election)))
+            others.append(_spared(name, "vetoed", _against(task, election)))
     return tuple(others)
+
+
+@lru_cache(maxsize=4096)
+def _spared(pod: str, cause: PassedOverCause, vetoed_by: tuple[str, ...] = ()) -> PassedOver:
+    return PassedOver(pod=pod, cause=cause, vetoed_by=vetoed_by)
 
 
 def _against(task: TaskView, election: Election) -> tuple[str, ...]:

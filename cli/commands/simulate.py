@@ -6,7 +6,7 @@ import typer
 
 from lahar.cli.durations import duration_option
 from lahar.cli.options import DecideAs, Format, LogLocation, Output, Page
-from lahar.cli.terminal import print_json, progress_bar, say
+from lahar.cli.terminal import print_json, progress_bar, say, working
 
 
 def command(
@@ -38,7 +38,7 @@ def command(
     from lahar.cli.views.simulation import show_simulated
     from lahar.simulation.simulate import simulate
 
-    with progress_bar("Simulating") as progress:
+    with progress_bar("Simulating") as progress, working("Simulating"):
         run = partial(
             simulate,
             paths,

@@ -20,7 +20,10 @@ def run(session: Session) -> None:
         for job in jobs:
             _between_jobs(session, search, job)
         for job in jobs:
-            _within_job(session, search, job)
+            # Without a running pod to give up, it can only take idle room, and only if its queue allows that.
+            first = session.facts(job).placeable[:1]
+            if job.holding or not (first and search.queue_limit(first[0])):
+                _within_job(session, search, job)
 
 
 def preemptors_of(session: Session, job: JobView) -> list[TaskView]:

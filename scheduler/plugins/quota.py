@@ -33,6 +33,7 @@ class QuotaPlugin(Plugin):
             self._divided, self.division = divided, self.divide(requested)
             self._within: dict[Hashable, tuple[int, Reason | None]] = {}
             """Each answer, with the version of the queue for which it holds."""
+            self._shares: dict[QueueView, tuple[int, float]] = {}
         self._refused: dict[Hashable, Reason | None] = {}
         """A backlog asks the same few questions. The answers are dropped when `_inqueue` grows."""
         self._inqueue: dict[QueueView, Sums] = {queue: queue.inqueue.copy() for queue in queues.values()}
@@ -56,7 +57,11 @@ class QuotaPlugin(Plugin):
         return entitlement.deserved if entitlement else {}
 
     def share(self, queue: QueueView) -> float:
-        return share_of(self.allocated(queue), self.deserved(queue), self.division.plugin, self.state.behaviour)
+        version, share = self._shares.get(queue, (None, 0.0))
+        if version != queue.version:
+            share = share_of(self.allocated(queue), self.deserved(queue), self.division.plugin, self.state.behaviour)
+            self._shares[queue] = queue.version, share
+        return share
 
     def priority(self, queue: QueueView) -> int:
         return 0 if self.state.behaviour.queue_priority_ignored else queue.spec.priority
