@@ -1,6 +1,5 @@
 """One look at a live cluster, with whatever rights the user has."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
@@ -14,7 +13,7 @@ from lahar.cluster.journal import Journal
 from lahar.cluster.notice_feed import NoticeFeed
 from lahar.cluster.observing import by_time, identify
 from lahar.cluster.resources import OBJECTS, PODS, QUEUES
-from lahar.cluster.watching import PAGE
+from lahar.cluster.watching import list_in_pages, readable
 from lahar.domain.aggregates.coverage import Extent
 from lahar.domain.errors import LaharError
 from lahar.domain.events.evidence import CoverageEstablished
@@ -29,8 +28,6 @@ from lahar.evidence.kubernetes.objects import Version
 from lahar.evidence.kubernetes.transitions import Stamp
 from lahar.evidence.survey import Survey
 from lahar.store.log import Log
-
-logger = logging.getLogger(__name__)
 
 VOLCANO_CONFIG = "volcano-system/volcano-scheduler-configmap"
 
@@ -159,20 +156,10 @@ def _look(api: Api, feed: Feed, namespace: str, name: str | None) -> _Look:
 
 def _list(api: Api, feed: Feed, namespace: str) -> _Look:
     items, version = [], 0
-    query: dict[str, object] = {"limit": PAGE}
-    while query.get("continue", True):
-        page = api.get(feed.resource._replace(namespace=namespace).collection, query)
-        items += [_read(feed, each) for each in page.get("items") or ()]
-        version, query["continue"] = version_of(page), page["metadata"].get("continue")
+    for page in list_in_pages(api, feed.resource._replace(namespace=namespace)):
+        items += [readable(feed.resource, feed.read, each) for each in page.get("items") or ()]
+        version = version_of(page)
     return _Look([each for each in items if each is not None], version, "all")
-
-
-def _read(feed: Feed, manifest: Json) -> Any:
-    try:
-        return feed.read(manifest)
-    except ValueError as error:
-        logger.warning("Skipped one of the %s, which cannot be read: %s", feed.resource.plural, error)
-        return None
 
 
 def _fetch(api: Api, feed: Feed, name: str) -> _Look | None:
@@ -183,7 +170,7 @@ def _fetch(api: Api, feed: Feed, name: str) -> _Look | None:
         if error.code == 403:
             return None
         raise
-    item = manifest and _read(feed, manifest)
+    item = manifest and readable(feed.resource, feed.read, manifest)
     return _Look([item] if item else [], version_of(manifest) if manifest else 0, "named")
 
 

@@ -94,7 +94,11 @@ class Watcher:
         items: list[Any] = []
         at = now()
         for page in list_in_pages(self._api, self._resource):
-            items += (item for manifest in page.get("items") or () if (item := self._item(manifest)) is not None)
+            items += (
+                item
+                for manifest in page.get("items") or ()
+                if (item := readable(self._resource, self._read, manifest)) is not None
+            )
             version = version_of(page)
         self._version = version
         self._inbox.put(Listed(self._resource, self._version, now(), items, self._heard_at, self._cause))
@@ -122,19 +126,20 @@ class Watcher:
                 break
             form, manifest = _change(line)
             self._version, self._heard_at = version_of(manifest), now()
-            item = None if form == "BOOKMARK" else self._item(manifest)
+            item = None if form == "BOOKMARK" else readable(self._resource, self._read, manifest)
             self._inbox.put(Changed(resource, self._version, self._heard_at, item, form == "DELETED", is_late))
             has_changed |= form != "BOOKMARK"
         if not has_changed and monotonic() - started < _CATCH_UP_SECONDS / 2:
             raise ApiError(None, "the server ended the watch at once")
         return has_changed
 
-    def _item(self, manifest: Json) -> Any:
-        try:
-            return self._read(manifest)
-        except ValueError as error:
-            logger.warning("Skipped one of the %s, which cannot be read: %s", self._resource.plural, error)
-            return None
+
+def readable(resource: Resource, read: Callable[[Json], Any], manifest: Json) -> Any:
+    try:
+        return read(manifest)
+    except ValueError as error:
+        logger.warning("Skipped one of the %s, which cannot be read: %s", resource.plural, error)
+        return None
 
 
 def list_in_pages(api: Api, resource: Resource) -> Iterator[Json]:

@@ -65,7 +65,7 @@ def command(
         show_explanation(explanation, cluster.kept_log if cluster else recording.log.name)
         if snapshot and (unread := snapshot.describe_unread()):
             say()
-            say(f"{unread} The answer rests on the rest, and an administrator's may say more.", "warning")
+            say(f"{unread} An administrator who asks the same may learn more.", "warning")
         if remedies and explanation.remedies_untried:
             say()
             say("Trying changes that would start it. Ctrl-C stops that, and --no-remedies skips it.", "faint")

@@ -264,6 +264,9 @@ def playable(view: Replayer) -> list[Submission]:
     cluster, coverage = view.cluster, view.cluster.coverage
     if view.is_own or coverage.follows("pod") or coverage.follows("podgroup") or len(cluster.tasks) > MOST_PODS:
         return []
+    if coverage.denied:
+        # A live cluster shows what became of each job that the user may see.
+        return []
     is_listed = coverage.covers("pod", "complete") and has_nodes(cluster)
     if is_listed and not (cluster.workloads.shown or cluster.jobs):
         return []
