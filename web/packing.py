@@ -83,7 +83,9 @@ def _impact(harmed: QueueImpact) -> dict[str, Any]:
 
 def _wait(wait: WaitingJob, forecast: Answer | None) -> dict[str, Any]:
     return {
-        **wait.model_dump(include={"subject", "cause", "confidence", "summary", "remedy", "seconds", "queue"}),
+        **wait.model_dump(
+            include={"subject", "cause", "confidence", "summary", "remedy", "seconds", "queue", "to_settle"}
+        ),
         "label": job_name_of(wait.subject.partition("/")[2]),
         "since": _optional_ms(wait.since),
         "forecast": forecast,
@@ -105,6 +107,7 @@ class _Packer:
             "label": self._report.label,
             "log": self._report.log,
             "end": _ms(self._timeline.end),
+            "cut": _ms(self._timeline.start) if self._timeline.is_cut else None,
             "undated": _ms(EPOCH) if self._timeline.end == EPOCH or _is_dated(self._timeline) else None,
             "jobs": [self._job(line, placed) for line in self._lines],
             "stays": stays,

@@ -32,6 +32,8 @@ class Timeline:
     nodes: dict[str, list[NodeCondition]]
     allocations: list[QueueAllocation]
     evictions: list[Eviction]
+    is_cut: bool = False
+    """The log begins before `start`."""
 
 
 def timeline(recording: Recording, progress: Progress | None = None, after: int = 0) -> Timeline:
@@ -57,6 +59,7 @@ def timeline(recording: Recording, progress: Progress | None = None, after: int 
         nodes=dict(sorted(nodes.items())),
         allocations=recording.rows(UsageFold, QUEUE_ALLOCATIONS, _IN_FORCE_AFTER, [after, after]),
         evictions=index.resolve_all(row for row in index.rows if row.position > after),
+        is_cut=after > 0,
     )
 
 

@@ -115,7 +115,7 @@ class Chart {
       const points = thinned(rows, index + 1);
       const amounts = points.map((row) => (row[index + 1] == null ? null : row[index + 1] / scaleOf(resource)));
       return {
-        type: "scatter", mode: "lines", yaxis, name,
+        type: "scatter", mode: rows[0]?.[0] === rows.at(-1)?.[0] ? "markers" : "lines", yaxis, name, marker: { color: colour(name) },
         x: points.map((row) => plotTime(row[0])), y: amounts.map((amount) => amount && this.scales.get(queue).height(amount)), customdata: amounts,
         line: { shape: "hv", color: colour(name), dash: lines[name][0], width: lines[name][1] },
         ...(name === "allocated" && { fill: "tozeroy", fillcolor: `${colour(name)}30` }),

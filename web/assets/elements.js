@@ -55,7 +55,7 @@ function clock(run, time) {
 // Empty when the evidence has no time for it.
 function period(run, since, until, lasts) {
   if (since === run.undated) return "";
-  const [first, last] = [clock(run, since), clock(run, until)];
+  const [first, last] = [`${since === run.cut ? "before " : ""}${clock(run, since)}`, clock(run, until)];
   return lasts ? `since ${first}` : first === last ? `at ${first}` : `${first} to ${last}`;
 }
 

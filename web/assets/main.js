@@ -181,6 +181,7 @@ class Page {
     if (kind === "job") this.goTo(run, this.jobView(run, run.bySubject.get(name), detail), wishes);
     else if (kind === "eviction") this.goTo(run, this.evictionView(run.byUid.get(name)), wishes);
     else if (kind === "queue") showQueue(name);
+    else if (kind === "ask") this.choose({ job: subjectOf(this.view.search), eviction: "", at: this.defaults.at });
     else if (kind === "by") this.choose({ by: name });
     else if (kind === "wish") {
       this.source.wish(name, detail);
@@ -233,7 +234,7 @@ class Page {
     const found = jobsInView(this.run, this.view);
     const exact = found.filter((job) => isNamed(job, this.view.search));
     const job = [found, exact].find((jobs) => jobs.length === 1)?.[0];
-    if (!job) return byId("matches").querySelector("button")?.focus();
+    if (!job) return byId("matches").querySelector("button")?.[found.length ? "focus" : "click"]();
     byId("search").blur();
     this.goTo(this.run, this.jobView(this.run, job), { scroll: true });
   }
@@ -257,7 +258,10 @@ class Page {
       ArrowLeft: () => this.stepCursor(-1), ArrowRight: () => this.stepCursor(1),
       j: () => this.stepJob(1), k: () => this.stepJob(-1), n: () => this.stepEviction(1), p: () => this.stepEviction(-1),
       "+": () => this.zoomBy(0.5), "=": () => this.zoomBy(0.5), "-": () => this.zoomBy(2), 0: () => this.zoomOut(),
-      "/": () => byId("search").select(),
+      "/": () => {
+        byId("search").focus();
+        byId("search").select();
+      },
       s: () => byId("explanation").focus({ preventScroll: true }),
       Escape: () => {
         document.activeElement.blur();

@@ -1,16 +1,18 @@
 // The packed data as objects, and the questions that the page asks of it. Times are milliseconds since 1970.
 
 const WAITS = new Set(["unadmitted", "waiting", "partial"]);
+const KIND = /^(pods?|po|podgroups?|pg|vcjobs?|vj|jobs?|nodes?|queues?)(\.[a-z0-9.]+)?(\/|\s+)(?=\S)/;
 const MOST_QUEUES = 4;
 const SERIES = ["requested", "allocated", "deserved", "reported", "capability"];
 
+const newJob = ([subject, label, queue, priority, spans = [], unplaced = []]) => ({
+  subject, label, queue, priority,
+  namespace: subject.split("/")[1],
+  spans: spans.map(([state, start, end, explanation]) => ({ state, start, end, explanation })),
+  evictions: [], gains: [], findings: [], pods: new Set(unplaced), nodes: new Set(),
+});
+
 function readRun(packed) {
-  const newJob = ([subject, label, queue, priority, spans = [], unplaced = []]) => ({
-    subject, label, queue, priority,
-    namespace: subject.split("/")[1],
-    spans: spans.map(([state, start, end, explanation]) => ({ state, start, end, explanation })),
-    evictions: [], gains: [], findings: [], pods: new Set(unplaced), nodes: new Set(),
-  });
   const jobs = packed.jobs.map(newJob);
   const nodes = new Map(packed.nodes.map(([name, conditions]) => [name, { name, conditions, stays: [] }]));
   for (const [pod, job, node, request, start, leaving, end] of packed.stays) {
@@ -87,13 +89,16 @@ const middleOf = (run, span) => (span.end >= run.end ? run.end : Math.floor((spa
 // The words of a search, without a kind in front as kubectl and `why` write it.
 function termsOf(search) {
   if (termsOf.search !== search) {
-    const bare = search.trim().toLowerCase().replace(/^(pods?|po|podgroups?|pg|vcjobs?|vj|jobs?|nodes?|queues?)(\.[a-z0-9.]+)?(\/|\s+)(?=\S)/, "");
+    const bare = search.trim().toLowerCase().replace(KIND, "");
     Object.assign(termsOf, { search, terms: bare.split(/\s+/) });
   }
   return termsOf.terms;
 }
 
 const hasTerms = (words, search) => termsOf(search).every((term) => words.includes(term));
+
+// What to ask a server that knows more than the page draws. A PodGroup stands in for its job.
+const subjectOf = (search) => [search.trim().toLowerCase().match(KIND)?.[1] ?? "podgroup", ...termsOf(search)].join("/");
 
 function isNamed(job, search) {
   const name = `/${termsOf(search).join("/")}`;

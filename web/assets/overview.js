@@ -63,7 +63,7 @@ function listFindings(run, view, shown) {
   return [
     firstOf(run.crashes, shown, "crashes", crash),
     findings.length ? firstOf(findings, Math.max(shown - 1, 1), "findings", finding) : paragraph(none),
-    run.unchecked.length > 0 && folded("unchecked", `Not checked for lack of evidence: ${[...new Set(run.unchecked.map((each) => each.rule))].join(", ")}`, run.unchecked.map(gap)),
+    run.unchecked.length > 0 && folded("unchecked", `${counted(new Set(run.unchecked.map((each) => each.rule)).size, "rule")} lacked evidence`, run.unchecked.map(gap)),
   ];
 }
 
@@ -71,6 +71,7 @@ function drawMatches(run, view) {
   const found = view.search.trim() && jobsInView(run, view);
   refill(byId("matches"), found && [
     found.length ? `${counted(found.length, "job")}: ` : `No job matches${view.queue || view.namespace ? " within the filters" : ""}.`,
+    !found.length && run.isLive && [" ", link(run, "Ask the whole log", "ask")],
     joined(found.slice(0, MOST_MATCHES).map((job) => jobLink(run, job)), ", "), found.length > MOST_MATCHES && ", …",
   ]);
 }

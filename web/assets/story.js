@@ -52,7 +52,7 @@ function tellJob(run, job, at, source) {
   const lasts = span && at <= span.end;
   const isWaiting = lasts && WAITS.has(span.state);
   const wait = (at >= run.end || (isWaiting && span.end >= run.end && !source.isLive)) && job.wait;
-  const state = lasts ? joined([STATE_WORDS[span.state], period(run, wait?.since ?? span.start, span.end, span.end >= run.end)], " ") : wait ? "waiting" : "no pod waiting or running";
+  const state = lasts ? joined([STATE_WORDS[span.state], period(run, wait?.since ?? span.start, span.end, span.end >= run.end)], " ") : wait ? "waiting" : job.spans.length ? "no pod waiting or running" : "not on the timeline";
   const answer = isWaiting || wait || source.isLive ? source.job(run, job, at) : undefined;
   const moment = answer?.value?.at ?? isoTime(at);
   const told = answer?.value ?? wait;
@@ -65,7 +65,8 @@ function tellJob(run, job, at, source) {
       evicted.length > 0 && element("p", { className: "parties" }, "Evicted: ", joined(evicted, ", ")),
       answer?.value && Date.parse(moment) < run.end - 1 && aside(`As it stood at ${clock(run, Date.parse(moment))}:`),
       answer?.value ? account(run, job, answer.value.accounts[0], outlook) : [
-        wait && [element("h3", {}, sentence(wait.summary)), outlook, wait.remedy && paragraph(linked(run, job, wait.remedy))],
+        wait && [element("h3", {}, sentence(wait.summary)), outlook, wait.remedy && paragraph(linked(run, job, wait.remedy)),
+          wait.to_settle && paragraph("This would settle it: ", element("code", {}, wait.to_settle))],
         answer !== undefined && lacking(answer),
       ],
       whyCommand(run, job.subject, ...(source.isLive && at >= run.end ? [] : ["--at", moment])),
@@ -105,20 +106,22 @@ function remedyOffer(run, job, { value, remedied }) {
 
 function lifeOf(run, job) {
   const steps = [
-    ...job.spans.filter((span) => span.end - span.start >= 500 || span.end >= run.end).map((span) => [span.start, link(run, `${STATE_WORDS[span.state]} for ${duration(span.end - span.start)}`, "job", job.subject, middleOf(run, span))]),
+    ...job.spans.filter((span) => span.end - span.start >= 500 || span.end >= run.end).map((span) => [span.start, link(run, `${STATE_WORDS[span.state]} for ${span.start === run.cut ? "over " : ""}${duration(span.end - span.start)}`, "job", job.subject, middleOf(run, span))]),
     ...job.evictions.map((each) => [each.at, evictionLink(run, each, `${each.pod} evicted`)]),
     ...job.gains.map((each) => [each.at, evictionLink(run, each, `${each.pod} evicted for it`)]),
   ].filter(([at]) => at !== run.undated).sort(([a], [b]) => a - b);
-  return steps.length > 0 && [
+  return steps.length > 1 && [
     element("h3", {}, steps.length > MOST_LINKS ? `The last ${MOST_LINKS} of its ${steps.length} steps` : "Step by step"),
     element("ul", { className: "life" }, steps.slice(-MOST_LINKS).map(([at, step]) => element("li", {}, element("time", {}, clock(run, at)), " ", step))),
   ];
 }
 
 function drawStory(run, view, source) {
-  const [eviction, job, panel] = [run.byUid.get(view.eviction), run.bySubject.get(view.job), byId("explanation")];
+  const [eviction, panel] = [run.byUid.get(view.eviction), byId("explanation")];
+  const mayAsk = run.isLive && /^\w+(\/[^./][^/]*){1,2}$/.test(view.job);
+  const job = run.bySubject.get(view.job) ?? (mayAsk && newJob([view.job, view.job]));
   const { title, parts } = eviction ? tellEviction(run, eviction, source) : job ? tellJob(run, job, view.at, source)
-    : { title: "Why?", parts: aside(view.job ? "The page no longer shows that job." : "Choose a job, a wait or an eviction (✕) for its story.") };
+    : { title: "Why?", parts: aside(view.job ? "The page does not have that job." : "Choose a job, a wait or an eviction (✕) for its story.") };
   refill(panel.querySelector("h2"), title);
   refill(panel.querySelector(".story"), parts);
   const chosen = JSON.stringify([run.index, view.eviction, view.job, !eviction && job && spanAt(job, view.at)?.start]);
