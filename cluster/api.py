@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 
 from lahar.cluster.clock import monotonic, now
 from lahar.cluster.credentials import Access, load_credentials, open_pool
+from lahar.cluster.posting import Poster
 from lahar.domain.errors import LaharError
 from lahar.domain.instants import MINUTE
 
@@ -27,6 +28,7 @@ _CONNECT_SECONDS = 5
 _CALL_SECONDS = 35  # Longer than an admission webhook may take.
 _RELOAD_SECONDS = 10
 _LONGEST_RETRY_AFTER = 60
+_JSON = "application/json"
 _BROKEN = (urllib3.exceptions.HTTPError, HTTPException, OSError, ValueError)
 
 
@@ -106,9 +108,12 @@ class Api:
         headers = urllib3.HTTPHeaderDict(self._credentials.impersonation)
         for each in self._credentials.configuration.auth_settings().values():
             headers[each["key"]] = each["value"].strip()
+        headers["User-Agent"] = self._agent
+        own = ("Host", self.server.partition("://")[2]), ("Content-Type", _JSON)
+        self._poster = Poster(self._pool, (*own, *headers.items()))
         self._headers, self._token_read_at = headers, monotonic()
 
-    def _authorisation(self) -> urllib3.HTTPHeaderDict:
+    def _renew_token(self) -> None:
         """Asking the client costs as much as a call. While one thread renews the token, the others use the old one."""
         if monotonic() - self._token_read_at > _RELOAD_SECONDS and self._lock.acquire(blocking=False):
             try:
@@ -117,24 +122,12 @@ class Api:
                     self._connect() if expiry and expiry - now() < MINUTE else self._read_token()
             finally:
                 self._lock.release()
-        return self._headers.copy()
 
     def _request(self, method: str, path: str, body: bytes | None, seconds: float, *, stream: bool) -> Any:
-        form = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        headers = self._authorisation()
-        headers.extend({"User-Agent": self._agent, "Content-Type": form})
+        self._renew_token()
         try:
-            response = self._pool.urlopen(
-                method,
-                self._prefix + path,
-                body,
-                headers,
-                retries=False,
-                redirect=False,
-                assert_same_host=False,
-                timeout=urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds),
-                preload_content=not stream,
-            )
+            posted = self._poster.post(self._prefix + path, body, seconds) if method == "POST" and body else None
+            response = posted or self._open(method, path, body, seconds, stream=stream)
             if response.status < 300:
                 return response
             refusal = _refusal(response)
@@ -143,6 +136,21 @@ class Api:
         if refusal.code == 401:
             self._reload_credentials()
         raise refusal
+
+    def _open(self, method: str, path: str, body: bytes | None, seconds: float, *, stream: bool) -> Any:
+        headers = self._headers.copy()
+        headers["Content-Type"] = "application/strategic-merge-patch+json" if method == "PATCH" else _JSON
+        return self._pool.urlopen(
+            method,
+            self._prefix + path,
+            body,
+            headers,
+            retries=False,
+            redirect=False,
+            assert_same_host=False,
+            timeout=urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds),
+            preload_content=not stream,
+        )
 
     def _reload_credentials(self) -> None:
         """If that fails the old ones stay, so the next 401 leads here again and no call is made as nobody."""

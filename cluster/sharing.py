@@ -70,13 +70,15 @@ class Sharing:
 
     def tend(self, *, is_calling: bool, is_leaving: bool = False) -> None:
         """`is_calling`: whether a bind or an eviction is under way."""
+        if is_calling:
+            return
         tasks = self._cluster.tasks
         self._unseen = {
             name: uid
             for name, uid in self._unseen.items()
             if (task := tasks.get(name)) and task.uid == uid and task.occupied_node
         }
-        if is_calling or not self._lock.is_held:
+        if not self._lock.is_held:
             return
         asked_at = self._lock.asked_at
         if asked_at is not None and monotonic() - asked_at >= _LONGEST_HOLD:
