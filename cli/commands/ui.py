@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -35,6 +36,8 @@ def command(
     """
     from lahar.web.server.listening import UiOptions, serving
 
+    # Each round leaves whole clusters behind, in cycles that a short command never needs to collect.
+    gc.set_threshold(100_000, 2, 2)
     authenticate = authenticate or bool(kubeconfig or context)
     with running(needs_cluster=authenticate) as stop:
         options = UiOptions(listen_address, None, tls, behind_proxy, volcano_version)

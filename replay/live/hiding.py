@@ -114,7 +114,7 @@ class Screen:
 
     def _judge(self, word: str, is_label: bool) -> bool:
         """The longest known name that it starts with decides, since pods that do not exist yet are named after jobs."""
-        starts = [word, *(word[: dash.start()] for dash in reversed(list(re.finditer("[-.]", word))))]
+        starts = [word, *(word[: dash.start()] for dash in reversed(list(re.finditer("[-._]", word))))]
         if word[0].isupper():
             starts += [start[0].lower() + start[1:] for start in starts]
         sql = "SELECT word, owner, is_name FROM words WHERE word IN (SELECT value FROM json_each(?))"

@@ -30,6 +30,7 @@ def screen(teams):
         ("Zeppelin waits, and so does train", "X waits, and so does train"),
         ("kubectl -n skunkworks delete pod 'zeppelin-worker-7'", "kubectl -n X delete pod 'X'"),
         ("skunkworks/never-logged is not found", "X is not found"),
+        ("failed to start zeppelin_skunkworks(1)", "failed to start X(1)"),
         ("queue/covert, queue/research, queue/default", "queue/X, queue/research, queue/default"),
         ("the project selects project=airship", "the project selects X=X"),
         ("3/4 pods need nvidia.com/gpu and/or low priority", "3/4 pods need nvidia.com/gpu and/or low priority"),

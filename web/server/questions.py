@@ -73,6 +73,7 @@ class Questions:
     def close(self) -> None:
         for lane in self._lanes.values():
             lane.close()
+        self._warm_log.close()
 
     async def latest(self) -> Round:
         deadline = time.monotonic() + DEADLINE_SECONDS
