@@ -1,6 +1,7 @@
 """A copy of a cluster on which changes are tried."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from lahar.domain import job_rules
@@ -64,6 +65,17 @@ class Sandbox(Rerunnable):
         fork = Sandbox(self.cluster, self.policy, self.now, self.scope, self.release, self.knows_config, self.behaviour)
         fork._supplied_queues, fork._supplied_pods = self._supplied_queues, dict(self._supplied_pods)
         return fork
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is changed inside is undone at the end. Unlike a fork, it keeps the scheduler warm."""
+        before = self.policy, self.behaviour, self._supplied_queues, dict(self._supplied_pods)
+        try:
+            with self.cluster.trial():
+                yield
+        finally:
+            self.policy, self.behaviour, self._supplied_queues, self._supplied_pods = before
+            self._known_for = ()
 
     def supplied(self, group: str | None) -> tuple[Assumption, ...]:
         """What was made up here: this group's pods, and queues."""

@@ -20,7 +20,7 @@ from lahar.replay.remedies.job_changes import job_changes
 from lahar.replay.remedies.limit_changes import limit_changes
 from lahar.replay.remedies.queue_changes import queue_changes
 from lahar.replay.remedies.room_changes import room_changes
-from lahar.replay.remedies.trials import Goal, Trial, TrialResult, run_trial
+from lahar.replay.remedies.trials import Goal, TrialResult, TrialRun, run_trial
 from lahar.replay.remedies.volume_changes import volume_changes
 
 _MOST_CHANGES = 4
@@ -43,7 +43,7 @@ class _TriedPlan(NamedTuple):
 
 class _SharedTrial(NamedTuple):
     changes: tuple[Change, ...]
-    trial: Trial
+    trial: TrialRun
 
 
 def find_remedies(
@@ -150,7 +150,9 @@ class _Search:
         return _cost(plan) + (steps + len(self.attempt(plan).outcome.evictions)) / 4
 
     def _extensions(self, plan: _Plan, refusals: tuple[Refusal, ...]) -> Iterator[_Plan]:
-        blocked = BlockedJob(self._changed(plan)[0] if plan else self._base, self._goal, refusals)
+        sandbox = self._base.fork() if plan else self._base
+        _apply(plan, sandbox)
+        blocked = BlockedJob(sandbox, self._goal, refusals)
         of_room = partial(room_changes, kinds=self._kinds)
         for source in (queue_changes, limit_changes, config_changes, job_changes, volume_changes, of_room):
             for candidate in source(blocked):
@@ -201,28 +203,34 @@ class _Search:
         return outcome.starts and self._evicting in (None, bool(outcome.evictions))
 
     def attempt(self, plan: _Plan) -> _TriedPlan:
-        if not plan and plan not in self._attempts:
-            self._attempts[plan] = _TriedPlan((), run_trial(self._base, self._goal))
-        elif plan not in self._attempts:
-            changes, trial = self._shared(plan) if _is_common(plan) else self._start(plan)
-            self._attempts[plan] = _TriedPlan(changes, trial.result(self._goal))
+        if plan not in self._attempts:
+            self._attempts[plan] = self._tried(plan)
         return self._attempts[plan]
+
+    def _tried(self, plan: _Plan) -> _TriedPlan:
+        if not plan:
+            return _TriedPlan((), run_trial(self._base, self._goal))
+        if _is_common(plan):
+            changes, trial = self._shared(plan)
+            return _TriedPlan(changes, trial.result(self._goal))
+        scratch = self._base.once("scratch", self._base.fork)
+        with scratch.trial():
+            return _TriedPlan(_apply(plan, scratch), TrialRun(scratch).result(self._goal))
 
     def _shared(self, plan: _Plan) -> _SharedTrial:
         kept: dict[Hashable, _SharedTrial] = self._base.once("trials", dict)
         key = _steps(plan)
-        kept[key] = kept.pop(key) if key in kept else _common_remedies(self._base).get(key) or self._start(plan)
+        if not (shared := kept.pop(key, None) or _common_remedies(self._base).get(key)):
+            sandbox = self._base.fork()
+            shared = _SharedTrial(_apply(plan, sandbox), TrialRun(sandbox))
+        kept[key] = shared
         if len(kept) > _MOST_KEPT:
             del kept[next(iter(kept))]
-        return kept[key]
+        return shared
 
-    def _start(self, plan: _Plan) -> _SharedTrial:
-        sandbox, changes = self._changed(plan)
-        return _SharedTrial(changes, Trial(sandbox))
 
-    def _changed(self, plan: _Plan) -> tuple[Sandbox, tuple[Change, ...]]:
-        sandbox = self._base.fork()
-        return sandbox, tuple(candidate.apply(sandbox, step) for candidate, step in plan)
+def _apply(plan: _Plan, sandbox: Sandbox) -> tuple[Change, ...]:
+    return tuple(candidate.apply(sandbox, step) for candidate, step in plan)
 
 
 def _with(plan: _Plan, index: int, candidate: Candidate, step: int) -> _Plan:

@@ -52,7 +52,7 @@ class _Step(NamedTuple):
     admitted: set[str]
 
 
-class Trial:
+class TrialRun:
     """What happens if nothing arrives and only terminating or evicted pods end. Uses up the sandbox.
 
     It runs only as far as it is asked to, and answers for any job.
@@ -83,7 +83,7 @@ class Trial:
 
 def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
     """With nothing changed. The sandbox stays as it is."""
-    return sandbox.once("trial", lambda: Trial(sandbox.fork())).result(goal)
+    return sandbox.once("trial", lambda: TrialRun(sandbox.fork())).result(goal)
 
 
 def _run(sandbox: Sandbox) -> Iterator[_Step]:
