@@ -1,7 +1,8 @@
 """`lahar ui` with 20 readers, on a full cluster of 1,000 nodes where 2,000 jobs wait and the log grows.
 
 Each reader asks for the list of waits once a second, and why a waiting job waits every 10 s, each time of another job.
-Each second one gang ends, the oldest waiting one starts, and another is submitted. Times are as a reader sees them.
+Each second one gang ends, the oldest waiting one starts, and another is submitted. Times are as a reader sees them,
+and a refusal counts as the server's whole deadline.
 """
 
 import os
@@ -32,6 +33,7 @@ from lahar.domain.resources import GPU
 from lahar.domain.specs import NodeSpec, PodGroupSpec, PodSpec, QueueSpec
 from lahar.domain.statuses import PodGroupStatus
 from lahar.store.log import Log
+from lahar.web.server.lanes import DEADLINE_SECONDS
 
 NODES, WAITING, READERS, TEAMS = 1000, 2000, 20, 10
 _SECONDS, _WHY_EVERY, _WRITES_ALONE = 60, 10, 15
@@ -63,7 +65,10 @@ def figures() -> Iterator[Figure]:
 
 def _read(port: int, writer: "_Writer", length: int) -> tuple[list[float], list[float], list[float]]:
     def ask(path: str) -> None:
-        if (status := _get(port, path)) != 200:
+        started = time.monotonic()
+        if (status := _get(port, path)) == 503:
+            time.sleep(max(started + DEADLINE_SECONDS - time.monotonic(), 0))
+        elif status != 200:
             raise RuntimeError(f"{path} was answered with {status}")
 
     def waits(reader: int) -> list[float]:
