@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from hypothesis import Phase, find, settings
 
+from lahar.domain.events.decisions import DECISIONS, CycleDecided
 from lahar.domain.events.registry import TOPICS
 from lahar.store.format import FORMAT_VERSION
 from lahar.store.log import Log
@@ -29,7 +30,9 @@ def write_sample(folder):
         with Log.open(path) as log:
             held, dated = {entry.event.topic for entry in log.read()}, {"occurred_at": log.head.logged_at}
             rest = [_example(each).model_copy(update=dated) for topic, each in TOPICS.items() if topic not in held]
-            log.append(rest, after=log.head.position)
+            # A cycle of no known version comes first, so that `verify` leaves the decisions after it unchecked.
+            cycle = _example(CycleDecided).model_copy(update={**dated, "decisions": len(DECISIONS)})
+            log.append([cycle, *(each for each in rest if not isinstance(each, CycleDecided))], after=log.head.position)
         answers = {command: lahar_json(command, "--log", path) for command in ("events", "state")}
         answers["head"] = lahar_json("verify", "--log", path)["head"]
         with closing(sqlite3.connect(path)) as database, closing(sqlite3.connect(whole)) as copy:

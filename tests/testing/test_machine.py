@@ -47,7 +47,8 @@ def test_a_good_share_of_examples_preempt_reclaim_and_roll_back():
 
 def test_simulate_gives_the_same_events_from_an_examples_manifests(tmp_path):
     def gist(event: Event):
-        return event.model_dump(exclude={"sources"})
+        # A file does not say that it lists every volume and device, as an example does.
+        return event.model_dump(exclude={"sources", "extents"})
 
     compared = []
 
