@@ -124,6 +124,8 @@ class Survey:
     workloads: dict[tuple[str, str], tuple[WorkloadSpec, str]] = field(default_factory=dict)
     """By kind and name, each as it was last read, and where."""
     room: tuple[Room, str] | None = None
+    wait_told_at: str | None = None
+    speaks_of_eviction: bool = False
     clues: dict[Clue, str] = field(default_factory=dict)
     """To Volcano's release, each with where it was first read."""
     collection_deletes: dict[tuple[Kind, str], list[CollectionDelete]] = field(default_factory=dict)

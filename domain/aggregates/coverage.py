@@ -18,6 +18,9 @@ complete: every object (a list, a watch, a recorder, a simulation).
 _RANKS = {extent: rank for rank, extent in enumerate(get_args(Extent))}
 
 
+StatedWait: TypeAlias = Literal["any", "for-eviction"]
+
+
 class Room(Value):
     """The size of the cluster, as somebody put it in words."""
 
@@ -36,6 +39,7 @@ class Coverage:
     """The kinds that whoever took the snapshot was not allowed to list across the cluster."""
     position: int = 0
     stated_room: Room | None = None
+    stated_wait: StatedWait | None = None
 
     def covers(self, kind: Kind, at_least: Extent) -> bool:
         return _RANKS[self.extents.get(kind, "none")] >= _RANKS[at_least]

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from lahar.domain.aggregates.coverage import Coverage, Extent, Room
+from lahar.domain.aggregates.coverage import Coverage, Extent, Room, StatedWait
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
 
@@ -37,6 +37,16 @@ class RoomStated(EvidenceEvent):
 
     def apply(self, coverage: Coverage) -> None:
         coverage.stated_room = self.room
+
+
+class WaitStated(EvidenceEvent):
+    """A sentence of a ticket says that a job waits."""
+
+    topic = "evidence.wait-stated.v1"
+    wait: StatedWait
+
+    def apply(self, coverage: Coverage) -> None:
+        coverage.stated_wait = self.wait
 
 
 class ObservationEnded(EvidenceEvent):

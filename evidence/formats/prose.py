@@ -1,4 +1,4 @@
-"""What a ticket's own sentences give: Volcano's release, and the messages that they quote."""
+"""What a ticket's own sentences give: Volcano's release, the messages that they quote, and the complaint."""
 
 import re
 
@@ -36,6 +36,19 @@ _REFUSAL = re.compile(
     r"|(?:queue )?resource quota insufficient|resource in cluster is overused)[ -!#-_a-~]*"
 )
 _NEXT_SENTENCE = re.compile(r"\. (?!Origin reason).*|'$")
+_EVICTION = r"preempt|reclaim|evict|抢占|回收|驱逐"
+_NOT = r"(?:\bnot|n't|\bcannot|\bnever|\bfail(?:s|ed)? to|\bunable to)"
+_WAITS = re.compile(
+    r"\b(?:stay|remain|keep|stuck|still|always|leaves|is|are|was|were)\w* (?:\w+ ){0,3}\W?(?:pending|inqueue)\b"
+    rf"|{_NOT} (?:\w+ ){{0,2}}(?:scheduled|admitted|enqueued|start|{_EVICTION})"
+    rf"|(?:{_EVICTION})\w* (?:\w+ )?(?:does ?|is ?|did ?)?{_NOT}"
+    rf"|(?:一直|始终|处于).{{0,6}}(?:pending|inqueue|等待)|(?:无法|不能|没有|不会).{{0,4}}(?:调度|{_EVICTION})",
+    re.IGNORECASE,
+)
+_NO_COMPLAINT = re.compile(
+    r"\b(?:if|whether|will|would|should|must|could|might|no(?:thing|ne)?|expect\w*|want\w*|so that|sure)\b|如果|是否",
+    re.IGNORECASE,
+)
 _SENTENCE = re.compile(
     r"[^\W\d_]{2}[,.:]? [^\W\d_]+[,.:]? [^\W\d_]{2}|[\u3040-\u9fff\uac00-\ud7af]{2}"
     r"|^(?:\*\*|/kind |!\[|\d\. |[-*] [A-Z]|[A-Z][\w' ]{2,40}[:\uff1a]$)"
@@ -79,6 +92,16 @@ def refusal_in(text: str) -> str | None:
     found = _REFUSAL.search(text)
     message = _NEXT_SENTENCE.sub("", found[0].strip()) if found else ""
     return message if meaning_of(message) else None
+
+
+def tells_of_a_wait(text: str) -> bool:
+    """As a fact. A wish, a supposition or a quoted message tells of none."""
+    clauses = re.split(r"[.;:,!。，] ?| (?:but|and) ", text) if is_prose(text) else ()  # noqa: RUF001
+    return any((found := _WAITS.search(each)) and not _NO_COMPLAINT.search(each, 0, found.end()) for each in clauses)
+
+
+def speaks_of_eviction(text: str) -> bool:
+    return is_prose(text) and re.search(_EVICTION, text, re.IGNORECASE) is not None
 
 
 def is_prose(text: str) -> bool:

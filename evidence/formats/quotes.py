@@ -12,7 +12,7 @@ from lahar.evidence.formats.component_errors import QuotedError, error_in
 from lahar.evidence.formats.klog_cycles import about_scheduler
 from lahar.evidence.formats.klog_lines import Line
 from lahar.evidence.formats.notices import quoted_notice
-from lahar.evidence.formats.prose import ReleaseStatements, is_prose, refusal_in
+from lahar.evidence.formats.prose import ReleaseStatements, is_prose, refusal_in, speaks_of_eviction, tells_of_a_wait
 from lahar.evidence.formats.room import MOST_NODES, node_in, room_in
 from lahar.evidence.observations import Observation
 from lahar.evidence.records import Place, ProseRecord, Tally
@@ -52,6 +52,9 @@ class Quotes:
             self._observe(quoted_notice(refusal, str(place)))
         elif is_counted and (clue or room or (is_prose(text) and (tally.is_ticket or not text[0].islower()))):
             tally.is_ticket = True
+            if not self._survey.wait_told_at and tells_of_a_wait(text):
+                self._survey.wait_told_at = str(place)
+            self._survey.speaks_of_eviction |= speaks_of_eviction(text)
             tally.ignored += 1
             return True
         else:

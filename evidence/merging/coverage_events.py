@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple, get_args
 
-from lahar.domain.aggregates.coverage import Coverage, Extent
+from lahar.domain.aggregates.coverage import Coverage, Extent, StatedWait
 from lahar.domain.events.base import Event, Precision
-from lahar.domain.events.evidence import CoverageEstablished, RoomStated
+from lahar.domain.events.evidence import CoverageEstablished, RoomStated, WaitStated
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.domain.events.workload import WorkloadShown
@@ -89,6 +89,9 @@ def shown_once(context: MergeContext, at: Instant) -> Iterator[Event]:
             yield WorkloadShown(uid=uid, name=name, occurred_at=at, precision="assumed", sources=(source,), spec=spec)
     if survey.room and survey.room[0] != logged.coverage.stated_room:
         yield RoomStated(occurred_at=at, precision="assumed", sources=survey.room[1:], room=survey.room[0])
+    if survey.wait_told_at and not logged.coverage.stated_wait:
+        wait: StatedWait = "for-eviction" if survey.speaks_of_eviction else "any"
+        yield WaitStated(occurred_at=at, precision="assumed", sources=(survey.wait_told_at,), wait=wait)
 
 
 class _CoverageClaim(NamedTuple):

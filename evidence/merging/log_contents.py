@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
-from lahar.domain.events.evidence import CoverageEstablished, RoomStated
+from lahar.domain.events.evidence import CoverageEstablished, RoomStated, WaitStated
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.volcano import ErrorReported, ReleaseIdentified, SchedulerPanicked, SessionOpened
@@ -62,7 +62,7 @@ def stage_logged(events: Iterable[Event], stage: Callable[[Observation], None]) 
             )
         elif isinstance(event, SessionOpened | SchedulerPanicked | ErrorReported):
             stage(about_scheduler(event, "log"))
-        elif isinstance(event, CoverageEstablished | RoomStated):
+        elif isinstance(event, CoverageEstablished | RoomStated | WaitStated):
             event.apply(logged.coverage)
         elif isinstance(event, WorkloadShown):
             logged.workloads[event.spec.kind, event.name] = event.spec

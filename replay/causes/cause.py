@@ -42,6 +42,9 @@ class SchedulerReport(Answer):
     """Whether it would have been replaced by now, had it stopped being true."""
 
 
+OutOfReach: TypeAlias = Literal["not-reclaimable", "other-queue", "no-preempt", "no-reclaim"]
+
+
 class Rivals(Answer):
     """The other jobs of a play that bear on an obstacle."""
 
@@ -50,7 +53,7 @@ class Rivals(Answer):
     """They came later, have no higher priority, and started."""
     unserved_by: str | None = None
     """The action that might evict for the job, were it admitted."""
-    out_of_reach: Literal["not-reclaimable", "other-queue"] | None = None
+    out_of_reach: OutOfReach | None = None
     """Why the actions in the config would take from none of the holders."""
     vetoes: tuple[AnyReason, ...] = ()
     """Why nothing is evicted for it."""
@@ -76,6 +79,14 @@ class Obstacle(Answer):
     """The job's minResources, by which it is refused, is more than its pods ask for."""
     idle_groups: tuple[str, ...] = ()
     """Admitted PodGroups that have no pods, and hold part of what the job is refused."""
+
+    @property
+    def is_too_large(self) -> bool:
+        """The job's minimum exceeds its queue's cap, or the cluster, however little the others hold."""
+        is_capped = self.action == "enqueue" and self.limit in ("capability", "cluster")
+        return is_capped and any(
+            each.needed > each.terms.get("capability", each.needed) for each in self.reason.shortfalls
+        )
 
 
 class Forecast(Answer):

@@ -58,7 +58,7 @@ class CauseFinder:
             }
             others = (spoken.get(job, job) for job in found if job in spoken or not played.job(job))
             found = list(dict.fromkeys((*played.waiting(), *others, *self._blocked_by_a_fault(played))))
-        return [*found, *self._only_in_a_table(found)]
+        return [*found, *self._only_in_a_table(found)] or (played.told_of() if played else [])
 
     def _blocked_by_a_fault(self, played: PlayedWaits) -> list[Waiter]:
         """The manifests that start in the play, and never would on the release that is known to run."""
@@ -74,7 +74,8 @@ class CauseFinder:
         rows = [name for name, task in sorted(cluster.tasks.items()) if not task.spec and task.status == "Pending"]
         stems, first = [job_name_of(job.name) for job in found], []
         for name in rows:
-            if not (name.startswith(tuple(stems)) or (played and played.job(Waiter("pod", name)))):
+            job = played.job(Waiter("pod", name)) if played else None
+            if not (name.startswith(tuple(stems)) or (job and job.submission.seen != "running")):
                 stems.append(name.rpartition("-")[0] or name)
                 first.append(Waiter("pod", name))
         return first

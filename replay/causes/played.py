@@ -1,12 +1,11 @@
 """Why a job waits when its manifest is played."""
 
 from functools import cached_property
-from typing import Literal
 
 from lahar.domain import reasons as r
 from lahar.domain.invariants import job_priority
-from lahar.domain.policy import EVICTING, is_reclaim
-from lahar.replay.causes.cause import Forecast, Obstacle, Rivals, Waiter
+from lahar.domain.policy import EVICTING, is_preempt, is_reclaim
+from lahar.replay.causes.cause import Forecast, Obstacle, OutOfReach, Rivals, Waiter
 from lahar.replay.causes.one_cycle import OneCycle, Outlook
 from lahar.replay.core.play import Play, PlayedJob, play_when_full
 from lahar.replay.remedies.trials import Goal
@@ -42,6 +41,12 @@ class PlayedWaits:
             if own.seen == "waiting" or is_refused or (is_in_doubt and not own.seen):
                 found[Waiter("podgroup", own.group.name) if own.group else Waiter(own.kind, own.name)] = None
         return list(found)
+
+    def told_of(self) -> list[Waiter]:
+        """For a ticket which says that a job waits, and shows none: its last manifest."""
+        own = self.play.jobs[-1].submission
+        is_told = self.play.sandbox.cluster.coverage.stated_wait and own.seen != "running" and not self.play.loop
+        return [Waiter(own.kind, own.name)] if is_told and not own.group else []
 
     def outlook(self, job: PlayedJob) -> Outlook:
         play, goal = self.play, Goal(job.gang.group)
@@ -79,7 +84,7 @@ class PlayedWaits:
         if not (sandbox.knows_config and derived and derived.spec) or self.play.starts(job):
             return False
         if obstacle.limit == "capability" and obstacle.action == "enqueue":
-            return any(short.needed > max(short.terms.values(), default=short.needed) for short in reason.shortfalls)
+            return obstacle.is_too_large
         return isinstance(reason, r.TooFewPods) and job.gang.first_size < reason.needs and not reason.role
 
     def _rivals(self, job: PlayedJob, obstacle: Obstacle) -> Rivals:
@@ -112,7 +117,7 @@ class PlayedWaits:
             holders=tuple(holders),
             overtakers=tuple(overtakers),
             unserved_by=idle if is_shut_out and idle in actions else None,
-            out_of_reach=None if is_shut_out else self._out_of_reach(spec.queue, queues),
+            out_of_reach=None if is_shut_out else self._out_of_reach(spec.queue, queues, bool(outranked)),
             vetoes=tuple(
                 each.reason
                 for each in self.cycle.cycle.refusals.get(job.gang.group, ())
@@ -120,19 +125,27 @@ class PlayedWaits:
             )[:1],
         )
 
-    def _out_of_reach(self, own: str, theirs: set[str]) -> Literal["not-reclaimable", "other-queue"] | None:
+    def _out_of_reach(self, own: str, theirs: set[str], outranks: bool) -> OutOfReach | None:
         sandbox = self.play.sandbox
-        if not theirs or own in theirs or set(sandbox.policy.actions).isdisjoint(EVICTING):
+        preempts, reclaims = (any(map(kind, sandbox.policy.actions)) for kind in (is_preempt, is_reclaim))
+        is_expected = sandbox.cluster.coverage.stated_wait == "for-eviction"
+        if is_expected and outranks and not preempts:
+            return "no-preempt"
+        if is_expected and theirs - {own} and not (preempts or reclaims):
+            return "no-reclaim"
+        if not theirs or own in theirs or not (preempts or reclaims):
             return None
-        if not any(map(is_reclaim, sandbox.policy.actions)):
+        if not reclaims:
             return "other-queue"
         specs = (sandbox.cluster.queues[name].spec for name in theirs)
         return None if any(spec is None or spec.reclaimable for spec in specs) else "not-reclaimable"
 
 
 def _is_crowded_out(play: Play) -> bool:
-    """The last job is seen to wait beside one that runs, under a config that evicts, and ample room would start it."""
+    """Ample room would start the last job, yet it waits where an eviction is expected."""
     *earlier, last = play.jobs
+    if play.sandbox.cluster.coverage.stated_wait == "for-eviction" and last.submission.seen != "running":
+        return all(map(play.is_whole, play.jobs))
     is_contested = last.submission.seen == "waiting" and any(job.submission.seen == "running" for job in earlier)
     evicts = play.sandbox.knows_config and not set(play.sandbox.policy.actions).isdisjoint(EVICTING)
     return is_contested and evicts and play.is_whole(last)

@@ -86,6 +86,8 @@ _OUT_OF_REACH = {
         "That is in another queue, and preempt evicts only within a job's own",
         "Put both in one queue, or add the reclaim action.",
     ),
+    "no-preempt": ("The config has no preempt action", "Add preempt to the config's actions."),
+    "no-reclaim": ("The config has no reclaim action", "Add reclaim to the config's actions."),
 }
 _ONCE = {"pods": "once it has pods, ", "podgroup": "once it has a PodGroup, ", None: ""}
 _GENERAL_GAPS = ("list-partial", "config-assumed", "podgroup-assumed")
@@ -179,6 +181,9 @@ def advice(cause: Cause) -> str | None:
         return f"To find out, read the scheduler's log, best at -v=4: `{fetching.SCHEDULER_LOG}`."
     if cause.obstacle and (particular := particular_advice(cause.obstacle)):
         return particular
+    if cause.obstacle and cause.obstacle.is_too_large:
+        more = "raise the capability" if cause.obstacle.limit == "capability" else "add nodes"
+        return f"It would not fit even alone, so ask for less, or {more}."
     if cause.obstacle and cause.obstacle.limit in _REMEDIES_BY_LIMIT:
         return _REMEDIES_BY_LIMIT[cause.obstacle.limit]
     if cause.report and not cause.obstacle and "enough gpu cards" in cause.report.words:

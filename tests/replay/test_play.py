@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from lahar.evidence.formats.prose import tells_of_a_wait
 from lahar.evidence.formats.room import room_in
 from tests.replay import manifests as m
 from tests.replay.manifests import GPU, config, deployment, manifest, priority_class, queue, template, vcjob
@@ -54,6 +55,7 @@ def test_a_job_larger_than_its_queue_is_settled_if_the_config_is_there(answer):
         [("workload/default/x", "queue-capability", "likely")],
         None,
     )
+    assert "wait" not in settled.waits[0].remedy
     assert (open_.waits[0].confidence, open_.fragments.to_settle.split()[0]) == ("possible", "kubectl")
 
 
@@ -73,6 +75,51 @@ def test_a_sentence_gives_the_room(answer):
     job = vcjob("wide", 6, queue="default")
     assert waits(answer("We have 2 nodes with 4 CPUs each.", PLAIN, job))[0][1:] == ("node-resources", "possible")
     assert waits(answer("We have two nodes with 8 CPUs each.", PLAIN, job)) == []
+
+
+@pytest.mark.parametrize(
+    ("sentence", "is_told"),
+    [
+        ("The last job stays Pending for hours.", True),
+        ("Its pods are still in the Pending state", True),
+        ("The second job cannot be scheduled, and I expected it to run", True),
+        ("Reclaim never happens here.", True),
+        ("Preemption doesn't work for us", True),
+        ("任务一直pending，请问为什么", True),  # noqa: RUF001
+        ("All jobs run, and nothing is pending.", False),
+        ("Will these jobs stay pending with this config?", False),
+        ("We want to be sure that the job is not preempted", False),
+        ("No pod is pending any more.", False),
+    ],
+)
+def test_what_sentences_say_of_a_wait(sentence, is_told):
+    assert tells_of_a_wait(sentence) == is_told
+
+
+def test_a_job_that_is_said_to_wait_is_unknown_and_not_fine(answer):
+    result = answer("This job stays Pending for ever.", PLAIN, CAPPED, vcjob("a", 1))
+    assert (waits(result), result.fragments.to_settle.split()[0]) == ([("vcjob/default/a", "unknown", None)], "kubectl")
+
+
+@pytest.mark.parametrize(
+    ("second", "reason"), [({"priority": "high"}, "no-preempt"), ({"queue": "default"}, "no-reclaim")]
+)
+def test_an_eviction_that_is_expected_needs_its_action(answer, second, reason):
+    parts = (PLAIN, queue(), *CLASSES, vcjob("a", 2, pods=4, minimum=1, priority="low"), vcjob("b", 2, **second))
+    config_only = config("allocate", ["priority", "gang"], ["predicates"])
+    assert waits(answer("Here are our two jobs.", *parts)) == []
+    (wait,) = answer("The second job does not evict the first.", config_only, *parts[1:]).waits
+    assert (wait.subject, wait.confidence) == ("vcjob/default/b", "possible")
+    assert wait.details.obstacle.rivals.out_of_reach == reason
+
+
+def test_a_gang_that_runs_in_part_points_to_its_operator(answer):
+    rows = "NAME READY STATUS RESTARTS AGE\nx-master-0 1/1 Running 0 3m\nx-worker-0 0/1 Pending 0 3m"
+    result = answer(PLAIN, queue(), pytorch(), f"```\n{rows}\n```")
+    assert (rules(result), [each.subject for each in result.waits]) == (
+        ["workload-mismatch"],
+        ["pod/default/x-worker-0"],
+    )
 
 
 def test_a_table_of_nodes_gives_the_room(answer):

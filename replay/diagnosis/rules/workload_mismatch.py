@@ -1,8 +1,9 @@
 """A job's manifest, its PodGroup and its pods disagree in a way that keeps it waiting.
 
-Quiet for a job that runs or that a known fault explains, and in a history, where a controller may lag.
+Quiet for a gang that runs or that a known fault explains, and in a history, where a controller may lag.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from shlex import quote
 
@@ -32,7 +33,8 @@ class WorkloadMismatch(Rule):
         faulted = {wait.subject for wait in self.scene.waits if wait.details.fault}
         for job in submissions(self.scene.replayer):
             about = subject("podgroup", job.group.name) if job.group else job.subject
-            if job.seen != "running" and about not in faulted and (found := next(self._mismatches(job), None)):
+            mismatches = _split_gang(job) if job.seen == "running" else self._mismatches(job)
+            if about not in faulted and (found := next(mismatches, None)):
                 shown = (job.workload, job.group, self.cluster.jobs.get(job.name), *job.pods[:1])
                 look = f"`kubectl -n {quote(namespace_of(job.name))} get podgroups,pods -o yaml` shows how they stand."
                 judgement = Judgement("suspected", *found, [each.position for each in shown if each], look=look)
@@ -79,6 +81,18 @@ _QUEUE_PLACES = {
     **dict.fromkeys(("RayCluster", "RayJob"), "its label volcano.sh/queue-name"),
     "LeaderWorkerSet": "its annotation scheduling.volcano.sh/queue-name",
 }
+
+
+def _split_gang(job: Submission) -> Iterator[tuple[str, str]]:
+    """Where the pods are shown in full, `partial-gang` judges them."""
+    spec, statuses = job.derived.spec if job.derived else None, Counter(task.status for task in job.pods)
+    is_unseen = job.workload and job.workload.spec.is_gang and not (job.group or any(task.spec for task in job.pods))
+    if is_unseen and spec and statuses["Pending"] and 0 < statuses["Running"] < spec.min_member:
+        yield (
+            f"{job.title} runs {statuses['Running']} of the {spec.min_member} pods of its gang while others wait,"
+            " so its operator may be making no PodGroup for it.",
+            "Start the operator with Volcano as its gang scheduler, and submit the job again.",
+        )
 
 
 def _too_few_pods(job: Submission, spec: PodGroupSpec) -> Iterator[tuple[str, str]]:
