@@ -42,16 +42,19 @@ class WaitingJob(Answer):
     """For a cause that is possible or unknown, the one command whose output would tell."""
 
 
-def waits(recording: Recording, volcano_version: str | None = None, *, search: bool = True) -> tuple[WaitingJob, ...]:
+def waits(
+    recording: Recording, volcano_version: str | None = None, *, search: bool = True, is_brief: bool = False
+) -> tuple[WaitingJob, ...]:
     """Longest first. With `search`, remedies are tried for the longest wait of each cause and queue, and the others
     get those that start them too.
 
     They are stored with the projections, so asking again runs no scheduler until the log grows.
+    `is_brief` is for a server: on a large cluster, a summary gives only the present cause.
     """
-    find = partial(_find_waits, recording, volcano_version, search)
+    find = partial(_find_waits, recording, volcano_version, search, is_brief)
     if _has_extensions():
         return find()
-    return recording.stored(f"waits {volcano_version} {search}", tuple[WaitingJob, ...], find)
+    return recording.stored(f"waits {volcano_version} {search} {is_brief}", tuple[WaitingJob, ...], find)
 
 
 def _has_extensions() -> bool:
@@ -63,13 +66,16 @@ def _has_extensions() -> bool:
     return bool(entry_points(group=ENTRY_POINT_GROUP))
 
 
-def _find_waits(recording: Recording, volcano_version: str | None, search: bool) -> tuple[WaitingJob, ...]:
+def _find_waits(
+    recording: Recording, volcano_version: str | None, search: bool, is_brief: bool
+) -> tuple[WaitingJob, ...]:
     end, replayer, reports = moment_of(recording, None), Replayer(recording, volcano_version), Reports(recording)
     cluster = replayer.seek(end.position)
     finder = CauseFinder(replayer, reports, end.at)
     causes = {job: cause for job in finder.waiting() if (cause := finder.cause(job)).code != "none"}
     starts = {job: start for job in causes if (start := waiting_since(cluster, job))}
-    samples = sample_causes(recording, Replayer(recording, volcano_version), reports, starts, end)
+    sampled = {} if is_brief and replayer.is_large else starts
+    samples = sample_causes(recording, Replayer(recording, volcano_version), reports, sampled, end)
     searches = _OBJECTS_SEARCHED // replayer.size * search
     found, searched = [], set[tuple[CauseCode, str | None]]()
     for job in sorted(causes, key=lambda job: (starts.get(job, end.at), causes[job].code == "unknown", job.name)):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lahar.scheduler import Cycle, Plugins, Scheduler
 
 _T = TypeVar("_T")
+_LARGE = 3000
 
 
 class Rerunnable:
@@ -47,6 +48,11 @@ class Rerunnable:
     def size(self) -> int:
         """Pods and nodes, which the cost of a cycle follows."""
         return len(self.cluster.tasks) + len(self.cluster.nodes) + 1
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a few dozen cycles take longer than a reader wants to wait."""
+        return self.size > _LARGE
 
     @property
     def shares(self) -> Shares:

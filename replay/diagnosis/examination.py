@@ -141,7 +141,11 @@ class Examiner:
         grace: Duration = DEFAULT_GRACE,
         rules: RuleChoice = None,
         volcano_version: str | None = None,
+        *,
+        is_brief: bool = False,
     ) -> None:
+        """`is_brief` is as for `waits`."""
+        self._is_brief = is_brief
         self._recording, self._volcano_version, self._runs_all = recording, volcano_version, rules is None
         self._beneficiaries: dict[str, Beneficiary] = {}
         self._examination = Examination(grace, rules, self._beneficiaries, volcano_version)
@@ -155,7 +159,7 @@ class Examiner:
             self._heard = entry.position
             if progress and entry.position % _PROGRESS_STEP == 0:
                 progress(entry.position, recording.head.position)
-        waiting = waits(recording, self._volcano_version, search=self._runs_all)
+        waiting = waits(recording, self._volcano_version, search=self._runs_all, is_brief=self._is_brief)
         self._examination.replayer.vouch_for(recording)
         diagnosis = self._examination.diagnosis(waiting=waiting)
         findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)

@@ -35,8 +35,8 @@ class Explained(NamedTuple):
 
 
 class Context:
-    def __init__(self, recording: Recording, volcano_version: str | None = None) -> None:
-        self.recording = recording
+    def __init__(self, recording: Recording, volcano_version: str | None = None, is_brief: bool = False) -> None:
+        self.recording, self.is_brief = recording, is_brief
         self.replayer = Replayer(recording, volcano_version)
         self.evictions = EvictionIndex(recording)
         self.reports = Reports(recording)

@@ -60,9 +60,10 @@ def part_about(
 class Explainer:
     """Keeps one cluster and one scheduler warm between answers, which pays most when they are asked in log order."""
 
-    def __init__(self, recording: Recording, volcano_version: str | None = None) -> None:
+    def __init__(self, recording: Recording, volcano_version: str | None = None, *, is_brief: bool = False) -> None:
+        """`is_brief` is for a server: on a large cluster, the earlier moments of a wait are not rerun."""
         self._recording = recording
-        self._context = Context(recording, volcano_version)
+        self._context = Context(recording, volcano_version, is_brief)
 
     def explain(
         self, reference: Reference, at: str | int | None = None, uid: str | None = None, *, remedies: bool | None = True

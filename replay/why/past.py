@@ -26,6 +26,10 @@ _MOVES = {"bind": "bound", "admit": "admitted", "preempt": "evicted for", "recla
 
 def samples_of(context: Context, job: Waiter, start: Moment | None, end: Moment) -> list[CauseSample]:
     """Moves the replayer."""
+    if context.is_brief:
+        context.replayer.seek(end.position)
+        if context.replayer.is_large:
+            return []
     since = {job: start.at} if start else {}
     return sample_causes(context.recording, context.replayer, context.reports, since, end).get(job, [])
 

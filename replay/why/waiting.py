@@ -15,9 +15,6 @@ from lahar.replay.why.context import Context, Explained, why
 from lahar.replay.why.explanation import Account, Basis, Blocker, Fact, stated
 from lahar.replay.why.gates import describe_bars, describe_further, describe_gates
 
-_QUICK_TO_TRY = 3000
-"""In pods and nodes. A search for remedies runs the scheduler for the whole backlog, dozens of times."""
-
 
 def explain_wait(
     context: Context,
@@ -33,7 +30,7 @@ def explain_wait(
     cited = [context.entry(position) for position in cause.evidence if cause.report]
     basis = cited[0].event.basis if cited and cited[0] and cause.code != "unknown" else _basis(cause)
     headline = stated(basis, f"{opening}: {describe_wait(cause, samples)}.", *cited)
-    tries = context.replayer.size <= _QUICK_TO_TRY if context.tries_remedies is None else context.tries_remedies
+    tries = not context.replayer.is_large if context.tries_remedies is None else context.tries_remedies
     remedies = remedies_for(context.recording, finder, job, cause) if tries else ()
     facts, blockers = [*_remedy(cause, remedies), *_rerun(cause)], list(_reported_blocker(cause))
     if cause.obstacles:

@@ -10,16 +10,15 @@ import pytest
 from lahar.cli import terminal
 from lahar.domain.policy import INSTALLED_POLICY
 from lahar.replay.causes import waits
-from lahar.replay.core import replayer
+from lahar.replay.core import replayer, rerun
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import diagnose
 from lahar.replay.remedies import find_remedies
-from lahar.replay.why import waiting
 from lahar.replay.why.explainer import Explainer
 from lahar.scheduler import Scheduler
-from lahar.testing.scenarios import PREEMPT, gang, given, node, queue, running
+from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, queue, running
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, replayed
 from tests.replay.volcano import recorded
 from tests.support import lahar, lahar_json
@@ -121,7 +120,7 @@ def test_one_explainer_answers_as_a_new_one_would():
 
 
 def test_on_a_large_cluster_the_cause_comes_before_the_remedies(tmp_path, monkeypatch):
-    monkeypatch.setattr(waiting, "_QUICK_TO_TRY", 0)
+    monkeypatch.setattr(rerun, "_LARGE", 0)
     jobs = a_job("w", gpu=4), a_queue("default", capability={"nvidia.com/gpu": 2})
     question = "why", "pg", "w", "--log", replayed(tmp_path, a_config(), a_node("a"), *jobs)["log"]
     cause, _, remedy = lahar(*question).out.partition("Trying changes")
@@ -129,6 +128,23 @@ def test_on_a_large_cluster_the_cause_comes_before_the_remedies(tmp_path, monkey
     quick, whole = lahar_json(*question, "--no-remedies"), lahar_json(*question)
     assert (quick["remedies"], quick["remedies_untried"], quick["blockers"]) == ([], True, whole["blockers"])
     assert (bool(whole["remedies"]), whole["remedies_untried"]) == (True, False)
+
+
+def test_a_server_tells_only_the_present_cause_of_a_large_cluster(monkeypatch):
+    scenario = given(node("a", gpu=8), queue("q", capability=amounts(gpu=2))).configure(INSTALLED_POLICY)
+    scenario.submit(gang("x", gpu=4, queue="q", phase="Inqueue")).wait(600).submit(node("b", gpu=8))
+    with recorded(scenario) as recording:
+
+        def cycles_run(**how):
+            moments, preview = set(), Scheduler.preview
+            with monkeypatch.context() as patch:
+                patch.setattr(Scheduler, "preview", lambda s, p, now, **k: moments.add(now) or preview(s, p, now, **k))
+                assert Explainer(recording, **how).explain(Reference("podgroup", "ml/x"), remedies=False).confidence
+            return len(moments)
+
+        assert cycles_run(is_brief=True) == cycles_run() > 1
+        monkeypatch.setattr(rerun, "_LARGE", 0)
+        assert cycles_run(is_brief=True) == 1 < cycles_run()
 
 
 def test_long_work_without_a_total_shows_a_bar(monkeypatch):
