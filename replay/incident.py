@@ -7,7 +7,7 @@ from lahar.domain.errors import LaharError
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.instants import EPOCH, Duration
 from lahar.domain.progress import Progress
-from lahar.evidence.intake import Location as Source
+from lahar.evidence.intake.sources import Location as Source
 from lahar.replay.core import fetching
 from lahar.replay.core.answer import Answer, Time
 from lahar.replay.core.assumptions import Assumption

@@ -12,7 +12,7 @@ from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.identity import Kind
 from lahar.domain.policy import Policy
-from lahar.evidence.intake import Input, open_inputs
+from lahar.evidence.intake.inputs import Input, open_inputs
 from lahar.evidence.records import AuditRecord, KlogRecord, ObjectRecord
 from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.formats.manifests import read_manifests

@@ -19,7 +19,7 @@ from lahar.evidence import releases
 from lahar.evidence.formats.configs import loadable
 from lahar.evidence.formats.klog_skew import misdated_eviction
 from lahar.evidence.formats.klog_time import parse_zone
-from lahar.evidence.intake import ACCEPTED, open_inputs
+from lahar.evidence.intake.inputs import ACCEPTED, open_inputs
 from lahar.evidence.intake.sources import Location as Source
 from lahar.evidence.merging.context import MergeContext
 from lahar.evidence.merging.history import MergedHistory

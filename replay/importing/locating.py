@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lahar.domain.errors import LaharError
 
 if TYPE_CHECKING:
-    from lahar.evidence.intake import Location as Source
+    from lahar.evidence.intake.sources import Location as Source
     from lahar.replay.importing.importer import ImportOptions
 
 _DEFAULT_NAME = re.compile(r"lahar-[0-9a-f]{10}\.db")
@@ -24,7 +24,8 @@ def with_default_log(
 
     Standard input can be read only once, so use the paths and options that this gives back.
     """
-    from lahar.evidence.intake import digest, rereadable
+    from lahar.evidence.intake.inputs import digest
+    from lahar.evidence.intake.sources import rereadable
 
     if location:
         yield paths, location, options

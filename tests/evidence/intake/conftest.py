@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 import pytest
 
-from lahar.evidence.intake import open_inputs
+from lahar.evidence.intake.inputs import open_inputs
 from lahar.evidence.records import KlogRecord, ObjectRecord, Tally
 
 

@@ -11,8 +11,10 @@ from contextlib import closing
 import pytest
 
 from lahar.domain.errors import InputError
-from lahar.evidence.intake import digest, limits, open_inputs, rereadable
+from lahar.evidence.intake import limits
 from lahar.evidence.intake.containers import zstd
+from lahar.evidence.intake.inputs import digest, open_inputs
+from lahar.evidence.intake.sources import rereadable
 from tests.evidence.intake import forms
 from tests.support import ROOT
 

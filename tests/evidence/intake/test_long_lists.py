@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from lahar.domain.errors import InputError
-from lahar.evidence.intake import open_inputs, yaml_blocks
+from lahar.evidence.intake import yaml_blocks
+from lahar.evidence.intake.inputs import open_inputs
 from lahar.evidence.intake.yaml_items import read_item
 from lahar.evidence.kubernetes.objects import read_object
 
