@@ -25,8 +25,8 @@ from lahar.simulation.workload import Apply, Run, TimedAction
 from lahar.testing.scenarios import amounts
 
 SEED, NODES, LOAD, DAYS = 1, 6, 0.8, 4
-FIRST_CUT, BETWEEN_CUTS = 24 * HOUR, 5 * HOUR
-RECORDING_CUTS = (25 * SECOND, 35 * SECOND, 45 * SECOND)
+FIRST_CUT, BETWEEN_CUTS = 24 * HOUR, 8 * HOUR
+RECORDING_CUTS = (30 * SECOND, 45 * SECOND)
 """From the first submission."""
 
 

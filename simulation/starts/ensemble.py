@@ -82,7 +82,7 @@ class Ensemble:
     def _run(self, jobs: Collection[Waiter], seed: int) -> ForwardRun:
         scenario = self._scenario(seed)
         later = self._later.steps(self._now, self._history.model, Draws(seed), scenario.delays.start_up)
-        return ForwardRun(jobs).play(scenario, later, _BUDGET + len(self._cluster.tasks), _HORIZON)
+        return ForwardRun(jobs).play(scenario, later, _BUDGET, _HORIZON)
 
     def _cleared(self, jobs: Collection[Waiter]) -> ForwardRun:
         """Other jobs get out of the way at once, except that those whose ends cannot be foretold do so very late."""
@@ -93,7 +93,7 @@ class Ensemble:
         own = {job_of(cluster.tasks[job.name]) if job.kind == "pod" else job.name for job in jobs}
         others = (job for job in self._waiting if own.isdisjoint((job.name, _as_followed(cluster, job).name)))
         withdrawals = (TimedAction(0, each) for job in others for each in _withdrawal(cluster, job))
-        return ForwardRun(jobs).play(self._scenario(None, durations), withdrawals, _BUDGET + 6 * len(cluster.tasks))
+        return ForwardRun(jobs).play(self._scenario(None, durations), withdrawals, _BUDGET + 4 * len(cluster.tasks))
 
     def _sum_up(self, job: Waiter, runs: Sequence[ForwardRun], by_queue: bool) -> StartForecast:
         starts = [run.starts[job] for run in runs if job in run.starts]

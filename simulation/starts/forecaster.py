@@ -22,7 +22,7 @@ from lahar.simulation.starts.ensemble import Ensemble, has_its_minimum
 from lahar.simulation.starts.forecast import NoStartCode, StartForecast
 from lahar.simulation.starts.later_jobs import LaterJobs
 
-_MOST_PODS = 15_000
+_MOST_PODS = 10_000
 _PATIENCE = 5 * SECOND
 """For how long a scheduler or a controller may leave a job that nothing holds."""
 _PARTIAL = ("list-partial", "nodes-unlisted", "pods-unsized", "pods-unseen")

@@ -16,8 +16,8 @@ from lahar.replay.causes.cause import Waiter
 from lahar.simulation.scenario import SimulationScenario, simulation_of
 from lahar.simulation.workload import TimedAction
 
-_CYCLE_COST, _REFUSAL_COST = 10, 2
-"""In events, which take about as long as each other."""
+_CYCLE_COST, _REFUSAL_COST, _POD_COST = 10, 2, 3
+"""In events, which take about as long as each other. A pod costs that much to copy and to read."""
 
 
 class Placement(NamedTuple):
@@ -63,7 +63,8 @@ class ForwardRun:
     ) -> Self:
         """The budget counts work and not seconds, so that the same question always gets the same answer."""
         simulation = simulation_of(scenario, [self])
-        self._work += len(simulation.cluster.tasks) + len(simulation.cluster.nodes)
+        self._work = _POD_COST * len(simulation.cluster.tasks)
+        budget += self._work
 
         def is_enough() -> bool:
             if simulation.cycles > self._cycles and simulation.last_cycle:
