@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Format, Output, Paths, VolcanoVersion, reading
+from lahar.cli.options import Config, Format, Output, Paths, VolcanoVersion, reading
 from lahar.cli.terminal import print_json
 from lahar.domain.errors import LaharError
 
@@ -16,6 +16,7 @@ def command(
         typer.Option("--cluster", metavar="PATH", help="A snapshot of the cluster that they are for. Repeatable."),
     ] = None,
     log: Annotated[str | None, typer.Option("--log", metavar="LOG", help="A log of it, read at its end.")] = None,
+    config: Config = None,
     volcano_version: VolcanoVersion = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leaves out a rule. Repeatable.")] = None,
     output: Output = Format.TEXT,
@@ -35,7 +36,7 @@ def command(
     if cluster and log:
         raise LaharError("Give the cluster either as a snapshot, with --cluster, or as a log, with --log.")
     with reading(log, finds_part=True) if log else nullcontext() as recording:
-        result = lint(paths, recording or cluster or (), volcano_version, ignore or ())
+        result = lint(paths, recording or cluster or (), volcano_version, ignore or (), config)
     if output is Format.JSON:
         print_json(result)
     else:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lahar.domain.cluster import Cluster
-from lahar.domain.errors import LaharError
+from lahar.domain.errors import InputError, LaharError
 from lahar.domain.policy import Policy
 from lahar.domain.units import listed
 from lahar.evidence.intake.sources import Location, rereadable
@@ -60,14 +60,17 @@ def lint(
     cluster: Recording | Sequence[Location] = (),
     volcano_version: str | None = None,
     ignore: Collection[str] = (),
+    config: str | Path | None = None,
 ) -> LintResult:
     """Check manifests and scheduler configs before they are applied. Nothing is written.
 
-    `cluster` is a log, or the files of a snapshot. The manifests replace its objects of the same names.
+    `cluster` is a log, or the files of a snapshot. The manifests replace its objects of the same names. `config`
+    is checked too, and is in force whatever other config there is.
     """
     if unknown := sorted(set(ignore) - set(RULE_NAMES)):
         raise LaharError(f"There is no rule {unknown[0]} to ignore. The rules are {listed(sorted(RULE_NAMES))}.")
     release = named_release(volcano_version) if volcano_version else UNKNOWN_RELEASE
+    paths = [*paths, config] if config else paths
     with rereadable(paths) as sources:
         files = LintedFiles(sources, paths)
         real, shown = _real_cluster(cluster if isinstance(cluster, Recording) else [*cluster, *files.snapshots])
@@ -77,7 +80,16 @@ def lint(
     for document in files.documents:
         reader.read(document, is_patch=Path(document.file).resolve() in patches)
     problems, warnings = [*files.problems, *reader.problems, *_twins(reader.manifests)], reader.warnings
-    drafts = [Draft(manifests, real, release) for manifests in alternatives(reader.manifests)]
+    applied = reader.manifests
+    if config:
+        applied = [
+            each
+            for each in applied
+            if each.kind != "policy" or Path(each.document.file).resolve() == Path(config).resolve()
+        ]
+        if not (problems or any(each.kind == "policy" for each in applied)):
+            raise InputError(str(config), None, "this holds no scheduler config, which has `actions` and `tiers`")
+    drafts = [Draft(manifests, real, release) for manifests in alternatives(applied)]
     for draft in drafts:
         problems += [*check_references(draft), *Fitting(draft).problems()]
         for finding, problem in _findings(draft):

@@ -10,6 +10,7 @@ from lahar.domain.identity import Kind
 from lahar.domain.policy import UnknownActionError, read_policy
 from lahar.domain.specs import VOLCANO, PodSpec
 from lahar.domain.spelling import spelling_of
+from lahar.domain.units import listed
 from lahar.domain.workloads import WorkloadSpec
 from lahar.evidence.intake.yaml_values import BrokenYaml
 from lahar.evidence.kubernetes.objects import kind_of, read_object
@@ -162,12 +163,15 @@ def _of_api_version(document: LinedDocument) -> Problem | None:
     kind, api, spec = (document.value.get(key) for key in ("kind", "apiVersion", "spec"))
     found = spelling_of(kind, _OWN_KINDS) if isinstance(kind, str) else None
     if not (found and found.is_certain):
-        return None
+        served = [name for name, its_api in _OWN_KINDS.items() if its_api == api and VOLCANO in its_api]
+        if not served or str(kind).endswith("List"):
+            return None
+        return document.problem("invalid", ("kind",), f"{api} has no kind {kind}.", f"Use {listed(served, 'or')}.")
     right, group = _OWN_KINDS[found.meant], str(api).partition("/")[0]
     alike = spelling_of(group, [right.partition("/")[0]])
     has_tasks = found.meant == "Job" and group == "batch" and isinstance(spec, dict) and "tasks" in spec
     is_meant = has_tasks or group.endswith("volcano.sh") or (alike and alike.is_certain)
-    if not (is_meant or (api is None and "metadata" in document.value and found.meant != "Job")):
+    if not (is_meant or (api is None and "metadata" in document.value and "Job" not in found.meant)):
         return None
     if kind != found.meant:
         return document.problem("invalid", ("kind",), f"There is no kind {kind}.", f"Spell it {found.meant}.")

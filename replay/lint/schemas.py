@@ -173,6 +173,13 @@ SCHEMAS: Mapping[tuple[str, str], dict[str, Any]] = {
     ("scheduling.volcano.sh/v1beta1", "Queue"): _object(spec=_QUEUE_SPEC),
     ("scheduling.volcano.sh/v1beta1", "PodGroup"): _object(spec=_GROUP_SPEC),
     ("batch.volcano.sh/v1alpha1", "Job"): _object(spec=_JOB_SPEC),
+    ("batch.volcano.sh/v1alpha1", "CronJob"): _object(
+        spec=_fields(
+            "concurrencyPolicy failedJobsHistoryLimit schedule startingDeadlineSeconds successfulJobsHistoryLimit"
+            " suspend timeZone",
+            jobTemplate=_fields(metadata=_METADATA, spec=_JOB_SPEC),
+        )
+    ),
     ("scheduling.k8s.io/v1", "PriorityClass"): _object(
         description=ANY, value=range(-(2**31), 2**31), globalDefault=SWITCH, preemptionPolicy=_PREEMPTION
     ),

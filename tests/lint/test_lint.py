@@ -198,6 +198,7 @@ ALONE = [
     ("queue", "reclaimable: true", "weight: 3", "duplicate", "weight: 3", "Keep one"),
     ("queue", "v1beta1", "v1", "invalid", "apiVersion", "v1beta1"),
     ("queue", "kind: Queue", "kind: queue", "invalid", "kind", "Queue"),
+    ("queue", "kind: Queue", "kind: TeamQueue", "invalid", "kind", "Queue or PodGroup"),
     ("queue", "cpu: 64", "memory: 64GB", "quantity", "64GB", "64Gi"),
     ("queue", "cpu: 64", "gpu: 64", "unknown-resource", "gpu: 64", "nvidia.com/gpu"),
     ("queue", "cpu: 64", "requests.cpu: 64", "unknown-resource", "requests.cpu", "as cpu"),
@@ -276,6 +277,22 @@ def test_a_guarantee_needs_a_deserved_only_where_the_webhook_demands_one():
     assert [rule for rule, _ in found(volcano_version="1.15.1")] == ["invalid"]
     write(queue=QUEUE.replace("weight: 2", "guarantee: {resource: {cpu: 8}}\n  deserved: {cpu: 8}"))
     assert found(volcano_version="1.15.1") == []
+
+
+def test_a_known_fault_counts_only_on_a_release_that_has_it():
+    config = CONFIG.replace("name: proportion", "name: capacity\n        enableHierarchy: true")
+    parent = QUEUE.replace("weight: 2", "weight: 1").replace("    nvidia.com/gpu: 12\n", "")
+    write(
+        config=config, parent=parent, child=QUEUE.replace("research", "vision").replace("weight: 2", "parent: research")
+    )
+    assert [rule for rule, _ in found(volcano_version="1.12.0")] == ["known-fault"]
+    assert found(volcano_version="1.15.1") == found() == []
+
+
+def test_the_config_that_is_named_is_the_one_in_force():
+    write(queue=QUEUE, config=CONFIG, bare="actions: allocate\ntiers: [{plugins: [{name: gang}]}]")
+    assert found(config="config.yaml") == []
+    assert found(config="bare.yaml") == [("config-trap", "actions: allocate")]
 
 
 def test_a_queue_tree():
