@@ -115,7 +115,7 @@ class Follower:
         self._resources.close()
         log = self._resources.enter_context(Log.open(self._location))
         self._recording = self._resources.enter_context(Recording(log))
-        self._examiner = Examiner(self._recording, volcano_version=self.volcano_version)
+        self._examiner = Examiner(self._recording, volcano_version=self.volcano_version, is_brief=True)
         self._opened_file, self._must_reopen = self._file_id(), False
 
     def _file_id(self) -> int | None:

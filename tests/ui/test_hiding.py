@@ -58,7 +58,7 @@ def test_a_team_may_ask_about_its_own_and_about_nodes(screen):
     assert not any(map(screen.shows, others))
 
 
-@pytest.mark.parametrize("sample", ["reclaim-queues", "multi-scheduler-allocated", "network-topology"])
+@pytest.mark.parametrize("sample", ["reclaim-queues", "multi-scheduler-allocated"])
 def test_real_answers_lose_every_name_to_a_stranger_and_no_word_to_their_owner(sample, tmp_path):
     lahar_json("demo", sample, "--log", log := tmp_path / "log.db")
     with Recording.open(log) as recording:

@@ -203,12 +203,14 @@ def test_work_beyond_a_lanes_bounds_is_refused_and_never_done(monkeypatch):
 
 def test_the_demo_opens_a_page_and_leaves_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with subprocess.Popen([EXECUTABLE, "demo", "--ui"], stdout=subprocess.PIPE, text=True, cwd=tmp_path) as process:
+    with subprocess.Popen(
+        [EXECUTABLE, "demo", "reclaim-queues", "--ui"], stdout=subprocess.PIPE, text=True, cwd=tmp_path
+    ) as process:
         try:
             with client_of(process.stdout.readline().split()[1]) as client:
                 assert client.base_url.host == "127.0.0.1"
                 assert client.get("/").text.startswith("<!doctype html>")
-                assert client.get("/api/findings").json()
+                assert client.get("/api/why/queue/prod").json()["subject"] == "queue/prod"
         finally:
             process.terminate()
     assert (process.returncode, list(tmp_path.iterdir())) == (0, [])

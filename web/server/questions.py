@@ -136,7 +136,7 @@ class Questions:
                 self._warm = None
                 self._warm_log.close()
                 recording = self._warm_log.enter_context(self._follower.recording(seen))
-                self._warm = seen.number, recording, Explainer(recording, self._follower.volcano_version)
+                self._warm = seen.number, recording, self._explainer(recording)
             return self._explain(*self._warm[1:], namespaces, asked)
 
         def afresh(seen: Round) -> bytes:
@@ -156,7 +156,7 @@ class Questions:
             screen = None if namespaces is None else Screen(recording, namespaces)
             if screen and not screen.shows(subject(reference.kind, reference.name or "")):
                 raise HTTPException(403, _FORBIDDEN)
-            explainer = warm if warm and recording is whole else Explainer(recording, self._follower.volcano_version)
+            explainer = warm if warm and recording is whole else self._explainer(recording)
             with _not_found(reference, is_screened=bool(screen)):
                 parts: list[Answer] = [explanation := explainer.explain(reference, at, uid, remedies=remedies)]
                 if start:
@@ -164,6 +164,9 @@ class Questions:
                     parts.append(forecast_start(recording, job, at, uid, self._follower.volcano_version))
             shown = (part.model_dump(mode="json") for part in (screen.hide(parts) if screen else parts))
             return to_json({key: value for part in shown for key, value in part.items()})
+
+    def _explainer(self, recording: Recording) -> Explainer:
+        return Explainer(recording, self._follower.volcano_version, is_brief=True)
 
     def _diagnosis(self, seen: Round, namespaces: Namespaces, without: str = "findings") -> Diagnosis:
         if namespaces is None:
