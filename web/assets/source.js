@@ -81,8 +81,7 @@ class Served {
 
   job(run, job, at) {
     if (at < run.end) return this.ask("why", whyPath(job.subject, { at: isoTime(at) }), "");
-    const remedied = job.wait && this.ifWished(job.subject, "remedies");
-    return remedied?.value ? remedied : { ...this.ask("why", whyPath(job.subject), this.head), remedied };
+    return { ...this.ask("why", whyPath(job.subject), this.head), remedied: this.ifWished(job.subject, "remedies") };
   }
 
   start(run, job) {

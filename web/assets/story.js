@@ -53,7 +53,7 @@ function tellJob(run, job, at, source) {
   const isWaiting = lasts && WAITS.has(span.state);
   const wait = (at >= run.end || (isWaiting && span.end >= run.end && !source.isLive)) && job.wait;
   const state = lasts ? joined([STATE_WORDS[span.state], period(run, wait?.since ?? span.start, span.end, span.end >= run.end)], " ") : wait ? "waiting" : job.spans.length ? "no pod waiting or running" : "not on the timeline";
-  const answer = isWaiting || wait || source.isLive ? source.job(run, job, at) : undefined;
+  const answer = isWaiting || wait || (source.isLive && !(at < job.spans[0]?.start)) ? source.job(run, job, at) : undefined;
   const moment = answer?.value?.at ?? isoTime(at);
   const told = answer?.value ?? wait;
   const outlook = [told && told.cause !== "none" && paragraph("Cause: ", causeOf(told)), wait && startRange(run, job, source.start(run, job)),
@@ -94,14 +94,20 @@ function startRange(run, job, answer) {
   ];
 }
 
-// Where the answer was too quick to try any.
+// For an answer that was too quick to try any. Those tried on request stay, with their time, while the story goes on.
 function remedyOffer(run, job, { value, remedied }) {
   const search = (text) => link(run, text, "wish", job.subject, "remedies");
-  if (!value.remedies_untried) return run.isLive && Date.parse(value.at) < run.end - 1 && paragraph(search("Work it out again"));
-  return [
-    job.wait.remedy && !value.accounts[0].statements.some((fact) => fact.text === job.wait.remedy) && paragraph(linked(run, job, job.wait.remedy)),
-    !run.isLive ? aside("The command below also tries out remedies.") : remedied?.isPending ? lacking(remedied) : paragraph(remedied && `${remedied.error.message} `, search("Try out remedies")),
-  ];
+  if (!value.remedies_untried) return null;
+  if (remedied?.value) {
+    const { at, remedies, accounts } = remedied.value;
+    const [advice] = accounts[0].statements;
+    const lines = remedies.length ? [advice.text, ...advice.details] : ["No change that was tried starts it."];
+    return [lines.map((line) => paragraph(linked(run, job, line))), aside(`Tried at ${clock(run, Date.parse(at))}. `, search("Try again"))];
+  }
+  const isKnown = value.accounts[0].statements.some((fact) => fact.text === job.wait.remedy);
+  const offer = !run.isLive ? aside("The command below also tries out remedies.")
+    : remedied?.isPending ? lacking(remedied) : paragraph(remedied && `${remedied.error.message} `, search("Try out remedies"));
+  return [job.wait.remedy && !isKnown && paragraph(linked(run, job, job.wait.remedy)), offer];
 }
 
 function lifeOf(run, job) {
