@@ -28,6 +28,7 @@ Location: TypeAlias = str | Path
 
 _BATCH = 999
 """The most values that SQLite before 3.32 takes in one statement."""
+_STREAMS_KEPT = 100_000
 _SECTION = 250
 """How many events are read at once. Many more would outlive a garbage collection, which slows a rebuild by half."""
 _MEANT_AS_ADDRESS = re.compile(r"://|^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
@@ -145,8 +146,13 @@ class Log:
             head = _head(appender.last())
             if head.position != after:
                 raise HeadMoved(self.name, after, head.position)
+            # A new log holds no stream but those of this append, so there is nothing to look up.
+            versions: dict[str, int] = {}
+            is_new = after == 0
             for batch in _batches(events):
-                head = self._append_batch(appender, batch, head)
+                if not (is_new := is_new and len(versions) < _STREAMS_KEPT):
+                    versions = appender.versions(list({stream: None for stream, _, _, _ in batch}))
+                head = self._append_batch(appender, batch, head, versions)
         return head
 
     def checkpoint(self) -> bool:
@@ -197,9 +203,10 @@ class Log:
             raise DamagedEvent(position, "it is missing")
         return found[0]
 
-    def _append_batch(self, appender: Appender, events: list[EncodedEvent], head: Head) -> Head:
+    def _append_batch(
+        self, appender: Appender, events: list[EncodedEvent], head: Head, versions: dict[str, int]
+    ) -> Head:
         position, link, logged_at = head
-        versions = appender.versions(list({stream: None for stream, _, _, _ in events}))
         to_stored_event = self._application.mapper.to_stored_event
         stored = []
         for event in events:

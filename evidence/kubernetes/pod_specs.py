@@ -157,11 +157,13 @@ def _resizing(status: Json) -> Json:
         for container in (*entries(status, "containerStatuses"), *entries(status, "initContainerStatuses"))
         if container.get("resources") is not None
     }
+    if not granted:
+        return {}
     is_infeasible = status.get("resize") == "Infeasible" or any(
         condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
         for condition in entries(status, "conditions")
     )
-    return {"granted": granted, "infeasible": is_infeasible} if granted else {}
+    return {"granted": granted, "infeasible": is_infeasible}
 
 
 def _container(container: Json, resizing: Json, *, is_sidecar: bool = False) -> Container:

@@ -41,6 +41,15 @@ def test_entries_have_positions_versions_and_a_time_that_never_decreases(path):
         assert [entry.position for entry in log.read(topics=[TaskBound.topic])] == [3]
 
 
+@pytest.mark.parametrize("kept", [2, 100])
+def test_versions_count_on_through_a_long_first_append(tmp_path, monkeypatch, kept):
+    monkeypatch.setattr("lahar.store.log._BATCH", 1)
+    monkeypatch.setattr("lahar.store.log._STREAMS_KEPT", kept)
+    with Log.open(tmp_path / "new.db", create=True) as log:
+        log.append([*LIFE, *LIFE], after=0)
+        assert [entry.version for entry in log.read()] == [1, 1, 2, 3, 2, 4]
+
+
 def test_an_append_on_a_stale_head_writes_nothing(path):
     with Log.open(path) as log:
         with pytest.raises(HeadMoved, match="from 2 to 3"):
