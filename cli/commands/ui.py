@@ -38,6 +38,8 @@ def command(
 
     # Each round leaves whole clusters behind, in cycles that a short command never needs to collect.
     gc.set_threshold(100_000, 2, 2)
+    # A quick answer waits this long for the follower's thread, after each query and each write to its socket.
+    sys.setswitchinterval(0.001)
     authenticate = authenticate or bool(kubeconfig or context)
     with running(needs_cluster=authenticate) as stop:
         options = UiOptions(listen_address, None, tls, behind_proxy, volcano_version)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -48,23 +48,23 @@ class Follower:
         self._resources.close()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, prepare: Callable[[Round], None]) -> Iterator[None]:
         """Follows on a thread of its own, which closes the log once its round is over."""
         stop = threading.Event()
-        (thread := threading.Thread(target=self._run, args=(stop,), name="follower", daemon=True)).start()
+        (thread := threading.Thread(target=self._run, args=(stop, prepare), name="follower", daemon=True)).start()
         try:
             yield
         finally:
             stop.set()
             thread.join(1)
 
-    def _run(self, stop: threading.Event) -> None:
+    def _run(self, stop: threading.Event, prepare: Callable[[Round], None]) -> None:
         """It rests for twice as long as it worked, which leaves most of a core to the questions."""
         pause = 0.0
         while not stop.wait(pause):
             started = time.thread_time()
             try:
-                self.catch_up()
+                self.catch_up(prepare)
                 self.failing_since = None
             except Exception as error:
                 # The rules may have heard half of an event, unless the log was merely out of reach.
@@ -76,7 +76,8 @@ class Follower:
             pause = min(max(2 * (time.thread_time() - started), _POLL_SECONDS), _LONGEST_REST)
         self.close()
 
-    def catch_up(self) -> Round:
+    def catch_up(self, prepare: Callable[[Round], None] | None = None) -> Round:
+        """`prepare` sees a new round before any reader does."""
         if self._must_reopen or not self._advance():
             self._open()
         recording, latest = self._recording, self.latest
@@ -86,10 +87,11 @@ class Follower:
         ):
             return latest
         diagnosis, namespaces = self._examiner.diagnose(), namespaces_in(recording) if self._has_teams else frozenset()
-        self.latest = Round(
-            latest.number + 1 if latest else 1, recording.log.part, recording.head, diagnosis, namespaces
-        )
-        return self.latest
+        latest = Round(latest.number + 1 if latest else 1, recording.log.part, recording.head, diagnosis, namespaces)
+        if prepare:
+            prepare(latest)
+        self.latest = latest
+        return latest
 
     @contextmanager
     def recording(self, seen: Round) -> Iterator[Recording]:

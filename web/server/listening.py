@@ -54,8 +54,8 @@ def serving(log: Location, options: UiOptions) -> Iterator[str]:
     doorkeeper = _doorkeeper(options.access) if options.access else None
     with ExitStack() as stack:
         follower = Follower(log, options.volcano_version, has_teams=bool(doorkeeper))
-        stack.enter_context(follower.running())
         stack.callback((questions := Questions(follower)).close)
+        stack.enter_context(follower.running(questions.prepare))
         is_local = is_loopback(address.host) and not options.is_behind_proxy
         server = uvicorn.Server(_config(_Guard(new_app(follower, questions, doorkeeper), is_local), options.tls))
         listener = stack.enter_context(_listen(address, may_move=not options.listen_address))

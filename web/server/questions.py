@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple, TypeAlias
@@ -56,6 +56,13 @@ class _Kept(NamedTuple):
     content: bytes
 
 
+class _Warm(NamedTuple):
+    round: int
+    recording: Recording
+    explainer: Explainer
+    close: Callable[[], None]
+
+
 class Questions:
     """An answer is worked out once in each round for all who may see the same namespaces."""
 
@@ -64,16 +71,39 @@ class Questions:
         self._lanes = {name: Lane(name) for name in ("lists", "why", "past", "trials", "page", "metrics")}
         self._kept: LRUCache[Hashable, _Kept] = LRUCache(_KEPT_BYTES, lambda kept: len(kept.content) + 1000)
         self._keeping = Lock()
+        self._prepared: dict[int, _Warm] = {}
+        """By round. Whoever pops one owns it."""
         # Each of these is used by one lane alone.
-        self._warm: tuple[int, Recording, Explainer] | None = None
-        self._warm_log = ExitStack()
+        self._warm: _Warm | None = None
         self._report: tuple[int, IncidentReport] | None = None
         self._ledger: tuple[int, float, Usage] | None = None
 
     def close(self) -> None:
         for lane in self._lanes.values():
             lane.close()
-        self._warm_log.close()
+        self._discard_prepared()
+        if self._warm:
+            self._warm.close()
+
+    def prepare(self, coming: Round) -> None:
+        """A round's first `why` rebuilds the cluster, and the rest share it. Asking it here spares a reader."""
+        warm = self._warmed(coming)
+        # If it fails, whoever asks the same is told so. Following the log must go on.
+        with suppress(Exception):
+            for wait in coming.diagnosis.waits[:1]:
+                warm.explainer.explain(parse_reference([wait.subject]), remedies=False)
+        self._discard_prepared()
+        self._prepared[coming.number] = warm
+
+    def _discard_prepared(self) -> None:
+        for number in list(self._prepared):
+            if unused := self._prepared.pop(number, None):
+                unused.close()
+
+    def _warmed(self, seen: Round) -> _Warm:
+        with ExitStack() as stack:
+            recording = stack.enter_context(self._follower.recording(seen))
+            return _Warm(seen.number, recording, self._explainer(recording), stack.pop_all().close)
 
     async def latest(self) -> Round:
         deadline = time.monotonic() + DEADLINE_SECONDS
@@ -132,12 +162,11 @@ class Questions:
 
     async def why(self, namespaces: Namespaces, asked: WhyRequest) -> bytes:
         def now(seen: Round) -> bytes:
-            if not self._warm or self._warm[0] != seen.number:
-                self._warm = None
-                self._warm_log.close()
-                recording = self._warm_log.enter_context(self._follower.recording(seen))
-                self._warm = seen.number, recording, self._explainer(recording)
-            return self._explain(*self._warm[1:], namespaces, asked)
+            if not self._warm or self._warm.round != seen.number:
+                earlier, self._warm = self._warm, self._prepared.pop(seen.number, None) or self._warmed(seen)
+                if earlier:
+                    earlier.close()
+            return self._explain(self._warm.recording, self._warm.explainer, namespaces, asked)
 
         def afresh(seen: Round) -> bytes:
             with self._follower.recording(seen) as recording:
