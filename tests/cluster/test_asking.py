@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from lahar import Recording
+from lahar.replay.core.releases import release_of
 from tests.cluster.rig.objects import gang, manifest, node, path_of, podgroup, queue
 from tests.cluster.rig.programs import program, until
 from tests.support import lahar, lahar_json
@@ -85,7 +87,9 @@ def why(kubeconfig, *about):
 
 
 def test_it_answers_in_one_step_and_keeps_a_log_only_when_asked(busy, tmp_path, monkeypatch):
-    admin = busy.kubeconfig("admin")
+    admin, containers = busy.kubeconfig("admin"), [{"name": "main", "image": "volcanosh/vc-scheduler:v1.15.1"}]
+    busy.create(manifest("Pod", "volcano-scheduler-0", "volcano-system", spec={"containers": containers}))
+    busy.patch("Pod", "volcano-scheduler-0", {"status": {"phase": "Running"}}, "/status", "volcano-system")
     monkeypatch.setenv("LAHAR_LOG", "other.db")
     answer = why(admin)
     assert (answer["cause"], answer["confidence"], answer["unread"]) == ("queue-capability", "likely", [])
@@ -97,6 +101,8 @@ def test_it_answers_in_one_step_and_keeps_a_log_only_when_asked(busy, tmp_path, 
     assert lahar(*keeping).code == 2
     assert lahar_json("why", "vcjob", "ml/train", "--log", "kept.db")["cause"] == "queue-capability"
     assert lahar("verify", "--log", "kept.db").code == 0
+    with Recording.open("kept.db") as recording:
+        assert release_of(recording).latest == "1.15.1"
 
 
 @pytest.mark.parametrize(
