@@ -2,6 +2,7 @@
 
 from lahar.cluster.clock import monotonic
 from lahar.cluster.notices import Notice
+from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
 from lahar.domain.scope import Scope
 from lahar.domain.statuses import Condition
@@ -25,7 +26,7 @@ def pod_conditions(cluster: Cluster, cycle: Cycle, scope: Scope) -> dict[str, Co
         if pod not in conditions:
             conditions[pod] = _unschedulable(condition_message([refusal]))
     return {
-        name: condition
+        name: _with_reason(condition, task, cycle)
         for name, condition in conditions.items()
         if (task := cluster.tasks.get(name))
         and task.expected_status == "Pending"
@@ -33,6 +34,13 @@ def pod_conditions(cluster: Cluster, cycle: Cycle, scope: Scope) -> dict[str, Co
         and task.spec.scheduler_name in scope.scheduler_names
         and not task.spec.gates
     }
+
+
+def _with_reason(condition: Condition, task: Task, cycle: Cycle) -> Condition:
+    """Volcano's three reasons. An autoscaler adds nodes for Unschedulable alone."""
+    if task.refused_nodes:
+        return condition.model_copy(update={"reason": "SchedulerError"})
+    return condition.model_copy(update={"reason": "Schedulable"}) if task.name in cycle.schedulable else condition
 
 
 def _unschedulable(message: str) -> Condition:

@@ -98,6 +98,7 @@ class Term:
         self.inbox.close()
         self._gangs.close()
         self._scheduler.close()
+        self._replica.monitor.as_volcano.stand_down()
 
     def turn(self) -> bool:
         """False once the term is over. Raises Fenced or LogUnavailable."""
@@ -205,6 +206,7 @@ class Term:
         self._sharing.want(must_wait := bool(cycle.binds or cycle.evictions) and not may_place)
         if must_wait:
             return
+        self._replica.monitor.as_volcano.note(cluster, cycle, at, monotonic() - started)
         self._decided_for, self._next_cycle = cluster.position, started + self._replica.period
         self._journal.add(cycle.events)
         self._sharing.expect(cycle.binds)

@@ -13,6 +13,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from lahar.cluster.addresses import HostAndPort, read_address
 from lahar.cluster.clock import monotonic
 from lahar.cluster.journal import Journal
+from lahar.cluster.volcano_metrics import VolcanoMetrics
 from lahar.domain.errors import LaharError
 
 logger = logging.getLogger(__name__)
@@ -84,6 +85,7 @@ class SchedulerMonitor(Monitor):
         self.waiting_pods = Gauge("lahar_waiting_pods", "Pods that the last cycle refused.", registry=registry)
         self.open_writes = Gauge("lahar_open_writes", "API writes under way or waiting.", registry=registry)
         self.cycles = Histogram("lahar_cycle_seconds", "Time to decide one cycle.", registry=registry)
+        self.as_volcano = VolcanoMetrics(registry)
         self._writes = Counter("lahar_writes", "API writes that ended.", ["write", "result"], registry=registry)
         self._epoch = Gauge("lahar_epoch", "The log's epoch.", registry=registry)
 

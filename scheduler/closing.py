@@ -19,9 +19,9 @@ from lahar.domain.events.decisions import (
 )
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
-from lahar.domain.resources import nonzero
+from lahar.domain.resources import PODS, nonzero
 from lahar.scheduler.cache import Cache
-from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.cycle import Cycle, QueueTotals
 from lahar.scheduler.refusals import RefusalCollector
 from lahar.scheduler.repeats import Stalemate
 from lahar.scheduler.session import Operation, Session
@@ -42,6 +42,11 @@ class CycleCloser:
         cycle.events.extend(self._pipelining_changes(awaiting))
         self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals, self._cache.refusals))
         cycle.events.extend(self._queue_changes())
+        if (state := self._session.state).is_live:
+            cycle.total.update(state.total)
+            for name, queue in state.queues.items():
+                requested = dict(queue.requested) if queue.jobs or queue.requested[PODS] else None
+                cycle.queues[name] = QueueTotals(queue.spec, requested, dict(queue.allocated))
 
     def sketch(self, cycle: Cycle, jobs: list[JobView]) -> None:
         """The decisions and refusals alone. Statuses stay due for the next `fill`."""
@@ -61,6 +66,9 @@ class CycleCloser:
         cycle.binds.update((step.task.name, step.node.name) for step in session.binds)
         cycle.evictions.extend(map(self._eviction, session.evictions))
         cycle.pipelined.update((step.task.name, step.node.name) for step in pipelined)
+        reserved = {step.task: step.task.status for each in session.reserved.values() for step in each.steps}
+        had_room = (task for task, status in (session.discarded | reserved).items() if status == "Allocated")
+        cycle.schedulable.update(task.name for task in had_room if task.status in ("Allocated", "Pending"))
         # A pod can be pipelined where nothing terminates, since preempt ignores some filters. It waits for nothing.
         # The pods of a gang that evicted as one wait together.
         awaiting = {

@@ -1,11 +1,21 @@
 """What a cycle decided."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import EvictionDecided
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
+from lahar.domain.resources import Resources
+from lahar.domain.specs import QueueSpec
+
+
+class QueueTotals(NamedTuple):
+    spec: QueueSpec
+    requested: Resources | None
+    """None if it has no job."""
+    allocated: Resources
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +32,8 @@ class Cycle:
     evictions: list[EvictionDecided] = field(default_factory=list)
     pipelined: dict[str, str] = field(default_factory=dict)
     """The node where each pod waits for room."""
+    schedulable: set[str] = field(default_factory=set)
+    """The pods that had room, and wait only for the rest of their gang."""
     phases: dict[str, str] = field(default_factory=dict)
     """Of the PodGroups that were waiting or whose status changes."""
     refusals: dict[str, tuple[Refusal, ...]] = field(default_factory=dict)
@@ -33,3 +45,7 @@ class Cycle:
     rollbacks: int = 0
     wake_at: Instant | None = None
     """When time alone could next change a decision."""
+    queues: dict[str, QueueTotals] = field(default_factory=dict)
+    """With its binds counted. Only on a live cluster."""
+    total: dict[str, int] = field(default_factory=dict)
+    """What those queues share."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lahar.domain.instants import Instant
 from lahar.domain.reasons import Refusal
 from lahar.scheduler.session import Operation, Rejection, Session, Statement
-from lahar.scheduler.views import JobView, Status
+from lahar.scheduler.views import JobView, Status, TaskView
 
 
 @dataclass
@@ -19,6 +19,7 @@ class Stalemate:
     pipelined: list[Operation]
     reserved: dict[JobView, list[tuple[Operation, Status]]]
     rollbacks: int
+    discarded: dict[TaskView, Status]
     drawn_at: Instant | None
     """The log time, if it settled ties between nodes."""
     version: int = -1
@@ -37,6 +38,7 @@ class Stalemate:
             list(session.pipelined),
             {job: [(step, step.task.status) for step in each.steps] for job, each in session.reserved.items()},
             session.rollbacks,
+            session.discarded,
             cluster.now if has_moved and cluster.scheduler.tie_seed is not None else None,
         )
 
@@ -47,7 +49,7 @@ class Stalemate:
 
     def repeat(self, session: Session) -> None:
         session.rejections.update(self.rejections)
-        session.rollbacks = self.rollbacks
+        session.rollbacks, session.discarded = self.rollbacks, self.discarded
         session.pipelined = list(self.pipelined)
         for step in self.pipelined:
             session.move(step.task, "Pipelined", step.node)

@@ -54,6 +54,8 @@ class Session:
     rejections: dict[JobView, dict[Hashable, Rejection]] = field(default_factory=dict)
     ungated: dict[TaskView, None] = field(default_factory=dict)
     rollbacks: int = 0
+    discarded: dict[TaskView, Status] = field(default_factory=dict)
+    """How far each pod had got in the last statement that was discarded with it."""
     filtered: set[TaskView] = field(default_factory=set)
     """The pods for which an action has run the node filters."""
 
@@ -199,6 +201,7 @@ class Statement:
 
     def discard(self) -> None:
         self._session.rollbacks += bool(self._steps)
+        self._session.discarded.update((step.task, step.task.status) for step, _, _ in self._steps)
         self.rollback()
 
     def checkpoint(self) -> int:
