@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 from importlib import metadata
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from lahar.domain.resources import GPU
 from lahar.replay.diagnosis import Judgement, StateRule, available_rules, catalogue
 from lahar.testing import Setup
+from lahar.testing.strategies import hogs
 from tests.support import EXECUTABLE, ROOT, lahar, lahar_json
 
 WITHOUT_PROPORTION = """
@@ -71,7 +73,10 @@ def test_an_endless_eviction_loop_fails_without_being_asked_for():
     assert lahar_json("simulate", failure["scenario"])["ending"] == "eviction-loop"
 
 
-def test_a_rule_is_run_though_a_built_in_property_has_its_name(folder):
+def test_a_rule_is_run_though_a_built_in_property_has_its_name(folder, monkeypatch):
+    # Few examples open with a gang that can spare no pod, and only such a one can be broken.
+    whole = lambda *arguments: hogs(*arguments).map(lambda job: replace(job, min_member=job.pods))  # noqa: E731
+    monkeypatch.setattr("lahar.testing.machine.hogs", whole)
     (folder / "reclaim.yaml").write_text(BREAKS_GANGS)
     (failure,) = failures("--config", "reclaim.yaml", "--rule", "partial-gang", "--ignore", "eviction-loop")
     assert (failure["rule"], "since reclaim evicted" in failure["message"]) == ("partial-gang", True)
