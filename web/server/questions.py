@@ -94,6 +94,7 @@ class Questions:
                 warm.explainer.explain(parse_reference([wait.subject]), remedies=False)
         self._discard_prepared()
         self._prepared[coming.number] = warm
+        self._keep(("waits", None), _Kept(coming.number, to_json(coming.diagnosis.waits)))
 
     def _discard_prepared(self) -> None:
         for number in list(self._prepared):
@@ -203,6 +204,11 @@ class Questions:
         with self._follower.recording(seen) as recording:
             return team_diagnosis(seen.diagnosis.model_copy(update={without: ()}), Screen(recording, namespaces))
 
+    def _keep(self, key: Hashable, answer: _Kept) -> None:
+        with self._keeping:
+            if self._kept.getsizeof(answer) <= _KEPT_BYTES:
+                self._kept[key] = answer
+
     async def _answer(self, lane: str, key: Hashable, work: Callable[[Round], bytes]) -> bytes:
         def kept() -> bytes | None:
             with self._keeping:
@@ -212,10 +218,7 @@ class Questions:
         def work_once() -> bytes:
             if (content := kept()) is None:
                 seen = self._follower.latest or asked_in
-                answer = _Kept(seen.number, content := work(seen))
-                with self._keeping:
-                    if self._kept.getsizeof(answer) <= _KEPT_BYTES:
-                        self._kept[key] = answer
+                self._keep(key, _Kept(seen.number, content := work(seen)))
             return content
 
         asked_in = await self.latest()
