@@ -14,6 +14,9 @@ from lahar.store.files import write_whole
 from lahar.store.log import Location
 from lahar.web.page import ComparisonTable, render_page
 
+_MOST_PODS_FORECAST = 500
+"""Above it, start ranges would take longer than the rest of the report."""
+
 
 class Side(NamedTuple):
     """One log of those that a page shows."""
@@ -53,7 +56,8 @@ def write_sides(
         ):
             name = label or Path(recording.log.name).name
             reports.append(build_report(recording, name, is_kept=is_kept, explaining_time=time_each, progress=progress))
-            if time_each and len(sides) == 1 and reports[0].diagnosis.waits:
+            has_waits = time_each and len(sides) == 1 and reports[0].diagnosis.waits
+            if has_waits and len(recording.state().tasks) <= _MOST_PODS_FORECAST:
                 reports[0].starts = forecast_starts(recording)
     write_whole(file, render_page(" vs ".join(report.label for report in reports), reports, tables, caveats).encode())
     return sum(report.unexplained for report in reports)

@@ -1,14 +1,20 @@
 """What goes into a page, without a browser."""
 
+import gzip
+import json
+import re
+from base64 import b64decode
 from itertools import count
 from types import SimpleNamespace
 
+from lahar.cli import page_writing
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import GPU
 from lahar.replay.core.subjects import Reference
 from lahar.replay.report import reporting
 from lahar.replay.report.timeline import timeline
 from lahar.replay.why.explainer import explain
+from lahar.store.log import Log
 from lahar.testing.scenarios import gang, given, node, queue, running
 from tests.replay.volcano import binds, recorded
 
@@ -58,3 +64,18 @@ def test_a_pod_that_has_succeeded_is_not_said_to_run():
         states = [span.state for span in timeline(recording).jobs[0].spans]
     assert "counting 1 that has succeeded, and 2 more wait" in summary
     assert states == ["partial", "waiting"]
+
+
+def test_a_small_cluster_gets_its_start_ranges_and_a_large_one_does_not(tmp_path, monkeypatch):
+    scenario = given(node("a", gpu=8), running("hog", gpu=8)).submit(waiting("x"))
+    with Log.open(tmp_path / "log.db", create=True) as log:
+        log.append(scenario.events, after=0)
+
+    def forecast():
+        page_writing.write_sides(page := tmp_path / "page.html", [page_writing.Side(tmp_path / "log.db")])
+        data = json.loads(gzip.decompress(b64decode(re.search(r'id="data">([^<]*)', page.read_text())[1])))
+        return data["runs"][0]["waits"][0]["forecast"]
+
+    assert [job["name"] for job in forecast()["waits_for"]] == ["ml/hog"]
+    monkeypatch.setattr(page_writing, "_MOST_PODS_FORECAST", 1)
+    assert forecast() is None
