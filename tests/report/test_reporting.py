@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 from base64 import b64decode
-from itertools import count
 from types import SimpleNamespace
 
 from lahar.cli import page_writing
@@ -13,7 +12,7 @@ from lahar.domain.resources import GPU
 from lahar.replay.core.subjects import Reference
 from lahar.replay.report import reporting
 from lahar.replay.report.timeline import timeline
-from lahar.replay.why.explainer import explain
+from lahar.replay.why.explainer import Explainer, explain
 from lahar.store.log import Log
 from lahar.testing.scenarios import gang, given, node, queue, running
 from tests.replay.volcano import binds, recorded
@@ -28,9 +27,12 @@ def test_the_longest_current_waits_are_explained_first(monkeypatch):
     for number in range(20):
         scenario.submit(waiting(f"brief-{number}")).wait(1).delete(f"brief-{number}")
     scenario.submit(waiting("old")).wait(60).submit(waiting("newer")).wait(9).submit(waiting("newest"))
-    monkeypatch.setattr(reporting, "time", SimpleNamespace(monotonic=count().__next__))
+    asked, answer = [], Explainer.explain
+    monkeypatch.setattr(Explainer, "explain", lambda *words, **options: asked.append(1) or answer(*words, **options))
+    # Each explanation takes a second.
+    monkeypatch.setattr(reporting, "time", SimpleNamespace(monotonic=lambda: len(asked)))
     with recorded(scenario) as recording:
-        report = reporting.build_report(recording, "log", explaining_time=5 * SECOND)
+        report = reporting.build_report(recording, "log", explaining_time=2 * SECOND)
     assert [job for job, _ in report.waits] == ["podgroup/ml/old", "podgroup/ml/newer"]
     assert report.unexplained == 21
 
