@@ -122,6 +122,11 @@ def test_a_gang_that_runs_in_part_points_to_its_operator(answer):
     )
 
 
+def test_a_queues_message_that_is_quoted_in_part_is_not_blamed_on_a_resource_quota(answer):
+    result = answer("The job can't enqueue: resource quota insufficient.", PLAIN, CAPPED, vcjob("a", 6), vcjob("b", 6))
+    assert {each.cause for each in result.waits} == {"queue-capability"}
+
+
 def test_a_table_of_nodes_gives_the_room(answer):
     table = "| node | size |\n|---|---|\n| node1 | {0}c8g |\n| node2 | {0}c8g |"
     job = vcjob("wide", 6, queue="default")
