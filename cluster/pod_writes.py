@@ -110,7 +110,7 @@ class Bind(Write):
 
 
 @dataclass(frozen=True)
-class Withdraw(Write):
+class UndoBind(Write):
     """Gives up a bind that may have taken effect. If it has, the watch settles it before this is told."""
 
     verb, resource, lane = "withdraw", PODS, "status"

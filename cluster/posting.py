@@ -10,7 +10,7 @@ _PLAIN_PATH = re.compile(r"[\w/.:?=-]+", re.ASCII)
 _PLAIN_HEADER = re.compile(r"[\w%.-]+: [ -~]*", re.ASCII)
 
 
-class Answer:
+class PostResponse:
     """As much of urllib3's response as a call reads. The `on_` methods are the parser's."""
 
     def __init__(self) -> None:
@@ -47,11 +47,11 @@ class Poster:
         self._pool, self._headers = pool, "\r\n".join(lines)
         self._is_usable = pool.proxy is None and all(map(_PLAIN_HEADER.fullmatch, lines))
 
-    def post(self, path: str, body: bytes, seconds: float) -> Answer | None:
+    def post(self, path: str, body: bytes, seconds: float) -> PostResponse | None:
         """None, with nothing sent, where urllib3 has work to do: connecting, proxying, escaping or refusing."""
         if not (self._is_usable and _PLAIN_PATH.fullmatch(path)):
             return None
-        connection, answer = self._pool._get_conn(), Answer()
+        connection, answer = self._pool._get_conn(), PostResponse()
         try:
             if (socket := connection.sock) is None:
                 return None

@@ -1,7 +1,7 @@
 """Binds that were sent and have no sure answer. Their room stays reserved until the API server says how they ended."""
 
 from lahar.cluster.clock import monotonic
-from lahar.cluster.pod_writes import Bind, Withdraw
+from lahar.cluster.pod_writes import Bind, UndoBind
 from lahar.cluster.writes import Write
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.task import BindFailed
@@ -32,13 +32,13 @@ class UnansweredBinds:
             self._withdrawn.setdefault(key, failure)
         return is_unsure
 
-    def step(self, bind: Bind) -> Withdraw | None:
+    def step(self, bind: Bind) -> UndoBind | None:
         cause = self._withdrawn.get((bind.name, bind.position))
-        return Withdraw(bind.name, bind.uid, bind.position, bind, cause) if cause else None
+        return UndoBind(bind.name, bind.uid, bind.position, bind, cause) if cause else None
 
     def must_wait(self, write: Write) -> bool:
         """Nothing is taken back while a call that needs it may land. A plain bind takes nothing back."""
-        takes_back = isinstance(write, Withdraw) or (isinstance(write, Bind) and bool(write.preparations))
+        takes_back = isinstance(write, UndoBind) or (isinstance(write, Bind) and bool(write.preparations))
         return takes_back and monotonic() < self._landed_by.get((write.name, write.position), 0)
 
     def forget_settled(self) -> None:

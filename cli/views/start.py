@@ -22,7 +22,7 @@ def show_start(forecast: StartForecast) -> None:
         waits = " to ".join(format_duration(each - forecast.at) for each in (start.earliest, start.latest))
         earliest, latest = (_time(each, forecast.at) for each in (start.earliest, start.latest + SECOND - 1))
         say(f"It should start between {earliest} and {latest}, after {waits} more.", "strong")
-        say(f"Such a range holds about four times in five. It is from {forecast.runs} runs forward.", "faint", 2)
+        say(f"This is an estimate: about four in five of {forecast.runs} simulated runs start in it.", "faint", 2)
     else:
         say(f"No start time. {forecast.reason}", "strong")
     if forecast.ahead:

@@ -29,7 +29,7 @@ _REASONS: Mapping[NoStartCode, str] = {
 
 
 class StartRange(Answer):
-    """The job's minimum of pods is bound within it about four times in five."""
+    """The job's minimum of pods is bound within it in about four simulated runs of five."""
 
     earliest: Time
     latest: Time

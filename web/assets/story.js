@@ -87,7 +87,7 @@ function startRange(run, job, answer) {
   const names = (lead, all) => all.length > 0 && linked(run, job, ` ${lead} ${all.slice(0, NAMES_IN_VIEW).join(", ")}${all.length > NAMES_IN_VIEW ? ` and ${all.length - NAMES_IN_VIEW} more` : ""}.`);
   const doubts = assumptions.filter((each) => each.affects !== "nothing");
   return (code !== "not-waiting" || run.isLive) && [
-    start(range ? [element("b", {}, `between ${time(range.earliest)} and ${time(range.latest, 999)}`), ", about four times in five."] : `unknown. ${reason ?? ""}`,
+    start(range ? [element("b", {}, `between ${time(range.earliest)} and ${time(range.latest, 999)}`), ", in about four simulated runs of five."] : `unknown. ${reason ?? ""}`,
       names("Ahead of it:", ahead), names("It waits for the end of", awaited.map((each) => each.name)),
       run.isLive && Date.parse(at) < run.end - 1 && [` As of ${time(at)}: `, ask("work it out again")]),
     range && doubts.length > 0 && folded("doubts", "What the range takes on trust", doubts.map((each) => aside(each.text))),
