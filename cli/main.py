@@ -12,17 +12,46 @@ from keyword import iskeyword
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from lahar.cli.terminal import complain, say, warn
 from lahar.domain.errors import LaharError
 
-COMMANDS = (
-    *("demo", "replay", "why", "report", "diagnose", "state", "evictions", "usage", "events", "faults"),
-    *("lint", "whatif", "schedule", "simulate", "fuzz"),
-    *("import", "export", "verify", "tables"),
-    *("record", "serve", "ui"),
-)
+_COMMANDS_BY_JOB = {
+    "Find out what happened": {
+        "demo": "Try Lahar on a recorded incident.",
+        "replay": "Read an incident's files or a ticket, and say what went wrong.",
+        "why": "Explain why a pod was evicted or a job waits.",
+        "diagnose": "Say what went wrong in an existing log.",
+        "report": "Write an HTML page for the post-mortem.",
+        "faults": "List Volcano's known faults, and the releases that have them.",
+    },
+    "Look things up": {
+        "state": "Show the cluster at any moment.",
+        "evictions": "List the evictions, and whom each was for.",
+        "usage": "Show what each team used, waited for and lost.",
+        "events": "List the log's events, by object, type or time.",
+    },
+    "Try a change before you make it": {
+        "lint": "Check a config, queues and jobs for mistakes.",
+        "whatif": "Rerun your history with another config, release or node set.",
+        "schedule": "Show what the scheduler would do with a snapshot.",
+        "simulate": "Run a workload through the scheduler in virtual time.",
+        "fuzz": "Search for a workload that breaks a config.",
+    },
+    "Run on a cluster": {
+        "record": "Record a live cluster, without changing it.",
+        "ui": "Serve a live page, a JSON API and metrics.",
+        "serve": "Schedule a live cluster, in place of Volcano's scheduler.",
+    },
+    "Manage logs": {
+        "import": "Add evidence to a log.",
+        "export": "Print a log as JSON lines, with names hidden if you ask.",
+        "verify": "Check that a log is intact and its decisions repeat.",
+        "tables": "Update a log's SQL tables, and say where they are.",
+    },
+}
+COMMANDS = tuple(name for commands in _COMMANDS_BY_JOB.values() for name in commands)
 
 
 def _show_version(wanted: bool) -> None:
@@ -53,6 +82,15 @@ class _StrictCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+class _GroupedByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for job, commands in _COMMANDS_BY_JOB.items():
+            if rows := [(name.ljust(width), line) for name, line in commands.items() if name in self.commands]:
+                with formatter.section(job):
+                    formatter.write_dl(rows)
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage())
@@ -60,6 +98,7 @@ class _Warnings(logging.Handler):
 
 def _app(commands: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=_GroupedByJob,
         callback=_lahar,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

@@ -25,6 +25,12 @@ def test_help_has_an_example(command):
     assert f"lahar {command}" in lahar(command, "--help").out.partition("Example")[2]
 
 
+def test_help_lists_each_command_once_under_its_job():
+    listing = lahar("--help").out
+    assert [name for name in COMMANDS if listing.count(f"\n  {name} ") != 1] == []
+    assert listing.index("Run on a cluster:") < listing.index("\n  record ") < listing.index("Manage logs:")
+
+
 def test_help_imports_no_heavy_library():
     listing = subprocess.run([sys.executable, "-X", "importtime", EXECUTABLE, "--help"], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in listing.stderr.splitlines()}
