@@ -105,7 +105,9 @@ def test_status_is_stored_and_a_gang_that_cannot_fit_gets_its_event(plane, daemo
     until(lambda: (phase_of(plane, "small"), phase_of(plane, "large")) == ("Running", "Inqueue"), "both phases")
     until(lambda: allocated_cpu(plane, "default") == "1", "the queue's status")
     assert [each["type"] for each in plane.get("PodGroup", "large")["status"]["conditions"]] == ["Unschedulable"]
-    assert condition_of(plane, "large-0")["reason"] == "Unschedulable"
+    reasons = ["Schedulable", "Schedulable", "Unschedulable", "Unschedulable"]
+    pods = [f"large-{index}" for index in range(4)]
+    until(lambda: [(condition_of(plane, name) or {}).get("reason") for name in pods] == reasons, "the pods' reasons")
     assert placements(plane) == {"small-0": "a"}
     assert not scheduler.complaints
 
