@@ -164,7 +164,7 @@ def test_a_standing_backlog_is_not_searched_for_again_and_hopeless_nodes_are_nev
     warm = Scheduler(scenario.cluster)
     first = warm.decide(EVICTING, scenario.now)
     assert first.refusals["ml/new"][2].reason.vetoed == {"priority": 20}
-    assert calls == {"make_room": 2}
+    assert calls == {"make_room": 1}
     scenario.apply(*first.events)
     assert warm.decide(EVICTING, scenario.now).refusals == first.refusals
-    assert calls == {"make_room": 2}
+    assert calls == {"make_room": 1}
