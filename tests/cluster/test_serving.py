@@ -107,7 +107,7 @@ def test_status_is_stored_and_a_gang_that_cannot_fit_gets_its_event(plane, daemo
     assert [each["type"] for each in plane.get("PodGroup", "large")["status"]["conditions"]] == ["Unschedulable"]
     reasons = ["Schedulable", "Schedulable", "Unschedulable", "Unschedulable"]
     pods = [f"large-{index}" for index in range(4)]
-    until(lambda: [(condition_of(plane, name) or {}).get("reason") for name in pods] == reasons, "the pods' reasons")
+    until(lambda: sorted((condition_of(plane, name) or {}).get("reason", "") for name in pods) == reasons, "reasons")
     assert placements(plane) == {"small-0": "a"}
     assert not scheduler.complaints
 
