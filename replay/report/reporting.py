@@ -85,8 +85,8 @@ def build_report(
 
 
 def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, progress: Progress | None) -> None:
-    """Explaining runs the scheduler, so its time is limited. Jobs that still wait come first, the longest first."""
-    started, total, end = time.monotonic(), report.unexplained, report.timeline.end
+    """Explaining runs the scheduler, so its CPU time is limited. Jobs that still wait come first, the longest first."""
+    started, total, end = time.process_time(), report.unexplained, report.timeline.end
     flagged = {each for finding in report.diagnosis.findings for each in (finding.subject, *finding.related)}
     by_urgency = sorted(report.timeline.evictions, key=lambda each: subject("pod", each.pod) not in flagged)
     evictions = _in_sweeps(by_urgency, lambda each: each.at)
@@ -94,7 +94,7 @@ def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, pr
     current, past = islice(lasting, _MOST_EXPLAINED), _in_sweeps(ended, lambda wait: _middle(wait[1], end))
 
     def within(part: float, pending: Iterator[_T]) -> Iterator[_T]:
-        while (time.monotonic() - started) * SECOND < allowed * part and (each := next(pending, None)) is not None:
+        while (time.process_time() - started) * SECOND < allowed * part and (each := next(pending, None)) is not None:
             yield each
             if progress:
                 progress(len(report.evictions) + len(report.waits), total)
@@ -103,7 +103,7 @@ def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, pr
         for line, span in waits:
             at = _middle(span, end)
             # Remedies cost far more than causes, so they get only the first part of the time.
-            tries = None if (time.monotonic() - started) * SECOND < allowed * _FOR_REMEDIES else False
+            tries = None if (time.process_time() - started) * SECOND < allowed * _FOR_REMEDIES else False
             answer = explainer.explain(Reference(line.kind, line.name), at=format_instant(at), remedies=tries)
             explained = ExplainedWait(at, answer.cause, answer.confidence, answer.accounts[0], answer.remedies_untried)
             report.waits[subject(line.kind, line.name), span.start] = explained

@@ -30,7 +30,7 @@ def test_the_longest_current_waits_are_explained_first(monkeypatch):
     asked, answer = [], Explainer.explain
     monkeypatch.setattr(Explainer, "explain", lambda *words, **options: asked.append(1) or answer(*words, **options))
     # Each explanation takes a second.
-    monkeypatch.setattr(reporting, "time", SimpleNamespace(monotonic=lambda: len(asked)))
+    monkeypatch.setattr(reporting, "time", SimpleNamespace(process_time=lambda: len(asked)))
     with recorded(scenario) as recording:
         report = reporting.build_report(recording, "log", explaining_time=2 * SECOND)
     assert [job for job, _ in report.waits] == ["podgroup/ml/old", "podgroup/ml/newer"]
