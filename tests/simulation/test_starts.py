@@ -210,6 +210,33 @@ def test_a_pod_that_is_stuck_terminating_is_not_taken_to_go_at_once(tmp_path):
     assert "ml/holder-0" in forecast.reason
 
 
+@pytest.mark.parametrize(("cards", "reason_code"), [(1, None), (3, "never")])
+def test_shared_cards_are_counted_when_the_config_is_unknown(tmp_path, cards, reason_code):
+    register = {"volcano.sh/node-vgpu-register": "GPU-0,10,24000,NVIDIA-L4,true,hami-core:"}
+    size = {"cpu": "8", "pods": "110", "volcano.sh/vgpu-number": "10", "volcano.sh/vgpu-memory": "24000"}
+    limits = {"volcano.sh/vgpu-number": cards, "volcano.sh/vgpu-memory": 2500}
+    one_card = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": "b", "annotations": register},
+        "status": {"allocatable": size, "capacity": size, "conditions": [{"type": "Ready", "status": "True"}]},
+    }
+    metadata = {"name": "render", "namespace": "ml", "creationTimestamp": NOON}
+    gang = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup", "metadata": metadata}
+    gang |= {"spec": {"minMember": 1, "queue": "default"}, "status": {"phase": "Inqueue"}}
+    render = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {**metadata, "annotations": {"scheduling.k8s.io/group-name": "render"}},
+        "spec": {"schedulerName": "volcano", "containers": [{"name": "c", "resources": {"limits": limits}}]},
+        "status": {"phase": "Pending"},
+    }
+    with Recording.open(snapshot(tmp_path, others=[one_card, gang, render])) as recording:
+        forecast = forecast_start(recording, Reference("pod", "ml/render"))
+    assert forecast.reason_code == reason_code
+    assert any("config" in each.code for each in forecast.start_assumptions)
+
+
 def test_the_command_adds_the_forecast_to_why(tmp_path):
     log = snapshot(tmp_path, {"activeDeadlineSeconds": 7200})
     answer = lahar_json("why", "pg", "ml/next", "--start", "--log", log)
