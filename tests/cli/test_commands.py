@@ -138,6 +138,7 @@ def test_a_podgroup_is_found_by_its_job_and_a_near_miss_gets_suggestions(log):
 
 def test_events_are_filtered_by_time(log):
     binds = lahar_json("events", "--type", "TaskBound", "--since", "08:49:45", "--until", "08:49:47", "--log", log)
+    assert lahar_json("events", "--type", "TaskBound", "--since", "08:49:45", "--at", "08:49:47", "--log", log) == binds
     assert sorted(event["name"] for event in binds) == ["ml/release-worker-0", "ml/release-worker-1"]
     assert lahar_json("events", "--type", "NodeRemoved", "--log", log) == []
 
