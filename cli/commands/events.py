@@ -12,7 +12,9 @@ def command(
         list[str] | None, typer.Option("--type", help="An event's name (TaskBound) or the start of its topic (task).")
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="WHEN", help="A time or a log position.")] = None,
-    until: Annotated[str | None, typer.Option("--until", metavar="WHEN", help="A time or a log position.")] = None,
+    until: Annotated[
+        str | None, typer.Option("--until", "--at", metavar="WHEN", help="A time or a log position.")
+    ] = None,
     namespace: Namespace = None,
     uid: Uid = None,
     log: LogLocation = None,

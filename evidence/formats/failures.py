@@ -3,16 +3,13 @@
 import re
 
 from lahar.domain.events.writes import RejectionCause
+from lahar.evidence.scrubbing import without_credentials
 
 _PRECONDITION = re.compile(r"UID in precondition: ([\w-]+), UID in object meta: ?((?:[0-9a-f]{8}[0-9a-f-]*)?)")
 _CODES: dict[int | None, RejectionCause] = {404: "deleted", 409: "conflict", 422: "invalid", 403: "forbidden"}
 _WORDS = {"Operation cannot be fulfilled": 409, "not found": 404, "is invalid": 422, "is forbidden": 403}
 _LONGEST = 600
-_SECRET = re.compile(
-    r"""(?<=://)[^/\s@]+(?=@)|(?<=\w\?)[^\s"]*=[^\s"]*|(?<=bearer )\S+|(?:(?<=token)|(?<=password))[=:] ?[^\s"]+"""
-    r"|(?<=[\w\]]\{).+",
-    re.IGNORECASE,
-)
+_GO_FIELDS = re.compile(r"(?<=[\w\]]\{).+")
 
 
 def read_refusal(message: str, code: int | None = None) -> tuple[RejectionCause, int | None, str, str | None]:
@@ -27,5 +24,5 @@ def read_refusal(message: str, code: int | None = None) -> tuple[RejectionCause,
 
 
 def without_secrets(message: str) -> str:
-    """Leaves out a URL's user and query, a token, and the fields of a Go value, which may be a whole pod."""
-    return _SECRET.sub("…", message)
+    """Leaves out credentials, and the fields of a Go value, which may be a whole pod."""
+    return without_credentials(_GO_FIELDS.sub("…", message))

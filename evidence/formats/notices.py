@@ -8,6 +8,7 @@ from lahar.evidence.kubernetes.fields import Json, instant, latest, mapping, tex
 from lahar.evidence.kubernetes.objects import kind_of
 from lahar.evidence.kubernetes.pod_states import EVICTION_MESSAGE
 from lahar.evidence.observations import KubernetesEvent, Observation, Plan
+from lahar.evidence.scrubbing import without_credentials
 
 _REASONS: dict[Kind | None, tuple[str, ...]] = {
     "pod": ("Scheduled", "FailedScheduling", "Evict", "Preempted", "Evicted", "UnexpectedAdmissionError"),
@@ -25,7 +26,7 @@ def read_notice(event: Json, source: str, posted_at: Instant | None = None) -> O
     reason, name = text(event, "reason"), text(subject, "name")
     if kind is None or reason not in _REASONS.get(kind, ()) or not name:
         return None
-    message = (text(event, "message") or text(event, "note"))[:_LONGEST]
+    message = without_credentials((text(event, "message") or text(event, "note"))[:_LONGEST])
     if reason == "FailedCreate":
         message = re.split(r"(?<=Invalid value)|(?<=denied the request)", message)[0]
     metadata = mapping(event, "metadata")
@@ -55,7 +56,7 @@ def quoted_notice(message: str, source: str) -> Observation:
     kind: Kind = "pod" if "nodes are unavailable" in message else "podgroup"
     reason = "FailedScheduling" if kind == "pod" else "Unschedulable"
     is_of_enqueue = kind == "podgroup" and "pod group" not in message and "in gang" not in message
-    event = KubernetesEvent("Normal" if is_of_enqueue else "Warning", reason, message[:_LONGEST])
+    event = KubernetesEvent("Normal" if is_of_enqueue else "Warning", reason, without_credentials(message[:_LONGEST]))
     return Observation(kind, f"/{UNNAMED}", "notice", "notice", source, detail=event)
 
 

@@ -7,6 +7,7 @@ from lahar.domain.controllers import KUBE_SCHEDULER
 from lahar.domain.instants import SECOND, Instant
 from lahar.domain.statuses import Condition, PodPhase
 from lahar.evidence.kubernetes.fields import Json, Memo, entries, instant, latest, mapping, optional_integer, text
+from lahar.evidence.scrubbing import without_credentials
 
 EVICTION_MESSAGE = re.compile(r"Pod is evicted, because of (\w+)")
 
@@ -47,7 +48,7 @@ JUST_CREATED = ObservedPodState()
 
 
 def _condition(kind: str, status: str, reason: str, message: str) -> Condition:
-    return Condition(type=kind, status=status, reason=reason, message=message[:_LONGEST_MESSAGE])
+    return Condition(type=kind, status=status, reason=reason, message=without_credentials(message[:_LONGEST_MESSAGE]))
 
 
 _remembered = Memo(_condition)

@@ -53,7 +53,8 @@ class Ensemble:
         self._is_mostly_unknown = 2 * sum(unknown) > len(unknown)
         self._unstarted = {_as_followed(cluster, job).name for job in waiting if not has_its_minimum(cluster, job.name)}
         self._known = {*cluster.jobs, *cluster.groups, *map(job_of, cluster.tasks.values())}
-        self.assumptions = of_scenario(self._scenario())
+        scenario = self._scenario()
+        self.assumptions = of_scenario(scenario if now.knows_config else replace(scenario, policy=None))
 
     def forecasts(self, causes: Mapping[Waiter, Cause]) -> dict[Waiter, StartForecast]:
         followed = {job: _as_followed(self._cluster, job) for job in causes}
@@ -76,8 +77,8 @@ class Ensemble:
         return {job: found[followed[job]] for job in causes}
 
     def _scenario(self, seed: int | None = None, durations: Mapping[str, Duration] | None = None) -> SimulationScenario:
-        scenario = replace(self._history.scenario(seed, durations), behaviour=self._replayer.behaviour)
-        return replace(scenario, policy=self._replayer.policy) if self._replayer.knows_config else scenario
+        now = self._replayer
+        return replace(self._history.scenario(seed, durations), behaviour=now.behaviour, policy=now.policy)
 
     def _run(self, jobs: Collection[Waiter], seed: int) -> ForwardRun:
         scenario = self._scenario(seed)
