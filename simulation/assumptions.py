@@ -1,7 +1,7 @@
 """What a run takes on trust, and whether a change lies in what Lahar does not model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import computed_field
 
@@ -14,8 +14,10 @@ from lahar.replay.core.answer import Answer
 from lahar.replay.core.assumptions import Assumption
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sufficiency import Sufficiency
-from lahar.simulation.scenario import SimulationScenario
 from lahar.simulation.workload import Apply, Configure, MidCycle
+
+if TYPE_CHECKING:
+    from lahar.simulation.scenario import SimulationScenario
 
 _NEVER_EVICT = {"enqueue", "allocate", "backfill"}
 
@@ -48,7 +50,7 @@ def of_snapshot(cluster: Cluster, scope: Scope) -> tuple[Assumption, ...]:
     return merged(_relevant([*found, *of_features(specs, scope)], [cluster.policy]))
 
 
-def of_scenario(scenario: SimulationScenario) -> tuple[Assumption, ...]:
+def of_scenario(scenario: "SimulationScenario") -> tuple[Assumption, ...]:
     """A scenario brings its own account of priorities, since the jobs that need them come and go."""
     policies = _policies(scenario)
     found = (each for policy in policies for each in _sufficiency(scenario, policy).of())
@@ -77,7 +79,7 @@ def of_features(specs: Iterable[Any], scope: Scope) -> Iterator[Assumption]:
         yield Assumption(code="need-not-modelled", names=tuple(sorted(held)))
 
 
-def _of_claims(scenario: SimulationScenario, field: str, kinds: tuple[Kind, ...]) -> Iterator[Assumption]:
+def _of_claims(scenario: "SimulationScenario", field: str, kinds: tuple[Kind, ...]) -> Iterator[Assumption]:
     def claims(spec: Any) -> bool:
         templates = (role.template for role in spec.roles) if isinstance(spec, JobSpec) else ()
         return any(getattr(part, field, ()) for part in (spec, *templates))
@@ -93,7 +95,7 @@ def features_of(spec: Any) -> set[str]:
     return {feature for part in (spec, *templates) for feature in getattr(part, "unmodelled", ())}
 
 
-def unmodelled_difference(one: SimulationScenario, other: SimulationScenario) -> tuple[Assumption, ...]:
+def unmodelled_difference(one: "SimulationScenario", other: "SimulationScenario") -> tuple[Assumption, ...]:
     """The parts in which their configs differ, and whose effect a run cannot show."""
     ours, theirs = list(_unmodelled_settings(one)), list(_unmodelled_settings(other))
     differing = [*(each for each in ours if each not in theirs), *(each for each in theirs if each not in ours)]
@@ -116,20 +118,20 @@ def _relevant(assumptions: Iterable[Assumption], policies: Sequence[Policy]) -> 
     return (each for each in assumptions if evicts or each.affects != "evictions" or each.code == "priority-unknown")
 
 
-def _sufficiency(scenario: SimulationScenario, policy: Policy | None) -> Sufficiency:
+def _sufficiency(scenario: "SimulationScenario", policy: Policy | None) -> Sufficiency:
     return Sufficiency(_Setting(scenario.evidence, policy, scenario.scope))
 
 
-def _actions(scenario: SimulationScenario) -> Iterator[object]:
+def _actions(scenario: "SimulationScenario") -> Iterator[object]:
     later = (step for steps in scenario.operator_pods.values() for step in steps)
     return (action.action if isinstance(action, MidCycle) else action for _, action in (*scenario.steps, *later))
 
 
-def _policies(scenario: SimulationScenario) -> list[Policy | None]:
+def _policies(scenario: "SimulationScenario") -> list[Policy | None]:
     return [scenario.policy, *(action.policy for action in _actions(scenario) if isinstance(action, Configure))]
 
 
-def _specs(scenario: SimulationScenario) -> Iterator[object]:
+def _specs(scenario: "SimulationScenario") -> Iterator[object]:
     yield from (action.spec for action in _actions(scenario) if isinstance(action, Apply))
     if past := scenario.past:
         yield from (order.spec for order in past.orders)
@@ -137,7 +139,7 @@ def _specs(scenario: SimulationScenario) -> Iterator[object]:
         yield from (queue.spec for queue in past.cluster.queues.values())
 
 
-def _unmodelled_settings(scenario: SimulationScenario) -> Iterator[tuple[Assumption, object]]:
+def _unmodelled_settings(scenario: "SimulationScenario") -> Iterator[tuple[Assumption, object]]:
     """Each with how the config sets it, so that a changed argument is a difference too."""
     for policy in (each or INSTALLED_POLICY for each in _policies(scenario)):
         for assumption in _relevant(_sufficiency(scenario, policy).of_config, [policy]):

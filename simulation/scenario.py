@@ -8,7 +8,6 @@ from typing import NamedTuple
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.claims import DRA_KINDS
 from lahar.domain.cluster import Cluster
-from lahar.domain.errors import LaharError
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
 from lahar.domain.instants import EPOCH, Duration
@@ -20,6 +19,7 @@ from lahar.extensions import plugins_for
 from lahar.replay.core.assumptions import Assumption
 from lahar.scheduler import Scheduler
 from lahar.simulation.engine import Ending, Past, Simulation
+from lahar.simulation.logs import require_empty
 from lahar.simulation.measures.job_metrics import JobMetrics
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays
 from lahar.simulation.model.world import Observer
@@ -100,14 +100,6 @@ def simulation_of(scenario: SimulationScenario, observers: Sequence[Observer]) -
         operator_pods=scenario.operator_pods,
         uncollected=scenario.evidence.coverage.uncollected((*STORAGE_KINDS, *DRA_KINDS)),
     )
-
-
-def require_empty(log: Log) -> None:
-    if events := log.head.position:
-        raise LaharError(
-            f"{log.name} already holds {events:,} events, and was left alone. A hypothetical run needs a new log: "
-            "name another, or unset LAHAR_LOG if the name came from there."
-        )
 
 
 class _LogWriter:

@@ -21,7 +21,7 @@ from lahar.replay.core.answer import Answer
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.scheduler import Cycle, Scheduler
 from lahar.simulation.assumptions import Qualified, of_snapshot
-from lahar.simulation.scenario import require_empty
+from lahar.simulation.logs import require_empty
 from lahar.store.log import Location, Log, is_file, opened
 
 _PERIOD = SECOND

@@ -17,8 +17,9 @@ from lahar.domain.progress import Progress
 from lahar.replay.core.assumptions import Assumption
 from lahar.simulation.assumptions import Qualified, merged, of_scenario, unmodelled_difference
 from lahar.simulation.inputs import Argument, read_config, read_scenario
+from lahar.simulation.logs import require_empty
 from lahar.simulation.reports import Report, SharedGpus, report_of
-from lahar.simulation.scenario import SimulationScenario, play, require_empty
+from lahar.simulation.scenario import SimulationScenario, play
 from lahar.simulation.shared_gpus import GPU_MILLI, with_shared_gpus
 from lahar.store.log import Log
 

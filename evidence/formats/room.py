@@ -23,20 +23,21 @@ _NODE = r"(?:(?:gpu|cpu|worker|compute|idle) )?(?:node|worker|machine|server|hos
 _LINK = r"(?:[ ,.:，(（]|with|of|has|have|having|each|node|only|and|that|which|每[个台]|节点|各|有|是){1,10}"  # noqa: RUF001
 _START = r"(?<![a-z0-9./-])"
 _NODES = rf"(?P<nodes>{_COUNT}) ?(?:{_NODE})|(?:the|my|our|only) (?:node|machine|server)"
-_OF_NODES = re.compile(rf"{_START}(?:{_NODES}){_LINK}{_AMOUNTS}(?P<total> in (?:all|total))?")
-_OF_CLUSTER = re.compile(
+# These are compiled on first use, since that would slow the start of every command.
+_OF_NODES = rf"{_START}(?:{_NODES}){_LINK}{_AMOUNTS}(?P<total> in (?:all|total))?"
+_OF_CLUSTER = (
     r"(?:(?:cluster|minikube) (?:only )?(?:has|with|of)(?: only| a total of| a capacity of)? "
     rf"|(?:total|cluster) (?:resources?|capacity)(?: is| are|:) |集群(?:[一总]?共|只)?有? ?){_AMOUNTS}"
     rf"|{_START}{_AMOUNTS.replace('amounts', 'free')} (?:free|idle|in (?:the|our|my) cluster)\b"
 )
-_OF_ONE_NODE = re.compile(rf"^\W*(?:\d+\W+)?(?:node|worker)[\w.-]*\d[ |:]+{_AMOUNTS}")
+_OF_ONE_NODE = rf"^\W*(?:\d+\W+)?(?:node|worker)[\w.-]*\d[ |:]+{_AMOUNTS}"
 _OF_SOMETHING_ELSE = re.compile(r"(?:queue|job|pod|task|gang|request|needs?|asks?|队列|任务|申请)[^.,;，。]*$")  # noqa: RUF001
 
 
 def room_in(sentence: str) -> Room | None:
     """A job has workers and nodes too, so a clause that is about one says nothing of the cluster."""
     sentence = sentence[:2000].lower()
-    for found in (*_OF_NODES.finditer(sentence), *_OF_CLUSTER.finditer(sentence)):
+    for found in (*re.finditer(_OF_NODES, sentence), *re.finditer(_OF_CLUSTER, sentence)):
         parts = found.groupdict()
         nodes = 1 if parts.get("total") else _number(parts.get("nodes") or "1")
         each = _amounts(parts["amounts"] or parts["free"])
@@ -48,7 +49,7 @@ def room_in(sentence: str) -> Room | None:
 
 def node_in(row: str) -> Resources | None:
     """The size of one node, from a row of a table or a list: "| node1 | 4c8g |"."""
-    found = _OF_ONE_NODE.match(row[:2000].lower())
+    found = re.match(_OF_ONE_NODE, row[:2000].lower())
     each = _amounts(found["amounts"]) if found else {}
     return each if each and all(each.values()) else None
 

@@ -1,12 +1,13 @@
 """Which releases of Volcano may have made a log."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour, behaviour_of, highest, lowest, releases_between
 from lahar.domain.events.volcano import ReleaseIdentified
 from lahar.evidence.releases import from_option
-from lahar.projections.history import HISTORY, HistoryFold
-from lahar.replay.core.recording import Recording
+
+if TYPE_CHECKING:
+    from lahar.replay.core.recording import Recording
 
 
 class Release(NamedTuple):
@@ -60,7 +61,9 @@ def named_release(version: str) -> Release:
     return Release(clue.earliest, clue.latest, (clue.by,))
 
 
-def release_of(recording: Recording, override: str | None = None) -> Release:
+def release_of(recording: "Recording", override: str | None = None) -> Release:
+    from lahar.projections.history import HISTORY, HistoryFold
+
     if override:
         return named_release(override)
     rows = recording.rows(HistoryFold, HISTORY, "kind = 'scheduler' AND topic = ?", [ReleaseIdentified.topic])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.domain.errors import LaharError
 from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified
@@ -11,7 +11,9 @@ from lahar.domain.identity import Kind, bare_name, namespace_of, subject
 from lahar.domain.kinds import KINDS, NAMESPACED, SPELLINGS
 from lahar.domain.units import listed
 from lahar.replay.core import fetching
-from lahar.replay.core.recording import Recording
+
+if TYPE_CHECKING:
+    from lahar.replay.core.recording import Recording
 
 _KINDS: dict[str, Kind] = {
     **SPELLINGS,
@@ -64,7 +66,7 @@ def job_name_of(group: str) -> str:
     return _UID_SUFFIX.sub("", group)
 
 
-def find(recording: Recording, reference: Reference, uid: str | None = None) -> list[Incarnation]:
+def find(recording: "Recording", reference: Reference, uid: str | None = None) -> list[Incarnation]:
     """Every incarnation that the reference names, newest first. `uid` may be cut short. Raises LaharError for none."""
     kind, wanted = reference
     if wanted is None:
@@ -77,7 +79,7 @@ def find(recording: Recording, reference: Reference, uid: str | None = None) -> 
     raise LaharError(f"No {kind} {wanted} has the UID {uid}. The log has {listed([each.uid for each in found])}.")
 
 
-def _names_meant(recording: Recording, kind: Kind, wanted: str) -> list[str]:
+def _names_meant(recording: "Recording", kind: Kind, wanted: str) -> list[str]:
     known = recording.names(kind)
     if not known:
         command = fetching.command_for([kind]) if kind in KINDS else None
@@ -92,7 +94,7 @@ def _names_meant(recording: Recording, kind: Kind, wanted: str) -> list[str]:
     return names
 
 
-def _groups_of_job(recording: Recording, job: str, groups: list[str]) -> list[str]:
+def _groups_of_job(recording: "Recording", job: str, groups: list[str]) -> list[str]:
     if by_name := [group for group in groups if job in (job_name_of(group), bare_name(job_name_of(group)))]:
         return by_name
     owned: dict[str, None] = {}
