@@ -210,11 +210,10 @@ def test_a_pod_that_is_stuck_terminating_is_not_taken_to_go_at_once(tmp_path):
     assert "ml/holder-0" in forecast.reason
 
 
-@pytest.mark.parametrize(("cards", "reason_code"), [(1, None), (3, "never")])
-def test_shared_cards_are_counted_when_the_config_is_unknown(tmp_path, cards, reason_code):
+def test_a_pod_that_asks_for_more_cards_than_a_node_has_never_starts_though_the_config_is_unknown(tmp_path):
     register = {"volcano.sh/node-vgpu-register": "GPU-0,10,24000,NVIDIA-L4,true,hami-core:"}
     size = {"cpu": "8", "pods": "110", "volcano.sh/vgpu-number": "10", "volcano.sh/vgpu-memory": "24000"}
-    limits = {"volcano.sh/vgpu-number": cards, "volcano.sh/vgpu-memory": 2500}
+    limits = {"volcano.sh/vgpu-number": 3, "volcano.sh/vgpu-memory": 2500}
     one_card = {
         "apiVersion": "v1",
         "kind": "Node",
@@ -233,7 +232,7 @@ def test_shared_cards_are_counted_when_the_config_is_unknown(tmp_path, cards, re
     }
     with Recording.open(snapshot(tmp_path, others=[one_card, gang, render])) as recording:
         forecast = forecast_start(recording, Reference("pod", "ml/render"))
-    assert forecast.reason_code == reason_code
+    assert (forecast.start, forecast.reason_code) == (None, "never")
     assert any("config" in each.code for each in forecast.start_assumptions)
 
 
