@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from lahar.domain.errors import LaharError
@@ -62,7 +62,7 @@ def _flag(text: str, since: str | None = None, before: str | None = None, also: 
     return field(default=False, metadata={"flag": Flag(text, since, before, also)})
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, repr=False)
 class Behaviour:
     """With no flag set, the scheduler decides as the newest release does, without its known faults."""
 
@@ -264,7 +264,7 @@ class Behaviour:
     def having(cls, names: Iterable[str], release: str | None = None) -> "Behaviour":
         return cls(release, **{name.replace("-", "_"): True for name in names})
 
-    @property
+    @cached_property
     def flags(self) -> tuple[str, ...]:
         """The names of those that are set. They are stored in the log, so none is ever renamed."""
         return tuple(name for name in FLAGS if getattr(self, name.replace("-", "_")))
