@@ -17,6 +17,8 @@ from tests.histories import events_of
 from tests.support import EVERY_KIND, lahar, lahar_json
 
 _HERE = Path(__file__).parent
+CLOSING = {"evidence.log-rolled-over.v1", "scheduler.marked-hypothetical.v1"}
+"""Left out, since nothing can be appended to a log that holds one."""
 _FIRST_FOUND = settings(derandomize=True, database=None, phases=[Phase.generate])
 
 
@@ -28,7 +30,7 @@ def write_sample(folder):
         lahar_json("import", _HERE / "v1" / "export.jsonl.gz", "--log", path)
         lahar_json("import", EVERY_KIND, "--log", path)
         with Log.open(path) as log:
-            held, dated = {entry.event.topic for entry in log.read()}, {"occurred_at": log.head.logged_at}
+            held, dated = {*CLOSING, *(entry.event.topic for entry in log.read())}, {"occurred_at": log.head.logged_at}
             rest = [_example(each).model_copy(update=dated) for topic, each in TOPICS.items() if topic not in held]
             # A cycle of no known version comes first, so that `verify` leaves the decisions after it unchecked.
             cycle = _example(CycleDecided).model_copy(update={**dated, "decisions": len(DECISIONS)})

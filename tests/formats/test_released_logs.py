@@ -11,7 +11,7 @@ import pytest
 from lahar.domain.events.registry import TOPICS, UPCASTERS
 from lahar.store.format import FORMAT_VERSION
 from tests.evidence.making import Importer, call, group, metadata, pod
-from tests.formats.sample import write_sample
+from tests.formats.sample import CLOSING
 from tests.support import EVERY_KIND, lahar, lahar_json
 
 FORMATS = sorted(Path(__file__).parent.glob("v*/"))
@@ -84,13 +84,10 @@ def test_reading_leaves_its_format_and_appending_raises_it(folder, tmp_path):
     assert "later-disk" in lahar_json("state", "--log", log)["others"]["pv"]
 
 
-def test_the_sample_of_the_present_format_holds_every_topic(tmp_path):
-    write_sample(folder := tmp_path / "sample")
-    assert {event["topic"] for event in answers_in(folder)["events"]} == set(TOPICS)
-    (log := tmp_path / "sample.db").write_bytes(gzip.decompress((folder / "log.db.gz").read_bytes()))
-    assert format_of(log) == FORMAT_VERSION
-    test_its_chain_is_intact(folder, log)
-    test_it_can_be_questioned(log)
+def test_the_present_format_has_a_sample_with_every_topic():
+    """A new topic needs a new format, and `python -m tests.formats.sample`."""
+    folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
+    assert {event["topic"] for event in answers_in(folder)["events"]} | CLOSING == set(TOPICS)
 
 
 @pytest.mark.parametrize("rounds", [1, 2])
