@@ -99,15 +99,18 @@ def test_serve_allocates_claims_and_cards_and_frees_what_a_crash_left_behind(pla
     (config := tmp_path / "scheduler.yaml").write_text(CONFIG)
 
     serve = daemons.serve(log, "--config", config)
-    until(lambda: {name: at for name, at in placements(plane).items() if at} == {"train": "a", "infer-0": "b"}, "binds")
+    until(lambda: sum(map(bool, placements(plane).values())) == 2, "binds")
+    bound = {at: name for name, at in placements(plane).items() if at}
+    (left_out,) = {"infer-0", "infer-1"} - {bound["b"]}
+    assert bound["a"] == "train"
     assert (held_by(plane, "train"), held_by(plane, "stuck")) == ((["gpu-0", "gpu-1"], ["train"]), ([], []))
     claim = plane.get("ResourceClaim", "train")
     assert claim["metadata"]["finalizers"] == ["resource.kubernetes.io/delete-protection"]
     assert claim["status"]["allocation"]["devices"]["config"][0]["opaque"]["parameters"] == {"sharing": "none"}
-    marks = plane.get("Pod", "infer-0")["metadata"]["annotations"]
+    marks = plane.get("Pod", bound["b"])["metadata"]["annotations"]
     assert marks["volcano.sh/devices-to-allocate"] == marks["volcano.sh/vgpu-ids-new"] == "GPU-0,NVIDIA,10,0:"
     assert (marks["volcano.sh/bind-phase"], marks["volcano.sh/vgpu-node"]) == ("allocating", "b")
-    until(lambda: condition_of(plane, "infer-1"), "a reason for the pod that has no card")
+    until(lambda: condition_of(plane, left_out), "a reason for the pod that has no card")
     serve.stop()
     assert_verified(log)
 

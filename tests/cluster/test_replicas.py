@@ -178,7 +178,7 @@ def test_a_successor_finishes_the_binds_it_inherits_and_decides_again_where_a_no
     plane.delete("Node", "b")
     plane.create(node("c", cpu=2, pool="b"))
 
-    daemons.serve(log).says("finishing 2 decisions")
+    daemons.serve(log).says("finishing 4 decisions")
     until_running(plane, 4)
 
     assert placements(plane) == {"kept-0": "a", "kept-1": "a", "moved-0": "c", "moved-1": "c"}

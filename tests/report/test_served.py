@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from lahar.replay.why import waiting
+from lahar.replay.core import rerun
 from lahar.store.log import Log
 from lahar.testing.scenarios import gang, given, node, queue, running
 from lahar.web.server.listening import UiOptions, serving
@@ -12,7 +12,7 @@ MARKUP = "<img src=x onerror=alert(1)>?#&%2F"
 
 
 def test_new_events_appear_without_a_reload_and_disturb_nothing(reading, tmp_path, monkeypatch):
-    monkeypatch.setattr(waiting, "_QUICK_TO_TRY", 0)
+    monkeypatch.setattr(rerun, "_LARGE", 0)
     scenario = given(node("a", gpu=8), queue(MARKUP), running("hog", gpu=8)).wait(10)
     scenario.submit(gang(MARKUP, gpu=8, queue=MARKUP, phase="Inqueue")).wait(30).add(queue("idle"))
     with Log.open(tmp_path / "log.db", create=True) as log, ExitStack() as server:
