@@ -11,8 +11,7 @@ from lahar.domain.units import describe_amount
 WORDINGS: tuple[tuple[CauseCode, str], ...] = (
     ("bind-refused", r"^failed to bind to node|^execute preBind for pod"),
     # Enqueue's Events, and the API server's answer to a controller.
-    # People quote the queue's message without its first word. A ResourceQuota's goes on with its figures.
-    ("queue-capability", r"^(?:queue )?resource quota insufficient(?!, requested)"),
+    ("queue-capability", r"^queue resource quota insufficient"),
     ("admission", r"^resource in cluster is overused"),
     ("resource-quota", r"^resource quota insufficient|exceeded quota|failed quota"),
     # The scheduler's log.

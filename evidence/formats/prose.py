@@ -33,7 +33,9 @@ _FIRST_RELEASED = {
 
 _REFUSAL = re.compile(
     r"(?:\d+/\d+ tasks in gang unschedulable: |pod group is not ready, |(?:0/\d+|all) nodes are unavailable: "
-    r"|(?:queue )?resource quota insufficient|resource in cluster is overused)[ -!#-_a-~]*"
+    # Without "queue" or "requested", a quote may be of a queue's message or of a ResourceQuota's.
+    r"|queue resource quota insufficient|resource quota insufficient, requested"
+    r"|resource in cluster is overused)[ -!#-_a-~]*"
 )
 _NEXT_SENTENCE = re.compile(r"\. (?!Origin reason).*|'$")
 _EVICTION = r"preempt|reclaim|evict|抢占|回收|驱逐"

@@ -127,6 +127,14 @@ def test_a_queues_message_that_is_quoted_in_part_is_not_blamed_on_a_resource_quo
     assert {each.cause for each in result.waits} == {"queue-capability"}
 
 
+def test_the_schedulers_line_about_a_resource_quota_is_not_blamed_on_the_queue(answer):
+    line = (
+        "I1227 06:01:38.325445    1354 resourcequota.go:89] enqueueable false for job: ml/a, because :resource quota"
+        " insufficient, requested: map[], used: map[], limited: map[]"
+    )
+    assert [each.cause for each in answer(f"```\n{line}\n```").waits] == ["resource-quota"]
+
+
 def test_a_table_of_nodes_gives_the_room(answer):
     table = "| node | size |\n|---|---|\n| node1 | {0}c8g |\n| node2 | {0}c8g |"
     job = vcjob("wide", 6, queue="default")
