@@ -198,7 +198,7 @@ class VolumePlanner:
             return [cluster.volumes[binding.volume]], self._nowhere
         provisionable = self._provisionable(name, spec)
         if node:
-            return [], provisionable & [each.name == node for each in self._state.table.nodes]
+            return [], provisionable & np.array([each.name == node for each in self._state.table.nodes], dtype=bool)
         if kept := [each for each in self._kept.get(name, ()) if _is_kept_for(each, claim.uid, spec)]:
             return kept[:1], provisionable
         return [each for each in self._free(spec) if each.name not in self._given], provisionable

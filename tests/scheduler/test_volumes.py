@@ -4,6 +4,7 @@ import pytest
 
 from lahar.domain.constraints import NodeTerm, Requirement
 from lahar.domain.events.decisions import BindDecided
+from lahar.domain.events.node import NodeRemoved
 from lahar.domain.invariants import violations
 from lahar.domain.reservations import Reservation
 from lahar.domain.storage import ZONE
@@ -89,6 +90,13 @@ def test_a_new_volume_is_made_where_its_class_allows_and_its_other_pods_follow()
     cluster = given(*ZONES, node("c", gpu=8, labels={ZONE: "z2"}), *parts)
     assert cluster.add(reader("x", "data", pods=3, min_member=1, gpu=4)).cycle(PLAIN).bound == {"x-0": "b", "x-1": "b"}
     assert cluster.cluster.tasks["ml/x-1"].reservation.volumes == (VolumeBinding(claim="ml/data"),)
+
+
+def test_a_claim_that_was_promised_a_node_waits_when_no_node_is_left():
+    cluster = given(node("a", gpu=8), storage_class("ssd"), claim("data", storage_class="ssd"))
+    assert cluster.add(reader("x", "data")).cycle(PLAIN, settle=False).bound == {"x-0": "a"}
+    cluster.apply(NodeRemoved(uid=cluster.cluster.nodes["a"].uid, name="a", occurred_at=cluster.now))
+    assert cluster.add(reader("y", "data")).cycle(config("allocate, preempt", ["gang", "predicates"])).bound == {}
 
 
 def disks(*names):
