@@ -180,8 +180,8 @@ class Scanner:
     def _named(self, found: Found) -> Found:
         """The command that printed it tells a fragment's kind and name, and whether a List is whole."""
         kind, name, namespace, is_filtered = self._command
-        if is_filtered and isinstance(found, Object):
-            return found._replace(listed=False)
+        if isinstance(found, Object):
+            return found._replace(listed=False) if is_filtered else found
         fragment = (found.fragment if isinstance(found, Unclear) else None) or {}
         parts = {key: fragment[key] for key in ("spec", "status") if isinstance(fragment.get(key), dict)}
         if not (parts and kind and name):

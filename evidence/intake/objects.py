@@ -55,7 +55,7 @@ def item_of(listing: dict[str, Any], item: Any, *, complete: bool = True) -> Ite
         if "kind" not in item and (kind := str(listing.get("kind", "")).removesuffix("List")):
             item = {"kind": kind, **{key: listing[key] for key in ("apiVersion",) if key in listing}, **item}
         found, is_whole = _single(item), complete and not _is_page(listing)
-        yield Object(found.value, found.format, None, is_whole) if isinstance(found, Object) else found
+        yield Object(found.value, found.format, None, True) if is_whole and isinstance(found, Object) else found
 
 
 def messages_in(value: Any) -> Iterator[str]:

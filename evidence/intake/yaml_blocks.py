@@ -64,7 +64,7 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[Document]:
     line, indent, is_sequence = cursor.line, opening.removesuffix(bare), bare.startswith("-")
     inner_line = rf"{indent}(?!{_FENCE.pattern})(?:[ \t]|- +[\w\"']+:).*|[ \t]*"
     # Most lines are deeply indented, and that is much quicker to tell.
-    inner_lines = re.compile(rf"(?:{indent}    .*+\n|(?:{inner_line})\n)*+")
+    inner_lines = re.compile(rf"(?:(?:{indent}    .*+\n)++|(?:{inner_line})\n)*+")
     parts: list[str] = []
     keys: list[str] = []
     length, split_at = 0, PART
@@ -74,14 +74,14 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[Document]:
         if text.startswith(indent) and (key := _KEY.match(text, len(indent))):
             keys.append(key[1])
         cursor.drop(text)
-        inner = inner_lines.match(cursor.text, cursor.at)
-        assert inner is not None
-        parts += (text, "\n", inner[0])
-        cursor.advance(inner.end())
-        length += len(text) + len(inner[0])
+        matched = inner_lines.match(cursor.text, cursor.at)
+        assert matched is not None
+        parts += (text, "\n", inner := matched[0])
+        cursor.advance(matched.end())
+        length += len(text) + len(inner)
         if length > limits.YAML_LENGTH:
             raise limits.LimitError(limits.YAML_TOO_LONG)
-        last = -1 if inner[0].strip() else -3
+        last = -1 if inner and not inner.isspace() else -3
         if closing := _CLOSING.search(parts[last], max(len(parts[last]) - 500, 0)):
             parts[last] = parts[last][: closing.start()]
             break
@@ -89,7 +89,8 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[Document]:
             head, items, last_item = _split_list("".join(parts))
             if items:
                 yield Document(line, head + items, is_continued=True)
-                line, parts, length = line + items.count("\n"), [head, last_item], len(head) + len(last_item)
+                parts, length = [head, last_item], len(head) + len(last_item)
+                line = cursor.line - head.count("\n") - last_item.count("\n")
             split_at = 2 * length + PART if head else limits.YAML_LENGTH
     whole = "".join(parts).rstrip().removesuffix("```") + "\n"
     yield Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)

@@ -1,6 +1,7 @@
 """A long YAML List is read as it comes, and gives what reading it whole gives."""
 
 import gzip
+import json
 
 import pytest
 import yaml
@@ -103,8 +104,51 @@ def test_items_come_before_the_file_has_been_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["no", "1e-5", "1.0e-5", "0x1f", "2026-03-14", "1-2", "a-1", '"7"', "12345678-1234-1234-1234-123456789012"]
-)
+    "name",
+    ["no", "1e-5", "1.0e-5", "0x1f", "2026-03-14", "1-2", "a-1", '"7"', '"no"', '"2026-03-14T06:00:05Z"',
+     "12345678-1234-1234-1234-123456789012"],
+)  # fmt: skip
 def test_a_name_has_the_type_that_yaml_gives_it(name):
     text = f"- kind: Node\n  metadata:\n    name: {name}\n"
     assert [read_item(text)] == yaml_blocks.parse_yaml(text)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "  spec:\n  status:\n    phase: Running\n",
+        "  spec: {}\n    phase: Running\n",
+        "  spec:\n    a: 1\n  spec:\n    b: 2\n",
+        "  spec:\n   a: 1\n   b: 2\n",
+        "  spec:\n   a:\n    b: 2\n",
+        "  spec:\n      a: 1\n    b: 2\n",
+        "  spec:\n    # why\n    a: 1\n",
+        "  spec:\n    'a': 1\n    b: 2\n",
+        "  spec:\n    a: 1\n  'b': 2\n",
+        "  spec:\n    a: |\n      b: 2\n    c: 3\n",
+        "  message: |\n    reason: none\n",
+        "  message: 'no room:\n    reason: none'\n",
+        "  message: no room\n    on any node\n",
+        "  subjects:\n  - kind: User\n    name: ops-1\n",
+        "  metadata:\n    labels:\n      a: b\n      'c': d\n      e: f\n",
+    ],
+)
+def test_an_item_is_read_as_yaml_reads_it_or_is_left_to_the_parser(fields):
+    text = f"- kind: Event\n{fields}"
+    assert (item := read_item(text)) is None or [item] == yaml_blocks.parse_yaml(text)
+
+
+def test_what_is_left_unread_of_a_pod_changes_nothing():
+    token = {"sources": [{"serviceAccountToken": {"path": "token"}}]}
+    manifest = pod(7)
+    manifest["spec"]["initContainers"] = [manifest["spec"]["containers"][0] | {"restartPolicy": "Always"}]
+    manifest["spec"]["volumes"] = [
+        {"configMap": {"name": "settings"}, "name": "settings"},
+        *manifest["spec"]["volumes"],
+        {"emptyDir": {}, "name": "shm"},
+        {"ephemeral": {"volumeClaimTemplate": {"spec": {"accessModes": ["ReadWriteOnce"]}}}, "name": "scratch"},
+        {"name": "kube-api-access-x7k2p", "projected": token},
+    ]
+    item = read_item(yaml.safe_dump([yaml.safe_load(json.dumps(manifest))]))
+    assert [volume["name"] for volume in item["spec"]["volumes"]] == ["data", "scratch"]
+    assert read_object(item) == read_object(manifest)
