@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
+from eventsourcing.persistence import ApplicationRecorder, Notification
 
 from lahar.store.errors import LogUnavailable
+from lahar.store.mapper import Row
 
 
 class Appender(Protocol):
@@ -19,7 +20,7 @@ class Appender(Protocol):
     def versions(self, streams: Sequence[str]) -> dict[str, int]:
         """The latest version of those that exist."""
 
-    def insert(self, first_position: int, stored: Sequence[StoredEvent]) -> None: ...
+    def insert(self, first_position: int, rows: Sequence[Row]) -> None: ...
 
 
 class GuardedRecorder(ApplicationRecorder, ABC):

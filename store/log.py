@@ -17,9 +17,9 @@ from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.gaps import LogRolledOver
 from lahar.domain.instants import Instant
 from lahar.store.application import LogApplication
-from lahar.store.backend import Appender, Backend
+from lahar.store.backend import Backend
 from lahar.store.errors import DamagedEvent, HeadMoved, MissingExtra
-from lahar.store.mapper import FIRST_LINK, EncodedEvent, encode, link_of, logged_at_of
+from lahar.store.mapper import FIRST_LINK, EncodedEvent, chained, encode, link_of, logged_at_of
 from lahar.store.parts import FileParts, Parts
 from lahar.store.sqlite import sqlite_backend
 
@@ -152,7 +152,9 @@ class Log:
             for batch in _batches(events):
                 if not (is_new := is_new and len(versions) < _STREAMS_KEPT):
                     versions = appender.versions(list({stream: None for stream, _, _, _ in batch}))
-                head = self._append_batch(appender, batch, head, versions)
+                rows, link, logged_at = chained(batch, head.hash, head.logged_at, versions)
+                appender.insert(head.position + 1, rows)
+                head = Head(head.position + len(rows), link, logged_at)
         return head
 
     def checkpoint(self) -> bool:
@@ -202,21 +204,6 @@ class Log:
         if not found:
             raise DamagedEvent(position, "it is missing")
         return found[0]
-
-    def _append_batch(
-        self, appender: Appender, events: list[EncodedEvent], head: Head, versions: dict[str, int]
-    ) -> Head:
-        position, link, logged_at = head
-        to_stored_event = self._application.mapper.to_stored_event
-        stored = []
-        for event in events:
-            stream, _, occurred_at, _ = event
-            logged_at = max(logged_at, occurred_at)
-            version = versions[stream] = versions.get(stream, 0) + 1
-            stored.append(to_stored_event((event, version, logged_at, link)))
-            link = link_of(stored[-1])
-        appender.insert(position + 1, stored)
-        return Head(position + len(stored), link, logged_at)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

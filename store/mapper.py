@@ -6,7 +6,7 @@ and its head has a fixed width, so reading parses the event alone.
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -32,8 +32,8 @@ _NO_TIME = "it has no log time"
 EncodedEvent: TypeAlias = tuple[str, str, Instant, bytes]
 """Its stream, its topic, when it occurred, and its JSON. It takes a fraction of an event's memory."""
 
-Chained: TypeAlias = tuple[EncodedEvent, int, Instant, str]
-"""An event with its version, its log time and the link of the one before it."""
+Row: TypeAlias = tuple[str, int, str, bytes]
+"""A StoredEvent's fields: its stream, version, topic and state. Real ones take a tenth of a long append's time."""
 
 
 def stream_of(kind: Kind, uid: str) -> str:
@@ -58,14 +58,31 @@ def logged_at_of(stored: Notification) -> Instant:
     raise DamagedEvent(stored.id, _NO_TIME)
 
 
+def chained(
+    events: Iterable[EncodedEvent], link: str, logged_at: Instant, versions: dict[str, int]
+) -> tuple[list[Row], str, Instant]:
+    """The rows that follow an event with this link and log time, and those of the last row. Counts on in `versions`."""
+    rows = []
+    for stream, topic, occurred_at, fields in events:
+        if occurred_at > logged_at:
+            logged_at = occurred_at
+        version = versions[stream] = versions.get(stream, 0) + 1
+        link, state = _linked(link, stream, version, topic, b'"logged_at":%18d,"event":%s}' % (logged_at, fields))
+        rows.append((stream, version, topic, state))
+    return rows, link, logged_at
+
+
 def is_linked(stored: StoredEvent, previous_link: str) -> bool:
-    sealed = stored.state[_SEALED]
-    return stored.state == _state(previous_link, stored.originator_id, stored.originator_version, stored.topic, sealed)
+    _, state = _linked(
+        previous_link, stored.originator_id, stored.originator_version, stored.topic, stored.state[_SEALED]
+    )
+    return stored.state == state
 
 
-def _state(previous_link: str, stream: object, version: int, topic: str, sealed: bytes) -> bytes:
+def _linked(previous_link: str, stream: object, version: int, topic: str, sealed: bytes) -> tuple[str, bytes]:
+    """The event's own link, and its state."""
     link = hashlib.sha256(f"{previous_link}\n{stream}\n{version}\n{topic}\n".encode() + sealed).hexdigest()
-    return b'{"link":"%s",%s' % (link.encode(), sealed)
+    return link, b'{"link":"%s",%s' % (link.encode(), sealed)
 
 
 def decoder_for(topic: str) -> Callable[[bytes], Event]:
@@ -94,11 +111,6 @@ class EntryMapper(Mapper[str]):
     def __init__(self) -> None:
         super().__init__(JSONTranscoder())
         self._decoders: dict[str, Callable[[bytes], Event]] = {}
-
-    def to_stored_event(self, domain_event: Chained) -> StoredEvent:  # type: ignore[override]
-        (stream, topic, _, fields), version, logged_at, previous_link = domain_event
-        sealed = b'"logged_at":%18d,"event":%s}' % (logged_at, fields)
-        return StoredEvent(stream, version, topic, _state(previous_link, stream, version, topic, sealed))
 
     def to_domain_event(self, stored_event: Notification) -> Entry:  # type: ignore[override]
         topic, state = stored_event.topic, stored_event.state

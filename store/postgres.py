@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import psycopg
-from eventsourcing.persistence import Notification, PersistenceError, StoredEvent
+from eventsourcing.persistence import Notification, PersistenceError
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore, PostgresFactory
 from eventsourcing.utils import Environment
 from psycopg.abc import PQGen
@@ -20,6 +20,7 @@ from psycopg.sql import SQL, Composed, Identifier
 from lahar.store.backend import GuardedRecorder
 from lahar.store.errors import HeadMoved, LogFull, LogUnavailable
 from lahar.store.format import FORMAT_VERSION
+from lahar.store.mapper import Row
 
 _T = TypeVar("_T")
 
@@ -234,12 +235,12 @@ class _PostgresAppender:
         self._cursor.execute(_sql(_VERSIONS, self._events), [list(streams)], prepare=False)
         return {stream: version for stream, version in self._cursor.fetchall() if version}
 
-    def insert(self, first_position: int, stored: Sequence[StoredEvent]) -> None:
-        self.rows += len(stored)
+    def insert(self, first_position: int, rows: Sequence[Row]) -> None:
+        self.rows += len(rows)
         with self._cursor.copy(f"COPY lahar_staged ({_COLUMNS}) FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(["text", "bigint", "text", "bytea", "bigint"])
-            for position, each in enumerate(stored, first_position):
-                copy.write_row((each.originator_id, each.originator_version, each.topic, each.state, position))
+            for position, row in enumerate(rows, first_position):
+                copy.write_row((*row, position))
 
 
 def _sql(template: str, events: Identifier, **values: object) -> Composed:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from eventsourcing.persistence import Notification, StoredEvent
+from eventsourcing.persistence import Notification
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
 from lahar.domain.errors import LaharError
@@ -18,6 +18,7 @@ from lahar.store.backend import Backend, GuardedRecorder
 from lahar.store.errors import LogFull, LogUnavailable
 from lahar.store.files import create_private
 from lahar.store.format import FORMAT_VERSION, require_readable
+from lahar.store.mapper import Row
 
 LOCK_SECONDS = 10
 
@@ -40,7 +41,7 @@ _CACHE_KIB = 16_000
 _SELECT = f"SELECT {_COLUMNS} FROM stored_events"
 
 
-class _Row(NamedTuple):
+class _Notification(NamedTuple):
     """Has a Notification's fields. Making real ones would take a quarter of a rebuild's time."""
 
     originator_id: str
@@ -50,7 +51,7 @@ class _Row(NamedTuple):
     id: int
 
 
-_as_notification = cast(Callable[[object], Notification], partial(tuple.__new__, _Row))
+_as_notification = cast(Callable[[object], Notification], partial(tuple.__new__, _Notification))
 
 
 def _marks(values: Sized) -> str:
@@ -231,9 +232,8 @@ class _SQLiteAppender:
         )
         return {stream: version for stream, version in self._cursor.fetchall() if version}
 
-    def insert(self, first_position: int, stored: Sequence[StoredEvent]) -> None:
+    def insert(self, first_position: int, rows: Sequence[Row]) -> None:
         # Nothing is ever deleted, so SQLite's next rowid is `first_position`.
-        rows = [(each.originator_id, each.originator_version, each.topic, each.state) for each in stored]
         self._cursor.executemany(self._insert_statement, rows)
         self._cursor.execute("PRAGMA user_version")
         if self._cursor.fetchone()[0] < FORMAT_VERSION:
