@@ -11,7 +11,7 @@ from lahar.evidence.formats.configs import config_in
 from lahar.evidence.formats.klog import KlogReader
 from lahar.evidence.formats.notices import last_seen, read_notice
 from lahar.evidence.intake.objects import messages_in
-from lahar.evidence.kubernetes.fields import Json, entries, integer, lenient_integer, mapping, text
+from lahar.evidence.kubernetes.fields import Json, entries, integer, latest, lenient_integer, mapping, text
 from lahar.evidence.kubernetes.objects import Version, kind_listed, kind_of, last_written, read_object
 from lahar.evidence.kubernetes.workloads import is_workload, read_workload
 from lahar.evidence.observations import UNKNOWN_NAMESPACE, Act, Observation, Origin
@@ -47,8 +47,9 @@ class ObjectReader:
         value, source = record.value, str(record.place)
         if record.watch_type in ("BOOKMARK", "ERROR"):
             return False
-        has_error = self._note_errors(record)
-        if kind := kind_of(value):
+        kind = kind_of(value)
+        has_error = self._note_errors(record, is_modelled=kind is not None)
+        if kind:
             metadata = mapping(value, "metadata")
             if not metadata.get("name") and (prefix := text(metadata, "generateName")):
                 value = {**value, "metadata": {**metadata, "name": f"{prefix}{record.place.line}"}}
@@ -56,8 +57,8 @@ class ObjectReader:
             assert version is not None
             if kind == "pod" and "scheduler" in version.name:
                 note_image(value, source, self._survey)
-            if "managedFields" in metadata:
-                version = version._replace(shown_at=max(version.shown_at or 0, last_written(value) or 0) or None)
+            if "managedFields" in metadata and (written := last_written(value) or 0) > (version.shown_at or 0):
+                version = version._replace(shown_at=written)
             self._survey.note_start(version)
             self._count_pods(version, value)
             self._place(record, version, source, has_namespace=kind not in NAMESPACED or "namespace" in metadata)
@@ -76,13 +77,13 @@ class ObjectReader:
             return True
         return has_error
 
-    def _note_errors(self, record: ObjectRecord) -> bool:
+    def _note_errors(self, record: ObjectRecord, *, is_modelled: bool) -> bool:
         """In an Event of any object, or in the status of a pod or a workload."""
         value, status = record.value, record.value.get("status")
         if value.get("kind") == "Event":
             about = mapping(value, "involvedObject") or mapping(value, "regarding")
             messages = [value.get("message") or value.get("note")] if value.get("type") != "Normal" else []
-        elif isinstance(status, dict) and (status.get("phase") == "Failed" or not kind_of(value)):
+        elif isinstance(status, dict) and (status.get("phase") == "Failed" or not is_modelled):
             about, messages = {**mapping(value, "metadata"), "kind": value.get("kind")}, list(messages_in(status))
         else:
             return False
@@ -123,13 +124,13 @@ class ObjectReader:
         object_file, kind, number = self._object_file, version.kind, version.resource_version
         namespace, _, bare = version.name.rpartition("/")
         name = version.name if has_namespace else f"{UNKNOWN_NAMESPACE}/{bare}"
-        is_repeat = (kind, version.name) in object_file.names
+        is_repeat = (identity := (kind, version.name)) in object_file.names
         if record.watch_type:
             object_file.watched.add(kind)
             if object_file.first_change is None and (is_repeat or record.watch_type != "ADDED"):
                 object_file.first_change = number or 0
         if object_file.first_change is None:
-            object_file.names.add((kind, version.name))
+            object_file.names.add(identity)
         object_file.is_moving |= is_repeat
         object_file.namespaces.add(namespace)
         if version.spec is not None:
@@ -139,7 +140,7 @@ class ObjectReader:
         if number is not None or version.shown_at is not None or record.partial:
             object_file.has_only_manifests = False
             object_file.latest_versions[kind] = max(object_file.latest_versions.get(kind, 0), number or 0)
-            object_file.shown_at = max(object_file.shown_at or 0, version.shown_at or 0) or None
+            object_file.shown_at = latest(object_file.shown_at, version.shown_at)
             self._survey.shown.add(number, version.shown_at)
         origin: Origin = "object-file" if object_file.first_change is None or not record.watch_type else "watch"
         act: Act = "gone" if record.watch_type == "DELETED" else "show"
@@ -152,7 +153,7 @@ class ObjectReader:
     def _notice(self, event: Json, source: str) -> bool:
         seen_at = last_seen(event)
         self._survey.notices.extend(seen_at)
-        self._object_file.shown_at = max(self._object_file.shown_at or 0, seen_at or 0) or None
+        self._object_file.shown_at = latest(self._object_file.shown_at, seen_at)
         if (notice := read_notice(event, source)) is None:
             return False
         self._object_file.namespaces.add(notice.name.rpartition("/")[0])

@@ -61,9 +61,9 @@ def _word(key: str, value: object) -> str:
 
 def text(parent: Json, key: str, default: str = "") -> str:
     value = parent.get(key)
-    if value is None:
-        return default
-    return (value if isinstance(value, str) and value.isascii() else _word(key, value)) or default
+    if type(value) is str and value.isascii():
+        return value or default
+    return default if value is None else _word(key, value) or default
 
 
 def choice(parent: Json, key: str, *choices: str) -> Any:
@@ -81,7 +81,7 @@ def words(parent: Json, key: str) -> tuple[str, ...]:
 
 
 def labels(parent: Json, key: str = "labels") -> dict[str, str]:
-    return dict(sorted((_word(key, name), _word(key, value)) for name, value in mapping(parent, key).items()))
+    return dict(sorted([(_word(key, name), _word(key, value)) for name, value in mapping(parent, key).items()]))
 
 
 def optional_integer(parent: Json, key: str) -> int | None:
@@ -113,7 +113,7 @@ def lenient_integer(parent: Json, key: str) -> int | None:
 
 
 def whole_number(digits: str) -> int | None:
-    return int(digits) if _is_whole(digits) and abs(int(digits)) < 2**63 else None
+    return value if _is_whole(digits) and abs(value := int(digits)) < 2**63 else None
 
 
 def number(digits: str) -> float:
@@ -131,22 +131,28 @@ def boolean(parent: Json, key: str, default: bool = False) -> bool:
     return word in ("true", "yes", "on") if word else default
 
 
-_parse_instant = lru_cache(maxsize=4096)(parse_instant)
-
-
 def instant(parent: Json, key: str) -> Instant | None:
     value = parent.get(key)
+    return _instant(key, value if type(value) is str else _word(key, value)) if value else None
+
+
+@lru_cache(maxsize=4096)
+def _instant(key: str, stamp: str) -> Instant | None:
     # Go writes an unset time as the year 1, and a container that never started has the year 1970.
-    if not value or (stamp := _word(key, value)).startswith(("0001-", "1970-01-01")):
+    if stamp.startswith(("0001-", "1970-01-01")):
         return None
     try:
-        return _parse_instant(stamp)
+        return parse_instant(_word(key, stamp))
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
 
 
 def latest(*instants: Instant | None) -> Instant | None:
-    return max(filter(None, instants), default=None)
+    last = None
+    for at in instants:
+        if at and (last is None or at > last):
+            last = at
+    return last
 
 
 def resources(parent: Json, key: str) -> dict[str, int]:

@@ -14,6 +14,8 @@ from lahar.evidence.kubernetes.fields import Json, entries, instant, latest, len
 from lahar.evidence.kubernetes.pod_specs import GROUP, read_pod_spec, with_claims_named
 from lahar.evidence.kubernetes.pod_states import read_pod_state
 
+_GROUPS = {kind: row.groups for kind, row in KINDS.items()}
+
 
 class Version(NamedTuple):
     kind: Kind
@@ -38,7 +40,7 @@ def kind_of(manifest: Json) -> Kind | None:
     if not isinstance(name, str) or (kind := KIND_NAMED.get(name)) is None:
         return None
     if isinstance(api_version, str) and api_version:
-        return kind if api_version.rpartition("/")[0] in KINDS[kind].groups else None
+        return kind if api_version.rpartition("/")[0] in _GROUPS[kind] else None
     spec = manifest.get("spec")
     return None if kind == "vcjob" and isinstance(spec, dict) and "template" in spec else kind
 
@@ -79,7 +81,7 @@ def read_object(manifest: Json, kind: Kind | None = None, *, partial: bool = Fal
 
 def last_written(manifest: Json) -> Instant | None:
     """By `managedFields`, which kubectl leaves out unless asked."""
-    return latest(*(instant(entry, "time") for entry in entries(mapping(manifest, "metadata"), "managedFields")))
+    return latest(*[instant(entry, "time") for entry in entries(mapping(manifest, "metadata"), "managedFields")])
 
 
 _Reading: TypeAlias = tuple[Any, Any, Instant | None]

@@ -1,5 +1,7 @@
 """What a pod asks for. Environment, arguments, images and unknown annotations are never read into the result."""
 
+from typing import Any
+
 from pydantic import TypeAdapter, ValidationError
 
 from lahar.domain.controllers import KUBE_SCHEDULER
@@ -92,23 +94,29 @@ def with_claims_named(spec: PodSpec, pod: str, generated: Json) -> PodSpec:
 def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
     """Pods of one template differ in little, and so do the templates of one team. They share what is the same."""
     own_labels, group = labels(metadata), text(annotations, GROUP)
-    shared = {key: value for key, value in spec.items() if key not in _OF_ONE_POD}
-    shared["containers"] = [
-        {key: value for key, value in container.items() if key not in _OF_ONE_POD}
-        for container in entries(spec, "containers")
-    ]
+    shared = _shared(spec)
+    for key in ("containers", "initContainers"):
+        if key in spec:
+            shared[key] = list(map(_shared, entries(spec, key)))
     marks = {key: value for key, value in own_labels.items() if key in _ANNOTATIONS}
     template = _remembered_template(marks, {**annotations, GROUP: None}, shared, resizing, scheduler)
-    return template.model_copy(
-        update={
-            "group": f"{namespace}/{group}" if group else None,
-            "owner": read_owner(metadata),
-            "labels": own_labels,
-            "constraints": read_constraints(spec, own_labels),
-            "volumes": storage.read_pod_volumes(namespace, spec),
-            "resource_claims": devices.read_pod_claims(namespace, spec),
-        }
-    )
+    own: dict[str, object] = {"labels": own_labels, "owner": read_owner(metadata)}
+    if group:
+        own["group"] = f"{namespace}/{group}"
+    if "affinity" in spec or "nodeSelector" in spec:
+        own["constraints"] = read_constraints(spec, own_labels)
+    if spec.get("volumes") is not None:
+        own["volumes"] = storage.read_pod_volumes(namespace, spec)
+    if "resourceClaims" in spec:
+        own["resource_claims"] = devices.read_pod_claims(namespace, spec)
+    return template.model_copy(update=own)
+
+
+def _shared(fields: Json) -> dict[str, Any]:
+    shared = dict(fields)
+    for key in _OF_ONE_POD.intersection(fields):
+        del shared[key]
+    return shared
 
 
 def _template(own_labels: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
@@ -126,6 +134,7 @@ def _template(own_labels: Json, annotations: Json, spec: Json, resizing: Json, s
         task_priority=lenient_integer(annotations, _TASK_PRIORITY),
         may_preempt=text(spec, "preemptionPolicy") != "Never",
         preemptable=marks.get(PREEMPTABLE, "true") in GO_TRUE,
+        constraints=read_constraints(spec, {}),
         gates=tuple(text(gate, "name") for gate in entries(spec, "schedulingGates")),
         grace_period=min(max(integer(spec, "terminationGracePeriodSeconds", 30), 0), 2**32) * SECOND,
         unmodelled=_unmodelled(spec, annotations, request),

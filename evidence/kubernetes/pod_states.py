@@ -70,6 +70,7 @@ def read_pod_state(metadata: Json, spec: Json, status: Json, *, partial: bool = 
     times = {kind: instant(entry, "lastTransitionTime") for kind, entry in conditions.items()}
     scheduled, disruption = conditions.get("PodScheduled", {}), conditions.get("DisruptionTarget", {})
     is_refused = text(scheduled, "status").lower() == "false"
+    is_disrupted = bool(disruption) and text(disruption, "status").lower() == "true"
     started_at, finished_at, exit_code, reason = _run(status)
     accepted_at = instant(status, "startTime")
     deleting_since = _deleting_since(metadata, partial) if is_deleting else None
@@ -85,7 +86,7 @@ def read_pod_state(metadata: Json, spec: Json, status: Json, *, partial: bool = 
         is_deleting,
         deleting_since,
         _eviction(conditions.get("Ready", {}), disruption),
-        text(disruption, "reason") if text(disruption, "status").lower() == "true" else "",
+        text(disruption, "reason") if is_disrupted else "",
         read_condition(scheduled) if is_refused else None,
         text(status, "nominatedNodeName") or None,
         latest(accepted_at, started_at, finished_at, deleting_since, *times.values()),

@@ -173,7 +173,8 @@ def _task_progress(known: Task, state: ObservedPodState, header: _Header) -> Ite
         ):
             fields = {**fields, "precision": "neighbour"}
         endings.append(task.TaskFinished(**fields, phase=phase, reason=state.reason, exit_code=state.exit_code))
-    yield from sorted(endings, key=lambda event: event.occurred_at)
+    if endings:
+        yield from sorted(endings, key=lambda event: event.occurred_at)
 
 
 def _release(known: Task, state: ObservedPodState, header: _Header) -> Event:

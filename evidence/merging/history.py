@@ -64,10 +64,11 @@ class MergedHistory(Generic[T]):
         self._events.add((order, self._pack(event)))
 
     def _add_object(self, changes: list[Event], notices: list[Event]) -> None:
-        number = 0
+        number, add, pack = 0, self._events.add, self._pack
         for event in changes:
-            number = max(number, event.resource_version or 0)
-            self._add((event.occurred_at, number, _RANKS[event.kind], event.name), event)
+            if (version := event.resource_version) and version > number:
+                number = version
+            add(((event.occurred_at, number, _RANKS[event.kind], event.name), pack(event)))
         if changes:
             self._gaps.note(changes)
             self._first, self._last = min(self._first, changes[0].occurred_at), max(self._last, changes[-1].occurred_at)

@@ -135,10 +135,8 @@ def _begin(incarnation: ObservedIncarnation, events: list[Event], context: Merge
 
 def _settled(events: list[Event]) -> list[Event]:
     """Makes times non-decreasing. An estimated time is moved before an exact one is."""
-    if len(events) < 2:
-        return events
     times: list[Instant] = [event.occurred_at for event in events]
-    if all(earlier <= later for earlier, later in pairwise(times)):
+    if times == sorted(times):
         return events
     ceiling = None
     for index in reversed(range(len(events))):
