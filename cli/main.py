@@ -52,6 +52,7 @@ _COMMANDS_BY_JOB = {
     },
 }
 COMMANDS = tuple(name for commands in _COMMANDS_BY_JOB.values() for name in commands)
+_LONG_RUNNING = frozenset(_COMMANDS_BY_JOB["Run on a cluster"])
 
 
 def _show_version(wanted: bool) -> None:
@@ -117,7 +118,8 @@ def main() -> None:
 
 def run(commands: Sequence[str], program: str | None = None) -> None:
     # Folding a log makes millions of objects and no cycles, and the default threshold rescans them all.
-    gc.set_threshold(100_000, 50, 100)
+    # Start-up alone makes over 100,000. A command that keeps running needs its pauses short.
+    gc.set_threshold(100_000 if _LONG_RUNNING.intersection(commands) else 400_000, 50, 100)
     atexit.register(gc.freeze)
     # Start-up that Lahar has no use for: numpy's thread pool, and pydantic's search for plugins.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
