@@ -89,6 +89,19 @@ class Spool(Generic[T]):
             self._spill(self._stage)
         return heapq.merge(*map(self._stage.read, self._runs), key=self._key)
 
+    @property
+    def has_spilled(self) -> bool:
+        return bool(self._runs)
+
+    def drain(self) -> Iterator[T]:
+        """For the last reading: each item's memory is free once it has been given."""
+        if self.has_spilled:
+            yield from self
+            return
+        remaining, self._recent = list(self)[::-1], []
+        while remaining:
+            yield remaining.pop()
+
     def _spill(self, stage: Stage) -> None:
         self._recent.sort(key=self._key)
         self._runs.append(stage.write(self._recent))

@@ -163,7 +163,8 @@ def entries(cursor: Cursor, opening: str, is_cut_short: Callable[[], bool]) -> I
     for document in _take_document(cursor, opening):
         if not document.is_continued:
             break
-        for entry in _items_so_far(document):
+        # Parsing all of a part before any of it is read suits the processor's caches.
+        for entry in list(_items_so_far(document)):
             found = entry.findings[0] if entry.findings else None
             is_whole &= not (entry.fault or (isinstance(found, Object) and found.partial))
             if isinstance(found, Object):

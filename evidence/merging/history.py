@@ -1,7 +1,7 @@
 """All observations to one history, in the order in which it is logged."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Generic, TypeAlias, TypeVar
 
@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 _RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 _FIRST, _LAST = -1, 2**63
+_BATCH = 50
+"""How many of a snapshot's objects take each step together, which suits the processor's caches."""
 
 
 class MergedHistory(Generic[T]):
@@ -45,6 +47,17 @@ class MergedHistory(Generic[T]):
         """Of the log, once these events are in it."""
         self._gaps = Gaps(context)
         self._first, self._last = context.clock.start, context.clock.end.at
+        objects = self._objects(observations, context)
+        while batch := list(islice(objects, _BATCH if context.clock.is_one_moment else 1)):
+            for changes, notices in [merge_object(named, context) for named in batch]:
+                self._add_object(changes, notices)
+        self._add_coverage(context)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(itemgetter(1), self._events)
+
+    def _objects(self, observations: Iterable[Observation], context: MergeContext) -> Iterator[list[Observation]]:
+        """Those of each name, dated. The scheduler's own need no merging, and are added as they pass."""
         aliases = context.survey.aliases
         for (kind, _), group in groupby(observations, subject_key):
             if kind == "scheduler":
@@ -53,12 +66,7 @@ class MergedHistory(Generic[T]):
             dated = list(map(context.clock.dated, group))
             if aliases:
                 dated = [each._replace(actor=aliases[each.actor]) if each.actor in aliases else each for each in dated]
-            for named in _by_name(reconciled(dated)):
-                self._add_object(*merge_object(named, context))
-        self._add_coverage(context)
-
-    def __iter__(self) -> Iterator[T]:
-        return map(itemgetter(1), self._events)
+            yield from _by_name(reconciled(dated))
 
     def _add(self, order: _Order, event: Event) -> None:
         self._events.add((order, self._pack(event)))

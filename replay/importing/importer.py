@@ -3,7 +3,7 @@
 import gc
 import logging
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from operator import itemgetter
@@ -107,11 +107,10 @@ def import_evidence(
         context = MergeContext(reading.survey, VersionClock(reading.survey, logged.head), logged)
         try:
             _refuse_misdated(reading, logged)
-            history: MergedHistory[Any] = (
-                MergedHistory(reading.observations, context, stage, encode)
-                if keep is None
-                else MergedHistory(reading.observations, context, None, lambda event: event)
-            )
+            # Where the observations fit in memory, so do the events that take their place.
+            overflow = stage if keep is None and reading.observations.has_spilled else None
+            pack: Callable[[Event], Any] = encode if keep is None else lambda event: event
+            history = MergedHistory(reading.observations.drain(), context, overflow, pack)
         except ChangesThePast as refusal:
             raise (_mixing() if logged.is_hypothetical else _refusal(refusal, logged, tallies, paths)) from None
         extends_log = export is not None and 0 < position < len(export.events)
