@@ -8,13 +8,15 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
 from pydantic import ValidationError
 
+from lahar.domain.constraints import Constraints
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.registry import TOPICS, UPCASTERS
+from lahar.domain.events.task import TaskCreated, TaskRespecified
 from lahar.domain.identity import Kind
 from lahar.domain.instants import SECOND, Instant
 from lahar.store.errors import DamagedEvent
@@ -100,6 +102,32 @@ def decoder_for(topic: str) -> Callable[[bytes], Event]:
     return upcast
 
 
+class _SharingConstraints:
+    """Reads events that hold a pod's spec. Most pods have the same few constraints, which are costly to build."""
+
+    _KEY = b',"constraints":'
+    _KEPT = 16
+
+    def __init__(self, decode: Callable[[bytes], Any]) -> None:
+        self._decode = decode
+        self._recent: tuple[tuple[bytes, Constraints], ...] = ()
+
+    def __call__(self, stored: bytes) -> Any:
+        before, key, rest = stored.partition(self._KEY)
+        for written, constraints in self._recent:
+            # A JSON object ends itself, so text that starts with it holds no other.
+            if rest.startswith(written) and (event := self._decode(before + rest[len(written) :])).spec:
+                vars(event.spec)["constraints"] = constraints
+                return event
+        event = self._decode(stored)
+        if key and event.spec:
+            constraints = event.spec.constraints
+            written = constraints.__pydantic_serializer__.to_json(constraints, exclude_defaults=True)
+            if rest.startswith(written):
+                self._recent = ((written, constraints), *self._recent[: self._KEPT - 1])
+        return event
+
+
 def first_fault(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
@@ -115,10 +143,14 @@ class EntryMapper(Mapper[str]):
     def to_domain_event(self, stored_event: Notification) -> Entry:  # type: ignore[override]
         topic, state = stored_event.topic, stored_event.state
         try:
-            decode = self._decoders.get(topic) or self._decoders.setdefault(topic, decoder_for(topic))
+            decode = self._decoders.get(topic) or self._new_decoder(topic)
             if not 0 <= (logged_at := int(state[_LOGGED_AT])) < _YEAR_10000:
                 raise ValueError(_NO_TIME)
             fields = stored_event.id, stored_event.originator_version, logged_at, decode(state[_EVENT])
             return tuple.__new__(Entry, fields)
         except ValueError as error:
             raise DamagedEvent(stored_event.id, first_fault(error)) from None
+
+    def _new_decoder(self, topic: str) -> Callable[[bytes], Event]:
+        decode, holds_pod_spec = decoder_for(topic), topic in (TaskCreated.topic, TaskRespecified.topic)
+        return self._decoders.setdefault(topic, _SharingConstraints(decode) if holds_pod_spec else decode)

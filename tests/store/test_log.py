@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lahar.domain.constraints import Constraints, Toleration
 from lahar.domain.errors import InputError, LaharError
 from lahar.domain.events.registry import UPCASTERS
 from lahar.domain.events.task import TaskBound, TaskCreated, TaskStarted
+from lahar.domain.specs import PodSpec
 from lahar.store import sqlite
 from lahar.store.chain import first_break
 from lahar.store.errors import DamagedEvent, HeadMoved, LogUnavailable
@@ -48,6 +50,23 @@ def test_versions_count_on_through_a_long_first_append(tmp_path, monkeypatch, ke
     with Log.open(tmp_path / "new.db", create=True) as log:
         log.append([*LIFE, *LIFE], after=0)
         assert [entry.version for entry in log.read()] == [1, 1, 2, 3, 2, 4]
+
+
+def test_pods_that_share_constraints_are_read_as_they_were_written(tmp_path):
+    def tolerating(*keys):
+        return Constraints(tolerations=tuple(Toleration(key=key) for key in keys))
+
+    specs = [
+        PodSpec(request={"cpu": 1}, constraints=constraints, **fields)
+        for fields in ({}, {"gates": ("quota",)}, {"labels": {"app": "a", "constraints": "{}"}})
+        for constraints in (tolerating("a"), tolerating("a", "b"), tolerating('a"}]}'), tolerating())
+    ]
+    events = [TaskCreated(uid=str(n), name=f"ml/{n}", occurred_at=1, spec=spec) for n, spec in enumerate(specs)]
+    with Log.open(tmp_path / "new.db", create=True) as log:
+        log.append(events, after=0)
+        read = [entry.event for entry in log.read()]
+    assert read == events
+    assert read[0].spec.constraints is read[4].spec.constraints
 
 
 def test_an_append_on_a_stale_head_writes_nothing(path):
