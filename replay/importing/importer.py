@@ -32,7 +32,7 @@ from lahar.evidence.survey import ConfigSighting
 from lahar.replay.importing.result import ImportResult, assumptions_of, missing_from, summary_of
 from lahar.store.export import is_export, read_export
 from lahar.store.log import Location, Log
-from lahar.store.mapper import encode
+from lahar.store.mapper import EncodedEvent, encode
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def _without_cycle_collection() -> Iterator[None]:
 @_without_cycle_collection()
 def import_evidence(
     paths: Sequence[Source],
-    location: Location | Log,
+    location: Location | Log | None,
     options: ImportOptions | None = None,
     progress: Progress | None = None,
     *,
@@ -79,6 +79,7 @@ def import_evidence(
     """Append what is new in one transaction. Bad input raises LaharError, and leaves no new file and no change.
 
     `progress` is given the bytes read so far and their total. The new events are also added to `keep`, if given.
+    With no location, they go only there.
     """
     options = options or ImportOptions()
     zone = parse_zone(options.zone) if options.zone else None
@@ -94,7 +95,7 @@ def import_evidence(
         if override:
             reading.survey.configs = [override]
 
-        log = _opened(location, resources) if _exists(location) else None
+        log = _opened(location, resources) if location is not None and _exists(location) else None
         position = log.head.position if log else 0
         export = _longest(exports, log, position)
         in_log = (entry.event for entry in log.read(upto=position)) if log else ()
@@ -117,16 +118,20 @@ def import_evidence(
         if logged.is_hypothetical and (extends_log or any(history)):
             raise _mixing()
 
-        log = log or _opened(location, resources)
         exported = export.after(position) if export else ()
         if keep is None:
-            head = log.append_encoded(chain(map(encode, exported), history), after=position)
+            encoded: Iterable[EncodedEvent] = chain(map(encode, exported), history)
         else:
             keep.extend(events := [*exported, *history])
-            head = log.append(events, after=position)
+            encoded = map(encode, events)
+        if location is None:
+            added = len(keep or ())
+        else:
+            log = log or _opened(location, resources)
+            added = log.append_encoded(encoded, after=position).position - position
         return ImportResult(
-            log=log.name,
-            events=head.position - position,
+            log=log.name if log else "",
+            events=added,
             inputs=tuple(map(summary_of, tallies)),
             assumptions=tuple(assumptions_of(context, calendar)),
             missing=tuple(missing_from(history.coverage, context)),

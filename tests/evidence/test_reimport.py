@@ -1,8 +1,11 @@
 """Importing into a log that already holds something."""
 
+from pathlib import Path
+
 import pytest
 
 from lahar.domain.errors import LaharError
+from lahar.replay.importing.importer import import_evidence
 from lahar.store.export import export_lines
 from lahar.store.log import Log
 from tests.evidence.making import CONFIG, Importer, call, documents, listing, node, pod, preemption, queue
@@ -94,3 +97,11 @@ def test_a_uid_that_only_a_later_rotation_shows_makes_no_second_pod(imported):
     imported(first=[call(0, "create", "pods", "ml/p")])
     imported(second=[call(9, "create", "pods/binding", "ml/p", uid="1")])
     assert imported.story() == ["created", "bound"]
+
+
+def test_events_that_are_only_kept_are_those_that_a_log_would_hold():
+    dump, kept = Path(__file__).parents[2] / "logs/samples/preempt-priority", []
+    added = import_evidence([dump], None, keep=kept).events
+    with Log.temporary() as log:
+        assert import_evidence([dump], log).events == added > 0
+        assert [entry.event for entry in log.read()] == kept
