@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
 from statistics import median_low
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from lahar.domain.aggregates.task import Task
 from lahar.domain.cluster import Cluster
@@ -17,10 +17,12 @@ from lahar.domain.identity import namespace_of
 from lahar.domain.instants import SECOND, Duration, Instant
 from lahar.domain.job_rules import all_policies, owning_job
 from lahar.domain.specs import DEFAULT_QUEUE, PodSpec
-from lahar.replay.core.recording import Recording
 from lahar.simulation.history.run_time_model import RunTimeModel, Siblings
 from lahar.simulation.model.kubelets import DEFAULT_DELAYS, Delays
 from lahar.simulation.model.world import Observer
+
+if TYPE_CHECKING:
+    from lahar.replay.core.recording import Recording
 
 _MEMORY = 200_000
 """How many events before a moment are learnt from."""
@@ -68,7 +70,7 @@ class Experience:
         self._cycle_began = self._last_write = 0
 
     @classmethod
-    def until(cls, recording: Recording, position: int, *others: Observer, counts_every_end: bool = False) -> Self:
+    def until(cls, recording: "Recording", position: int, *others: Observer, counts_every_end: bool = False) -> Self:
         """The other observers are shown the same events."""
         experience, cluster = cls(counts_every_end=counts_every_end), recording.state(max(position - _MEMORY, 0))
         observers: list[Observer] = [experience, *others]
