@@ -18,13 +18,14 @@ _LONGEST_MESSAGE = 1024
 def pod_conditions(cluster: Cluster, cycle: Cycle, scope: Scope) -> dict[str, Condition]:
     """By pod name. A gated pod keeps the condition that the API server gave it."""
     conditions: dict[str, Condition] = {}
-    for name, refusals in cycle.refusals.items():
+    for name in cycle.refusals:
         # The logged refusals change only when they stop being true, so the pods are rewritten less often.
         logged = group.refusals if (group := cluster.groups.get(name)) else ()
-        conditions |= dict.fromkeys(cluster.members(name), _unschedulable(condition_message(logged or refusals)))
-    for pod, refusal in cycle.pod_refusals.items():
+        message = condition_message(logged or cycle.refusals[name])
+        conditions |= dict.fromkeys(cluster.members(name), _unschedulable(message))
+    for pod in cycle.pod_refusals:
         if pod not in conditions:
-            conditions[pod] = _unschedulable(condition_message([refusal]))
+            conditions[pod] = _unschedulable(condition_message([cycle.pod_refusals[pod]]))
     return {
         name: _with_reason(condition, task, cycle)
         for name, condition in conditions.items()

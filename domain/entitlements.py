@@ -73,7 +73,10 @@ def tolerance(resource: str) -> float:
 
 
 def is_within(amounts: Amounts, limits: Amounts) -> bool:
-    return all(amount - limits.get(name, 0) < tolerance(name) for name, amount in amounts.items())
+    for name, amount in amounts.items():
+        if (above := amount - limits.get(name, 0)) > 0 and above >= tolerance(name):
+            return False
+    return True
 
 
 def is_empty(amounts: Amounts) -> bool:

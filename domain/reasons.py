@@ -66,6 +66,11 @@ class Reason(Value):
         """The cause and the resources, without the figures, which move whenever any other job does."""
         return (self.kind, self.gate, self._particulars()), frozenset(short.resource for short in self.shortfalls)
 
+    @cached_property
+    def deficit(self) -> tuple[tuple[str, int], ...]:
+        """By how much each resource falls short."""
+        return tuple((short.resource, short.needed - short.available) for short in self.shortfalls)
+
     def _particulars(self) -> Hashable:
         return None
 
@@ -345,16 +350,6 @@ class Refusal(Value):
     @property
     def gist(self) -> Hashable:
         return self.action, self.reason.gist
-
-    def is_implied_by(self, other: "Refusal") -> bool:
-        """Whether this is still true, figures aside: the cause is the same, and what it names is still short."""
-        (cause, short), (other_cause, other_short) = self.reason.gist, other.reason.gist
-        return (
-            self.action == other.action
-            and cause == other_cause
-            and short <= other_short
-            and bool(short) == bool(other_short)
-        )
 
 
 class Standing(Value):

@@ -12,7 +12,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.gangs import role_minimums
 from lahar.domain.identity import is_derived, namespace_of
-from lahar.domain.reasons import Held, Refusal
+from lahar.domain.reasons import Held
 from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.scope import Scope
 from lahar.domain.shares import NO_USAGE, claim_of, excess, is_gated
@@ -33,8 +33,8 @@ class Cache:
         self.state = ClusterState(cluster, behaviour, scope.is_live)
         self.unreviewed: dict[str, JobView] = {}
         """Jobs whose reported status may be out of date."""
-        self.refusals: dict[Hashable, Refusal] = {}
-        """Recent ones, to be used again."""
+        self.pipelined: set[TaskView] = set()
+        """Our pods that the log has as waiting for room on a node."""
         self.unknown_tasks: set[str] = set()
         """Pods that take up an unknown amount of a node."""
         self.unsized_nodes: set[str] = set()
@@ -175,9 +175,11 @@ class Cache:
         elif status != view.status or node is not view.node or view.copies != 1:
             state.move(view, status, node)
         view.reservation = task.reservation
+        is_pipelined = (task.pipelined or task.nominated_node) and status == "Pending" and view.is_ours
+        (self.pipelined.add if is_pipelined else self.pipelined.discard)(view)
         if view.record != (record := _read_by_actions(task)):
-            view.record = record
-            state.changes.note_other()
+            view.record, view.job.facts = record, None
+            state.changes.note_record(view)
         if view.is_requested != (status in ("Pending", "Binding", "Bound", "Running")):
             view.is_requested = not view.is_requested
             add_to(queue.requested, view.shape.request, 1 if view.is_requested else -1)
@@ -219,6 +221,7 @@ class Cache:
         if view.is_requested:
             add_to(view.queue.requested, view.shape.request, -1)
         view.job.own_tasks -= view.is_ours
+        self.pipelined.discard(view)
         self.state.claimants.pop(view.name, None)
         del self.state.tasks[view.name], view.job.tasks[view.name]
 
@@ -258,9 +261,10 @@ class Cache:
             if not job.tasks:
                 job.is_ours = self._will_be_ours(job)
         self._count_usage(job, 1)
-        job.facts = None
-        if not job.is_idle and _standing_of(job) != before:
-            state.changes.note_job(job)
+        if _standing_of(job) != before:
+            job.facts = job.order = None
+            if not job.is_idle:
+                state.changes.note_job(job)
 
         state.waiting.pop(name, None)
         if job.pending or (job.exists and job.phase == "Pending"):

@@ -1,6 +1,7 @@
 """The end of a cycle: what it decided as events, leaving out whatever the log already says."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from lahar.domain.aggregates.base import Aggregate
@@ -22,9 +23,9 @@ from lahar.domain.reasons import Refusal
 from lahar.domain.resources import PODS, nonzero
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.cycle import Cycle, QueueTotals
-from lahar.scheduler.refusals import RefusalCollector
+from lahar.scheduler.refusals import PodRefusals, Refusals, RejectionCollector, are_implied, obstacle_to, to_refusal
 from lahar.scheduler.repeats import Stalemate
-from lahar.scheduler.session import Operation, Session
+from lahar.scheduler.session import Operation, Rejection, Session
 from lahar.scheduler.status import group_status, queue_allocation
 from lahar.scheduler.views import HOLDING, JobView, QueueView, TaskView
 
@@ -33,29 +34,26 @@ class CycleCloser:
     def __init__(self, session: Session, cache: Cache, now: Instant, stalemate: Stalemate | None) -> None:
         self._session, self._cache, self._now, self._stalemate = session, cache, now, stalemate
 
-    def fill(self, cycle: Cycle) -> None:
+    def fill(self, cycle: Cycle) -> Cycle:
         awaiting = self._note_decisions(cycle)
         cycle.events.extend(map(self._bind, self._session.binds))
         cycle.events.extend(cycle.evictions)
         ungated = (task.source for task in self._session.ungated if not task.source.ungating)
         cycle.events.extend(UngatingDecided(**self._about(task)) for task in ungated)
         cycle.events.extend(self._pipelining_changes(awaiting))
-        self._review_jobs(cycle, RefusalCollector(self._session, awaiting, cycle.pod_refusals, self._cache.refusals))
+        standing = self._review_jobs(cycle, RejectionCollector(self._session, awaiting))
         cycle.events.extend(self._queue_changes())
         if (state := self._session.state).is_live:
             cycle.total.update(state.total)
             for name, queue in state.queues.items():
                 requested = dict(queue.requested) if queue.jobs or queue.requested[PODS] else None
                 cycle.queues[name] = QueueTotals(queue.spec, requested, dict(queue.allocated))
+        return _with_refusals(cycle, standing)
 
-    def sketch(self, cycle: Cycle, jobs: list[JobView]) -> None:
+    def sketch(self, cycle: Cycle, jobs: list[JobView]) -> Cycle:
         """The decisions and refusals alone. Statuses stay due for the next `fill`."""
-        collector = RefusalCollector(
-            self._session, self._note_decisions(cycle), cycle.pod_refusals, self._cache.refusals
-        )
-        for job in jobs:
-            if refusals := collector.refusals_of(job):
-                cycle.refusals[job.name] = refusals
+        collector = RejectionCollector(self._session, self._note_decisions(cycle))
+        return _with_refusals(cycle, {job.name: found for job in jobs if (found := collector.rejections_of(job))})
 
     def _note_decisions(self, cycle: Cycle) -> dict[TaskView, Operation]:
         """Returns the pods that wait for terminating ones."""
@@ -114,12 +112,7 @@ class CycleCloser:
 
     def _pipelining_changes(self, awaiting: dict[TaskView, Operation]) -> Iterator[Event]:
         beneficiaries = {step.beneficiary for step in self._session.evictions}
-        noted = (
-            task
-            for job in self._session.jobs
-            for task in job.pending.values()
-            if task.is_ours and (task.source.pipelined or task.source.nominated_node)
-        )
+        noted = (task for task in self._cache.pipelined if task.status == "Pending" and not obstacle_to(task.job))
         for task in sorted({*awaiting, *noted}, key=lambda task: task.name):
             step, source = awaiting.get(task), task.source
             before = source.pipelined or Pipelining(None, source.nominated_node)
@@ -141,36 +134,37 @@ class CycleCloser:
         nomination = nominee.name if nominee and nominee.is_freeing_room else None
         return Pipelining(step.node.name if step else nomination, nomination)
 
-    def _review_jobs(self, cycle: Cycle, collector: RefusalCollector) -> None:
+    def _review_jobs(self, cycle: Cycle, collector: RejectionCollector) -> dict[str, Collection[Rejection]]:
+        """Returns what stands against each job that still waits."""
         session, unreviewed, waiting = self._session, self._cache.unreviewed, self._session.state.waiting
         unreviewed.update((job.name, job) for job in session.admitted)
         unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
-        known = self._stalemate.refusals if self._stalemate else {}
-        if self._stalemate:
-            cycle.pod_refusals.update(self._stalemate.pod_refusals)
-            self._stalemate.pod_refusals = cycle.pod_refusals
-        for name, job in sorted((waiting | unreviewed).items()):
-            if job in known and name not in unreviewed:
-                cycle.refusals[name], cycle.phases[name] = known[job], job.phase
+        standing, jobs = dict[str, Collection[Rejection]](), waiting | unreviewed
+        for name in sorted(jobs):
+            job, is_stale = jobs[name], unreviewed.pop(name, None) is not None
+            raised = session.rejections.get(job)
+            if raised and not is_stale and job.facts and job.facts.as_logged == [*raised]:
+                standing[name], cycle.phases[name] = raised.values(), job.phase
                 continue
-            if refusals := collector.refusals_of(job):
-                cycle.refusals[name] = refusals
-                if job.phase != "Pending" and job in session.rejections:
-                    known[job] = refusals
-            is_stale, written = unreviewed.pop(name, None) is not None, len(cycle.events)
+            if rejections := collector.rejections_of(job):
+                standing[name] = rejections
             if job.source is None or not job.is_ours:
                 continue
-            logged = job.source.refusals
-            if len(logged) != len(refusals) or not all(map(Refusal.is_implied_by, logged, refusals)):
-                cycle.events.append(RefusalChanged(**self._about(job.source), refusals=refusals))
-                logged, is_stale = refusals, True
-            if job.is_schedulable and name in waiting:
-                cycle.phases[name] = job.phase
-            if job.is_schedulable and is_stale:
-                self._review_status(cycle, job, job.source, logged)
-            if len(cycle.events) > written:
+            logged, written = job.source.refusals, len(cycle.events)
+            if not are_implied(logged, rejections):
+                logged, is_stale = tuple(map(to_refusal, rejections)), True
+                cycle.events.append(RefusalChanged(**self._about(job.source), refusals=logged))
+            if job.facts:
+                job.facts.as_logged = [*raised] if raised and list(rejections) == [*raised.values()] else None
+            if job.is_schedulable:
+                if name in waiting:
+                    cycle.phases[name] = job.phase
+                if is_stale:
+                    self._review_status(cycle, job, job.source, logged)
+            if is_stale and len(cycle.events) > written:
                 # The caller may never append these events, and then they are due again.
                 unreviewed[name] = job
+        return standing
 
     def _review_status(self, cycle: Cycle, job: JobView, group: PodGroup, refusals: tuple[Refusal, ...]) -> None:
         status = group_status(job, group.expected_status, refusals, self._session.has_gang, self._session.behaviour)
@@ -193,3 +187,7 @@ class CycleCloser:
 
     def _about(self, aggregate: Aggregate) -> dict[str, Any]:
         return {"uid": aggregate.uid, "name": aggregate.name, "occurred_at": self._now, "basis": "decided"}
+
+
+def _with_refusals(cycle: Cycle, standing: dict[str, Collection[Rejection]]) -> Cycle:
+    return replace(cycle, refusals=Refusals(standing), pod_refusals=PodRefusals(standing))

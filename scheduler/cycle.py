@@ -1,5 +1,6 @@
 """What a cycle decided."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,9 +37,9 @@ class Cycle:
     """The pods that had room, and wait only for the rest of their gang."""
     phases: dict[str, str] = field(default_factory=dict)
     """Of the PodGroups that were waiting or whose status changes."""
-    refusals: dict[str, tuple[Refusal, ...]] = field(default_factory=dict)
+    refusals: Mapping[str, tuple[Refusal, ...]] = field(default_factory=dict)
     """For each PodGroup that still waits, whether or not they have changed, in the order of the actions."""
-    pod_refusals: dict[str, Refusal] = field(default_factory=dict)
+    pod_refusals: Mapping[str, Refusal] = field(default_factory=dict)
     """The first for each pod that was refused by name. Other pending pods share their group's."""
     warnings: tuple[str, ...] = ()
     """What bears on these decisions and is not modelled or not known."""

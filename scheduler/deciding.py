@@ -16,6 +16,7 @@ from lahar.scheduler.actions.gang_eviction import GangSearch
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.closing import CycleCloser
 from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.fruitless_turns import FruitlessTurns
 from lahar.scheduler.hypernode_search import HyperNodeSearch
 from lahar.scheduler.node_sets import to_mask
 from lahar.scheduler.placement import Placer
@@ -81,7 +82,7 @@ class Scheduler:
         if not until and (idle := self._still_idle(policy, now)):
             return idle
         closer, cycle = self._run(policy, now, until=until)
-        closer.fill(cycle)
+        cycle = closer.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
         self._idle = None if cycle.events or until or self._extensions else (cycle, now)
@@ -93,8 +94,7 @@ class Scheduler:
         With `only`, no other PodGroup takes a turn, though each keeps its claim on its queue. There are no warnings.
         """
         closer, cycle = self._run(policy, now, only, until)
-        closer.sketch(cycle, self._waiting(only))
-        return cycle
+        return closer.sketch(cycle, self._waiting(only))
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str, placed: Mapping[str, str] | None = None) -> list[str]:
         """The nodes that share the best score for a pod, were it placed next. Queue limits are not looked at.
@@ -160,7 +160,8 @@ class Scheduler:
         return CycleCloser(session, self._cache, now, stalemate), cycle
 
     def _act(self, session: Session, actions: list[str], now: Instant, *, may_repeat: bool) -> Stalemate | None:
-        jobs = [job for job in session.jobs if job.pending or job.phase == "Pending"]
+        admits = "enqueue" not in session.policy.actions
+        jobs = [job for job in session.jobs if (admits if job.phase == "Pending" else job.pending)]
         inputs = inputs_of(session, jobs) if actions and may_repeat else None
         if inputs and self._stalemate and self._stalemate.holds(session, inputs, now):
             self._stalemate.repeat(session)
@@ -190,11 +191,12 @@ class Scheduler:
             self._adopt(policy)
         if self._placer is None or self._placer.table is not state.table:
             self._placer = Placer(state, self._tiers, self._scope)
+            self._turns = FruitlessTurns(state, self._tiers)
             self._bounds = {action: VictimBounds(state, self._tiers, action) for action in get_args(Evicting)}
         jobs = [job for job in self._waiting(only) if job.is_ours and not obstacle_to(job)]
         if jobs or always:
             self._tiers.open(state, now)
-        return Session(state, policy, self._tiers, self._placer, self._bounds, jobs, self._has_gang)
+        return Session(state, policy, self._tiers, self._placer, self._bounds, self._turns, jobs, self._has_gang)
 
     def _waiting(self, only: str | None = None) -> list[JobView]:
         waiting = self._cache.state.waiting

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from functools import cached_property
 
 from lahar.domain.reasons import Reason
-from lahar.scheduler.plugin import Key
 from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import JobView, TaskView
 
@@ -12,6 +11,8 @@ from lahar.scheduler.views import JobView, TaskView
 class JobFacts:
     def __init__(self, job: JobView, tiers: Tiers) -> None:
         self._job, self._tiers = job, tiers
+        self.as_logged: list[Hashable] | None = None
+        """The keys of its rejections, if they were all that stood against it and the log said as much."""
 
     @cached_property
     def invalid(self) -> Reason | None:
@@ -26,10 +27,6 @@ class JobFacts:
         return self._tiers.is_starving(self._job)
 
     @cached_property
-    def order(self) -> Key:
-        return self._tiers.job_order(self._job)
-
-    @cached_property
     def placeable(self) -> list[TaskView]:
         return self._tiers.in_task_order([task for task in self._job.pending.values() if not task.hold])
 
@@ -42,11 +39,20 @@ class JobFacts:
         """Whether what refuses one of its placeable pods refuses them all, unless a pod's labels matter."""
         return not self._job.gate_users and len(set(map(_likeness, self.placeable))) == 1
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether its queue and the pods on the nodes are all that bears on where its pods can go."""
+        return not self._job.gate_users and not any(task.shape.cards or _has_ties(task) for task in self.placeable)
+
+
+def _has_ties(task: TaskView) -> bool:
+    spec, source = task.spec, task.source
+    has_claims = spec.volumes or spec.resource_claims or spec.vgpu_options
+    return bool(has_claims or source.expected_nomination or source.refused_nodes)
+
 
 def _likeness(task: TaskView) -> Hashable:
-    spec, source, rules = task.spec, task.source, task.shape.constraints
-    has_claims = spec.volumes or spec.resource_claims or spec.vgpu_options
-    has_neighbours = rules.spread or rules.required_affinity or rules.required_anti_affinity
-    if has_claims or has_neighbours or source.expected_nomination or source.refused_nodes:
+    spec, rules = task.spec, task.shape.constraints
+    if _has_ties(task) or rules.spread or rules.required_affinity or rules.required_anti_affinity:
         return task.name
     return task.shape, task.priority, spec.priority, spec.priority_class, spec.may_preempt

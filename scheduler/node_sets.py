@@ -1,11 +1,12 @@
 """Sets of nodes as the bits of an integer. Combining two costs far less than one call to numpy does."""
 
+from bisect import bisect, insort
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
-from lahar.scheduler.nodes import Mask, NodeView, Numbers
+from lahar.scheduler.nodes import Mask, NodeView
 
 NodeSet: TypeAlias = int
 """Bit n stands for the node in row n."""
@@ -36,12 +37,15 @@ def rows_in(nodes: NodeSet) -> Iterator[int]:
 class AtLeast(dict[int, NodeSet]):
     """For any amount, the nodes that have that much. The answers are kept up to date as single nodes change."""
 
-    def __init__(self, amounts: Numbers) -> None:
-        self._amounts = amounts
+    def __init__(self, amounts: list[int]) -> None:
+        self._amounts = np.array(amounts, dtype=np.float64)
+        self._asked: list[int] = []
 
     def __missing__(self, amount: int) -> NodeSet:
         if len(self) >= _REMEMBERED_AMOUNTS:
             self.clear()
+            self._asked.clear()
+        insort(self._asked, amount)
         nodes = self[amount] = from_mask(self._amounts >= float(amount))
         return nodes
 
@@ -50,7 +54,6 @@ class AtLeast(dict[int, NodeSet]):
         if amount == before:
             return
         self._amounts[row] = amount
-        low, high = (before, amount) if before < amount else (amount, before)
-        for asked in self:
-            if low < float(asked) <= high:
-                self[asked] ^= 1 << row
+        asked, (low, high) = self._asked, (before, amount) if before < amount else (amount, before)
+        for each in asked[bisect(asked, low, key=float) : bisect(asked, high, key=float)]:
+            self[each] ^= 1 << row

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lahar.domain.constraints import Requirement
 from lahar.domain.specs import NodeSpec
-from lahar.scheduler.views import Sums, TaskView, sums
+from lahar.scheduler.views import Shape, Status, Sums, TaskView, sums
 
 Mask: TypeAlias = NDArray[np.bool_]
 Numbers: TypeAlias = NDArray[np.float64]
@@ -18,6 +18,7 @@ Amount: TypeAlias = Any
 """A number for one node, or an array of them for all nodes."""
 
 _JOURNAL_LENGTH = 4096
+_LEAVING = ("Releasing", "Evicted")
 
 
 class Load(Protocol):
@@ -78,6 +79,7 @@ class NodeView:
         self.name = name
         self.tasks: dict[str, TaskView] = {}
         self.used, self.promised, self.requested, self.scored = sums(), sums(), sums(), sums()
+        self._leaving = 0
         self.respecify(None)
 
     def respecify(self, spec: NodeSpec | None) -> None:
@@ -87,24 +89,33 @@ class NodeView:
         self.has, self.divisor = _has_and_divisor(self.allocatable)
 
     def count(self, task: TaskView, sign: int) -> None:
-        status, shape, counted = task.status, task.shape, sign * task.copies
-        now = 0 if status == "Pipelined" else sign
-        later = 0 if status in ("Releasing", "Evicted") else sign
-        used, promised, requested = self.used, self.promised, self.requested
-        for resource, amount in shape.request.items():
-            used[resource] += amount * now
-            promised[resource] += amount * later
-            requested[resource] += amount * counted
-        for resource, amount in shape.scored.items():
-            self.scored[resource] += amount * counted
+        now, later = sign * (task.status != "Pipelined"), sign * (task.status not in _LEAVING)
+        self._add(task.shape, now, later, sign * task.copies)
+        self._leaving += sign - later
         if sign > 0:
             self.tasks[task.name] = task
         else:
             del self.tasks[task.name]
 
+    def recount(self, task: TaskView, status: Status, copies: int) -> None:
+        """One of its pods stays, and is about to get this status."""
+        later = (task.status in _LEAVING) - (status in _LEAVING)
+        self._add(task.shape, (task.status == "Pipelined") - (status == "Pipelined"), later, copies - task.copies)
+        self._leaving -= later
+
+    def _add(self, shape: Shape, now: int, later: int, copies: int) -> None:
+        used, promised, requested, scored = self.used, self.promised, self.requested, self.scored
+        for resource, amount in shape.request.items():
+            if now:
+                used[resource] += amount * now
+            promised[resource] += amount * later
+            requested[resource] += amount * copies
+        for resource, amount in shape.scored.items():
+            scored[resource] += amount * copies
+
     @property
     def is_freeing_room(self) -> bool:
-        return any(task.status in ("Releasing", "Evicted") for task in self.tasks.values())
+        return self._leaving > 0
 
 
 class _Columns(dict[str, Numbers]):

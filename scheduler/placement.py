@@ -138,7 +138,7 @@ class Placer:
             row = self.with_ties_drawn(ranking.ready, task).argmax()
             if (score := ranking.ready.item(row)) > -math.inf:
                 return Choice(self.table.nodes[row], True, score)
-        if (candidates := self._best_class(ranking, filters)).any():
+        if np.count_nonzero(ranking.fits) and (candidates := self._best_class(ranking, filters)).any():
             scores = self.scores(task, candidates)
             row = self.with_ties_drawn(scores, task).argmax()
             return Choice(self.table.nodes[row], _idle(ranking, filters).item(row), scores.item(row))
@@ -221,12 +221,13 @@ class Placer:
             taken = load.promised[resource]
             if resource == PODS and (self._tiers.limits_pod_count or shape.is_best_effort):
                 taken = load.requested[PODS]
-            free = (load.allocatable[resource] - taken)[suitable]
-            if (short := free[free < amount]).size:
-                lacking[resource] = short.size
-                shortfalls.append(Shortfall(resource=resource, needed=amount, available=int(short.max())))
+            free = load.allocatable[resource] - taken
+            is_short = (free < amount) & suitable if filtered else free < amount
+            if count := int(np.count_nonzero(is_short)):
+                lacking[resource], short = count, free[is_short]
+                shortfalls.append(Shortfall(resource=resource, needed=amount, available=int(short[short.argmax()])))
         # What every suitable node lacks is the cause. Failing that, each lacks something, and all of it is named.
-        everywhere = [s for s in shortfalls if lacking[s.resource] == np.count_nonzero(suitable)]
+        everywhere = [s for s in shortfalls if lacking[s.resource] == len(self.table) - sum(filtered.values())]
         return NoNode(
             gate="nodes",
             shortfalls=tuple(everywhere or shortfalls),

@@ -174,6 +174,10 @@ class Plugin:
     def check_may_reclaim(self, task: TaskView) -> Reason | None:
         return None
 
+    def queue_basis(self, queue: QueueView) -> object:
+        """What those three checks depend on, beyond the queue's own pods. Only built-in plugins are asked."""
+        return None
+
     def preemptable(self, preemptor: TaskView, candidates: Sequence[TaskView]) -> list[TaskView] | None:
         """The candidates that it allows as victims, or None to abstain. They come in eviction order."""
         return None

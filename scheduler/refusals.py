@@ -1,15 +1,14 @@
 """Why a job still waits when the cycle ends."""
 
-from collections.abc import Hashable, Mapping
-from itertools import takewhile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, takewhile
 from typing import get_args
 
 from lahar.domain.reasons import ActionMissing, ActionTooEarly, AwaitingRoom, Missing, Reason, Refusal
 from lahar.scheduler.session import Operation, Rejection, Session
 from lahar.scheduler.tiers import Evicting
 from lahar.scheduler.views import JobView, TaskView
-
-_REMEMBERED = 1024
 
 
 def obstacle_to(job: JobView) -> Reason | None:
@@ -21,20 +20,68 @@ def obstacle_to(job: JobView) -> Reason | None:
     return job.hold
 
 
-class RefusalCollector:
-    """Turns a cycle's rejections into refusals. Each pod's first is noted in `by_pod`."""
+class Refusals(Mapping[str, tuple[Refusal, ...]]):
+    """By PodGroup. Most of a backlog's are never read, so each is made when it is asked for."""
 
-    def __init__(
-        self,
-        session: Session,
-        awaiting: Mapping[TaskView, Operation],
-        by_pod: dict[str, Refusal],
-        known: dict[Hashable, Refusal],
-    ) -> None:
-        self._session, self._awaiting, self._by_pod = session, awaiting, by_pod
-        self._known = known
-        if len(known) > _REMEMBERED + 8 * len(session.jobs):
-            known.clear()
+    def __init__(self, rejections: Mapping[str, Collection[Rejection]]) -> None:
+        self._rejections = rejections
+
+    def __getitem__(self, group: str) -> tuple[Refusal, ...]:
+        return tuple(map(to_refusal, self._rejections[group]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rejections)
+
+    def __len__(self) -> int:
+        return len(self._rejections)
+
+
+class PodRefusals(Mapping[str, Refusal]):
+    """Each pod's first."""
+
+    def __init__(self, rejections: Mapping[str, Collection[Rejection]]) -> None:
+        self._rejections = rejections
+
+    @cached_property
+    def _first(self) -> dict[str, Rejection]:
+        first: dict[str, Rejection] = {}
+        for rejection in chain.from_iterable(self._rejections.values()):
+            for task in rejection[2]:
+                first.setdefault(task.name, rejection)
+        return first
+
+    def __getitem__(self, pod: str) -> Refusal:
+        return to_refusal(self._first[pod])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._first)
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+
+def to_refusal(rejection: Rejection) -> Refusal:
+    action, reason, tasks = rejection
+    return Refusal(action=action, reason=reason, pod=tasks[0].name if tasks else None, pods=len(tasks))
+
+
+def are_implied(logged: Sequence[Refusal], rejections: Collection[Rejection]) -> bool:
+    """Whether they are still true, figures aside: the causes are the same, and what they name is still short."""
+    if len(logged) != len(rejections):
+        return False
+    for refusal, (action, reason, _) in zip(logged, rejections, strict=False):
+        (cause, short), (new_cause, new_short) = refusal.reason.gist, reason.gist
+        if cause != new_cause or refusal.action != action or not (short <= new_short if short else not new_short):
+            return False
+    return True
+
+
+class RejectionCollector:
+    """Finds the rejections that stand when the cycle ends."""
+
+    def __init__(self, session: Session, awaiting: Mapping[TaskView, Operation]) -> None:
+        self._session, self._awaiting = session, awaiting
+        self._served = {step.task.job for step in (*session.binds, *awaiting.values())}
         self._bypassed = _bypassing_allocate(session)
         self._missing_actions = {
             is_best_effort: ActionMissing(gate="config", action=action)
@@ -42,20 +89,22 @@ class RefusalCollector:
             if action not in session.policy.actions
         }
 
-    def refusals_of(self, job: JobView) -> tuple[Refusal, ...]:
-        """A rejection lapses when a later action has found the pod a place."""
+    def rejections_of(self, job: JobView) -> Collection[Rejection]:
+        """One lapses when a later action has found the pod a place."""
         if not job.pending and not (job.exists and job.phase == "Pending"):
             return ()
-        awaiting, refusals = self._awaiting, []
-        waits = sorted((task for task in job.pending.values() if task in awaiting), key=_name) if awaiting else []
-        if waits:
+        raised, unraised = self._session.rejections.get(job), self._unraised(job)
+        if raised and not (unraised or job in self._served):
+            return raised.values()
+        awaiting, standing = self._awaiting, list[Rejection]()
+        if waits := sorted((task for task in job.pending.values() if task in awaiting), key=_name):
             nodes = tuple(sorted({awaiting[task].node.name for task in waits}))
-            refusals.append(self._refusal("allocate", AwaitingRoom(gate="nodes", nodes=nodes), waits))
-        for action, reason, tasks in (*self._unraised(job), *self._session.rejections.get(job, {}).values()):
-            left = tasks and [task for task in tasks if task.status == "Pending" and task not in awaiting]
+            standing.append(("allocate", AwaitingRoom(gate="nodes", nodes=nodes), waits))
+        for action, reason, tasks in (*unraised, *(raised or {}).values()):
+            left = [task for task in tasks if task.status == "Pending" and task not in awaiting]
             if left or not (tasks or waits):
-                refusals.append(self._refusal(action, reason, left))
-        return tuple(refusals)
+                standing.append((action, reason, left))
+        return standing
 
     def _unraised(self, job: JobView) -> list[Rejection]:
         """The rejections that no action raises, because it never gets to the job or the pod."""
@@ -74,15 +123,6 @@ class RefusalCollector:
             if reason := task.hold or self._missing_actions.get(task.shape.is_best_effort) or self._bypassed.get(task):
                 untried.setdefault(reason, []).append(task)
         return rejections + [("allocate", reason, tasks) for reason, tasks in untried.items()]
-
-    def _refusal(self, action: str, reason: Reason, tasks: list[TaskView]) -> Refusal:
-        # A backlog shares a few reasons, and gets them again in the next cycle. A refusal keeps its reason's id taken.
-        key = action, id(reason), tasks[0].name if tasks else None, len(tasks)
-        if (refusal := self._known.get(key)) is None:
-            refusal = self._known[key] = Refusal(action=action, reason=reason, pod=key[2], pods=key[3])
-        for task in tasks:
-            self._by_pod.setdefault(task.name, refusal)
-        return refusal
 
 
 def _bypassing_allocate(session: Session) -> dict[TaskView, Reason]:

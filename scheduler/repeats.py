@@ -1,10 +1,9 @@
 """While nothing that they read changes, the actions would refuse every job as before. Their outcome is used again."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lahar.domain.instants import Instant
-from lahar.domain.reasons import Refusal
 from lahar.scheduler.session import Operation, Rejection, Session, Statement
 from lahar.scheduler.views import JobView, Status, TaskView
 
@@ -13,7 +12,7 @@ from lahar.scheduler.views import JobView, Status, TaskView
 class Stalemate:
     """What the actions after enqueue came to in a cycle that bound and evicted nothing."""
 
-    inputs: Hashable
+    inputs: object
     at: Instant
     rejections: dict[JobView, dict[Hashable, Rejection]]
     pipelined: list[Operation]
@@ -24,12 +23,9 @@ class Stalemate:
     """The log time, if it settled ties between nodes."""
     version: int = -1
     """Of the views, once the cycle has given up what it reserved."""
-    refusals: dict[JobView, tuple[Refusal, ...]] = field(default_factory=dict)
-    """Of the admitted jobs, once they have been compared with what the log says."""
-    pod_refusals: dict[str, Refusal] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, session: Session, inputs: Hashable, now: Instant, *, has_moved: bool) -> "Stalemate":
+    def of(cls, session: Session, inputs: object, now: Instant, *, has_moved: bool) -> "Stalemate":
         cluster = session.state.cluster
         return cls(
             inputs,
@@ -42,7 +38,7 @@ class Stalemate:
             cluster.now if has_moved and cluster.scheduler.tie_seed is not None else None,
         )
 
-    def holds(self, session: Session, inputs: Hashable, now: Instant) -> bool:
+    def holds(self, session: Session, inputs: object, now: Instant) -> bool:
         state = session.state
         is_same = self.version == state.changes.settle() and self.inputs == inputs
         return is_same and now >= self.at and self.drawn_at in (None, state.cluster.now)
@@ -58,7 +54,7 @@ class Stalemate:
             statement.redo(steps)
 
 
-def inputs_of(session: Session, jobs: list[JobView]) -> Hashable:
+def inputs_of(session: Session, jobs: list[JobView]) -> object:
     """What those actions read that `NetChanges` does not follow. None if it cannot be told."""
     state, tiers = session.state, session.tiers
     if not tiers.is_built_in or tiers.reads_idle_jobs or state.behaviour.queue_order:
@@ -66,8 +62,8 @@ def inputs_of(session: Session, jobs: list[JobView]) -> Hashable:
     if "enqueue" in session.policy.actions[1:]:
         return None
     return (
-        tuple([(job, job.phase == "Pending") for job in jobs]),
-        tuple([(queue.jobs > 0, queue.source and queue.source.reported.state) for queue in state.queues.values()]),
+        [(job, job.phase == "Pending") for job in jobs],
+        [(queue.jobs > 0, queue.source and queue.source.reported.state) for queue in state.queues.values()],
         tiers.wake_at(jobs),
         state.cluster.scheduler.tie_seed,
     )

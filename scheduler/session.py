@@ -9,6 +9,7 @@ from lahar.domain.behaviour import Behaviour
 from lahar.domain.policy import Policy
 from lahar.domain.reasons import EvictionReason, MayNotEvict, Reason
 from lahar.domain.reservations import Reservation
+from lahar.scheduler.fruitless_turns import FruitlessTurns
 from lahar.scheduler.job_facts import JobFacts
 from lahar.scheduler.nodes import NodeView
 from lahar.scheduler.placement import Placer
@@ -42,6 +43,7 @@ class Session:
     tiers: Tiers
     placer: Placer
     victim_bounds: Mapping[Evicting, VictimBounds]
+    turns: FruitlessTurns
     jobs: list[JobView]
     """The waiting jobs that this scheduler can do something for, by name."""
     has_gang: bool
@@ -58,6 +60,8 @@ class Session:
     """How far each pod had got in the last statement that was discarded with it."""
     filtered: set[TaskView] = field(default_factory=set)
     """The pods for which an action has run the node filters."""
+    searches: int = 0
+    """For victims."""
 
     @cached_property
     def behaviour(self) -> Behaviour:
@@ -142,7 +146,7 @@ class Session:
     def by_queue(self, jobs: Iterable[JobView]) -> dict[QueueView, list[JobView]]:
         """In queue order, and each queue's jobs in job order, as things stand."""
         queues: dict[QueueView, list[JobView]] = {}
-        for job in sorted(jobs, key=lambda job: self.facts(job).order):
+        for job in sorted(jobs, key=self.tiers.job_order):
             queues.setdefault(job.queue, []).append(job)
         if len(queues) < 2:
             return queues
@@ -157,13 +161,13 @@ class Session:
         self, action: str, job: JobView, tasks: list[TaskView], attempt: Callable[[TaskView], Reason | None]
     ) -> None:
         """Make room for one pod after another while the job starves, and note each refusal."""
-        table = self.state.table
+        table, are_alike = self.state.table, len(tasks) > 1 and self.has_like_pods(job)
         for index, task in enumerate(tasks):
             if not (job.facts.is_starving if job.facts else self.tiers.is_starving(job)):
                 return
             version = table.version
             if reason := attempt(task):
-                if index + 1 < len(tasks) and version == table.version and job.facts and self.has_like_pods(job):
+                if are_alike and version == table.version:
                     self.refuse(action, job, reason, *tasks[index:])
                     return
                 self.refuse(action, job, reason, task)

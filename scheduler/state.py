@@ -2,7 +2,6 @@
 
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.cluster import Cluster
-from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.resources import Resources
 from lahar.domain.specs import BudgetSpec, QueueSpec
 from lahar.domain.topology import HyperNodeSpec
@@ -53,7 +52,7 @@ class ClusterState:
         """The config, the nodes or the queues have changed, so nothing that was worked out from them still holds."""
         self.changes.note_everything()
         for job in self.jobs.values():
-            job.facts = None
+            job.facts = job.order = None
 
     def may_preempt(self, task: TaskView) -> bool:
         """A pod without a priority has not been through admission, which would copy its class's policy into it."""
@@ -65,14 +64,28 @@ class ClusterState:
         self.moved[task.name] = None
         if task not in self.changes.moved:
             self.changes.moved[task] = task.status, task.node, task.copies
-        if node is task.node and status in HOLDING and task.status in HOLDING and copies == task.copies:
-            task.job.statuses[task.status] -= 1
-            task.job.statuses[status] += 1
+        job, left = task.job, task.node
+        if node is left and status in HOLDING and task.status in HOLDING and copies == task.copies:
+            job.statuses[task.status] -= 1
+            job.statuses[status] += 1
             task.status = status
             return
-        self.count(task, -1)
+        job.count(task, -1, self.behaviour)
+        if sign := (status in CHARGED) - (task.status in CHARGED):
+            add_to(job.allocated, task.shape.request, sign)
+            charge_queue(task, sign)
+        if left:
+            self._index(task, left, -1)
+            if left is node:
+                left.recount(task, status, copies)
+            else:
+                left.count(task, -1)
         task.status, task.node, task.copies = status, node, copies
-        self.count(task, 1)
+        job.count(task, 1, self.behaviour)
+        if node:
+            self._index(task, node, 1)
+            if node is not left:
+                node.count(task, 1)
 
     def count(self, task: TaskView, sign: int) -> None:
         """Add the pod to every sum that its status puts it in, or with -1 take it out."""
@@ -82,10 +95,13 @@ class ClusterState:
             charge_queue(task, sign)
         if node := task.node:
             node.count(task, sign)
-            if self.pod_index.is_queried or task.shape.constraints is not UNCONSTRAINED:
-                self.pod_index.count(task, node, sign)
-            if node.row >= 0:
-                self.table.note_change(node.row)
+            self._index(task, node, sign)
+
+    def _index(self, task: TaskView, node: NodeView, sign: int) -> None:
+        if task.shape.affects_neighbours or self.pod_index.is_queried:
+            self.pod_index.count(task, node, sign)
+        if node.row >= 0:
+            self.table.note_change(node.row)
 
 
 def charge_queue(task: TaskView, sign: int) -> None:

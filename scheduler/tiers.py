@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from heapq import merge
-from typing import Any, Literal, NamedTuple, TypeAlias
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.gangs import MOST_REFUSALS
@@ -17,6 +18,9 @@ from lahar.scheduler.views import JobView, QueueView, Shape, SubgroupView, TaskV
 
 Evicting: TypeAlias = Literal["preempt", "reclaim"]
 GangEvicting: TypeAlias = Literal["gangpreempt", "gangreclaim"]
+
+_Subject = TypeVar("_Subject")
+Check: TypeAlias = Callable[[_Subject], Reason | None]
 
 
 class Ballot(NamedTuple):
@@ -52,7 +56,7 @@ class Tiers:
         self.reads_idle_jobs = any(plugin.reads_idle_jobs for plugin in self._plugins)
         self._queue_keys = self._hooks("queue_key", "enableQueueOrder")
         self._job_keys = self._hooks("job_key", "enableJobOrder")
-        self._task_keys = self._hooks("task_key", "enableTaskOrder")
+        self._task_rank = _combined(self._hooks("task_key", "enableTaskOrder"))
         self._subgroup_keys = self._hooks("subgroup_key", "enabledSubJobOrder")
         self._subgroup_ready = self._hooks("is_subgroup_ready", "enabledSubJobReady")
         self._subgroup_pipelined = self._hooks("is_subgroup_pipelined", "enabledSubJobPipelined")
@@ -60,13 +64,16 @@ class Tiers:
         self._victim_queue_keys = self._hooks("victim_queue_key")
         self._enqueue_votes = self._hooks_by_tier("vote_enqueue", "enableJobEnqueued")
         self._admitted = self._hooks("admitted", "enableJobEnqueued")
-        self._valid = self._hooks("check_valid")
-        self._ready = self._hooks("check_ready", "enableJobReady")
+        self.check_valid: Check[JobView] = _first_rejection(self._hooks("check_valid"))
+        self.check_ready: Check[JobView] = _first_rejection(self._hooks("check_ready", "enableJobReady"))
         self._pipelined_votes = self._hooks_by_tier("vote_pipelined", "enableJobPipelined")
         self._starving = next(filter(None, self._hooks_by_tier("is_starving", "enableJobStarving")), [])
-        self._overused = self._hooks("check_overused", "enabledOverused")
-        self._allocatable = self._hooks("check_allocatable", "enabledAllocatable")
-        self._may_reclaim = self._hooks("check_may_reclaim", "enablePreemptive")
+        self.check_overused: Check[QueueView] = _first_rejection(self._hooks("check_overused", "enabledOverused"))
+        self.check_allocatable: Check[TaskView] = _first_rejection(
+            self._hooks("check_allocatable", "enabledAllocatable")
+        )
+        self.check_may_reclaim: Check[TaskView] = _first_rejection(self._hooks("check_may_reclaim", "enablePreemptive"))
+        self._queue_bases = self._hooks("queue_basis")
         self._voters = {
             "preempt": self._having("preemptable", "enablePreemptable"),
             "reclaim": self._having("reclaimable", "enableReclaimable"),
@@ -124,7 +131,9 @@ class Tiers:
         return [key(queue) for key in self._queue_keys], queue.seniority
 
     def job_order(self, job: JobView) -> Key:
-        return [key(job) for key in self._job_keys], job.created_at, job.name
+        if job.order is None or not self.is_built_in:
+            job.order = [key(job) for key in self._job_keys], job.created_at, job.name
+        return job.order
 
     def subgroup_order(self, subgroup: SubgroupView) -> Key:
         first = subgroup.values[0] if subgroup.values else ""
@@ -139,17 +148,14 @@ class Tiers:
     def in_task_order(self, tasks: list[TaskView]) -> list[TaskView]:
         return _in_order(tasks, self._task_rank) if len(tasks) > 1 else tasks
 
-    def _task_rank(self, task: TaskView) -> Key:
-        return [key(task) for key in self._task_keys]
-
     def in_eviction_order(self, candidates: list[TaskView], preemptor: TaskView) -> list[TaskView]:
         """Whoever would be served last goes first: by queue, then job, then pod."""
         if len(candidates) < 2:
             return candidates
-        jobs = self._victim_ranks(candidates, preemptor)
+        jobs, task_rank = self._victim_ranks(candidates, preemptor), self._task_rank
         # The queue tree's order need not be transitive, so the starting order must be fixed too.
-        by_name = sorted(candidates, key=lambda task: task.name)
-        return _in_order(by_name, lambda task: (jobs[task.job], self._task_rank(task)))[::-1]
+        by_name = sorted(candidates, key=attrgetter("name"))
+        return _in_order(by_name, lambda task: (jobs[task.job], task_rank(task)))[::-1]
 
     def as_they_are_evicted(self, victims: list[TaskView], preemptor: TaskView) -> Iterator[TaskView]:
         """Victims in eviction order, which each eviction changes, since it lowers a share or breaks a gang."""
@@ -170,12 +176,11 @@ class Tiers:
         return list(map(sorted(ranks).index, ranks))
 
     def _victim_ranks(self, tasks: list[TaskView], preemptor: TaskView) -> dict[JobView, Key]:
-        jobs, behaviour = dict.fromkeys(task.job for task in tasks), self.behaviour
-        queues: dict[QueueView, Key] = {job.queue: () for job in jobs}
-        if len(queues) > 1 and not behaviour.victim_queues_unordered:
+        queues: dict[QueueView, Key] = {task.job.queue: () for task in tasks}
+        if len(queues) > 1 and not self.behaviour.victim_queues_unordered:
             queues = {queue: self.victim_queue_order(queue, preemptor.queue) for queue in queues}
-        with_age = None if behaviour.newer_job_first else 1
-        return {job: (queues[job.queue], self.job_order(job)[:with_age]) for job in jobs}
+        with_age, order = None if self.behaviour.newer_job_first else 1, self.job_order
+        return {task.job: (queues[task.job.queue], order(task.job)[:with_age]) for task in tasks}
 
     def check_enqueue(self, job: JobView) -> Reason | None:
         return _vote(self._enqueue_votes, job)
@@ -184,14 +189,8 @@ class Tiers:
         for hook in self._admitted:
             hook(job)
 
-    def check_valid(self, job: JobView) -> Reason | None:
-        return _first_rejection(self._valid, job)
-
-    def check_ready(self, job: JobView) -> Reason | None:
-        return _first_rejection(self._ready, job)
-
     def is_ready(self, job: JobView) -> bool:
-        return _first_rejection(self._ready, job) is None
+        return self.check_ready(job) is None
 
     def check_pipelined(self, job: JobView) -> Reason | None:
         return _vote(self._pipelined_votes, job)
@@ -213,14 +212,8 @@ class Tiers:
     def is_starving(self, job: JobView) -> bool:
         return bool(self._starving) and all(is_starving(job) for is_starving in self._starving)
 
-    def check_overused(self, queue: QueueView) -> Reason | None:
-        return _first_rejection(self._overused, queue)
-
-    def check_allocatable(self, task: TaskView) -> Reason | None:
-        return _first_rejection(self._allocatable, task)
-
-    def check_may_reclaim(self, task: TaskView) -> Reason | None:
-        return _first_rejection(self._may_reclaim, task)
+    def queue_basis(self, queue: QueueView) -> object:
+        return [basis(queue) for basis in self._queue_bases]
 
     def voters(self, action: Evicting) -> list[Plugin]:
         return [plugin for tier in self._voters[action] for plugin in tier]
@@ -291,18 +284,25 @@ def _in_order(tasks: list[TaskView], rank: Callable[[TaskView], Key]) -> list[Ta
 
     Those comparisons can contradict each other. Merging follows them wherever they do not, and is a total order.
     """
-    indexed = sorted((t for t in tasks if t.index is not None), key=lambda t: (rank(t), t.index, t.seniority))
+    indexed = sorted([t for t in tasks if t.index is not None], key=lambda t: (rank(t), t.index, t.seniority))
     if len(indexed) == len(tasks):
         return indexed
-    others = sorted((t for t in tasks if t.index is None), key=lambda t: (rank(t), t.seniority))
+    others = sorted([t for t in tasks if t.index is None], key=lambda t: (rank(t), t.seniority))
     return list(merge(indexed, others, key=lambda t: (rank(t), t.seniority))) if indexed else others
 
 
-def _first_rejection(checks: list[Callable[..., Reason | None]], subject: object) -> Reason | None:
-    for check in checks:
-        if reason := check(subject):
-            return reason
-    return None
+def _combined(keys: list[Callable[[Any], Key]]) -> Callable[[Any], Key]:
+    return keys[0] if len(keys) == 1 else lambda subject: [key(subject) for key in keys]
+
+
+def _first_rejection(checks: list[Check[Any]]) -> Check[Any]:
+    def check_all(subject: object) -> Reason | None:
+        for check in checks:
+            if reason := check(subject):
+                return reason
+        return None
+
+    return checks[0] if len(checks) == 1 else check_all
 
 
 def _vote(tiers: list[list[Callable[..., Verdict]]], job: JobView) -> Reason | None:

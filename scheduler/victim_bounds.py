@@ -3,18 +3,17 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeAlias, TypeVar, get_args
 
-import numpy as np
-
 from lahar.scheduler.node_sets import AtLeast, NodeSet, rows_in, set_of
 from lahar.scheduler.nodes import NodeTable
 from lahar.scheduler.plugin import Reach
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Election, Evicting, Tiers
-from lahar.scheduler.victims import VictimPool, candidates_of_any_job, freed
+from lahar.scheduler.victims import VictimPool, candidates_of_any_job
 from lahar.scheduler.views import QueueView, TaskView
 
 Amounts: TypeAlias = Iterable[tuple[str, int]]
 
+_Key = TypeVar("_Key")
 _Kept = TypeVar("_Kept")
 
 _REMEMBERED = 64
@@ -28,40 +27,63 @@ class Evictable:
         self.pods: dict[int, Sequence[TaskView]] = {}
         self.nodes: NodeSet = 0
         """The rows of `pods`. Nothing is known about the others."""
-        self._room: dict[str, AtLeast] = {}
-        self._freed: dict[str, AtLeast] = {}
+        self.loaded: NodeSet = 0
+        """Where the idle room has changed since `reload`."""
+        self._totals: dict[int, dict[str, int]] = {}
+        self._room = _Columns(self._room_on, self.pods, len(table))
+        self._freed = _Columns(self._freed_on, self.pods, len(table))
 
     def put(self, row: int, pods: Sequence[TaskView]) -> None:
         self.pods[row] = pods
         self.nodes |= 1 << row
-        node = self._table.nodes[row]
-        for resource, room in self._room.items():
-            room.put(row, node.allocatable[resource] - node.promised[resource] + freed(pods, resource))
+        totals = self._totals[row] = dict(pods[0].shape.request) if pods else {}
+        for pod in pods[1:]:
+            for resource, amount in pod.shape.request.items():
+                totals[resource] = totals.get(resource, 0) + amount
         for resource, amounts in self._freed.items():
-            amounts.put(row, freed(pods, resource))
+            amounts.put(row, totals.get(resource, 0))
+        self._reload(row)
+
+    def reload(self) -> None:
+        for row in rows_in(self.loaded & self.nodes):
+            self._reload(row)
+        self.loaded = 0
 
     def with_room(self, nodes: NodeSet, needs: Amounts) -> NodeSet:
+        room = self._room
         for resource, amount in needs:
-            if resource not in self._room:
-                self._room[resource] = self._column(resource, with_idle=True)
-            nodes &= self._room[resource][amount]
+            nodes &= room[resource][amount]
         return nodes
 
     def freeing(self, nodes: NodeSet, amounts: Amounts) -> NodeSet:
         for resource, amount in amounts:
-            if not nodes:
-                break
-            if resource not in self._freed:
-                self._freed[resource] = self._column(resource, with_idle=False)
             nodes &= self._freed[resource][amount]
         return nodes
 
-    def _column(self, resource: str, *, with_idle: bool) -> AtLeast:
-        amounts, nodes = np.zeros(len(self._table)), self._table.nodes
-        for row, pods in self.pods.items():
-            idle = nodes[row].allocatable[resource] - nodes[row].promised[resource] if with_idle else 0
-            amounts[row] = idle + freed(pods, resource)
-        return AtLeast(amounts)
+    def _reload(self, row: int) -> None:
+        node, totals = self._table.nodes[row], self._totals[row]
+        for resource, room in self._room.items():
+            room.put(row, node.allocatable[resource] - node.promised[resource] + totals.get(resource, 0))
+
+    def _room_on(self, row: int, resource: str) -> int:
+        node = self._table.nodes[row]
+        return node.allocatable[resource] - node.promised[resource] + self._freed_on(row, resource)
+
+    def _freed_on(self, row: int, resource: str) -> int:
+        return self._totals[row].get(resource, 0)
+
+
+class _Columns(dict[str, AtLeast]):
+    """By resource. Each is built when it is first read."""
+
+    def __init__(self, amount_on: Callable[[int, str], int], rows: Iterable[int], size: int) -> None:
+        self._amount_on, self._rows, self._size = amount_on, rows, size
+
+    def __missing__(self, resource: str) -> AtLeast:
+        amounts = [0] * self._size
+        for row in self._rows:
+            amounts[row] = self._amount_on(row, resource)
+        return self.setdefault(resource, AtLeast(amounts))
 
 
 class Allowed(Evictable):
@@ -74,8 +96,6 @@ class Allowed(Evictable):
         self.voted: NodeSet = 0
         self.lasting: NodeSet = 0
         """The vetoes that no eviction elsewhere can lift: see `Plugin.victim_basis`."""
-        self.loaded: NodeSet = 0
-        """Where the idle room has changed since it was last read."""
 
     def note(self, row: int, election: Election) -> None:
         self.voted |= 1 << row
@@ -116,18 +136,20 @@ class VictimBounds:
         reaches: list[Reach] = [plugin.victim_vote_reads for plugin in self._voters]
         self._reach = max(reaches, key=get_args(Reach).index, default="node")
         is_timeless = tiers.is_built_in and not any(plugin.overrides("wake_at") for plugin in self._voters)
-        self._votes_last = is_timeless and self._reach != "cluster"
+        self.votes_last = is_timeless and self._reach != "cluster"
         self._order_matters = not (tiers.is_built_in and self._reach == "node")
         self._reads_shape = self._reach == "cluster" or not tiers.is_built_in
         self._version = -1
-        self._candidates: dict[Hashable, Candidates] = {}
+        self._candidates: dict[tuple[QueueView, bool], Candidates] = {}
         self._queues: dict[QueueView, list[Hashable]] = {}
         self._idle = Evictable(self._table)
-        self._stale_idle: NodeSet = (1 << len(self._table)) - 1
+        self._everywhere: NodeSet = (1 << len(self._table)) - 1
+        for row in range(len(self._table)):
+            self._idle.put(row, ())
 
     def open(self) -> None:
         """The action starts."""
-        if not self._votes_last:
+        if not self.votes_last:
             self._forget_votes()
         if self.catch_up() is None:
             self._check_queues()
@@ -144,42 +166,46 @@ class VictimBounds:
         self._version, changes = version, self._state.changes.read(self._action)
         if changes.everything:
             self._candidates.clear()
-            self._stale_idle = (1 << len(self._table)) - 1
-        jobs = changes.respecified if self._reach == "node" else changes.respecified | changes.jobs
+        jobs = changes.respecified if self._reach == "node" else changes.respecified | {t.job for t in changes.pods}
         of_jobs = set_of(task.node for job in jobs if job.holding for task in job.tasks.values())
-        nodes = set_of(changes.nodes) | (of_jobs if changes.respecified else 0)
-        self._stale_idle |= nodes
-        for candidates in self._candidates.values():
-            candidates.stale |= nodes
+        nodes = self._everywhere if changes.everything else set_of(changes.nodes)
+        self._idle.loaded |= nodes
+        queues = changes.queues
+        for (queue, _), candidates in self._candidates.items():
+            candidates.loaded |= nodes
+            if changes.respecified or (queue in queues if self._action == "preempt" else queues != {queue}):
+                candidates.stale |= nodes | (of_jobs if changes.respecified else 0)
             for allowed in candidates.allowed.values():
                 allowed.loaded |= nodes
                 allowed.revoke(of_jobs | ~allowed.lasting if self._reach == "cluster" else of_jobs)
         self._check_queues()
-        return self._stale_idle if changes.everything else nodes
+        return nodes
 
     def fitting(self, nodes: NodeSet, task: TaskView) -> NodeSet:
         """Where it needs no eviction for room."""
-        for row in rows_in(self._stale_idle):
-            self._idle.put(row, ())
-        self._stale_idle = 0
+        if self._idle.loaded:
+            self._idle.reload()
         return self._idle.with_room(nodes, task.shape.needs)
 
     def candidates(self, task: TaskView, pool: VictimPool) -> Candidates:
         """They include the pods of its own job, so they say nothing about the nodes where that runs."""
         key = task.queue, task.shape.is_best_effort
         candidates = self._candidates.get(key) or _remember(self._candidates, key, lambda: Candidates(self._table))
-        if not candidates.stale:
+        if not (candidates.stale or candidates.loaded):
             return candidates
         changed, nodes, behaviour = 0, self._table.nodes, self._state.behaviour
         for row in rows_in(candidates.stale):
             pods = candidates_of_any_job(nodes[row], task, pool, behaviour)
-            if pods != candidates.pods.get(row, []):
-                changed |= 1 << row
+            if pods == candidates.pods.get(row, []):
+                continue
+            changed |= 1 << row
             if pods:
                 candidates.put(row, pods)
-            elif candidates.pods.pop(row, None):
+            else:
+                del candidates.pods[row]
                 candidates.nodes ^= 1 << row
-        candidates.stale = 0
+        candidates.stale, candidates.loaded = 0, candidates.loaded & ~changed
+        candidates.reload()
         candidates.revoke(changed)
         return candidates
 
@@ -187,9 +213,7 @@ class VictimBounds:
         key = self._tiers.victim_basis(self._action, task), task.shape if self._reads_shape else None
         allowed = candidates.allowed.get(key) or _remember(candidates.allowed, key, lambda: Allowed(self._table))
         if allowed.loaded:
-            for row in rows_in(allowed.loaded & allowed.nodes):
-                allowed.put(row, allowed.pods[row])
-            allowed.loaded = 0
+            allowed.reload()
         return allowed
 
     def vote(self, task: TaskView, pool: VictimPool, nodes: NodeSet) -> Allowed:
@@ -218,7 +242,7 @@ class VictimBounds:
                 candidates.revoke(sum(1 << row for row, each in pods if any(pod.queue in changed for pod in each)))
 
 
-def _remember(known: dict[Hashable, _Kept], key: Hashable, make: Callable[[], _Kept]) -> _Kept:
+def _remember(known: dict[_Key, _Kept], key: _Key, make: Callable[[], _Kept]) -> _Kept:
     if len(known) >= _REMEMBERED:
         del known[next(iter(known))]
     return known.setdefault(key, make())

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.domain.reasons import NoVictims, QueueNotOpen, QueueTreeBroken, Reason
-from lahar.domain.resources import Resources
 from lahar.scheduler.dead_ends import DeadEnd, DeadEnds, Veto
 from lahar.scheduler.dry_run import DryRun, disruption
 from lahar.scheduler.node_sets import NodeSet, from_mask, rows_in, set_of, to_mask
@@ -65,6 +64,7 @@ class VictimSearch:
     def make_room(self, statement: Statement, task: TaskView, pool: VictimPool) -> Reason | None:
         """Evict what is needed on one node and pipeline the pod there, or say why no node will do."""
         search = self._search(task, pool)
+        self._session.searches += 1
         unusable = search.queue_limit if type(search.queue_limit) in (QueueNotOpen, QueueTreeBroken) else None
         if unusable and not self._behaviour.evictions_kept:
             return unusable
@@ -185,16 +185,17 @@ class VictimSearch:
         if task.job.holding:
             self._bounds.note_gain()
 
-    def settle(self, statement: Statement, job: JobView) -> None:
-        """Evictions stand only if they let the whole gang start."""
+    def settle(self, statement: Statement, job: JobView) -> bool:
+        """Evictions stand only if they let the whole gang start. Returns whether anything stands."""
         if not statement:
-            return
+            return False
         if (shortage := self._tiers.check_pipelined(job)) is None:
             statement.commit()
-        else:
-            self._session.refuse(self._action, job, shortage)
-            self._bounds.note_gain()
-            statement.discard()
+            return True
+        self._session.refuse(self._action, job, shortage)
+        self._bounds.note_gain()
+        statement.discard()
+        return False
 
     def audit(self, task: TaskView, victim: TaskView, node: NodeView, pool: VictimPool) -> Audit:
         search, election = self._search(task, pool), self._elect(task, candidates_on(node, task, pool, self._behaviour))
@@ -211,11 +212,10 @@ class VictimSearch:
         return self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
 
     def _search(self, task: TaskView, pool: VictimPool) -> _Attempt:
-        limit, request = self.queue_limit(task), task.shape.request
-        short = limit.shortfalls if limit and self._minds_deficit else ()
-        return _Attempt(
-            task, pool, limit, [(s.resource, s.needed - s.available) for s in short if s.resource in request]
-        )
+        limit = self.queue_limit(task)
+        if not (limit and self._minds_deficit):
+            return _Attempt(task, pool, limit, [])
+        return _Attempt(task, pool, limit, [each for each in limit.deficit if each[0] in task.shape.request])
 
     def queue_limit(self, task: TaskView) -> Reason | None:
         if self._action == "reclaim":
@@ -240,7 +240,7 @@ class VictimSearch:
             task.job if task.job.holding else None,
             task.name if self._dry_run and self._tiers.filters(task) else None,
             self._tiers.victim_basis(self._action, task),
-            search.queue_limit and (tuple(_deficit(search.queue_limit).items()) or task.name),
+            search.queue_limit and (search.queue_limit.deficit or task.name),
         )
 
     def _order(self, task: TaskView, nodes: NodeSet) -> Numbers:
@@ -337,10 +337,6 @@ class VictimSearch:
 
 def _fits(task: TaskView, node: NodeView) -> bool:
     return all(node.promised[resource] + amount <= node.allocatable[resource] for resource, amount in task.shape.needs)
-
-
-def _deficit(queue_limit: Reason) -> Resources:
-    return {shortfall.resource: shortfall.needed - shortfall.available for shortfall in queue_limit.shortfalls}
 
 
 def _device_needs(task: TaskView) -> Hashable:

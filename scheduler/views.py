@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.queue import Queue
@@ -50,6 +50,14 @@ class Shape:
     def __init__(self, spec: PodSpec, request: Resources) -> None:
         self.request = request
         self.constraints: Constraints = spec.constraints
+        rules = spec.constraints
+        self.affects_neighbours = bool(
+            rules.host_ports
+            or rules.required_anti_affinity
+            or rules.preferred_affinity
+            or rules.preferred_anti_affinity
+        )
+        """Whether, once placed, it bears on pods that have no rules of their own."""
         self.cards = card_requests(spec.resources.containers) if spec.resources else ()
         self.asks = tuple((name, amount) for name, amount in request.items() if amount > 0 and name != PODS)
         """What queue limits compare."""
@@ -179,7 +187,8 @@ class JobView:
     subgroups: tuple[SubgroupView, ...] = ()
     """Empty unless it has a network topology or subgroup policies."""
     facts: "JobFacts | None" = None
-    """Kept until it or one of its pods changes."""
+    order: Any = None
+    """Like `facts`, it is kept until the job or one of its pods changes."""
 
     @property
     def is_idle(self) -> bool:
@@ -198,7 +207,7 @@ class JobView:
         return self.counts.ready - self.statuses["Succeeded"]
 
     def count(self, task: TaskView, sign: int, behaviour: Behaviour) -> None:
-        self.facts = None
+        self.facts = self.order = None
         self.statuses[task.status] += sign
         is_best_effort = task.shape.is_best_effort and awaits_backfill(task, behaviour)
         if task.subgroup:

@@ -137,7 +137,7 @@ def _summary(cluster: Cluster, ran: list[Cycle], cycles: int, scope: Scope) -> S
             PlannedEviction(pod=e.name, node=e.node, action=e.action, beneficiary=e.beneficiary, reason=e.reason)
             for e in evictions
         ],
-        refusals=ran[-1].refusals,
+        refusals=dict(ran[-1].refusals),
         pending=sum(task.status == "Pending" for task in ours),
         cycles=cycles,
         warnings=_warnings(cluster, ran, scope),

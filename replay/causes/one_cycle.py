@@ -65,7 +65,7 @@ class OneCycle:
                 return Outlook([], Forecast(move="bind", pods=pods) if self._has_nodes else None, assumptions)
             forecast = None
         own, obstacles = cycle.pod_refusals.get(goal.pod or ""), []
-        for refusal in gates(sorted(cycle.refusals.get(goal.group, ()), key=lambda refusal: refusal is not own)):
+        for refusal in gates(sorted(cycle.refusals.get(goal.group, ()), key=lambda refusal: refusal != own)):
             obstacle = self.obstacles.of(refusal)
             if gap := self._gap_behind(obstacle, goal):
                 assumptions.insert(0, gap)

@@ -130,7 +130,12 @@ class Replayer(Rerunnable):
         if not (recording and is_at_head and now == self.now and self.size >= _WORTH_STORING) or self.plugins:
             return run(policy, now, behaviour, until)
         question = f"cycle {behaviour!r} {until} {policy.model_dump_json()}"
-        return recording.stored(question, Cycle, lambda: run(policy, now, behaviour, until))
+
+        def spelt_out() -> Cycle:
+            cycle = run(policy, now, behaviour, until)
+            return replace(cycle, refusals=dict(cycle.refusals), pod_refusals=dict(cycle.pod_refusals))
+
+        return recording.stored(question, Cycle, spelt_out)
 
     def _start_from(self, cluster: Cluster, own_cycle: CycleDecided | None) -> None:
         self.cluster, self.now, self.own_cycle = cluster, cluster.now, own_cycle

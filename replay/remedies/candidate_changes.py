@@ -64,7 +64,7 @@ class BlockedJob:
     @cached_property
     def missing(self) -> Resources:
         """By how much the gates fall short."""
-        return {s.resource: s.needed - s.available for why in self.reasons(Reason) for s in why.shortfalls}
+        return dict(each for why in self.reasons(Reason) for each in why.deficit)
 
     @cached_property
     def spec(self) -> PodGroupSpec:

@@ -1,6 +1,6 @@
 """Running the scheduler on a copy of a cluster until a job starts or nothing more happens."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
@@ -46,7 +46,7 @@ class _Step(NamedTuple):
     """By PodGroup."""
     evictions: list[tuple[str | None, EvictionDecided]]
     """Each with the PodGroup that it was for."""
-    refusals: dict[str, tuple[Refusal, ...]]
+    refusals: Mapping[str, tuple[Refusal, ...]]
     started: set[str]
     """The groups that have gained a pod in the trial, and have their minimum."""
     admitted: set[str]

@@ -58,7 +58,7 @@ def _line_up(session: Session, jobs: list[JobView]) -> dict[QueueView, _Line]:
         tasks = deque([task for task in session.facts(job).placeable if not task.shape.is_best_effort])
         if tasks or job.gate_users or session.behaviour.queue_order:
             contender = HyperNodeSearch(session, job, room) if job.subgroups else Contender(job, tasks)
-            heappush(lines.setdefault(job.queue, []), (session.facts(job).order, contender))
+            heappush(lines.setdefault(job.queue, []), (session.tiers.job_order(job), contender))
     return lines
 
 

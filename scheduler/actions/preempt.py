@@ -17,13 +17,17 @@ def run(session: Session) -> None:
         return
     search = VictimSearch(session, "preempt")
     for jobs in starving.values():
-        for job in jobs:
-            _between_jobs(session, search, job)
-        for job in jobs:
-            # Without a running pod to give up, it can only take idle room, and only if its queue allows that.
-            first = session.facts(job).placeable[:1]
-            if job.holding or not (first and search.queue_limit(first[0])):
-                _within_job(session, search, job)
+        session.turns.take(session, "preempt", jobs, partial(_take_turn, session, search, jobs))
+
+
+def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> None:
+    for job in jobs:
+        _between_jobs(session, search, job)
+    for job in jobs:
+        # Without a running pod to give up, it can only take idle room, and only if its queue allows that.
+        first = session.facts(job).placeable[:1]
+        if job.holding or not (first and search.queue_limit(first[0])):
+            _within_job(session, search, job)
 
 
 def preemptors_of(session: Session, job: JobView) -> list[TaskView]:
@@ -32,23 +36,23 @@ def preemptors_of(session: Session, job: JobView) -> list[TaskView]:
 
 
 def _between_jobs(session: Session, search: VictimSearch, job: JobView) -> None:
-    statement = Statement(session)
-    attempt = partial(_attempt, session, search, statement, pool="other-jobs")
-    session.try_each("preempt", job, preemptors_of(session, job), attempt)
-    search.settle(statement, job)
+    statement, tasks, facts = Statement(session), preemptors_of(session, job), job.facts
+    session.try_each("preempt", job, tasks, partial(_attempt, session, search, statement, "other-jobs"))
+    if not search.settle(statement, job):
+        job.facts = facts
 
 
 def _within_job(session: Session, search: VictimSearch, job: JobView) -> None:
     statement = Statement(session)
     for task in preemptors_of(session, job):
-        reason = _attempt(session, search, statement, task, "own-job")
+        reason = _attempt(session, search, statement, "own-job", task)
         statement.commit()
         if reason:
             break
 
 
 def _attempt(
-    session: Session, search: VictimSearch, statement: Statement, task: TaskView, pool: VictimPool
+    session: Session, search: VictimSearch, statement: Statement, pool: VictimPool, task: TaskView
 ) -> Reason | None:
     if not session.state.may_preempt(task):
         return MayNotEvict(gate="pod", because="policy-never")

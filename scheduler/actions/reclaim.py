@@ -23,12 +23,17 @@ def run(session: Session) -> None:
     while starving:
         # Evictions lower the victims' shares, so the order is taken afresh.
         queue = min(starving, key=session.tiers.queue_order)
-        overuse = session.tiers.check_overused(queue)
-        for job in starving.pop(queue):
-            if overuse:
-                session.refuse("reclaim", job, overuse)
-            else:
-                _reclaim_for(session, search, job)
+        jobs = starving.pop(queue)
+        session.turns.take(session, "reclaim", jobs, partial(_take_turn, session, search, jobs))
+
+
+def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> None:
+    overuse = session.tiers.check_overused(jobs[0].queue)
+    for job in jobs:
+        if overuse:
+            session.refuse("reclaim", job, overuse)
+        else:
+            _reclaim_for(session, search, job)
 
 
 def _reclaim_for(session: Session, search: VictimSearch, job: JobView) -> None:

@@ -82,6 +82,9 @@ class Capacity(QuotaPlugin):
             self._past_gate.setdefault(task.queue, {})[task] = None
         return reason or (self._devices.check_pod(task) if self._devices else None)
 
+    def queue_basis(self, queue: QueueView) -> object:
+        return super().queue_basis(queue), [list(self._past_gate.get(each, ())) for each in self.lineage(queue)]
+
     def kept_in(self, queue: QueueView, task: TaskView) -> Resources | None:
         """A pod that has passed the queue allocation gate keeps its room while it waits for a node."""
         others = self._past_gate.get(queue)

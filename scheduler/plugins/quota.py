@@ -76,6 +76,11 @@ class QuotaPlugin(Plugin):
     def victim_basis(self, preemptor: TaskView) -> Hashable:
         return None
 
+    def queue_basis(self, queue: QueueView) -> object:
+        entitlements = [(self.division.queues.get(each.name), each) for each in self.lineage(queue)]
+        limits = [due and (due.deserved, due.real_capability, dict(self.allocated(each))) for due, each in entitlements]
+        return self.check_usable(queue), limits
+
     def check_usable(self, queue: QueueView) -> Reason | None:
         if self.division.fault:
             return QueueTreeBroken(gate=self.option.name, fault=self.division.fault)
@@ -100,21 +105,12 @@ class QuotaPlugin(Plugin):
 
     def _check_admission(self, queue: QueueView, minimum: Resources) -> Reason | None:
         capability, allocated = self.division.queues[queue.name].real_capability, self.allocated(queue)
-        shortfalls = []
-        for resource, needed in compared(minimum, (allocated, self._inqueue[queue]), self.state.behaviour):
-            if capability.get(resource, math.inf if self.state.behaviour.limits_compare_everything else 0) == math.inf:
-                continue
-            terms = {
-                "capability": math.floor(capability.get(resource, 0)),
-                "allocated": -allocated.get(resource, 0),
-                "inqueue": -self._inqueue[queue][resource],
-                "elastic": self._elastic[queue][resource],
-            }
-            if needed > (available := sum(terms.values())):
-                shortfalls.append(Shortfall(resource=resource, needed=needed, available=available, terms=terms))
-        if not shortfalls:
-            return None
-        return QueueLimit(gate=self.option.name, shortfalls=tuple(shortfalls), queue=queue.name, limit="capability")
+        inqueue, elastic, behaviour, short = self._inqueue[queue], self._elastic[queue], self.state.behaviour, []
+        for resource, needed in compared(minimum, (allocated, inqueue), behaviour):
+            most = capability.get(resource, math.inf if behaviour.limits_compare_everything else 0)
+            if needed + (held := allocated.get(resource, 0)) + inqueue[resource] - elastic[resource] > most:
+                short.append((resource, needed, math.floor(most), held, inqueue[resource], elastic[resource]))
+        return _not_admitted(self.option.name, queue.name, *short) if short else None
 
     def kept_in(self, queue: QueueView, task: TaskView) -> Resources | None:
         """What counts as allocated when this pod asks, though no pod holds it yet."""
@@ -137,6 +133,15 @@ class QuotaPlugin(Plugin):
         if not kept:
             self._within[key] = queue.version, reason
         return reason
+
+
+@lru_cache(maxsize=4096)
+def _not_admitted(gate: str, queue: str, *short: tuple[str, int, int, int, int, int]) -> QueueLimit:
+    shortfalls = []
+    for resource, needed, most, held, inqueue, elastic in short:
+        terms = {"capability": most, "allocated": -held, "inqueue": -inqueue, "elastic": elastic}
+        shortfalls.append(Shortfall(resource=resource, needed=needed, available=sum(terms.values()), terms=terms))
+    return QueueLimit(gate=gate, shortfalls=tuple(shortfalls), queue=queue, limit="capability")
 
 
 @lru_cache(maxsize=4096)
