@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TypeAlias
 
 import durationpy
@@ -48,6 +49,7 @@ def parse_instant(text: str) -> Instant:
     return instant
 
 
+@lru_cache(maxsize=256)
 def format_instant(instant: Instant) -> str:
     """RFC 3339 in UTC, at a fixed width so that the text sorts as the times do."""
     return to_datetime(instant).isoformat(timespec="microseconds")[:-6] + "Z"

@@ -2,9 +2,10 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
@@ -14,6 +15,7 @@ from sqlite_utils import Database
 from lahar import domain, projections
 from lahar.domain.cluster import Cluster
 from lahar.domain.errors import LaharError
+from lahar.domain.events.base import Entry
 from lahar.domain.progress import Progress
 from lahar.projections import snapshots
 from lahar.projections.database import ProjectionFile
@@ -24,6 +26,7 @@ from lahar.projections.table import Row, Table
 from lahar.store.log import Log
 
 _FLUSH_EVERY = 5000
+_MOST_KEPT_ENTRIES = 150_000
 _T = TypeVar("_T")
 
 
@@ -55,6 +58,7 @@ class Projector:
         self.log, self._progress = log, progress
         self._file = ProjectionFile(path)
         self._replacing = Lock()
+        self._entries: list[Entry] = []
         self._believed: dict[type[Fold], _Checkpoint] = {}
         self._furthest: tuple[Cluster, str] | None = None
         """The latest state that was built, with the log's hash there. Nobody else has it."""
@@ -65,6 +69,24 @@ class Projector:
 
     def close(self) -> None:
         self._replace(self._file, self.path)
+
+    def keep_entries(self, upto: int) -> None:
+        """For a caller that will pass over the log several times. A long log is still read afresh for each."""
+        if len(self._entries) < upto <= _MOST_KEPT_ENTRIES:
+            self._entries = list(self.entries(0, upto))
+
+    def entries(self, after: int, upto: int) -> Iterator[Entry]:
+        kept = self._entries
+        if upto <= len(kept):
+            return iter(kept[after:upto])
+        return chain(kept[after:], self.log.read(max(after, len(kept)), upto))
+
+    def entries_at(self, positions: Iterable[int]) -> Iterator[Entry]:
+        """In the order of the log."""
+        kept, wanted = self._entries, sorted(positions)
+        if wanted and wanted[0] > 0 and wanted[-1] <= len(kept):
+            return (kept[position - 1] for position in wanted)
+        return self.log.entries(wanted)
 
     def select(
         self, fold: type[Fold], upto: int, table: Table[Row], where: str = "1", values: Sequence[object] = ()
@@ -190,7 +212,7 @@ class Projector:
             else:
                 table.forget_after(into, start)
         fold = fold_type(cluster, into)
-        for entry in self.log.read(start, upto):
+        for entry in self.entries(start, upto):
             fold.advance(entry)
             if entry.position % _FLUSH_EVERY == 0:
                 fold.flush()
@@ -208,6 +230,6 @@ class Projector:
         return self._replay(cluster, position)
 
     def _replay(self, cluster: Cluster, position: int) -> Cluster:
-        for entry in self.log.read(cluster.position, position):
+        for entry in self.entries(cluster.position, position):
             cluster.apply(entry.event)
         return cluster

@@ -234,5 +234,7 @@ class Totals:
 
 def accrue(sums: Counter[str], amounts: Resources, factor: int) -> None:
     for name, amount in amounts.items():
-        if total := sums.pop(name, 0) + factor * amount:
+        if total := sums.get(name, 0) + factor * amount:
             sums[name] = total
+        else:
+            sums.pop(name, None)

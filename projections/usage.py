@@ -1,6 +1,6 @@
 """Queue allocations and node usage over time: a row whenever a figure changes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from sqlite_utils import Database
@@ -80,7 +80,7 @@ class UsageFold(Fold):
         self._totals = Totals(cluster)
         self._totals.catch_up()
         self._deserved = self._divide()
-        self._shown: dict[tuple[Table[Any], str], dict[str, tuple[int | None, ...]]] = {}
+        self._shown: dict[tuple[Table[Any], str], dict[str, list[int | None]]] = {}
         self._shares_are_stale = False
         # The tables already end with this state.
         self._note_changes()
@@ -127,19 +127,18 @@ class UsageFold(Fold):
         self._note(QUEUE_ALLOCATIONS, name, (*columns, queue.reported.allocated if queue else None), limits)
 
     def _note(self, table: Table[Any], name: str, columns: _Columns, limits: Resources | None = None) -> None:
-        shown = self._shown.pop((table, name), {})
-        current = {resource for amounts in columns if amounts for resource in nonzero(amounts)}.union(limits or ())
-        for resource in sorted(current.union(shown)):
-            figures = tuple(_figure(amounts, resource) for amounts in columns)
-            figures += () if limits is None else (limits.get(resource),)
-            if figures != shown.get(resource):
-                self.rows(table).append(
-                    (self.cluster.position, format_instant(self.cluster.now), name, resource, *figures)
-                )
-            shown[resource] = figures
-        if current:
-            self._shown[table, name] = {resource: shown[resource] for resource in current}
-
-
-def _figure(amounts: Mapping[str, int] | None, resource: str) -> int | None:
-    return None if amounts is None else max(-LARGEST, min(amounts.get(resource, 0), LARGEST))
+        before, shown = self._shown.pop((table, name), {}), {}
+        current = {resource for amounts in columns if amounts for resource, amount in amounts.items() if amount}
+        current.update(limits or ())
+        for resource in sorted(current.union(before)):
+            figures = [None if amounts is None else amounts.get(resource, 0) for amounts in columns]
+            figures = [each if not each or abs(each) <= LARGEST else LARGEST * (each // abs(each)) for each in figures]
+            if limits is not None:
+                figures.append(limits.get(resource))
+            if figures != before.get(resource):
+                at = format_instant(self.cluster.now)
+                self.rows(table).append((self.cluster.position, at, name, resource, *figures))
+            if resource in current:
+                shown[resource] = figures
+        if shown:
+            self._shown[table, name] = shown

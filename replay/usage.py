@@ -95,6 +95,13 @@ def usage(recording: Recording, by: Grouping = "queue", since: str | None = None
     """By default, from where the log first follows pods to its end. Raises LaharError."""
     if by not in get_args(Grouping):
         raise LaharError(f"Usage is by queue or by namespace, not by {by}.")
+    return usages(recording, [by], since, until)[0]
+
+
+def usages(
+    recording: Recording, groupings: Iterable[Grouping], since: str | None = None, until: str | None = None
+) -> list[Usage]:
+    """One for each grouping, from one pass over the log."""
     start, end = moment_of(recording, since).at if since else recording.started_at, moment_of(recording, until).at
     if start > end:
         raise LaharError(f"The period starts at {format_instant(start)}, after its end at {format_instant(end)}.")
@@ -103,29 +110,35 @@ def usage(recording: Recording, by: Grouping = "queue", since: str | None = None
     if spans and not since:
         start, gaps = spans[0][0], [gap for gap in gaps if gap.until > spans[0][0]]
     sums, cluster = _sum_up(recording, spans, end)
-    statement = _Statement(by, cluster, sums)
-    losses = statement.losses(recording, start, end)
     is_whole = bool(spans) and all(gap.cause != "partial" for gap in gaps)
     lacking = cluster.coverage.uncollected(["node", "queue"])
     has_shares = is_whole and not lacking and not sums.amounts[UNDIVIDED]
-    return Usage(
-        by=by,
-        since=start,
-        until=end,
-        seconds_counted=sum(last - first for first, last in spans) / SECOND,
-        gaps=gaps,
-        rows=list(statement.rows(is_counted=bool(spans), has_shares=has_shares)),
-        losses=losses,
-        waits=statement.waits(spans),
-        idle_while_waiting=list(statement.idle()) if is_whole and "node" not in lacking else None,
-        notes=list(_notes(cluster, sums, lacking, statement.unsized)) if spans else [],
-    )
+
+    def grouped(by: Grouping) -> Usage:
+        statement = _Statement(by, cluster, sums)
+        losses = statement.losses(recording, start, end)
+        return Usage(
+            by=by,
+            since=start,
+            until=end,
+            seconds_counted=sum(last - first for first, last in spans) / SECOND,
+            gaps=gaps,
+            rows=list(statement.rows(is_counted=bool(spans), has_shares=has_shares)),
+            losses=losses,
+            waits=statement.waits(spans),
+            idle_while_waiting=list(statement.idle()) if is_whole and "node" not in lacking else None,
+            notes=list(_notes(cluster, sums, lacking, statement.unsized)) if spans else [],
+        )
+
+    return [grouped(by) for by in groupings]
 
 
 def _sum_up(recording: Recording, spans: Sequence[Span], until: Instant) -> tuple[LedgerSums, Cluster]:
     """Stored stretches serve where they lie wholly in a span, or before the period. The rest is folded now."""
     log, sums = recording.log, LedgerSums()
     last = min(log.position_at(until), recording.head.position)
+    if not (spans or recording.eviction_rows()):
+        return sums, recording.state(last)
     whole = last // STRETCH * STRETCH
     stored = recording.projector.select(LedgerFold, whole, LEDGER) if whole else []
     clock, ledger, start = _clock(spans), None, recording.started_at

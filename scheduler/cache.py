@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from operator import attrgetter
-from typing import Any
 from weakref import WeakValueDictionary
 
 from lahar.domain.aggregates.task import Task
@@ -42,7 +41,6 @@ class Cache:
         self.no_job = JobView("", self._queues[None])
         """Holds the pods that name no PodGroup."""
         self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
-        self._last_shape: tuple[tuple[Any, ...], Shape] | None = None
         self._stale_jobs: dict[str, None] = {}
         self._podless: dict[str, str] = {}
         """For each PodGroup without pods, the Volcano Job that owns it."""
@@ -288,19 +286,13 @@ class Cache:
             add_to(job.queue.admitted, job.usage.admitted, sign)
 
     def _shape(self, spec: PodSpec) -> Shape:
-        """The pods of a gang come one after another, and comparing two costs less than hashing one."""
-        given = spec.request, spec.resources, spec.scoring_request, spec.constraints
-        if not (self._last_shape and self._last_shape[0] == given and [*self._last_shape[0][0]] == [*spec.request]):
-            self._last_shape = given, self._find_shape(spec)
-        return self._last_shape[1]
-
-    def _find_shape(self, spec: PodSpec) -> Shape:
         request = _request(spec, self.state.behaviour) if spec.resources else spec.request
         key = (
             tuple(request.items()),
             card_requests(spec.resources.containers) if spec.resources else (),
             spec.scoring_request and tuple(spec.scoring_request.items()),
-            None if spec.constraints is UNCONSTRAINED or spec.constraints == UNCONSTRAINED else spec.constraints,
+            # Hashing and comparing the models themselves takes longer.
+            "{}" if spec.constraints is UNCONSTRAINED else spec.constraints.model_dump_json(exclude_defaults=True),
         )
         return self._shapes.get(key) or self._shapes.setdefault(key, Shape(spec, request))
 

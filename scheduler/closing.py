@@ -1,6 +1,6 @@
 """The end of a cycle: what it decided as events, leaving out whatever the log already says."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,9 +23,17 @@ from lahar.domain.reasons import Refusal
 from lahar.domain.resources import PODS, nonzero
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.cycle import Cycle, QueueTotals
-from lahar.scheduler.refusals import PodRefusals, Refusals, RejectionCollector, are_implied, obstacle_to, to_refusal
+from lahar.scheduler.refusals import (
+    PodRefusals,
+    Refusals,
+    RejectionCollector,
+    StandingRejections,
+    are_implied,
+    obstacle_to,
+    to_refusal,
+)
 from lahar.scheduler.repeats import Stalemate
-from lahar.scheduler.session import Operation, Rejection, Session
+from lahar.scheduler.session import Operation, Session
 from lahar.scheduler.status import group_status, queue_allocation
 from lahar.scheduler.views import HOLDING, JobView, QueueView, TaskView
 
@@ -34,14 +42,15 @@ class CycleCloser:
     def __init__(self, session: Session, cache: Cache, now: Instant, stalemate: Stalemate | None) -> None:
         self._session, self._cache, self._now, self._stalemate = session, cache, now, stalemate
 
-    def fill(self, cycle: Cycle) -> Cycle:
+    def fill(self, cycle: Cycle, *, is_partial: bool) -> Cycle:
+        """A partial cycle says nothing of the jobs that had no turn and lost no pod."""
         awaiting = self._note_decisions(cycle)
         cycle.events.extend(map(self._bind, self._session.binds))
         cycle.events.extend(cycle.evictions)
         ungated = (task.source for task in self._session.ungated if not task.source.ungating)
         cycle.events.extend(UngatingDecided(**self._about(task)) for task in ungated)
-        cycle.events.extend(self._pipelining_changes(awaiting))
-        standing = self._review_jobs(cycle, RejectionCollector(self._session, awaiting))
+        cycle.events.extend(self._pipelining_changes(awaiting, is_partial))
+        standing = self._review_jobs(cycle, RejectionCollector(self._session, awaiting), is_partial)
         cycle.events.extend(self._queue_changes())
         if (state := self._session.state).is_live:
             cycle.total.update(state.total)
@@ -110,9 +119,10 @@ class CycleCloser:
             reason=step.reason,
         )
 
-    def _pipelining_changes(self, awaiting: dict[TaskView, Operation]) -> Iterator[Event]:
+    def _pipelining_changes(self, awaiting: dict[TaskView, Operation], is_partial: bool) -> Iterator[Event]:
         beneficiaries = {step.beneficiary for step in self._session.evictions}
-        noted = (task for task in self._cache.pipelined if task.status == "Pending" and not obstacle_to(task.job))
+        noted = [task for task in self._cache.pipelined if task.status == "Pending" and not obstacle_to(task.job)]
+        noted = [task for task in noted if task.job in self._session.jobs] if is_partial else noted
         for task in sorted({*awaiting, *noted}, key=lambda task: task.name):
             step, source = awaiting.get(task), task.source
             before = source.pipelined or Pipelining(None, source.nominated_node)
@@ -134,12 +144,12 @@ class CycleCloser:
         nomination = nominee.name if nominee and nominee.is_freeing_room else None
         return Pipelining(step.node.name if step else nomination, nomination)
 
-    def _review_jobs(self, cycle: Cycle, collector: RejectionCollector) -> dict[str, Collection[Rejection]]:
-        """Returns what stands against each job that still waits."""
+    def _review_jobs(self, cycle: Cycle, collector: RejectionCollector, is_partial: bool) -> StandingRejections:
         session, unreviewed, waiting = self._session, self._cache.unreviewed, self._session.state.waiting
-        unreviewed.update((job.name, job) for job in session.admitted)
-        unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
-        standing, jobs = dict[str, Collection[Rejection]](), waiting | unreviewed
+        changed = [*session.admitted, *(step.task.job for step in (*session.binds, *session.evictions))]
+        unreviewed.update((job.name, job) for job in changed)
+        jobs = {job.name: job for job in (*session.jobs, *changed)} if is_partial else waiting | unreviewed
+        standing: StandingRejections = {}
         for name in sorted(jobs):
             job, is_stale = jobs[name], unreviewed.pop(name, None) is not None
             raised = session.rejections.get(job)
@@ -189,5 +199,5 @@ class CycleCloser:
         return {"uid": aggregate.uid, "name": aggregate.name, "occurred_at": self._now, "basis": "decided"}
 
 
-def _with_refusals(cycle: Cycle, standing: dict[str, Collection[Rejection]]) -> Cycle:
+def _with_refusals(cycle: Cycle, standing: StandingRejections) -> Cycle:
     return replace(cycle, refusals=Refusals(standing), pod_refusals=PodRefusals(standing))

@@ -77,15 +77,15 @@ class Scheduler:
         """Stop following the cluster."""
         self._cluster.unfollow(self._changes)
 
-    def decide(self, policy: Policy, now: Instant, *, until: str | None = None) -> Cycle:
-        """With `until`, the actions after that one are skipped. Such a cycle is for trials, and not for a log."""
-        if not until and (idle := self._still_idle(policy, now)):
+    def decide(self, policy: Policy, now: Instant, *, only: str | None = None) -> Cycle:
+        """With `only`, as in `preview`, the cycle is for a trial and not for a log."""
+        if not only and (idle := self._still_idle(policy, now)):
             return idle
-        closer, cycle = self._run(policy, now, until=until)
-        cycle = closer.fill(cycle)
+        closer, cycle = self._run(policy, now, only)
+        cycle = closer.fill(cycle, is_partial=bool(only))
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
-        self._idle = None if cycle.events or until or self._extensions else (cycle, now)
+        self._idle = None if cycle.events or only or self._extensions else (cycle, now)
         return cycle
 
     def preview(self, policy: Policy, now: Instant, *, only: str | None = None, until: str | None = None) -> Cycle:

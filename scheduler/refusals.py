@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, takewhile
-from typing import get_args
+from typing import TypeAlias, get_args
 
 from lahar.domain.reasons import ActionMissing, ActionTooEarly, AwaitingRoom, Missing, Reason, Refusal
 from lahar.scheduler.session import Operation, Rejection, Session
 from lahar.scheduler.tiers import Evicting
 from lahar.scheduler.views import JobView, TaskView
+
+StandingRejections: TypeAlias = dict[str, Collection[Rejection]]
+"""For each PodGroup that still waits."""
 
 
 def obstacle_to(job: JobView) -> Reason | None:
@@ -23,7 +26,7 @@ def obstacle_to(job: JobView) -> Reason | None:
 class Refusals(Mapping[str, tuple[Refusal, ...]]):
     """By PodGroup. Most of a backlog's are never read, so each is made when it is asked for."""
 
-    def __init__(self, rejections: Mapping[str, Collection[Rejection]]) -> None:
+    def __init__(self, rejections: StandingRejections) -> None:
         self._rejections = rejections
 
     def __getitem__(self, group: str) -> tuple[Refusal, ...]:
@@ -39,7 +42,7 @@ class Refusals(Mapping[str, tuple[Refusal, ...]]):
 class PodRefusals(Mapping[str, Refusal]):
     """Each pod's first."""
 
-    def __init__(self, rejections: Mapping[str, Collection[Rejection]]) -> None:
+    def __init__(self, rejections: StandingRejections) -> None:
         self._rejections = rejections
 
     @cached_property

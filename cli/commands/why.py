@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -16,9 +15,7 @@ def command(
     namespace: Namespace = None,
     uid: Uid = None,
     volcano_version: VolcanoVersion = None,
-    remedies: Annotated[
-        bool, typer.Option(help="Try changes that would start a waiting job. On a large backlog, that takes long.")
-    ] = True,
+    remedies: Annotated[bool, typer.Option(help="Try changes that would start a waiting job.")] = True,
     start: Annotated[bool, typer.Option("--start", help="Also say when a waiting pod or job should start.")] = False,
     log: LogLocation = None,
     kubeconfig: AskedCluster = None,
@@ -39,16 +36,14 @@ def command(
       lahar why queue research
       lahar why vcjob release -n ml --kubeconfig cluster.yaml
     """
-    from lahar.cli.views.why import show_explanation, show_remedies
+    from lahar.cli.views.why import show_explanation
     from lahar.replay.core.subjects import parse_reference
     from lahar.replay.why.explainer import Explainer
 
     cluster = live_cluster(call, kubeconfig, context, log, namespace, f"{volcano_namespace}/{config_map}")
     with asked(cluster or log, parse_reference(about, namespace), at, uid) as (recording, reference, snapshot):
-        explain = partial(Explainer(recording, volcano_version).explain, reference, at, uid)
         with working("Explaining"):
-            # Where remedies take long, a reader gets the cause first.
-            explanation = explain(remedies=remedies and (True if output is Format.JSON else None))
+            explanation = Explainer(recording, volcano_version).explain(reference, at, uid, remedies=remedies)
         forecast = None
         if start:
             from lahar.cli.views.start import show_start
@@ -66,9 +61,3 @@ def command(
         if snapshot and (unread := snapshot.describe_unread()):
             say()
             say(f"{unread} An administrator who asks the same may learn more.", "warning")
-        if remedies and explanation.remedies_untried:
-            say()
-            say("Trying changes that would start it. Ctrl-C stops that, and --no-remedies skips it.", "faint")
-            with working("Trying changes"):
-                tried = explain()
-            show_remedies(tried, explanation)

@@ -31,14 +31,6 @@ def show_explanation(explanation: Explanation, log_name: str | None) -> None:
             suggest(*command, "--log", log_name)
 
 
-def show_remedies(tried: Explanation, shown: Explanation) -> None:
-    """What trying changes adds to an explanation that is on the screen."""
-    for fact in tried.accounts[0].statements:
-        if fact not in shown.accounts[0].statements:
-            _show(fact, _TONES.get(fact.basis, "plain"), 2)
-    _show_commands(tried)
-
-
 def _show_commands(explanation: Explanation) -> bool:
     commands = [change.command for remedy in explanation.remedies[:1] for change in remedy.changes]
     if not (commands and all(commands)):

@@ -14,7 +14,7 @@ from lahar.domain.invariants import capability_excess
 from lahar.domain.policy import EVICTING
 from lahar.domain.quotas import quota_names, quota_shortfalls
 from lahar.domain.resources import Resources, largest, total
-from lahar.domain.shares import excess, shares
+from lahar.domain.shares import excess
 from lahar.domain.specs import PodGroupSpec
 from lahar.domain.units import by_importance
 from lahar.replay.causes.cause import Limit, Obstacle
@@ -37,6 +37,7 @@ class Obstacles:
     """For a cluster that stands still."""
 
     def __init__(self, view: Rerunnable) -> None:
+        self._view = view
         self._cluster, self._policy, self._behaviour = view.cluster, view.policy, view.behaviour
 
     def of(self, refusal: r.Refusal) -> Obstacle:
@@ -134,7 +135,7 @@ class Obstacles:
 
     @cached_property
     def _division(self) -> Division | None:
-        return shares(self._cluster, self._policy, self._behaviour).division
+        return self._view.shares.division
 
     @cached_property
     def _largest(self) -> Resources:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from lahar.domain.aggregates.coverage import Coverage
 from lahar.domain.cluster import Cluster
@@ -36,6 +36,7 @@ class Recording:
         self.projector = Projector(log, path_for(log), progress)
         self._progress, self._given_log = progress, log
         self._coverage: tuple[Head | None, list[Entry]] = None, []
+        self._answers: tuple[Head | None, dict[str, Any]] = None, {}
         self._times: tuple[Head | None, Callable[[int], Instant]] = None, int
 
     @classmethod
@@ -82,16 +83,23 @@ class Recording:
 
     @property
     def started_at(self) -> Instant:
-        return self.log.head_at(min(1, self.head.position)).logged_at
+        return self._time_at(min(1, self.head.position))
 
     def position_at(self, instant: Instant) -> int:
-        """The last position whose log time is not after the instant. Searches share the times that they read."""
+        """The last position whose log time is not after the instant."""
+        return bisect_right(range(1, self.head.position + 1), instant, key=self._time_at)
+
+    @property
+    def _time_at(self) -> Callable[[int], Instant]:
+        """Searches share the times that they read."""
         if self._times[0] != self.head:
             self._times = self.head, cache(lambda position: self.log.head_at(position).logged_at)
-        return bisect_right(range(1, self.head.position + 1), instant, key=self._times[1])
+        return self._times[1]
 
     def entries(self, after: int = 0, upto: int | None = None, topics: Sequence[str] = ()) -> Iterator[Entry]:
-        return self.log.read(after, self._within(upto), topics)
+        if topics:
+            return self.log.read(after, self._within(upto), topics)
+        return self.projector.entries(after, self._within(upto))
 
     def state(self, position: int | None = None) -> Cluster:
         """The cluster once the event at this position has been applied. It is the caller's own to change."""
@@ -122,12 +130,16 @@ class Recording:
 
     def stored(self, question: str, answer_type: type[_T], work: Callable[[], _T]) -> _T:
         """An answer about the end of the log. It is worked out once, and kept with the projections."""
-        return answers.stored(self.projector, self.head, question, answer_type, work)
+        if self._answers[0] != self.head:
+            self._answers = self.head, {}
+        if question not in (known := self._answers[1]):
+            known[question] = answers.stored(self.projector, self.head, question, answer_type, work)
+        return cast(_T, known[question])
 
     def history(self, kind: Kind, name: str, uid: str | None = None) -> list[Entry]:
         """Every event about a name, or about one incarnation of it."""
         rows = self.rows(HistoryFold, HISTORY, "kind = ? AND name = ?", [kind, name])
-        return list(self.log.entries(row.position for row in rows if uid in (None, row.uid)))
+        return list(self.projector.entries_at(row.position for row in rows if uid in (None, row.uid)))
 
     def spans(self, kind: Kind, name: str) -> list[tuple[str, int, int]]:
         """Each UID that has had a name, with its first and last positions, oldest first."""

@@ -86,17 +86,18 @@ class ReleaseReruns:
 
     def _served(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
         """Whether it is bound, pipelined and admitted. More is better."""
-        cycle, pods = self._cycle(behaviour), self._view.cluster.members(group).keys()
-        return (
-            not pods.isdisjoint(cycle.binds.keys()),
-            not pods.isdisjoint(cycle.pipelined.keys()),
-            group in cycle.admitted,
-        )
+        return self._progress(self._cycle(behaviour), group)
 
     def _served_by_allocate(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
         """No later action takes a bind or an admission back, so this often spares the search for victims."""
-        cycle, pods = self._view.preview(behaviour=behaviour, until="allocate"), self._view.cluster.members(group)
-        return not pods.keys().isdisjoint(cycle.binds.keys()), False, group in cycle.admitted
+        is_bound, _, is_admitted = self._progress(self._view.preview(behaviour=behaviour, until="allocate"), group)
+        return is_bound, False, is_admitted
+
+    def _progress(self, cycle: "Cycle", group: str) -> tuple[bool, bool, bool]:
+        pods = self._view.cluster.members(group)
+        # The view keeps the cycle alive, so no other can have that id.
+        admitted = self._view.once(("admitted", id(cycle)), lambda: set(cycle.admitted))
+        return any(pod in cycle.binds for pod in pods), any(pod in cycle.pipelined for pod in pods), group in admitted
 
     def _answer(self, behaviour: Behaviour, group: str) -> Hashable:
         refusals = self._cycle(behaviour).refusals.get(group, ())

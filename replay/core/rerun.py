@@ -30,8 +30,9 @@ class Rerunnable:
     behaviour: Behaviour
     knows_config: bool
 
-    _built_for: tuple[Cluster, Policy, Scope] | None = None
+    _built_for: "tuple[Cluster, Scope, Plugins] | None" = None
     _schedulers: "dict[Behaviour, Scheduler]"
+    _plugins_of: "tuple[Policy | None, Plugins]" = None, {}
     _known_for: tuple[object, ...] = ()
     _known: dict[Hashable, Any]
 
@@ -64,7 +65,9 @@ class Rerunnable:
         # This loads numpy, which takes longer than most logs take to list their evictions.
         from lahar.extensions import plugins_for
 
-        return plugins_for(self.policy)
+        if self._plugins_of[0] is not self.policy:
+            self._plugins_of = self.policy, plugins_for(self.policy)
+        return self._plugins_of[1]
 
     @property
     def scheduler(self) -> "Scheduler":
@@ -72,20 +75,19 @@ class Rerunnable:
 
     def scheduler_as(self, behaviour: Behaviour) -> "Scheduler":
         """It is kept between calls, and reads only what has changed."""
-        cluster, policy, scope = self._built_for or (None, None, None)
-        if not (cluster is self.cluster and (policy, scope) == (self.policy, self.scope)):
+        cluster, *settings = self._built_for or (None,)
+        if not (cluster is self.cluster and settings == [self.scope, self.plugins]):
             for scheduler in self._schedulers.values() if self._built_for else ():
                 scheduler.close()
-            self._schedulers, self._built_for = {}, (self.cluster, self.policy, self.scope)
+            self._schedulers, self._built_for = {}, (self.cluster, self.scope, self.plugins)
         if behaviour not in self._schedulers:
-            self._schedulers[behaviour] = self.new_scheduler(behaviour)
+            self._schedulers[behaviour] = self._new_scheduler(behaviour)
         return self._schedulers[behaviour]
 
-    def new_scheduler(self, behaviour: Behaviour | None = None) -> "Scheduler":
-        """For a caller that alternates between configs, and keeps a scheduler for each."""
+    def _new_scheduler(self, behaviour: Behaviour) -> "Scheduler":
         from lahar.scheduler import Scheduler
 
-        return Scheduler(self.cluster, self.scope, self.plugins, behaviour or self.behaviour)
+        return Scheduler(self.cluster, self.scope, self.plugins, behaviour)
 
     def other_behaviours(self) -> list[Behaviour]:
         """Those of the other releases that the evidence allows."""
@@ -107,5 +109,5 @@ class Rerunnable:
         is_recurring = self.release.is_known and behaviour in self.other_behaviours()
         if behaviour in (self.behaviour, OWN_BEHAVIOUR) or is_recurring:
             return self.scheduler_as(behaviour).preview(policy, now, until=until)
-        with closing(self.new_scheduler(behaviour)) as scheduler:
+        with closing(self._new_scheduler(behaviour)) as scheduler:
             return scheduler.preview(policy, now, until=until)

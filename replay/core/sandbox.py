@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from lahar.domain import job_rules
@@ -13,6 +14,7 @@ from lahar.domain.aggregates.podgroup import PodGroup
 from lahar.domain.aggregates.task import Task
 from lahar.domain.behaviour import OWN_BEHAVIOUR, Behaviour
 from lahar.domain.built_in_queues import missing_built_in_queues
+from lahar.domain.changes import Changes
 from lahar.domain.claims import claim_releases
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, Toleration
@@ -66,6 +68,11 @@ class Sandbox(Rerunnable):
         fork._supplied_queues, fork._supplied_pods = self._supplied_queues, dict(self._supplied_pods)
         return fork
 
+    @property
+    def scratch(self) -> "Sandbox":
+        """One fork for all who change it only inside `trial`, and so share its scheduler."""
+        return self.once("scratch", self.fork)
+
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Whatever is changed inside is undone at the end. Unlike a fork, it keeps the scheduler warm."""
@@ -113,7 +120,9 @@ class Sandbox(Rerunnable):
 
     def finish_terminations(self) -> bool:
         """Terminating pods go. A controller puts a Pending pod in the place of one that was evicted."""
-        leaving = [task for task in self.cluster.tasks.values() if task.expected_status == "Releasing"]
+        tasks = self.cluster.tasks
+        changed = (tasks[name] for name in self._changes.drain()["pod"] if name in tasks)
+        leaving = [task for task in changed if task.expected_status == "Releasing"]
         for task in sorted(leaving, key=lambda task: task.name):
             self.write(TaskDeleted, task)
             if (task.evicted_by or task.evicting) and task.spec and task.spec.owner:
@@ -143,6 +152,11 @@ class Sandbox(Rerunnable):
             self._supply_from_job(group, job)
         elif group.spec.min_resources:
             self._supply_from_minimum(name, group.spec)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        """Since pods last finished terminating."""
+        return self.cluster.everything(self.cluster.follow())
 
     def _supply_residents(self, node: Node) -> None:
         """One pod that nothing evicts stands for those that only the node's totals show."""

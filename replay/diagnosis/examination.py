@@ -129,6 +129,7 @@ def diagnose(
 
     `volcano_version` overrides the release that the evidence gives.
     """
+    recording.projector.keep_entries(recording.head.position)
     return Examiner(recording, grace, rules, volcano_version).diagnose(progress)
 
 

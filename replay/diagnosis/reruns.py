@@ -24,7 +24,7 @@ from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.diagnosis.budget import RerunBudget
 from lahar.replay.diagnosis.packing import is_refused_for_volumes
 from lahar.replay.diagnosis.scene import Scene
-from lahar.scheduler import Cycle, Scheduler
+from lahar.scheduler import Cycle
 
 _MATERIAL = (
     *(node.NodeEvent, priority_class.PriorityClassEvent, BudgetEvent, PolicyChanged, CoverageEstablished, GapMarked),
@@ -195,10 +195,10 @@ class Reruns:
             fork.sandbox.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
         limited = [name for name, refusals in refused.items() if quota_refusal(refusals)]
         if limited or unbuilt:
-            for name, chance in fork.chances("idle", without_quotas(policy), [*limited, *unbuilt])[0].items():
+            for name, chance in fork.chances(without_quotas(policy), [*limited, *unbuilt])[0].items():
                 self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))
         if queued := [name for name in refused if self._cluster.groups[name].queue in self._cluster.queues]:
-            for name, chance in fork.chances("evicting", free_to_evict(policy), queued)[1].items():
+            for name, chance in fork.chances(free_to_evict(policy), queued)[1].items():
                 self.eviction_chances[name] = chance._replace(refusals=refused[name])
 
 
@@ -207,7 +207,6 @@ class _FollowingFork:
 
     def __init__(self, scene: Scene) -> None:
         self.sandbox = scene.replayer.fork()
-        self._schedulers: dict[str, Scheduler] = {}
         self._supplied: dict[str, list[Task]] = {}
 
     def supply(self, groups: Collection[str]) -> None:
@@ -221,10 +220,8 @@ class _FollowingFork:
                 sandbox.supply_pods(name)
                 self._supplied[name] = list(sandbox.cluster.members(name).values())
 
-    def chances(self, purpose: str, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
-        if purpose not in self._schedulers:
-            self._schedulers[purpose] = self.sandbox.new_scheduler()
-        cycle = self._schedulers[purpose].preview(policy, self.sandbox.now)
+    def chances(self, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
+        cycle = self.sandbox.scheduler.preview(policy, self.sandbox.now)
         return _chances(cycle, self.sandbox.cluster, groups)
 
 

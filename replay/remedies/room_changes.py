@@ -218,8 +218,13 @@ def suitable_nodes(cluster: Cluster, pods: list[PodSpec], *, usable_only: bool =
     return sorted(_suitable(cluster.nodes.values(), pods, usable_only=usable_only), key=lambda node: node.name)
 
 
+def size_needed(pods: list[PodSpec]) -> Resources:
+    """What a node must offer to hold any of them."""
+    return {name: amount for name, amount in _largest(pods).items() if name != VGPU_MEMORY_PERCENTAGE}
+
+
 def _suitable(nodes: Iterable[Node], pods: list[PodSpec], *, usable_only: bool) -> Iterator[Node]:
-    size = {name: amount for name, amount in _largest(pods).items() if name != VGPU_MEMORY_PERCENTAGE}
+    size = size_needed(pods)
     selectors = {each for spec in pods for each in spec.constraints.node_selector}
     affinities = {spec.constraints.required_nodes for spec in pods if spec.constraints.required_nodes}
     return (

@@ -10,7 +10,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.gangs import is_ready
 from lahar.domain.reasons import NoVictims, Refusal
 from lahar.domain.resources import total
-from lahar.replay.core.assumptions import blocking
+from lahar.replay.core.assumptions import Assumption, blocking
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
@@ -20,7 +20,7 @@ from lahar.replay.remedies.job_changes import job_changes
 from lahar.replay.remedies.limit_changes import limit_changes
 from lahar.replay.remedies.queue_changes import queue_changes
 from lahar.replay.remedies.room_changes import room_changes
-from lahar.replay.remedies.trials import Goal, TrialResult, TrialRun, run_trial
+from lahar.replay.remedies.trials import Goal, TrialResult, TrialRun, rivals_left_out, run_trial
 from lahar.replay.remedies.volume_changes import volume_changes
 
 _MOST_CHANGES = 4
@@ -30,8 +30,6 @@ _TRIALS = range(8, 60)
 _OBJECTS_TRIED = 40_000
 _OBJECTS_FOR_ALTERNATIVES = 15_000
 """Past this much work, one remedy is enough."""
-_MOST_KEPT = 6
-"""Of the trials that jobs share. One that has cycles left to run holds a copy of the cluster."""
 
 _Plan: TypeAlias = tuple[tuple[Candidate, int], ...]
 
@@ -39,11 +37,6 @@ _Plan: TypeAlias = tuple[tuple[Candidate, int], ...]
 class _TriedPlan(NamedTuple):
     changes: tuple[Change, ...]
     outcome: TrialResult
-
-
-class _SharedTrial(NamedTuple):
-    changes: tuple[Change, ...]
-    trial: TrialRun
 
 
 def find_remedies(
@@ -72,14 +65,14 @@ def known_remedy(
     sandbox: Sandbox, goal: Goal, kinds: Collection[ChangeKind] = COSTS.keys(), evicting: bool | None = None
 ) -> Remedy | None:
     """A change that was found for another job in this sandbox, and whose trial starts this one too."""
-    for changes, trial in _common_remedies(sandbox).values() if sandbox.cluster.members(goal.group) else ():
-        outcome = trial.result(goal)
+    for trial in _common_remedies(sandbox).values() if sandbox.cluster.members(goal.group) else ():
+        outcome, changes = trial.result(goal), trial.changes
         if outcome.starts and evicting in (None, bool(outcome.evictions)) and all(c.kind in kinds for c in changes):
             return None if run_trial(sandbox, goal).starts else _remedy(sandbox, goal, _TriedPlan(changes, outcome))
     return None
 
 
-def _common_remedies(sandbox: Sandbox) -> dict[Hashable, _SharedTrial]:
+def _common_remedies(sandbox: Sandbox) -> dict[Hashable, TrialRun]:
     return sandbox.once("common remedies", dict)
 
 
@@ -88,6 +81,8 @@ def _remedy(sandbox: Sandbox, goal: Goal, tried: _TriedPlan) -> Remedy:
     anyway = {*run_trial(sandbox, goal).other_victims, *outcome.victims}
     others = tuple(pod for pod in outcome.other_victims if pod not in anyway)
     assumed = sandbox.once("sufficiency", lambda: Sufficiency(sandbox)).of(goal.group)
+    if rivals := rivals_left_out(sandbox):
+        assumed = *assumed, Assumption(code="rivals-left-out", count=rivals)
     return Remedy(
         changes=changes,
         binds=outcome.binds,
@@ -112,6 +107,7 @@ class _Search:
     def __init__(self, base: Sandbox, goal: Goal, kinds: Collection[ChangeKind] | None, evicting: bool | None) -> None:
         self._base, self._goal, self._evicting = base, goal, evicting
         self._kinds = {"delete", *(COSTS if kinds is None else kinds)}
+        self._only = goal.group if rivals_left_out(base) else None
         self._attempts: dict[Hashable, _TriedPlan] = {}
 
     def remedies(self, limit: int) -> list[_TriedPlan]:
@@ -140,8 +136,8 @@ class _Search:
             elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
                 for longer in self._extensions(plan, outcome.refusals):
                     heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
-        for plan in filter(_is_common, solved):
-            _common_remedies(self._base)[_steps(plan)] = self._shared(plan)
+        for plan in filter(self._is_common, solved):
+            _common_remedies(self._base)[_steps(plan)] = self._trial(plan)
         return [self.attempt(plan) for plan in sorted(solved, key=self._size)]
 
     def _size(self, plan: _Plan) -> float:
@@ -210,23 +206,16 @@ class _Search:
     def _tried(self, plan: _Plan) -> _TriedPlan:
         if not plan:
             return _TriedPlan((), run_trial(self._base, self._goal))
-        if _is_common(plan):
-            changes, trial = self._shared(plan)
-            return _TriedPlan(changes, trial.result(self._goal))
-        scratch = self._base.once("scratch", self._base.fork)
-        with scratch.trial():
-            return _TriedPlan(_apply(plan, scratch), TrialRun(scratch).result(self._goal))
+        trial = self._trial(plan)
+        outcome = trial.result(self._goal)
+        return _TriedPlan(trial.changes, outcome)
 
-    def _shared(self, plan: _Plan) -> _SharedTrial:
-        kept: dict[Hashable, _SharedTrial] = self._base.once("trials", dict)
-        key = _steps(plan)
-        if not (shared := kept.pop(key, None) or _common_remedies(self._base).get(key)):
-            sandbox = self._base.fork()
-            shared = _SharedTrial(_apply(plan, sandbox), TrialRun(sandbox))
-        kept[key] = shared
-        if len(kept) > _MOST_KEPT:
-            del kept[next(iter(kept))]
-        return shared
+    def _trial(self, plan: _Plan) -> TrialRun:
+        trial = TrialRun(self._base, partial(_apply, plan), self._only)
+        return self._base.once(("trial", _steps(plan)), lambda: trial) if self._is_common(plan) else trial
+
+    def _is_common(self, plan: _Plan) -> bool:
+        return not self._only and all(candidate.is_common for candidate, _ in plan)
 
 
 def _apply(plan: _Plan, sandbox: Sandbox) -> tuple[Change, ...]:
@@ -235,10 +224,6 @@ def _apply(plan: _Plan, sandbox: Sandbox) -> tuple[Change, ...]:
 
 def _with(plan: _Plan, index: int, candidate: Candidate, step: int) -> _Plan:
     return *plan[:index], (candidate, step), *plan[index + 1 :]
-
-
-def _is_common(plan: _Plan) -> bool:
-    return all(candidate.is_common for candidate, _ in plan)
 
 
 def _steps(plan: _Plan) -> Hashable:

@@ -1,6 +1,6 @@
 """Running the scheduler on a copy of a cluster until a job starts or nothing more happens."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
@@ -10,8 +10,10 @@ from lahar.domain.gangs import count_ready
 from lahar.domain.outcomes import successes
 from lahar.domain.reasons import Refusal
 from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.remedies.changes import Change
 
 _MOST_CYCLES = 5
+_LONG_BACKLOG = 300
 
 
 class Goal(NamedTuple):
@@ -51,46 +53,72 @@ class _Step(NamedTuple):
     """The groups that have gained a pod in the trial, and have their minimum."""
     admitted: set[str]
 
+    def reaches(self, goal: Goal) -> bool:
+        if goal.pod:
+            return goal.pod in self.binds.get(goal.group, ())
+        return goal.group in (self.admitted if goal.is_admission else self.started)
+
 
 class TrialRun:
-    """What happens if nothing arrives and only terminating or evicted pods end. Uses up the sandbox.
+    """What happens after some changes, if nothing arrives and only terminating or evicted pods end.
 
-    It runs only as far as it is asked to, and answers for any job.
+    It runs only as far as its first goal needs, and answers for any job. With `only`, no other job gets a turn.
     """
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, change: Callable[[Sandbox], Sequence[Change]], only: str | None) -> None:
+        self._sandbox, self._change, self._only = sandbox, change, only
+        self.changes: tuple[Change, ...] = ()
         self._steps: list[_Step] = []
-        self._rest = _run(sandbox)
+        self._is_over = False
 
     def result(self, goal: Goal) -> TrialResult:
+        if not (self._is_over or any(step.reaches(goal) for step in self._steps)):
+            self._run(until=None if self._steps else goal)
         binds: dict[str, str] = {}
         evictions: list[EvictionDecided] = []
         others: dict[str, None] = {}
-        for step in self._all_steps():
+        for step in self._steps:
             binds |= step.binds.get(goal.group, {})
             evictions += [eviction for group, eviction in step.evictions if group == goal.group]
             others |= {eviction.name: None for group, eviction in step.evictions if group != goal.group}
-            if goal.pod in binds if goal.pod else goal.group in (step.admitted if goal.is_admission else step.started):
+            if step.reaches(goal):
                 return TrialResult(True, binds, evictions, (), tuple(others))
         return TrialResult(False, binds, evictions, self._steps[-1].refusals.get(goal.group, ()), tuple(others))
 
-    def _all_steps(self) -> Iterator[_Step]:
-        yield from self._steps
-        for step in self._rest:
-            self._steps.append(step)
-            yield step
+    def _run(self, until: Goal | None) -> None:
+        with (scratch := self._sandbox.scratch).trial():
+            self.changes, self._steps = tuple(self._change(scratch)), []
+            for step in _cycles(scratch, self._only):
+                self._steps.append(step)
+                if until and step.reaches(until):
+                    return
+        self._is_over = True
 
 
 def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
     """With nothing changed. The sandbox stays as it is."""
-    return sandbox.once("trial", lambda: TrialRun(sandbox.fork())).result(goal)
+    only = goal.group if rivals_left_out(sandbox) else None
+    return sandbox.once(("trial", only), lambda: TrialRun(sandbox, lambda _: (), only)).result(goal)
 
 
-def _run(sandbox: Sandbox) -> Iterator[_Step]:
+def rivals_left_out(sandbox: Sandbox) -> int:
+    """How many other waiting jobs a trial gives no turn. In a long backlog, their turns would take minutes."""
+
+    def count() -> int:
+        cluster = sandbox.cluster
+        waiting = {task.group for task in cluster.tasks.values() if task.phase == "Pending" and not task.node}
+        return len({*waiting, *(name for name, group in cluster.groups.items() if group.phase == "Pending")} - {None})
+
+    waiting = sandbox.once("backlog", count)
+    return waiting - 1 if waiting > _LONG_BACKLOG else 0
+
+
+def _cycles(sandbox: Sandbox, only: str | None) -> Iterator[_Step]:
     cluster, gained = sandbox.cluster, set[str | None]()
     for _ in range(_MOST_CYCLES):
-        _supply_rivals(sandbox)
-        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now)
+        if not only:
+            _supply_rivals(sandbox)
+        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now, only=only)
         binds: dict[str | None, dict[str, str]] = {}
         for pod, node in cycle.binds.items():
             binds.setdefault(cluster.tasks[pod].group, {})[pod] = node
@@ -98,7 +126,8 @@ def _run(sandbox: Sandbox) -> Iterator[_Step]:
         evictions = [(cluster.tasks[each.beneficiary].group, each) for each in cycle.evictions]
         sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
         started = {name for name in gained if name and _has_minimum(cluster, name)}
-        admitted = {name for name, group in cluster.groups.items() if group.expected_phase != "Pending"}
+        names = cluster.groups.keys() & {only} if only else cluster.groups
+        admitted = {name for name in names if cluster.groups[name].expected_phase != "Pending"}
         yield _Step(binds, evictions, cycle.refusals, started, admitted)
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])

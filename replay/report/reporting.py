@@ -19,7 +19,7 @@ from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import Diagnosis, diagnose
 from lahar.replay.report.spans import JobLine, Span
 from lahar.replay.report.timeline import Timeline, timeline
-from lahar.replay.usage import Grouping, Usage, usage
+from lahar.replay.usage import Grouping, Usage, usages
 from lahar.replay.why.explainer import Explainer
 from lahar.replay.why.explanation import Account
 
@@ -79,7 +79,7 @@ def build_report(
 ) -> IncidentReport:
     diagnosis = diagnose(recording, progress=progress)
     report = IncidentReport(label, recording.log.name if is_kept else None, diagnosis, timeline(recording, progress))
-    report.usage = [usage(recording, by) for by in get_args(Grouping)]
+    report.usage = usages(recording, get_args(Grouping))
     _explain(report, Explainer(recording), explaining_time, progress)
     return report
 

@@ -41,7 +41,7 @@ class RefusedJob:
         if any(isinstance(reason, r.ClusterFull) for reason in reasons):
             found += self._met_in(sandbox.preview(without_overcommit(policy)), r.QueueLimit)
         if reasons and all(isinstance(reason, r.ClusterFull | r.QueueLimit | r.QueueOverused) for reason in reasons):
-            unlimited, scheduler = sandbox.once("unlimited", lambda: (without_quotas(policy), sandbox.new_scheduler()))
+            unlimited, scheduler = sandbox.once("unlimited", lambda: without_quotas(policy)), sandbox.scratch.scheduler
             found += self._met_in(scheduler.preview(unlimited, sandbox.now, only=self.goal.group), r.NoNode)
         return found
 

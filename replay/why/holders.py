@@ -4,13 +4,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from lahar.domain import reasons as r
+from lahar.domain.aggregates.node import Node
 from lahar.domain.aggregates.task import Task
 from lahar.domain.invariants import has_queue_tree
-from lahar.domain.resources import Resources, total
+from lahar.domain.resources import Resources, shortfall, total
 from lahar.domain.shares import claim_of
 from lahar.replay.causes.cause import Obstacle
 from lahar.replay.core.sandbox import Sandbox
-from lahar.replay.remedies.room_changes import suitable_nodes
+from lahar.replay.remedies.room_changes import size_needed, suitable_nodes
 from lahar.replay.why.explanation import Holder, Holding
 from lahar.scheduler import Cycle
 
@@ -34,13 +35,17 @@ def holders_of(
 
 def _nodes_for(sandbox: Sandbox, needed: Sequence[Task]) -> frozenset[str]:
     pods = [task.spec for task in needed if task.spec]
-    shapes: Hashable = tuple(dict.fromkeys((tuple(pod.request.items()), pod.constraints) for pod in pods))
+    rules = tuple(dict.fromkeys(pod.constraints for pod in pods))
 
-    def find() -> frozenset[str]:
-        names = frozenset(node.name for node in suitable_nodes(sandbox.cluster, pods, usable_only=True))
-        return sandbox.once(names, lambda: names)
+    def by_size() -> list[list[Node]]:
+        sizeless, alike = [pod.model_copy(update={"request": {}}) for pod in pods], dict[Hashable, list[Node]]()
+        for node in suitable_nodes(sandbox.cluster, sizeless, usable_only=True):
+            alike.setdefault(tuple((node.allocatable or {}).items()), []).append(node)
+        return list(alike.values())
 
-    return sandbox.once(("nodes", shapes), find)
+    kinds, size = sandbox.once(("nodes", rules), by_size), size_needed(pods)
+    large = tuple(index for index, nodes in enumerate(kinds) if not shortfall(size, nodes[0].allocatable or {}))
+    return sandbox.once(("nodes", rules, large), lambda: frozenset(n.name for index in large for n in kinds[index]))
 
 
 class _Reach:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from lahar.domain import reasons as r
+from lahar.domain.units import counted
 from lahar.replay.causes import Cause, CauseFinder
 from lahar.replay.causes.cause import Waiter
 from lahar.replay.causes.history import CauseSample, describe_wait
 from lahar.replay.causes.remedy import can_try_changes, describe_remedy, remedies_for
 from lahar.replay.causes.wording import describe_cause, describe_forecast, doubts
 from lahar.replay.remedies import Remedy
-from lahar.replay.remedies.trials import run_trial
+from lahar.replay.remedies.trials import rivals_left_out, run_trial
 from lahar.replay.why.blockers import RefusedJob
 from lahar.replay.why.context import Context, Explained, why
 from lahar.replay.why.explanation import Account, Basis, Blocker, Fact, stated
@@ -71,7 +72,10 @@ def _rerun(cause: Cause) -> Iterator[Fact]:
 
 def _without_change(finder: CauseFinder, job: Waiter) -> Fact:
     """No remedy was found, either because it needs none or because none works."""
-    if run_trial(finder.sandbox(job), finder.goal(job)).starts:
+    if run_trial(sandbox := finder.sandbox(job), finder.goal(job)).starts:
+        if rivals := rivals_left_out(sandbox):
+            others = counted(rivals, "other waiting job")
+            return stated("recomputed", f"With nothing changed it would start, if it went before the {others}.")
         return stated("recomputed", "Lahar's scheduler would start it within a few cycles, with nothing changed.")
     return stated("unknown", "None of the changes that Lahar tried would start it.")
 

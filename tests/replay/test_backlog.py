@@ -15,7 +15,7 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import diagnose
-from lahar.replay.remedies import find_remedies
+from lahar.replay.remedies import find_remedies, trials
 from lahar.replay.why.explainer import Explainer
 from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, queue, running
@@ -119,15 +119,45 @@ def test_one_explainer_answers_as_a_new_one_would():
     assert any(blocker.ahead for answer in answers for blocker in answer.blockers)
 
 
-def test_on_a_large_cluster_the_cause_comes_before_the_remedies(tmp_path, monkeypatch):
-    monkeypatch.setattr(rerun, "_LARGE", 0)
+def test_no_remedies_gives_the_same_cause_without_a_trial(tmp_path):
     jobs = a_job("w", gpu=4), a_queue("default", capability={"nvidia.com/gpu": 2})
     question = "why", "pg", "w", "--log", replayed(tmp_path, a_config(), a_node("a"), *jobs)["log"]
-    cause, _, remedy = lahar(*question).out.partition("Trying changes")
-    assert ("Cause: queue-capability" in cause, "confirms it" in cause, "confirms it" in remedy) == (True, False, True)
     quick, whole = lahar_json(*question, "--no-remedies"), lahar_json(*question)
     assert (quick["remedies"], quick["remedies_untried"], quick["blockers"]) == ([], True, whole["blockers"])
     assert (bool(whole["remedies"]), whole["remedies_untried"]) == (True, False)
+
+
+def capped_behind_a_rival():
+    jobs = (gang(name, gpu=4, queue="q", priority=rank, phase="Inqueue") for name, rank in (("rival", 9), ("x", 1)))
+    return given(node("a", gpu=8), queue("q", capability=amounts(gpu=2)), *jobs).configure(INSTALLED_POLICY)
+
+
+@pytest.mark.parametrize(("long_backlog", "gpus", "doubts"), [(2, 8, []), (1, 4, [("rivals-left-out", 1)])])
+def test_in_a_long_backlog_a_remedy_is_tried_for_the_job_alone_and_is_not_confirmed(
+    monkeypatch, long_backlog, gpus, doubts
+):
+    monkeypatch.setattr(trials, "_LONG_BACKLOG", long_backlog)
+    with recorded(capped_behind_a_rival()) as recording:
+        remedy = Explainer(recording).explain(Reference("podgroup", "ml/x")).remedies[0]
+    assert remedy.text.endswith(f"capability from 2 GPUs to {gpus} GPUs")
+    assert ([(each.code, each.count) for each in remedy.assumptions], remedy.confirmed) == (doubts, not doubts)
+
+
+def test_a_job_that_only_its_rivals_hold_back_is_not_said_to_start(monkeypatch):
+    monkeypatch.setattr(trials, "_LONG_BACKLOG", 1)
+    jobs = (gang(name, gpu=8, priority=rank, phase="Inqueue") for name, rank in (("rival", 9), ("x", 1)))
+    with recorded(given(node("a", gpu=8), *jobs).configure(INSTALLED_POLICY)) as recording:
+        answer = Explainer(recording).explain(Reference("podgroup", "ml/x"))
+    assert (answer.cause, answer.remedies) == ("node-resources", ())
+    assert any("if it went before the 1 other waiting job" in fact.text for fact in answer.accounts[0].statements)
+
+
+def test_trials_leave_their_sandbox_and_its_scratch_copy_as_they_were():
+    scenario = outranked()
+    sandbox = Sandbox(scenario.cluster, INSTALLED_POLICY, scenario.now)
+    assert find_remedies(sandbox, "ml/x0")[0].evicts
+    assert sandbox.cluster == sandbox.scratch.cluster == scenario.cluster
+    assert sandbox.scratch.policy == INSTALLED_POLICY
 
 
 def test_a_server_tells_only_the_present_cause_of_a_large_cluster(monkeypatch):

@@ -151,5 +151,5 @@ def test_a_preview_can_leave_out_other_jobs_and_later_actions():
     scheduler, asked = Scheduler(scenario.cluster), (INSTALLED_POLICY, scenario.now)
     assert scheduler.preview(*asked).binds == {"ml/first-0": "a"}
     assert scheduler.preview(*asked, only="ml/second").binds == {"ml/second-0": "a"}
-    enqueued = scheduler.decide(*asked, until="enqueue")
+    enqueued = scheduler.preview(*asked, until="enqueue")
     assert (enqueued.admitted[0], enqueued.binds) == ("ml/first", {})
