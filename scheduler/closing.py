@@ -42,15 +42,14 @@ class CycleCloser:
     def __init__(self, session: Session, cache: Cache, now: Instant, stalemate: Stalemate | None) -> None:
         self._session, self._cache, self._now, self._stalemate = session, cache, now, stalemate
 
-    def fill(self, cycle: Cycle, *, is_partial: bool) -> Cycle:
-        """A partial cycle says nothing of the jobs that had no turn and lost no pod."""
+    def fill(self, cycle: Cycle) -> Cycle:
         awaiting = self._note_decisions(cycle)
         cycle.events.extend(map(self._bind, self._session.binds))
         cycle.events.extend(cycle.evictions)
         ungated = (task.source for task in self._session.ungated if not task.source.ungating)
         cycle.events.extend(UngatingDecided(**self._about(task)) for task in ungated)
-        cycle.events.extend(self._pipelining_changes(awaiting, is_partial))
-        standing = self._review_jobs(cycle, RejectionCollector(self._session, awaiting), is_partial)
+        cycle.events.extend(self._pipelining_changes(awaiting))
+        standing = self._review_jobs(cycle, RejectionCollector(self._session, awaiting))
         cycle.events.extend(self._queue_changes())
         if (state := self._session.state).is_live:
             cycle.total.update(state.total)
@@ -119,10 +118,9 @@ class CycleCloser:
             reason=step.reason,
         )
 
-    def _pipelining_changes(self, awaiting: dict[TaskView, Operation], is_partial: bool) -> Iterator[Event]:
+    def _pipelining_changes(self, awaiting: dict[TaskView, Operation]) -> Iterator[Event]:
         beneficiaries = {step.beneficiary for step in self._session.evictions}
-        noted = [task for task in self._cache.pipelined if task.status == "Pending" and not obstacle_to(task.job)]
-        noted = [task for task in noted if task.job in self._session.jobs] if is_partial else noted
+        noted = (task for task in self._cache.pipelined if task.status == "Pending" and not obstacle_to(task.job))
         for task in sorted({*awaiting, *noted}, key=lambda task: task.name):
             step, source = awaiting.get(task), task.source
             before = source.pipelined or Pipelining(None, source.nominated_node)
@@ -144,12 +142,12 @@ class CycleCloser:
         nomination = nominee.name if nominee and nominee.is_freeing_room else None
         return Pipelining(step.node.name if step else nomination, nomination)
 
-    def _review_jobs(self, cycle: Cycle, collector: RejectionCollector, is_partial: bool) -> StandingRejections:
+    def _review_jobs(self, cycle: Cycle, collector: RejectionCollector) -> StandingRejections:
         session, unreviewed, waiting = self._session, self._cache.unreviewed, self._session.state.waiting
-        changed = [*session.admitted, *(step.task.job for step in (*session.binds, *session.evictions))]
-        unreviewed.update((job.name, job) for job in changed)
-        jobs = {job.name: job for job in (*session.jobs, *changed)} if is_partial else waiting | unreviewed
+        unreviewed.update((job.name, job) for job in session.admitted)
+        unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
         standing: StandingRejections = {}
+        jobs = waiting | unreviewed
         for name in sorted(jobs):
             job, is_stale = jobs[name], unreviewed.pop(name, None) is not None
             raised = session.rejections.get(job)

@@ -77,21 +77,21 @@ class Scheduler:
         """Stop following the cluster."""
         self._cluster.unfollow(self._changes)
 
-    def decide(self, policy: Policy, now: Instant, *, only: str | None = None) -> Cycle:
-        """With `only`, as in `preview`, the cycle is for a trial and not for a log."""
-        if not only and (idle := self._still_idle(policy, now)):
+    def decide(self, policy: Policy, now: Instant) -> Cycle:
+        if idle := self._still_idle(policy, now):
             return idle
-        closer, cycle = self._run(policy, now, only)
-        cycle = closer.fill(cycle, is_partial=bool(only))
+        closer, cycle = self._run(policy, now)
+        cycle = closer.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
-        self._idle = None if cycle.events or only or self._extensions else (cycle, now)
+        self._idle = None if cycle.events or self._extensions else (cycle, now)
         return cycle
 
     def preview(self, policy: Policy, now: Instant, *, only: str | None = None, until: str | None = None) -> Cycle:
         """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing.
 
         With `only`, no other PodGroup takes a turn, though each keeps its claim on its queue. There are no warnings.
+        With `until`, the actions after that one are skipped.
         """
         closer, cycle = self._run(policy, now, only, until)
         return closer.sketch(cycle, self._waiting(only))

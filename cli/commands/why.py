@@ -15,7 +15,10 @@ def command(
     namespace: Namespace = None,
     uid: Uid = None,
     volcano_version: VolcanoVersion = None,
-    remedies: Annotated[bool, typer.Option(help="Try changes that would start a waiting job.")] = True,
+    remedies: Annotated[
+        bool | None,
+        typer.Option(help="Try changes that would start a waiting job. On, except in a long backlog."),
+    ] = None,
     start: Annotated[bool, typer.Option("--start", help="Also say when a waiting pod or job should start.")] = False,
     log: LogLocation = None,
     kubeconfig: AskedCluster = None,
@@ -58,6 +61,9 @@ def command(
         if forecast:
             show_start(forecast)
         show_explanation(explanation, cluster.kept_log if cluster else recording.log.name)
+        if remedies is None and explanation.remedies_untried:
+            say()
+            say("No remedy was tried: in so long a backlog, that can take minutes. Add --remedies to try.", "faint")
         if snapshot and (unread := snapshot.describe_unread()):
             say()
             say(f"{unread} An administrator who asks the same may learn more.", "warning")

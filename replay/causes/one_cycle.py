@@ -41,9 +41,10 @@ class OneCycle:
         return self.view.preview(now=self._now)
 
     def cycle_for(self, goal: Goal) -> Cycle:
-        """The obstacle of a job that would evict is what it meets when nobody is evicted."""
+        """The obstacle of a job that evictions would make room for is what it meets when nobody is evicted."""
         forecast = self._forecasts.get(goal.group)
-        return self._without_evictions if forecast and forecast.evicts else self.cycle
+        gains = (forecast and forecast.evicts) or goal.group in self._awaiting_victims
+        return self._without_evictions if gains else self.cycle
 
     def flag_behind(self, goal: Goal) -> str | None:
         fault = self.fault_of_newest(goal)
@@ -91,6 +92,15 @@ class OneCycle:
         policy = self.view.policy
         actions = tuple(action for action in policy.actions if action not in EVICTING)
         return self.view.preview(policy.model_copy(update={"actions": actions}), self._now)
+
+    @cached_property
+    def _awaiting_victims(self) -> set[str | None]:
+        """The jobs that get room which is left over from evictions for others. Nothing there is terminating yet."""
+        cluster, cleared = self.view.cluster, {eviction.node for eviction in self.cycle.evictions}
+        calm = {
+            n for n in cleared if all(task.expected_status != "Releasing" for task in cluster.residents(n).values())
+        }
+        return {cluster.tasks[pod].group for pod, node in self.cycle.pipelined.items() if node in calm}
 
     @cached_property
     def _forecasts(self) -> dict[str, Forecast]:

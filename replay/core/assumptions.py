@@ -40,7 +40,6 @@ AssumptionCode: TypeAlias = Literal[
     "manifests-played",
     "room-assumed",
     "allocation-trusted",
-    "rivals-left-out",
 ]
 
 Affects: TypeAlias = Literal["anything", "evictions", "node-choice", "nothing"]
@@ -83,10 +82,6 @@ _WORDING: Mapping[AssumptionCode, tuple[str, str]] = {
     ),
     "room-assumed": ("the evidence lacks the sizes of the nodes", "{room}"),
     "allocation-trusted": ("the evidence lacks the pods of queue {names}", "its status.allocated stands in for them"),
-    "rivals-left-out": (
-        "the trial gave no turn to {rivals}, which may take the room first",
-        "it goes first",
-    ),
 }
 """What is missing, and what stands in for it."""
 
@@ -129,7 +124,7 @@ class Assumption(Answer):
             return fetching.command_for(kind for kind in KINDS if kind in self.names)
         if self.code == "creation-unseen":
             return "kubectl get events -A -o yaml > events.yaml"
-        is_beyond_evidence = self.code.endswith("not-modelled") or self.code in ("report-trusted", "rivals-left-out")
+        is_beyond_evidence = self.code.endswith("not-modelled") or self.code == "report-trusted"
         return None if is_beyond_evidence or self.affects == "nothing" else fetching.SNAPSHOT
 
 
@@ -149,7 +144,6 @@ def _wording(assumption: Assumption) -> tuple[str, str]:
         "room": f"{tried} of {describe_resources(assumption.room)} {'stands' if assumption.count == 1 else 'stand'} in"
         if assumption.room
         else "room is taken to be ample",
-        "rivals": counted(assumption.count or 0, "other waiting job"),
         "of": " of " * bool(names),
         "classes": f"priority class{'es' * (len(names) > 1)} {some_of(names)}",
         "trusted": listed([WAIVERS.get(feature, f"{feature} are no obstacle") for feature in names]),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _LARGE = 3000
+_LONG_BACKLOG = 300
 
 
 class Rerunnable:
@@ -54,6 +55,17 @@ class Rerunnable:
     def is_large(self) -> bool:
         """Whether a few dozen cycles take longer than a reader wants to wait."""
         return self.size > _LARGE
+
+    @property
+    def has_long_backlog(self) -> bool:
+        """Whether a search for a remedy would take minutes, since every waiting job has its turn in each trial."""
+
+        def count() -> int:
+            groups, tasks = self.cluster.groups.values(), self.cluster.tasks.values()
+            admitted = {task.group for task in tasks if task.phase == "Pending" and task.bound_at is None}
+            return len(admitted.union(group.name for group in groups if group.phase == "Pending") - {None})
+
+        return self.is_large and self.once("backlog", count) > _LONG_BACKLOG
 
     @property
     def shares(self) -> Shares:

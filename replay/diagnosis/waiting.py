@@ -22,7 +22,7 @@ from lahar.replay.remedies import ChangeKind, find_remedies, known_remedy
 from lahar.replay.remedies.trials import Goal
 
 _MOST_SEARCHES = 4
-"""A search costs many cold cycles. Later findings of the same moment share the remedies that were found."""
+"""A search costs many cycles. Later findings of the same moment share the remedies that were found."""
 
 
 class WaitingRule(StateRule):
@@ -130,7 +130,7 @@ class WaitingRule(StateRule):
     def remedy(self, name: str, chance: Chance) -> str:
         """The change that lifts the refusal."""
         replayer = self.scene.replayer
-        if self._searches < _MOST_SEARCHES:
+        if self._searches < _MOST_SEARCHES and not replayer.has_long_backlog:
             self._searches, self._searched_at = self._searches + 1, self.cluster.position
             for found in find_remedies(replayer.shared_fork(), name, 1, kinds=self.cures, evicting=self.evicts):
                 return found.describe()

@@ -10,7 +10,7 @@ from lahar.domain.cluster import Cluster
 from lahar.domain.gangs import is_ready
 from lahar.domain.reasons import NoVictims, Refusal
 from lahar.domain.resources import total
-from lahar.replay.core.assumptions import Assumption, blocking
+from lahar.replay.core.assumptions import blocking
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.remedies.candidate_changes import BlockedJob, Candidate
@@ -20,7 +20,7 @@ from lahar.replay.remedies.job_changes import job_changes
 from lahar.replay.remedies.limit_changes import limit_changes
 from lahar.replay.remedies.queue_changes import queue_changes
 from lahar.replay.remedies.room_changes import room_changes
-from lahar.replay.remedies.trials import Goal, TrialResult, TrialRun, rivals_left_out, run_trial
+from lahar.replay.remedies.trials import Goal, TrialResult, TrialRun, run_trial
 from lahar.replay.remedies.volume_changes import volume_changes
 
 _MOST_CHANGES = 4
@@ -81,8 +81,6 @@ def _remedy(sandbox: Sandbox, goal: Goal, tried: _TriedPlan) -> Remedy:
     anyway = {*run_trial(sandbox, goal).other_victims, *outcome.victims}
     others = tuple(pod for pod in outcome.other_victims if pod not in anyway)
     assumed = sandbox.once("sufficiency", lambda: Sufficiency(sandbox)).of(goal.group)
-    if rivals := rivals_left_out(sandbox):
-        assumed = *assumed, Assumption(code="rivals-left-out", count=rivals)
     return Remedy(
         changes=changes,
         binds=outcome.binds,
@@ -107,7 +105,6 @@ class _Search:
     def __init__(self, base: Sandbox, goal: Goal, kinds: Collection[ChangeKind] | None, evicting: bool | None) -> None:
         self._base, self._goal, self._evicting = base, goal, evicting
         self._kinds = {"delete", *(COSTS if kinds is None else kinds)}
-        self._only = goal.group if rivals_left_out(base) else None
         self._attempts: dict[Hashable, _TriedPlan] = {}
 
     def remedies(self, limit: int) -> list[_TriedPlan]:
@@ -136,7 +133,7 @@ class _Search:
             elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
                 for longer in self._extensions(plan, outcome.refusals):
                     heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
-        for plan in filter(self._is_common, solved):
+        for plan in filter(_is_common, solved):
             _common_remedies(self._base)[_steps(plan)] = self._trial(plan)
         return [self.attempt(plan) for plan in sorted(solved, key=self._size)]
 
@@ -211,11 +208,8 @@ class _Search:
         return _TriedPlan(trial.changes, outcome)
 
     def _trial(self, plan: _Plan) -> TrialRun:
-        trial = TrialRun(self._base, partial(_apply, plan), self._only)
-        return self._base.once(("trial", _steps(plan)), lambda: trial) if self._is_common(plan) else trial
-
-    def _is_common(self, plan: _Plan) -> bool:
-        return not self._only and all(candidate.is_common for candidate, _ in plan)
+        trial = TrialRun(self._base, partial(_apply, plan))
+        return self._base.once(("trial", _steps(plan)), lambda: trial) if _is_common(plan) else trial
 
 
 def _apply(plan: _Plan, sandbox: Sandbox) -> tuple[Change, ...]:
@@ -224,6 +218,10 @@ def _apply(plan: _Plan, sandbox: Sandbox) -> tuple[Change, ...]:
 
 def _with(plan: _Plan, index: int, candidate: Candidate, step: int) -> _Plan:
     return *plan[:index], (candidate, step), *plan[index + 1 :]
+
+
+def _is_common(plan: _Plan) -> bool:
+    return all(candidate.is_common for candidate, _ in plan)
 
 
 def _steps(plan: _Plan) -> Hashable:

@@ -13,7 +13,6 @@ from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.remedies.changes import Change
 
 _MOST_CYCLES = 5
-_LONG_BACKLOG = 300
 
 
 class Goal(NamedTuple):
@@ -62,11 +61,11 @@ class _Step(NamedTuple):
 class TrialRun:
     """What happens after some changes, if nothing arrives and only terminating or evicted pods end.
 
-    It runs only as far as its first goal needs, and answers for any job. With `only`, no other job gets a turn.
+    It runs only as far as its first goal needs, and answers for any job.
     """
 
-    def __init__(self, sandbox: Sandbox, change: Callable[[Sandbox], Sequence[Change]], only: str | None) -> None:
-        self._sandbox, self._change, self._only = sandbox, change, only
+    def __init__(self, sandbox: Sandbox, change: Callable[[Sandbox], Sequence[Change]]) -> None:
+        self._sandbox, self._change = sandbox, change
         self.changes: tuple[Change, ...] = ()
         self._steps: list[_Step] = []
         self._is_over = False
@@ -88,7 +87,7 @@ class TrialRun:
     def _run(self, until: Goal | None) -> None:
         with (scratch := self._sandbox.scratch).trial():
             self.changes, self._steps = tuple(self._change(scratch)), []
-            for step in _cycles(scratch, self._only):
+            for step in _cycles(scratch):
                 self._steps.append(step)
                 if until and step.reaches(until):
                     return
@@ -97,28 +96,14 @@ class TrialRun:
 
 def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
     """With nothing changed. The sandbox stays as it is."""
-    only = goal.group if rivals_left_out(sandbox) else None
-    return sandbox.once(("trial", only), lambda: TrialRun(sandbox, lambda _: (), only)).result(goal)
+    return sandbox.once("trial", lambda: TrialRun(sandbox, lambda _: ())).result(goal)
 
 
-def rivals_left_out(sandbox: Sandbox) -> int:
-    """How many other waiting jobs a trial gives no turn. In a long backlog, their turns would take minutes."""
-
-    def count() -> int:
-        cluster = sandbox.cluster
-        waiting = {task.group for task in cluster.tasks.values() if task.phase == "Pending" and not task.node}
-        return len({*waiting, *(name for name, group in cluster.groups.items() if group.phase == "Pending")} - {None})
-
-    waiting = sandbox.once("backlog", count)
-    return waiting - 1 if waiting > _LONG_BACKLOG else 0
-
-
-def _cycles(sandbox: Sandbox, only: str | None) -> Iterator[_Step]:
+def _cycles(sandbox: Sandbox) -> Iterator[_Step]:
     cluster, gained = sandbox.cluster, set[str | None]()
     for _ in range(_MOST_CYCLES):
-        if not only:
-            _supply_rivals(sandbox)
-        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now, only=only)
+        _supply_rivals(sandbox)
+        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now)
         binds: dict[str | None, dict[str, str]] = {}
         for pod, node in cycle.binds.items():
             binds.setdefault(cluster.tasks[pod].group, {})[pod] = node
@@ -126,8 +111,7 @@ def _cycles(sandbox: Sandbox, only: str | None) -> Iterator[_Step]:
         evictions = [(cluster.tasks[each.beneficiary].group, each) for each in cycle.evictions]
         sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
         started = {name for name in gained if name and _has_minimum(cluster, name)}
-        names = cluster.groups.keys() & {only} if only else cluster.groups
-        admitted = {name for name in names if cluster.groups[name].expected_phase != "Pending"}
+        admitted = {name for name, group in cluster.groups.items() if group.expected_phase != "Pending"}
         yield _Step(binds, evictions, cycle.refusals, started, admitted)
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])

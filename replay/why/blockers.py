@@ -6,13 +6,14 @@ from functools import partial
 from lahar.domain import reasons as r
 from lahar.domain.aggregates.task import Task
 from lahar.domain.gangs import count_ready
+from lahar.domain.instants import Instant
 from lahar.domain.resources import PODS, Resources, total
 from lahar.domain.units import by_importance
 from lahar.replay.causes.cause import Obstacle
 from lahar.replay.causes.obstacles import Obstacles, gates
 from lahar.replay.causes.wording import describe_with_figures
 from lahar.replay.core.relaxed_policy import without_overcommit, without_quotas
-from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.remedies.candidate_changes import pods_needed
 from lahar.replay.remedies.trials import Goal
 from lahar.replay.why.explanation import Blocker
@@ -23,9 +24,9 @@ from lahar.scheduler import Cycle
 class RefusedJob:
     """One job's refusals in one cycle."""
 
-    def __init__(self, sandbox: Sandbox, cycle: Cycle, goal: Goal) -> None:
-        self.sandbox, self.goal = sandbox, goal
-        self._cluster, self._cycle = sandbox.cluster, cycle
+    def __init__(self, view: Rerunnable, cycle: Cycle, goal: Goal) -> None:
+        self.view, self.goal = view, goal
+        self._cluster, self._cycle = view.cluster, cycle
         self.refusals = cycle.refusals.get(goal.group, ())
         self.needed = pods_needed(self._cluster, goal)
         group = self._cluster.groups.get(goal.group)
@@ -33,23 +34,23 @@ class RefusedJob:
         self.has_minimum = bool(group and group.spec and self._ready >= group.spec.min_member)
         self.placed = self._placed()
 
-    def further(self, met: Sequence[Obstacle]) -> list[tuple["RefusedJob", Obstacle]]:
+    def further(self, met: Sequence[Obstacle], now: Instant) -> list[tuple["RefusedJob", Obstacle]]:
         """A cycle names only the first quota that refuses a job. These are the gates that it would meet next."""
-        reasons, policy = [each.reason for each in met if each.limit != "reported"], self.sandbox.policy
-        sandbox = self.sandbox
+        reasons, policy = [each.reason for each in met if each.limit != "reported"], self.view.policy
+        view = self.view
         found: list[tuple[RefusedJob, Obstacle]] = []
         if any(isinstance(reason, r.ClusterFull) for reason in reasons):
-            found += self._met_in(sandbox.preview(without_overcommit(policy)), r.QueueLimit)
+            found += self._met_in(view.preview(without_overcommit(policy), now), r.QueueLimit)
         if reasons and all(isinstance(reason, r.ClusterFull | r.QueueLimit | r.QueueOverused) for reason in reasons):
-            unlimited, scheduler = sandbox.once("unlimited", lambda: without_quotas(policy)), sandbox.scratch.scheduler
-            found += self._met_in(scheduler.preview(unlimited, sandbox.now, only=self.goal.group), r.NoNode)
+            unlimited = view.once("unlimited", lambda: without_quotas(policy))
+            found += self._met_in(view.scheduler.preview(unlimited, now, only=self.goal.group), r.NoNode)
         return found
 
     def _met_in(self, cycle: Cycle, gate: type[r.Reason]) -> list[tuple["RefusedJob", Obstacle]]:
-        sandbox = self.sandbox
-        other = RefusedJob(sandbox, cycle, self.goal)
+        view = self.view
+        other = RefusedJob(view, cycle, self.goal)
         refusals = [refusal for refusal in gates(other.refusals) if isinstance(refusal.reason, gate)]
-        return [(other, sandbox.once("obstacles", lambda: Obstacles(sandbox)).of(refusal)) for refusal in refusals[:1]]
+        return [(other, view.once("obstacles", lambda: Obstacles(view)).of(refusal)) for refusal in refusals[:1]]
 
     def blockers(self, obstacle: Obstacle) -> list[Blocker]:
         """One for each resource, scarcest first."""
@@ -60,7 +61,7 @@ class RefusedJob:
             return [blocker(resource=PODS, needed=reason.needs, available=reason.has)]
         found = []
         for short in reason.shortfalls:
-            holders, ahead = holders_of(self.sandbox, self._cycle, obstacle, short, self.goal.group, self.needed)
+            holders, ahead = holders_of(self.view, self._cycle, obstacle, short, self.goal.group, self.needed)
             found.append(
                 blocker(
                     resource=short.resource,

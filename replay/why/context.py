@@ -40,7 +40,7 @@ class Context:
         self.replayer = Replayer(recording, volcano_version)
         self.evictions = EvictionIndex(recording)
         self.reports = Reports(recording)
-        self.tries_remedies: bool | None = True
+        self.tries_remedies: bool | None = None
 
     def entry(self, position: int | None) -> Entry | None:
         return self.recording.log.entry(position) if position else None

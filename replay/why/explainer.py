@@ -61,12 +61,12 @@ class Explainer:
     """Keeps one cluster and one scheduler warm between answers, which pays most when they are asked in log order."""
 
     def __init__(self, recording: Recording, volcano_version: str | None = None, *, is_brief: bool = False) -> None:
-        """`is_brief` is for a server: on a large cluster, the earlier moments of a wait are not rerun."""
+        """`is_brief` is for a server: on a large cluster, it reruns no earlier moment and tries no remedy unasked."""
         self._recording = recording
         self._context = Context(recording, volcano_version, is_brief)
 
     def explain(
-        self, reference: Reference, at: str | int | None = None, uid: str | None = None, *, remedies: bool | None = True
+        self, reference: Reference, at: str | int | None = None, uid: str | None = None, *, remedies: bool | None = None
     ) -> Explanation:
         """`at` is as for --at. Raises LaharError for a name that the log does not have by then.
 

@@ -49,12 +49,12 @@ def describe_further(further: list[tuple[RefusedJob, Obstacle]]) -> Iterator[Fac
 
 def describe_bars(job: RefusedJob, obstacle: Obstacle) -> Iterator[Fact]:
     """Why evicting does not help, where it conceivably could."""
-    reason, actions = obstacle.reason, job.sandbox.policy.actions
+    reason, actions = obstacle.reason, job.view.policy.actions
     evicts = bool(set(EVICTING) & set(actions))
     could_help = reason.shortfalls or reason.is_secondary or (evicts and isinstance(reason, r.NoNode | r.NoHyperNode))
     if not could_help or obstacle.limit in ("node-size", "reported"):
         return
-    if not job.sandbox.knows_config:
+    if not job.view.knows_config:
         yield stated("unknown", "Whether it may preempt or reclaim depends on the config. The default does neither.")
     elif not evicts:
         yield stated("recomputed", "It may not evict anyone: the config's actions have neither preempt nor reclaim.")
@@ -78,11 +78,9 @@ def _of_gang(job: RefusedJob, text: str) -> str:
 
 
 def _figures(job: RefusedJob, obstacle: Obstacle, blocker: Blocker) -> Iterator[Fact]:
-    reason, sandbox, details = obstacle.reason, job.sandbox, []
+    reason, view, details = obstacle.reason, job.view, []
     if isinstance(reason, r.NoNode):
-        cordoned = sandbox.once(
-            "cordoned", lambda: sorted(n.name for n in sandbox.cluster.nodes.values() if n.spec.cordoned)
-        )
+        cordoned = view.once("cordoned", lambda: sorted(n.name for n in view.cluster.nodes.values() if n.spec.cordoned))
         details = [f"Cordoned: {some_of(cordoned)}."] if cordoned and reason.filtered else []
         text = "; ".join(figures_of(reason)) or summarise(reason)
         yield stated("recomputed", sentence(_of_gang(job, text)), details=details)
@@ -90,9 +88,9 @@ def _figures(job: RefusedJob, obstacle: Obstacle, blocker: Blocker) -> Iterator[
     if isinstance(reason, r.QueueLimit | r.QueueOverused) and blocker.resource:
         is_cap = isinstance(reason, r.QueueLimit) and reason.limit == "capability"
         word = describe_capability if is_cap else describe_deserved
-        details = word(sandbox, reason.queue, blocker.resource)
+        details = word(view, reason.queue, blocker.resource)
     if obstacle.action == "enqueue" and blocker.resource and job.needed:
-        asked = sum(task.request.get(blocker.resource, 0) for task in sandbox.cluster.members(job.goal.group).values())
+        asked = sum(task.request.get(blocker.resource, 0) for task in view.cluster.members(job.goal.group).values())
         if asked < (blocker.needed or 0):
             details += [f"That is its minResources. Its pods request only {describe_amount(blocker.resource, asked)}."]
     if figures := figures_of(job.for_whole_job(obstacle).reason):
@@ -129,7 +127,7 @@ def _bar(job: RefusedJob, action: str) -> str:
         return "its job has its minimum already, so no plugin counts it as starving"
     if not isinstance(reasons[0], r.NoVictims):
         return summarise(reasons[0])
-    cluster, text = job.sandbox.cluster, "; ".join(figures_of(reasons[0])) or summarise(reasons[0])
+    cluster, text = job.view.cluster, "; ".join(figures_of(reasons[0])) or summarise(reasons[0])
     group = cluster.groups.get(job.goal.group)
     if reasons[0].without_candidates and not reasons[0].vetoed:
         return f"{text}. {_CANDIDATES[action]}"

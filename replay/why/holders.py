@@ -10,50 +10,50 @@ from lahar.domain.invariants import has_queue_tree
 from lahar.domain.resources import Resources, shortfall, total
 from lahar.domain.shares import claim_of
 from lahar.replay.causes.cause import Obstacle
-from lahar.replay.core.sandbox import Sandbox
+from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.remedies.room_changes import size_needed, suitable_nodes
 from lahar.replay.why.explanation import Holder, Holding
 from lahar.scheduler import Cycle
 
 
 def holders_of(
-    sandbox: Sandbox, cycle: Cycle, obstacle: Obstacle, short: r.Shortfall, group: str, needed: Sequence[Task]
+    view: Rerunnable, cycle: Cycle, obstacle: Obstacle, short: r.Shortfall, group: str, needed: Sequence[Task]
 ) -> tuple[tuple[Holder, ...], tuple[Holder, ...]]:
     """Those that had it before the cycle, and those that the cycle serves first. Most first."""
     reason = obstacle.reason
     if obstacle.limit == "reported":
         return (), ()
     queue = reason.queue if isinstance(reason, r.QueueLimit | r.QueueOverused) else None
-    nodes = None if queue or isinstance(reason, r.ClusterFull) else _nodes_for(sandbox, needed)
-    reach = sandbox.once(("reach", queue, nodes), lambda: _Reach(sandbox, queue, nodes))
+    nodes = None if queue or isinstance(reason, r.ClusterFull) else _nodes_for(view, needed)
+    reach = view.once(("reach", queue, nodes), lambda: _Reach(view, queue, nodes))
     is_admission = obstacle.action == "enqueue"
     # The count keeps its cycle alive, so no other cycle can have that id.
     key = "count", reach, id(cycle), is_admission, short.resource
-    count = sandbox.once(key, lambda: _Count(reach, cycle, short.resource, is_admission))
+    count = view.once(key, lambda: _Count(reach, cycle, short.resource, is_admission))
     return count.holders, count.ahead_of(group, short)
 
 
-def _nodes_for(sandbox: Sandbox, needed: Sequence[Task]) -> frozenset[str]:
+def _nodes_for(view: Rerunnable, needed: Sequence[Task]) -> frozenset[str]:
     pods = [task.spec for task in needed if task.spec]
     rules = tuple(dict.fromkeys(pod.constraints for pod in pods))
 
     def by_size() -> list[list[Node]]:
         sizeless, alike = [pod.model_copy(update={"request": {}}) for pod in pods], dict[Hashable, list[Node]]()
-        for node in suitable_nodes(sandbox.cluster, sizeless, usable_only=True):
+        for node in suitable_nodes(view.cluster, sizeless, usable_only=True):
             alike.setdefault(tuple((node.allocatable or {}).items()), []).append(node)
         return list(alike.values())
 
-    kinds, size = sandbox.once(("nodes", rules), by_size), size_needed(pods)
+    kinds, size = view.once(("nodes", rules), by_size), size_needed(pods)
     large = tuple(index for index, nodes in enumerate(kinds) if not shortfall(size, nodes[0].allocatable or {}))
-    return sandbox.once(("nodes", rules, large), lambda: frozenset(n.name for index in large for n in kinds[index]))
+    return view.once(("nodes", rules, large), lambda: frozenset(n.name for index in large for n in kinds[index]))
 
 
 class _Reach:
     """What a gate counts: a queue, some nodes or, with neither, the whole cluster."""
 
-    def __init__(self, sandbox: Sandbox, queue: str | None, nodes: frozenset[str] | None) -> None:
-        self.cluster, self._queue, self._nodes = sandbox.cluster, queue, nodes
-        self._is_tree = has_queue_tree(sandbox.policy)
+    def __init__(self, view: Rerunnable, queue: str | None, nodes: frozenset[str] | None) -> None:
+        self.cluster, self._queue, self._nodes = view.cluster, queue, nodes
+        self._is_tree = has_queue_tree(view.policy)
         self._holders: dict[str, tuple[Holder, ...]] = {}
 
     def counts(self, task: Task, node: str) -> bool:

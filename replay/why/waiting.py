@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from lahar.domain import reasons as r
-from lahar.domain.units import counted
 from lahar.replay.causes import Cause, CauseFinder
 from lahar.replay.causes.cause import Waiter
 from lahar.replay.causes.history import CauseSample, describe_wait
 from lahar.replay.causes.remedy import can_try_changes, describe_remedy, remedies_for
 from lahar.replay.causes.wording import describe_cause, describe_forecast, doubts
 from lahar.replay.remedies import Remedy
-from lahar.replay.remedies.trials import rivals_left_out, run_trial
+from lahar.replay.remedies.trials import run_trial
 from lahar.replay.why.blockers import RefusedJob
 from lahar.replay.why.context import Context, Explained, why
 from lahar.replay.why.explanation import Account, Basis, Blocker, Fact, stated
@@ -31,12 +30,15 @@ def explain_wait(
     cited = [context.entry(position) for position in cause.evidence if cause.report]
     basis = cited[0].event.basis if cited and cited[0] and cause.code != "unknown" else _basis(cause)
     headline = stated(basis, f"{opening}: {describe_wait(cause, samples)}.", *cited)
-    tries = not context.replayer.is_large if context.tries_remedies is None else context.tries_remedies
+    if (tries := context.tries_remedies) is None:
+        tries = not (context.replayer.is_large if context.is_brief else context.replayer.has_long_backlog)
     remedies = remedies_for(context.recording, finder, job, cause) if tries else ()
     facts, blockers = [*_remedy(cause, remedies), *_rerun(cause)], list(_reported_blocker(cause))
     if cause.obstacles:
-        refused = RefusedJob(finder.sandbox(job), finder.rerun(job).cycle_for(finder.goal(job)), finder.goal(job))
-        further = refused.further(cause.obstacles) if finder.has_nodes else []
+        rerun, goal = finder.rerun(job), finder.goal(job)
+        view = rerun.view if finder.shares_sandbox(job) else finder.sandbox(job)
+        refused = RefusedJob(view, rerun.cycle_for(goal), goal)
+        further = refused.further(cause.obstacles, max(view.now, finder.now)) if finder.has_nodes else []
         facts += [*describe_gates(refused, cause), *describe_further(further)]
         if cause.obstacle and finder.has_nodes and not (cause.forecast and cause.forecast.evicts):
             facts += describe_bars(refused, cause.obstacle)
@@ -72,10 +74,7 @@ def _rerun(cause: Cause) -> Iterator[Fact]:
 
 def _without_change(finder: CauseFinder, job: Waiter) -> Fact:
     """No remedy was found, either because it needs none or because none works."""
-    if run_trial(sandbox := finder.sandbox(job), finder.goal(job)).starts:
-        if rivals := rivals_left_out(sandbox):
-            others = counted(rivals, "other waiting job")
-            return stated("recomputed", f"With nothing changed it would start, if it went before the {others}.")
+    if run_trial(finder.sandbox(job), finder.goal(job)).starts:
         return stated("recomputed", "Lahar's scheduler would start it within a few cycles, with nothing changed.")
     return stated("unknown", "None of the changes that Lahar tried would start it.")
 

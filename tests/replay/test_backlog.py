@@ -15,7 +15,7 @@ from lahar.replay.core.recording import Recording
 from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import diagnose
-from lahar.replay.remedies import find_remedies, trials
+from lahar.replay.remedies import find_remedies
 from lahar.replay.why.explainer import Explainer
 from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, queue, running
@@ -119,37 +119,34 @@ def test_one_explainer_answers_as_a_new_one_would():
     assert any(blocker.ahead for answer in answers for blocker in answer.blockers)
 
 
-def test_no_remedies_gives_the_same_cause_without_a_trial(tmp_path):
+@pytest.mark.parametrize(
+    ("long_backlog", "flags", "tries"),
+    [(1, [], True), (1, ["--no-remedies"], False), (0, [], False), (0, ["--remedies"], True)],
+)
+def test_in_a_long_backlog_remedies_are_tried_on_request(tmp_path, monkeypatch, long_backlog, flags, tries):
+    monkeypatch.setattr(rerun, "_LARGE", 0)
+    monkeypatch.setattr(rerun, "_LONG_BACKLOG", long_backlog)
     jobs = a_job("w", gpu=4), a_queue("default", capability={"nvidia.com/gpu": 2})
-    question = "why", "pg", "w", "--log", replayed(tmp_path, a_config(), a_node("a"), *jobs)["log"]
-    quick, whole = lahar_json(*question, "--no-remedies"), lahar_json(*question)
-    assert (quick["remedies"], quick["remedies_untried"], quick["blockers"]) == ([], True, whole["blockers"])
-    assert (bool(whole["remedies"]), whole["remedies_untried"]) == (True, False)
+    question = "why", "pg", "w", *flags, "--log", replayed(tmp_path, a_config(), a_node("a"), *jobs)["log"]
+    answer = lahar_json(*question)
+    assert (answer["cause"], answer["blockers"][0]["needed"]) == ("queue-capability", 4)
+    assert (bool(answer["remedies"]), answer["remedies_untried"]) == (tries, not tries)
+    assert ("Add --remedies" in lahar(*question).out) == (not tries and not flags)
 
 
-def capped_behind_a_rival():
-    jobs = (gang(name, gpu=4, queue="q", priority=rank, phase="Inqueue") for name, rank in (("rival", 9), ("x", 1)))
-    return given(node("a", gpu=8), queue("q", capability=amounts(gpu=2)), *jobs).configure(INSTALLED_POLICY)
+def test_in_a_long_backlog_the_findings_are_the_same_and_no_remedy_is_called_confirmed(monkeypatch, cycles):
+    def findings():
+        with recorded(outranked()) as recording:
+            return diagnose(recording, rules=["missed-preemption"]).findings
 
-
-@pytest.mark.parametrize(("long_backlog", "gpus", "doubts"), [(2, 8, []), (1, 4, [("rivals-left-out", 1)])])
-def test_in_a_long_backlog_a_remedy_is_tried_for_the_job_alone_and_is_not_confirmed(
-    monkeypatch, long_backlog, gpus, doubts
-):
-    monkeypatch.setattr(trials, "_LONG_BACKLOG", long_backlog)
-    with recorded(capped_behind_a_rival()) as recording:
-        remedy = Explainer(recording).explain(Reference("podgroup", "ml/x")).remedies[0]
-    assert remedy.text.endswith(f"capability from 2 GPUs to {gpus} GPUs")
-    assert ([(each.code, each.count) for each in remedy.assumptions], remedy.confirmed) == (doubts, not doubts)
-
-
-def test_a_job_that_only_its_rivals_hold_back_is_not_said_to_start(monkeypatch):
-    monkeypatch.setattr(trials, "_LONG_BACKLOG", 1)
-    jobs = (gang(name, gpu=8, priority=rank, phase="Inqueue") for name, rank in (("rival", 9), ("x", 1)))
-    with recorded(given(node("a", gpu=8), *jobs).configure(INSTALLED_POLICY)) as recording:
-        answer = Explainer(recording).explain(Reference("podgroup", "ml/x"))
-    assert (answer.cause, answer.remedies) == ("node-resources", ())
-    assert any("if it went before the 1 other waiting job" in fact.text for fact in answer.accounts[0].statements)
+    tried = findings()
+    monkeypatch.setattr(rerun, "_LARGE", 0)
+    monkeypatch.setattr(rerun, "_LONG_BACKLOG", 6)
+    cycles.clear()
+    untried = findings()
+    assert [(each.subject, each.summary) for each in untried] == [(each.subject, each.summary) for each in tried]
+    assert (len(untried), cycles["decide"]) == (7, 0)
+    assert not any("confirms it" in each.remedy for each in untried)
 
 
 def test_trials_leave_their_sandbox_and_its_scratch_copy_as_they_were():
@@ -187,3 +184,11 @@ def test_long_work_without_a_total_shows_a_bar(monkeypatch):
         while not shown and time.monotonic() < deadline:
             time.sleep(0.01)
     assert shown[:1] == ["Trying changes"]
+
+
+def test_a_job_that_would_get_the_room_left_by_another_jobs_victim_does_not_wait_for_terminating_pods():
+    urgent = (gang(name, gpu=4, priority=rank, phase="Inqueue") for name, rank in (("first", 100), ("second", 50)))
+    scenario = given(node("a", gpu=8), running("low", gpu=8, priority=1), *urgent)
+    with recorded(scenario.configure(PREEMPT)) as recording:
+        found = {wait.subject: wait.cause for wait in waits(recording)}
+    assert found == {"podgroup/ml/first": "node-resources", "podgroup/ml/second": "node-resources"}
