@@ -1,6 +1,7 @@
 """Running the scheduler on a snapshot, as if every call to the cluster succeeded."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from lahar.domain.behaviour import Behaviour, behaviour_of
@@ -53,7 +54,7 @@ class Schedule(Qualified):
 
 def schedule(
     paths: Sequence[Path],
-    log: Location | Log,
+    log: Location | Log | None,
     config: Path | None = None,
     cycles: int = 1,
     scope: Scope = DEFAULT_SCOPE,
@@ -61,19 +62,19 @@ def schedule(
     *,
     volcano_version: str | None = None,
 ) -> Schedule:
-    """Import the inputs into a new log, and run cycles a second apart. Raises LaharError.
+    """Import the inputs into a new log, if one is given, and run cycles a second apart. Raises LaharError.
 
     Between two cycles, bound pods start and terminating ones go. With `volcano_version`, it decides as that release.
     If the last cycle lifts a queue allocation gate, one more follows.
     """
     behaviour = behaviour_of(volcano_version)
-    if isinstance(log, Log) or not is_file(log) or Path(log).exists():
+    if log is not None and (isinstance(log, Log) or not is_file(log) or Path(log).exists()):
         with opened(log, create=True) as existing:
             require_empty(existing)
     events: list[Event] = []
     import_evidence(paths, log, ImportOptions(config=config, volcano_version=volcano_version), progress, keep=events)
     cluster = Cluster.of(events)
-    with opened(log) as imported:
+    with nullcontext() if log is None else opened(log) as imported:
         _record(imported, cluster, list(_opening(cluster)))
         assumptions = of_snapshot(cluster, scope)
         return _run(imported, cluster, cycles, scope, behaviour).model_copy(update={"assumptions": assumptions})
@@ -86,7 +87,7 @@ def _opening(cluster: Cluster) -> Iterator[Event]:
         yield QueueCreated(uid=f"assumed-{name}", name=name, spec=spec, occurred_at=cluster.now, basis="assumed")
 
 
-def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope, behaviour: Behaviour) -> Schedule:
+def _run(log: Log | None, cluster: Cluster, cycles: int, scope: Scope, behaviour: Behaviour) -> Schedule:
     scheduler = Scheduler(cluster, scope, plugins_for(cluster.policy), behaviour)
     ran: list[Cycle] = []
     start, number, asked = cluster.now, 0, cycles
@@ -108,8 +109,8 @@ def _run(log: Log, cluster: Cluster, cycles: int, scope: Scope, behaviour: Behav
         number = following
 
 
-def _record(log: Log, cluster: Cluster, events: list[Event]) -> None:
-    if events:
+def _record(log: Log | None, cluster: Cluster, events: list[Event]) -> None:
+    if events and log:
         log.append(events, after=cluster.position)
     for event in events:
         cluster.apply(event)

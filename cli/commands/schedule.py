@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Config, DecideAs, Format, LogLocation, Output, Paths, writing
+from lahar.cli.options import Config, DecideAs, Format, LogLocation, Output, Paths
 from lahar.cli.terminal import print_json, progress_bar, say, suggest, warn, working
 
 Cycles = Annotated[int, typer.Option(min=1, metavar="N", help="Between two, bound pods start and victims go.")]
@@ -35,8 +35,8 @@ def command(
     from lahar.store.log import is_file
 
     scope = Scope(scheduler_names=tuple(scheduler_names)) if scheduler_names else Scope()
-    with writing(log) as destination, progress_bar("Reading") as progress, working("Scheduling"):
-        result = schedule(paths, destination, config, cycles, scope, progress, volcano_version=volcano_version)
+    with progress_bar("Reading") as progress, working("Scheduling"):
+        result = schedule(paths, log or None, config, cycles, scope, progress, volcano_version=volcano_version)
     for warning in result.warnings:
         warn(warning)
     if output is Format.JSON:

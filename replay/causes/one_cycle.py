@@ -32,13 +32,13 @@ class OneCycle:
     """The scheduler runs once however many jobs are asked about, and once more if that cycle evicts."""
 
     def __init__(self, view: Rerunnable, now: Instant, *, has_nodes: bool) -> None:
-        self.view, self._now, self._has_nodes = view, now, has_nodes
+        self.view, self.now, self._has_nodes = view, now, has_nodes
         self.obstacles = Obstacles(view)
         self._sufficiency = Sufficiency(view)
 
     @cached_property
     def cycle(self) -> Cycle:
-        return self.view.preview(now=self._now)
+        return self.view.preview(now=self.now)
 
     def cycle_for(self, goal: Goal) -> Cycle:
         """The obstacle of a job that evictions would make room for is what it meets when nobody is evicted."""
@@ -91,7 +91,7 @@ class OneCycle:
     def _without_evictions(self) -> Cycle:
         policy = self.view.policy
         actions = tuple(action for action in policy.actions if action not in EVICTING)
-        return self.view.preview(policy.model_copy(update={"actions": actions}), self._now)
+        return self.view.preview(policy.model_copy(update={"actions": actions}), self.now)
 
     @cached_property
     def _awaiting_victims(self) -> set[str | None]:

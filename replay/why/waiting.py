@@ -38,7 +38,7 @@ def explain_wait(
         rerun, goal = finder.rerun(job), finder.goal(job)
         view = rerun.view if finder.shares_sandbox(job) else finder.sandbox(job)
         refused = RefusedJob(view, rerun.cycle_for(goal), goal)
-        further = refused.further(cause.obstacles, max(view.now, finder.now)) if finder.has_nodes else []
+        further = refused.further(cause.obstacles, rerun.now) if finder.has_nodes else []
         facts += [*describe_gates(refused, cause), *describe_further(further)]
         if cause.obstacle and finder.has_nodes and not (cause.forecast and cause.forecast.evicts):
             facts += describe_bars(refused, cause.obstacle)
