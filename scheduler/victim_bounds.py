@@ -30,8 +30,8 @@ class Evictable:
         self.loaded: NodeSet = 0
         """Where the idle room has changed since `reload`."""
         self._totals: dict[int, dict[str, int]] = {}
-        self._room = _Columns(self._room_on, self.pods, len(table))
-        self._freed = _Columns(self._freed_on, self.pods, len(table))
+        self._room = _Thresholds(self._room_on, self.pods, len(table))
+        self._freed = _Thresholds(self._freed_on, self.pods, len(table))
 
     def put(self, row: int, pods: Sequence[TaskView]) -> None:
         self.pods[row] = pods
@@ -73,7 +73,7 @@ class Evictable:
         return self._totals[row].get(resource, 0)
 
 
-class _Columns(dict[str, AtLeast]):
+class _Thresholds(dict[str, AtLeast]):
     """By resource. Each is built when it is first read."""
 
     def __init__(self, amount_on: Callable[[int, str], int], rows: Iterable[int], size: int) -> None:
