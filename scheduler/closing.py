@@ -34,7 +34,7 @@ from lahar.scheduler.refusals import (
 )
 from lahar.scheduler.repeats import Stalemate
 from lahar.scheduler.session import Operation, Session
-from lahar.scheduler.status import group_status, queue_allocation
+from lahar.scheduler.status import group_phase, group_status, queue_allocation
 from lahar.scheduler.views import HOLDING, JobView, QueueView, TaskView
 
 
@@ -49,14 +49,20 @@ class CycleCloser:
         ungated = (task.source for task in self._session.ungated if not task.source.ungating)
         cycle.events.extend(UngatingDecided(**self._about(task)) for task in ungated)
         cycle.events.extend(self._pipelining_changes(awaiting))
-        standing = self._review_jobs(cycle, RejectionCollector(self._session, awaiting))
+        session = self._session
+        changed = (*session.admitted, *(step.task.job for step in (*session.binds, *session.evictions)))
+        self._cache.unreviewed.update((job.name, job) for job in changed)
+        if session.explains:
+            cycle = _with_refusals(cycle, self._review_jobs(cycle, RejectionCollector(session, awaiting)))
+        else:
+            self._review_phases(cycle)
         cycle.events.extend(self._queue_changes())
         if (state := self._session.state).is_live:
             cycle.total.update(state.total)
             for name, queue in state.queues.items():
                 requested = dict(queue.requested) if queue.jobs or queue.requested[PODS] else None
                 cycle.queues[name] = QueueTotals(queue.spec, requested, dict(queue.allocated))
-        return _with_refusals(cycle, standing)
+        return cycle
 
     def sketch(self, cycle: Cycle, jobs: list[JobView]) -> Cycle:
         """The decisions and refusals alone. Statuses stay due for the next `fill`."""
@@ -144,8 +150,6 @@ class CycleCloser:
 
     def _review_jobs(self, cycle: Cycle, collector: RejectionCollector) -> StandingRejections:
         session, unreviewed, waiting = self._session, self._cache.unreviewed, self._session.state.waiting
-        unreviewed.update((job.name, job) for job in session.admitted)
-        unreviewed.update((step.task.job.name, step.task.job) for step in (*session.binds, *session.evictions))
         standing: StandingRejections = {}
         jobs = waiting | unreviewed
         for name in sorted(jobs):
@@ -173,6 +177,15 @@ class CycleCloser:
                 # The caller may never append these events, and then they are due again.
                 unreviewed[name] = job
         return standing
+
+    def _review_phases(self, cycle: Cycle) -> None:
+        session, unreviewed = self._session, self._cache.unreviewed
+        for name, job in sorted(unreviewed.items()):
+            group = job.source if job.is_ours and job.is_schedulable else None
+            if group and group.expected_phase != group_phase(job, session.has_gang, session.behaviour):
+                self._review_status(cycle, job, group, ())
+            else:
+                del unreviewed[name]
 
     def _review_status(self, cycle: Cycle, job: JobView, group: PodGroup, refusals: tuple[Refusal, ...]) -> None:
         status = group_status(job, group.expected_status, refusals, self._session.has_gang, self._session.behaviour)

@@ -70,21 +70,24 @@ class Scheduler:
         self._cache = Cache(cluster, scope, behaviour)
         self._policy: Policy | None = None
         self._placer: Placer | None = None
-        self._idle: tuple[Cycle, Instant] | None = None
+        self._idle: tuple[Cycle, Instant, bool] | None = None
         self._stalemate: Stalemate | None = None
 
     def close(self) -> None:
         """Stop following the cluster."""
         self._cluster.unfollow(self._changes)
 
-    def decide(self, policy: Policy, now: Instant) -> Cycle:
-        if idle := self._still_idle(policy, now):
+    def decide(self, policy: Policy, now: Instant, *, explains: bool = True) -> Cycle:
+        """Without `explains` the decisions are the same, but they are for a run that keeps no log: there are no
+        refusals, evictions have no reason, and a status is written only when its phase changes.
+        """
+        if idle := self._still_idle(policy, now, explains):
             return idle
-        closer, cycle = self._run(policy, now)
+        closer, cycle = self._run(policy, now, explains=explains)
         cycle = closer.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
-        self._idle = None if cycle.events or self._extensions else (cycle, now)
+        self._idle = None if cycle.events or self._extensions else (cycle, now, explains)
         return cycle
 
     def preview(self, policy: Policy, now: Instant, *, only: str | None = None, until: str | None = None) -> Cycle:
@@ -138,9 +141,10 @@ class Scheduler:
         return {node.name: score for node, score in scored if reachable[node.row]}
 
     def _run(
-        self, policy: Policy, now: Instant, only: str | None = None, until: str | None = None
+        self, policy: Policy, now: Instant, only: str | None = None, until: str | None = None, *, explains: bool = True
     ) -> tuple[CycleCloser, Cycle]:
         session = self._open(policy, now, only=only)
+        session.explains = explains
         warnings = () if only else (*self._config_warnings, *cluster_warnings(self._cache))
         actions = [action for action in policy.actions if action in ACTIONS] if session.jobs else []
         if until in actions:
@@ -175,12 +179,12 @@ class Scheduler:
             self._stalemate = Stalemate.of(session, inputs, now, has_moved=moves != session.state.table.version)
         return self._stalemate
 
-    def _still_idle(self, policy: Policy, now: Instant) -> Cycle | None:
+    def _still_idle(self, policy: Policy, now: Instant, explains: bool) -> Cycle | None:
         if self._idle is None or self._changes or policy != self._policy:
             return None
-        cycle, decided_at = self._idle
+        cycle, decided_at, explained = self._idle
         is_due = now < decided_at or (cycle.wake_at is not None and now >= cycle.wake_at)
-        return None if is_due else replace(cycle)
+        return None if is_due or explains != explained else replace(cycle)
 
     def _open(self, policy: Policy, now: Instant, *, always: bool = False, only: str | None = None) -> Session:
         cache, state = self._cache, self._cache.state

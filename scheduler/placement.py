@@ -20,6 +20,7 @@ from lahar.scheduler.views import Shape, TaskView
 
 _REMEMBERED_SHAPES = 512
 _NOT_OF_ITS_SPEC = ("nodegroup", "volume", "bind-refused")
+_NO_NODE = NoNode.model_construct(gate="nodes", nodes=0)
 
 
 class Choice(NamedTuple):
@@ -124,7 +125,7 @@ class Placer:
             del self._rankings[next(iter(self._rankings))]
         return self._rankings.setdefault(shape, Ranking(shape, self.table, self._tiers, self._in_scope))
 
-    def choose(self, task: TaskView, also: NodeFilter | None = None) -> Choice | NoNode:
+    def choose(self, task: TaskView, also: NodeFilter | None = None, *, explains: bool = True) -> Choice | NoNode:
         """The nominated node if it is feasible; else the best score, with idle nodes first and ties by name."""
         ranking, filters = self.ranking(task.shape), self._tiers.filters(task)
         if also:
@@ -142,6 +143,8 @@ class Placer:
             scores = self.scores(task, candidates)
             row = self.with_ties_drawn(scores, task).argmax()
             return Choice(self.table.nodes[row], _idle(ranking, filters).item(row), scores.item(row))
+        if not explains:
+            return _NO_NODE
         refusal = self._explain(task.shape, ranking.filters + filters)
         ranking.refusal = None if filters else refusal
         return refusal

@@ -147,6 +147,10 @@ class Plugin:
     def admitted(self, job: JobView) -> None:
         """The job has just become Inqueue."""
 
+    def admission_basis(self, queue: QueueView) -> object:
+        """What its vote depends on, beyond the job, its queue's pods and the time. Only built-in plugins are asked."""
+        return None
+
     def check_valid(self, job: JobView) -> Reason | None:
         return None
 

@@ -65,5 +65,6 @@ def inputs_of(session: Session, jobs: list[JobView]) -> object:
         [(job, job.phase == "Pending") for job in jobs],
         [(queue.jobs > 0, queue.source and queue.source.reported.state) for queue in state.queues.values()],
         tiers.wake_at(jobs),
+        session.explains,
         state.cluster.scheduler.tie_seed,
     )

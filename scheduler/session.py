@@ -47,6 +47,8 @@ class Session:
     jobs: list[JobView]
     """The waiting jobs that this scheduler can do something for, by name."""
     has_gang: bool
+    explains: bool = True
+    """Otherwise nobody reads the reasons, so a job that is sure to be refused needs no turn."""
     admitted: list[JobView] = field(default_factory=list)
     binds: list[Operation] = field(default_factory=list)
     evictions: list[Operation] = field(default_factory=list)
@@ -104,6 +106,8 @@ class Session:
         return 0 if status == "Evicted" or (self.behaviour.rollback_hides_victim and self.tiers.has_predicates) else 1
 
     def refuse(self, action: str, job: JobView, reason: Reason, *tasks: TaskView) -> None:
+        if not self.explains:
+            return
         if (rejections := self.rejections.get(job)) is None:
             rejections = self.rejections[job] = {}
         if rejection := rejections.get(key := (action, reason.gist)):
@@ -121,6 +125,13 @@ class Session:
     def has_like_pods(self, job: JobView) -> bool:
         """Whether what refuses one of its placeable pods refuses the rest, so long as nothing moves."""
         return self.tiers.is_built_in and not self.state.pod_index.terms and self.facts(job).has_like_pods
+
+    def needs_turn(self, job: JobView, refuses: Callable[[TaskView], object]) -> bool:
+        """False if nobody asks why, and `refuses` shows that none of its pods can move."""
+        if self.explains or not self.tiers.is_built_in or not (facts := self.facts(job)).is_plain:
+            return True
+        tasks = facts.placeable
+        return not (tasks and (len(tasks) == 1 or self.has_like_pods(job)) and refuses(tasks[0]))
 
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""

@@ -18,9 +18,8 @@ def group_status(
     """As in Volcano, conditions come from the gang plugin, and stay once set, but for a gang whose binds failed."""
     conditions = {condition.type: condition for condition in before.conditions} if before else {}
     stranding = job.source.stranding if job.source else None
-    has_lost_node = stranding is not None and stranding.cause == "node-lost"
-    is_unschedulable = has_gang and bool(job.tasks) and (has_lost_node or not job.has_minimum)
-    if is_unschedulable:
+    has_lost_node = _has_lost_node(job)
+    if _is_unschedulable(job, has_gang):
         if stranding or any(task.source.has_failed_bind for task in job.pending.values()):
             conditions.pop("Scheduled", None)
         message = unschedulable_message(
@@ -30,7 +29,7 @@ def group_status(
     elif has_gang and job.tasks:
         conditions["Scheduled"] = _SCHEDULED
     return PodGroupStatus(
-        phase="Unknown" if has_lost_node else _phase(job, is_unschedulable, behaviour),
+        phase=group_phase(job, has_gang, behaviour),
         conditions=tuple(conditions.values()),
         running=job.statuses["Running"],
         succeeded=job.statuses["Succeeded"],
@@ -38,15 +37,23 @@ def group_status(
     )
 
 
-def _phase(job: JobView, is_unschedulable: bool, behaviour: Behaviour) -> str:
+def group_phase(job: JobView, has_gang: bool, behaviour: Behaviour) -> str:
     statuses = job.statuses
-    if statuses["Running"] and is_unschedulable:
+    if _has_lost_node(job) or (statuses["Running"] and _is_unschedulable(job, has_gang)):
         return "Unknown"
     live = job.holding if behaviour.running_once_placed else statuses["Bound"] + statuses["Running"]
     finished = statuses["Succeeded"] + (0 if behaviour.failed_pods_uncounted else statuses["Failed"])
     if live + finished >= job.spec.min_member:
         return "Running" if live else "Completed"
     return "Inqueue" if job.phase == "Inqueue" else "Pending"
+
+
+def _is_unschedulable(job: JobView, has_gang: bool) -> bool:
+    return has_gang and bool(job.tasks) and (_has_lost_node(job) or not job.has_minimum)
+
+
+def _has_lost_node(job: JobView) -> bool:
+    return bool(job.source and job.source.stranding and job.source.stranding.cause == "node-lost")
 
 
 def queue_allocation(queue: QueueView) -> dict[str, int]:

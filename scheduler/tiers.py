@@ -53,6 +53,7 @@ class Tiers:
         self._plugins = [plugin for tier in self._tiers for plugin in tier]
         self.is_built_in = all(type(plugin).__module__.startswith("lahar.scheduler.") for plugin in self._plugins)
         """Of an installed plugin, nobody knows what it reads, so none of its answers is kept."""
+        self.has_queue_tree = any(plugin.option.enables("enableHierarchy") for plugin in self._plugins)
         self.reads_idle_jobs = any(plugin.reads_idle_jobs for plugin in self._plugins)
         self._queue_keys = self._hooks("queue_key", "enableQueueOrder")
         self._job_keys = self._hooks("job_key", "enableJobOrder")
@@ -73,6 +74,7 @@ class Tiers:
             self._hooks("check_allocatable", "enabledAllocatable")
         )
         self.check_may_reclaim: Check[TaskView] = _first_rejection(self._hooks("check_may_reclaim", "enablePreemptive"))
+        self._admission_bases = self._hooks("admission_basis", "enableJobEnqueued")
         self._queue_bases = self._hooks("queue_basis")
         self._voters = {
             "preempt": self._having("preemptable", "enablePreemptable"),
@@ -212,8 +214,8 @@ class Tiers:
     def is_starving(self, job: JobView) -> bool:
         return bool(self._starving) and all(is_starving(job) for is_starving in self._starving)
 
-    def queue_basis(self, queue: QueueView) -> object:
-        return [basis(queue) for basis in self._queue_bases]
+    def queue_basis(self, action: str, queue: QueueView) -> object:
+        return [basis(queue) for basis in (self._admission_bases if action == "enqueue" else self._queue_bases)]
 
     def voters(self, action: Evicting) -> list[Plugin]:
         return [plugin for tier in self._voters[action] for plugin in tier]

@@ -39,7 +39,7 @@ def take_turn(
             continue
         session.filtered.add(task)
         if untried is None:
-            choice = session.placer.choose(task, contender.within)
+            choice = session.placer.choose(task, contender.within, explains=session.explains)
         else:
             choice = _choose_among(session, task, untried, contender.within)
         if isinstance(choice, NoNode):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -85,10 +85,24 @@ class VictimSearch:
         count = "too_small" if self._action == "reclaim" else "still_refused"
         return plan.model_copy(update={"filtered": plan.filtered - passed, count: getattr(plan, count) + passed})
 
-    def _find(self, search: _Attempt, nodes: NodeSet, order: Numbers | None) -> _Plan | NoVictims:
+    def is_hopeless(self, task: TaskView) -> bool:
+        """Whether no node has enough victims among other jobs to bring its queue within its limit, whatever room."""
+        if task.job.holding or not (deficit := self._search(task, "other-jobs").deficit):
+            return False
+        self._catch_up()
+        candidates = self._bounds.candidates(task, "other-jobs")
+        if not (nodes := candidates.freeing(candidates.nodes, deficit)):
+            return True
+        allowed = self._bounds.allowed(candidates, task)
+        return not (nodes & ~allowed.voted or allowed.freeing(nodes & allowed.nodes, deficit))
+
+    def _catch_up(self) -> None:
         if (changed := self._bounds.catch_up()) is not None:
             self._tried.clear()
             self._lacking_devices = {key: lacking & ~changed for key, lacking in self._lacking_devices.items()}
+
+    def _find(self, search: _Attempt, nodes: NodeSet, order: Numbers | None) -> _Plan | NoVictims:
+        self._catch_up()
         ends = DeadEnds()
         hopeful, unvoted = self._sift(search, nodes, ends)
         if 0 < unvoted.bit_count() <= _WORTH_ORDERING:
@@ -329,9 +343,11 @@ class VictimSearch:
 
     def _evict(self, statement: Statement, search: _Attempt, plan: _Plan) -> None:
         task, node = search.task, plan.node
-        obstacle = self._obstacle(search, node)
-        reasons = reasons_for(plan.victims, self._tiers, node, task, search.pool, plan.election, obstacle)
-        for victim, reason in zip(plan.victims, reasons, strict=True):
+        reasons = []
+        if self._session.explains:
+            obstacle = self._obstacle(search, node)
+            reasons = reasons_for(plan.victims, self._tiers, node, task, search.pool, plan.election, obstacle)
+        for victim, reason in zip_longest(plan.victims, reasons):
             statement.take(Operation(self._action, victim, node, beneficiary=task, reason=reason), "Evicted")
 
 

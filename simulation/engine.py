@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
+from lahar.domain.events.decisions import CycleDecided, PodGroupStatusDecided, RefusalChanged
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.identity import Kind
 from lahar.domain.instants import DAY, EPOCH, MINUTE, Duration, Instant
 from lahar.domain.policy import Policy
+from lahar.domain.reasons import Refusal
 from lahar.scheduler import Cycle, Scheduler
 from lahar.simulation import workload
 from lahar.simulation.model.actions import WORKLOAD, Actions
@@ -71,8 +73,13 @@ class Simulation:
         past: Past | None = None,
         operator_pods: Mapping[str, Sequence[TimedAction]] | None = None,
         uncollected: Sequence[Kind] = (),
+        explains: bool = True,
     ) -> None:
-        """Of the `uncollected` kinds, an object that the workload does not have may exist all the same."""
+        """Of the `uncollected` kinds, an object that the workload does not have may exist all the same.
+
+        `explains` is as for `Scheduler.decide`.
+        """
+        self._explains = explains
         past = past or Past(Cluster(), EPOCH)
         world = self._world = World(past.cluster, past.at, observers)
         self._kubelets = Kubelets(world, delays)
@@ -156,6 +163,10 @@ class Simulation:
             return Ending("horizon", horizon)
         return Ending("settled", self.now)
 
+    def refusals(self) -> Mapping[str, tuple[Refusal, ...]]:
+        """Why each PodGroup would still wait after a cycle now."""
+        return self._scheduler.preview(self.cluster.policy, self.now).refusals
+
     def close(self, ending: Ending) -> None:
         """End the log, so that it shows for how long the last state was watched."""
         self._world.emit(ObservationEnded(occurred_at=ending.at + AFTERMATH * (ending.cause == "settled")))
@@ -217,11 +228,12 @@ class Simulation:
 
     def _cycle(self) -> None:
         world = self._world
-        cycle = self.last_cycle = self._scheduler.decide(self.cluster.policy, self.now)
+        cycle = self.last_cycle = self._scheduler.decide(self.cluster.policy, self.now, explains=self._explains)
         self.cycles += 1
         self.rollbacks += cycle.rollbacks
         self.warnings.update(dict.fromkeys(cycle.warnings))
         self._next_tick, self._wake_at, self._seen = self.now + self._period, cycle.wake_at, cycle.read
+        only_explains = all(_only_explains(decision, self.cluster) for decision in cycle.events)
         for decision in cycle.events:
             world.emit(decision)
         races, self._races = self._races, []
@@ -230,7 +242,7 @@ class Simulation:
             world.settle()
         for position, decision in enumerate(cycle.events, cycle.read + 1):
             self._writes.carry_out(decision, position)
-        if cycle.events and not races and self._loops.is_flapping(cycle.events):
+        if cycle.events and not races and (only_explains or self._loops.is_flapping(cycle.events)):
             self._seen = self.cluster.position
 
     def _perform(self, action: Action) -> None:
@@ -269,3 +281,10 @@ class Simulation:
         self._world.cluster = cluster
         self._scheduler = self._new_scheduler(cluster)
         self._seen = -1
+
+
+def _only_explains(decision: Event, cluster: Cluster) -> bool:
+    """Nothing that decides or acts reads it, so it calls for no further cycle."""
+    if type(decision) is PodGroupStatusDecided:
+        return decision.status.phase == cluster.groups[decision.name].expected_phase
+    return type(decision) in (CycleDecided, RefusalChanged)

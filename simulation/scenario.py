@@ -74,17 +74,17 @@ def play(
     observers: list[Observer] = [metrics]
     if log:
         observers.append(writer := _LogWriter(log, scenario.earlier()))
-    simulation = simulation_of(scenario, observers)
+    simulation = simulation_of(scenario, observers, explains=log is not None)
     ending = simulation.run(_reported(scenario.steps, progress), until)
     metrics.close(ending.at if until is None or ending.cause != "settled" else past.at + until, simulation.cluster)
-    metrics.note_refusals(simulation.last_cycle.refusals if simulation.last_cycle else {})
+    metrics.note_refusals(simulation.refusals())
     simulation.close(ending)
     if log:
         writer.flush()
     return RunResult(metrics, ending, list(simulation.warnings))
 
 
-def simulation_of(scenario: SimulationScenario, observers: Sequence[Observer]) -> Simulation:
+def simulation_of(scenario: SimulationScenario, observers: Sequence[Observer], *, explains: bool = True) -> Simulation:
     """On a copy of the scenario's past, with none of its steps played yet."""
     past = scenario.past and scenario.past._replace(cluster=scenario.past.cluster.copy())
     policy = scenario.policy or INSTALLED_POLICY
@@ -99,6 +99,7 @@ def simulation_of(scenario: SimulationScenario, observers: Sequence[Observer]) -
         past=past,
         operator_pods=scenario.operator_pods,
         uncollected=scenario.evidence.coverage.uncollected((*STORAGE_KINDS, *DRA_KINDS)),
+        explains=explains,
     )
 
 

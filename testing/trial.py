@@ -183,5 +183,5 @@ class _Forgetful(Scheduler):
         super().__init__(cluster, plugins=plugins)
         self._decide = partial(decide, cluster, plugins=plugins, behaviour=behaviour)
 
-    def decide(self, policy: Policy, now: Instant) -> Cycle:
+    def decide(self, policy: Policy, now: Instant, *, explains: bool = True) -> Cycle:
         return self._decide(policy, now)

@@ -31,7 +31,7 @@ class TrialResult(NamedTuple):
     evictions: list[EvictionDecided]
     """Those made for the group's pods."""
     refusals: tuple[Refusal, ...]
-    """In the last cycle."""
+    """Those that remain at the end."""
     other_victims: tuple[str, ...] = ()
     """Pods that were evicted for other jobs meanwhile."""
 
@@ -47,7 +47,6 @@ class _Step(NamedTuple):
     """By PodGroup."""
     evictions: list[tuple[str | None, EvictionDecided]]
     """Each with the PodGroup that it was for."""
-    refusals: Mapping[str, tuple[Refusal, ...]]
     started: set[str]
     """The groups that have gained a pod in the trial, and have their minimum."""
     admitted: set[str]
@@ -68,6 +67,7 @@ class TrialRun:
         self._sandbox, self._change = sandbox, change
         self.changes: tuple[Change, ...] = ()
         self._steps: list[_Step] = []
+        self._refusals: Mapping[str, tuple[Refusal, ...]] = {}
         self._is_over = False
 
     def result(self, goal: Goal) -> TrialResult:
@@ -82,7 +82,7 @@ class TrialRun:
             others |= {eviction.name: None for group, eviction in step.evictions if group != goal.group}
             if step.reaches(goal):
                 return TrialResult(True, binds, evictions, (), tuple(others))
-        return TrialResult(False, binds, evictions, self._steps[-1].refusals.get(goal.group, ()), tuple(others))
+        return TrialResult(False, binds, evictions, self._refusals.get(goal.group, ()), tuple(others))
 
     def _run(self, until: Goal | None) -> None:
         with (scratch := self._sandbox.scratch).trial():
@@ -91,7 +91,7 @@ class TrialRun:
                 self._steps.append(step)
                 if until and step.reaches(until):
                     return
-        self._is_over = True
+            self._refusals, self._is_over = scratch.scheduler.preview(scratch.policy, scratch.now).refusals, True
 
 
 def run_trial(sandbox: Sandbox, goal: Goal) -> TrialResult:
@@ -103,7 +103,7 @@ def _cycles(sandbox: Sandbox) -> Iterator[_Step]:
     cluster, gained = sandbox.cluster, set[str | None]()
     for _ in range(_MOST_CYCLES):
         _supply_rivals(sandbox)
-        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now)
+        cycle = sandbox.scheduler.decide(sandbox.policy, sandbox.now, explains=False)
         binds: dict[str | None, dict[str, str]] = {}
         for pod, node in cycle.binds.items():
             binds.setdefault(cluster.tasks[pod].group, {})[pod] = node
@@ -112,7 +112,7 @@ def _cycles(sandbox: Sandbox) -> Iterator[_Step]:
         sandbox.apply([*cycle.events, *successes(cycle.events, cycle.read, sandbox.now)])
         started = {name for name in gained if name and _has_minimum(cluster, name)}
         admitted = {name for name, group in cluster.groups.items() if group.expected_phase != "Pending"}
-        yield _Step(binds, evictions, cycle.refusals, started, admitted)
+        yield _Step(binds, evictions, started, admitted)
         for pod in cycle.binds:
             sandbox.write(TaskStarted, cluster.tasks[pod])
         if not (sandbox.finish_terminations() or cycle.binds or cycle.admitted or cycle.ungated):

@@ -27,7 +27,11 @@ def run(session: Session) -> None:
     if session.behaviour.queue_order:
         _rank_before_turns(session)
         return
-    lines = _line_up(session, session.contenders())
+    jobs = session.contenders()
+    if not (session.explains or session.reserved or tiers.has_queue_tree):
+        # Allocations only grow from here. In a tree, even a turn that places nothing bears on the order of queues.
+        jobs = [job for job in jobs if session.needs_turn(job, tiers.check_allocatable)]
+    lines = _line_up(session, jobs)
     queues = sorted((tiers.queue_order(queue), queue) for queue in lines)
     table, ranked_at = session.state.table, dict[QueueView, int]()
     while queues:

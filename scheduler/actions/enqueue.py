@@ -1,13 +1,20 @@
 """Admits Pending jobs, so that their controllers may create pods."""
 
+from functools import partial
+
 from lahar.scheduler.session import Session
+from lahar.scheduler.views import JobView
 
 
 def run(session: Session) -> None:
-    for jobs in session.by_queue(job for job in session.jobs if job.phase == "Pending").values():
-        for job in jobs:
-            if job.spec.min_resources is not None and (reason := session.tiers.check_enqueue(job)):
-                session.refuse("enqueue", job, reason)
-            else:
-                session.tiers.admitted(job)
-                session.admit(job)
+    for jobs in session.by_queue([job for job in session.jobs if job.phase == "Pending"]).values():
+        session.turns.take(session, "enqueue", jobs, partial(_take_turn, session, jobs))
+
+
+def _take_turn(session: Session, jobs: list[JobView]) -> None:
+    for job in jobs:
+        if job.spec.min_resources is not None and (reason := session.tiers.check_enqueue(job)):
+            session.refuse("enqueue", job, reason)
+        else:
+            session.tiers.admitted(job)
+            session.admit(job)

@@ -22,7 +22,8 @@ def run(session: Session) -> None:
 
 def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> None:
     for job in jobs:
-        _between_jobs(session, search, job)
+        if session.needs_turn(job, search.is_hopeless):
+            _between_jobs(session, search, job)
     for job in jobs:
         # Without a running pod to give up, it can only take idle room, and only if its queue allows that.
         first = session.facts(job).placeable[:1]

@@ -32,7 +32,7 @@ def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> N
     for job in jobs:
         if overuse:
             session.refuse("reclaim", job, overuse)
-        else:
+        elif session.needs_turn(job, session.tiers.check_may_reclaim):
             _reclaim_for(session, search, job)
 
 

@@ -61,6 +61,10 @@ class Capacity(QuotaPlugin):
             self._devices.admit(job)
         return verdict
 
+    def admission_basis(self, queue: QueueView) -> object:
+        """Claims are counted afresh in each cycle."""
+        return self._devices or super().admission_basis(queue)
+
     def queue_key(self, queue: QueueView) -> Key:
         if not self.division.is_tree or self.division.fault:
             return -self.priority(queue), self._need(queue)

@@ -5,11 +5,11 @@ from collections.abc import Hashable
 
 from lahar.domain.policy import PluginOption, number
 from lahar.domain.reasons import ClusterFull, Shortfall
-from lahar.domain.resources import Resources, total
+from lahar.domain.resources import Resources, nonzero, total
 from lahar.domain.shares import compared, excess
 from lahar.scheduler.declarations import Argument, RaiseArgument, SetSwitch
 from lahar.scheduler.plugin import Plugin, Verdict
-from lahar.scheduler.views import JobView, add_to, sums
+from lahar.scheduler.views import JobView, QueueView, add_to, sums
 
 _FACTOR = "overcommit-factor"
 _DEFAULT_FACTOR = 1.2
@@ -46,6 +46,9 @@ class Overcommit(Plugin):
         minimum = job.spec.min_resources or {}
         key = tuple(minimum.items())
         return self._verdicts.get(key) or self._verdicts.setdefault(key, self._judge(minimum))
+
+    def admission_basis(self, queue: QueueView) -> object:
+        return self._used, nonzero(self._inqueue)
 
     def _judge(self, minimum: Resources) -> Verdict:
         shortfalls = []

@@ -81,6 +81,10 @@ class QuotaPlugin(Plugin):
         limits = [due and (due.deserved, due.real_capability, dict(self.allocated(each))) for due, each in entitlements]
         return self.check_usable(queue), limits
 
+    def admission_basis(self, queue: QueueView) -> object:
+        promised = [(dict(self._inqueue[each]), dict(self._elastic[each])) for each in self.lineage(queue)]
+        return self.queue_basis(queue), promised
+
     def check_usable(self, queue: QueueView) -> Reason | None:
         if self.division.fault:
             return QueueTreeBroken(gate=self.option.name, fault=self.division.fault)
@@ -108,8 +112,9 @@ class QuotaPlugin(Plugin):
         inqueue, elastic, behaviour, short = self._inqueue[queue], self._elastic[queue], self.state.behaviour, []
         for resource, needed in compared(minimum, (allocated, inqueue), behaviour):
             most = capability.get(resource, math.inf if behaviour.limits_compare_everything else 0)
-            if needed + (held := allocated.get(resource, 0)) + inqueue[resource] - elastic[resource] > most:
-                short.append((resource, needed, math.floor(most), held, inqueue[resource], elastic[resource]))
+            held, promised, spare = allocated.get(resource, 0), inqueue.get(resource, 0), elastic.get(resource, 0)
+            if needed + held + promised - spare > most:
+                short.append((resource, needed, math.floor(most), held, promised, spare))
         return _not_admitted(self.option.name, queue.name, *short) if short else None
 
     def kept_in(self, queue: QueueView, task: TaskView) -> Resources | None:

@@ -6,8 +6,9 @@ from lahar.domain.aggregates.quota import ResourceQuota
 from lahar.domain.identity import namespace_of
 from lahar.domain.quotas import quota_shortfalls
 from lahar.domain.reasons import QuotaExceeded
+from lahar.domain.resources import nonzero
 from lahar.scheduler.plugin import Plugin, Verdict
-from lahar.scheduler.views import JobView, Sums, add_to, sums
+from lahar.scheduler.views import JobView, QueueView, Sums, add_to, sums
 
 
 class ResourceQuotaPlugin(Plugin):
@@ -20,6 +21,9 @@ class ResourceQuotaPlugin(Plugin):
         self._quotas: defaultdict[str, list[ResourceQuota]] = defaultdict(list)
         for name, quota in sorted(self.state.cluster.quotas.items()):
             self._quotas[namespace_of(name)].append(quota)
+
+    def admission_basis(self, queue: QueueView) -> object:
+        return {namespace: found for namespace, each in self._admitted.items() if (found := nonzero(each))}
 
     def vote_enqueue(self, job: JobView) -> Verdict:
         """As in Volcano, a quota's scopes are not read, and only the names that minResources has are compared."""

@@ -123,7 +123,7 @@ class JobMetrics:
         self._is_closed = True
 
     def note_refusals(self, refusals: Mapping[str, tuple[Refusal, ...]]) -> None:
-        """Those of the last cycle, by PodGroup. The logged ones keep the figures of when they were first true."""
+        """By PodGroup, as they are at the end."""
         for group, record in self._of_group.items():
             record.refusals = refusals.get(group, record.refusals)
 
