@@ -154,10 +154,10 @@ class Session:
                 self.refuse(action, job, _NOT_STARVING)
         return jobs
 
-    def by_queue(self, jobs: Iterable[JobView]) -> dict[QueueView, list[JobView]]:
+    def by_queue(self, jobs: Iterable[JobView], *, in_job_order: bool = True) -> dict[QueueView, list[JobView]]:
         """In queue order, and each queue's jobs in job order, as things stand."""
         queues: dict[QueueView, list[JobView]] = {}
-        for job in sorted(jobs, key=self.tiers.job_order):
+        for job in sorted(jobs, key=self.tiers.job_order) if in_job_order else jobs:
             queues.setdefault(job.queue, []).append(job)
         if len(queues) < 2:
             return queues

@@ -62,7 +62,7 @@ def cluster_warnings(cache: Cache) -> Iterator[str]:
         yield f"left pending until Volcano's controller gives them a PodGroup: {_some(strays, 'pod')}"
     needs: dict[str, list[str]] = {}
     for job in state.waiting.values():
-        if job.facts and not (job.hold or job.facts.has_held_pod):
+        if not job.pending or (job.facts and not (job.hold or job.facts.has_held_pod)):
             continue
         for name, task in job.pending.items():
             features = task.spec.unmodelled + (job.spec.unmodelled if job.exists else ())

@@ -118,6 +118,7 @@ class Tiers:
 
     def open(self, state: ClusterState, now: Instant) -> None:
         self._state = state
+        self._queue_orders: dict[QueueView, tuple[int, Key]] = {}
         for plugin in self._plugins:
             plugin.state, plugin.now = state, now
             plugin.open()
@@ -130,11 +131,16 @@ class Tiers:
         return {name: value for plugin in reversed(self._plugins) for name, value in plugin.standing(task).items()}
 
     def queue_order(self, queue: QueueView) -> Key:
-        return [key(queue) for key in self._queue_keys], queue.seniority
+        version, order = self._queue_orders.get(queue, (None, ()))
+        if version != queue.version:
+            order = [key(queue) for key in self._queue_keys], queue.seniority
+            if self.is_built_in and not self.has_queue_tree:
+                self._queue_orders[queue] = queue.version, order
+        return order
 
     def job_order(self, job: JobView) -> Key:
         if job.order is None or not self.is_built_in:
-            job.order = [key(job) for key in self._job_keys], job.created_at, job.name
+            job.order = *[key(job) for key in self._job_keys], job.created_at, job.name
         return job.order
 
     def subgroup_order(self, subgroup: SubgroupView) -> Key:
@@ -181,7 +187,7 @@ class Tiers:
         queues: dict[QueueView, Key] = {task.job.queue: () for task in tasks}
         if len(queues) > 1 and not self.behaviour.victim_queues_unordered:
             queues = {queue: self.victim_queue_order(queue, preemptor.queue) for queue in queues}
-        with_age, order = None if self.behaviour.newer_job_first else 1, self.job_order
+        with_age, order = None if self.behaviour.newer_job_first else -2, self.job_order
         return {task.job: (queues[task.job.queue], order(task.job)[:with_age]) for task in tasks}
 
     def check_enqueue(self, job: JobView) -> Reason | None:

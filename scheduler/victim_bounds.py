@@ -8,7 +8,7 @@ from lahar.scheduler.nodes import NodeTable
 from lahar.scheduler.plugin import Reach
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Election, Evicting, Tiers
-from lahar.scheduler.victims import VictimPool, candidates_of_any_job
+from lahar.scheduler.victims import VictimPool, candidates_of_any_job, protection
 from lahar.scheduler.views import QueueView, TaskView
 
 Amounts: TypeAlias = Iterable[tuple[str, int]]
@@ -141,6 +141,7 @@ class VictimBounds:
         self._reads_shape = self._reach == "cluster" or not tiers.is_built_in
         self._version = -1
         self._candidates: dict[tuple[QueueView, bool], Candidates] = {}
+        self._unprotected: dict[int, list[TaskView]] = {}
         self._queues: dict[QueueView, list[Hashable]] = {}
         self._idle = Evictable(self._table)
         self._everywhere: NodeSet = (1 << len(self._table)) - 1
@@ -170,11 +171,14 @@ class VictimBounds:
         of_jobs = set_of(task.node for job in jobs if job.holding for task in job.tasks.values())
         nodes = self._everywhere if changes.everything else set_of(changes.nodes)
         self._idle.loaded |= nodes
+        altered = nodes | of_jobs if changes.respecified else nodes
+        for row in rows_in(altered):
+            self._unprotected.pop(row, None)
         queues = changes.queues
         for (queue, _), candidates in self._candidates.items():
             candidates.loaded |= nodes
             if changes.respecified or (queue in queues if self._action == "preempt" else queues != {queue}):
-                candidates.stale |= nodes | (of_jobs if changes.respecified else 0)
+                candidates.stale |= altered
             for allowed in candidates.allowed.values():
                 allowed.loaded |= nodes
                 allowed.revoke(of_jobs | ~allowed.lasting if self._reach == "cluster" else of_jobs)
@@ -193,9 +197,9 @@ class VictimBounds:
         candidates = self._candidates.get(key) or _remember(self._candidates, key, lambda: Candidates(self._table))
         if not (candidates.stale or candidates.loaded):
             return candidates
-        changed, nodes, behaviour = 0, self._table.nodes, self._state.behaviour
+        changed = 0
         for row in rows_in(candidates.stale):
-            pods = candidates_of_any_job(nodes[row], task, pool, behaviour)
+            pods = candidates_of_any_job(self._unprotected_on(row, pool), task, pool)
             if pods == candidates.pods.get(row, []):
                 continue
             changed |= 1 << row
@@ -223,6 +227,12 @@ class VictimBounds:
             pods = self._tiers.in_eviction_order(pods, task) if self._order_matters else pods
             allowed.note(row, self._tiers.elect_victims(self._action, task, pods))
         return allowed
+
+    def _unprotected_on(self, row: int, pool: VictimPool) -> list[TaskView]:
+        if (pods := self._unprotected.get(row)) is None:
+            residents, behaviour = self._table.nodes[row].tasks.values(), self._state.behaviour
+            pods = self._unprotected[row] = [task for task in residents if not protection(task, pool, behaviour)]
+        return pods
 
     def _forget_votes(self) -> None:
         for candidates in self._candidates.values():

@@ -33,6 +33,11 @@ def pool_for(action: Evicting, *, within_job: bool) -> VictimPool:
 
 def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour) -> PassedOverCause | None:
     """Why a pod is not even a candidate."""
+    return protection(task, pool, behaviour) or _out_of_reach(task, preemptor, pool)
+
+
+def protection(task: TaskView, pool: VictimPool, behaviour: Behaviour) -> PassedOverCause | None:
+    """Why it is no candidate for any preemptor."""
     status = task.status
     if status != "Running" and (status != "Bound" or pool == "other-queues" or behaviour.running_victims_only):
         return "not-running"
@@ -42,6 +47,10 @@ def exemption(task: TaskView, preemptor: TaskView, pool: VictimPool, behaviour: 
         return "other-scheduler"
     if not task.spec.preemptable and not (pool == "own-job" and behaviour.own_pods_unprotected):
         return "not-preemptable"
+    return None
+
+
+def _out_of_reach(task: TaskView, preemptor: TaskView, pool: VictimPool) -> PassedOverCause | None:
     if pool == "other-queues":
         if task.queue is preemptor.queue:
             return "same-queue"
@@ -59,13 +68,13 @@ def candidates_on(node: NodeView, preemptor: TaskView, pool: VictimPool, behavio
     return [task for task in node.tasks.values() if not exemption(task, preemptor, pool, behaviour)]
 
 
-def candidates_of_any_job(
-    node: NodeView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour
-) -> list[TaskView]:
+def candidates_of_any_job(unprotected: list[TaskView], preemptor: TaskView, pool: VictimPool) -> list[TaskView]:
     """What the preemptors of one queue have in common: its own job's pods are among them."""
-    queue, is_within_queue = preemptor.queue, pool != "other-queues"
-    pods = [task for task in node.tasks.values() if (task.queue is queue) == is_within_queue]
-    return [task for task in pods if exemption(task, preemptor, pool, behaviour) in (None, "same-job")]
+    queue = preemptor.queue
+    if pool == "other-queues":
+        return [task for task in unprotected if task.queue is not queue and task.queue.spec.reclaimable]
+    takes_any = not preemptor.shape.is_best_effort
+    return [task for task in unprotected if task.queue is queue and (takes_any or task.shape.is_best_effort)]
 
 
 def freed(victims: Iterable[TaskView], resource: str) -> int:

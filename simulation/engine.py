@@ -161,7 +161,8 @@ class Simulation:
             return ending
         if horizon is not None and (self._next_cycle() or self._world.clock.next_due()):
             return Ending("horizon", horizon)
-        return Ending("settled", self.now)
+        # A wait that has only just begun must last a moment, or no measure would show it.
+        return Ending("settled", self.now + self._period * bool(self.refusals()))
 
     def refusals(self) -> Mapping[str, tuple[Refusal, ...]]:
         """Why each PodGroup would still wait after a cycle now."""

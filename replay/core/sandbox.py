@@ -68,11 +68,6 @@ class Sandbox(Rerunnable):
         fork._supplied_queues, fork._supplied_pods = self._supplied_queues, dict(self._supplied_pods)
         return fork
 
-    @property
-    def scratch(self) -> "Sandbox":
-        """One fork for all who change it only inside `trial`, and so share its scheduler."""
-        return self.once("scratch", self.fork)
-
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Whatever is changed inside is undone at the end. Unlike a fork, it keeps the scheduler warm."""

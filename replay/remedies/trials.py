@@ -1,6 +1,6 @@
 """Running the scheduler on a copy of a cluster until a job starts or nothing more happens."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
@@ -60,7 +60,8 @@ class _Step(NamedTuple):
 class TrialRun:
     """What happens after some changes, if nothing arrives and only terminating or evicted pods end.
 
-    It runs only as far as its first goal needs, and answers for any job.
+    It runs only as far as it is asked to, and answers for any job. The trials of a sandbox take turns on one copy
+    of it, whose scheduler stays warm.
     """
 
     def __init__(self, sandbox: Sandbox, change: Callable[[Sandbox], Sequence[Change]]) -> None:
@@ -72,7 +73,7 @@ class TrialRun:
 
     def result(self, goal: Goal) -> TrialResult:
         if not (self._is_over or any(step.reaches(goal) for step in self._steps)):
-            self._run(until=None if self._steps else goal)
+            self._run_until(goal)
         binds: dict[str, str] = {}
         evictions: list[EvictionDecided] = []
         others: dict[str, None] = {}
@@ -84,13 +85,22 @@ class TrialRun:
                 return TrialResult(True, binds, evictions, (), tuple(others))
         return TrialResult(False, binds, evictions, self._refusals.get(goal.group, ()), tuple(others))
 
-    def _run(self, until: Goal | None) -> None:
-        with (scratch := self._sandbox.scratch).trial():
+    def _run_until(self, goal: Goal) -> None:
+        under_way: dict[TrialRun, Generator[_Step, None, None]] = self._sandbox.once("trial under way", dict)
+        if self not in under_way:
+            while under_way:
+                under_way.popitem()[1].close()
+            under_way[self] = self._from_the_start()
+        for step in under_way[self]:
+            if step.reaches(goal):
+                return
+
+    def _from_the_start(self) -> Generator[_Step, None, None]:
+        with (scratch := self._sandbox.once("scratch", self._sandbox.fork)).trial():
             self.changes, self._steps = tuple(self._change(scratch)), []
             for step in _cycles(scratch):
                 self._steps.append(step)
-                if until and step.reaches(until):
-                    return
+                yield step
             self._refusals, self._is_over = scratch.scheduler.preview(scratch.policy, scratch.now).refusals, True
 
 

@@ -16,6 +16,7 @@ from lahar.replay.core.sandbox import Sandbox
 from lahar.replay.core.subjects import Reference
 from lahar.replay.diagnosis import diagnose
 from lahar.replay.remedies import find_remedies
+from lahar.replay.remedies.trials import Goal, TrialRun, run_trial
 from lahar.replay.why.explainer import Explainer
 from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, queue, running
@@ -149,12 +150,17 @@ def test_in_a_long_backlog_the_findings_are_the_same_and_no_remedy_is_called_con
     assert not any("confirms it" in each.remedy for each in untried)
 
 
-def test_trials_leave_their_sandbox_and_its_scratch_copy_as_they_were():
-    scenario = outranked()
-    sandbox = Sandbox(scenario.cluster, INSTALLED_POLICY, scenario.now)
-    assert find_remedies(sandbox, "ml/x0")[0].evicts
-    assert sandbox.cluster == sandbox.scratch.cluster == scenario.cluster
-    assert sandbox.scratch.policy == INSTALLED_POLICY
+def test_a_trial_that_another_interrupts_ends_as_it_would_alone():
+    scenario = outranked().submit(gang("huge", gpu=16, phase="Inqueue"))
+    fresh = lambda: Sandbox(scenario.cluster, PREEMPT, scenario.now)  # noqa: E731
+    shared, goals = fresh(), [Goal("ml/x0"), Goal("ml/huge")]
+    results = []
+    for goal in goals:
+        results.append(run_trial(shared, goal))
+        TrialRun(shared, lambda copy: copy.edit_group("ml/x1", min_member=2) or ()).result(goals[0])
+    assert results == [run_trial(fresh(), goal) for goal in goals]
+    assert [(each.starts, bool(each.refusals)) for each in results] == [(True, False), (False, True)]
+    assert shared.cluster == scenario.cluster
 
 
 def test_a_server_tells_only_the_present_cause_of_a_large_cluster(monkeypatch):

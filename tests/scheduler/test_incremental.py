@@ -7,18 +7,21 @@ from random import Random
 import hypothesis
 from hypothesis import strategies as st
 
+from lahar.domain.behaviour import RELEASES, behaviour_of
+from lahar.domain.events.decisions import PodGroupStatusDecided, RefusalChanged
 from lahar.domain.events.queue import QueueStateChanged
 from lahar.domain.outcomes import successes
 from lahar.domain.policy import PluginOption
 from lahar.domain.storage import ZONE
 from lahar.scheduler import Plugin, Scheduler, decide
+from lahar.scheduler.fruitless_turns import FruitlessTurns
 from lahar.scheduler.repeats import Stalemate
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.testing.devices import claim_template, claiming, device_class, devices_on, shared_cards, vgpu
 from lahar.testing.scenarios import amounts, config, gang, given, hypernode, node, partitions, queue, running, within
 from lahar.testing.storage import attachment_limit, claim, mounting, storage_class, volume
-from tests.scheduler.clusters import QUEUES, Picks, a_queue, clusters, picks, policies
-from tests.scheduler.test_properties import behaviours, live_on, upset
+from tests.scheduler.clusters import QUEUES, Picks, a_job, a_policy, a_queue, clusters, picks, policies
+from tests.scheduler.test_properties import TREE, behaviours, live_on, upset
 
 NODES = [f"n{index}" for index in range(4)]
 EVICTING = config(
@@ -39,8 +42,29 @@ def decided_plainly(cluster, policy, now, **options):
     return decide(cluster.copy(), policy, now, plugins={Silent.name: Silent}, **options)
 
 
+class Warm:
+    """Two schedulers that follow one cluster. The second gives no reasons."""
+
+    def __init__(self, cluster, **options):
+        self.explaining, self.terse = Scheduler(cluster, **options), Scheduler(cluster, **options)
+
+
+def deeds(cycle, cluster):
+    """What a cycle does, without what it says about that."""
+    found = []
+    for event in cycle.events[1:]:
+        if isinstance(event, PodGroupStatusDecided):
+            is_new = event.status.phase != cluster.groups[event.name].expected_phase
+            found += [(event.name, event.status.phase)] * is_new
+        elif not isinstance(event, RefusalChanged):
+            found.append((event.topic, event.model_dump(exclude={"reason"})))
+    return found, cycle.admitted, cycle.pipelined, cycle.wake_at
+
+
 def check_cycle(warm, scenario, policy, **options):
-    cycle = warm.decide(policy, scenario.now)
+    cycle = warm.explaining.decide(policy, scenario.now)
+    terse = warm.terse.decide(policy, scenario.now, explains=False)
+    assert deeds(terse, scenario.cluster) == deeds(cycle, scenario.cluster)
     plain = decided_plainly(scenario.cluster, policy, scenario.now, **options)
     # The first event records the config.
     assert replace(cycle, events=cycle.events[1:]) == replace(plain, events=plain.events[1:])
@@ -110,7 +134,7 @@ def change_equipment(pick, scenario, step):
 
 def live_with_equipment(first, jobs, steps):
     scenario, policy = equipped_cluster(first), equipped_policy(first)
-    warm = Scheduler(scenario.cluster)
+    warm = Warm(scenario.cluster)
     for index, pick in enumerate(jobs):
         scenario.submit(*equipped_job(pick, f"job{index}"))
         if index == len(jobs) // 2:
@@ -135,7 +159,7 @@ def test_with_volumes_devices_and_topology(monkeypatch):
 
 @hypothesis.given(clusters(), policies | st.just(EVICTING), behaviours, st.lists(picks, min_size=5, max_size=8))
 def test_through_quiet_spells_and_trials(scenario, policy, behaviour, steps):
-    warm = Scheduler(scenario.cluster, behaviour=behaviour)
+    warm = Warm(scenario.cluster, behaviour=behaviour)
     for step, pick in enumerate(steps):
         check_cycle(warm, scenario, policy, behaviour=behaviour)
         if pick.chance(0.25):
@@ -151,6 +175,52 @@ def test_through_quiet_spells_and_trials(scenario, policy, behaviour, steps):
             assert all(scenario.cluster.residents(name) == before.residents(name) for name in before.nodes)
         elif pick.chance(0.4):
             pick.choice([scenario.kubelet, lambda: upset(pick, scenario), lambda: scenario.wait(3600)])()  # noqa: B023
+
+
+def backlog_job(pick, name):
+    if pick.chance(0.2):
+        return a_job(pick, name)
+    pods, cpu = pick.choice([1, 1, 2, 3]), pick.choice([1, 2, 2, 4])
+    rank = {"queue": pick.choice(QUEUES), "priority": pick.choice([10, 100, 100, 1000])}
+    admission = {"min_resources": amounts(cpu=pods * cpu * pick.choice([1, 3]))} if pick.chance(0.4) else {}
+    return [gang(name, pods=pods, min_member=pick.choice([pods, pods, 1]), cpu=cpu, **rank, **admission)]
+
+
+def live_with_a_backlog(seed):
+    """One small change at a time, so that most queues are as they were."""
+    random = Random(seed)
+    first, *rest = (Picks(random.randbytes(128)) for _ in range(45))
+    policy = first.choice([a_policy(first), a_policy(first), EVICTING, TREE])
+    behaviour = behaviour_of(first.choice([None, None, *RELEASES]))
+    queues = [a_queue(first, name, parent="team" if policy is TREE and name < "c" else None) for name in QUEUES]
+    parents = [queue("root"), queue("team", capability=amounts(cpu=16), deserved=amounts(cpu=12))] * (policy is TREE)
+    scenario = given(*parents, *queues, *(node(name, cpu=6) for name in NODES))
+    warm = Warm(scenario.cluster, behaviour=behaviour)
+    for step, pick in enumerate(rest):
+        running = sorted(name for name, task in scenario.cluster.tasks.items() if task.status == "Running")
+        if step < 14 or pick.chance(0.3):
+            scenario.submit(*backlog_job(pick, f"job{step}"))
+        elif running and pick.chance(0.4):
+            scenario.finish(pick.choice(running))
+        elif pick.chance(0.2):
+            upset(pick, scenario)
+        if pick.chance(0.7):
+            scenario.kubelet()
+        if step == 6 or step >= 14:
+            check_cycle(warm, scenario, policy, behaviour=behaviour)
+
+
+def test_a_queue_whose_turn_is_skipped_would_have_done_the_same(monkeypatch):
+    turns, take = Counter(), FruitlessTurns.take
+
+    def counted(self, session, action, jobs, turn):
+        turns[action] += 1
+        take(self, session, action, jobs, lambda: turns.update([f"{action} taken"]) or turn())
+
+    monkeypatch.setattr(FruitlessTurns, "take", counted)
+    for seed in range(hypothesis.settings().max_examples // 3):
+        live_with_a_backlog(seed)
+    assert all(turns[action] > turns[f"{action} taken"] for action in ("enqueue", "preempt", "reclaim")), turns
 
 
 def test_a_standing_backlog_is_not_searched_for_again_and_hopeless_nodes_are_never_tried(monkeypatch):

@@ -1,5 +1,9 @@
 """Time, kubelets, nodes and queues."""
 
+from random import Random
+
+import pytest
+
 from lahar.domain.cluster import Cluster
 from lahar.domain.constraints import Constraints, PodTerm, Taint, Toleration
 from lahar.domain.events.podgroup import PodGroupStatusWritten
@@ -19,9 +23,12 @@ from lahar.domain.specs import Owner
 from lahar.simulation.engine import EventList, Simulation
 from lahar.simulation.model import loops
 from lahar.simulation.model.kubelets import Delays
+from lahar.simulation.reports import report_of
+from lahar.simulation.scenario import SimulationScenario, play
 from lahar.simulation.workload import Configure, CrashScheduler, Delete, Drain, FailBind, Finish, IssueCommand, MidCycle
+from lahar.store.log import Log
 from lahar.testing.scenarios import amounts, config, having
-from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, run, runs
+from tests.simulation.workloads import CLASSES, EVICTING, at, group, job, node, on, pod, queue, run, runs, steps_of
 
 LOW, HIGH = {"priority_class": "low"}, {"priority_class": "high"}
 # Volcano's built-in tiers: when the first tier names no victim, conformance alone lets equals evict each other.
@@ -272,3 +279,22 @@ def test_a_tree_gets_its_root_though_no_queue_names_it():
     stuck = config("enqueue, backfill", ["gang"])
     assert run(*workload, at("1m", Configure(tree)), policy=stuck).outcome("j") == "completed"
     assert "root" not in run(*workload).simulation.cluster.queues
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_run_that_keeps_no_log_has_the_same_report(seed):
+    random, queues = Random(seed), ["a", "b", "c"]
+
+    def a_job(index):
+        size = {"replicas": random.choice([1, 1, 2, 4]), "gpu": random.choice([1, 2, 4, 8])}
+        rank = {"queue": random.choice(queues), "priority_class": random.choice(CLASSES).name}
+        duration = random.choice(["3m", "10m", "25m", None if seed % 2 else "1m"])
+        return at(f"{max(index - 12, 0) * 90}s", job(f"j{index}", duration, **size, **rank))
+
+    parts = *CLASSES, *map(queue, queues), *(node(f"n{index}") for index in range(4)), *map(a_job, range(30))
+    scenario = SimulationScenario(steps_of(*parts), EVICTING)
+    with Log.temporary() as log:
+        kept, unkept = (play(scenario, each) for each in (log, None))
+    assert unkept.ending == kept.ending
+    assert report_of(unkept.metrics, "test", ending="settled") == report_of(kept.metrics, "test", ending="settled")
+    assert kept.metrics.evictions
