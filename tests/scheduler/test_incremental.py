@@ -18,7 +18,20 @@ from lahar.scheduler.fruitless_turns import FruitlessTurns
 from lahar.scheduler.repeats import Stalemate
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.testing.devices import claim_template, claiming, device_class, devices_on, shared_cards, vgpu
-from lahar.testing.scenarios import amounts, config, gang, given, hypernode, node, partitions, queue, running, within
+from lahar.testing.scenarios import (
+    amounts,
+    config,
+    gang,
+    given,
+    group,
+    hypernode,
+    node,
+    partitions,
+    pod,
+    queue,
+    running,
+    within,
+)
 from lahar.testing.storage import attachment_limit, claim, mounting, storage_class, volume
 from tests.scheduler.clusters import QUEUES, Picks, a_job, a_policy, a_queue, clusters, picks, policies
 from tests.scheduler.test_properties import TREE, behaviours, live_on, upset
@@ -221,6 +234,17 @@ def test_a_queue_whose_turn_is_skipped_would_have_done_the_same(monkeypatch):
     for seed in range(hypothesis.settings().max_examples // 3):
         live_with_a_backlog(seed)
     assert all(turns[action] > turns[f"{action} taken"] for action in ("enqueue", "preempt", "reclaim")), turns
+
+
+def test_a_job_that_only_a_later_plugin_rejects_counts_against_its_sibling_queue_in_every_cycle():
+    policy = config("enqueue", [{"name": "capacity", "enableHierarchy": True}, "overcommit"])
+    queues = queue("root"), queue("team", capability=amounts(cpu=10)), *(queue(name, parent="team") for name in "ab")
+    jobs = (group(name, queue=name, min_resources=amounts(cpu=6)) for name in "ab")
+    scenario = given(node("n", cpu=20), pod("foreign", cpu=20, on="n"), *queues, *jobs)
+    warm = Warm(scenario.cluster)
+    for _ in range(2):
+        refusals = check_cycle(warm, scenario, policy).refusals
+        assert [refusals[name][0].reason.gate for name in ("ml/a", "ml/b")] == ["overcommit", "capacity"]
 
 
 def test_a_standing_backlog_is_not_searched_for_again_and_hopeless_nodes_are_never_tried(monkeypatch):
