@@ -38,6 +38,9 @@ class Refusals(Mapping[str, tuple[Refusal, ...]]):
     def __len__(self) -> int:
         return len(self._rejections)
 
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
 
 class PodRefusals(Mapping[str, Refusal]):
     """Each pod's first."""
@@ -61,6 +64,9 @@ class PodRefusals(Mapping[str, Refusal]):
 
     def __len__(self) -> int:
         return len(self._first)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 def to_refusal(rejection: Rejection) -> Refusal:

@@ -239,7 +239,7 @@ def test_a_queue_whose_turn_is_skipped_would_have_done_the_same(monkeypatch):
 def test_a_job_that_only_a_later_plugin_rejects_counts_against_its_sibling_queue_in_every_cycle():
     policy = config("enqueue", [{"name": "capacity", "enableHierarchy": True}, "overcommit"])
     queues = queue("root"), queue("team", capability=amounts(cpu=10)), *(queue(name, parent="team") for name in "ab")
-    jobs = (group(name, queue=name, min_resources=amounts(cpu=6)) for name in "ab")
+    jobs = (group(name, queue=name, min_member=1, min_resources=amounts(cpu=6)) for name in "ab")
     scenario = given(node("n", cpu=20), pod("foreign", cpu=20, on="n"), *queues, *jobs)
     warm = Warm(scenario.cluster)
     for _ in range(2):

@@ -180,9 +180,9 @@ class _Recorder:
     def versions(self, streams):
         return {row.originator_id: row.originator_version for row in self._rows}
 
-    def insert(self, first_position, stored):
-        for position, each in enumerate(stored, first_position):
-            fields = {name: getattr(each, name) for name in ("originator_id", "originator_version", "topic", "state")}
+    def insert(self, first_position, rows):
+        for position, row in enumerate(rows, first_position):
+            fields = dict(zip(("originator_id", "originator_version", "topic", "state"), row, strict=True))
             self._pending.append(Notification(id=position, **fields))
 
     def _reach(self):
