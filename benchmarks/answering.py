@@ -32,6 +32,8 @@ def figures() -> Iterator[Figure]:
             )
             yield Figure(f"`{command}`, {_NODES:,} nodes", whole, "its budget", budget, at_most=1)
             yield Figure("the same", whole, f"{_NODES // 10} nodes", tenth, at_most=12)
+        again = cpu_seconds(partial(lahar, "why", "pg", "wait-7", "--log", f"{large}-diagnose.db"))
+        yield Figure("`why` after `diagnose`", again, "its budget", questions["why"][0])
 
 
 def _replay(folder: Path) -> Iterator[Figure]:

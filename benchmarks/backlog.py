@@ -37,6 +37,8 @@ def figures() -> Iterator[Figure]:
 
         yield from _at_ten_times("`simulate`, 2,000 jobs", _cost(simulate(200)), _cost(simulate(2000)), budget=30)
         yield from _against_baseline("`simulate`, 240 jobs", simulate(240), times=8)
+        kept = _cost([*simulate(240), "--log", folder / "run.db"])
+        yield Figure("the same with `--log`, which adds the reasons", kept, "without", _cost(simulate(240)))
 
 
 def _cost(arguments: list[object]) -> float:
