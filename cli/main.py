@@ -119,7 +119,7 @@ def main() -> None:
 def run(commands: Sequence[str], program: str | None = None) -> None:
     # Folding a log makes millions of objects and no cycles, and the default threshold rescans them all.
     # Start-up alone makes over 100,000. A command that keeps running needs its pauses short.
-    gc.set_threshold(100_000 if _LONG_RUNNING.intersection(commands) else 400_000, 50, 100)
+    gc.set_threshold(100_000 if _LONG_RUNNING.intersection(commands) else 1_000_000, 50, 100)
     atexit.register(gc.freeze)
     # Start-up that Lahar has no use for: numpy's thread pool, and pydantic's search for plugins.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

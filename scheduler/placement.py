@@ -43,7 +43,7 @@ class Ranking:
         self._few = 12 + len(table) // 100
         """Up to so many nodes are quicker to rate one by one."""
         self._scores: Numbers | None = None
-        self._unscored: set[int] = set()
+        self._scored_at = table.version
         self._rate_all()
 
     @cached_property
@@ -69,17 +69,17 @@ class Ranking:
     @property
     def scores(self) -> Numbers:
         """Those of full nodes are worked out only here, since only preempt reads them."""
-        if self._scores is None or len(self._unscored) > self._few:
-            self._scores = np.zeros(len(self._table)) + self._score(self._table.load())
+        table = self._table
+        if self._scores is None or (rows := table.changed_since(self._scored_at, at_most=self._few)) is None:
+            self._scores = np.zeros(len(table)) + self._score(table.load())
         else:
-            for row in self._unscored:
-                self._scores[row] = self._score(self._table.nodes[row])
-        self._unscored.clear()
+            for row in rows:
+                self._scores[row] = self._score(table.nodes[row])
+        self._scored_at = table.version
         return self._scores
 
     def _rate_all(self) -> None:
         fits, fits_now = self._fit(self._table.load(), self.eligible)
-        self._scores = None
         self.fits: Mask = fits.copy()
         self.ready: Numbers = np.where(fits_now, self.scores if fits_now.any() else 0.0, -math.inf)
         """The scores of the nodes where it fits now."""
@@ -96,11 +96,7 @@ class Ranking:
             return
         for row in rows:
             self.fits[row], fits_now = self._fit(table.nodes[row], self.eligible.item(row))
-            self.ready[row] = score = self._score(table.nodes[row]) if fits_now else -math.inf
-            if fits_now and self._scores is not None:
-                self._scores[row] = score
-            else:
-                self._unscored.add(row)
+            self.ready[row] = self._score(table.nodes[row]) if fits_now else -math.inf
         self._version, self.refusal = table.version, None
 
 
@@ -173,23 +169,21 @@ class Placer:
         """Minus infinity for the other nodes."""
         if task.shape.is_best_effort and self._state.behaviour.backfill_first_fit:
             return np.where(candidates, 0.0, -math.inf)
-        ranking = self.ranking(task.shape)
+        ranking = self._unrefreshed(task.shape)
         scores = ranking.scores
         for preference in ranking.preferences + self._tiers.preferences(task):
             scores = scores + preference(candidates)
         return np.where(candidates, scores, -math.inf)
 
     def all_filters(self, task: TaskView) -> list[NodeFilter]:
-        # A ranking's filters do not depend on the nodes' load, so it need not catch up.
-        ranking = self._rankings.get(task.shape) or self.ranking(task.shape)
-        return ranking.filters + self._tiers.filters(task)
+        return self._unrefreshed(task.shape).filters + self._tiers.filters(task)
 
     def feasible(self, task: TaskView) -> Mask:
         return _passing(self.ranking(task.shape).fits, self._tiers.filters(task))
 
     def reachable(self, task: TaskView) -> NodeSet:
         """The nodes that evictions could make suitable."""
-        nodes = (self._rankings.get(task.shape) or self.ranking(task.shape)).reachable
+        nodes = self._unrefreshed(task.shape).reachable
         for node_filter in self._tiers.filters(task):
             if not node_filter.eviction_may_help:
                 nodes &= from_mask(node_filter.passes)
@@ -199,6 +193,10 @@ class Placer:
         name = task.source.expected_nomination
         node = self._state.nodes.get(name) if name else None
         return node if node and node.spec else None
+
+    def _unrefreshed(self, shape: Shape) -> Ranking:
+        """For a caller that does not ask where the shape fits."""
+        return self._rankings.get(shape) or self.ranking(shape)
 
     def _feasible_nominee(self, task: TaskView, ranking: Ranking, filters: list[NodeFilter]) -> NodeView | None:
         node, behaviour = self.nominee(task), self._state.behaviour

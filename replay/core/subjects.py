@@ -71,8 +71,11 @@ def find(recording: "Recording", reference: Reference, uid: str | None = None) -
     kind, wanted = reference
     if wanted is None:
         raise LaharError(f"Name the {kind}, as in `{kind} {'NAMESPACE/' if kind in NAMESPACED else ''}NAME`.")
-    names = [wanted] if recording.spans(kind, wanted) else _names_meant(recording, kind, wanted)
-    found = [Incarnation(kind, name, *span) for name in names for span in recording.spans(kind, name)]
+
+    def incarnations(names: list[str]) -> list[Incarnation]:
+        return [Incarnation(kind, name, *span) for name in names for span in recording.spans(kind, name)]
+
+    found = incarnations([wanted]) or incarnations(_names_meant(recording, kind, wanted))
     found.sort(key=lambda each: -each.first_position)
     if chosen := [each for each in found if each.uid.startswith(uid or "")]:
         return chosen
