@@ -74,12 +74,13 @@ class Simulation:
         operator_pods: Mapping[str, Sequence[TimedAction]] | None = None,
         uncollected: Sequence[Kind] = (),
         explains: bool = True,
+        runs_until_idle: bool = False,
     ) -> None:
         """Of the `uncollected` kinds, an object that the workload does not have may exist all the same.
 
-        `explains` is as for `Scheduler.decide`.
+        `explains` is as for `Scheduler.decide`. With `runs_until_idle`, a cycle follows even one that only explained.
         """
-        self._explains = explains
+        self._explains, self._runs_until_idle = explains, runs_until_idle
         past = past or Past(Cluster(), EPOCH)
         world = self._world = World(past.cluster, past.at, observers)
         self._kubelets = Kubelets(world, delays)
@@ -234,7 +235,7 @@ class Simulation:
         self.rollbacks += cycle.rollbacks
         self.warnings.update(dict.fromkeys(cycle.warnings))
         self._next_tick, self._wake_at, self._seen = self.now + self._period, cycle.wake_at, cycle.read
-        only_explains = all(_only_explains(decision, self.cluster) for decision in cycle.events)
+        is_last = not self._runs_until_idle and all(_only_explains(each, self.cluster) for each in cycle.events)
         for decision in cycle.events:
             world.emit(decision)
         races, self._races = self._races, []
@@ -243,7 +244,7 @@ class Simulation:
             world.settle()
         for position, decision in enumerate(cycle.events, cycle.read + 1):
             self._writes.carry_out(decision, position)
-        if cycle.events and not races and (only_explains or self._loops.is_flapping(cycle.events)):
+        if cycle.events and not races and (is_last or self._loops.is_flapping(cycle.events)):
             self._seen = self.cluster.position
 
     def _perform(self, action: Action) -> None:

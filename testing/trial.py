@@ -42,7 +42,8 @@ class Trial:
         self._stored = 0
         self._behaviour = behaviour_of(setup.volcano_version)
         scheduler = partial(Scheduler, plugins=setup.all_plugins, behaviour=self._behaviour)
-        self._simulation = Simulation(setup.policy, [self._checker], scheduler=scheduler)
+        # Some properties are checked only on a cycle that found nothing new.
+        self._simulation = Simulation(setup.policy, [self._checker], scheduler=scheduler, runs_until_idle=True)
 
     def __enter__(self) -> Self:
         return self
@@ -137,7 +138,7 @@ class Trial:
     def _check_rerun(self) -> None:
         events = EventList()
         scheduler = partial(_Forgetful, plugins=self.setup.all_plugins, behaviour=self._behaviour)
-        again = Simulation(self.setup.policy, [events], scheduler=scheduler)
+        again = Simulation(self.setup.policy, [events], scheduler=scheduler, runs_until_idle=True)
         for move in self.moves:
             _play(again, move)
         again.close(again.run())

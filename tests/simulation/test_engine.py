@@ -298,3 +298,10 @@ def test_a_run_that_keeps_no_log_has_the_same_report(seed):
     assert unkept.ending == kept.ending
     assert report_of(unkept.metrics, "test", ending="settled") == report_of(kept.metrics, "test", ending="settled")
     assert kept.metrics.evictions
+
+
+@pytest.mark.parametrize("runs_until_idle", [False, True])
+def test_a_cycle_follows_one_that_only_explained_if_that_is_asked_for(runs_until_idle):
+    simulation = Simulation(EVICTING, runs_until_idle=runs_until_idle)
+    simulation.run(steps_of(node("a"), job("huge", gpu=16)))
+    assert (simulation.last_cycle.read == simulation.cluster.position) == runs_until_idle
