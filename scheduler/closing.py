@@ -24,12 +24,12 @@ from lahar.domain.resources import PODS, nonzero
 from lahar.scheduler.cache import Cache
 from lahar.scheduler.cycle import Cycle, QueueTotals
 from lahar.scheduler.refusals import (
-    PodRefusals,
-    Refusals,
     RejectionCollector,
     StandingRejections,
     are_implied,
+    first_refusal_by_pod,
     obstacle_to,
+    refusals_by_group,
     to_refusal,
 )
 from lahar.scheduler.repeats import Stalemate
@@ -211,4 +211,4 @@ class CycleCloser:
 
 
 def _with_refusals(cycle: Cycle, standing: StandingRejections) -> Cycle:
-    return replace(cycle, refusals=Refusals(standing), pod_refusals=PodRefusals(standing))
+    return replace(cycle, refusals=refusals_by_group(standing), pod_refusals=first_refusal_by_pod(standing))

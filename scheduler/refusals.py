@@ -1,14 +1,16 @@
 """Why a job still waits when the cycle ends."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, takewhile
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, TypeVar, get_args
 
 from lahar.domain.reasons import ActionMissing, ActionTooEarly, AwaitingRoom, Missing, Reason, Refusal
 from lahar.scheduler.session import Operation, Rejection, Session
 from lahar.scheduler.tiers import Evicting
 from lahar.scheduler.views import JobView, TaskView
+
+_Built = TypeVar("_Built")
 
 StandingRejections: TypeAlias = dict[str, Collection[Rejection]]
 """For each PodGroup that still waits."""
@@ -23,50 +25,42 @@ def obstacle_to(job: JobView) -> Reason | None:
     return job.hold
 
 
-class Refusals(Mapping[str, tuple[Refusal, ...]]):
-    """By PodGroup. Most of a backlog's are never read, so each is made when it is asked for."""
+class _BuiltOnDemand(Mapping[str, _Built]):
+    """Most of a backlog's refusals are never read, so each is made when it is asked for."""
 
-    def __init__(self, rejections: StandingRejections) -> None:
-        self._rejections = rejections
+    def __init__(self, index: Callable[[], Mapping[str, Any]], build: Callable[[Any], _Built]) -> None:
+        self._make_index, self._build = index, build
 
-    def __getitem__(self, group: str) -> tuple[Refusal, ...]:
-        return tuple(map(to_refusal, self._rejections[group]))
+    @cached_property
+    def _index(self) -> Mapping[str, Any]:
+        return self._make_index()
+
+    def __getitem__(self, name: str) -> _Built:
+        return self._build(self._index[name])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rejections)
+        return iter(self._index)
 
     def __len__(self) -> int:
-        return len(self._rejections)
+        return len(self._index)
 
     def __repr__(self) -> str:
         return repr(dict(self))
 
 
-class PodRefusals(Mapping[str, Refusal]):
-    """Each pod's first."""
+def refusals_by_group(standing: StandingRejections) -> Mapping[str, tuple[Refusal, ...]]:
+    return _BuiltOnDemand(lambda: standing, lambda rejections: tuple(map(to_refusal, rejections)))
 
-    def __init__(self, rejections: StandingRejections) -> None:
-        self._rejections = rejections
 
-    @cached_property
-    def _first(self) -> dict[str, Rejection]:
+def first_refusal_by_pod(standing: StandingRejections) -> Mapping[str, Refusal]:
+    def index() -> dict[str, Rejection]:
         first: dict[str, Rejection] = {}
-        for rejection in chain.from_iterable(self._rejections.values()):
+        for rejection in chain.from_iterable(standing.values()):
             for task in rejection[2]:
                 first.setdefault(task.name, rejection)
         return first
 
-    def __getitem__(self, pod: str) -> Refusal:
-        return to_refusal(self._first[pod])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._first)
-
-    def __len__(self) -> int:
-        return len(self._first)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
+    return _BuiltOnDemand(index, to_refusal)
 
 
 def to_refusal(rejection: Rejection) -> Refusal:
