@@ -269,6 +269,11 @@ class Behaviour:
         """The names of those that are set. They are stored in the log, so none is ever renamed."""
         return tuple(name for name in FLAGS if getattr(self, name.replace("-", "_")))
 
+    @property
+    def rollback_leaves_traces(self) -> bool:
+        """Then even a turn that comes to nothing bears on the rest of the cycle."""
+        return self.rollback_hides_victim or self.rollback_marks_running
+
     def toggled(self, name: str) -> "Behaviour":
         return self.having({*self.flags} ^ {name}, self.release)
 

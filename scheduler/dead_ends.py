@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from lahar.domain.reasons import NoVictims
 from lahar.scheduler.node_sets import NodeSet
-from lahar.scheduler.victim_bounds import Allowed, Amounts, Evictable
+from lahar.scheduler.room import Amounts, Evictable
+from lahar.scheduler.victim_bounds import Allowed
+from lahar.scheduler.views import Shape
 
 
 class Veto(NamedTuple):
@@ -36,19 +38,19 @@ class DeadEnds:
         nodes &= ~(other.without_candidates | other.too_small | other.still_refused)
         return self._keep_unvetoed(nodes, other.vetoed)
 
-    def keep_sufficient(self, nodes: NodeSet, pods: Evictable, needs: Amounts, deficit: Amounts) -> NodeSet:
+    def keep_sufficient(self, nodes: NodeSet, pods: Evictable, shape: Shape, deficit: Amounts) -> NodeSet:
         """Returns the nodes where evicting all these pods would make room and cover the queue's deficit."""
         if not nodes:
             return 0
-        roomy = pods.with_room(nodes, needs)
+        roomy = nodes & pods.fitting(shape)
         enough = pods.freeing(roomy, deficit) if deficit else roomy
         self.too_small |= nodes ^ roomy
         self.still_refused |= roomy ^ enough
         return enough
 
-    def keep_allowed(self, nodes: NodeSet, allowed: Allowed, needs: Amounts, deficit: Amounts) -> NodeSet:
+    def keep_allowed(self, nodes: NodeSet, allowed: Allowed, shape: Shape, deficit: Amounts) -> NodeSet:
         self._keep_unvetoed(nodes, allowed.vetoed)
-        return self.keep_sufficient(nodes & allowed.nodes, allowed, needs, deficit)
+        return self.keep_sufficient(nodes & allowed.nodes, allowed, shape, deficit)
 
     def _keep_unvetoed(self, nodes: NodeSet, vetoes: dict[str, NodeSet]) -> NodeSet:
         for plugin, vetoed in vetoes.items():

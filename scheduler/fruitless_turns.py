@@ -30,8 +30,7 @@ class FruitlessTurns:
         self._state, self._tiers = state, tiers
         self._outcomes: dict[QueueView, dict[_Action, _Outcome]] = {}
         self._room = 0
-        leaves_traces = state.behaviour.rollback_hides_victim or state.behaviour.rollback_marks_running
-        self._is_on = tiers.is_built_in and not leaves_traces
+        self._is_on = tiers.is_built_in and not state.behaviour.rollback_leaves_traces
 
     def take(self, session: "Session", action: _Action, jobs: list[JobView], turn: Callable[[], None]) -> None:
         """The jobs are of one queue."""

@@ -1,16 +1,18 @@
 """What the built-in plugins say about a waiting job from that job alone, so that it is asked once."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 
 from lahar.domain.reasons import Reason
 from lahar.scheduler.tiers import Tiers
-from lahar.scheduler.views import JobView, TaskView
+from lahar.scheduler.views import JobView, Shape, TaskView
 
 
 class JobFacts:
     def __init__(self, job: JobView, tiers: Tiers) -> None:
         self._job, self._tiers = job, tiers
+        self._merged: dict[int, TaskView] = {}
         self.as_logged: list[Hashable] | None = None
         """The keys of its rejections, if they were all that stood against it and the log said as much."""
 
@@ -43,6 +45,19 @@ class JobFacts:
     def is_plain(self) -> bool:
         """Whether its queue and the pods on the nodes are all that bears on where its pods can go."""
         return not self._job.gate_users and not any(task.shape.cards or _has_ties(task) for task in self.placeable)
+
+    @cached_property
+    def typical_pod(self) -> TaskView | None:
+        """If it is plain and its placeable pods are alike, any of them."""
+        return self.placeable[0] if self.is_plain and self.has_like_pods and not self._job.subgroups else None
+
+    def as_one_pod(self, pods: int) -> TaskView:
+        """What so many of its like pods ask of their queue together."""
+        if pods not in self._merged:
+            task = self.placeable[0]
+            request = {resource: amount * pods for resource, amount in task.shape.request.items()}
+            self._merged[pods] = replace(task, shape=Shape(task.spec, request))
+        return self._merged[pods]
 
 
 def _has_ties(task: TaskView) -> bool:

@@ -14,6 +14,7 @@ from lahar.domain.scope import Scope
 from lahar.scheduler.node_sets import NodeSet, from_mask
 from lahar.scheduler.nodes import Amount, Load, Mask, NodeTable, NodeView, Numbers
 from lahar.scheduler.plugin import NodeFilter
+from lahar.scheduler.room import IdleRoom
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import Shape, TaskView
@@ -112,6 +113,10 @@ class Placer:
             ready = self.table.partition("ready", lambda spec: spec.ready).spread(bool)
             self._in_scope.append(NodeFilter("not ready", ready, code="taint"))
         self._rankings: dict[Shape, Ranking] = {}
+
+    @cached_property
+    def idle(self) -> IdleRoom:
+        return IdleRoom(self.table)
 
     def ranking(self, shape: Shape) -> Ranking:
         if ranking := self._rankings.get(shape):

@@ -126,13 +126,6 @@ class Session:
         """Whether what refuses one of its placeable pods refuses the rest, so long as nothing moves."""
         return self.tiers.is_built_in and not self.state.pod_index.terms and self.facts(job).has_like_pods
 
-    def needs_turn(self, job: JobView, refuses: Callable[[TaskView], object]) -> bool:
-        """False if nobody asks why, and `refuses` shows that none of its pods can move."""
-        if self.explains or not self.tiers.is_built_in or not (facts := self.facts(job)).is_plain:
-            return True
-        tasks = facts.placeable
-        return not (tasks and (len(tasks) == 1 or self.has_like_pods(job)) and refuses(tasks[0]))
-
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
         return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.facts(job).invalid]

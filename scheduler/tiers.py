@@ -226,6 +226,9 @@ class Tiers:
     def voters(self, action: Evicting) -> list[Plugin]:
         return [plugin for tier in self._voters[action] for plugin in tier]
 
+    def voting_tiers(self, action: Evicting) -> int:
+        return sum(map(bool, self._voters[action]))
+
     def victim_basis(self, action: Evicting, preemptor: TaskView) -> Hashable:
         return tuple([basis(preemptor) for basis in self._victim_bases[action]])
 

@@ -1,89 +1,21 @@
 """What evictions could free on every node, kept across actions and cycles. It rules most nodes out at once."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeAlias, TypeVar, get_args
+from collections.abc import Callable, Hashable
+from typing import TypeVar, get_args
 
-from lahar.scheduler.node_sets import AtLeast, NodeSet, rows_in, set_of
+from lahar.scheduler.node_sets import NodeSet, rows_in, set_of
 from lahar.scheduler.nodes import NodeTable
 from lahar.scheduler.plugin import Reach
+from lahar.scheduler.room import Evictable
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Election, Evicting, Tiers
 from lahar.scheduler.victims import VictimPool, candidates_of_any_job, protection
 from lahar.scheduler.views import QueueView, TaskView
 
-Amounts: TypeAlias = Iterable[tuple[str, int]]
-
 _Key = TypeVar("_Key")
 _Kept = TypeVar("_Kept")
 
 _REMEMBERED = 64
-
-
-class Evictable:
-    """Some pods on each node, and what evicting them all would give."""
-
-    def __init__(self, table: NodeTable) -> None:
-        self._table = table
-        self.pods: dict[int, Sequence[TaskView]] = {}
-        self.nodes: NodeSet = 0
-        """The rows of `pods`. Nothing is known about the others."""
-        self.loaded: NodeSet = 0
-        """Where the idle room has changed since `reload`."""
-        self._totals: dict[int, dict[str, int]] = {}
-        self._room = _Thresholds(self._room_on, self.pods, len(table))
-        self._freed = _Thresholds(self._freed_on, self.pods, len(table))
-
-    def put(self, row: int, pods: Sequence[TaskView]) -> None:
-        self.pods[row] = pods
-        self.nodes |= 1 << row
-        totals = self._totals[row] = dict(pods[0].shape.request) if pods else {}
-        for pod in pods[1:]:
-            for resource, amount in pod.shape.request.items():
-                totals[resource] = totals.get(resource, 0) + amount
-        for resource, amounts in self._freed.items():
-            amounts.put(row, totals.get(resource, 0))
-        self._reload(row)
-
-    def reload(self) -> None:
-        for row in rows_in(self.loaded & self.nodes):
-            self._reload(row)
-        self.loaded = 0
-
-    def with_room(self, nodes: NodeSet, needs: Amounts) -> NodeSet:
-        room = self._room
-        for resource, amount in needs:
-            nodes &= room[resource][amount]
-        return nodes
-
-    def freeing(self, nodes: NodeSet, amounts: Amounts) -> NodeSet:
-        for resource, amount in amounts:
-            nodes &= self._freed[resource][amount]
-        return nodes
-
-    def _reload(self, row: int) -> None:
-        node, totals = self._table.nodes[row], self._totals[row]
-        for resource, room in self._room.items():
-            room.put(row, node.allocatable[resource] - node.promised[resource] + totals.get(resource, 0))
-
-    def _room_on(self, row: int, resource: str) -> int:
-        node = self._table.nodes[row]
-        return node.allocatable[resource] - node.promised[resource] + self._freed_on(row, resource)
-
-    def _freed_on(self, row: int, resource: str) -> int:
-        return self._totals[row].get(resource, 0)
-
-
-class _Thresholds(dict[str, AtLeast]):
-    """By resource. Each is built when it is first read."""
-
-    def __init__(self, amount_on: Callable[[int, str], int], rows: Iterable[int], size: int) -> None:
-        self._amount_on, self._rows, self._size = amount_on, rows, size
-
-    def __missing__(self, resource: str) -> AtLeast:
-        amounts = [0] * self._size
-        for row in self._rows:
-            amounts[row] = self._amount_on(row, resource)
-        return self.setdefault(resource, AtLeast(amounts))
 
 
 class Allowed(Evictable):
@@ -137,40 +69,44 @@ class VictimBounds:
         self._reach = max(reaches, key=get_args(Reach).index, default="node")
         is_timeless = tiers.is_built_in and not any(plugin.overrides("wake_at") for plugin in self._voters)
         self.votes_last = is_timeless and self._reach != "cluster"
+        # With more, a tier or an intersection that runs empty may allow pods that were refused before.
+        is_one_pair = len(self._voters) <= 2 and tiers.voting_tiers(action) == 1
+        self.judges_pods_singly = is_timeless and self._reach == "node" and is_one_pair
         self._order_matters = not (tiers.is_built_in and self._reach == "node")
         self._reads_shape = self._reach == "cluster" or not tiers.is_built_in
         self._version = -1
+        self._changed: NodeSet | None = None
         self._candidates: dict[tuple[QueueView, bool], Candidates] = {}
         self._unprotected: dict[int, list[TaskView]] = {}
         self._queues: dict[QueueView, list[Hashable]] = {}
-        self._idle = Evictable(self._table)
         self._everywhere: NodeSet = (1 << len(self._table)) - 1
-        for row in range(len(self._table)):
-            self._idle.put(row, ())
 
     def open(self) -> None:
         """The action starts."""
         if not self.votes_last:
             self._forget_votes()
-        if self.catch_up() is None:
-            self._check_queues()
+        self.catch_up()
+        self._check_queues()
 
     def note_gain(self) -> None:
         """Evictions were undone, or a running job has grown, either of which may lift a veto."""
         if self._reach == "cluster":
             self._forget_votes()
 
-    def catch_up(self) -> NodeSet | None:
-        """Returns the nodes whose pods have changed since the last call, or None if nothing has anywhere."""
+    def take_changed(self) -> NodeSet | None:
+        """The nodes whose pods have changed since the last call, or None if nothing has anywhere."""
+        changed, self._changed = self._changed, None
+        return changed
+
+    def catch_up(self) -> None:
         if self._version == (version := self._state.changes.settle()):
-            return None
+            return
         self._version, changes = version, self._state.changes.read(self._action)
         if changes.everything:
             self._candidates.clear()
         jobs = changes.respecified if self._reach == "node" else changes.respecified | {t.job for t in changes.pods}
         of_jobs = set_of(task.node for job in jobs if job.holding for task in job.tasks.values())
         nodes = self._everywhere if changes.everything else set_of(changes.nodes)
-        self._idle.loaded |= nodes
         altered = nodes | of_jobs if changes.respecified else nodes
         for row in rows_in(altered):
             self._unprotected.pop(row, None)
@@ -183,13 +119,7 @@ class VictimBounds:
                 allowed.loaded |= nodes
                 allowed.revoke(of_jobs | ~allowed.lasting if self._reach == "cluster" else of_jobs)
         self._check_queues()
-        return nodes
-
-    def fitting(self, nodes: NodeSet, task: TaskView) -> NodeSet:
-        """Where it needs no eviction for room."""
-        if self._idle.loaded:
-            self._idle.reload()
-        return self._idle.with_room(nodes, task.shape.needs)
+        self._changed = (self._changed or 0) | nodes
 
     def candidates(self, task: TaskView, pool: VictimPool) -> Candidates:
         """They include the pods of its own job, so they say nothing about the nodes where that runs."""
@@ -219,6 +149,17 @@ class VictimBounds:
         if allowed.loaded:
             allowed.reload()
         return allowed
+
+    def places(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
+        """The nodes where victims could make room for it: those that were voted on, and the others."""
+        self.catch_up()
+        allowed = self.allowed(candidates := self.candidates(task, pool), task)
+        found: list[tuple[Evictable, NodeSet]] = []
+        if allowed.nodes and (nodes := allowed.fitting(task.shape)):
+            found.append((allowed, nodes))
+        if (unvoted := candidates.nodes & ~allowed.voted) and (nodes := unvoted & candidates.fitting(task.shape)):
+            found.append((candidates, nodes))
+        return found
 
     def vote(self, task: TaskView, pool: VictimPool, nodes: NodeSet) -> Allowed:
         allowed = self.allowed(candidates := self.candidates(task, pool), task)

@@ -51,9 +51,8 @@ class VictimSearch:
         )
         """Whether a node with room takes a victim too."""
         behaviour = self._behaviour
-        self._rollback_leaves_traces = behaviour.rollback_hides_victim or behaviour.rollback_marks_running
         # Volcano finds out only by evicting that the victims do not bring the queue within its limit.
-        tries_anyway = behaviour.evictions_kept or behaviour.dry_run_ignores_limit or self._rollback_leaves_traces
+        tries_anyway = behaviour.evictions_kept or behaviour.dry_run_ignores_limit or behaviour.rollback_leaves_traces
         self._minds_deficit = not (tries_anyway or behaviour.preempt_queue_test)
         self._bounds = session.victim_bounds[action]
         self._bounds.open()
@@ -85,19 +84,12 @@ class VictimSearch:
         count = "too_small" if self._action == "reclaim" else "still_refused"
         return plan.model_copy(update={"filtered": plan.filtered - passed, count: getattr(plan, count) + passed})
 
-    def is_hopeless(self, task: TaskView) -> bool:
-        """Whether no node has enough victims among other jobs to bring its queue within its limit, whatever room."""
-        if task.job.holding or not (deficit := self._search(task, "other-jobs").deficit):
-            return False
-        self._catch_up()
-        candidates = self._bounds.candidates(task, "other-jobs")
-        if not (nodes := candidates.freeing(candidates.nodes, deficit)):
-            return True
-        allowed = self._bounds.allowed(candidates, task)
-        return not (nodes & ~allowed.voted or allowed.freeing(nodes & allowed.nodes, deficit))
+    def deficit(self, task: TaskView) -> list[tuple[str, int]]:
+        return self._search(task, "other-jobs").deficit
 
     def _catch_up(self) -> None:
-        if (changed := self._bounds.catch_up()) is not None:
+        self._bounds.catch_up()
+        if (changed := self._bounds.take_changed()) is not None:
             self._tried.clear()
             self._lacking_devices = {key: lacking & ~changed for key, lacking in self._lacking_devices.items()}
 
@@ -125,7 +117,7 @@ class VictimSearch:
         if task.job.holding and self._action == "preempt":
             exempt = nodes & set_of(sibling.node for sibling in task.job.tasks.values())
         if not (search.queue_limit or self._always_elects):
-            fitting = bounds.fitting(nodes, task)
+            fitting = nodes & self._placer.idle.fitting(task.shape)
             if fitting and self._lacking_devices:
                 fitting &= ~self._lacking_devices.get(_device_needs(task), 0)
             exempt |= fitting if self._action == "preempt" else fitting & bounds.candidates(task, search.pool).nodes
@@ -135,7 +127,7 @@ class VictimSearch:
             return exempt, 0
         candidates = bounds.candidates(task, search.pool)
         ends.without_candidates |= nodes & ~candidates.nodes
-        nodes = ends.keep_sufficient(nodes & candidates.nodes, candidates, task.shape.needs, search.deficit)
+        nodes = ends.keep_sufficient(nodes & candidates.nodes, candidates, task.shape, search.deficit)
         for blind in self._tiers.filters_blind_to_dry_runs(task) if self._dry_run else ():
             ends.still_refused |= nodes & ~(passing := from_mask(blind.passes))
             nodes &= passing
@@ -143,12 +135,12 @@ class VictimSearch:
             return exempt, 0
         allowed = bounds.allowed(candidates, task)
         unvoted = nodes & ~allowed.voted
-        return exempt | unvoted | ends.keep_allowed(nodes, allowed, task.shape.needs, search.deficit), unvoted
+        return exempt | unvoted | ends.keep_allowed(nodes, allowed, task.shape, search.deficit), unvoted
 
     def _vote(self, search: _Attempt, nodes: NodeSet, ends: DeadEnds) -> NodeSet:
         """Returns those where the allowed victims could be enough."""
         allowed = self._bounds.vote(search.task, search.pool, nodes)
-        return ends.keep_allowed(nodes, allowed, search.task.shape.needs, search.deficit)
+        return ends.keep_allowed(nodes, allowed, search.task.shape, search.deficit)
 
     def _plans(
         self,
@@ -289,7 +281,7 @@ class VictimSearch:
         victims, is_enough = self._simulate(task, node, election.victims)
         if is_enough or (behaviour.evictions_kept and not self._dry_run):
             return _Plan(node, election, victims, is_enough)
-        if may_leave_traces and not self._dry_run and self._rollback_leaves_traces:
+        if may_leave_traces and not self._dry_run and behaviour.rollback_leaves_traces:
             trial = Statement(self._session)
             for victim in victims:
                 trial.take(Operation(self._action, victim, node), "Evicted")

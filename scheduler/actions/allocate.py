@@ -8,6 +8,7 @@ from typing import TypeAlias
 from lahar.scheduler.heap import StaleHeap
 from lahar.scheduler.hypernode_search import HyperNodeSearch
 from lahar.scheduler.plugin import Key
+from lahar.scheduler.prospects import Prospects
 from lahar.scheduler.queue_gate import lift_gates
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.turns import Contender, take_turn
@@ -30,7 +31,7 @@ def run(session: Session) -> None:
     jobs = session.contenders()
     if not (session.explains or session.reserved or tiers.has_queue_tree):
         # Allocations only grow from here. In a tree, even a turn that places nothing bears on the order of queues.
-        jobs = [job for job in jobs if session.needs_turn(job, tiers.check_allocatable)]
+        jobs = list(filter(Prospects(session).may_allocate, jobs))
     lines = _line_up(session, jobs)
     queues = sorted((tiers.queue_order(queue), queue) for queue in lines)
     table, ranked_at = session.state.table, dict[QueueView, int]()

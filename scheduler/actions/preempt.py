@@ -5,6 +5,7 @@ from functools import partial
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.domain.resources import PODS
 from lahar.scheduler.hypernode_search import without_topology
+from lahar.scheduler.prospects import Prospects
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import VictimPool
@@ -15,16 +16,16 @@ def run(session: Session) -> None:
     starving = session.by_queue(without_topology(session, "preempt", session.starving("preempt")))
     if not starving:
         return
-    search = VictimSearch(session, "preempt")
+    search, prospects = VictimSearch(session, "preempt"), Prospects(session)
     for jobs in starving.values():
-        session.turns.take(session, "preempt", jobs, partial(_take_turn, session, search, jobs))
+        session.turns.take(session, "preempt", jobs, partial(_take_turn, session, search, prospects, jobs))
 
 
-def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> None:
+def _take_turn(session: Session, search: VictimSearch, prospects: Prospects, jobs: list[JobView]) -> None:
     for job in jobs:
-        if session.needs_turn(job, search.is_hopeless):
+        if prospects.may_preempt(job, search.deficit):
             _between_jobs(session, search, job)
-    for job in jobs:
+    for job in filter(prospects.may_preempt_within, jobs):
         # Without a running pod to give up, it can only take idle room, and only if its queue allows that.
         first = session.facts(job).placeable[:1]
         if job.holding or not (first and search.queue_limit(first[0])):

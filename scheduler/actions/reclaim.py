@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 from lahar.domain.reasons import MayNotEvict, Reason
 from lahar.scheduler.heap import StaleHeap
 from lahar.scheduler.hypernode_search import without_topology
+from lahar.scheduler.prospects import Prospects
 from lahar.scheduler.session import Session, Statement
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.views import JobView, QueueView, TaskView
@@ -28,11 +29,11 @@ def run(session: Session) -> None:
 
 
 def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> None:
-    overuse = session.tiers.check_overused(jobs[0].queue)
+    overuse, prospects = session.tiers.check_overused(jobs[0].queue), Prospects(session)
     for job in jobs:
         if overuse:
             session.refuse("reclaim", job, overuse)
-        elif session.needs_turn(job, session.tiers.check_may_reclaim):
+        elif prospects.may_reclaim(job):
             _reclaim_for(session, search, job)
 
 
