@@ -90,14 +90,16 @@ class Scheduler:
         self._idle = None if cycle.events or self._extensions else (cycle, now, explains)
         return cycle
 
-    def preview(self, policy: Policy, now: Instant, *, only: str | None = None, until: str | None = None) -> Cycle:
+    def preview(
+        self, policy: Policy, now: Instant, *, only: str | None = None, until: str | None = None, explains: bool = True
+    ) -> Cycle:
         """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing.
 
         With `only`, no other PodGroup takes a turn, though each keeps its claim on its queue. There are no warnings.
         With `until`, the actions after that one are skipped.
         """
-        closer, cycle = self._run(policy, now, only, until)
-        return closer.sketch(cycle, self._waiting(only))
+        closer, cycle = self._run(policy, now, only, until, explains=explains)
+        return closer.sketch(cycle, self._waiting(only) if explains else [])
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str, placed: Mapping[str, str] | None = None) -> list[str]:
         """The nodes that share the best score for a pod, were it placed next. Queue limits are not looked at.
