@@ -10,9 +10,9 @@ from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.found import Found, Object, Unclear
 from lahar.evidence.intake.objects import item_of, objects_in
 from lahar.evidence.intake.wrappers import found_in
-from lahar.evidence.intake.yaml_items import read_item
+from lahar.evidence.intake.yaml_items import read_items
 from lahar.evidence.intake.yaml_repairs import has_cuts, is_cut_mark, repairs, without_cuts, without_stray
-from lahar.evidence.intake.yaml_values import ANCHOR, BrokenYaml, parse_yaml
+from lahar.evidence.intake.yaml_values import BrokenYaml, has_anchor, parse_yaml
 
 _FIRST_KEYS = (
     "apiVersion|kind|metadata|items|spec|status|data|actions|tiers|configurations|metrics|object|protoPayload"
@@ -41,8 +41,15 @@ PART = limits.MIB // 4
 class Document(NamedTuple):
     line: int
     text: str
-    is_continued: bool = False
-    """It is the start of a List with some of its items, and the next Document has more of them."""
+
+
+class _Head(NamedTuple):
+    """What precedes a List's items, and how each of them begins."""
+
+    listing: dict[str, Any]
+    lines: int
+    length: int
+    dash: re.Pattern[str]
 
 
 class YamlEntry(NamedTuple):
@@ -58,19 +65,29 @@ def opens_document(cursor: Cursor, line: str) -> bool:
     return _OPENING.match(line) is not None
 
 
-def _take_document(cursor: Cursor, opening: str) -> Iterator[Document]:
-    """From the opening line to the last that can belong with it, without their common indentation."""
+def _take_document(cursor: Cursor, opening: str) -> Iterator[YamlEntry | Document]:
+    """From the opening line to the last that can belong with it, without their common indentation.
+
+    A long List's items come first, one by one, and the Document has what is left of it.
+    """
     bare = opening.lstrip(" ")
     line, indent, is_sequence = cursor.line, opening.removesuffix(bare), bare.startswith("-")
     inner_line = rf"{indent}(?!{_FENCE.pattern})(?:[ \t]|- +[\w\"']+:).*|[ \t]*"
-    # Most lines are deeply indented, and that is much quicker to tell.
-    inner_lines = re.compile(rf"(?:(?:{indent}    .*+\n)++|(?:{inner_line})\n)*+")
+    inner_lines = re.compile(rf"(?:(?:{inner_line})\n)*+")
     parts: list[str] = []
     keys: list[str] = []
-    length, split_at = 0, PART
+    length, is_long, head = 0, False, None
     while (text := cursor.peek()) is not None:
         if parts and not _belongs(cursor, text, indent, keys, is_sequence):
             break
+        if head and head.dash.match(text) and not has_anchor(item := "".join(parts[1:])):
+            if item:
+                yield _marked(_entry(line + head.lines, item, head.listing), listed=False, partial=False)
+            while items := read_items(cursor):
+                yield from [YamlEntry(at, list(item_of(head.listing, each, complete=False))) for at, each in items]
+            parts, length, line, text = parts[:1], 0, cursor.line - head.lines, cursor.peek() or ""
+        elif head and head.dash.match(text):
+            head = None
         if text.startswith(indent) and (key := _KEY.match(text, len(indent))):
             keys.append(key[1])
         cursor.drop(text)
@@ -85,33 +102,28 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[Document]:
         if closing := _CLOSING.search(parts[last], max(len(parts[last]) - 500, 0)):
             parts[last] = parts[last][: closing.start()]
             break
-        if length > split_at and keys[-1:] == ["items"] and not indent:
-            head, items, last_item = _split_list("".join(parts))
-            if items:
-                yield Document(line, head + items, is_continued=True)
-                parts, length = [head, last_item], len(head) + len(last_item)
-                line = cursor.line - head.count("\n") - last_item.count("\n")
-            split_at = 2 * length + PART if head else limits.YAML_LENGTH
+        if length > PART and not is_long and keys[-1:] == ["items"] and not indent:
+            is_long = True
+            if head := _head_of(whole := "".join(parts)):
+                parts, cursor.line = [whole[: head.length]], line + head.lines
+                cursor.text, cursor.at = whole[head.length :] + cursor.text[cursor.at :], 0
+                inner_lines = re.compile(rf"(?:(?!{head.dash.pattern})(?:{inner_line})\n)*+")
     whole = "".join(parts).rstrip().removesuffix("```") + "\n"
     yield Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
 
 
-def _split_list(text: str) -> tuple[str, str, str]:
-    """What precedes the items, the whole items, and the last one so far. All empty if the List must be read whole.
+def _head_of(text: str) -> _Head | None:
+    """None if the List must be read whole.
 
     It must if an alias may refer back, or if only the List's own kind, which may come last, tells that of its items.
     """
-    if not (items := _ITEMS.search(text)) or ("&" in text and ANCHOR.search(text)):
-        return "", "", ""
-    start, indent = items.start(1), items[1]
-    last = max(text.rfind(f"\n{indent}- ") + 1, start)
-    if not re.compile(rf"\n{indent}[- ] kind: ").search(text, start - 1):
-        return "", "", ""
-    try:
-        parse_yaml(text[:start])
-    except BrokenYaml:
-        return "", "", ""
-    return text[:start], text[start:last], text[last:]
+    if (items := _ITEMS.search(text)) and not has_anchor(text):
+        start, indent = items.start(1), items[1]
+        if re.compile(rf"\n{indent}[- ] kind: ").search(text, start - 1):
+            with suppress(BrokenYaml):
+                dash = re.compile(rf"{indent}-(?!\S)")
+                return _Head(parse_yaml(text[:start]), text.count("\n", 0, start), start, dash)
+    return None
 
 
 def _belongs(cursor: Cursor, text: str, indent: str, keys: list[str], is_sequence: bool) -> bool:
@@ -160,19 +172,17 @@ def entries(cursor: Cursor, opening: str, is_cut_short: Callable[[], bool]) -> I
     """Only a List's end shows whether it is whole, so in a long one the latest item of each kind waits for that."""
     waiting: dict[str, YamlEntry] = {}
     is_whole = True
-    for document in _take_document(cursor, opening):
-        if not document.is_continued:
-            break
-        # Parsing all of a part before any of it is read suits the processor's caches.
-        for entry in list(_items_so_far(document)):
-            found = entry.findings[0] if entry.findings else None
-            is_whole &= not (entry.fault or (isinstance(found, Object) and found.partial))
-            if isinstance(found, Object):
-                if earlier := waiting.pop(kind := str(found.value.get("kind")), None):
-                    yield earlier
-                waiting[kind] = entry
-            else:
-                yield entry
+    for entry in _take_document(cursor, opening):
+        if isinstance(entry, Document):
+            document = entry
+        elif entry.findings and isinstance(found := entry.findings[0], Object):
+            is_whole &= not (entry.fault or found.partial)
+            if earlier := waiting.pop(kind := str(found.value.get("kind")), None):
+                yield earlier
+            waiting[kind] = entry
+        else:
+            is_whole &= not entry.fault
+            yield entry
     rest = _trusted(document, was_interrupted=cursor.peek(1) is None and is_cut_short())
     if is_whole and not waiting:
         yield from rest
@@ -181,17 +191,6 @@ def entries(cursor: Cursor, opening: str, is_cut_short: Callable[[], bool]) -> I
     is_whole &= any(isinstance(found, Object) and found.listed for entry in last for found in entry.findings)
     yield from (_marked(entry, listed=is_whole, partial=False) for entry in waiting.values())
     yield from last if is_whole else (_marked(entry, listed=False, partial=False) for entry in last)
-
-
-def _items_so_far(document: Document) -> Iterator[YamlEntry]:
-    text, items = document.text, _ITEMS.search(document.text)
-    assert items is not None
-    listing = parse_yaml(text[: items.start(1)])
-    for line, start, end in _item_spans(document, items.start(1), len(text), items[1]):
-        if item := read_item(text[start:end]):
-            yield YamlEntry(line, list(item_of(listing, item, complete=False)))
-        else:
-            yield _marked(_entry(line, text[start:end], listing), listed=False, partial=False)
 
 
 def _trusted(document: Document, *, was_interrupted: bool) -> Iterator[YamlEntry]:
@@ -220,11 +219,11 @@ def _entries(document: Document) -> Iterator[YamlEntry]:
     try:
         listing = _load(text[:start] + text[end:])[0] or {}
     except BrokenYaml as fault:
-        if not ANCHOR.search(text):
+        if not has_anchor(text):
             yield from _items_of_a_broken_list(document, lines, fault)
             return
         listing = None
-    if not isinstance(listing, dict) or ("*" in text and ANCHOR.search(text)):
+    if not isinstance(listing, dict) or ("*" in text and has_anchor(text)):
         whole = _entry(document.line, text, None)
         if len(whole.findings) != len(lines):
             yield whole

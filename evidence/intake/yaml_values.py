@@ -10,8 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from lahar.evidence.intake import limits
 from lahar.evidence.intake.json_values import load_json
 
-ANCHOR = re.compile(r"&(?<![^\s\[{,]&)[\w-]")
-
+_ANCHOR = re.compile(r"&(?<![^\s\[{,]&)[\w-]")
 _BRACKET = re.compile(r"[\[\]{}]")
 _MERGE_KEY = re.compile(r"<<|!!merge")
 # Strings that kubectl prints without quotes, and that YAML 1.1 takes for a special key, a number or a date.
@@ -29,6 +28,10 @@ class BrokenYaml(ValueError):
         self.line, self.cause = line, cause
 
 
+def has_anchor(text: str) -> bool:
+    return "&" in text and _ANCHOR.search(text) is not None
+
+
 def load_yaml(text: str) -> Any:
     """Times stay strings and keys become strings, as in Kubernetes. Raises ValueError."""
     try:
@@ -43,7 +46,7 @@ def parse_yaml(text: str) -> Any:
         depths = accumulate(1 if bracket[0] in "[{" else -1 for bracket in _BRACKET.finditer(text))
         if any(depth > _MOST_OPEN_BRACKETS for depth in depths):
             raise limits.LimitError(limits.TOO_DEEP)
-    if "*" in text and ANCHOR.search(text):
+    if "*" in text and has_anchor(text):
         # The parser copies what it merges, so measure the document with its merge keys made ordinary ones.
         numbers = count()
         _measure(_parse(_MERGE_KEY.sub(lambda _: f"merge{next(numbers)}", text)), {}, 0, len(text))

@@ -8,8 +8,9 @@ import yaml
 
 from lahar.domain.errors import InputError
 from lahar.evidence.intake import yaml_blocks
+from lahar.evidence.intake.cursor import Cursor
 from lahar.evidence.intake.inputs import open_inputs
-from lahar.evidence.intake.yaml_items import read_item
+from lahar.evidence.intake.yaml_items import read_items
 from lahar.evidence.kubernetes.objects import read_object
 
 PODS = 450
@@ -51,6 +52,10 @@ def shown(result):
     return objects, {each.value["kind"] for each in result.objects if each.listed}, result.tally.not_understood
 
 
+def read_item(text):
+    return next((item for _, item in read_items(Cursor([text, "- kind: Last\n"]))), None)
+
+
 def changed(old, new):
     assert old in LIST
     return LIST.replace(old, new)
@@ -68,11 +73,14 @@ def changed(old, new):
         (LIST + "  continue: abc\n", set()),
         (LIST.removesuffix(TAIL), set()),
         (changed("    nodeName: gpu-7\n", "    ...\n"), set()),
+        (changed("    nodeName: gpu-300\n", "    nodeName: gpu-300\n# why\n"), {"Node", "Pod"}),
+        (LIST.removesuffix(TAIL) + "- and that is all\n", set()),
         ("$ kubectl get pods -A -o yaml\n" + changed("    nodeName: gpu-7\n", "    nodeName: [\n"), set()),
         ("$ kubectl get pods -l app=train -o yaml\n" + LIST, set()),
     ],
-    ids=["kubectl", "CRLF", "indented", "HTML", "alias", "raw", "page", "cut off", "cut", "broken", "filtered"],
-)
+    ids=["kubectl", "CRLF", "indented", "HTML", "alias", "raw", "page", "cut off", "cut", "comment", "prose", "broken",
+         "filtered"],
+)  # fmt: skip
 def test_parts_give_what_the_whole_gives(read, monkeypatch, text, listed):
     in_parts = shown(read(text))
     monkeypatch.setattr(yaml_blocks, "PART", len(text))
@@ -106,7 +114,7 @@ def test_items_come_before_the_file_has_been_read(tmp_path):
 @pytest.mark.parametrize(
     "name",
     ["no", "1e-5", "1.0e-5", "0x1f", "2026-03-14", "1-2", "a-1", '"7"', '"no"', '"2026-03-14T06:00:05Z"',
-     "12345678-1234-1234-1234-123456789012"],
+     "12345678-1234-1234-1234-123456789012", "10.1.2.3/32", "1.2", "1e5", "0b1", "12ab", "Null", "a:b", "No-1"],
 )  # fmt: skip
 def test_a_name_has_the_type_that_yaml_gives_it(name):
     text = f"- kind: Node\n  metadata:\n    name: {name}\n"
@@ -138,6 +146,20 @@ def test_an_item_is_read_as_yaml_reads_it_or_is_left_to_the_parser(fields):
     assert (item := read_item(text)) is None or [item] == yaml_blocks.parse_yaml(text)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "  message: no room\n    on any node\n  reason: Full\n",
+        "  subjects:\n  - kind: User\n    name: ops-1\n  - plain\n",
+        "  status:\n    conditions:\n    - message: |+\n        full\n\n      type: Ready\n    - type: Other\n",
+        "  spec:\n    nodeSelector:\n      env:\n        prod\n      '8': gpus\n",
+    ],
+)
+def test_nested_and_folded_fields_need_no_second_reading(fields):
+    text = f"- kind: Event\n{fields}"
+    assert [read_item(text)] == yaml_blocks.parse_yaml(text)
+
+
 def test_what_is_left_unread_of_a_pod_changes_nothing():
     token = {"sources": [{"serviceAccountToken": {"path": "token"}}]}
     manifest = pod(7)
@@ -150,5 +172,5 @@ def test_what_is_left_unread_of_a_pod_changes_nothing():
         {"name": "kube-api-access-x7k2p", "projected": token},
     ]
     item = read_item(yaml.safe_dump([yaml.safe_load(json.dumps(manifest))]))
-    assert [volume["name"] for volume in item["spec"]["volumes"]] == ["data", "scratch"]
+    assert item["spec"]["volumes"][-1]["projected"] is item["spec"]["containers"][0]["env"] is None
     assert read_object(item) == read_object(manifest)
