@@ -52,33 +52,32 @@ _ANNOTATIONS = vgpu.POD_ANNOTATIONS.union(
         _STRATEGY_WEIGHTS,
     )
 )
-_OF_ONE_POD = frozenset(
-    (
-        "affinity",
-        "args",
-        "command",
-        "env",
-        "hostname",
-        "nodeName",
-        "nodeSelector",
-        "subdomain",
-        "volumeMounts",
-        "volumes",
-    )
-)
-"""Fields of a pod or a container that `_template` does not read, and that would keep pods from sharing one."""
+_OF_TEMPLATE = (
+    "activeDeadlineSeconds", "hostNetwork", "overhead", "preemptionPolicy", "priority", "priorityClassName",
+    "resources", "schedulerName", "schedulingGates", "terminationGracePeriodSeconds", "tolerations",
+    "topologySpreadConstraints",
+)  # fmt: skip
+_OF_CONTAINER = ("name", "ports", "resources", "restartPolicy")
+_OF_POD = ("affinity", "nodeSelector", "resourceClaims")
 
 
 def read_pod_spec(namespace: str, metadata: Json, spec: Json, status: Json, scheduler: str = KUBE_SCHEDULER) -> PodSpec:
-    annotations = mapping(metadata, "annotations")
-    return _remembered(
-        namespace,
-        {"labels": metadata.get("labels"), "ownerReferences": metadata.get("ownerReferences")},
-        {key: value for key, value in annotations.items() if key in _ANNOTATIONS},
-        {**spec, "nodeName": None} if "nodeName" in spec else spec,
-        _resizing(status) if "containerStatuses" in status else {},
-        scheduler,
-    )
+    """Only the fields that are read are passed on, so pods that differ in others share the result."""
+    annotations = {key: value for key, value in mapping(metadata, "annotations").items() if key in _ANNOTATIONS}
+    own, shared = _only(spec, _OF_POD), _only(spec, _OF_TEMPLATE)
+    own["labels"], own["ownerReferences"] = metadata.get("labels"), metadata.get("ownerReferences")
+    own["volumes"] = [
+        each for each in entries(spec, "volumes") if "persistentVolumeClaim" in each or "ephemeral" in each
+    ]
+    for key in ("containers", "initContainers"):
+        if key in spec:
+            shared[key] = [_only(container, _OF_CONTAINER) for container in entries(spec, key)]
+    resizing = _resizing(status) if "containerStatuses" in status else {}
+    return _remembered(namespace, own, annotations, shared, resizing, scheduler)
+
+
+def _only(fields: Json, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: fields[key] for key in keys if key in fields}
 
 
 def with_claims_named(spec: PodSpec, pod: str, generated: Json) -> PodSpec:
@@ -91,32 +90,21 @@ def with_claims_named(spec: PodSpec, pod: str, generated: Json) -> PodSpec:
     )
 
 
-def _pod_spec(namespace: str, metadata: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
+def _pod_spec(namespace: str, own: Json, annotations: Json, shared: Json, resizing: Json, scheduler: str) -> PodSpec:
     """Pods of one template differ in little, and so do the templates of one team. They share what is the same."""
-    own_labels, group = labels(metadata), text(annotations, GROUP)
-    shared = _shared(spec)
-    for key in ("containers", "initContainers"):
-        if key in spec:
-            shared[key] = list(map(_shared, entries(spec, key)))
+    own_labels, group = labels(own), text(annotations, GROUP)
     marks = {key: value for key, value in own_labels.items() if key in _ANNOTATIONS}
     template = _remembered_template(marks, {**annotations, GROUP: None}, shared, resizing, scheduler)
-    own: dict[str, object] = {"labels": own_labels, "owner": read_owner(metadata)}
+    fields: dict[str, object] = {"labels": own_labels, "owner": read_owner(own)}
     if group:
-        own["group"] = f"{namespace}/{group}"
-    if "affinity" in spec or "nodeSelector" in spec:
-        own["constraints"] = read_constraints(spec, own_labels)
-    if spec.get("volumes") is not None:
-        own["volumes"] = storage.read_pod_volumes(namespace, spec)
-    if "resourceClaims" in spec:
-        own["resource_claims"] = devices.read_pod_claims(namespace, spec)
-    return template.model_copy(update=own)
-
-
-def _shared(fields: Json) -> dict[str, Any]:
-    shared = dict(fields)
-    for key in _OF_ONE_POD.intersection(fields):
-        del shared[key]
-    return shared
+        fields["group"] = f"{namespace}/{group}"
+    if "affinity" in own or "nodeSelector" in own:
+        fields["constraints"] = read_constraints({**shared, **own}, own_labels)
+    if own["volumes"]:
+        fields["volumes"] = storage.read_pod_volumes(namespace, own)
+    if "resourceClaims" in own:
+        fields["resource_claims"] = devices.read_pod_claims(namespace, own)
+    return template.model_copy(update=fields)
 
 
 def _template(own_labels: Json, annotations: Json, spec: Json, resizing: Json, scheduler: str) -> PodSpec:
