@@ -8,7 +8,6 @@ from lahar.domain.aggregates.task import Task
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.changes import Changes
 from lahar.domain.cluster import Cluster
-from lahar.domain.constraints import UNCONSTRAINED
 from lahar.domain.gangs import role_minimums
 from lahar.domain.identity import is_derived, namespace_of
 from lahar.domain.reasons import Held
@@ -41,6 +40,8 @@ class Cache:
         self.no_job = JobView("", self._queues[None])
         """Holds the pods that name no PodGroup."""
         self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
+        self._rules: dict[int, str] = {}
+        """Only during one refresh."""
         self._stale_jobs: dict[str, None] = {}
         self._podless: dict[str, str] = {}
         """For each PodGroup without pods, the Volcano Job that owns it."""
@@ -66,6 +67,7 @@ class Cache:
         for name in pods:
             self._read_task(name)
         state.moved.clear()
+        self._rules.clear()
         if state.behaviour.not_ready_dropped and (names["node"] or state.behaviour.overfull_dropped):
             self._leave_out_nodes()
 
@@ -287,12 +289,14 @@ class Cache:
 
     def _shape(self, spec: PodSpec) -> Shape:
         request = _request(spec, self.state.behaviour) if spec.resources else spec.request
+        # Hashing and comparing the models takes longer. Most pods share one of a few, which their specs keep alive.
+        if (rules := self._rules.get(id(spec.constraints))) is None:
+            rules = self._rules[id(spec.constraints)] = spec.constraints.model_dump_json(exclude_defaults=True)
         key = (
             tuple(request.items()),
             card_requests(spec.resources.containers) if spec.resources else (),
             spec.scoring_request and tuple(spec.scoring_request.items()),
-            # Hashing and comparing the models themselves takes longer.
-            "{}" if spec.constraints is UNCONSTRAINED else spec.constraints.model_dump_json(exclude_defaults=True),
+            rules,
         )
         return self._shapes.get(key) or self._shapes.setdefault(key, Shape(spec, request))
 
