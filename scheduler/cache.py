@@ -36,6 +36,8 @@ class Cache:
         self.unknown_tasks: set[str] = set()
         """Pods that take up an unknown amount of a node."""
         self.unsized_nodes: set[str] = set()
+        self.with_unmodelled: set[JobView] = set()
+        """Jobs that ask for something that is not modelled, themselves or through a pending pod."""
         self._queues: dict[str | None, QueueView] = {None: QueueView("")}
         self.no_job = JobView("", self._queues[None])
         """Holds the pods that name no PodGroup."""
@@ -233,7 +235,7 @@ class Cache:
         self._count_usage(job, -1)
         job.source, job.exists, job.usage = group, bool(group and group.spec), NO_USAGE
         job.queue = self._queue(group.queue if group else None)
-        job.is_ours = job.own_tasks > 0
+        job.is_ours, job.is_schedulable = job.own_tasks > 0, job.exists and job.queue.exists
         self._podless.pop(name, None)
         if group and (spec := group.spec):
             if (
@@ -269,6 +271,8 @@ class Cache:
         state.waiting.pop(name, None)
         if job.pending or (job.exists and job.phase == "Pending"):
             state.waiting[name] = job
+        is_unmodelled = any(task.spec.unmodelled or job.spec.unmodelled for task in job.pending.values())
+        (self.with_unmodelled.add if is_unmodelled else self.with_unmodelled.discard)(job)
         self.unreviewed[name] = job
         if not group and not job.tasks:
             del state.jobs[name], self.unreviewed[name]

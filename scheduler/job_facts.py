@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from lahar.domain.reasons import Reason
+from lahar.domain.resources import scaled
 from lahar.scheduler.tiers import Tiers
 from lahar.scheduler.views import JobView, Shape, TaskView
 
@@ -55,8 +56,7 @@ class JobFacts:
         """What so many of its like pods ask of their queue together."""
         if pods not in self._merged:
             task = self.placeable[0]
-            request = {resource: amount * pods for resource, amount in task.shape.request.items()}
-            self._merged[pods] = replace(task, shape=Shape(task.spec, request))
+            self._merged[pods] = replace(task, shape=Shape(task.spec, scaled(task.shape.request, pods)))
         return self._merged[pods]
 
 

@@ -30,7 +30,7 @@ class Prospects:
         """From other jobs. `deficit_of` gives what a pod's victims must free for the sake of its queue."""
         bounds = self._session.victim_bounds["preempt"]
         # The bounds count a job's own pods among the candidates, which may change the vote on the others.
-        if not (task := self._typical_pod(job)) or (job.holding and not bounds.judges_pods_singly):
+        if not (task := self._typical_pod(job)) or (not bounds.judges_pods_singly and job.holding):
             return True
         self._session.searches += 1
         places, idle = bounds.places(task, "other-jobs"), self._idle.fitting(task.shape)

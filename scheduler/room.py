@@ -63,7 +63,7 @@ class Evictable:
         return sum(self._freed_on(row, resource) for row in rows_in(nodes))
 
     def _with_room(self, needs: Amounts, pods: int) -> NodeSet:
-        nodes, room = -1, self._room
+        nodes, room = (1 << len(self._table.nodes)) - 1, self._room
         for resource, amount in needs:
             nodes &= room[resource][amount * pods]
         return nodes
@@ -97,7 +97,7 @@ class IdleRoom(Evictable):
             for row in range(len(table)) if rows is None else rows:
                 self._reload(row)
             self._version = table.version
-        return super().fitting(shape)
+        return self._fitting[shape] if shape in self._fitting else super().fitting(shape)
 
 
 class _Thresholds(dict[str, AtLeast]):

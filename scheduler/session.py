@@ -1,5 +1,6 @@
 """One cycle in progress: what the actions read, and what they have decided so far."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -63,7 +64,8 @@ class Session:
     filtered: set[TaskView] = field(default_factory=set)
     """The pods for which an action has run the node filters."""
     searches: int = 0
-    """For victims."""
+    """How often the room on nodes was looked at, in preempt and reclaim."""
+    _past_enqueue: list[JobView] | None = None
 
     @cached_property
     def behaviour(self) -> Behaviour:
@@ -72,6 +74,7 @@ class Session:
     def admit(self, job: JobView) -> None:
         job.phase = "Inqueue"
         self.admitted.append(job)
+        self._past_enqueue = None
 
     def move(self, task: TaskView, status: Status, node: NodeView | None, copies: int | None = None) -> None:
         """Every change that an action makes to a pod goes through here, so that plugins can follow it."""
@@ -128,7 +131,10 @@ class Session:
 
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
-        return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.facts(job).invalid]
+        jobs = self._past_enqueue
+        if jobs is None:
+            jobs = self._past_enqueue = [job for job in self.jobs if job.phase != "Pending"]
+        return [job for job in jobs if job.pending and not (job.facts or self.facts(job)).invalid]
 
     def admitted_jobs(self) -> list[JobView]:
         """The contenders, and the jobs that wait for nothing. In old releases these take turns too."""
@@ -141,7 +147,7 @@ class Session:
         """The contenders that may evict. The others are told so."""
         jobs = []
         for job in self.contenders():
-            if self.facts(job).is_starving:
+            if (job.facts or self.facts(job)).is_starving:
                 jobs.append(job)
             else:
                 self.refuse(action, job, _NOT_STARVING)
@@ -149,11 +155,11 @@ class Session:
 
     def by_queue(self, jobs: Iterable[JobView], *, in_job_order: bool = True) -> dict[QueueView, list[JobView]]:
         """In queue order, and each queue's jobs in job order, as things stand."""
-        queues: dict[QueueView, list[JobView]] = {}
+        queues: dict[QueueView, list[JobView]] = defaultdict(list)
         for job in sorted(jobs, key=self.tiers.job_order) if in_job_order else jobs:
-            queues.setdefault(job.queue, []).append(job)
+            queues[job.queue].append(job)
         if len(queues) < 2:
-            return queues
+            return dict(queues)
         by_name = sorted(queues, key=lambda queue: queue.name)
         return {queue: queues[queue] for queue in sorted(by_name, key=self.tiers.queue_order)}
 

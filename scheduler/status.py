@@ -58,4 +58,4 @@ def _has_lost_node(job: JobView) -> bool:
 
 def queue_allocation(queue: QueueView) -> dict[str, int]:
     """Of the whole cluster, so that every scheduler reports the same."""
-    return nonzero(total((queue.allocated, queue.allocated_below)))
+    return nonzero(total((queue.allocated, queue.allocated_below)) if queue.allocated_below else queue.allocated)

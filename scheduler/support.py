@@ -61,9 +61,7 @@ def cluster_warnings(cache: Cache) -> Iterator[str]:
     if strays := [name for name, task in cache.no_job.pending.items() if task.is_ours]:
         yield f"left pending until Volcano's controller gives them a PodGroup: {_some(strays, 'pod')}"
     needs: dict[str, list[str]] = {}
-    for job in state.waiting.values():
-        if not job.pending or (job.facts and not (job.hold or job.facts.has_held_pod)):
-            continue
+    for job in cache.with_unmodelled:
         for name, task in job.pending.items():
             features = task.spec.unmodelled + (job.spec.unmodelled if job.exists else ())
             if features and task.is_ours:

@@ -166,6 +166,8 @@ class JobView:
     spec: PodGroupSpec = field(default_factory=lambda: _NO_GROUP)
     exists: bool = False
     """False when the PodGroup is missing or the evidence only names it."""
+    is_schedulable: bool = False
+    """Whether it and its queue both exist."""
     is_ours: bool = False
     hold: Held | None = None
     """Why none of its pods may be placed, whatever room there is."""
@@ -193,10 +195,6 @@ class JobView:
     @property
     def is_idle(self) -> bool:
         return not (self.pending or self.holding)
-
-    @property
-    def is_schedulable(self) -> bool:
-        return self.exists and self.queue.exists
 
     @property
     def has_minimum(self) -> bool:
