@@ -1,6 +1,6 @@
 """Queue allocations and node usage over time: a row whenever a figure changes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from sqlite_utils import Database
@@ -46,6 +46,7 @@ QUEUE_ALLOCATIONS = Table(
 NODE_USAGE = Table("node_usage", NodeUsage, key=("position", "node", "resource"), indexes=(("node", "resource"),))
 
 _Columns: TypeAlias = tuple[Resources | None, ...]
+_Figures: TypeAlias = dict[str, list[int | None]]
 
 
 def whole_shares(division: Division | None, queues: Iterable[str]) -> dict[str, Resources]:
@@ -69,39 +70,32 @@ def current_division(cluster: Cluster, totals: Totals) -> Division | None:
     return divide(cluster.policy, totals.capacity, specs, active) if totals.sizes else None
 
 
-class UsageFold(Fold):
-    """Deserved shares are worked out at the end of each second, as often as Volcano does it."""
+class UsageTracker:
+    """Adds a row to these lists for each figure that has changed, beginning with the cluster as it is.
 
-    name = "usage"
-    tables = (QUEUE_ALLOCATIONS, NODE_USAGE)
+    Deserved shares are worked out at the end of each second, as often as Volcano does it.
+    """
 
-    def __init__(self, cluster: Cluster, database: Database) -> None:
-        super().__init__(cluster, database)
-        self._totals = Totals(cluster)
-        self._totals.catch_up()
+    def __init__(self, cluster: Cluster, queue_rows: list[Any], node_rows: list[Any] | None = None) -> None:
+        self._cluster, self._queue_rows, self._node_rows = cluster, queue_rows, node_rows
+        self.totals = Totals(cluster)
+        self.totals.catch_up()
         self._deserved = self._divide()
-        self._shown: dict[tuple[Table[Any], str], dict[str, list[int | None]]] = {}
+        self._queues_shown: dict[str, _Figures] = {}
+        self._nodes_shown: dict[str, _Figures] = {}
         self._shares_are_stale = False
-        # The tables already end with this state.
-        self._note_changes()
-        for table in self.tables:
-            self.rows(table).clear()
+        self.note_changes()
 
-    def advance(self, entry: Entry) -> None:
-        if entry.logged_at // SECOND != self.cluster.now // SECOND:
-            self._end_second()
-        self.cluster.apply(entry.event)
-        self._note_changes()
+    def note_changes(self) -> None:
+        touched, totals = self.totals.drain(), self.totals
+        self._shares_are_stale |= touched.shares
+        for name in touched.queues | touched.trees:
+            self._note_queue(name)
+        if self._node_rows is not None:
+            for name in touched.nodes:
+                self._node_rows += self._changed(self._nodes_shown, name, (totals.used[name], totals.sizes.get(name)))
 
-    def finish(self) -> None:
-        self._end_second()
-
-    @staticmethod
-    def settled(log: Log, position: int) -> int:
-        """The last second may go on."""
-        return log.position_at(log.head_at(position).logged_at // SECOND * SECOND - 1)
-
-    def _end_second(self) -> None:
+    def end_second(self) -> None:
         if self._shares_are_stale:
             self._shares_are_stale = False
             before, self._deserved = self._deserved, self._divide()
@@ -110,24 +104,19 @@ class UsageFold(Fold):
                     self._note_queue(queue)
 
     def _divide(self) -> dict[str, Resources]:
-        return shares_to_show(self.cluster, current_division(self.cluster, self._totals))
-
-    def _note_changes(self) -> None:
-        touched = self._totals.drain()
-        self._shares_are_stale |= touched.shares
-        for name in touched.queues | touched.trees:
-            self._note_queue(name)
-        for name in touched.nodes:
-            self._note(NODE_USAGE, name, (self._totals.used[name], self._totals.sizes.get(name)))
+        return shares_to_show(self._cluster, current_division(self._cluster, self.totals))
 
     def _note_queue(self, name: str) -> None:
-        queue, totals = self.cluster.queues.get(name), self._totals
-        columns = totals.requested_in_tree[name], totals.allocated_in_tree[name], self._deserved.get(name)
+        queue, totals = self._cluster.queues.get(name), self.totals
+        reported = queue.reported.allocated if queue else None
+        columns = totals.requested_in_tree[name], totals.allocated_in_tree[name], self._deserved.get(name), reported
         limits = queue.spec.capability if queue and queue.spec else {}
-        self._note(QUEUE_ALLOCATIONS, name, (*columns, queue.reported.allocated if queue else None), limits)
+        self._queue_rows += self._changed(self._queues_shown, name, columns, limits)
 
-    def _note(self, table: Table[Any], name: str, columns: _Columns, limits: Resources | None = None) -> None:
-        before, shown = self._shown.pop((table, name), {}), {}
+    def _changed(
+        self, shown: dict[str, _Figures], name: str, columns: _Columns, limits: Resources | None = None
+    ) -> Iterator[tuple[Any, ...]]:
+        before = shown.pop(name, {})
         current = {resource for amounts in columns if amounts for resource, amount in amounts.items() if amount}
         current.update(limits or ())
         for resource in sorted(current.union(before)):
@@ -136,9 +125,32 @@ class UsageFold(Fold):
             if limits is not None:
                 figures.append(limits.get(resource))
             if figures != before.get(resource):
-                at = format_instant(self.cluster.now)
-                self.rows(table).append((self.cluster.position, at, name, resource, *figures))
+                yield self._cluster.position, format_instant(self._cluster.now), name, resource, *figures
             if resource in current:
-                shown[resource] = figures
-        if shown:
-            self._shown[table, name] = shown
+                shown.setdefault(name, {})[resource] = figures
+
+
+class UsageFold(Fold):
+    name = "usage"
+    tables = (QUEUE_ALLOCATIONS, NODE_USAGE)
+
+    def __init__(self, cluster: Cluster, database: Database) -> None:
+        super().__init__(cluster, database)
+        self._tracker = UsageTracker(cluster, self.rows(QUEUE_ALLOCATIONS), self.rows(NODE_USAGE))
+        # The tables already end with this state.
+        for table in self.tables:
+            self.rows(table).clear()
+
+    def advance(self, entry: Entry) -> None:
+        if entry.logged_at // SECOND != self.cluster.now // SECOND:
+            self._tracker.end_second()
+        self.cluster.apply(entry.event)
+        self._tracker.note_changes()
+
+    def finish(self) -> None:
+        self._tracker.end_second()
+
+    @staticmethod
+    def settled(log: Log, position: int) -> int:
+        """The last second may go on."""
+        return log.position_at(log.head_at(position).logged_at // SECOND * SECOND - 1)

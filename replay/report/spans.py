@@ -50,25 +50,35 @@ class Stay:
 
 
 class JobTracker:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._totals = cluster, Totals(cluster)
+    def __init__(self, cluster: Cluster, totals: Totals) -> None:
+        self._cluster, self._totals = cluster, totals
         self.lines: dict[tuple[Kind, str], JobLine] = {}
         self.stays: list[Stay] = []
         self._line_of: dict[str, JobLine] = {}
         self._open_stays: dict[str, Stay] = {}
-        self._totals.drain()
+        self._changed: dict[tuple[Kind, str], JobLine] = {}
         for name in cluster.groups:
-            self._restate(self._line("podgroup", name))
+            self._touch(self._line("podgroup", name))
         for name in cluster.tasks:
             self._follow_pod(name, is_new=True)
 
     def hear(self, event: Event) -> None:
         """Once the cluster has applied the event."""
-        self._totals.drain()
         if event.kind == "podgroup" and (event.name in self._cluster.groups or ("podgroup", event.name) in self.lines):
-            self._restate(self._line("podgroup", event.name))
+            self._touch(self._line("podgroup", event.name))
         elif event.kind == "pod":
             self._follow_pod(event.name, is_new=event.effect == "create")
+
+    def end_instant(self) -> None:
+        """Before time moves on, and once the totals have caught up."""
+        while self._changed:
+            line = self._changed.popitem()[1]
+            state, current = self._state_of(line), line.spans[-1] if line.spans and line.spans[-1].end is None else None
+            if state != (current and current.state):
+                if current:
+                    current.end = self._cluster.now
+                if state:
+                    line.spans.append(Span(state, self._cluster.now))
 
     def _follow_pod(self, pod: str, *, is_new: bool) -> None:
         task = self._cluster.tasks.get(pod)
@@ -91,25 +101,14 @@ class JobTracker:
             line.pods.add(pod)
         for each in old_line, line:
             if each:
-                self._restate(each)
+                self._touch(each)
         return line
 
-    def _restate(self, line: JobLine) -> None:
+    def _touch(self, line: JobLine) -> None:
         group = self._cluster.groups.get(line.name) if line.kind == "podgroup" else None
         if group and group.spec:
             line.queue, line.priority_class = group.spec.queue, group.spec.priority_class
-        state, now = self._state_of(line), self._cluster.now
-        current = line.spans[-1] if line.spans and line.spans[-1].end is None else None
-        if current and current.state == state:
-            return
-        if current:
-            current.end = now
-            if current.start == now:
-                line.spans.pop()
-        if state and line.spans and (line.spans[-1].state, line.spans[-1].end) == (state, now):
-            line.spans[-1].end = None
-        elif state:
-            line.spans.append(Span(state, now))
+        self._changed[line.kind, line.name] = line
 
     def _pods_of(self, line: JobLine) -> Counter[TaskStatus]:
         if line.kind == "podgroup":

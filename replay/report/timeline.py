@@ -1,19 +1,16 @@
 """One pass over a log for everything that is drawn against time."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lahar.domain.cluster import Cluster
-from lahar.domain.instants import Instant
+from lahar.domain.instants import SECOND, Instant
 from lahar.domain.progress import Progress
 from lahar.domain.resources import Resources
-from lahar.projections.usage import QUEUE_ALLOCATIONS, QueueAllocation, UsageFold
+from lahar.projections.usage import QueueAllocation, UsageTracker
 from lahar.replay.core.recording import Recording
 from lahar.replay.evictions.listing import Eviction, EvictionIndex
 from lahar.replay.report.spans import JobLine, JobTracker, Stay
-
-_IN_FORCE_AFTER = """position > ? OR (position, queue, resource) IN
-    (SELECT max(position), queue, resource FROM queue_allocations WHERE position <= ? GROUP BY queue, resource)"""
 
 
 class NodeCondition(NamedTuple):
@@ -40,9 +37,20 @@ def timeline(recording: Recording, progress: Progress | None = None, after: int 
     """What was there at the position `after` is drawn as if it began then."""
     cluster = recording.state(after)
     start = cluster.now if after else recording.started_at
-    tracker, index = JobTracker(cluster), EvictionIndex(recording)
+    rows: list[Any] = []
+    usage, index = UsageTracker(cluster, rows), EvictionIndex(recording)
+    tracker = JobTracker(cluster, usage.totals)
     nodes = {name: [_condition(cluster, name)] for name in cluster.nodes}
+
+    def end_instant(*, ends_second: bool) -> None:
+        usage.note_changes()
+        tracker.end_instant()
+        if ends_second:
+            usage.end_second()
+
     for position, _, _, event in recording.entries(after):
+        if event.occurred_at > cluster.now:
+            end_instant(ends_second=event.occurred_at // SECOND > cluster.now // SECOND)
         cluster.apply(event)
         tracker.hear(event)
         if event.kind == "node":
@@ -51,13 +59,14 @@ def timeline(recording: Recording, progress: Progress | None = None, after: int 
                 earlier.append(condition)
         if progress and position % 5000 == 0:
             progress(position, recording.head.position)
+    end_instant(ends_second=True)
     return Timeline(
         start=start,
         end=recording.head.logged_at,
         jobs=list(tracker.lines.values()),
         stays=tracker.stays,
         nodes=dict(sorted(nodes.items())),
-        allocations=recording.rows(UsageFold, QUEUE_ALLOCATIONS, _IN_FORCE_AFTER, [after, after]),
+        allocations=list(map(QueueAllocation._make, rows)),
         evictions=index.resolve_all(row for row in index.rows if row.position > after),
         is_cut=after > 0,
     )
