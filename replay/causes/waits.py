@@ -43,15 +43,21 @@ class WaitingJob(Answer):
 
 
 def waits(
-    recording: Recording, volcano_version: str | None = None, *, search: bool = True, is_brief: bool = False
+    recording: Recording,
+    volcano_version: str | None = None,
+    *,
+    search: bool = True,
+    is_brief: bool = False,
+    at_end: Replayer | None = None,
 ) -> tuple[WaitingJob, ...]:
     """Longest first. With `search`, remedies are tried for the longest wait of each cause and queue, and the others
     get those that start them too.
 
     They are stored with the projections, so asking again runs no scheduler until the log grows.
     `is_brief` is for a server: on a large cluster, a summary gives only the present cause.
+    `at_end` is a replayer that has got there, and whose scheduler the caller needs too.
     """
-    find = partial(_find_waits, recording, volcano_version, search, is_brief)
+    find = partial(_find_waits, recording, volcano_version, search, is_brief, at_end)
     if _has_extensions():
         return find()
     return recording.stored(f"waits {volcano_version} {search} {is_brief}", tuple[WaitingJob, ...], find)
@@ -67,9 +73,13 @@ def _has_extensions() -> bool:
 
 
 def _find_waits(
-    recording: Recording, volcano_version: str | None, search: bool, is_brief: bool
+    recording: Recording, volcano_version: str | None, search: bool, is_brief: bool, at_end: Replayer | None
 ) -> tuple[WaitingJob, ...]:
-    end, replayer, reports = moment_of(recording, None), Replayer(recording, volcano_version), Reports(recording)
+    end, replayer, reports = (
+        moment_of(recording, None),
+        at_end or Replayer(recording, volcano_version),
+        Reports(recording),
+    )
     cluster = replayer.seek(end.position)
     finder = CauseFinder(replayer, reports, end.at)
     causes = {job: cause for job in finder.waiting() if (cause := finder.cause(job)).code != "none"}

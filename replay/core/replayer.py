@@ -38,7 +38,7 @@ class Replayer(Rerunnable):
 
     def __init__(self, recording: Recording | None = None, volcano_version: str | None = None) -> None:
         self._recording, self._volcano_version = recording, volcano_version
-        self.release = UNKNOWN_RELEASE
+        self.release, self._learns_release = UNKNOWN_RELEASE, not (recording or volcano_version)
         self._shown: tuple[Recording, int] | None = None
         self._manifests: deque[Event] = deque(maxlen=_MOST_MANIFESTS)
         if recording:
@@ -73,7 +73,7 @@ class Replayer(Rerunnable):
             self._read_config()
         elif event.kind == "policy" or (event.kind == "node" and not self.knows_config and self._has_cards(event.name)):
             self._read_config()
-        elif type(event) is ReleaseIdentified and not (self._recording or self._volcano_version):
+        elif type(event) is ReleaseIdentified and self._learns_release:
             self.release = self.release.narrowed(event)
             self._read_config()
         return imply_classes_after(self.cluster, event)
@@ -94,7 +94,7 @@ class Replayer(Rerunnable):
 
     def vouch_for(self, recording: Recording) -> None:
         """Say that the cluster is now just as this recording has it, so that their cycles are the same."""
-        self._shown = recording, self.cluster.position
+        self._recording, self._shown = recording, (recording, self.cluster.position)
 
     def at(self, position: int) -> "Replayer":
         """Another replayer, at that position. This one stays where it is."""

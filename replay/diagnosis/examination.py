@@ -150,7 +150,7 @@ class Examiner:
         self._recording, self._volcano_version, self._runs_all = recording, volcano_version, rules is None
         self._beneficiaries: dict[str, Beneficiary] = {}
         self._examination = Examination(grace, rules, self._beneficiaries, volcano_version)
-        self._heard = 0
+        self.replayer, self._heard = self._examination.replayer, 0
 
     def diagnose(self, progress: Callable[[int, int], None] | None = None) -> Diagnosis:
         recording = self._recording
@@ -160,8 +160,10 @@ class Examiner:
             self._heard = entry.position
             if progress and entry.position % _PROGRESS_STEP == 0:
                 progress(entry.position, recording.head.position)
-        waiting = waits(recording, self._volcano_version, search=self._runs_all, is_brief=self._is_brief)
-        self._examination.replayer.vouch_for(recording)
+        self.replayer.vouch_for(recording)
+        waiting = waits(
+            recording, self._volcano_version, search=self._runs_all, is_brief=self._is_brief, at_end=self.replayer
+        )
         diagnosis = self._examination.diagnosis(waiting=waiting)
         findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
         queues = impact(recording, waiting) if self._runs_all else ()

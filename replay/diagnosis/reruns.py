@@ -20,6 +20,8 @@ from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
 from lahar.replay.core.relaxed_policy import free_to_evict, without_quotas
+from lahar.replay.core.rerun import Rerunnable
+from lahar.replay.core.sandbox import Sandbox, described_nodes
 from lahar.replay.core.sufficiency import Sufficiency
 from lahar.replay.diagnosis.budget import RerunBudget
 from lahar.replay.diagnosis.packing import is_refused_for_volumes
@@ -187,18 +189,21 @@ class Reruns:
         self, policy: Policy, refused: Mapping[str, tuple[r.Refusal, ...]], unbuilt: Collection[str]
     ) -> None:
         """`unbuilt` groups should have been admitted, and have no pods for the config in force to place."""
-        if not (self._fork and self._fork.sandbox.policy == policy):
-            self._fork = _FollowingFork(self._scene)
-        fork = self._fork
-        fork.supply([name for name in (*refused, *unbuilt) if not self._cluster.members(name)])
-        for name in refused:
-            fork.sandbox.supply_queue(self._cluster.groups[name].queue or DEFAULT_QUEUE)
+        podless = [name for name in (*refused, *unbuilt) if not self._cluster.members(name)]
+        queues = [self._cluster.groups[name].queue or DEFAULT_QUEUE for name in refused]
+        view: Rerunnable = self._scene.replayer
+        if self._fork or podless or not self._cluster.queues.keys() >= {*queues} or described_nodes(self._cluster):
+            if not (self._fork and self._fork.sandbox.policy == policy):
+                self._fork = _FollowingFork(self._scene)
+            view = self._fork.supplied(podless, queues)
         limited = [name for name, refusals in refused.items() if quota_refusal(refusals)]
         if limited or unbuilt:
-            for name, chance in fork.chances(without_quotas(policy), [*limited, *unbuilt])[0].items():
+            cycle = view.scheduler.preview(without_quotas(policy), view.now, explains=False)
+            for name, chance in _chances(cycle, view.cluster, [*limited, *unbuilt])[0].items():
                 self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))
         if queued := [name for name in refused if self._cluster.groups[name].queue in self._cluster.queues]:
-            for name, chance in fork.chances(free_to_evict(policy), queued)[1].items():
+            cycle = view.scheduler.preview(free_to_evict(policy), view.now)
+            for name, chance in _chances(cycle, view.cluster, queued)[1].items():
                 self.eviction_chances[name] = chance._replace(refusals=refused[name])
 
 
@@ -209,7 +214,7 @@ class _FollowingFork:
         self.sandbox = scene.replayer.fork()
         self._supplied: dict[str, list[Task]] = {}
 
-    def supply(self, groups: Collection[str]) -> None:
+    def supplied(self, groups: Collection[str], queues: Iterable[str]) -> Sandbox:
         sandbox, wanted = self.sandbox, set(groups)
         sandbox.now = sandbox.cluster.now
         for name in [name for name in self._supplied if name not in wanted]:
@@ -219,10 +224,9 @@ class _FollowingFork:
             if not sandbox.cluster.members(name):
                 sandbox.supply_pods(name)
                 self._supplied[name] = list(sandbox.cluster.members(name).values())
-
-    def chances(self, policy: Policy, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
-        cycle = self.sandbox.scheduler.preview(policy, self.sandbox.now)
-        return _chances(cycle, self.sandbox.cluster, groups)
+        for name in queues:
+            sandbox.supply_queue(name)
+        return sandbox
 
 
 def _chances(cycle: Cycle, cluster: Cluster, groups: list[str]) -> tuple[dict[str, Chance], dict[str, Chance]]:
