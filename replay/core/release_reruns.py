@@ -55,13 +55,17 @@ class ReleaseReruns:
 
     def fault_of_newest(self, group: str) -> "tuple[ReleaseDifference, Cycle] | None":
         """For a group that Lahar would serve, when the release is unknown: how the newest one refuses it."""
-        if self._view.release.is_known or not self._others:
+        view = self._view
+        if view.release.is_known or not (newest := self._releases[:1]):
             return None
-        served, newest = self._served(self._view.behaviour, group), self._others[:1]
-        if self._served_by_allocate(newest[0], group) >= served:
+        served = self._served(view.behaviour, group)
+        # No later action takes a bind or an admission back, so this often spares the search for victims.
+        is_bound, _, is_admitted = self._served(newest[0], group, until="allocate")
+        if (is_bound, False, is_admitted) >= served:
             return None
-        found = find_difference(self._view.behaviour, newest, lambda each: self._served(each, group) < served)
-        return (found, self._cycle(found.other)) if found and found.flag and not FLAGS[found.flag].before else None
+        found = find_difference(view.behaviour, newest, lambda each: self._served(each, group) < served)
+        is_current = found and found.flag and not FLAGS[found.flag].before
+        return (found, view.preview(behaviour=found.other)) if found and is_current else None
 
     def why_it_waits(self, group: str) -> ReleaseDifference | None:
         """The fault or the old behaviour of the release without which the group would be served."""
@@ -77,28 +81,26 @@ class ReleaseReruns:
         return any(pod.resource_claims or any(map(is_shared_gpu, pod.request)) for pod in pods)
 
     @cached_property
+    def _releases(self) -> list[Behaviour]:
+        return self._view.other_behaviours()
+
+    @property
     def _others(self) -> list[Behaviour]:
-        others = self._view.other_behaviours()
-        return others[-1:] if len(self._view.cluster.tasks) > _MOST_PODS else others
+        return self._releases[-1:] if len(self._view.cluster.tasks) > _MOST_PODS else self._releases
 
-    def _cycle(self, behaviour: Behaviour) -> "Cycle":
-        return self._view.preview(behaviour=behaviour)
-
-    def _served(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
-        """Whether it is bound, pipelined and admitted. More is better."""
-        return self._progress(self._cycle(behaviour), group)
-
-    def _served_by_allocate(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
-        """No later action takes a bind or an admission back, so this often spares the search for victims."""
-        is_bound, _, is_admitted = self._progress(self._view.preview(behaviour=behaviour, until="allocate"), group)
-        return is_bound, False, is_admitted
+    def _served(self, behaviour: Behaviour, group: str, until: str | None = None) -> tuple[bool, bool, bool]:
+        """The reasons of the view's own cycle are needed anyway, and those of no other."""
+        view = self._view
+        return self._progress(view.preview(None, None, behaviour, until, behaviour == view.behaviour), group)
 
     def _progress(self, cycle: "Cycle", group: str) -> tuple[bool, bool, bool]:
+        """Whether it is bound, pipelined and admitted. More is better."""
         pods = self._view.cluster.members(group)
         # The view keeps the cycle alive, so no other can have that id.
         admitted = self._view.once(("admitted", id(cycle)), lambda: set(cycle.admitted))
         return any(pod in cycle.binds for pod in pods), any(pod in cycle.pipelined for pod in pods), group in admitted
 
     def _answer(self, behaviour: Behaviour, group: str) -> Hashable:
-        refusals = self._cycle(behaviour).refusals.get(group, ())
-        return self._served(behaviour, group), refusals[0].reason.cause_code if refusals else None
+        cycle = self._view.preview(behaviour=behaviour)
+        refusals = cycle.refusals.get(group, ())
+        return self._progress(cycle, group), refusals[0].reason.cause_code if refusals else None

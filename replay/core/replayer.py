@@ -121,18 +121,20 @@ class Replayer(Rerunnable):
         """One copy for all who only read it, or fork it further. They share the trials that are run from it."""
         return self.once(("fork", now or self.now), lambda: self.fork(now))
 
-    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour, until: str | None) -> "Cycle":
+    def _preview(
+        self, policy: Policy, now: Instant, behaviour: Behaviour, until: str | None, explains: bool
+    ) -> "Cycle":
         """The cycles at the end of a log are stored, since most questions are about that moment."""
         from lahar.scheduler import Cycle
 
         (recording, position), run = self._shown or (None, 0), super()._preview
         is_at_head = recording and position == self.cluster.position == recording.head.position
         if not (recording and is_at_head and now == self.now and self.size >= _WORTH_STORING) or self.plugins:
-            return run(policy, now, behaviour, until)
-        question = f"cycle {behaviour!r} {until} {policy.model_dump_json()}"
+            return run(policy, now, behaviour, until, explains)
+        question = f"cycle {behaviour!r} {until} {explains} {policy.model_dump_json()}"
 
         def spelt_out() -> Cycle:
-            cycle = run(policy, now, behaviour, until)
+            cycle = run(policy, now, behaviour, until, explains)
             return replace(cycle, refusals=dict(cycle.refusals), pod_refusals=dict(cycle.pod_refusals))
 
         return recording.stored(question, Cycle, spelt_out)

@@ -111,15 +111,17 @@ class Rerunnable:
         now: Instant | None = None,
         behaviour: Behaviour | None = None,
         until: str | None = None,
+        explains: bool = True,
     ) -> "Cycle":
         """What one cycle would decide, or its actions up to one. Nothing changes, and asking again runs no other."""
         policy, now, behaviour = policy or self.policy, now or self.now, behaviour or self.behaviour
-        key = "cycle", None if policy is self.policy else policy.model_dump_json(), now, behaviour, until
-        return self.once(key, lambda: self._preview(policy, now, behaviour, until))
+        key = "cycle", None if policy is self.policy else policy.model_dump_json(), now, behaviour, until, explains
+        return self.once(key, lambda: self._preview(policy, now, behaviour, until, explains))
 
-    def _preview(self, policy: Policy, now: Instant, behaviour: Behaviour, until: str | None) -> "Cycle":
-        is_recurring = self.release.is_known and behaviour in self.other_behaviours()
-        if behaviour in (self.behaviour, OWN_BEHAVIOUR) or is_recurring:
-            return self.scheduler_as(behaviour).preview(policy, now, until=until)
+    def _preview(
+        self, policy: Policy, now: Instant, behaviour: Behaviour, until: str | None, explains: bool
+    ) -> "Cycle":
+        if behaviour in (self.behaviour, OWN_BEHAVIOUR) or behaviour in self.other_behaviours():
+            return self.scheduler_as(behaviour).preview(policy, now, until=until, explains=explains)
         with closing(self._new_scheduler(behaviour)) as scheduler:
-            return scheduler.preview(policy, now, until=until)
+            return scheduler.preview(policy, now, until=until, explains=explains)
