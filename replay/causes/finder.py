@@ -39,6 +39,11 @@ class CauseFinder:
     def __init__(self, replayer: Replayer, reports: Reports, now: Instant) -> None:
         self._replayer, self._cluster, self._reports, self.now = replayer, replayer.cluster, reports, now
         self.has_nodes = has_nodes(self._cluster)
+        self._causes: dict[Waiter, Cause] = {}
+
+    @classmethod
+    def shared(cls, replayer: Replayer, reports: Reports, now: Instant) -> "CauseFinder":
+        return replayer.once(("finder", now), lambda: cls(replayer, reports, now))
 
     def waiting(self) -> list[Waiter]:
         cluster = self._cluster
@@ -82,10 +87,13 @@ class CauseFinder:
 
     def cause(self, job: Waiter) -> Cause:
         """Of a job, or of one of its pods."""
-        cause = self.cause_without_flag(job)
-        flag = self.rerun(job).flag_behind(self.goal(job)) if cause.obstacle and self.has_nodes else None
-        cause = cause.model_copy(update={"release_flag": flag}) if flag else cause
-        return with_fault(cause, suspect_of(self._replayer, job, cause, self.derived(job)), self._faults)
+        if job not in self._causes:
+            cause = self.cause_without_flag(job)
+            flag = self.rerun(job).flag_behind(self.goal(job)) if cause.obstacle and self.has_nodes else None
+            cause = cause.model_copy(update={"release_flag": flag}) if flag else cause
+            suspect = suspect_of(self._replayer, job, cause, self.derived(job))
+            self._causes[job] = with_fault(cause, suspect, self._faults)
+        return self._causes[job]
 
     def cause_without_flag(self, job: Waiter) -> Cause:
         """Finding the flag takes further cycles, which each moment of a long wait cannot afford."""

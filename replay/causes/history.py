@@ -27,9 +27,17 @@ class CauseSample(NamedTuple):
 
 
 def sample_causes(
-    recording: Recording, replayer: Replayer, reports: Reports, since: Mapping[Waiter, Instant], end: Moment
+    recording: Recording,
+    replayer: Replayer,
+    reports: Reports,
+    since: Mapping[Waiter, Instant],
+    end: Moment,
+    causes_now: Mapping[Waiter, Cause] | None = None,
 ) -> dict[Waiter, list[CauseSample]]:
-    """Of waits that began at these times and lasted until `end`, oldest sample first. Moves the replayer."""
+    """Of waits that began at these times and lasted until `end`, oldest sample first. Moves the replayer.
+
+    With `causes_now` they are only for `describe_wait`, and stop once no other cause can be the main one.
+    """
     if not recording.ever_follows("pod"):
         return {job: [] for job in since}
     due: dict[Instant, list[Waiter]] = {}
@@ -40,10 +48,12 @@ def sample_causes(
             for at in range(end.at - step, start, -step):
                 due.setdefault(at, []).append(job)
     samples: dict[Waiter, list[CauseSample]] = {job: [] for job in since}
-    finder, last = None, None
-    for at, jobs in sorted(due.items()):
+    finder, last, left = None, None, Counter(job for jobs in due.values() for job in jobs)
+    for at, all_due in sorted(due.items()):
+        jobs = [job for job in all_due if not causes_now or _may_differ(causes_now[job], samples[job], left[job])]
+        left.subtract(all_due)
         position = min(recording.position_at(at), end.position)
-        if not recording.coverage(position).follows("pod"):
+        if not (jobs and recording.coverage(position).follows("pod")):
             continue
         cluster = replayer.seek(position)
         if finder is None or position != last:
@@ -52,6 +62,11 @@ def sample_causes(
             if job.name in cluster.objects(job.kind) and (cause := finder.cause_without_flag(job)).code != "none":
                 samples[job].append(CauseSample(at, cause))
     return samples
+
+
+def _may_differ(now: Cause, samples: Sequence[CauseSample], left: int) -> bool:
+    others = Counter(sample.cause.code for sample in samples if sample.cause.code not in (now.code, "unknown"))
+    return 2 * max(others.values(), default=0) + left > len(samples)
 
 
 def _step(length: Duration, most: int) -> Duration:

@@ -15,6 +15,7 @@ from lahar.domain.events.task import BindFailed, TaskConditionWritten
 from lahar.domain.events.volcano import PreemptorsLost, RefusalLogged
 from lahar.domain.events.writes import NoticePosted, StatusWriteRejected
 from lahar.domain.identity import UNNAMED, Kind, bare_name, derived_uid, subject
+from lahar.domain.instants import Instant, parse_instant
 from lahar.domain.job_rules import owning_job
 from lahar.domain.messages import Meaning, meaning_of, shows_no_pods
 from lahar.domain.wording import summarise
@@ -57,6 +58,12 @@ class Reports:
         unnamed = [each for each in mentioned if bare_name(each.name) == UNNAMED]
         spare = unnamed if unnamed and _only_job(cluster, mentioned) else unnamed[1:]
         return {each: uid for each, uid in mentioned.items() if each not in spare}
+
+    def first_times(self) -> dict[str, Instant]:
+        """By name: before this, there is no report about it."""
+        topics = [each.topic for each in (*_TOPICS, *_MENTIONS)]
+        sql = f"SELECT name, min(position), at FROM history WHERE topic IN ({', '.join('?' * len(topics))}) GROUP BY 1"
+        return {row["name"]: parse_instant(row["at"]) for row in self._recording.query(HistoryFold, sql, topics)}
 
     def _mentioned(self, cluster: Cluster) -> dict[Waiter, str]:
         if self._mentioned_at[0] != cluster.position:

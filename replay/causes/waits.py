@@ -81,11 +81,11 @@ def _find_waits(
         Reports(recording),
     )
     cluster = replayer.seek(end.position)
-    finder = CauseFinder(replayer, reports, end.at)
+    finder = CauseFinder.shared(replayer, reports, end.at)
     causes = {job: cause for job in finder.waiting() if (cause := finder.cause(job)).code != "none"}
     starts = {job: start for job in causes if (start := waiting_since(cluster, job))}
     sampled = {} if is_brief and replayer.is_large else starts
-    samples = sample_causes(recording, Replayer(recording, volcano_version), reports, sampled, end)
+    samples = sample_causes(recording, Replayer(recording, volcano_version), reports, sampled, end, causes)
     searches = _OBJECTS_SEARCHED // replayer.size * search
     found, searched = [], set[tuple[CauseCode, str | None]]()
     for job in sorted(causes, key=lambda job: (starts.get(job, end.at), causes[job].code == "unknown", job.name)):

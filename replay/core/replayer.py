@@ -38,7 +38,7 @@ class Replayer(Rerunnable):
 
     def __init__(self, recording: Recording | None = None, volcano_version: str | None = None) -> None:
         self._recording, self._volcano_version = recording, volcano_version
-        self.release, self._learns_release = UNKNOWN_RELEASE, not (recording or volcano_version)
+        self.release, self._release_read_to = UNKNOWN_RELEASE, recording.head.position if recording else 0
         self._shown: tuple[Recording, int] | None = None
         self._manifests: deque[Event] = deque(maxlen=_MOST_MANIFESTS)
         if recording:
@@ -73,8 +73,12 @@ class Replayer(Rerunnable):
             self._read_config()
         elif event.kind == "policy" or (event.kind == "node" and not self.knows_config and self._has_cards(event.name)):
             self._read_config()
-        elif type(event) is ReleaseIdentified and self._learns_release:
-            self.release = self.release.narrowed(event)
+        elif (
+            type(event) is ReleaseIdentified
+            and not self._volcano_version
+            and self.cluster.position > self._release_read_to
+        ):
+            self.release, self._release_read_to = self.release.narrowed(event), self.cluster.position
             self._read_config()
         return imply_classes_after(self.cluster, event)
 

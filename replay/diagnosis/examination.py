@@ -129,7 +129,6 @@ def diagnose(
 
     `volcano_version` overrides the release that the evidence gives.
     """
-    recording.projector.keep_entries(recording.head.position)
     return Examiner(recording, grace, rules, volcano_version).diagnose(progress)
 
 
@@ -154,6 +153,8 @@ class Examiner:
 
     def diagnose(self, progress: Callable[[int, int], None] | None = None) -> Diagnosis:
         recording = self._recording
+        if not self._is_brief:
+            recording.projector.keep_entries(recording.head.position)
         self._beneficiaries.update(_unnamed_beneficiaries(recording, self._heard))
         for entry in recording.entries(self._heard):
             self._examination.hear(entry.event)

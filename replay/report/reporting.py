@@ -8,20 +8,23 @@ from operator import itemgetter
 from typing import NamedTuple, TypeAlias, TypeVar, get_args
 
 from lahar.domain.causes import CauseCode
-from lahar.domain.identity import subject
+from lahar.domain.events.evidence import CoverageEstablished
+from lahar.domain.identity import UNNAMED, subject
 from lahar.domain.instants import SECOND, Duration, Instant, format_instant
 from lahar.domain.progress import Progress
 from lahar.replay.causes import Confidence
 from lahar.replay.causes.history import ROUTINE
+from lahar.replay.causes.reports import Reports
 from lahar.replay.core.answer import Answer
 from lahar.replay.core.recording import Recording
-from lahar.replay.core.subjects import Reference
-from lahar.replay.diagnosis import Diagnosis, diagnose
+from lahar.replay.core.subjects import Reference, job_name_of
+from lahar.replay.diagnosis import Diagnosis
+from lahar.replay.diagnosis.examination import Examiner
 from lahar.replay.report.spans import JobLine, Span
 from lahar.replay.report.timeline import Timeline, timeline
 from lahar.replay.usage import Grouping, Usage, usages
 from lahar.replay.why.explainer import Explainer
-from lahar.replay.why.explanation import Account
+from lahar.replay.why.explanation import Account, stated
 
 EXPLAINING_TIME = 60 * SECOND
 
@@ -77,16 +80,37 @@ def build_report(
     explaining_time: Duration = EXPLAINING_TIME,
     progress: Progress | None = None,
 ) -> IncidentReport:
-    diagnosis = diagnose(recording, progress=progress)
+    examiner = Examiner(recording)
+    diagnosis = examiner.diagnose(progress)
     report = IncidentReport(label, recording.log.name if is_kept else None, diagnosis, timeline(recording, progress))
     report.usage = usages(recording, get_args(Grouping))
-    _explain(report, Explainer(recording), explaining_time, progress)
+    report.waits = dict(_unseen_waits(recording, report.timeline))
+    _explain(report, Explainer(recording, replayer=examiner.replayer), explaining_time, progress)
     return report
+
+
+def _unseen_waits(recording: Recording, drawn: Timeline) -> Iterator[tuple[tuple[str, Instant], ExplainedWait]]:
+    """Those that ended before the first list or history of pods, and that no scheduler spoke of.
+
+    The log has only the objects that survived from then, so a rerun would be of a cluster that never was.
+    """
+    changes = recording.entries(topics=[CoverageEstablished.topic])
+    seen_at = next((e.logged_at for e in changes if recording.coverage(e.position).covers("pod", "changes")), 0)
+    text = f"The cause is unknown: the evidence shows the cluster only from {format_instant(seen_at)} on."
+    advice = stated("unknown", "An audit log, Events or the scheduler's log from the time of this wait would tell.")
+    account = Account(uid="", headline=stated("unknown", text), statements=(advice,))
+    reported_at = Reports(recording).first_times()
+    for line in drawn.jobs:
+        names = line.name, job_name_of(line.name), *line.pods, f"default/{UNNAMED}"
+        until = min(seen_at, *(reported_at.get(name, seen_at) for name in names))
+        for span in line.spans:
+            if span.state in _WAITS and (span.end or seen_at) < seen_at and (at := _middle(span, drawn.end)) < until:
+                yield (subject(line.kind, line.name), span.start), ExplainedWait(at, "unknown", None, account, False)
 
 
 def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, progress: Progress | None) -> None:
     """Explaining runs the scheduler, so its CPU time is limited. Jobs that still wait come first, the longest first."""
-    started, total, end = time.process_time(), report.unexplained, report.timeline.end
+    started, total, end = time.process_time(), report.unexplained + len(report.waits), report.timeline.end
     flagged = {each for finding in report.diagnosis.findings for each in (finding.subject, *finding.related)}
     by_urgency = sorted(report.timeline.evictions, key=lambda each: subject("pod", each.pod) not in flagged)
     evictions = _in_sweeps(by_urgency, lambda each: each.at)
@@ -134,7 +158,7 @@ def _worst_waits(report: IncidentReport, flagged: set[str]) -> tuple[list[_Wait]
     ended: list[tuple[tuple[int, int], _Wait]] = []
     for line in report.timeline.jobs:
         name = subject(line.kind, line.name)
-        for span in (span for span in line.spans if span.state in _WAITS):
+        for span in (span for span in line.spans if span.state in _WAITS and (name, span.start) not in report.waits):
             if span.end is None:
                 lasting.append(((places.get(name, len(places)), span.start), (line, span)))
             else:

@@ -35,9 +35,8 @@ class Explained(NamedTuple):
 
 
 class Context:
-    def __init__(self, recording: Recording, volcano_version: str | None = None, is_brief: bool = False) -> None:
-        self.recording, self.is_brief = recording, is_brief
-        self.replayer = Replayer(recording, volcano_version)
+    def __init__(self, recording: Recording, replayer: Replayer, is_brief: bool = False) -> None:
+        self.recording, self.replayer, self.is_brief = recording, replayer, is_brief
         self.evictions = EvictionIndex(recording)
         self.reports = Reports(recording)
         self.tries_remedies: bool | None = None
@@ -51,7 +50,7 @@ class Context:
     def finder(self, moment: Moment) -> CauseFinder:
         """Good until the replayer moves again."""
         self.replayer.seek(moment.position)
-        return self.replayer.once(("finder", moment.at), lambda: CauseFinder(self.replayer, self.reports, moment.at))
+        return CauseFinder.shared(self.replayer, self.reports, moment.at)
 
     def caveats(self) -> Iterator[Fact]:
         return self.assumed(assumptions(self.replayer))

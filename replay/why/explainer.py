@@ -13,6 +13,7 @@ from lahar.domain.units import counted
 from lahar.projections.history import EvictionRow, HistoryFold
 from lahar.replay.core.moments import Moment, moment_of, part_for
 from lahar.replay.core.recording import Recording
+from lahar.replay.core.replayer import Replayer
 from lahar.replay.core.subjects import Incarnation, Reference, find, job_name_of
 from lahar.replay.evictions.listing import Eviction
 from lahar.replay.why.context import SNAPSHOT_HINT, Context, Explained, why
@@ -60,10 +61,17 @@ def part_about(
 class Explainer:
     """Keeps one cluster and one scheduler warm between answers, which pays most when they are asked in log order."""
 
-    def __init__(self, recording: Recording, volcano_version: str | None = None, *, is_brief: bool = False) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        volcano_version: str | None = None,
+        *,
+        is_brief: bool = False,
+        replayer: Replayer | None = None,
+    ) -> None:
         """`is_brief` is for a server: on a large cluster, it reruns no earlier moment and tries no remedy unasked."""
         self._recording = recording
-        self._context = Context(recording, volcano_version, is_brief)
+        self._context = Context(recording, replayer or Replayer(recording, volcano_version), is_brief)
 
     def explain(
         self, reference: Reference, at: str | int | None = None, uid: str | None = None, *, remedies: bool | None = None

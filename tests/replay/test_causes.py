@@ -15,6 +15,7 @@ from lahar.domain.specs import JobSpec, Owner, PodSpec, RoleSpec
 from lahar.domain.statuses import Condition
 from lahar.replay.causes import waits
 from lahar.replay.causes.impact import impact
+from lahar.replay.core import release_reruns
 from lahar.replay.core.subjects import Reference
 from lahar.replay.report.reporting import build_report
 from lahar.replay.why.explainer import explain
@@ -235,7 +236,7 @@ def test_each_release_is_rerun_once_for_all_waiting_jobs(monkeypatch):
     monkeypatch.setattr(
         Scheduler,
         "preview",
-        lambda self, *rest, until: runs.update([(self._behaviour, until)]) or preview(self, *rest, until=until),
+        lambda self, *rest, **more: runs.update([(self._behaviour, more["until"])]) or preview(self, *rest, **more),
     )
     with recorded(cluster(running("hog", gpu=8), *(admitted(f"x{n}") for n in range(50)))) as recording:
         assert (len(waits(recording, search=False)), set(runs.values())) == (50, {1})
@@ -291,7 +292,9 @@ def test_a_quota_is_raised_by_as_much_as_the_job_lacks():
     assert answer.remedies[0].changes[0].command[-1] == '{"spec": {"hard": {"cpu": "10"}}}'
 
 
-def test_a_local_claim_waits_for_a_fault_of_every_recent_release_when_the_release_is_unknown():
+@pytest.mark.parametrize("most_pods", [5000, 0], ids=["small cluster", "large cluster"])
+def test_a_local_claim_waits_for_a_fault_of_every_recent_release_when_the_release_is_unknown(monkeypatch, most_pods):
+    monkeypatch.setattr(release_reruns, "_MOST_PODS", most_pods)
     local = storage_class("local", provisioner="kubernetes.io/no-provisioner")
     parts = local, volume("v", storage_class="local"), claim("data", storage_class="local")
     answer = why(cluster(*parts, admitted(volumes=mounting("data"))))

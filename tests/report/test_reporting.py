@@ -9,12 +9,14 @@ from types import SimpleNamespace
 from lahar.cli import page_writing
 from lahar.domain.instants import SECOND
 from lahar.domain.resources import GPU
+from lahar.replay.core.recording import Recording
 from lahar.replay.core.subjects import Reference
 from lahar.replay.report import reporting
 from lahar.replay.report.timeline import timeline
 from lahar.replay.why.explainer import Explainer, explain
 from lahar.store.log import Log
 from lahar.testing.scenarios import gang, given, node, queue, running
+from tests.diagnosis.support import a_config, a_job, a_node, a_queue, manifest, replayed
 from tests.replay.volcano import binds, recorded
 
 
@@ -35,6 +37,35 @@ def test_the_longest_current_waits_are_explained_first(monkeypatch):
         report = reporting.build_report(recording, "log", explaining_time=2 * SECOND)
     assert [job for job, _ in report.waits] == ["podgroup/ml/old", "podgroup/ml/newer"]
     assert report.unexplained == 21
+
+
+def test_a_wait_that_ended_before_a_snapshot_has_a_cause_only_if_the_scheduler_gave_one(tmp_path):
+    def started(name, made, bound):
+        """Too large for the node as it is now, which says nothing about the nodes that there were."""
+        group, pod = a_job(name, gpu=16, on="a", metadata={"creationTimestamp": f"2026-03-14T{made}:00Z"})
+        pod["metadata"]["uid"] = name
+        scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": f"2026-03-14T{bound}:00Z"}
+        pod["status"]["conditions"] = [scheduled]
+        return group, pod
+
+    refusal = {
+        **manifest("Event", "told.1", "ml"),
+        "apiVersion": "v1",
+        "involvedObject": {"kind": "Pod", "namespace": "ml", "name": "told-0", "uid": "told"},
+        "reason": "FailedScheduling",
+        "message": "0/1 nodes are unavailable: 1 Insufficient nvidia.com/gpu.",
+        "source": {"component": "volcano"},
+        "lastTimestamp": "2026-03-14T07:01:00Z",
+    }
+    jobs = *started("quiet", "06:00", "06:30"), *started("told", "07:00", "07:30"), *started("last", "09:00", "09:00")
+    older = a_node("a"), a_queue("default")
+    for each in older:
+        each["metadata"]["creationTimestamp"] = "2026-03-14T05:00:00Z"
+    snapshot = {"apiVersion": "v1", "kind": "List", "items": [*older, *jobs, refusal]}
+    with Recording.open(replayed(tmp_path, a_config(), snapshot)["log"]) as recording:
+        report = reporting.build_report(recording, "log")
+    causes = {job: wait.cause for (job, _), wait in report.waits.items()}
+    assert (causes, report.unexplained) == ({"podgroup/ml/quiet": "unknown", "podgroup/ml/told": "node-resources"}, 0)
 
 
 def test_a_timeline_that_starts_late_has_what_was_there_by_then():
