@@ -17,7 +17,6 @@ from lahar.domain.constraints import Constraints
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.events.registry import TOPICS, UPCASTERS
 from lahar.domain.events.task import TaskCreated, TaskRespecified
-from lahar.domain.identity import Kind
 from lahar.domain.instants import SECOND, Instant
 from lahar.store.errors import DamagedEvent
 
@@ -38,15 +37,11 @@ Row: TypeAlias = tuple[str, int, str, bytes]
 """A StoredEvent's fields: its stream, version, topic and state. Real ones take a tenth of a long append's time."""
 
 
-def stream_of(kind: Kind, uid: str) -> str:
-    return f"{kind}/{uid}"
-
-
 def encode(event: Event) -> EncodedEvent:
     if TOPICS.get(topic := event.topic) is not type(event):
         raise TypeError(f"{type(event).__name__} is not in the registry of topics")
     fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
-    return stream_of(event.kind, event.uid), topic, event.occurred_at, fields
+    return f"{event.kind}/{event.uid}", topic, event.occurred_at, fields
 
 
 def link_of(stored: StoredEvent) -> str:

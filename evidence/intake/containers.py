@@ -57,7 +57,6 @@ _DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFi
 class Member(NamedTuple):
     path: str
     name: str
-    layers: tuple[str, ...]
     head: bytes
     chunks: Chunks
     """All of the content, the head included."""
@@ -92,7 +91,7 @@ class Unpacker:
         head, chunks = _peek(chunks)
         container = container_of(head)
         if container is None:
-            yield Member(path, name, layers, head, chunks)
+            yield Member(path, name, head, chunks)
             return
         layers = (*layers, container)
         if len(layers) > limits.LAYERS:

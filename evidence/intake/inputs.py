@@ -111,7 +111,7 @@ def _inputs_in(source: Source, chunks: Iterator[bytes]) -> Iterator[Input]:
         last = Input(member, unpacker)
         yield last
     if last is None or (unpacker.cut_short and _CUT_SHORT not in last.tally.notes):
-        rest = Input(Member(source.path, source.name, (), b"", iter(())), unpacker)
+        rest = Input(Member(source.path, source.name, b"", iter(())), unpacker)
         if unpacker.cut_short:
             rest.tally.notes = [_CUT_SHORT]
         yield rest

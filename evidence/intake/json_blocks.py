@@ -19,7 +19,8 @@ def entries(cursor: Cursor) -> Iterator[tuple[int, list[Found]]]:
     for last in JsonReader(cursor, is_unit).pieces():
         findings = list(found_in_piece(last))
         if not (findings or last.is_member or _is_heading(last)):
-            findings = [Irrelevant() if _is_bare(last.value) else _NOTHING]
+            # The parts of a cache dump about hypernodes are mostly empty.
+            findings = [_NOTHING if last.value else Irrelevant()]
         if findings:
             any_found = True
             yield last.line, findings
@@ -63,8 +64,3 @@ def _margin(line: str) -> int:
 
 def _is_heading(piece: Piece) -> bool:
     return bool(piece.within) and piece.within[-1][0] in ("columns", "searchedLogStreams")
-
-
-def _is_bare(value: object) -> bool:
-    """Empty, as the parts of a cache dump about hypernodes mostly are."""
-    return not value

@@ -75,7 +75,7 @@ def read_object(manifest: Json, kind: Kind | None = None, *, partial: bool = Fal
         uid, resource_version = text(metadata, "uid") or None, lenient_integer(metadata, "resourceVersion")
     except ValueError as error:
         raise ValueError(f"{kind} {name}".strip() + f": {error}") from None
-    shown_at = max(created_at or 0, shown_at or 0) or None
+    shown_at = latest(created_at, shown_at)
     return Version(kind, name, uid, resource_version, created_at, spec, status, shown_at, partial)
 
 
