@@ -82,7 +82,9 @@ class Scheduler:
         """
         if idle := self._still_idle(policy, now, explains):
             return idle
-        closer, cycle = self._run(policy, now, explains=explains)
+        session = self._open(policy, now)
+        session.explains = explains
+        closer, cycle = self._run(session, now)
         cycle = closer.fill(cycle)
         if cycle.events:
             cycle.events.insert(0, self._record(policy, now, len(cycle.events)))
@@ -94,10 +96,13 @@ class Scheduler:
     ) -> Cycle:
         """What `decide` would admit, bind, evict and refuse, without events or phases. Running jobs cost nothing.
 
+        Of the evictions for a job, only the first has its reason.
         With `only`, no other PodGroup takes a turn, though each keeps its claim on its queue. There are no warnings.
         With `until`, the actions after that one are skipped.
         """
-        closer, cycle = self._run(policy, now, only, until, explains=explains)
+        session = self._open(policy, now, only=only)
+        session.explains, session.is_preview = explains, True
+        closer, cycle = self._run(session, now, only, until)
         return closer.sketch(cycle, self._waiting(only) if explains else [])
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str, placed: Mapping[str, str] | None = None) -> list[str]:
@@ -142,12 +147,10 @@ class Scheduler:
         return {node.name: score for node, score in scored if reachable[node.row]}
 
     def _run(
-        self, policy: Policy, now: Instant, only: str | None = None, until: str | None = None, *, explains: bool = True
+        self, session: Session, now: Instant, only: str | None = None, until: str | None = None
     ) -> tuple[CycleCloser, Cycle]:
-        session = self._open(policy, now, only=only)
-        session.explains = explains
         warnings = () if only else (*self._config_warnings, *cluster_warnings(self._cache))
-        actions = [action for action in policy.actions if action in ACTIONS] if session.jobs else []
+        actions = [action for action in session.policy.actions if action in ACTIONS] if session.jobs else []
         if until in actions:
             del actions[actions.index(until) + 1 :]
         try:

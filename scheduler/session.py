@@ -50,6 +50,8 @@ class Session:
     has_gang: bool
     explains: bool = True
     """Otherwise nobody reads the reasons, so a job that is sure to be refused needs no turn."""
+    is_preview: bool = False
+    """Then only the first victim of a job's turn gets a reason."""
     admitted: list[JobView] = field(default_factory=list)
     binds: list[Operation] = field(default_factory=list)
     evictions: list[Operation] = field(default_factory=list)

@@ -334,11 +334,11 @@ class VictimSearch:
         return next((f.reason for f in self._tiers.filters(task) if not f.passes[node.row]), None)
 
     def _evict(self, statement: Statement, search: _Attempt, plan: _Plan) -> None:
-        task, node = search.task, plan.node
-        reasons = []
-        if self._session.explains:
+        task, node, session, reasons = search.task, plan.node, self._session, []
+        if session.explains and not (session.is_preview and any(step.reason for step in statement.steps)):
             obstacle = self._obstacle(search, node)
             reasons = reasons_for(plan.victims, self._tiers, node, task, search.pool, plan.election, obstacle)
+            del reasons[1 if session.is_preview else len(reasons) :]
         for victim, reason in zip_longest(plan.victims, reasons):
             statement.take(Operation(self._action, victim, node, beneficiary=task, reason=reason), "Evicted")
 
