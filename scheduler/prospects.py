@@ -13,7 +13,7 @@ class Prospects:
 
     def __init__(self, session: Session) -> None:
         self._session, self._tiers, self._idle = session, session.tiers, session.placer.idle
-        self._is_on = not session.explains and session.tiers.is_built_in and not session.state.pod_index.terms
+        self._can_tell = session.tiers.is_built_in and not session.state.pod_index.terms
 
     def may_allocate(self, job: JobView) -> bool:
         if not (task := self._typical_pod(job)):
@@ -49,7 +49,8 @@ class Prospects:
         return all(amount <= sum(room.freed(nodes, name) for room, nodes in places) for name, amount in deficit)
 
     def may_preempt_within(self, job: JobView) -> bool:
-        if not (task := self._typical_pod(job)):
+        """That pass gives no reasons, so this holds in every cycle."""
+        if not (self._can_tell and (task := self._session.facts(job).typical_pod)):
             return True
         if job.holding:
             own = [other for other in job.tasks.values() if other.node]
@@ -71,7 +72,8 @@ class Prospects:
         return bool(self._idle.fitting(task.shape) & bounds.candidates(task, "other-queues").nodes)
 
     def _typical_pod(self, job: JobView) -> TaskView | None:
-        return (job.facts or self._session.facts(job)).typical_pod if self._is_on else None
+        session = self._session
+        return (job.facts or session.facts(job)).typical_pod if self._can_tell and not session.explains else None
 
 
 def _lacking(shortage: Reason | None) -> int:
