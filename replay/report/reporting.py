@@ -136,6 +136,7 @@ def _explain(report: IncidentReport, explainer: Explainer, allowed: Duration, pr
         for eviction in within(part, evictions):
             report.evictions.update((account.uid, account) for account in explainer.evictions([eviction]))
 
+    explainer.prepare_for(report.diagnosis.waits[:_MOST_EXPLAINED] if allowed else ())
     explain_waits(within(1 / 2, current))
     explain_evictions(3 / 4)
     explain_waits(within(1, chain(current, past)))

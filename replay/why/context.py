@@ -5,7 +5,10 @@ from typing import NamedTuple, TypeVar
 
 from lahar.domain.events.base import Entry, Event
 from lahar.domain.identity import bare_name, namespace_of
+from lahar.domain.instants import Instant
 from lahar.replay.causes import Cause, CauseFinder
+from lahar.replay.causes.cause import Waiter
+from lahar.replay.causes.history import CauseSample
 from lahar.replay.causes.reports import Reports
 from lahar.replay.core import fetching
 from lahar.replay.core.assumptions import Assumption
@@ -40,6 +43,8 @@ class Context:
         self.evictions = EvictionIndex(recording)
         self.reports = Reports(recording)
         self.tries_remedies: bool | None = None
+        self.samples: dict[tuple[Waiter, Instant, Moment], list[CauseSample]] = {}
+        """Those taken beforehand, by the job and the start and end of its wait."""
 
     def entry(self, position: int | None) -> Entry | None:
         return self.recording.log.entry(position) if position else None

@@ -11,6 +11,9 @@ from lahar.domain.identity import bare_name, namespace_of, subject
 from lahar.domain.instants import format_instant
 from lahar.domain.units import counted
 from lahar.projections.history import EvictionRow, HistoryFold
+from lahar.replay.causes import WaitingJob
+from lahar.replay.causes.cause import Waiter
+from lahar.replay.causes.history import sample_causes
 from lahar.replay.core.moments import Moment, moment_of, part_for
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.replayer import Replayer
@@ -92,6 +95,13 @@ class Explainer:
             one for index, each in enumerate(begun) for one in self._explain(each, moment, index < _RECOMPUTED)
         ]
         return self._assemble(begun, explained, moment)
+
+    def prepare_for(self, waits: Iterable[WaitingJob]) -> None:
+        """Sample these waits together, so that each earlier moment is rerun once, and not once for each job."""
+        recording, context, end = self._recording, self._context, moment_of(self._recording, None)
+        since = {Waiter._make(wait.subject.split("/", 1)): wait.since for wait in waits if wait.since}
+        samples = sample_causes(recording, context.replayer.at(0), context.reports, since, end)
+        context.samples = {(job, since[job], end): found for job, found in samples.items()}
 
     def evictions(self, evictions: Iterable[Eviction]) -> list[Account]:
         """One account for each, in the order of the log."""

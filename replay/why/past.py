@@ -25,13 +25,16 @@ _MOVES = {"bind": "bound", "admit": "admitted", "preempt": "evicted for", "recla
 
 
 def samples_of(context: Context, job: Waiter, start: Moment | None, end: Moment) -> list[CauseSample]:
-    """Moves the replayer."""
+    """May move the replayer."""
     if context.is_brief:
         context.replayer.seek(end.position)
         if context.replayer.is_large:
             return []
-    since = {job: start.at} if start else {}
-    return sample_causes(context.recording, context.replayer, context.reports, since, end).get(job, [])
+    if start is None:
+        return []
+    if (known := context.samples.get((job, start.at, end))) is not None:
+        return known
+    return sample_causes(context.recording, context.replayer, context.reports, {job: start.at}, end)[job]
 
 
 def mostly(samples: Sequence[CauseSample]) -> Iterator[Fact]:
