@@ -1,6 +1,6 @@
 """Does an answer depend on the release? Rerun as the others, and then with one flag changed to find out why."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,22 +50,13 @@ class ReleaseReruns:
 
     def why_it_may_wait(self, group: str) -> ReleaseDifference | None:
         """For a group that the rerun serves: what would hold it back in another release that the evidence allows."""
-        served = self._served(self._view.behaviour, group)
-        return find_difference(self._view.behaviour, self._others, lambda each: self._served(each, group) < served)
+        return self._holding_back(group, self._others)
 
     def fault_of_newest(self, group: str) -> "tuple[ReleaseDifference, Cycle] | None":
         """For a group that Lahar would serve, when the release is unknown: how the newest one refuses it."""
-        view = self._view
-        if view.release.is_known or not (newest := self._releases[:1]):
-            return None
-        served = self._served(view.behaviour, group)
-        # No later action takes a bind or an admission back, so this often spares the search for victims.
-        is_bound, _, is_admitted = self._served(newest[0], group, until="allocate")
-        if (is_bound, False, is_admitted) >= served:
-            return None
-        found = find_difference(view.behaviour, newest, lambda each: self._served(each, group) < served)
+        found = None if self._view.release.is_known else self._holding_back(group, self._releases[:1])
         is_current = found and found.flag and not FLAGS[found.flag].before
-        return (found, view.preview(behaviour=found.other)) if found and is_current else None
+        return (found, self._view.preview(behaviour=found.other)) if found and is_current else None
 
     def why_it_waits(self, group: str) -> ReleaseDifference | None:
         """The fault or the old behaviour of the release without which the group would be served."""
@@ -88,10 +79,30 @@ class ReleaseReruns:
     def _others(self) -> list[Behaviour]:
         return self._releases[-1:] if len(self._view.cluster.tasks) > _MOST_PODS else self._releases
 
-    def _served(self, behaviour: Behaviour, group: str, until: str | None = None) -> tuple[bool, bool, bool]:
+    def _holding_back(self, group: str, others: list[Behaviour]) -> ReleaseDifference | None:
+        view, pods = self._view, self._view.cluster.members(group)
+
+        def evicting_for_it(cycle: "Cycle") -> Iterator[str]:
+            return (each.action for each in cycle.evictions if each.beneficiary in pods)
+
+        def serves_less(behaviour: Behaviour) -> bool:
+            # No later action takes back a bind, an admission or an eviction, so the cycle can often stop early.
+            early = view.preview(behaviour=behaviour, until=until, explains=False)
+            is_bound, is_pipelined, is_admitted = self._progress(early, group)
+            is_served = (is_bound, is_pipelined and any(evicting_for_it(early)), is_admitted) >= served
+            return not is_served and self._served(behaviour, group) < served
+
+        if not others:
+            return None
+        served = self._served(view.behaviour, group)
+        until = "allocate" if served[0] else next(evicting_for_it(view.preview()), "allocate")
+        return find_difference(view.behaviour, others, serves_less)
+
+    def _served(self, behaviour: Behaviour, group: str) -> tuple[bool, bool, bool]:
         """The reasons of the view's own cycle are needed anyway, and those of no other."""
-        view = self._view
-        return self._progress(view.preview(None, None, behaviour, until, behaviour == view.behaviour), group)
+        return self._progress(
+            self._view.preview(behaviour=behaviour, explains=behaviour == self._view.behaviour), group
+        )
 
     def _progress(self, cycle: "Cycle", group: str) -> tuple[bool, bool, bool]:
         """Whether it is bound, pipelined and admitted. More is better."""
