@@ -37,7 +37,7 @@ class Reports:
     """The scheduler rewrites a pod's condition when it changes. An Event or a refused bind may be out of date."""
 
     def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+        self._recording, self._entries = recording, recording.projector.entries_at
         self._mentioned_at: tuple[int, dict[Waiter, str]] = -1, {}
 
     def about(self, cluster: Cluster, group: PodGroup | None, pods: list[Task]) -> list[SchedulerReport]:
@@ -80,7 +80,7 @@ class Reports:
         topics = [each.topic for each in _MENTIONS]
         values = [*topics[:2], kind, cluster.position, *[f"default/{UNNAMED}"] * is_followed, *topics]
         rows = self._recording.query(HistoryFold, sql, values)
-        for *_, event in self._recording.log.entries(row["last"] for row in rows) if rows else ():
+        for *_, event in self._entries(row["last"] for row in rows):
             is_refusal = isinstance(event, NoticePosted) and event.reason in _REFUSALS
             is_logged = isinstance(event, RefusalLogged) and event.message
             if (is_refusal or is_logged) and event.name not in cluster.objects(kind):
@@ -98,7 +98,7 @@ class Reports:
             subjects.append(("queue", cluster.queues.get(queue) or Aggregate(derived_uid("queue", queue), queue)))
         for kind, about in subjects:
             positions = self._positions(cluster, about, RefusalLogged.topic)[-1:]
-            for position, _, _, event in self._recording.log.entries(positions) if positions else ():
+            for position, _, _, event in self._entries(positions):
                 if isinstance(event, RefusalLogged) and event.message:
                     meaning = meaning_of(event.message) or Meaning(("unknown",), event.message)
                     is_current = event.is_whole and kind != "queue" and about.name not in cluster.objects(kind)
@@ -117,7 +117,7 @@ class Reports:
     def _on_pod(self, cluster: Cluster, task: Task) -> Iterator[SchedulerReport]:
         written = self._positions(cluster, task, TaskConditionWritten.topic)[-1:] or [task.position]
         failed = self._positions(cluster, task, BindFailed.topic)[-1:]
-        for entry in self._recording.log.entries(failed) if failed else ():
+        for entry in self._entries(failed):
             if isinstance(event := entry.event, BindFailed):
                 words = f"{event.node or 'a node'}: {event.message or event.code or 'no answer'}"
                 yield _report("pod", task, "bind", entry.position, Meaning(("bind-refused",), words))
@@ -144,7 +144,7 @@ class Reports:
                     yield _report("podgroup", group, "condition", position, meaning)
         if group.phase == "Inqueue" and not (cluster.coverage.covers("pod", "changes") or cluster.members(group.name)):
             latest = self._positions(cluster, group, NoticePosted.topic)[-1:]
-            for position, _, _, event in self._recording.log.entries(latest) if latest else ():
+            for position, _, _, event in self._entries(latest):
                 if isinstance(event, NoticePosted) and shows_no_pods(event.message):
                     yield _report("podgroup", group, "event", position, Meaning(("gang-incomplete",), event.message))
         job = cluster.jobs.get(owning_job(group.name, group.spec) or "")
@@ -156,7 +156,7 @@ class Reports:
         self, cluster: Cluster, kind: Kind, about: Aggregate, reasons: Iterable[str]
     ) -> Iterator[SchedulerReport]:
         positions = self._positions(cluster, about, NoticePosted.topic)
-        for position, _, _, event in self._recording.log.entries(positions) if positions else ():
+        for position, _, _, event in self._entries(positions):
             if isinstance(event, NoticePosted) and event.reason in reasons and (meaning := meaning_of(event.message)):
                 yield _report(kind, about, "event", position, meaning)
 

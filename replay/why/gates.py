@@ -25,17 +25,16 @@ _CANDIDATES = {
 }
 
 
-def describe_gates(job: RefusedJob, cause: Cause) -> Iterator[Fact]:
-    """The headline names the cause's own obstacle, so only its figures are left to give."""
-    for obstacle in cause.obstacles:
+def describe_gates(job: RefusedJob, cause: Cause, blockers: list[list[Blocker]]) -> Iterator[Fact]:
+    """`blockers` has those of each obstacle. The headline names the cause's own, so only its figures are left."""
+    for obstacle, own in zip(cause.obstacles, blockers, strict=True):
         is_named = obstacle is cause.obstacle
         if not is_named:
             finds = "also finds" if cause.obstacle else "finds instead"
             yield stated("recomputed", f"Lahar's scheduler {finds} that {describe_obstacle(obstacle)}.")
         if obstacle.limit not in ("node-size", "reported"):
-            blocker = job.blockers(obstacle)[0]
-            yield from _figures(job, obstacle, blocker)
-            yield from _holders(blocker, job.goal.group)
+            yield from _figures(job, obstacle, own[0])
+            yield from _holders(own[0], job.goal.group)
 
 
 def describe_further(further: list[tuple[RefusedJob, Obstacle]]) -> Iterator[Fact]:

@@ -1,6 +1,7 @@
 """The account of a wait: its cause, the remedy, the figures behind it, and what it rests on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from lahar.domain import reasons as r
 from lahar.replay.causes import Cause, CauseFinder
@@ -39,13 +40,13 @@ def explain_wait(
         view = rerun.view if finder.shares_sandbox(job) else finder.sandbox(job)
         refused = RefusedJob(view, rerun.cycle_for(goal), goal)
         further = refused.further(cause.obstacles, rerun.now) if finder.has_nodes else []
-        facts += [*describe_gates(refused, cause), *describe_further(further)]
+        met = [[] if obstacle.limit == "node-size" else refused.blockers(obstacle) for obstacle in cause.obstacles]
+        blockers += chain(*met, *(other.blockers(obstacle) for other, obstacle in further))
+        facts += [*describe_gates(refused, cause, met), *describe_further(further)]
         if cause.obstacle and finder.has_nodes and not (cause.forecast and cause.forecast.evicts):
             facts += describe_bars(refused, cause.obstacle)
         if tries and can_try_changes(finder, job, cause) and not remedies:
             facts.append(_without_change(finder, job))
-        met = [(refused, obstacle) for obstacle in cause.obstacles if obstacle.limit != "node-size"]
-        blockers += [blocker for each, obstacle in (*met, *further) for blocker in each.blockers(obstacle)]
     account = Account(uid=uid, headline=headline, statements=(*facts, *more, *context.assumed(cause.assumptions)))
     is_untried = not tries and can_try_changes(finder, job, cause)
     return Explained(account, tuple(blockers), remedies, _next(context, cause), cause, is_untried)
