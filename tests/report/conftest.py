@@ -26,7 +26,7 @@ _IN_SIGHT = """(element) => {
 }"""
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     if not chromium:
@@ -97,7 +97,7 @@ class Reader:
         return self.page.locator(f'.barlayer .point path[style*="fill: {colour}"]')
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def reading(browser):
     @contextmanager
     def reading(place, address="", **options):
