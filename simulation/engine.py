@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 
 from lahar.domain.cluster import Cluster
 from lahar.domain.events.base import Event
-from lahar.domain.events.decisions import CycleDecided, PodGroupStatusDecided, QueueAllocationDecided, RefusalChanged
+from lahar.domain.events.decisions import CycleDecided, PodGroupStatusDecided, RefusalChanged
 from lahar.domain.events.evidence import CoverageEstablished, ObservationEnded
 from lahar.domain.events.leadership import MarkedHypothetical
 from lahar.domain.events.policy import PolicyChanged
@@ -289,4 +289,4 @@ def _only_explains(decision: Event, cluster: Cluster) -> bool:
     """Nothing that decides or acts reads it, so it calls for no further cycle."""
     if type(decision) is PodGroupStatusDecided:
         return decision.status.phase == cluster.groups[decision.name].expected_phase
-    return type(decision) in (CycleDecided, RefusalChanged, QueueAllocationDecided)
+    return type(decision) in (CycleDecided, RefusalChanged)
