@@ -134,7 +134,7 @@ def _supply_rivals(sandbox: Sandbox) -> None:
     cluster = sandbox.cluster
     if any(group.expected_phase == "Pending" and not cluster.members(name) for name, group in cluster.groups.items()):
         until = "enqueue" if sandbox.policy.actions.count("enqueue") == 1 else None
-        for name in sandbox.scheduler.preview(sandbox.policy, sandbox.now, until=until).admitted:
+        for name in sandbox.scheduler.preview(sandbox.policy, sandbox.now, until=until, explains=False).admitted:
             sandbox.supply_pods(name)
 
 
