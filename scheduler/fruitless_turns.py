@@ -1,7 +1,8 @@
 """A queue's turn in an action that came to nothing is taken again only when something that it read has changed."""
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from operator import attrgetter
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.tiers import Evicting, Tiers
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 _Action: TypeAlias = Evicting | Literal["enqueue"]
 """Those that serve one queue after another."""
+
+_as_submitted = attrgetter("spec", "gated")
 
 
 class _Outcome(NamedTuple):
@@ -40,7 +43,7 @@ class FruitlessTurns:
         self._catch_up()
         queue, tiers = jobs[0].queue, self._tiers
         basis, known = tiers.queue_basis(action, queue), self._outcomes.setdefault(queue, {})
-        inputs = jobs, [job.spec for job in jobs], basis, tiers.wake_at(jobs), session.explains
+        inputs = jobs, [*map(_as_submitted, jobs)], basis, tiers.wake_at(jobs), session.explains
         outcome = known.pop(action, None)
         if outcome and outcome.room in (None, self._room) and outcome.inputs == inputs:
             known[action] = outcome
@@ -70,7 +73,8 @@ class FruitlessTurns:
         if changes.everything or changes.other:
             self._outcomes.clear()
         for queue in changes.queues:
-            self._outcomes.pop(queue, None)
+            for action in get_args(Evicting):
+                self._outcomes.get(queue, {}).pop(action, None)
         self._room += changes.changes_room
 
 

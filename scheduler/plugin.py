@@ -148,7 +148,7 @@ class Plugin:
         """The job has just become Inqueue."""
 
     def admission_basis(self, queue: QueueView) -> object:
-        """What its vote depends on, beyond the job, its queue's pods and the time. Only built-in plugins are asked."""
+        """What its vote depends on, beyond the job's spec and gates and the time. Only built-in plugins are asked."""
         return None
 
     def check_valid(self, job: JobView) -> Reason | None:

@@ -82,8 +82,9 @@ class QuotaPlugin(Plugin):
         return self.check_usable(queue), limits
 
     def admission_basis(self, queue: QueueView) -> object:
-        promised = [(dict(self._inqueue[each]), dict(self._elastic[each])) for each in self.lineage(queue)]
-        return self.queue_basis(queue), promised
+        limits = [(due := self.division.queues.get(each.name)) and due.real_capability for each in self.lineage(queue)]
+        taken = [(self.allocated(each), self._inqueue[each], self._elastic[each]) for each in self.lineage(queue)]
+        return self.check_usable(queue), limits, [list(map(dict, sums)) for sums in taken]
 
     def check_usable(self, queue: QueueView) -> Reason | None:
         if self.division.fault:
