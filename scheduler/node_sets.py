@@ -11,7 +11,7 @@ from lahar.scheduler.nodes import Mask, NodeView
 NodeSet: TypeAlias = int
 """Bit n stands for the node in row n."""
 
-_REMEMBERED_AMOUNTS = 32
+_REMEMBERED_AMOUNTS = 64
 
 
 def set_of(nodes: Iterable[NodeView | None]) -> NodeSet:
@@ -34,26 +34,25 @@ def rows_in(nodes: NodeSet) -> Iterator[int]:
         nodes ^= lowest
 
 
-class AtLeast(dict[int, NodeSet]):
+class AtLeast(dict[float, NodeSet]):
     """For any amount, the nodes that have that much. The answers are kept up to date as single nodes change."""
 
     def __init__(self, amounts: list[int]) -> None:
         self._amounts = np.array(amounts, dtype=np.float64)
-        self._asked: list[int] = []
+        self._asked: list[float] = []
 
-    def __missing__(self, amount: int) -> NodeSet:
-        if len(self) >= _REMEMBERED_AMOUNTS:
-            self.clear()
-            self._asked.clear()
-        insort(self._asked, amount)
-        nodes = self[amount] = from_mask(self._amounts >= float(amount))
-        return nodes
+    def __missing__(self, amount: float) -> NodeSet:
+        if (amount := float(amount)) not in self:
+            if len(self) >= _REMEMBERED_AMOUNTS:
+                self.clear()
+                self._asked.clear()
+            insort(self._asked, amount)
+            self[amount] = from_mask(self._amounts >= amount)
+        return self[amount]
 
     def put(self, row: int, amount: float) -> None:
-        before, amount = self._amounts.item(row), float(amount)
-        if amount == before:
-            return
-        self._amounts[row] = amount
-        asked, (low, high) = self._asked, (before, amount) if before < amount else (amount, before)
-        for each in asked[bisect(asked, low, key=float) : bisect(asked, high, key=float)]:
-            self[each] ^= 1 << row
+        if (before := self._amounts.item(row)) != (amount := float(amount)):
+            self._amounts[row], asked = amount, self._asked
+            was, now = bisect(asked, before), bisect(asked, amount)
+            for each in asked[was:now] or asked[now:was]:
+                self[each] ^= 1 << row

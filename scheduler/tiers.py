@@ -184,11 +184,12 @@ class Tiers:
         return list(map(sorted(ranks).index, ranks))
 
     def _victim_ranks(self, tasks: list[TaskView], preemptor: TaskView) -> dict[JobView, Key]:
-        queues: dict[QueueView, Key] = {task.job.queue: () for task in tasks}
+        jobs = {task.job: task.job.queue for task in tasks}
+        queues: dict[QueueView, Key] = dict.fromkeys(jobs.values(), ())
         if len(queues) > 1 and not self.behaviour.victim_queues_unordered:
             queues = {queue: self.victim_queue_order(queue, preemptor.queue) for queue in queues}
         with_age, order = None if self.behaviour.newer_job_first else -2, self.job_order
-        return {task.job: (queues[task.job.queue], order(task.job)[:with_age]) for task in tasks}
+        return {job: (queues[queue], order(job)[:with_age]) for job, queue in jobs.items()}
 
     def check_enqueue(self, job: JobView) -> Reason | None:
         return _vote(self._enqueue_votes, job)
