@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from lahar.evidence.intake import limits
@@ -84,9 +83,7 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[YamlEntry | Documen
         if head and head.dash.match(text) and not has_anchor(item := "".join(parts[1:])):
             if item:
                 yield _marked(_entry(line + head.lines, item, head.listing), listed=False, partial=False)
-            windows = iter(lambda: read_items(cursor), [])
-            # Parsing many items before any of them is read suits the processor's caches.
-            while items := list(chain.from_iterable(islice(windows, 32))):
+            while items := read_items(cursor):
                 yield from [YamlEntry(at, list(item_of(head.listing, each, complete=False))) for at, each in items]
             parts, length, line, text = parts[:1], 0, cursor.line - head.lines, cursor.peek() or ""
         elif head and head.dash.match(text):

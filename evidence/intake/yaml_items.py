@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from lahar.evidence.intake.cursor import Cursor
@@ -10,7 +11,8 @@ from lahar.evidence.intake.limits import LimitError
 from lahar.evidence.intake.yaml_repairs import has_cuts, repairs
 from lahar.evidence.intake.yaml_values import has_anchor, parse_yaml
 
-_WINDOW = 1 << 17
+_BATCH = 1 << 19
+"""Parsing this much before any of it is read suits the processor's caches."""
 _LONGEST = 32_000
 _FIELD = re.compile(
     r"    [A-Za-z].*+(?:\n++    [ -].*+)*+\n++"
@@ -35,11 +37,11 @@ def read_items(cursor: Cursor) -> list[tuple[int, dict[str, Any]]]:
 
     It stops before the last item, and before one that is laid out in another way, is broken or needs repair.
     """
-    cursor.fill(_WINDOW)
+    cursor.fill(_BATCH)
     if not cursor.text.startswith("- ", cursor.at):
         return []
     at, line = cursor.at, cursor.line
-    texts = _FIELD.findall(cursor.text, at, cursor.text.rfind("\n", at, at + _WINDOW) + 1)
+    texts = map(itemgetter(0), _FIELD.finditer(cursor.text, at, cursor.text.rfind("\n", at, at + _BATCH) + 1))
     items: list[tuple[int, dict[str, Any]]] = []
     section: dict[str, Any] = {}
     with suppress(ValueError, LimitError):

@@ -104,7 +104,7 @@ def test_a_fault_deep_in_the_list_names_its_line(read):
 
 
 def test_items_come_before_the_file_has_been_read(tmp_path):
-    (path := tmp_path / "pods.yaml").write_text(f"apiVersion: v1\nitems:\n{ITEMS * 64}{TAIL}")
+    (path := tmp_path / "pods.yaml").write_text(f"apiVersion: v1\nitems:\n{ITEMS * 4}{TAIL}")
     shares = []
     inputs = open_inputs([path], lambda done, total: shares.append(done / total))
     next(next(inputs).records())
