@@ -150,13 +150,7 @@ class SQLiteRecorder(SQLiteApplicationRecorder, GuardedRecorder):
     @contextmanager
     def appending(self) -> Iterator["_SQLiteAppender"]:
         with self._locked() as cursor:
-            appender = _SQLiteAppender(cursor, self.insert_events_statement)
-            # An empty log has no row to replace, and looking for one takes a third of the time of inserting.
-            if is_empty := appender.last() is None:
-                cursor.execute("DROP TRIGGER IF EXISTS refuse_replace")
-            yield appender
-            if is_empty:
-                cursor.execute(f"CREATE TRIGGER refuse_replace {_TRIGGERS['refuse_replace']}")
+            yield _SQLiteAppender(cursor, self.insert_events_statement)
 
     def select_notifications(
         self,
