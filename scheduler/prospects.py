@@ -1,10 +1,8 @@
 """Which jobs an action is sure to refuse. When nobody asks why, they need no turn, and most of a backlog is such."""
 
-from collections.abc import Callable
-
 from lahar.domain.reasons import GangIncomplete, Reason
-from lahar.scheduler.room import Amounts
 from lahar.scheduler.session import Session
+from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.views import JobView, TaskView
 
 
@@ -26,17 +24,16 @@ class Prospects:
         has_room = self._idle.count_fitting(nodes, task.shape, pods) >= pods
         return has_room and not tiers.check_allocatable(self._session.facts(job).as_one_pod(pods))
 
-    def may_preempt(self, job: JobView, deficit_of: Callable[[TaskView], Amounts]) -> bool:
-        """From other jobs. `deficit_of` gives what a pod's victims must free for the sake of its queue."""
+    def may_preempt(self, job: JobView, search: VictimSearch) -> bool:
+        """From other jobs."""
         bounds = self._session.victim_bounds["preempt"]
         # The bounds count a job's own pods among the candidates, which may change the vote on the others.
         if not (task := self._typical_pod(job)) or (not bounds.judges_pods_singly and job.holding):
             return True
-        self._session.searches += 1
-        places, idle = bounds.places(task, "other-jobs"), self._idle.fitting(task.shape)
+        places, idle = search.places(task, "other-jobs"), self._idle.fitting(task.shape)
         if not (places or idle):
             return False
-        if (deficit := deficit_of(task)) and not any(room.freeing(nodes, deficit) for room, nodes in places):
+        if (deficit := search.deficit(task)) and not any(room.freeing(nodes, deficit) for room, nodes in places):
             return False
         counts = bounds.judges_pods_singly and not self._session.behaviour.rollback_leaves_traces
         if not counts or (pods := _lacking(self._tiers.check_pipelined(job))) == 1:
@@ -45,7 +42,7 @@ class Prospects:
             idle &= ~nodes
         if sum(room.count_fitting(nodes, task.shape, pods) for room, nodes in (*places, (self._idle, idle))) < pods:
             return False
-        deficit = deficit_of(self._session.facts(job).as_one_pod(pods))
+        deficit = search.deficit(self._session.facts(job).as_one_pod(pods))
         return all(amount <= sum(room.freed(nodes, name) for room, nodes in places) for name, amount in deficit)
 
     def may_preempt_within(self, job: JobView) -> bool:
@@ -60,20 +57,19 @@ class Prospects:
         self._session.searches += 1
         return bool(self._idle.fitting(task.shape))
 
-    def may_reclaim(self, job: JobView) -> bool:
+    def may_reclaim(self, job: JobView, search: VictimSearch) -> bool:
         if not (task := self._typical_pod(job)):
             return True
         if self._tiers.check_may_reclaim(task):
             return False
-        self._session.searches += 1
-        bounds = self._session.victim_bounds["reclaim"]
-        if bounds.places(task, "other-queues"):
+        if search.places(task, "other-queues"):
             return True
-        return bool(self._idle.fitting(task.shape) & bounds.candidates(task, "other-queues").nodes)
+        candidates = self._session.victim_bounds["reclaim"].candidates(task, "other-queues")
+        return bool(self._idle.fitting(task.shape) & candidates.nodes)
 
     def _typical_pod(self, job: JobView) -> TaskView | None:
         session = self._session
-        return (job.facts or session.facts(job)).typical_pod if self._can_tell and not session.explains else None
+        return session.facts(job).typical_pod if self._can_tell and not session.explains else None
 
 
 def _lacking(shortage: Reason | None) -> int:

@@ -97,7 +97,7 @@ class IdleRoom(Evictable):
             for row in range(len(table)) if rows is None else rows:
                 self._reload(row)
             self._version = table.version
-        return self._fitting[shape] if shape in self._fitting else super().fitting(shape)
+        return super().fitting(shape)
 
 
 class _Thresholds(dict[str, AtLeast]):

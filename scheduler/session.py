@@ -67,7 +67,6 @@ class Session:
     """The pods for which an action has run the node filters."""
     searches: int = 0
     """How often the room on nodes was looked at, in preempt and reclaim."""
-    _past_enqueue: list[JobView] | None = None
 
     @cached_property
     def behaviour(self) -> Behaviour:
@@ -76,7 +75,6 @@ class Session:
     def admit(self, job: JobView) -> None:
         job.phase = "Inqueue"
         self.admitted.append(job)
-        self._past_enqueue = None
 
     def move(self, task: TaskView, status: Status, node: NodeView | None, copies: int | None = None) -> None:
         """Every change that an action makes to a pod goes through here, so that plugins can follow it."""
@@ -133,10 +131,7 @@ class Session:
 
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
-        jobs = self._past_enqueue
-        if jobs is None:
-            jobs = self._past_enqueue = [job for job in self.jobs if job.phase != "Pending"]
-        return [job for job in jobs if job.pending and not (job.facts or self.facts(job)).invalid]
+        return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.facts(job).invalid]
 
     def admitted_jobs(self) -> list[JobView]:
         """The contenders, and the jobs that wait for nothing. In old releases these take turns too."""
@@ -149,7 +144,7 @@ class Session:
         """The contenders that may evict. The others are told so."""
         jobs = []
         for job in self.contenders():
-            if (job.facts or self.facts(job)).is_starving:
+            if self.facts(job).is_starving:
                 jobs.append(job)
             else:
                 self.refuse(action, job, _NOT_STARVING)

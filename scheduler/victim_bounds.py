@@ -75,7 +75,6 @@ class VictimBounds:
         self._order_matters = not (tiers.is_built_in and self._reach == "node")
         self._reads_shape = self._reach == "cluster" or not tiers.is_built_in
         self._version = -1
-        self._changed: NodeSet | None = None
         self._candidates: dict[tuple[QueueView, bool], Candidates] = {}
         self._unprotected: dict[int, list[TaskView]] = {}
         self._queues: dict[QueueView, list[Hashable]] = {}
@@ -85,22 +84,18 @@ class VictimBounds:
         """The action starts."""
         if not self.votes_last:
             self._forget_votes()
-        self.catch_up()
-        self._check_queues()
+        if self.catch_up() is None:
+            self._check_queues()
 
     def note_gain(self) -> None:
         """Evictions were undone, or a running job has grown, either of which may lift a veto."""
         if self._reach == "cluster":
             self._forget_votes()
 
-    def take_changed(self) -> NodeSet | None:
-        """The nodes whose pods have changed since the last call, or None if nothing has anywhere."""
-        changed, self._changed = self._changed, None
-        return changed
-
-    def catch_up(self) -> None:
+    def catch_up(self) -> NodeSet | None:
+        """Returns the nodes whose pods have changed since the last call, or None if nothing has anywhere."""
         if self._version == (version := self._state.changes.settle()):
-            return
+            return None
         self._version, changes = version, self._state.changes.read(self._action)
         if changes.everything:
             self._candidates.clear()
@@ -119,7 +114,7 @@ class VictimBounds:
                 allowed.loaded |= nodes
                 allowed.revoke(of_jobs | ~allowed.lasting if self._reach == "cluster" else of_jobs)
         self._check_queues()
-        self._changed = (self._changed or 0) | nodes
+        return nodes
 
     def candidates(self, task: TaskView, pool: VictimPool) -> Candidates:
         """They include the pods of its own job, so they say nothing about the nodes where that runs."""
@@ -152,7 +147,6 @@ class VictimBounds:
 
     def places(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
         """The nodes where victims could make room for it: those that were voted on, and the others."""
-        self.catch_up()
         allowed = self.allowed(candidates := self.candidates(task, pool), task)
         found: list[tuple[Evictable, NodeSet]] = []
         if allowed.nodes and (nodes := allowed.fitting(task.shape)):

@@ -12,6 +12,7 @@ from lahar.scheduler.dead_ends import DeadEnd, DeadEnds, Veto
 from lahar.scheduler.dry_run import DryRun, disruption
 from lahar.scheduler.node_sets import NodeSet, from_mask, rows_in, set_of, to_mask
 from lahar.scheduler.nodes import NodeView, Numbers
+from lahar.scheduler.room import Evictable
 from lahar.scheduler.session import Operation, Session, Statement
 from lahar.scheduler.tiers import Election, Evicting
 from lahar.scheduler.victims import Audit, VictimPool, candidates_on, exemption, freed, reasons_for
@@ -84,12 +85,17 @@ class VictimSearch:
         count = "too_small" if self._action == "reclaim" else "still_refused"
         return plan.model_copy(update={"filtered": plan.filtered - passed, count: getattr(plan, count) + passed})
 
+    def places(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
+        self._session.searches += 1
+        self._catch_up()
+        return self._bounds.places(task, pool)
+
     def deficit(self, task: TaskView) -> list[tuple[str, int]]:
+        """What its victims must free for the sake of its queue."""
         return self._search(task, "other-jobs").deficit
 
     def _catch_up(self) -> None:
-        self._bounds.catch_up()
-        if (changed := self._bounds.take_changed()) is not None:
+        if (changed := self._bounds.catch_up()) is not None:
             self._tried.clear()
             self._lacking_devices = {key: lacking & ~changed for key, lacking in self._lacking_devices.items()}
 
@@ -338,7 +344,8 @@ class VictimSearch:
         if session.explains and not (session.is_preview and any(step.reason for step in statement.steps)):
             obstacle = self._obstacle(search, node)
             reasons = reasons_for(plan.victims, self._tiers, node, task, search.pool, plan.election, obstacle)
-            del reasons[1 if session.is_preview else len(reasons) :]
+            if session.is_preview:
+                reasons = reasons[:1]
         for victim, reason in zip_longest(plan.victims, reasons):
             statement.take(Operation(self._action, victim, node, beneficiary=task, reason=reason), "Evicted")
 

@@ -23,7 +23,7 @@ def run(session: Session) -> None:
 
 def _take_turn(session: Session, search: VictimSearch, prospects: Prospects, jobs: list[JobView]) -> None:
     for job in jobs:
-        if prospects.may_preempt(job, search.deficit):
+        if prospects.may_preempt(job, search):
             _between_jobs(session, search, job)
     for job in filter(prospects.may_preempt_within, jobs):
         # Without a running pod to give up, it can only take idle room, and only if its queue allows that.

@@ -33,7 +33,7 @@ def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> N
     for job in jobs:
         if overuse:
             session.refuse("reclaim", job, overuse)
-        elif prospects.may_reclaim(job):
+        elif prospects.may_reclaim(job, search):
             _reclaim_for(session, search, job)
 
 
