@@ -180,6 +180,7 @@ def test_a_successor_finishes_the_binds_it_inherits_and_decides_again_where_a_no
 
     daemons.serve(log).says("finishing 4 decisions")
     until_running(plane, 4)
+    until(lambda: len(events(log, TaskBound)) >= 4, "the log to hold the binds")
 
     assert placements(plane) == {"kept-0": "a", "kept-1": "a", "moved-0": "c", "moved-1": "c"}
     assert {each.decision for each in events(log, BindFailed)} == {inherited["ml/moved-0"], inherited["ml/moved-1"]}
