@@ -23,7 +23,6 @@ from lahar.scheduler.placement import Placer
 from lahar.scheduler.plugin import Plugins
 from lahar.scheduler.plugins import BUILT_IN
 from lahar.scheduler.plugins.gang import Gang
-from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.repeats import Stalemate, inputs_of
 from lahar.scheduler.session import Session
 from lahar.scheduler.support import cluster_warnings, config_warnings
@@ -202,14 +201,16 @@ class Scheduler:
             self._placer = Placer(state, self._tiers, self._scope)
             self._turns = FruitlessTurns(state, self._tiers)
             self._bounds = {action: VictimBounds(state, self._tiers, action) for action in get_args(Evicting)}
-        jobs = [job for job in self._waiting(only) if job.is_ours and not obstacle_to(job)]
+        jobs = [job for job in self._waiting(only) if job.is_ours and job.is_schedulable and not job.hold]
         if jobs or always:
             self._tiers.open(state, now)
         return Session(state, policy, self._tiers, self._placer, self._bounds, self._turns, jobs, self._has_gang)
 
     def _waiting(self, only: str | None = None) -> list[JobView]:
         waiting = self._cache.state.waiting
-        return [waiting[name] for name in ([only] if only else sorted(waiting)) if name in waiting]
+        if only:
+            return [waiting[only]] if only in waiting else []
+        return list(map(waiting.__getitem__, sorted(waiting)))
 
     def _adopt(self, policy: Policy) -> None:
         guarded = UnservedDevices.added_to(policy) if self._scope.is_live else policy

@@ -1,7 +1,6 @@
 """A queue's turn in an action that came to nothing is taken again only when something that it read has changed."""
 
 from collections.abc import Callable, Hashable
-from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from lahar.scheduler.state import ClusterState
@@ -13,8 +12,6 @@ if TYPE_CHECKING:
 
 _Action: TypeAlias = Evicting | Literal["enqueue"]
 """Those that serve one queue after another."""
-
-_as_submitted = attrgetter("spec", "gated")
 
 
 class _Outcome(NamedTuple):
@@ -43,7 +40,9 @@ class FruitlessTurns:
         self._catch_up()
         queue, tiers = jobs[0].queue, self._tiers
         basis, known = tiers.queue_basis(action, queue), self._outcomes.setdefault(queue, {})
-        inputs = jobs, [*map(_as_submitted, jobs)], basis, tiers.wake_at(jobs), session.explains
+        # `NetChanges` leaves out jobs without pods. Any change to a job renews its facts.
+        submitted = [job.facts or session.facts(job) for job in jobs] if action == "enqueue" else jobs
+        inputs = submitted, basis, tiers.wake_at(jobs), session.explains
         outcome = known.pop(action, None)
         if outcome and outcome.room in (None, self._room) and outcome.inputs == inputs:
             known[action] = outcome
@@ -81,6 +80,8 @@ class FruitlessTurns:
 def _is_plain(session: "Session", action: _Action, jobs: list[JobView]) -> bool:
     if action == "enqueue":
         return True
+    if not session.explains:
+        return False  # `Prospects` is quicker.
     is_drawn = session.state.cluster.scheduler.tie_seed is not None
     if action == "preempt" and (is_drawn or not session.victim_bounds[action].votes_last):
         return False

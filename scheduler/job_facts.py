@@ -52,6 +52,11 @@ class JobFacts:
         """If it is plain and its placeable pods are alike, any of them."""
         return self.placeable[0] if self.is_plain and self.has_like_pods and not self._job.subgroups else None
 
+    @cached_property
+    def victim_basis(self) -> Hashable:
+        """In preempt, jobs of one queue that agree in this have the same victims."""
+        return self.placeable[0].shape.is_best_effort, self._tiers.victim_basis("preempt", self.placeable[0])
+
     def as_one_pod(self, pods: int) -> TaskView:
         """What so many of its like pods ask of their queue together."""
         if pods not in self._merged:

@@ -97,7 +97,9 @@ class IdleRoom(Evictable):
             for row in range(len(table)) if rows is None else rows:
                 self._reload(row)
             self._version = table.version
-        return super().fitting(shape)
+        if (nodes := self._fitting.get(shape)) is None:
+            nodes = self._fitting[shape] = self._with_room(shape.needs, 1)
+        return nodes
 
 
 class _Thresholds(dict[str, AtLeast]):

@@ -131,7 +131,11 @@ class Session:
 
     def contenders(self) -> list[JobView]:
         """The admitted, valid jobs that have a pending pod."""
-        return [job for job in self.jobs if job.pending and job.phase != "Pending" and not self.facts(job).invalid]
+        return [
+            job
+            for job in self.jobs
+            if job.pending and job.phase != "Pending" and not (job.facts or self.facts(job)).invalid
+        ]
 
     def admitted_jobs(self) -> list[JobView]:
         """The contenders, and the jobs that wait for nothing. In old releases these take turns too."""
@@ -144,7 +148,7 @@ class Session:
         """The contenders that may evict. The others are told so."""
         jobs = []
         for job in self.contenders():
-            if self.facts(job).is_starving:
+            if (job.facts or self.facts(job)).is_starving:
                 jobs.append(job)
             else:
                 self.refuse(action, job, _NOT_STARVING)

@@ -145,15 +145,11 @@ class VictimBounds:
             allowed.reload()
         return allowed
 
-    def places(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
-        """The nodes where victims could make room for it: those that were voted on, and the others."""
+    def possible_victims(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
+        """On the nodes that were voted on, and on the others."""
         allowed = self.allowed(candidates := self.candidates(task, pool), task)
-        found: list[tuple[Evictable, NodeSet]] = []
-        if allowed.nodes and (nodes := allowed.fitting(task.shape)):
-            found.append((allowed, nodes))
-        if (unvoted := candidates.nodes & ~allowed.voted) and (nodes := unvoted & candidates.fitting(task.shape)):
-            found.append((candidates, nodes))
-        return found
+        found = (allowed, allowed.nodes), (candidates, candidates.nodes & ~allowed.voted)
+        return [each for each in found if each[1]]
 
     def vote(self, task: TaskView, pool: VictimPool, nodes: NodeSet) -> Allowed:
         allowed = self.allowed(candidates := self.candidates(task, pool), task)

@@ -85,14 +85,14 @@ class VictimSearch:
         count = "too_small" if self._action == "reclaim" else "still_refused"
         return plan.model_copy(update={"filtered": plan.filtered - passed, count: getattr(plan, count) + passed})
 
-    def places(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
-        self._session.searches += 1
+    def possible_victims(self, task: TaskView, pool: VictimPool) -> list[tuple[Evictable, NodeSet]]:
         self._catch_up()
-        return self._bounds.places(task, pool)
+        return self._bounds.possible_victims(task, pool)
 
     def deficit(self, task: TaskView) -> list[tuple[str, int]]:
         """What its victims must free for the sake of its queue."""
-        return self._search(task, "other-jobs").deficit
+        limit = self.queue_limit(task) if self._minds_deficit else None
+        return [each for each in limit.deficit if each[0] in task.shape.request] if limit else []
 
     def _catch_up(self) -> None:
         if (changed := self._bounds.catch_up()) is not None:
@@ -225,9 +225,7 @@ class VictimSearch:
 
     def _search(self, task: TaskView, pool: VictimPool) -> _Attempt:
         limit = self.queue_limit(task)
-        if not (limit and self._minds_deficit):
-            return _Attempt(task, pool, limit, [])
-        return _Attempt(task, pool, limit, [each for each in limit.deficit if each[0] in task.shape.request])
+        return _Attempt(task, pool, limit, self.deficit(task) if limit else [])
 
     def queue_limit(self, task: TaskView) -> Reason | None:
         if self._action == "reclaim":

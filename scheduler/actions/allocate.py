@@ -30,8 +30,8 @@ def run(session: Session) -> None:
         return
     jobs = session.contenders()
     if not (session.explains or session.reserved or tiers.has_queue_tree):
-        # Allocations only grow from here. In a tree, even a turn that places nothing bears on the order of queues.
-        jobs = list(filter(Prospects(session).may_allocate, jobs))
+        # In a tree, even a turn that places nothing bears on the order of queues.
+        jobs = Prospects(session).for_allocate(jobs)
     lines = _line_up(session, jobs)
     queues = sorted((tiers.queue_order(queue), queue) for queue in lines)
     table, ranked_at = session.state.table, dict[QueueView, int]()

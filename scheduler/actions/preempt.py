@@ -22,14 +22,10 @@ def run(session: Session) -> None:
 
 
 def _take_turn(session: Session, search: VictimSearch, prospects: Prospects, jobs: list[JobView]) -> None:
-    for job in jobs:
-        if prospects.may_preempt(job, search):
-            _between_jobs(session, search, job)
-    for job in filter(prospects.may_preempt_within, jobs):
-        # Without a running pod to give up, it can only take idle room, and only if its queue allows that.
-        first = session.facts(job).placeable[:1]
-        if job.holding or not (first and search.queue_limit(first[0])):
-            _within_job(session, search, job)
+    for job in prospects.for_preempt(jobs, search):
+        _between_jobs(session, search, job)
+    for job in prospects.for_preempt_within(jobs, search):
+        _within_job(session, search, job)
 
 
 def preemptors_of(session: Session, job: JobView) -> list[TaskView]:

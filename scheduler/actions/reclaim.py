@@ -29,12 +29,12 @@ def run(session: Session) -> None:
 
 
 def _take_turn(session: Session, search: VictimSearch, jobs: list[JobView]) -> None:
-    overuse, prospects = session.tiers.check_overused(jobs[0].queue), Prospects(session)
-    for job in jobs:
-        if overuse:
+    if overuse := session.tiers.check_overused(jobs[0].queue):
+        for job in jobs:
             session.refuse("reclaim", job, overuse)
-        elif prospects.may_reclaim(job, search):
-            _reclaim_for(session, search, job)
+        return
+    for job in Prospects(session).for_reclaim(jobs, search):
+        _reclaim_for(session, search, job)
 
 
 def _reclaim_for(session: Session, search: VictimSearch, job: JobView) -> None:
