@@ -45,7 +45,7 @@ class Ranking:
         """Up to so many nodes are quicker to rate one by one."""
         self._scores: Numbers | None = None
         self._scored_at = table.version
-        self._rate_all()
+        self._version: int | None = None
 
     @cached_property
     def reachable(self) -> NodeSet:
@@ -91,7 +91,7 @@ class Ranking:
         table = self._table
         if self._version == table.version:
             return
-        rows = table.changed_since(self._version, at_most=self._few)
+        rows = None if self._version is None else table.changed_since(self._version, at_most=self._few)
         if rows is None:
             self._rate_all()
             return
@@ -119,12 +119,9 @@ class Placer:
         return IdleRoom(self.table)
 
     def ranking(self, shape: Shape) -> Ranking:
-        if ranking := self._rankings.get(shape):
-            ranking.catch_up()
-            return ranking
-        if len(self._rankings) >= _REMEMBERED_SHAPES:
-            del self._rankings[next(iter(self._rankings))]
-        return self._rankings.setdefault(shape, Ranking(shape, self.table, self._tiers, self._in_scope))
+        ranking = self._unrefreshed(shape)
+        ranking.catch_up()
+        return ranking
 
     def choose(self, task: TaskView, also: NodeFilter | None = None, *, explains: bool = True) -> Choice | NoNode:
         """The nominated node if it is feasible; else the best score, with idle nodes first and ties by name."""
@@ -201,7 +198,11 @@ class Placer:
 
     def _unrefreshed(self, shape: Shape) -> Ranking:
         """For a caller that does not ask where the shape fits."""
-        return self._rankings.get(shape) or self.ranking(shape)
+        if ranking := self._rankings.get(shape):
+            return ranking
+        if len(self._rankings) >= _REMEMBERED_SHAPES:
+            del self._rankings[next(iter(self._rankings))]
+        return self._rankings.setdefault(shape, Ranking(shape, self.table, self._tiers, self._in_scope))
 
     def _feasible_nominee(self, task: TaskView, ranking: Ranking, filters: list[NodeFilter]) -> NodeView | None:
         node, behaviour = self.nominee(task), self._state.behaviour

@@ -199,8 +199,12 @@ class Statement:
         return [step for step, _, _ in self._steps]
 
     def take(self, step: Operation, status: Status) -> None:
-        self._steps.append((step, step.task.status, step.task.node))
+        self.note(step, step.task.status, step.task.node)
         self._session.move(step.task, status, step.node)
+
+    def note(self, step: Operation, was: Status, was_on: NodeView | None) -> None:
+        """For a caller that moves the pod itself."""
+        self._steps.append((step, was, was_on))
 
     def commit(self) -> None:
         session = self._session

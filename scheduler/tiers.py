@@ -19,6 +19,8 @@ from lahar.scheduler.views import JobView, QueueView, Shape, SubgroupView, TaskV
 Evicting: TypeAlias = Literal["preempt", "reclaim"]
 GangEvicting: TypeAlias = Literal["gangpreempt", "gangreclaim"]
 
+_name = attrgetter("name")
+
 _Subject = TypeVar("_Subject")
 Check: TypeAlias = Callable[[_Subject], Reason | None]
 
@@ -139,9 +141,11 @@ class Tiers:
         return order
 
     def job_order(self, job: JobView) -> Key:
-        if job.order is None or not self.is_built_in:
-            job.order = *[key(job) for key in self._job_keys], job.created_at, job.name
-        return job.order
+        if job.order:
+            return job.order
+        order = *[key(job) for key in self._job_keys], job.created_at, job.name
+        job.order = order if self.is_built_in else None
+        return order
 
     def subgroup_order(self, subgroup: SubgroupView) -> Key:
         first = subgroup.values[0] if subgroup.values else ""
@@ -151,7 +155,8 @@ class Tiers:
 
     def victim_queue_order(self, queue: QueueView, reclaimer: QueueView) -> Key:
         """The highest loses its pods first."""
-        return [key(queue, reclaimer) for key in self._victim_queue_keys], self.queue_order(queue)
+        keys = self._victim_queue_keys
+        return ([key(queue, reclaimer) for key in keys], self.queue_order(queue)) if keys else self.queue_order(queue)
 
     def in_task_order(self, tasks: list[TaskView]) -> list[TaskView]:
         return _in_order(tasks, self._task_rank) if len(tasks) > 1 else tasks
@@ -162,8 +167,8 @@ class Tiers:
             return candidates
         jobs, task_rank = self._victim_ranks(candidates, preemptor), self._task_rank
         # The queue tree's order need not be transitive, so the starting order must be fixed too.
-        by_name = sorted(candidates, key=attrgetter("name"))
-        return _in_order(by_name, lambda task: (jobs[task.job], task_rank(task)))[::-1]
+        start = sorted(candidates, key=_name) if self.has_queue_tree or not self.is_built_in else candidates
+        return _in_order(start, lambda task: (jobs[task.job], task_rank(task)))[::-1]
 
     def as_they_are_evicted(self, victims: list[TaskView], preemptor: TaskView) -> Iterator[TaskView]:
         """Victims in eviction order, which each eviction changes, since it lowers a share or breaks a gang."""
@@ -184,12 +189,15 @@ class Tiers:
         return list(map(sorted(ranks).index, ranks))
 
     def _victim_ranks(self, tasks: list[TaskView], preemptor: TaskView) -> dict[JobView, Key]:
-        jobs = {task.job: task.job.queue for task in tasks}
-        queues: dict[QueueView, Key] = dict.fromkeys(jobs.values(), ())
+        with_age, ranks = None if self.behaviour.newer_job_first else -2, {}
+        queues: dict[QueueView, Key] = dict.fromkeys([task.job.queue for task in tasks], ())
         if len(queues) > 1 and not self.behaviour.victim_queues_unordered:
-            queues = {queue: self.victim_queue_order(queue, preemptor.queue) for queue in queues}
-        with_age, order = None if self.behaviour.newer_job_first else -2, self.job_order
-        return {job: (queues[queue], order(job)[:with_age]) for job, queue in jobs.items()}
+            for queue in queues:
+                queues[queue] = self.victim_queue_order(queue, preemptor.queue)
+        for task in tasks:
+            job = task.job
+            ranks[job] = queues[job.queue], (job.order or self.job_order(job))[:with_age]
+        return ranks
 
     def check_enqueue(self, job: JobView) -> Reason | None:
         return _vote(self._enqueue_votes, job)

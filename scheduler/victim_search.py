@@ -29,6 +29,8 @@ class _Attempt(NamedTuple):
     """What its queue says before any eviction. Only preempt has to overcome it."""
     deficit: list[tuple[str, int]]
     """What the victims must free in all for the sake of that limit."""
+    statement: Statement | None = None
+    """If no reason is wanted, the victims that a trial finds enough are not put back, and go straight in here."""
 
 
 class _Plan(NamedTuple):
@@ -63,7 +65,7 @@ class VictimSearch:
 
     def make_room(self, statement: Statement, task: TaskView, pool: VictimPool) -> Reason | None:
         """Evict what is needed on one node and pipeline the pod there, or say why no node will do."""
-        search = self._search(task, pool)
+        search = self._search(task, pool, None if self._dry_run or self._wants_reasons(statement) else statement)
         self._session.searches += 1
         unusable = search.queue_limit if type(search.queue_limit) in (QueueNotOpen, QueueTreeBroken) else None
         if unusable and not self._behaviour.evictions_kept:
@@ -223,9 +225,9 @@ class VictimSearch:
     def _elect(self, task: TaskView, candidates: list[TaskView]) -> Election:
         return self._tiers.elect_victims(self._action, task, self._tiers.in_eviction_order(candidates, task))
 
-    def _search(self, task: TaskView, pool: VictimPool) -> _Attempt:
+    def _search(self, task: TaskView, pool: VictimPool, statement: Statement | None = None) -> _Attempt:
         limit = self.queue_limit(task)
-        return _Attempt(task, pool, limit, self.deficit(task) if limit else [])
+        return _Attempt(task, pool, limit, self.deficit(task) if limit else [], statement)
 
     def queue_limit(self, task: TaskView) -> Reason | None:
         if self._action == "reclaim":
@@ -282,7 +284,7 @@ class VictimSearch:
             return "still_refused"
         if cause := self._falls_short(search, node, election.victims):
             return cause
-        victims, is_enough = self._simulate(task, node, election.victims)
+        victims, is_enough = self._simulate(search, node, election.victims)
         if is_enough or (behaviour.evictions_kept and not self._dry_run):
             return _Plan(node, election, victims, is_enough)
         if may_leave_traces and not self._dry_run and behaviour.rollback_leaves_traces:
@@ -299,9 +301,9 @@ class VictimSearch:
                 return "too_small"
         return "still_refused" if any(amount > freed(victims, name) for name, amount in search.deficit) else None
 
-    def _simulate(self, task: TaskView, node: NodeView, allowed: list[TaskView]) -> tuple[list[TaskView], bool]:
-        """The victims that it takes, and whether they are enough. The state is left as it was."""
-        session, before = self._session, {}
+    def _simulate(self, search: _Attempt, node: NodeView, allowed: list[TaskView]) -> tuple[list[TaskView], bool]:
+        """The victims that are yet to be evicted, and whether that is enough."""
+        task, session, before = search.task, self._session, {}
         frees_devices = not self._behaviour.devices_not_freed
         lacks_devices = frees_devices and self._tiers.check_devices(task, node)
         for victim in allowed if self._dry_run else self._tiers.as_they_are_evicted(allowed, task):
@@ -321,6 +323,10 @@ class VictimSearch:
                     session.move(victim, "Evicted", node)
         elif self._dry_run and self._behaviour.dry_run_ignores_limit:
             is_enough = not self._filter_against(task, node)
+        if is_enough and victims and search.statement is not None:
+            for victim in victims:
+                search.statement.note(Operation(self._action, victim, node, beneficiary=task), before[victim][0], node)
+            return [], True
         for victim, (status, copies) in before.items():
             session.move(victim, status, node, copies)
         return victims, is_enough and bool(victims)
@@ -337,9 +343,13 @@ class VictimSearch:
     def _filter_against(self, task: TaskView, node: NodeView) -> Reason | None:
         return next((f.reason for f in self._tiers.filters(task) if not f.passes[node.row]), None)
 
+    def _wants_reasons(self, statement: Statement) -> bool:
+        session = self._session
+        return session.explains and not (session.is_preview and any(step.reason for step in statement.steps))
+
     def _evict(self, statement: Statement, search: _Attempt, plan: _Plan) -> None:
         task, node, session, reasons = search.task, plan.node, self._session, []
-        if session.explains and not (session.is_preview and any(step.reason for step in statement.steps)):
+        if self._wants_reasons(statement):
             obstacle = self._obstacle(search, node)
             reasons = reasons_for(plan.victims, self._tiers, node, task, search.pool, plan.election, obstacle)
             if session.is_preview:

@@ -40,14 +40,15 @@ class Proportion(QuotaPlugin):
 
     def reclaimable(self, reclaimer: TaskView, candidates: Sequence[TaskView]) -> list[TaskView]:
         """Pods of a queue while it holds more than it deserves. The last may take it below that."""
-        left = {queue: queue.allocated.copy() for queue in dict.fromkeys(task.queue for task in candidates)}
+        dues = ((queue, self.deserved(queue)) for queue in dict.fromkeys([task.queue for task in candidates]))
+        above = {queue: (queue.allocated.copy(), due) for queue, due in dues if not is_within(queue.allocated, due)}
         victims = []
         for task in candidates:
-            if not (
-                is_within(left[task.queue], self.deserved(task.queue)) or self.is_spared(left[task.queue], reclaimer)
-            ):
-                add_to(left[task.queue], task.shape.request, -1)
-                victims.append(task)
+            if task.queue in above:
+                left, due = above[task.queue]
+                if not (is_within(left, due) or self.is_spared(left, reclaimer)):
+                    add_to(left, task.shape.request, -1)
+                    victims.append(task)
         return victims
 
     def victim_basis(self, preemptor: TaskView) -> Hashable:
