@@ -123,7 +123,8 @@ def _show_headline(diagnosis: Diagnosis) -> None:
 
 def _in_full(like: Sequence[Finding]) -> list[_FindingLine]:
     finding = like[0]
-    heading, summary, *others = _in_short(like)
+    differ = finding.verdict == "policy" and any(other.remedy != finding.remedy for other in like)
+    heading, summary, *others = _in_short(like, "Also, not all with this remedy" if differ else "Also")
     remedy = f"{'To settle it' if finding.verdict == 'suspected' else 'Remedy'}: {finding.remedy}"
     sources = (
         [_FindingLine(f"Evidence: {some_of(finding.sources, _SOURCES_SHOWN)}", "faint")] if finding.sources else []
@@ -131,12 +132,9 @@ def _in_full(like: Sequence[Finding]) -> list[_FindingLine]:
     return [heading, summary, *map(_FindingLine, finding.details), _FindingLine(remedy), *sources, *others]
 
 
-def _in_short(like: Sequence[Finding]) -> list[_FindingLine]:
+def _in_short(like: Sequence[Finding], also: str = "Also") -> list[_FindingLine]:
     finding = like[0]
-    differ = finding.verdict == "policy" and any(other.remedy != finding.remedy for other in like)
-    others = (
-        [_FindingLine(f"Also{', not all with this remedy' * differ}: {_subjects(like[1:])}.")] if len(like) > 1 else []
-    )
+    others = [_FindingLine(f"{also}: {_subjects(like[1:])}.")] if len(like) > 1 else []
     return [
         _heading(finding, f"{job_name_of(finding.subject)}  {_when(finding)}"),
         _FindingLine(finding.summary),

@@ -206,3 +206,12 @@ def test_folded_findings_do_not_pass_off_one_remedy_as_all(tmp_path):
     jobs = a_job("x", queue="closed"), a_job("y", queue="capped")
     log = replayed(tmp_path, a_config(), a_node("a"), *queues, *jobs)["log"]
     assert "Also, not all with this remedy: podgroup/ml/y." in lahar("diagnose", "--log", log).out
+
+
+def test_findings_that_are_shown_without_a_remedy_do_not_speak_of_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("lahar.cli.views.findings._SCREEN_LINES", 10)
+    closed = {**a_queue("closed"), "status": {"state": "Closed"}}
+    queues = closed, a_queue("capped", capability={GPU: 1}), a_queue("default")
+    jobs = a_job("x", queue="closed"), a_job("y", queue="capped"), a_job("fits")
+    log = replayed(tmp_path, a_config(), a_node("a", gpu=16), *queues, *jobs)["log"]
+    assert "Also: podgroup/ml/y." in lahar("diagnose", "--log", log).out
