@@ -1,12 +1,16 @@
 """The config in force with its obstacles taken out. What the scheduler does under these shows what was possible."""
 
-from lahar.domain.policy import PluginOption, Policy
+from typing import get_args
+
+from lahar.domain.behaviour import Behaviour
+from lahar.domain.policy import EVICTING, PluginOption, Policy
 from lahar.domain.reasons import ClusterFull, NoVictims
 from lahar.scheduler.declarations import SetSwitch
 from lahar.scheduler.plugins import BUILT_IN
 from lahar.scheduler.plugins.conformance import Conformance
 from lahar.scheduler.plugins.gang import Gang
 from lahar.scheduler.plugins.priority import Priority
+from lahar.scheduler.tiers import Evicting, Tiers
 
 QUEUE_PLUGINS = tuple(name for name, plugin in BUILT_IN.items() if "queue" in plugin.roles)
 _CLUSTER_QUOTAS = tuple(name for name, plugin in BUILT_IN.items() if ClusterFull in plugin.reasons)
@@ -38,6 +42,21 @@ def free_to_evict(policy: Policy) -> Policy:
     ]
     actions = ("allocate", "preempt", *(("reclaim",) if queue else ()))
     return Policy(actions=actions, tiers=((*voters, *kept),), action_arguments=policy.action_arguments)
+
+
+def evicts_freely(policy: Policy, behaviour: Behaviour) -> bool:
+    """Whether `free_to_evict` gives an admitted, starving job nothing but another place in line."""
+    free = free_to_evict(policy)
+    actions = tuple(action for action in policy.actions if action == "allocate" or action in EVICTING)
+    if actions != free.actions or sum(option.name in QUEUE_PLUGINS for tier in policy.tiers for option in tier) > 1:
+        return False
+    ours, advised = (Tiers(each, BUILT_IN, behaviour) for each in (policy, free))
+    voting = (action for action in get_args(Evicting) if action in actions)
+    return all(set() < _voters(ours, action) <= _voters(advised, action) for action in voting)
+
+
+def _voters(tiers: Tiers, action: Evicting) -> set[str]:
+    return {plugin.name for plugin in tiers.voters(action)}
 
 
 def _voting_as_advised(option: PluginOption) -> PluginOption:

@@ -109,6 +109,18 @@ class TestMissedPreemption:
         assert finding["related"] == ["pod/ml/low-1"]
         assert "add preempt" in finding["remedy"]
 
+    def test_a_victim_that_goes_to_a_job_ahead_in_line_is_no_effect_of_the_settings_for_eviction(self, replay):
+        silent = {"enableReclaimable": False}
+        config = a_config("allocate, preempt, reclaim", gang={**silent, "enablePreemptable": False}, conformance=silent)
+        older = a_group("older", 2, phase="Inqueue", metadata=created(0), priorityClassName="high")
+        pods = a_pod("older-0", "older", on="a"), a_pod("older-1", "older")
+        others = (
+            a_job("low", on="a", priorityClassName="low"),
+            a_job("x", metadata=created(1), priorityClassName="high"),
+        )
+        result = replay(config, a_node("a"), DEFAULT, CLASSES, older, *pods, *others)
+        assert judged(result, self.rule) == {"podgroup/ml/x": "suspected"}
+
     def test_the_veto_of_gang_is_policy(self, replay):
         (finding,) = of(replay(*self.cluster(a_config(PREEMPT, gang={}))), self.rule)
         assert finding["verdict"] == "policy"
