@@ -105,7 +105,7 @@ class _Search:
     def __init__(self, base: Sandbox, goal: Goal, kinds: Collection[ChangeKind] | None, evicting: bool | None) -> None:
         self._base, self._goal, self._evicting = base, goal, evicting
         self._kinds = {"delete", *(COSTS if kinds is None else kinds)}
-        self._attempts: dict[Hashable, _TriedPlan] = {}
+        self._trials: dict[_Plan, TrialRun] = {}
 
     def remedies(self, limit: int) -> list[_TriedPlan]:
         size = self._base.size
@@ -115,7 +115,7 @@ class _Search:
         # Each plan waits with the refusals that it was made to lift.
         plans: list[tuple[int, int, _Plan, Hashable]] = [(0, 0, (), None)]
         while plans and budget and len(solved) < limit:
-            if solved and len(self._attempts) * size > _OBJECTS_FOR_ALTERNATIVES:
+            if solved and (len(self._trials) + 1) * size > _OBJECTS_FOR_ALTERNATIVES:
                 break
             _, _, plan, before = heapq.heappop(plans)
             if _keys(plan) in seen or any(_keys(known) <= _keys(plan) for known in solved):
@@ -125,14 +125,13 @@ class _Search:
                 continue
             seen.add(_keys(plan))
             budget -= 1
-            outcome = self.attempt(plan).outcome
-            if outcome.starts and not plan:
+            if not plan and self.attempt(plan).outcome.starts:
                 return []
             if self._succeeds(plan):
                 solved.append(self._minimised(plan))
-            elif len(plan) < _MOST_CHANGES and _gist(outcome.refusals) != before:
-                for longer in self._extensions(plan, outcome.refusals):
-                    heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(outcome.refusals)))
+            elif len(plan) < _MOST_CHANGES and _gist(refusals := self.attempt(plan).outcome.refusals) != before:
+                for longer in self._extensions(plan, refusals):
+                    heapq.heappush(plans, (_cost(longer), next(order), longer, _gist(refusals)))
         for plan in filter(_is_common, solved):
             _common_remedies(self._base)[_steps(plan)] = self._trial(plan)
         return [self.attempt(plan) for plan in sorted(solved, key=self._size)]
@@ -192,15 +191,14 @@ class _Search:
         return plan
 
     def _succeeds(self, plan: _Plan) -> bool:
+        # Where other jobs evict, that is most of what a whole trial costs.
+        tries_allocate = plan and not self._evicting and self.attempt(()).outcome.other_victims
+        if tries_allocate and self._goal.group in self._trial(plan).placed_at_once:
+            return True
         outcome = self.attempt(plan).outcome
         return outcome.starts and self._evicting in (None, bool(outcome.evictions))
 
     def attempt(self, plan: _Plan) -> _TriedPlan:
-        if plan not in self._attempts:
-            self._attempts[plan] = self._tried(plan)
-        return self._attempts[plan]
-
-    def _tried(self, plan: _Plan) -> _TriedPlan:
         if not plan:
             return _TriedPlan((), run_trial(self._base, self._goal))
         trial = self._trial(plan)
@@ -208,8 +206,10 @@ class _Search:
         return _TriedPlan(trial.changes, outcome)
 
     def _trial(self, plan: _Plan) -> TrialRun:
-        trial = TrialRun(self._base, partial(_apply, plan))
-        return self._base.once(("trial", _steps(plan)), lambda: trial) if _is_common(plan) else trial
+        if plan not in self._trials:
+            trial = TrialRun(self._base, partial(_apply, plan))
+            self._trials[plan] = self._base.once(("trial", _steps(plan)), lambda: trial) if _is_common(plan) else trial
+        return self._trials[plan]
 
 
 def _apply(plan: _Plan, sandbox: Sandbox) -> tuple[Change, ...]:

@@ -1,6 +1,7 @@
 """Running the scheduler on a copy of a cluster until a job starts or nothing more happens."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from lahar.domain.cluster import Cluster
@@ -85,18 +86,33 @@ class TrialRun:
                 return TrialResult(True, binds, evictions, (), tuple(others))
         return TrialResult(False, binds, evictions, self._refusals.get(goal.group, ()), tuple(others))
 
+    @cached_property
+    def placed_at_once(self) -> set[str]:
+        """The groups that start whole on idle room. Finding them needs none of the evictions for other jobs."""
+        with (scratch := self._free_scratch()).trial():
+            self._change(scratch)
+            _supply_rivals(scratch)
+            cycle = scratch.scheduler.preview(scratch.policy, scratch.now, until="allocate", explains=False)
+            return set() if cycle.evictions else set(_placed_whole(scratch.cluster, cycle.binds))
+
+    @property
+    def _under_way(self) -> "dict[TrialRun, Generator[_Step, None, None]]":
+        return self._sandbox.once("trial under way", dict)
+
+    def _free_scratch(self) -> Sandbox:
+        while self._under_way:
+            self._under_way.popitem()[1].close()
+        return self._sandbox.once("scratch", self._sandbox.fork)
+
     def _run_until(self, goal: Goal) -> None:
-        under_way: dict[TrialRun, Generator[_Step, None, None]] = self._sandbox.once("trial under way", dict)
-        if self not in under_way:
-            while under_way:
-                under_way.popitem()[1].close()
-            under_way[self] = self._from_the_start()
-        for step in under_way[self]:
+        if self not in self._under_way:
+            self._under_way[self] = self._from_the_start(self._free_scratch())
+        for step in self._under_way[self]:
             if step.reaches(goal):
                 return
 
-    def _from_the_start(self) -> Generator[_Step, None, None]:
-        with (scratch := self._sandbox.once("scratch", self._sandbox.fork)).trial():
+    def _from_the_start(self, scratch: Sandbox) -> Generator[_Step, None, None]:
+        with scratch.trial():
             self.changes, self._steps = tuple(self._change(scratch)), []
             for step in _cycles(scratch):
                 self._steps.append(step)
@@ -138,6 +154,16 @@ def _supply_rivals(sandbox: Sandbox) -> None:
             sandbox.supply_pods(name)
 
 
+def _placed_whole(cluster: Cluster, binds: Mapping[str, str]) -> Iterator[str]:
+    for name in {cluster.tasks[pod].group or "" for pod in binds}:
+        if binds.keys() >= (pods := cluster.members(name)).keys() and len(pods) >= _minimum(cluster, name):
+            yield name
+
+
 def _has_minimum(cluster: Cluster, name: str) -> bool:
+    return count_ready(cluster.members(name).values()) >= _minimum(cluster, name)
+
+
+def _minimum(cluster: Cluster, name: str) -> int:
     group = cluster.groups.get(name)
-    return count_ready(cluster.members(name).values()) >= (group.spec.min_member if group and group.spec else 1)
+    return group.spec.min_member if group and group.spec else 1
