@@ -96,12 +96,11 @@ def shares(cluster: Cluster, policy: Policy, behaviour: Behaviour = OWN_BEHAVIOU
         if group.spec:
             members = list(cluster.members(name).values())
             holding = [task.request for task in members if _holds(task)]
-            gated = total(task.request for task in members if _waits(task) and is_gated(task.spec, behaviour))
+            gated = total(task.request for task in members if is_gated(task.spec, behaviour) and _waits(task))
             claim = claim_of(group.spec, group.expected_phase, total(holding), len(holding), gated, behaviour)
             claims.setdefault(group.spec.queue, []).append(claim)
-    requested = {
-        queue: total(task.request for task in own if _holds(task) or _waits(task)) for queue, own in tasks.items()
-    }
+    held = {queue: total(task.request for task in own if _holds(task)) for queue, own in tasks.items()}
+    requested = {queue: total([held[queue], *(t.request for t in own if _waits(t))]) for queue, own in tasks.items()}
     counted = (node for node in cluster.nodes.values() if node.spec.ready or not behaviour.not_ready_dropped)
     sizes = [node.allocatable for node in counted if node.allocatable is not None]
     specs = {name: queue.spec for name, queue in cluster.queues.items() if queue.spec}
@@ -115,7 +114,7 @@ def shares(cluster: Cluster, policy: Policy, behaviour: Behaviour = OWN_BEHAVIOU
             families[ancestor].append(name)
     queues = {}
     for name, family in families.items():
-        allocated = nonzero(total(task.request for queue in family for task in tasks[queue] if _holds(task)))
+        allocated = nonzero(total(held[queue] for queue in family))
         due = entitlements.get(name)
         queues[name] = QueueShare(
             requested=nonzero(total(requested[queue] for queue in family)),

@@ -171,7 +171,7 @@ class Cache:
         status: Status = task.expected_status
         if status == "Bound" and task.bound_at is None:
             status = "Binding"
-        node = self._node(task.occupied_node) if task.occupied_node else None
+        node = self._node(occupied) if (occupied := task.occupied_node) else None
         if view is None:
             view = self._add(task, task.spec, queue, status, node)
         elif status != view.status or node is not view.node or view.copies != 1:

@@ -14,6 +14,7 @@ from lahar.domain.events.podgroup import PodGroupCreated, PodGroupRespecified, P
 from lahar.domain.events.queue import QueueAllocationReported, QueueCreated, QueueRespecified, QueueStateChanged
 from lahar.domain.events.registry import LIFECYCLES, TOPICS
 from lahar.domain.events.task import EvictionExplained, TaskBound, TaskCreated, TaskEvicted, TaskRespecified
+from lahar.domain.events.writes import AnyKindEvent
 from lahar.domain.instants import EPOCH, SECOND
 from lahar.domain.kinds import KINDS, NAMESPACED
 from lahar.domain.policy import INSTALLED_POLICY, PluginOption, Policy
@@ -118,7 +119,7 @@ def events_of(event_type):
     def events(draw):
         fields = draw(own)
         if event_type.model_fields["name"].is_required():
-            name = draw(one(*NAMES.get(getattr(event_type, "stream", None) or fields["about"], ("x",))))
+            name = draw(one(*NAMES.get(fields.get("about") or event_type.kind, ("x",))))
             fields |= {"name": name, "uid": f"{name}#{draw(one(0, 0, 0, 1))}"}
         return event_type(occurred_at=0, **fields)
 
@@ -132,7 +133,7 @@ def _any_of(event_types):
 _GANG_KINDS = ("pod", "podgroup", "queue", "node", "policy")
 _any_event = st.one_of(
     _any_of(_MEANINGFUL),
-    _any_of(each for each in TOPICS.values() if getattr(each, "stream", "pod") in _GANG_KINDS),
+    _any_of(each for each in TOPICS.values() if issubclass(each, AnyKindEvent) or each.kind in _GANG_KINDS),
     _any_of(TOPICS.values()),
 )
 

@@ -18,7 +18,7 @@ class Event(Value):
     """Something that happened to one object."""
 
     topic: ClassVar[str]
-    stream: ClassVar[Kind]
+    kind: ClassVar[Kind]
     """The kind of object that it happens to."""
     effect: ClassVar[Effect] = "change"
 
@@ -33,10 +33,6 @@ class Event(Value):
     sources: tuple[str, ...] = ()
     """Where it was read, each as `base name:line`."""
     resource_version: int | None = None
-
-    @property
-    def kind(self) -> Kind:
-        return self.stream
 
     def apply(self, aggregate: Any) -> None:
         """Change the aggregate. Never fails: a production log holds states that should not exist."""

@@ -5,7 +5,7 @@ from lahar.domain.specs import BudgetSpec
 
 
 class BudgetEvent(Event):
-    stream = "pdb"
+    kind = "pdb"
 
 
 class BudgetCreated(SpecCreation, BudgetEvent):

@@ -5,7 +5,7 @@ from lahar.domain.events.base import Event, SpecChange, SpecCreation, StatusChan
 
 
 class DeviceClassEvent(Event):
-    stream = "deviceclass"
+    kind = "deviceclass"
 
 
 class DeviceClassCreated(SpecCreation, DeviceClassEvent):
@@ -30,7 +30,7 @@ class DeviceClassDeleted(DeviceClassEvent):
 
 
 class ResourceSliceEvent(Event):
-    stream = "resourceslice"
+    kind = "resourceslice"
 
 
 class ResourceSliceCreated(SpecCreation, ResourceSliceEvent):
@@ -55,7 +55,7 @@ class ResourceSliceDeleted(ResourceSliceEvent):
 
 
 class ResourceClaimEvent(Event):
-    stream = "resourceclaim"
+    kind = "resourceclaim"
 
 
 class ResourceClaimCreated(SpecCreation, ResourceClaimEvent):
@@ -87,7 +87,7 @@ class ResourceClaimDeleted(ResourceClaimEvent):
 
 
 class ClaimTemplateEvent(Event):
-    stream = "resourceclaimtemplate"
+    kind = "resourceclaimtemplate"
 
 
 class ClaimTemplateCreated(SpecCreation, ClaimTemplateEvent):

@@ -10,7 +10,7 @@ from lahar.domain.identity import Kind
 class EvidenceEvent(Event):
     uid: str = "evidence"
     name: str = "evidence"
-    stream = "evidence"
+    kind = "evidence"
 
 
 class CoverageEstablished(EvidenceEvent):

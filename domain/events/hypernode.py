@@ -5,7 +5,7 @@ from lahar.domain.topology import HyperNodeSpec
 
 
 class HyperNodeEvent(Event):
-    stream = "hypernode"
+    kind = "hypernode"
 
 
 class HyperNodeCreated(SpecCreation, HyperNodeEvent):

@@ -7,7 +7,7 @@ from lahar.domain.statuses import JobStatus
 
 
 class JobEvent(Event):
-    stream = "vcjob"
+    kind = "vcjob"
 
 
 class JobSubmitted(Creation, JobEvent):

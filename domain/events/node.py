@@ -13,7 +13,7 @@ from lahar.domain.vgpu import VGpuCard
 
 
 class NodeEvent(Event):
-    stream = "node"
+    kind = "node"
 
 
 def _change(node: Node, **fields: object) -> None:

@@ -9,7 +9,7 @@ from lahar.domain.statuses import PodGroupStatus
 
 
 class PodGroupEvent(Event):
-    stream = "podgroup"
+    kind = "podgroup"
 
 
 class PodGroupCreated(Creation, PodGroupEvent):

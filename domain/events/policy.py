@@ -12,7 +12,7 @@ class PolicyChanged(Event):
     uid: str = "policy"
     name: str = "scheduler"
     policy: Policy
-    stream = "policy"
+    kind = "policy"
 
     def apply(self, config: Config) -> None:
         config.policy = self.policy

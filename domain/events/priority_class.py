@@ -5,7 +5,7 @@ from lahar.domain.specs import PriorityClassSpec
 
 
 class PriorityClassEvent(Event):
-    stream = "priorityclass"
+    kind = "priorityclass"
 
 
 class PriorityClassCreated(SpecCreation, PriorityClassEvent):

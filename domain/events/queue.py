@@ -8,7 +8,7 @@ from lahar.domain.statuses import QueueStatus
 
 
 class QueueEvent(Event):
-    stream = "queue"
+    kind = "queue"
 
 
 class QueueCreated(Creation, QueueEvent):

@@ -5,7 +5,7 @@ from lahar.domain.specs import ResourceQuotaSpec, ResourceQuotaStatus
 
 
 class QuotaEvent(Event):
-    stream = "resourcequota"
+    kind = "resourcequota"
 
 
 class QuotaCreated(SpecCreation, QuotaEvent):

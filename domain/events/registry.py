@@ -68,7 +68,7 @@ class Lifecycle(NamedTuple):
 
 
 def _lifecycle(kind: Kind) -> Lifecycle:
-    own: list[Any] = [each for each in TOPICS.values() if getattr(each, "stream", None) == kind]
+    own: list[Any] = [each for each in TOPICS.values() if each.kind == kind]
     created, respecified, status_changed = (
         next((each for each in own if issubclass(each, role)), None) for role in (Creation, SpecChange, StatusChange)
     )

@@ -6,4 +6,4 @@ from lahar.domain.events.base import Event
 class SchedulerEvent(Event):
     uid: str = "scheduler"
     name: str = "volcano"
-    stream = "scheduler"
+    kind = "scheduler"

@@ -5,7 +5,7 @@ from lahar.domain.events.base import Event, SpecChange, SpecCreation, StatusChan
 
 
 class VolumeClaimEvent(Event):
-    stream = "pvc"
+    kind = "pvc"
 
 
 class VolumeClaimCreated(SpecCreation, VolumeClaimEvent):
@@ -37,7 +37,7 @@ class VolumeClaimDeleted(VolumeClaimEvent):
 
 
 class VolumeEvent(Event):
-    stream = "pv"
+    kind = "pv"
 
 
 class VolumeCreated(SpecCreation, VolumeEvent):
@@ -69,7 +69,7 @@ class VolumeDeleted(VolumeEvent):
 
 
 class StorageClassEvent(Event):
-    stream = "storageclass"
+    kind = "storageclass"
 
 
 class StorageClassCreated(SpecCreation, StorageClassEvent):
@@ -94,7 +94,7 @@ class StorageClassDeleted(StorageClassEvent):
 
 
 class CSINodeEvent(Event):
-    stream = "csinode"
+    kind = "csinode"
 
 
 class CSINodeCreated(SpecCreation, CSINodeEvent):
@@ -119,7 +119,7 @@ class CSINodeDeleted(CSINodeEvent):
 
 
 class CSIDriverEvent(Event):
-    stream = "csidriver"
+    kind = "csidriver"
 
 
 class CSIDriverCreated(SpecCreation, CSIDriverEvent):
@@ -144,7 +144,7 @@ class CSIDriverDeleted(CSIDriverEvent):
 
 
 class StorageCapacityEvent(Event):
-    stream = "csistoragecapacity"
+    kind = "csistoragecapacity"
 
 
 class StorageCapacityCreated(SpecCreation, StorageCapacityEvent):

@@ -9,7 +9,7 @@ from lahar.domain.statuses import Condition
 
 
 class TaskEvent(Event):
-    stream = "pod"
+    kind = "pod"
 
 
 class TaskCreated(Creation, TaskEvent):

@@ -9,7 +9,7 @@ class WorkloadShown(Event):
     """A file shows a Deployment, or another object that makes pods."""
 
     topic = "workload.shown.v1"
-    stream = "workload"
+    kind = "workload"
     spec: WorkloadSpec
 
     def apply(self, workloads: Workloads) -> None:

@@ -13,7 +13,7 @@ class AnyKindEvent(Event):
     about: Kind
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> Kind:  # type: ignore[override]
         return self.about
 
 

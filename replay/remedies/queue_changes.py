@@ -65,6 +65,8 @@ def _capability(blocked: BlockedJob, name: str) -> Iterator[Candidate]:
 
 def _raises(blocked: BlockedJob, queue: str, limits: Resources) -> list[dict[str, int]]:
     """Ever higher limits: room for this job, then for each other job that waits in the queue and may go first."""
+    if not limits:
+        return []
     share = blocked.shares.queues.get(queue)
     minimum = blocked.spec.min_resources or {}
     own = {resource: max(blocked.need.get(resource, 0), minimum.get(resource, 0)) for resource in limits}
@@ -120,7 +122,7 @@ def _share(blocked: BlockedJob) -> Iterator[Candidate]:
         return
     spec = queue.spec
     heaviest = max(other.spec.weight for other in blocked.cluster.queues.values() if other.spec)
-    levels = _raises(blocked, name, {resource: spec.deserved.get(resource, 0) for resource in blocked.need})
+    deserved = {resource: spec.deserved.get(resource, 0) for resource in blocked.need}
 
     def apply_weight(sandbox: Sandbox, step: int) -> Change:
         weight = spec.weight + step + 1
@@ -135,7 +137,7 @@ def _share(blocked: BlockedJob) -> Iterator[Candidate]:
 
     if division.is_by_weight:
         yield Candidate("share", name, apply_weight, _WEIGHT_STEPS * max(heaviest, 1), is_common=True)
-    elif levels:
+    elif levels := _raises(blocked, name, deserved):
         yield Candidate("share", name, apply_deserved, len(levels))
 
 
