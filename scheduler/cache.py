@@ -1,5 +1,6 @@
 """Keeps a `ClusterState` equal to a cluster, at a cost that follows what changed and not the cluster's size."""
 
+from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable
 from operator import attrgetter
 from weakref import WeakValueDictionary
@@ -74,8 +75,8 @@ class Cache:
             self._leave_out_nodes()
 
         stale = self._stale_jobs | names["podgroup"]
-        if names["vcjob"]:
-            stale.update({group: None for group, owner in self._podless.items() if owner in names["vcjob"]})
+        if owners := names["vcjob"]:
+            stale.update({group: None for group, owner in self._podless.items() if owner in owners})
         if names["priorityclass"]:
             self._read_priority_classes()
             stale.update(dict.fromkeys(state.jobs))
@@ -268,14 +269,21 @@ class Cache:
             if not job.is_idle:
                 state.changes.note_job(job)
 
-        state.waiting.pop(name, None)
-        if job.pending or (job.exists and job.phase == "Pending"):
-            state.waiting[name] = job
+        self._line_up(job)
         is_unmodelled = any(task.spec.unmodelled or job.spec.unmodelled for task in job.pending.values())
         (self.with_unmodelled.add if is_unmodelled else self.with_unmodelled.discard)(job)
         self.unreviewed[name] = job
         if not group and not job.tasks:
             del state.jobs[name], self.unreviewed[name]
+
+    def _line_up(self, job: JobView) -> None:
+        waiting, line = self.state.waiting, self.state.servable
+        if waiting.pop(job.name, None) and line[(at := bisect_left(line, job.name, key=_name)) : at + 1] == [job]:
+            del line[at]
+        if job.pending or (job.exists and job.phase == "Pending"):
+            waiting[job.name] = job
+            if job.is_ours and job.is_schedulable and not job.hold:
+                insort(line, job, key=_name)
 
     def _will_be_ours(self, job: JobView) -> bool:
         if job.spec.owner is None or job.spec.owner.kind != "Job":
@@ -314,6 +322,7 @@ class Cache:
         return self.state.nodes.get(name) or self.state.nodes.setdefault(name, NodeView(name))
 
 
+_name = attrgetter("name")
 _read_by_actions = attrgetter(
     "expected_nomination",
     "refused_nodes",

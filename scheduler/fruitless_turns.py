@@ -29,7 +29,7 @@ class FruitlessTurns:
     def __init__(self, state: ClusterState, tiers: Tiers) -> None:
         self._state, self._tiers = state, tiers
         self._outcomes: dict[QueueView, dict[_Action, _Outcome]] = {}
-        self._room = 0
+        self._room, self._version = 0, -1
         self._is_on = tiers.is_built_in and not state.behaviour.rollback_leaves_traces
 
     def take(self, session: "Session", action: _Action, jobs: list[JobView], turn: Callable[[], None]) -> None:
@@ -68,7 +68,9 @@ class FruitlessTurns:
         return outcome
 
     def _catch_up(self) -> None:
-        changes = self._state.changes.read("turns")
+        if self._version == (version := self._state.changes.settle()):
+            return
+        self._version, changes = version, self._state.changes.read("turns")
         if changes.everything or changes.other:
             self._outcomes.clear()
         for queue in changes.queues:

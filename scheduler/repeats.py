@@ -62,7 +62,8 @@ def inputs_of(session: Session, jobs: list[JobView]) -> object:
     if "enqueue" in session.policy.actions[1:]:
         return None
     return (
-        [(job, job.phase == "Pending") for job in jobs],
+        jobs,
+        [job for job in jobs if job.phase == "Pending"],
         [(queue.jobs > 0, queue.source and queue.source.reported.state) for queue in state.queues.values()],
         tiers.wake_at(jobs),
         session.explains,

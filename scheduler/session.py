@@ -157,8 +157,10 @@ class Session:
     def by_queue(self, jobs: Iterable[JobView], *, in_job_order: bool = True) -> dict[QueueView, list[JobView]]:
         """In queue order, and each queue's jobs in job order, as things stand."""
         queues: dict[QueueView, list[JobView]] = defaultdict(list)
-        for job in sorted(jobs, key=self.tiers.job_order) if in_job_order else jobs:
+        for job in jobs:
             queues[job.queue].append(job)
+        for line in queues.values() if in_job_order else ():
+            line.sort(key=self.tiers.job_order)
         if len(queues) < 2:
             return dict(queues)
         by_name = sorted(queues, key=lambda queue: queue.name)

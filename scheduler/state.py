@@ -38,6 +38,8 @@ class ClusterState:
         """Those that an old release leaves out of `total`."""
         self.waiting: dict[str, JobView] = {}
         """Jobs that are not admitted or have a pending pod, when the cycle starts."""
+        self.servable: list[JobView] = []
+        """Those of them that this scheduler can do something for, by name."""
         self.moved: dict[str, None] = {}
         """The pods that a cycle moved. They are read from the cluster again before the next one."""
         self.changes = NetChanges()

@@ -8,7 +8,7 @@ import pytest
 
 from lahar.domain.behaviour import RELEASES, Behaviour, behaviour_of
 from lahar.scheduler import Scheduler
-from lahar.scheduler.session import Statement
+from lahar.scheduler.session import Session
 from lahar.testing.scenarios import amounts, config, gang, given, node, pod, queue, running
 from tests.scheduler.test_incremental import EVICTING, deeds
 
@@ -62,8 +62,8 @@ def test_on_full_clusters_with_gangs_that_just_fit_or_just_do_not():
 
 @pytest.mark.parametrize(("pods", "evicted"), [(3, 3), (4, 0)])
 def test_a_gang_takes_no_victim_on_trial_unless_all_its_pods_could_get_room(monkeypatch, pods, evicted):
-    steps, take = Counter(), Statement.take
-    monkeypatch.setattr(Statement, "take", lambda *all: steps.update([all[2]]) or take(*all))
+    steps, move = Counter(), Session.move
+    monkeypatch.setattr(Session, "move", lambda *all: steps.update([all[2]]) or move(*all))
     scenario = given(queue("default"), *(node(name, gpu=8) for name in NODES))
     scenario.add(running("old", pods=3, gpu=8, on=NODES, priority=10), gang("new", pods=pods, gpu=8, priority=100))
     cycle = Scheduler(scenario.cluster).decide(EVICTING, scenario.now, explains=False)
