@@ -15,6 +15,7 @@ from lahar.replay.core.play import play
 from lahar.replay.core.recording import Recording
 from lahar.replay.core.replayer import Replayer
 from lahar.replay.diagnosis import DEFAULT_GRACE, Diagnosis, diagnose
+from lahar.replay.diagnosis.examination import InFull
 from lahar.replay.fidelity import Fidelity, fidelity
 from lahar.replay.importing.importer import ImportOptions, import_evidence
 from lahar.replay.importing.result import ImportResult
@@ -56,12 +57,13 @@ def replay_incident(
     options: ImportOptions | None = None,
     grace: Duration = DEFAULT_GRACE,
     progress: Progress | None = None,
+    in_full: InFull | None = None,
 ) -> Replay:
     """Import the files, then diagnose the whole log."""
     imported = import_evidence(paths, location, options, progress)
     with opened(location) as log, Recording(log, progress) as recording:
         release = options.volcano_version if options else None
-        diagnosis = diagnose(recording, grace, progress=progress, volcano_version=release)
+        diagnosis = diagnose(recording, grace, progress=progress, volcano_version=release, in_full=in_full)
         agreement = fidelity(recording, release, progress)
         extent = Contents(
             events=recording.head.position,

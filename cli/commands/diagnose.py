@@ -23,12 +23,13 @@ def command(
     Example:
       lahar diagnose --log incident.db --rule missed-preemption
     """
-    from lahar.cli.views.findings import finish_check, show_findings
+    from lahar.cli.views.findings import finish_check, fitting_in_full, show_findings
     from lahar.replay.diagnosis import DEFAULT_GRACE, diagnose
 
+    in_full = None if everything or rules or output is Format.JSON else fitting_in_full
     with reading(log) as recording, progress_bar("Diagnosing") as progress, working("Running the scheduler"):
         diagnosis = diagnose(
-            recording, DEFAULT_GRACE if grace is None else grace, rules or None, progress, volcano_version
+            recording, DEFAULT_GRACE if grace is None else grace, rules or None, progress, volcano_version, in_full
         )
     if output is Format.JSON:
         print_json(diagnosis)

@@ -35,7 +35,7 @@ def command(
       lahar replay last-night/
       kubectl get nodes,queues,podgroups,pods,priorityclasses -A -o yaml | lahar replay -
     """
-    from lahar.cli.views.findings import finish_check
+    from lahar.cli.views.findings import finish_check, fitting_in_full
     from lahar.cli.views.incident import show_replay
     from lahar.replay.diagnosis import DEFAULT_GRACE
     from lahar.replay.importing.importer import ImportOptions
@@ -43,12 +43,13 @@ def command(
     from lahar.replay.incident import replay_incident
 
     options = ImportOptions(config, year, zone, volcano_version)
+    in_full = None if everything or output is Format.JSON else fitting_in_full
     with (
         with_default_log(paths, log, options) as inputs,
         progress_bar("Replaying") as progress,
         working("Running the scheduler"),
     ):
-        result = replay_incident(*inputs, DEFAULT_GRACE if grace is None else grace, progress)
+        result = replay_incident(*inputs, DEFAULT_GRACE if grace is None else grace, progress, in_full)
     if output is Format.JSON:
         print_json(result)
     else:

@@ -43,7 +43,7 @@ def show_findings(
     if everything:
         blocks = [_in_full([finding]) for finding in diagnosis.findings]
     else:
-        blocks = _fitted([list(like) for _, like in groupby(diagnosis.findings, _likeness)])
+        blocks = _fitted(_kinds(diagnosis.findings))
     for before, block in zip([None, *blocks], blocks, strict=False):
         if before is None or len(before) > 1 or len(block) > 1:
             say()
@@ -64,11 +64,21 @@ def show_findings(
             suggest("lahar", "diagnose", "--all", "--log", log_name, lead="All in full: ")
 
 
+def fitting_in_full(findings: Sequence[Finding]) -> list[Finding]:
+    """Those that one screen would show with their remedies, were the remedies for policy as short as can be."""
+    kinds = _kinds([each.model_copy(update={"remedy": ""}) if each.verdict == "policy" else each for each in findings])
+    return [like[0] for like, block in zip(kinds, _fitted(kinds), strict=True) if block == _in_full(like)]
+
+
 def finish_check(diagnosis: Diagnosis) -> None:
     """Exit unless the check passed, and say why on stderr, which leaves JSON whole."""
     if diagnosis.check.exit_code:
         complain(diagnosis.describe_check())
         raise typer.Exit(diagnosis.check.exit_code)
+
+
+def _kinds(findings: Sequence[Finding]) -> list[list[Finding]]:
+    return [list(like) for _, like in groupby(findings, _likeness)]
 
 
 def _likeness(finding: Finding) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """One pass over a history, which feeds every rule."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from lahar.domain.events.base import Event
 from lahar.domain.events.decisions import CycleDecided
@@ -20,6 +21,9 @@ from lahar.replay.diagnosis.scene import Beneficiary, Scene
 from lahar.replay.evictions.listing import EvictionIndex
 
 DEFAULT_GRACE: Duration = 5 * SECOND
+
+InFull: TypeAlias = Callable[[Sequence[Finding]], Iterable[Finding]]
+"""Picks the findings whose remedies may be shown. A search costs many cycles, so the others get the usual cure."""
 
 _PROGRESS_STEP = 2000
 _MOST_INFERRED = 100
@@ -60,16 +64,24 @@ class Examination:
             self._panics.append((cluster.position + 1, event))
         self._scene.apply(event)
 
-    def findings(self, now: Instant | None = None) -> list[Finding]:
+    def findings(self, now: Instant | None = None, in_full: InFull | None = None) -> list[Finding]:
         """All so far, worst first. `now` says that time has run on since the last event."""
-        now = max(now or 0, self._scene.cluster.now)
+        scene, put_off = self._scene, set[str]()
+        now = max(now or 0, scene.cluster.now)
         self._review(now)
-        ranked = [(rank, finding) for rank, rule in enumerate(self._rules) for finding in rule.findings(now)]
-        return _without_repeats([finding for _, finding in sorted(ranked, key=lambda pair: _worst_first(*pair))])
+        scene.put_off = put_off if in_full else None
+        found = {rule: list(rule.findings(now)) for rule in self._rules}
+        scene.put_off = None
+        if in_full and put_off:
+            wanted = put_off & {each.rule for each in in_full(_ranked(found.values())) if each.verdict == "policy"}
+            found |= {rule: list(rule.findings(now)) for rule in self._rules if rule.name in wanted}
+        return _ranked(found.values())
 
-    def diagnosis(self, now: Instant | None = None, waiting: Sequence[WaitingJob] = ()) -> Diagnosis:
+    def diagnosis(
+        self, now: Instant | None = None, waiting: Sequence[WaitingJob] = (), in_full: InFull | None = None
+    ) -> Diagnosis:
         self._scene.waits = waiting
-        findings = tuple(self.findings(now))
+        findings = tuple(self.findings(now, in_full))
         needs = {rule.name: rule.lacks() for rule in self._rules}
         unchecked = tuple(
             Unchecked(rule=name, needs=need.what, command=need.command, subject=need.subject)
@@ -124,12 +136,13 @@ def diagnose(
     rules: RuleChoice = None,
     progress: Callable[[int, int], None] | None = None,
     volcano_version: str | None = None,
+    in_full: InFull | None = None,
 ) -> Diagnosis:
     """Run the rules over a whole log. `rules` are names or classes; None means every installed rule.
 
     `volcano_version` overrides the release that the evidence gives.
     """
-    return Examiner(recording, grace, rules, volcano_version).diagnose(progress)
+    return Examiner(recording, grace, rules, volcano_version).diagnose(progress, in_full)
 
 
 class Examiner:
@@ -151,7 +164,7 @@ class Examiner:
         self._examination = Examination(grace, rules, self._beneficiaries, volcano_version)
         self.replayer, self._heard = self._examination.replayer, 0
 
-    def diagnose(self, progress: Callable[[int, int], None] | None = None) -> Diagnosis:
+    def diagnose(self, progress: Callable[[int, int], None] | None = None, in_full: InFull | None = None) -> Diagnosis:
         recording = self._recording
         if not self._is_brief:
             recording.projector.keep_entries(recording.head.position)
@@ -165,8 +178,9 @@ class Examiner:
         waiting = waits(
             recording, self._volcano_version, search=self._runs_all, is_brief=self._is_brief, at_end=self.replayer
         )
-        diagnosis = self._examination.diagnosis(waiting=waiting)
-        findings = tuple(_with_sources(finding, recording) for finding in diagnosis.findings)
+        picked = in_full and (lambda found: in_full(_with_sources(found, recording)))
+        diagnosis = self._examination.diagnosis(waiting=waiting, in_full=picked)
+        findings = _with_sources(diagnosis.findings, recording)
         queues = impact(recording, waiting) if self._runs_all else ()
         return diagnosis.model_copy(update={"findings": findings, "waits": waiting, "impact": queues})
 
@@ -184,9 +198,17 @@ def _unnamed_beneficiaries(recording: Recording, after: int) -> dict[str, Benefi
     return {each.uid: Beneficiary(each.for_pod, each.basis == "inferred") for each in found if each.for_pod}
 
 
-def _with_sources(finding: Finding, recording: Recording) -> Finding:
-    sources = (source for entry in recording.log.entries(finding.evidence) for source in entry.event.sources)
-    return finding.model_copy(update={"sources": tuple(dict.fromkeys(sources))})
+def _with_sources(findings: Iterable[Finding], recording: Recording) -> tuple[Finding, ...]:
+    def sources(finding: Finding) -> tuple[str, ...]:
+        entries = recording.projector.entries_at(finding.evidence)
+        return tuple(dict.fromkeys(source for entry in entries for source in entry.event.sources))
+
+    return tuple(finding.model_copy(update={"sources": sources(finding)}) for finding in findings)
+
+
+def _ranked(by_rule: Iterable[list[Finding]]) -> list[Finding]:
+    pairs = [(rank, finding) for rank, findings in enumerate(by_rule) for finding in findings]
+    return _without_repeats([finding for _, finding in sorted(pairs, key=lambda pair: _worst_first(*pair))])
 
 
 def _without_repeats(findings: list[Finding]) -> list[Finding]:

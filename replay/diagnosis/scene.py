@@ -55,6 +55,8 @@ class Scene:
         """When it last did. What is dated earlier was not seen happening, so its order is not to be trusted."""
         self.waits: Sequence[WaitingJob] = ()
         """The jobs that wait at the end of a log, once it has been read."""
+        self.put_off: set[str] | None = None
+        """While it is a set, a rule adds its name instead of searching for a remedy."""
         self.followers: list[Callable[[Event], None]] = [self.unseen_ends.follow]
         """Shared helpers, told of each event once it is applied."""
         self._born_in_view: set[tuple[Kind, str]] = set()

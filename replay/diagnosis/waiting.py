@@ -87,11 +87,14 @@ class WaitingRule(StateRule):
         if not chance.refusals:
             judgement = self.missed(name, chance, lasted, self._doubt(name, chance, lasted))
             return judgement and judgement._replace(details=(*judgement.details, *assumed))
-        if name not in self._explained:
-            judgement = self.refused(name, chance)
-            assumed += [] if self.scene.knows_config else [needs.ASSUMED_CONFIG]
-            self._explained[name] = judgement._replace(details=(*judgement.details, *assumed))
-        return self._explained[name]
+        if name in self._explained:
+            return self._explained[name]
+        judgement = self.refused(name, chance)
+        assumed += [] if self.scene.knows_config else [needs.ASSUMED_CONFIG]
+        judgement = judgement._replace(details=(*judgement.details, *assumed))
+        if self.name not in (self.scene.put_off or ()):
+            self._explained[name] = judgement
+        return judgement
 
     def _doubt(self, name: str, chance: Chance, lasted: bool) -> str | None:
         """Why this may be no fault, and what would settle it."""
@@ -130,13 +133,15 @@ class WaitingRule(StateRule):
     def remedy(self, name: str, chance: Chance) -> str:
         """The change that lifts the refusal."""
         replayer = self.scene.replayer
-        if self._searches < _MOST_SEARCHES and not replayer.has_long_backlog:
+        searches = self._searches < _MOST_SEARCHES and not replayer.has_long_backlog
+        shares = self._searched_at == self.cluster.position
+        if (searches or shares) and self.scene.put_off is not None:
+            self.scene.put_off.add(self.name)
+        elif searches:
             self._searches, self._searched_at = self._searches + 1, self.cluster.position
             for found in find_remedies(replayer.shared_fork(), name, 1, kinds=self.cures, evicting=self.evicts):
                 return found.describe()
-        elif self._searched_at == self.cluster.position and (
-            known := known_remedy(replayer.shared_fork(), Goal(name), self.cures, self.evicts)
-        ):
+        elif shares and (known := known_remedy(replayer.shared_fork(), Goal(name), self.cures, self.evicts)):
             return known.describe()
         return f"{capitalised(self.usual_cure(name, chance))}. {needs.UNCONFIRMED}"
 

@@ -4,10 +4,12 @@ import sqlite3
 import time
 from collections import Counter
 from contextlib import closing
+from random import Random
 
 import pytest
 
 from lahar.cli import terminal
+from lahar.cli.views import findings as findings_view
 from lahar.domain.policy import INSTALLED_POLICY
 from lahar.replay.causes import waits
 from lahar.replay.core import replayer, rerun
@@ -22,6 +24,7 @@ from lahar.scheduler import Scheduler
 from lahar.testing.scenarios import PREEMPT, amounts, gang, given, node, queue, running
 from tests.diagnosis.support import a_config, a_job, a_node, a_queue, replayed
 from tests.replay.volcano import recorded
+from tests.scheduler.test_prospects import a_full_cluster, a_policy
 from tests.support import lahar, lahar_json
 
 NODES = range(7)
@@ -148,6 +151,33 @@ def test_in_a_long_backlog_the_findings_are_the_same_and_no_remedy_is_called_con
     assert [(each.subject, each.summary) for each in untried] == [(each.subject, each.summary) for each in tried]
     assert (len(untried), cycles["decide"]) == (7, 0)
     assert not any("confirms it" in each.remedy for each in untried)
+
+
+@pytest.mark.parametrize(("lines", "is_shown"), [(10, False), (40, True)])
+def test_only_a_remedy_that_fits_the_screen_is_searched_for(tmp_path, monkeypatch, cycles, lines, is_shown):
+    queues = a_queue("capped", capability={"nvidia.com/gpu": 1}), a_queue("default")
+    log = replayed(tmp_path, a_config(), a_node("a"), *queues, a_job("x", queue="capped"), a_job("fits"))["log"]
+    monkeypatch.setattr(findings_view, "_SCREEN_LINES", lines)
+    cycles.clear()
+    screen = lahar("diagnose", "--log", log).out
+    assert ("Remedy: To start it" in screen, cycles["decide"] > 0) == (is_shown, is_shown)
+    assert "Remedy: To start it" in lahar("diagnose", "--all", "--log", log).out
+    assert "confirms it" in lahar_json("diagnose", "--log", log)["findings"][-1]["remedy"]
+    monkeypatch.setattr(findings_view, "fitting_in_full", None)
+    assert lahar("diagnose", "--log", log).out == screen
+
+
+def test_a_job_that_is_placed_at_once_starts_in_the_whole_trial_with_no_victim():
+    reached = Counter()
+    for seed in range(150):
+        random = Random(seed)
+        scenario = a_full_cluster(random)
+        sandbox = Sandbox(scenario.cluster, a_policy(random), scenario.now)
+        trial = TrialRun(sandbox, lambda copy: copy.edit_queue("a", capability={}) or ())
+        for result in map(trial.result, map(Goal, sorted(trial.placed_at_once))):
+            assert (result.starts, result.evictions) == (True, []), seed
+            reached[bool(result.other_victims)] += 1
+    assert reached[True], reached
 
 
 def test_a_trial_that_another_interrupts_ends_as_it_would_alone():
