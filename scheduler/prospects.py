@@ -28,7 +28,8 @@ class Prospects:
         for job, task in self._with_typical_pods(jobs):
             # The bounds count a job's own pods among the candidates, which may change the vote on the others.
             if task and job.facts and (bounds.judges_pods_singly or not job.holding):
-                if (victims := known.get(basis := job.facts.victim_basis)) is None:
+                basis = job.facts.victim_basis, task.shape if bounds.reads_shape else None
+                if (victims := known.get(basis)) is None:
                     victims = known[basis] = search.possible_victims(task, "other-jobs")
                 if not self._may_preempt(job, task, victims, search):
                     continue

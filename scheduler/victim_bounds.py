@@ -73,7 +73,7 @@ class VictimBounds:
         is_one_pair = len(self._voters) <= 2 and tiers.voting_tiers(action) == 1
         self.judges_pods_singly = is_timeless and self._reach == "node" and is_one_pair
         self._order_matters = not (tiers.is_built_in and self._reach == "node")
-        self._reads_shape = self._reach == "cluster" or not tiers.is_built_in
+        self.reads_shape = self._reach == "cluster" or not tiers.is_built_in
         self._version = -1
         self._candidates: dict[tuple[QueueView, bool], Candidates] = {}
         self._unprotected: dict[int, list[TaskView]] = {}
@@ -139,7 +139,7 @@ class VictimBounds:
         return candidates
 
     def allowed(self, candidates: Candidates, task: TaskView) -> Allowed:
-        key = self._tiers.victim_basis(self._action, task), task.shape if self._reads_shape else None
+        key = self._tiers.victim_basis(self._action, task), task.shape if self.reads_shape else None
         allowed = candidates.allowed.get(key) or _remember(candidates.allowed, key, lambda: Allowed(self._table))
         if allowed.loaded:
             allowed.reload()
