@@ -38,13 +38,11 @@ class Prospects:
 
     def for_preempt_within(self, jobs: list[JobView], search: VictimSearch) -> Iterator[JobView]:
         """That pass gives no reasons, so this holds in every cycle."""
-        session = self._session
         for job in jobs:
-            facts = job.facts or session.facts(job)
+            facts = job.facts or self._session.facts(job)
             task = facts.typical_pod if self._can_tell else None
             # With no pod of its own to give up, it can only take idle room, and only if its queue allows that.
             if not job.holding or (task and self._keeps_its_own(job, task)):
-                session.searches += bool(task)
                 if task and not self._idle.fitting(task.shape):
                     continue
                 if facts.placeable and search.queue_limit(facts.placeable[0]):

@@ -19,8 +19,6 @@ from lahar.scheduler.views import JobView, QueueView, Shape, SubgroupView, TaskV
 Evicting: TypeAlias = Literal["preempt", "reclaim"]
 GangEvicting: TypeAlias = Literal["gangpreempt", "gangreclaim"]
 
-_name = attrgetter("name")
-
 _Subject = TypeVar("_Subject")
 Check: TypeAlias = Callable[[_Subject], Reason | None]
 
@@ -167,8 +165,8 @@ class Tiers:
             return candidates
         jobs, task_rank = self._victim_ranks(candidates, preemptor), self._task_rank
         # The queue tree's order need not be transitive, so the starting order must be fixed too.
-        start = sorted(candidates, key=_name) if self.has_queue_tree or not self.is_built_in else candidates
-        return _in_order(start, lambda task: (jobs[task.job], task_rank(task)))[::-1]
+        by_name = sorted(candidates, key=attrgetter("name"))
+        return _in_order(by_name, lambda task: (jobs[task.job], task_rank(task)))[::-1]
 
     def as_they_are_evicted(self, victims: list[TaskView], preemptor: TaskView) -> Iterator[TaskView]:
         """Victims in eviction order, which each eviction changes, since it lowers a share or breaks a gang."""

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from lahar.domain.behaviour import RELEASES, behaviour_of
 from lahar.domain.events.decisions import PodGroupStatusDecided, RefusalChanged
+from lahar.domain.events.podgroup import PodGroupRespecified, PodGroupStatusWritten
 from lahar.domain.events.queue import QueueStateChanged
 from lahar.domain.outcomes import successes
 from lahar.domain.policy import PluginOption
+from lahar.domain.statuses import PodGroupStatus
 from lahar.domain.storage import ZONE
 from lahar.scheduler import Plugin, Scheduler, decide
 from lahar.scheduler.fruitless_turns import FruitlessTurns
@@ -262,3 +264,31 @@ def test_a_standing_backlog_is_not_searched_for_again_and_hopeless_nodes_are_nev
     scenario.apply(*first.events)
     assert warm.decide(EVICTING, scenario.now).refusals == first.refusals
     assert calls == {"make_room": 1}
+
+
+def test_a_job_without_pods_is_admitted_once_it_asks_for_less():
+    scenario = given(node("n", cpu=8), queue("default"), group("big", min_member=1, min_resources=amounts(cpu=16)))
+    warm, big = Warm(scenario.cluster), scenario.cluster.groups["ml/big"]
+    assert check_cycle(warm, scenario, EVICTING).admitted == []
+    smaller = big.spec.model_copy(update={"min_resources": amounts(cpu=8)})
+    scenario.apply(PodGroupRespecified(**scenario.about(big), spec=smaller))
+    assert check_cycle(warm, scenario, EVICTING).admitted == ["ml/big"]
+
+
+def test_without_enqueue_a_job_that_is_set_back_to_pending_is_admitted_again():
+    policy = config("allocate", ["gang"])
+    scenario = given(node("n", cpu=8), queue("default"), gang("big", cpu=16, phase="Inqueue"))
+    warm, big = Warm(scenario.cluster), scenario.cluster.groups["ml/big"]
+    check_cycle(warm, scenario, policy)
+    scenario.apply(PodGroupStatusWritten(**scenario.about(big), status=PodGroupStatus(phase="Pending")))
+    assert check_cycle(warm, scenario, policy).admitted == ["ml/big"]
+
+
+def test_a_job_that_is_held_for_what_is_not_modelled_is_placed_once_it_drops_that():
+    scenario = given(
+        node("n", cpu=8), queue("default"), group("odd", unmodelled=("x",)), pod("odd-0", group="odd", cpu=1)
+    )
+    warm, odd = Warm(scenario.cluster), scenario.cluster.groups["ml/odd"]
+    assert check_cycle(warm, scenario, EVICTING).binds == {}
+    scenario.apply(PodGroupRespecified(**scenario.about(odd), spec=odd.spec.model_copy(update={"unmodelled": ()})))
+    assert check_cycle(warm, scenario, EVICTING).binds == {"ml/odd-0": "n"}

@@ -88,3 +88,24 @@ def test_a_hopeless_gang_has_its_turn_where_a_rollback_leaves_traces():
     explained, terse = both_cycles(scenario, EVICTING, behaviour=Behaviour(rollback_marks_running=True))
     assert terse == explained
     assert terse[2] == {"ml/owed-0": "n"}
+
+
+@pytest.mark.parametrize("first", [{"gpu": 8, "priority": 10}, {"priority": 100}], ids=["lower", "best-effort"])
+def test_a_job_is_not_judged_by_the_victims_of_an_unlike_one_ahead_of_it(first):
+    policy = config("preempt", [{"name": "priority", "enableJobOrder": False}], ["predicates"])
+    scenario = given(
+        queue("default"), node("n", allocatable=amounts(gpu=8, pods=1)), running("low", gpu=8, priority=10)
+    )
+    scenario.add(gang("a", phase="Inqueue", **first), gang("b", gpu=8, priority=100, phase="Inqueue"))
+    warm = Scheduler(scenario.cluster)
+    warm.preview(policy, scenario.now, only="ml/a")
+    assert warm.decide(policy, scenario.now, explains=False).pipelined == {"ml/b-0": "n"}
+
+
+def test_a_victim_that_is_put_back_before_it_has_started_is_still_none_for_reclaim():
+    scenario = given(queue("a"), queue("b"), node("n", gpu=8), gang("bound", gpu=8, queue="a", priority=10))
+    scenario.cycle(EVICTING)
+    scenario.add(gang("mixed", gpu=4, min_member=2, queue="a", priority=100), pod("mixed-1", group="mixed", gpu=8))
+    explained, terse = both_cycles(scenario.add(gang("owed", gpu=4, queue="b")), EVICTING)
+    assert terse == explained
+    assert terse[2] == {}
