@@ -31,6 +31,10 @@ class Cursor:
         self.line += self.text.count("\n", self.at, to)
         self.at = to
 
+    def put_back(self, taken: str) -> None:
+        self.text, self.at = taken + self.text[self.at :], 0
+        self.line -= taken.count("\n")
+
     def peek(self, most: int = limits.LINE_LENGTH) -> str | None:
         """The rest of the line, or None at the end of the text. A line longer than `most` is given in part."""
         while (end := self.text.find("\n", self.at)) < 0:

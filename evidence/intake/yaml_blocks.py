@@ -80,14 +80,11 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[YamlEntry | Documen
     while (text := cursor.peek()) is not None:
         if parts and not _belongs(cursor, text, indent, keys, is_sequence):
             break
-        if head and head.dash.match(text) and not has_anchor(item := "".join(parts[1:])):
-            if item:
-                yield _marked(_entry(line + head.lines, item, head.listing), listed=False, partial=False)
-            while items := read_items(cursor):
-                yield from [YamlEntry(at, list(item_of(head.listing, each, complete=False))) for at, each in items]
-            parts, length, line, text = parts[:1], 0, cursor.line - head.lines, cursor.peek() or ""
-        elif head and head.dash.match(text):
+        if head and head.dash.match(text) and has_anchor("".join(parts[1:])):
             head = None
+        elif head and head.dash.match(text):
+            yield from _streamed_items(cursor, head, Document(line + head.lines, "".join(parts[1:])))
+            parts, length, line, text = parts[:1], 0, cursor.line - head.lines, cursor.peek() or ""
         if text.startswith(indent) and (key := _KEY.match(text, len(indent))):
             keys.append(key[1])
         cursor.drop(text)
@@ -105,11 +102,19 @@ def _take_document(cursor: Cursor, opening: str) -> Iterator[YamlEntry | Documen
         if length > PART and not is_long and keys[-1:] == ["items"] and not indent:
             is_long = True
             if head := _head_of(whole := "".join(parts)):
-                parts, cursor.line = [whole[: head.length]], line + head.lines
-                cursor.text, cursor.at = whole[head.length :] + cursor.text[cursor.at :], 0
+                parts = [whole[: head.length]]
+                cursor.put_back(whole[head.length :])
                 inner_lines = re.compile(rf"(?:(?!{head.dash.pattern})(?:{inner_line})\n)*+")
     whole = "".join(parts).rstrip().removesuffix("```") + "\n"
     yield Document(line, re.sub(rf"(?m)^ {{1,{len(indent)}}}", "", whole) if indent else whole)
+
+
+def _streamed_items(cursor: Cursor, head: _Head, taken: Document) -> Iterator[YamlEntry]:
+    """The one that was taken line by line, if any, and then as many as are in kubectl's layout."""
+    if taken.text:
+        yield _marked(_entry(taken.line, taken.text, head.listing), listed=False, partial=False)
+    while items := read_items(cursor):
+        yield from [YamlEntry(line, list(item_of(head.listing, item, complete=False))) for line, item in items]
 
 
 def _head_of(text: str) -> _Head | None:
