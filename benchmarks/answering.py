@@ -44,6 +44,9 @@ def _replay(folder: Path) -> Iterator[Figure]:
     before = cpu_seconds(partial(run, earlier, "replay", dump, "--log", folder / "before.db"))
     now = cpu_seconds(partial(lahar, "replay", dump, "--log", folder / "now.db"))
     yield Figure(f"`replay` at commit fc97146, {_REPLAYED_NODES} nodes", before, "now", now, at_least=8)
+    # JSON has every remedy, where the screen has only those that fit.
+    whole = cpu_seconds(partial(lahar, "replay", dump, "--log", folder / "whole.db", "--output", "json"))
+    yield Figure("the same", before, "now, as JSON", whole)
 
 
 def _imported(folder: Path, nodes: int) -> Path:
