@@ -70,7 +70,8 @@ def _add_action(action: str, sandbox: Sandbox, _: int) -> Change:
 
 def _allocate_first(sandbox: Sandbox, _: int) -> Change:
     actions = sandbox.policy.actions
-    place = actions.index("allocate") + 1
+    # The search also tries it without the change that adds allocate.
+    place = actions.index("allocate") + 1 if "allocate" in actions else len(actions)
     early = [action for action in actions[:place] if action in _VOTES]
     ordered = (*(action for action in actions[:place] if action not in early), *early, *actions[place:])
     sandbox.policy = sandbox.policy.model_copy(update={"actions": ordered})

@@ -198,3 +198,10 @@ def test_a_trial_sees_evictions_through_and_leaves_the_cluster_alone():
     assert (outcome.starts, outcome.binds) == (True, {"ml/train-0": "a"})
     assert [eviction.name for eviction in outcome.evictions] == ["ml/sweep-1"]
     assert scenario.cluster == before
+
+
+def test_allocate_is_added_to_a_config_that_evicts_before_enqueue():
+    scenario = given(node("a", gpu=8), queue("default"), gang("train", gpu=8, phase="Inqueue"))
+    found = texts(scenario, policy=config("preempt, enqueue", ["priority", "gang", "proportion"]))
+    assert "add allocate" in found[0]
+    assert "move preempt after allocate" in found[0]
