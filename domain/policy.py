@@ -10,9 +10,9 @@ from pydantic import Field, JsonValue
 from lahar.domain.value import Value
 
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "shuffle", "gangpreempt", "gangreclaim")
+"""Every action that Volcano knows. Any other name makes it refuse the whole file, except in 1.12 and 1.13."""
 EVICTING = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 """The actions that evict for a beneficiary."""
-"""Every action that Volcano knows. Any other name makes it refuse the whole file, except in 1.12 and 1.13."""
 
 KEYS = ("actions", "tiers", "configurations", "metrics", "plugins", "name", "arguments")
 """The keys of a config, other than switches and arguments."""

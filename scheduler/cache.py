@@ -18,6 +18,7 @@ from lahar.domain.shares import NO_USAGE, claim_of, excess, is_gated
 from lahar.domain.specs import QUEUE_GATE, PodSpec
 from lahar.domain.vgpu import VGPU_MEMORY_PERCENTAGE, VGPU_PARTS, card_requests
 from lahar.scheduler.nodes import NodeTable, NodeView
+from lahar.scheduler.refusals import obstacle_to
 from lahar.scheduler.state import ClusterState
 from lahar.scheduler.views import JobView, QueueView, Shape, Status, TaskView, add_to, sums
 
@@ -278,11 +279,12 @@ class Cache:
 
     def _line_up(self, job: JobView) -> None:
         waiting, line = self.state.waiting, self.state.servable
-        if waiting.pop(job.name, None) and line[(at := bisect_left(line, job.name, key=_name)) : at + 1] == [job]:
+        at = bisect_left(line, job.name, key=_name) if waiting.pop(job.name, None) else len(line)
+        if at < len(line) and line[at] is job:
             del line[at]
         if job.pending or (job.exists and job.phase == "Pending"):
             waiting[job.name] = job
-            if job.is_ours and job.is_schedulable and not job.hold:
+            if job.is_ours and not obstacle_to(job):
                 insort(line, job, key=_name)
 
     def _will_be_ours(self, job: JobView) -> bool:

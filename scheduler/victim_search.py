@@ -37,6 +37,7 @@ class _Plan(NamedTuple):
     node: NodeView
     election: Election
     victims: list[TaskView]
+    """Those that are not in the attempt's statement already."""
     is_enough: bool = True
     """False when the release evicts these although the pod cannot then be pipelined."""
 
@@ -302,7 +303,7 @@ class VictimSearch:
         return "still_refused" if any(amount > freed(victims, name) for name, amount in search.deficit) else None
 
     def _simulate(self, search: _Attempt, node: NodeView, allowed: list[TaskView]) -> tuple[list[TaskView], bool]:
-        """The victims that are yet to be evicted, and whether that is enough."""
+        """The victims that it puts back, and whether all are enough. It leaves them evicted only in a statement."""
         task, session, before = search.task, self._session, {}
         frees_devices = not self._behaviour.devices_not_freed
         lacks_devices = frees_devices and self._tiers.check_devices(task, node)

@@ -65,7 +65,10 @@ def show_findings(
 
 
 def fitting_in_full(findings: Sequence[Finding]) -> list[Finding]:
-    """Those that one screen would show with their remedies, were the remedies for policy as short as can be."""
+    """Those that one screen would show in full, were the remedies for policy as short as can be.
+
+    Longer ones could only leave out more, since `_fitted` shrinks from the end.
+    """
     kinds = _kinds([each.model_copy(update={"remedy": ""}) if each.verdict == "policy" else each for each in findings])
     return [like[0] for like, block in zip(kinds, _fitted(kinds), strict=True) if block == _in_full(like)]
 
