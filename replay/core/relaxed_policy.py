@@ -1,7 +1,5 @@
 """The config in force with its obstacles taken out. What the scheduler does under these shows what was possible."""
 
-from typing import get_args
-
 from lahar.domain.behaviour import Behaviour
 from lahar.domain.policy import EVICTING, PluginOption, Policy
 from lahar.domain.reasons import ClusterFull, NoVictims
@@ -44,19 +42,32 @@ def free_to_evict(policy: Policy) -> Policy:
     return Policy(actions=actions, tiers=((*voters, *kept),), action_arguments=policy.action_arguments)
 
 
-def evicts_freely(policy: Policy, behaviour: Behaviour) -> bool:
-    """Whether `free_to_evict` gives an admitted, starving job nothing but another place in line."""
+def hindered_actions(policy: Policy, behaviour: Behaviour) -> set[str]:
+    """Those in which `free_to_evict` gives an admitted job more than another place among those of its own priority."""
     free = free_to_evict(policy)
-    actions = tuple(action for action in policy.actions if action == "allocate" or action in EVICTING)
-    if actions != free.actions or sum(option.name in QUEUE_PLUGINS for tier in policy.tiers for option in tier) > 1:
-        return False
+    hindered = set(free.actions[1:])
+    order = "enqueue", *free.actions
+    actions = [action for action in policy.actions if action in order or action in EVICTING]
+    is_in_order = "allocate" in actions and actions == [action for action in order if action in actions]
+    queue_plugins = sum(option.name in QUEUE_PLUGINS for tier in policy.tiers for option in tier)
+    if not (is_in_order and queue_plugins <= 1 and _leads_with_priority_and_gang(policy)):
+        return hindered
     ours, advised = (Tiers(each, BUILT_IN, behaviour) for each in (policy, free))
-    voting = (action for action in get_args(Evicting) if action in actions)
-    return all(set() < _voters(ours, action) <= _voters(advised, action) for action in voting)
+    deciders: dict[Evicting, str | None] = {"preempt": Priority.name, "reclaim": queue_plugin(policy)}
+    for action in (each for each in deciders if each in actions):
+        voters, most = ({plugin.name for plugin in tiers.voters(action)} for tiers in (ours, advised))
+        if not (ours.voting_tiers(action) == 1 and deciders[action] in voters and voters <= most):
+            break  # What it evicts bears on the next one too.
+        hindered.remove(action)
+    return hindered
 
 
-def _voters(tiers: Tiers, action: Evicting) -> set[str]:
-    return {plugin.name for plugin in tiers.voters(action)}
+def _leads_with_priority_and_gang(policy: Policy) -> bool:
+    """With nothing turned off in them but their votes on victims."""
+    first = policy.tiers[0][:2] if policy.tiers else ()
+    off = {switch for option in first for switch, is_on in option.switches.items() if not is_on}
+    off -= {"enablePreemptable", "enableReclaimable"}
+    return [each.name for each in first] == [Priority.name, Gang.name] and not off
 
 
 def _voting_as_advised(option: PluginOption) -> PluginOption:

@@ -19,7 +19,7 @@ from lahar.domain.policy import EVICTING, Policy, is_preempt
 from lahar.domain.specs import DEFAULT_QUEUE
 from lahar.projections.totals import Touched
 from lahar.replay.core.priorities import unknown_class
-from lahar.replay.core.relaxed_policy import evicts_freely, free_to_evict, without_quotas
+from lahar.replay.core.relaxed_policy import free_to_evict, hindered_actions, without_quotas
 from lahar.replay.core.rerun import Rerunnable
 from lahar.replay.core.sandbox import Sandbox, described_nodes
 from lahar.replay.core.sufficiency import Sufficiency
@@ -53,11 +53,6 @@ def quota_refusal(refusals: Iterable[r.Refusal]) -> r.Refusal | None:
     """The first that keeps a job from idle room. A limit that only bars it from evicting does not."""
     placing = (x for x in refusals if x.action not in EVICTING or isinstance(x.reason, r.ActionTooEarly))
     return next((refusal for refusal in placing if isinstance(refusal.reason, _QUOTA_REASONS)), None)
-
-
-def _denies_a_turn(refusal: r.Refusal) -> bool:
-    reason = refusal.reason
-    return refusal.action == "enqueue" or (isinstance(reason, r.MayNotEvict) and reason.because == "not-starving")
 
 
 class Chance(NamedTuple):
@@ -207,12 +202,12 @@ class Reruns:
             for name, chance in _chances(cycle, view.cluster, [*limited, *unbuilt])[0].items():
                 self.idle_chances[name] = chance._replace(refusals=refused.get(name, ()))
         queued = [name for name in refused if self._cluster.groups[name].queue in self._cluster.queues]
-        if queued and evicts_freely(policy, view.behaviour):
-            queued = [name for name in queued if any(map(_denies_a_turn, refused[name]))]
-        if queued:
+        unadmitted = {name for name in queued if any(each.action == "enqueue" for each in refused[name])}
+        if queued and ((hindered := hindered_actions(policy, view.behaviour)) or unadmitted):
             cycle = view.scheduler.preview(free_to_evict(policy), view.now)
             for name, chance in _chances(cycle, view.cluster, queued)[1].items():
-                self.eviction_chances[name] = chance._replace(refusals=refused[name])
+                if name in unadmitted or any(each.action in hindered for each in chance.evictions):
+                    self.eviction_chances[name] = chance._replace(refusals=refused[name])
 
 
 class _FollowingFork:

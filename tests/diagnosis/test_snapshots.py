@@ -9,6 +9,7 @@ from tests.diagnosis.support import (
     GPU,
     PREEMPT,
     RECLAIM,
+    a_class,
     a_config,
     a_group,
     a_job,
@@ -109,9 +110,10 @@ class TestMissedPreemption:
         assert finding["related"] == ["pod/ml/low-1"]
         assert "add preempt" in finding["remedy"]
 
-    def test_a_victim_that_goes_to_a_job_ahead_in_line_is_no_effect_of_the_settings_for_eviction(self, replay):
+    @pytest.mark.parametrize("actions", ["allocate, preempt, reclaim", PREEMPT])
+    def test_a_victim_that_goes_to_a_job_ahead_in_line_is_no_effect_of_a_setting(self, replay, actions):
         silent = {"enableReclaimable": False}
-        config = a_config("allocate, preempt, reclaim", gang={**silent, "enablePreemptable": False}, conformance=silent)
+        config = a_config(actions, gang={**silent, "enablePreemptable": False}, conformance=silent)
         older = a_group("older", 2, phase="Inqueue", metadata=created(0), priorityClassName="high")
         pods = a_pod("older-0", "older", on="a"), a_pod("older-1", "older")
         others = (
@@ -120,6 +122,38 @@ class TestMissedPreemption:
         )
         result = replay(config, a_node("a"), DEFAULT, CLASSES, older, *pods, *others)
         assert judged(result, self.rule) == {"podgroup/ml/x": "suspected"}
+
+    @pytest.mark.parametrize("change", [{"without": ["priority"]}, {"priority": {"enableJobOrder": False}}])
+    def test_a_victim_that_goes_to_a_lower_job_for_want_of_an_order_is_policy(self, replay, change):
+        silent = {"enableReclaimable": False}
+        votes = {"gang": {**silent, "enablePreemptable": False}, "conformance": silent}
+        jobs = [
+            a_job(rank, metadata=created(minute), priorityClassName=rank) for minute, rank in enumerate(("mid", "high"))
+        ]
+        rest = a_node("a", gpu=4), DEFAULT, CLASSES, a_class("mid", 100), a_job("low", on="a", priorityClassName="low")
+        result = replay(a_config("allocate, preempt, reclaim", **votes, **change), *rest, *jobs)
+        assert judged(result, self.rule) == {"podgroup/ml/mid": "suspected", "podgroup/ml/high": "policy"}
+
+    @pytest.mark.parametrize("change", [{"without": ["gang"]}, {"gang": {"enableJobPipelined": False}}])
+    def test_a_victim_that_goes_to_a_gang_that_cannot_start_is_policy(self, replay, change):
+        silent = {"enableReclaimable": False}
+        gang = {**silent, "enablePreemptable": False, **change.get("gang", {})}
+        config = a_config("allocate, preempt, reclaim", change.get("without", ()), gang=gang, conformance=silent)
+        jobs = a_job("huge", 2, priorityClassName="high"), a_job("x", priorityClassName="mid")
+        rest = a_node("a", gpu=4), DEFAULT, CLASSES, a_class("mid", 100), a_job("low", on="a", priorityClassName="low")
+        assert judged(replay(config, *rest, *jobs), self.rule)["podgroup/ml/x"] == "policy"
+
+    def test_untried_advice_never_silences_a_plugin_that_rightly_protects_other_pods(self, replay, monkeypatch):
+        monkeypatch.setattr("lahar.replay.diagnosis.waiting._MOST_SEARCHES", 0)
+        peer = a_node("b"), a_job("peer", 2, on="b", priorityClassName="high")
+        (finding,) = of(replay(*self.cluster(a_config(PREEMPT, ["conformance"], gang={})), *peer), self.rule)
+        assert finding["remedy"].startswith("Set enablePreemptable: false on gang. No run has confirmed")
+
+    def test_admission_that_comes_after_preempt_is_policy(self, replay):
+        config = a_config(
+            "allocate, preempt, enqueue, reclaim", ["overcommit"], proportion={"enableJobEnqueued": False}
+        )
+        assert judged(replay(*self.cluster(config, phase="Pending")), self.rule) == {"podgroup/ml/urgent": "policy"}
 
     def test_the_veto_of_gang_is_policy(self, replay):
         (finding,) = of(replay(*self.cluster(a_config(PREEMPT, gang={}))), self.rule)

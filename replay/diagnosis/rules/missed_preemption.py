@@ -18,6 +18,7 @@ from lahar.domain.instants import Instant, format_duration
 from lahar.domain.policy import is_reclaim
 from lahar.domain.units import counted, listed, some_of
 from lahar.domain.wording import describe_ranking
+from lahar.replay.core.relaxed_policy import free_to_evict
 from lahar.replay.core.subjects import job_name_of
 from lahar.replay.diagnosis.findings import Finding, Judgement
 from lahar.replay.diagnosis.reruns import Chance
@@ -185,9 +186,12 @@ class MissedPreemption(WaitingRule):
         cures = [] if action in self.scene.policy.actions else [f"add {action} to the config's actions"]
         if refusal.action == "enqueue":
             cures.append(f"set enableJobEnqueued: false on the {refusal.reason.gate} plugin")
-        elif isinstance(refusal.reason, r.NoVictims) and (vetoers := [p for p in refusal.reason.vetoed if p]):
-            switch = victim_switch(action)
-            cures.append(f"set {switch}: false on {listed(vetoers)}")
+        elif isinstance(refusal.reason, r.NoVictims):
+            # A vote that the rerun kept is not what stood in the way, and it protects other pods.
+            switch, free = victim_switch(action), free_to_evict(self.scene.policy)
+            kept = {option.name for option in free.tiers[0] if option.enables(switch)}
+            if vetoers := [plugin for plugin in refusal.reason.vetoed if plugin and plugin not in kept]:
+                cures.append(f"set {switch}: false on {listed(vetoers)}")
         return listed(cures) or "put the priority plugin, conformance and the queue plugin in the first tier"
 
     def release_doubt(self, name: str) -> str | None:
