@@ -94,8 +94,12 @@ class VictimSearch:
 
     def deficit(self, task: TaskView) -> list[tuple[str, int]]:
         """What its victims must free for the sake of its queue."""
-        limit = self.queue_limit(task) if self._minds_deficit else None
-        return [each for each in limit.deficit if each[0] in task.shape.request] if limit else []
+        return self._deficit(task, self.queue_limit(task))
+
+    def _deficit(self, task: TaskView, limit: Reason | None) -> list[tuple[str, int]]:
+        if not (limit and self._minds_deficit):
+            return []
+        return [each for each in limit.deficit if each[0] in task.shape.request]
 
     def _catch_up(self) -> None:
         if (changed := self._bounds.catch_up()) is not None:
@@ -228,7 +232,7 @@ class VictimSearch:
 
     def _search(self, task: TaskView, pool: VictimPool, statement: Statement | None = None) -> _Attempt:
         limit = self.queue_limit(task)
-        return _Attempt(task, pool, limit, self.deficit(task) if limit else [], statement)
+        return _Attempt(task, pool, limit, self._deficit(task, limit), statement)
 
     def queue_limit(self, task: TaskView) -> Reason | None:
         if self._action == "reclaim":
