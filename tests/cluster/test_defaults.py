@@ -15,6 +15,7 @@ from lahar.cluster.rolling import KEEP_ALL, Roller
 from lahar.cluster.serving import ServeOptions, Server, new_replica
 from lahar.domain.events.policy import PolicyChanged
 from lahar.domain.events.queue import QueueCreated
+from lahar.domain.events.task import BindFailed
 from lahar.domain.instants import format_instant
 from lahar.store.errors import LogUnavailable
 from lahar.store.log import Log
@@ -129,6 +130,9 @@ def test_schedulers_that_decide_at_the_same_moment_overfill_no_node_and_no_queue
 
 
 def test_after_one_refused_bind_no_gang_is_left_part_bound(plane, daemons, log):
+    def conditions(name):
+        return {each["type"] for each in plane.get("PodGroup", name).get("status", {}).get("conditions", ())}
+
     policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
     check = {
@@ -147,9 +151,11 @@ def test_after_one_refused_bind_no_gang_is_left_part_bound(plane, daemons, log):
         scheduler = daemons.serve(log)
         until_running(plane, 1)
         plane.create(*gang("pair", 2))
+        # An Event can also come earlier, while the gang has only one of its pods.
+        until(lambda: {"ml/pair-0", "ml/pair-1"} <= {each.name for each in events(log, BindFailed)}, "the refusals")
         notice(plane, "pair", "Unschedulable")
+        until(lambda: conditions("pair") == {"Unschedulable"}, "the status")
         assert placements(plane) == {"first-0": "b"}
-        assert "Scheduled" not in str(plane.get("PodGroup", "pair").get("status"))
     finally:
         plane.call("DELETE", f"{policies}ybindings/no")
     until_running(plane, 3)
