@@ -59,7 +59,8 @@ def test_a_job_larger_than_its_queue_is_settled_if_the_config_is_there(answer):
     assert (open_.waits[0].confidence, open_.fragments.to_settle.split()[0]) == ("possible", "kubectl")
 
 
-def test_the_answer_ends_with_one_command():
+def test_the_answer_ends_with_one_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     out = lahar("replay", "-", stdin=m.ticket(PLAIN, CAPPED, vcjob("a", 6), vcjob("b", 6)).encode()).out
     assert out.count("kubectl") == 1
     assert out.splitlines()[-1].lstrip().startswith("kubectl get")
