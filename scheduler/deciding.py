@@ -31,6 +31,7 @@ from lahar.scheduler.unserved_devices import UnservedDevices
 from lahar.scheduler.victim_bounds import VictimBounds
 from lahar.scheduler.victim_search import VictimSearch
 from lahar.scheduler.victims import Audit, pool_for
+from lahar.scheduler.views import JobView
 
 VERSION = "2"
 """Changes whenever the same cluster, policy and time could lead to other events."""
@@ -102,10 +103,7 @@ class Scheduler:
         session = self._open(policy, now, only=only)
         session.explains, session.is_preview = explains, True
         closer, cycle = self._run(session, now, only, until)
-        waiting = session.state.waiting if explains else {}
-        return closer.sketch(
-            cycle, [waiting[name] for name in ([only] if only else sorted(waiting)) if name in waiting]
-        )
+        return closer.sketch(cycle, self._waiting(only) if explains else [])
 
     def best_nodes(self, policy: Policy, now: Instant, pod: str, placed: Mapping[str, str] | None = None) -> list[str]:
         """The nodes that share the best score for a pod, were it placed next. Queue limits are not looked at.
@@ -203,10 +201,14 @@ class Scheduler:
             self._placer = Placer(state, self._tiers, self._scope)
             self._turns = FruitlessTurns(state, self._tiers)
             self._bounds = {action: VictimBounds(state, self._tiers, action) for action in get_args(Evicting)}
-        jobs = [job for job in state.servable if job.name == only] if only else state.servable.copy()
+        jobs = [job for job in self._waiting(only) if job in state.servable] if only else state.servable.copy()
         if jobs or always:
             self._tiers.open(state, now)
         return Session(state, policy, self._tiers, self._placer, self._bounds, self._turns, jobs, self._has_gang)
+
+    def _waiting(self, only: str | None) -> list[JobView]:
+        waiting = self._cache.state.waiting
+        return [waiting[name] for name in ([only] if only else sorted(waiting)) if name in waiting]
 
     def _adopt(self, policy: Policy) -> None:
         guarded = UnservedDevices.added_to(policy) if self._scope.is_live else policy

@@ -97,9 +97,7 @@ class IdleRoom(Evictable):
             for row in range(len(table)) if rows is None else rows:
                 self._reload(row)
             self._version = table.version
-        if (nodes := self._fitting.get(shape)) is None:
-            nodes = self._fitting[shape] = self._with_room(shape.needs, 1)
-        return nodes
+        return super().fitting(shape)
 
 
 class _Thresholds(dict[str, AtLeast]):

@@ -65,10 +65,7 @@ def _out_of_reach(task: TaskView, preemptor: TaskView, pool: VictimPool) -> Pass
 
 
 def candidates_on(node: NodeView, preemptor: TaskView, pool: VictimPool, behaviour: Behaviour) -> list[TaskView]:
-    residents = node.tasks.values()
-    return [
-        task for task in residents if not (_out_of_reach(task, preemptor, pool) or protection(task, pool, behaviour))
-    ]
+    return [task for task in node.tasks.values() if not exemption(task, preemptor, pool, behaviour)]
 
 
 def candidates_of_any_job(unprotected: list[TaskView], preemptor: TaskView, pool: VictimPool) -> list[TaskView]:

@@ -69,9 +69,7 @@ def imply_classes_after(cluster: Cluster, event: Event) -> list[Event]:
     if event.kind != "pod":
         return imply_classes(cluster, ())
     task = cluster.tasks.get(event.name)
-    if not (task and task.spec and (name := task.spec.priority_class)):
-        return []
-    return [] if (known := cluster.priority_classes.get(name)) and known.spec else imply_classes(cluster, [task])
+    return imply_classes(cluster, [task]) if task and classes_shown_by(cluster, [task]) else []
 
 
 def class_on_pods_only(cluster: Cluster, group: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Hashable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
@@ -106,6 +106,7 @@ class _Search:
         self._base, self._goal, self._evicting = base, goal, evicting
         self._kinds = {"delete", *(COSTS if kinds is None else kinds)}
         self._trials: dict[_Plan, TrialRun] = {}
+        """All but the one with nothing changed."""
 
     def remedies(self, limit: int) -> list[_TriedPlan]:
         size = self._base.size
@@ -190,10 +191,13 @@ class _Search:
                 return single
         return plan
 
+    @cached_property
+    def _others_evict(self) -> bool:
+        """Then that is most of what a whole trial costs."""
+        return bool(run_trial(self._base, self._goal).other_victims)
+
     def _succeeds(self, plan: _Plan) -> bool:
-        # Where other jobs evict, that is most of what a whole trial costs.
-        tries_allocate = plan and not self._evicting and self.attempt(()).outcome.other_victims
-        if tries_allocate and self._goal.group in self._trial(plan).placed_at_once:
+        if plan and not self._evicting and self._others_evict and self._goal.group in self._trial(plan).placed_at_once:
             return True
         outcome = self.attempt(plan).outcome
         return outcome.starts and self._evicting in (None, bool(outcome.evictions))
